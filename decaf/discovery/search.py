@@ -1,0 +1,72 @@
+"""From a table to a causal graph over its named columns."""
+
+from collections.abc import Sequence
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from ..encoding import coarsen, encode, fit_columns
+from ..errors import require_choice, require_columns
+from ..graph import Knowledge, adjacency
+from ..seeds import derive_seed
+from .counts import Counts
+from .ges import ges
+from .pc import pc
+
+_ALGORITHMS = {"ges": ges, "pc": pc}
+_MAX_ROWS = 50_000
+
+
+def discover(
+    table: pd.DataFrame,
+    *,
+    target: str | None = None,
+    protected: Sequence[str] = (),
+    knowledge: Knowledge | None = None,
+    algorithm: str = "ges",
+    resamples: int = 10,
+    seed: int = 0,
+) -> nx.DiGraph:
+    """Find a sparse DAG over the table's columns, not yet completed for generation.
+
+    Numbers are cut into a few ranges and "missing" counts as a value, so any mix of types works.
+    Where the data cannot tell an edge's direction, the table's column order decides.
+
+    Args:
+        target: A sink, unless the knowledge says otherwise.
+        protected: Roots, unless the knowledge says otherwise.
+        algorithm: "ges" searches by score, "pc" by tests of independence.
+        resamples: Each edge's `stability` is the share of this many bootstrap resamples in which
+            its two columns are joined, in either direction. With 0, edges have no `stability`.
+    """
+    require_choice(algorithm, _ALGORITHMS, "algorithm")
+    names = list(table.columns)
+    require_columns([] if target is None else [target], names, "target")
+    require_columns(protected, names, "protected")
+    knowledge = (knowledge or Knowledge()).with_roles(target, protected)
+    rules = knowledge.allowed(names), adjacency(knowledge.required, names)
+
+    # Fewer levels on fewer rows, or no parent would be worth its parameters.
+    codes = coarse_codes(table, levels=int(np.clip(len(table) ** 0.25 / 2, 3, 6)))
+    dag = _ALGORITHMS[algorithm](Counts(codes), *rules)
+    joined = np.zeros(dag.shape)
+    random = np.random.default_rng(derive_seed(seed, "resample"))
+    for _ in range(resamples):
+        again = _ALGORITHMS[algorithm](Counts(random.choice(codes, len(codes))), *rules)
+        joined += again | again.T
+
+    graph = nx.DiGraph()
+    graph.add_nodes_from(names)
+    for parent, child in np.argwhere(dag):
+        stability = {"stability": float(joined[parent, child] / resamples)} if resamples else {}
+        graph.add_edge(names[parent], names[child], origin="discovered", **stability)
+    knowledge.check(graph)
+    return graph
+
+
+def coarse_codes(table: pd.DataFrame, levels: int) -> np.ndarray:
+    """Coarse codes of as many rows as a search needs."""
+    rows = table.sample(_MAX_ROWS, random_state=0) if len(table) > _MAX_ROWS else table
+    columns = fit_columns(rows)
+    return coarsen(columns, encode(columns, rows), levels)

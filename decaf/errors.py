@@ -1,0 +1,34 @@
+"""Errors whose messages are safe to log: they quote names and counts, never a person's record."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class FairreleaseError(Exception):
+    """The base of every error that fairrelease raises on purpose."""
+
+
+class InputError(FairreleaseError, ValueError):
+    """A setting or a table cannot be used as given. The message names the cause and the remedy."""
+
+
+def did_you_mean(word: object, choices: Iterable[object], otherwise: str = ".") -> str:
+    """The end of a sentence that suggests the choice nearest to a misspelt word."""
+    spellings = {str(choice).casefold(): choice for choice in choices}
+    nearest = difflib.get_close_matches(str(word).casefold(), spellings, n=1)
+    return f"; did you mean {spellings[nearest[0]]!r}?" if nearest else otherwise
+
+
+def require_columns(wanted: Iterable[str], columns: Iterable[str], role: str) -> None:
+    """Raise unless every wanted column exists. `role` is the setting that named them."""
+    present = list(columns)
+    for name in wanted:
+        if name not in present:
+            hint = did_you_mean(name, present, "; check its spelling against the table's header.")
+            raise InputError(f"`{role}` names the column {name!r}, which the table lacks{hint}")
+
+
+def require_choice(value: object, choices: Iterable[str], setting: str) -> None:
+    allowed = list(choices)
+    if value not in allowed:
+        raise InputError(f"`{setting}` must be one of {', '.join(allowed)}, not {value!r}.")

@@ -1,0 +1,1 @@
+"""Measures of fairness, utility, fidelity and privacy, each with its uncertainty."""

@@ -1,0 +1,49 @@
+"""A figure with its 95% interval."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+Z = 1.96
+
+
+@dataclass(frozen=True, order=True)
+class Estimate:
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def normal(cls, value: float, standard_error: float) -> "Estimate":
+        margin = Z * standard_error
+        return cls(float(value), float(value - margin), float(value + margin))
+
+    @classmethod
+    def share(cls, value: float, n_rows: float) -> "Estimate":
+        """Wilson's interval, which stays honest at shares of 0 and 1."""
+        centre = (value * n_rows + Z**2 / 2) / (n_rows + Z**2)
+        margin = Z * np.sqrt(value * (1 - value) * n_rows + Z**2 / 4) / (n_rows + Z**2)
+        return cls(float(value), float(centre - margin), float(centre + margin))
+
+    @classmethod
+    def largest(cls, estimates: Iterable["Estimate"]) -> "Estimate":
+        """The maximum of several figures, bounded by the maxima of their bounds."""
+        return cls(*np.max([(e.value, e.low, e.high) for e in estimates], axis=0).tolist())
+
+    @property
+    def half_width(self) -> float:
+        return (self.high - self.low) / 2
+
+    def at_least(self, floor: float) -> "Estimate":
+        return Estimate(*(float(max(floor, x)) for x in (self.value, self.low, self.high)))
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        """The difference of independent figures (Newcombe, 1998)."""
+        value = self.value - other.value
+        below = np.hypot(self.value - self.low, other.high - other.value)
+        above = np.hypot(self.high - self.value, other.value - other.low)
+        return Estimate(value, float(value - below), float(value + above))
+
+    def __abs__(self) -> "Estimate":
+        return Estimate(abs(self.value), max(0.0, self.low, -self.high), max(self.high, -self.low))

@@ -1,0 +1,64 @@
+"""How far a table's columns, and pairs of columns, are from the real ones.
+
+A distance is the total variation between shares, with numbers cut at deciles and rare categories
+pooled, less what two samples of these sizes would show by chance. So 0 is ideal at any size.
+"""
+
+from collections.abc import Iterable
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from ..encoding import as_text, is_number
+from .estimate import Estimate
+
+_MAX_CATEGORIES = 30
+_MAX_ROWS = 100_000
+
+
+class Comparison:
+    """A table beside the real one, with both cut into the same cells."""
+
+    def __init__(self, real: pd.DataFrame, table: pd.DataFrame) -> None:
+        real, table = (t.sample(min(len(t), _MAX_ROWS), random_state=0) for t in (real, table))
+        self._n_real = len(real)
+        self._cells = {name: _cells(real[name], table[name]) for name in real}
+
+    def worst_shape(self) -> tuple[str, Estimate]:
+        """The column that is furthest off, and its distance."""
+        shapes = {name: self._distance([cells]) for name, cells in self._cells.items()}
+        return max(shapes, key=shapes.__getitem__), Estimate.largest(shapes.values())
+
+    def pairs(self) -> Estimate:
+        """The mean distance over all pairs of columns."""
+        pairs = combinations(self._cells.values(), 2)
+        return self._distance(a * (b.max() + 1) + b for a, b in pairs)
+
+    def _distance(self, layouts: Iterable[np.ndarray]) -> Estimate:
+        """The mean over layouts, each of which gives every row of both tables a cell."""
+        split = self._n_real
+        distances, influence = [], np.zeros(1)
+        for cells in layouts:
+            parts = cells[:split], cells[split:]
+            real, made = (
+                np.bincount(part, minlength=cells.max() + 1) / len(part) for part in parts
+            )
+            pooled, noise = np.bincount(cells) / len(cells), 1 / split + 1 / len(parts[1])
+            chance = np.sqrt(pooled * (1 - pooled) * noise / (2 * np.pi)).sum()
+            distances.append(abs(made - real).sum() / 2 - chance)
+            influence = influence + np.sign(made - real)[cells] / 2
+        if not distances:
+            return Estimate(0.0, 0.0, 0.0)
+        variance = sum(part.var() / len(part) for part in np.split(influence, [split]))
+        return Estimate.normal(np.mean(distances), np.sqrt(variance) / len(distances)).at_least(0)
+
+
+def _cells(real: pd.Series, made: pd.Series) -> np.ndarray:
+    """The cell of every real row, then of every made one. Cell 0 is for the missing or rare."""
+    both = pd.concat([real, made], ignore_index=True)
+    if not is_number(real):
+        common = as_text(real).value_counts().index[:_MAX_CATEGORIES]
+        return common.get_indexer(as_text(both)) + 1
+    deciles = real.astype(float).quantile(np.linspace(0.1, 0.9, 9)).unique()
+    return np.where(both.isna(), 0, np.searchsorted(deciles, both.astype(float)) + 1)

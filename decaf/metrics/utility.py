@@ -1,0 +1,34 @@
+"""How much of the real data's predictive power a synthetic table keeps."""
+
+import numpy as np
+from scipy.stats import rankdata
+
+from .estimate import Estimate
+
+
+def auroc(truth: np.ndarray, scores: np.ndarray) -> float:
+    """The chance that a favourable row outscores an unfavourable one; 0.5 is guessing."""
+    return float(_placements(truth, scores)[0].mean())
+
+
+def utility_kept(truth: np.ndarray, scores: np.ndarray, real_scores: np.ndarray) -> Estimate:
+    """(AUROC - 0.5) / (real data's AUROC - 0.5): 1 keeps all, 0 keeps nothing.
+
+    The interval is DeLong's for two models on the same rows, carried through the ratio. Where the
+    real data does no better than guessing there is nothing to keep, and the figure is 0.
+    """
+    ours, real = _placements(truth, scores), _placements(truth, real_scores)
+    available = real[0].mean() - 0.5
+    if available <= 0:
+        return Estimate(0.0, 0.0, 0.0)
+    kept = (ours[0].mean() - 0.5) / available
+    variance = sum((a - kept * b).var() / len(a) for a, b in zip(ours, real, strict=True))
+    return Estimate.normal(kept, np.sqrt(variance) / available)
+
+
+def _placements(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each favourable row, and each other, the share of the opposite rows in right order."""
+    ranks = rankdata(scores)
+    above = (ranks[truth] - rankdata(scores[truth])) / (~truth).sum()
+    below = (ranks[~truth] - rankdata(scores[~truth])) / truth.sum()
+    return above, 1 - below

@@ -1,0 +1,176 @@
+"""`Decaf`: fit once, then sample plain or fair tables."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import networkx as nx
+import pandas as pd
+import torch
+
+from .adversarial import LOSSES, Critic, fit_adversarially
+from .devices import choose_device, explained_memory_errors
+from .discovery import discover_for_generation
+from .encoding import encode, fit_columns
+from .errors import InputError, require_choice, require_columns
+from .fairness import Fairness
+from .generator import Generator
+from .graph import Edge, Knowledge, build_graph
+from .likelihood import fit_likelihood, match_marginals, start_at_marginals
+from .sampler import Cuts, Mix, Sampler
+from .saved import FILES, Fitted, from_files, to_files
+from .seeds import derive_seed
+from .structural import StructuralModel
+from .training import Progress, Training
+
+_MIN_ROWS = 10
+_WIDTH = 48
+
+
+class Decaf:
+    """A generator with one mechanism per column, each fed by that column's causal parents.
+
+    Args:
+        objective: "likelihood", "adversarial" (the paper's), or "hybrid": the first, then a bounded
+            phase of the second, kept only for the mechanisms that it improves.
+        adversarial_loss: "wasserstein" (WGAN-GP) or "minimax" (Eq. 3 of the paper).
+        device: "cpu", "cuda", "cuda:N", or "auto", which is CUDA where there is one.
+        batch_rows: Rows in a training step; by default chosen from the table's size.
+    """
+
+    def __init__(
+        self,
+        *,
+        seed: int = 0,
+        objective: str = "hybrid",
+        adversarial_loss: str = "wasserstein",
+        device: str = "auto",
+        batch_rows: int | None = None,
+    ) -> None:
+        require_choice(objective, ["hybrid", "likelihood", "adversarial"], "objective")
+        require_choice(adversarial_loss, LOSSES, "adversarial_loss")
+        if batch_rows is not None and batch_rows < 1:
+            raise InputError(f"`batch_rows` is {batch_rows}; make it 1 or more.")
+        self.seed, self.objective, self.adversarial_loss = seed, objective, adversarial_loss
+        self.device, self.batch_rows = choose_device(device), batch_rows
+        self._trained: tuple[Fitted, StructuralModel] | None = None
+
+    @explained_memory_errors()
+    def fit(
+        self,
+        table: pd.DataFrame,
+        *,
+        target: str | None = None,
+        protected: Sequence[str] = (),
+        graph: nx.DiGraph | Iterable[Edge] | None = None,
+        knowledge: Knowledge | None = None,
+        progress: Progress | None = None,
+    ) -> Self:
+        """Learn the mechanisms, stopping when rows kept back for validation stop improving.
+
+        Args:
+            target, protected, knowledge: Background knowledge for discovery.
+            graph: (parent, child) edges, used as given: a column it omits has no parents.
+                Without it a graph is discovered, then completed.
+            progress: Called with the phase, the step and the validation loss.
+        """
+        if len(table) < _MIN_ROWS:
+            raise InputError(f"The table has {len(table)} rows; pass at least {_MIN_ROWS}.")
+        columns = fit_columns(table)
+        if graph is None:
+            dag = discover_for_generation(table, target, protected, knowledge, resamples=0)
+        else:
+            require_columns([] if target is None else [target], table.columns, "target")
+            require_columns(protected, table.columns, "protected")
+            dag = build_graph(getattr(graph, "edges", graph), table.columns)
+
+        # Weights start on the CPU, so that they start the same on every device.
+        start = torch.Generator().manual_seed(derive_seed(self.seed, "weights"))
+        random = torch.Generator(self.device).manual_seed(derive_seed(self.seed, "training"))
+        generator = Generator(columns, dag, _WIDTH, start).to(self.device)
+        codes = torch.as_tensor(encode(columns, table), device=self.device)
+        start_at_marginals(generator, codes)
+        training = Training(generator, codes, random, self.batch_rows, progress)
+        if self.objective != "adversarial":
+            fit_likelihood(training)
+        if self.objective != "likelihood":
+            critic, warm = Critic(columns, start).to(self.device), self.objective == "hybrid"
+            fit_adversarially(training, critic, self.adversarial_loss, warm=warm)
+        if self.objective != "adversarial":
+            match_marginals(generator, codes, random)
+        return self._adopt(Fitted(columns, dag, generator, len(table)))
+
+    @property
+    def graph(self) -> nx.DiGraph:
+        """The graph in use. Each edge's `origin` is "discovered", "added" or "supplied"."""
+        return self._parts()[0].graph.copy()
+
+    @explained_memory_errors()
+    def sample(
+        self,
+        n_rows: int,
+        *,
+        fairness: Fairness | None = None,
+        seed: int | None = None,
+        do: Mapping[str, Any] | None = None,
+        mix: Mix | None = None,
+        cut: Cuts = (),
+    ) -> pd.DataFrame:
+        """A table with the input's columns, order and dtypes. Equal calls give equal rows.
+
+        Args:
+            seed: By default the model's.
+            do: Columns to hold at one value, such as {"sex": "Female"}. Their children respond.
+            mix: The same with shares, such as {"sex": {"Female": 0.5, "Male": 0.5}}.
+            cut: Further edges to cut, or a mapping from each to its `Surrogate`.
+        """
+        settings = {**(mix or {}), **{name: {value: 1.0} for name, value in (do or {}).items()}}
+        return self.sampler(fairness, cut).sample(
+            n_rows, self.seed if seed is None else seed, settings
+        )
+
+    @explained_memory_errors()
+    def sampler(self, fairness: Fairness | None = None, cut: Cuts = ()) -> Sampler:
+        """What `sample` draws from. It is built once for each request, and says what it changes."""
+        fitted, model = self._parts()
+        cut = cut if isinstance(cut, Mapping) else list(cut)
+        request = repr((fairness, cut))
+        if request not in self._samplers:
+            self._samplers[request] = Sampler(model, fairness, cut, fitted.n_rows)
+        return self._samplers[request]
+
+    def save(self, path: str | Path) -> None:
+        """Write a folder of JSON and safetensors. It holds no rows, but can remake biased ones."""
+        Path(path).mkdir(parents=True, exist_ok=True)
+        for name, data in self.to_files().items():
+            (Path(path) / name).write_bytes(data)
+
+    @classmethod
+    def load(cls, path: str | Path, *, device: str = "auto") -> Self:
+        try:
+            files = {name: (Path(path) / name).read_bytes() for name in FILES}
+        except OSError as error:
+            raise InputError(
+                f"Cannot read {error.filename}; give a folder made by `save`."
+            ) from None
+        return cls.from_files(files, device=device)
+
+    def to_files(self) -> dict[str, bytes]:
+        names = ["seed", "objective", "adversarial_loss", "batch_rows"]
+        return to_files(self._parts()[0], {name: getattr(self, name) for name in names})
+
+    @classmethod
+    def from_files(cls, files: Mapping[str, bytes], *, device: str = "auto") -> Self:
+        fitted, settings = from_files(files)
+        return cls(device=device, **settings)._adopt(fitted)
+
+    def _adopt(self, fitted: Fitted) -> Self:
+        generator = fitted.generator.requires_grad_(False).to(self.device)
+        self._trained = fitted, StructuralModel(fitted.columns, fitted.graph, generator, self.seed)
+        self._samplers: dict[str, Sampler] = {}
+        return self
+
+    def _parts(self) -> tuple[Fitted, StructuralModel]:
+        if self._trained is None:
+            raise InputError("This model is not trained; call `fit` or `Decaf.load` first.")
+        return self._trained

@@ -1,0 +1,102 @@
+"""Debiasing by repair: every column stays as generated, and the target is drawn again, fairly."""
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from .blind import BlindPosterior
+from .fair_score import Evidence, fit_fair_score
+from .fairness import Fairness
+from .generator import pick
+from .learners import Features
+from .linear_student import LinearStudent
+from .metrics.overlap import Overlap
+from .roles import is_favourable, partitions
+from .structural import StructuralModel
+
+_FULL_SHARE = 0.05  # a smaller group's gap counts for less, since less is known of that group
+_MAX_GROUPS = 24  # of one partition, largest first
+_GRID = 64
+
+
+class Repair:
+    """The target's new mechanism, fitted on generated rows alone."""
+
+    def __init__(self, model: StructuralModel, fairness: Fairness, n_rows: int) -> None:
+        """`n_rows` is the size of table that learners are expected to train on."""
+        self._model, self._fairness, table = model, fairness, model.pool_table
+        self._column = model.columns[model.names.index(fairness.target)]
+        self._posterior = BlindPosterior(model, fairness)
+        self._features = Features(table.drop(columns=[fairness.target, *fairness.protected]))
+
+        # A bin of a numeric target can straddle the threshold, so try each code along its noise.
+        codes, noise = np.mgrid[: self._column.size, :_GRID].reshape(2, -1)
+        values = self._column.decode(codes, noise / (_GRID - 1))
+        self._grid = is_favourable(values, fairness.favourable).reshape(-1, _GRID)
+        self._favourable = self._tensor(self._grid.mean(axis=1))
+
+        groups = partitions(table, fairness.protected, fairness.cuts)
+        self._shares = {k: g.value_counts(normalize=True)[:_MAX_GROUPS] for k, g in groups.items()}
+        self._overlaps = {
+            name: Overlap(table[fairness.given], labels)
+            for name, labels in groups.items()
+            if fairness.given and labels.nunique() > 1
+        }
+        evidence, _ = self._evidence(model.pool, table)
+        protected = table[list(fairness.protected)]
+        seen = self._tensor(Features(protected)(protected))
+        student = LinearStudent(evidence.features, seen, evidence.logit.sigmoid(), n_rows)
+        random = model.random(model.seed, "repair", fairness.definition)
+        self._score = fit_fair_score(evidence, student, self._compared(), random)
+
+    def draw(self, codes: Tensor, table: pd.DataFrame, random: torch.Generator) -> pd.Series:
+        """A new target for generated rows: first its side, then a blind value on that side."""
+        evidence, chances = self._evidence(codes, table)
+        *_, groups = partitions(table, self._fairness.protected, self._fairness.cuts).values()
+        start, within, spread = self._model.uniform(random, 3, len(codes))
+        fair_chances = self._score(evidence).sigmoid().double().cpu().numpy()
+        favoured = _systematic(fair_chances, pd.factorize(groups)[0], start[0].item())
+
+        share = self._favourable[:, None]
+        on_side = torch.where(self._tensor(favoured).bool(), share, 1 - share)
+        drawn = pick((chances + 1e-12) * on_side, within).cpu().numpy()
+        sides = np.stack([~self._grid, self._grid])
+        first, last = sides.argmax(axis=2), _GRID - 1 - sides[..., ::-1].argmax(axis=2)
+        low, high = (end[favoured.astype(int), drawn] / (_GRID - 1) for end in (first, last))
+        return self._column.decode(drawn, low + (high - low) * spread.cpu().numpy())
+
+    def _evidence(self, codes: Tensor, table: pd.DataFrame) -> tuple[Evidence, Tensor]:
+        """What the score may know of these rows, and the blind chances of the target's codes."""
+        chances, profiles = self._posterior(codes)
+        memberships = []
+        for name, shares in self._shares.items():
+            belongs = self._posterior.profile_groups[name] == shares.index.to_numpy()[:, None]
+            membership = self._tensor(belongs) @ profiles
+            if overlap := self._overlaps.get(name):
+                weights = overlap.by_group(table)[overlap.groups.get_indexer(shares.index)]
+                membership *= self._tensor(weights)
+            memberships.append(membership + 1e-9)
+        logit = (self._favourable @ chances).logit(eps=1e-5)
+        return Evidence(logit, torch.cat(memberships), self._tensor(self._features(table))), chances
+
+    def _compared(self) -> Tensor:
+        """How much the gap between each two groups counts. Only groups of one partition meet."""
+        shares = (self._tensor(shares.to_numpy()) for shares in self._shares.values())
+        weights = ((share / _FULL_SHARE).clamp(max=1).sqrt() for share in shares)
+        compared = torch.block_diag(*(torch.minimum(w[:, None], w) for w in weights))
+        return compared * (self._fairness.definition != "ftu")
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.tensor(array, dtype=torch.float32, device=self._model.device)
+
+
+def _systematic(chances: np.ndarray, groups: np.ndarray, start: float) -> np.ndarray:
+    """Coin flips with these chances, but evenly spread along the score within every group.
+
+    Each row keeps its chance, and no group gets more luck than another for a learner to pick up.
+    """
+    order = np.lexsort([chances, groups])
+    drawn = np.empty(len(chances), dtype=bool)
+    drawn[order] = np.diff(np.floor(chances[order].cumsum() + start), prepend=0) > 0
+    return drawn

@@ -1,0 +1,90 @@
+"""Make tables from a trained model, changed as a definition or an intervention asks."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from .cut import edges_to_cut
+from .encoding import Bins
+from .errors import InputError, require_columns
+from .fairness import Fairness, Surrogate
+from .graph import Edge
+from .repair import Repair
+from .seeds import derive_seed
+from .structural import StructuralModel
+from .surrogates import CutEdges, code_of
+
+Cuts = Iterable[Edge] | Mapping[Edge, Surrogate]
+Mix = Mapping[str, Mapping[Any, float]]
+
+_PART_ROWS = 262_144  # bounds the memory that a large sample needs beside its result
+
+
+class Sampler:
+    """One debiased view of a model. Building it does the slow part; sampling is then cheap."""
+
+    def __init__(
+        self, model: StructuralModel, fairness: Fairness | None, cut: Cuts, n_rows: int
+    ) -> None:
+        self._model, self._fairness, self._repair = model, fairness, None
+        edges = dict(cut) if isinstance(cut, Mapping) else {(a, b): Surrogate() for a, b in cut}
+        if fairness:
+            fairness.check(model.pool_table)
+        if fairness and fairness.method == "cut":
+            needed = dict.fromkeys(edges_to_cut(model.graph, fairness), Surrogate())
+            edges = needed | dict(fairness.surrogates) | edges
+        elif fairness and edges:
+            raise InputError("Repair is fitted to the uncut model; use `method='cut'` with `cut`.")
+        elif fairness:
+            self._repair = Repair(model, fairness, n_rows)
+        self._cut = CutEdges(model, edges, fairness)
+        self.cut_edges = list(edges)
+        self._repaired = [fairness.target] if fairness and self._repair else []
+        self.changed_columns = self._repaired or list(dict.fromkeys(child for _, child in edges))
+
+    def sample(self, n_rows: int, seed: int, mix: Mix | None = None) -> pd.DataFrame:
+        """`mix` sets columns by intervention, each to some values in given shares."""
+        if n_rows < 1:
+            raise InputError(f"Cannot make {n_rows} rows; ask for one or more.")
+        require_columns(mix or {}, self._model.names, "do` or `mix")
+        if set(mix or {}) & set(self._repaired):
+            raise InputError("Repair draws the target, so it cannot be set too; drop one of them.")
+        if fairness := self._fairness:
+            # Were two definitions to share their rows, a join would give the biased label back.
+            seed = derive_seed(seed, fairness.definition, fairness.target, *fairness.protected)
+        parts = [
+            self._part(min(_PART_ROWS, n_rows - start), derive_seed(seed, start), mix or {})
+            for start in range(0, n_rows, _PART_ROWS)
+        ]
+        return pd.concat(parts, ignore_index=True)
+
+    def _part(self, n_rows: int, seed: int, mix: Mix) -> pd.DataFrame:
+        model, fixed, numbers = self._model, {}, {}
+        for name, shares in mix.items():
+            index = model.names.index(name)
+            column, choice = model.columns[index], _choose(name, shares, n_rows, seed)
+            options = np.array([code_of(column, value) for value in shares])
+            fixed[index] = torch.as_tensor(options[choice], device=model.device)
+            if isinstance(column, Bins):  # the very number, not another from its bin
+                numbers[name] = pd.Series(list(shares)).astype(column.dtype).array[choice]
+
+        surrogates = self._cut.draw(n_rows, model.random(seed, "surrogates"))
+        codes = model.draw(n_rows, model.random(seed, "rows"), fixed, surrogates)
+        table = model.decode(codes, seed)
+        for name, values in numbers.items():
+            table[name] = values
+        if self._repair:
+            table[self._repaired[0]] = self._repair.draw(codes, table, model.random(seed, "target"))
+        return table
+
+
+def _choose(name: str, shares: Mapping[Any, float], n_rows: int, seed: int) -> np.ndarray:
+    """Which option each row gets: in the shares asked for, to the row, and in random order."""
+    weights = np.array(list(shares.values()), dtype=float)
+    if not (weights >= 0).all() or not np.isclose(weights.sum(), 1):
+        raise InputError(f"The shares for {name!r} must be at least 0 and add up to 1.")
+    ranks = np.random.default_rng(derive_seed(seed, "mix", name)).permutation(n_rows)
+    return np.searchsorted(weights.cumsum() / weights.sum(), (ranks + 0.5) / n_rows)

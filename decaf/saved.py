@@ -1,0 +1,62 @@
+"""A trained model as files: JSON for its structure and safetensors for its weights."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import networkx as nx
+import safetensors.torch
+import torch
+
+from .encoding import Column, column_from_json, column_to_json
+from .errors import InputError
+from .generator import Generator
+
+FORMAT_VERSION = 1
+FILES = _STRUCTURE, _WEIGHTS = "model.json", "weights.safetensors"
+
+
+@dataclass(frozen=True)
+class Fitted:
+    columns: list[Column]
+    graph: nx.DiGraph
+    generator: Generator
+    n_rows: int
+
+
+def to_files(fitted: Fitted, settings: dict[str, Any]) -> dict[str, bytes]:
+    state = {name: tensor.cpu() for name, tensor in fitted.generator.state_dict().items()}
+    weights = safetensors.torch.save(state)
+    structure = {
+        "format_version": FORMAT_VERSION,
+        "settings": settings,
+        "n_rows": fitted.n_rows,
+        "columns": [column_to_json(column) for column in fitted.columns],
+        "edges": list(fitted.graph.edges(data=True)),
+        "weights_sha256": hashlib.sha256(weights).hexdigest(),
+    }
+    return {_STRUCTURE: json.dumps(structure).encode(), _WEIGHTS: weights}
+
+
+def from_files(files: Mapping[str, bytes]) -> tuple[Fitted, dict[str, Any]]:
+    """The model, and the settings it was trained with."""
+    damaged = InputError("The saved model is damaged, or its files are not a pair; save it again.")
+    try:
+        structure = json.loads(files[_STRUCTURE])
+    except ValueError:
+        raise damaged from None
+    if structure["format_version"] > FORMAT_VERSION:
+        raise InputError("The saved model has a newer format; upgrade fairrelease to load it.")
+    if structure["weights_sha256"] != hashlib.sha256(files[_WEIGHTS]).hexdigest():
+        raise damaged
+
+    columns = [column_from_json(fields) for fields in structure["columns"]]
+    graph = nx.DiGraph()
+    graph.add_nodes_from(column.name for column in columns)
+    graph.add_edges_from(structure["edges"])
+    state = safetensors.torch.load(files[_WEIGHTS])
+    generator = Generator(columns, graph, state["hidden_bias"].shape[1], torch.Generator())
+    generator.load_state_dict(state)
+    return Fitted(columns, graph, generator, structure["n_rows"]), structure["settings"]

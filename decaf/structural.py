@@ -1,0 +1,104 @@
+"""A trained structural causal model, run forwards to make rows."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from .encoding import Column, encode
+from .generator import Generator, pick
+from .seeds import derive_seed
+
+Surrogates = Mapping[int, Mapping[int, Tensor]]
+"""By child, then by parent: the codes that the child sees in that parent's place."""
+
+_POOL_ROWS = 20_000
+
+
+class StructuralModel:
+    """Columns, graph and frozen mechanisms. Codes have shape (rows, columns) throughout."""
+
+    def __init__(
+        self, columns: Sequence[Column], graph: nx.DiGraph, generator: Generator, seed: int
+    ) -> None:
+        self.columns, self.graph, self.seed = columns, graph, seed
+        self.names = [column.name for column in columns]
+        self.order, self.device = generator.order, generator.device
+        with torch.no_grad():
+            self.mechanisms = generator.mechanisms()
+        self.chunk_rows = 4096 if self.device.type == "cpu" else 262_144  # fills a cache, or a GPU
+
+    def random(self, seed: int, *purpose: object) -> torch.Generator:
+        return torch.Generator(self.device).manual_seed(derive_seed(seed, *purpose))
+
+    def uniform(self, random: torch.Generator, *shape: int) -> Tensor:
+        return torch.rand(shape, generator=random, device=self.device)
+
+    @cached_property
+    def pool(self) -> Tensor:
+        """Generated rows that stand in for the real ones, which a model does not keep."""
+        return self.draw(_POOL_ROWS, self.random(self.seed, "pool"))
+
+    @cached_property
+    def pool_table(self) -> pd.DataFrame:
+        return self.decode(self.pool, derive_seed(self.seed, "pool"))
+
+    @torch.no_grad()
+    def draw(
+        self,
+        n_rows: int,
+        random: torch.Generator,
+        fixed: Mapping[int, Tensor] | None = None,
+        surrogates: Surrogates | None = None,
+    ) -> Tensor:
+        """Run the mechanisms in topological order. `fixed` columns take the given codes."""
+        noise = self.uniform(random, len(self.columns), n_rows)
+        codes = torch.empty(noise.shape, dtype=torch.long, device=self.device).T
+        for column in self.order:
+            if fixed and column in fixed:
+                codes[:, column] = fixed[column]
+                continue
+            stand_ins = (surrogates or {}).get(column, {})
+            for rows in self.chunks(n_rows):
+                seen = {parent: values[rows] for parent, values in stand_ins.items()}
+                chances = self.mechanisms[column].logits(codes[rows], seen).softmax(0)
+                codes[rows, column] = pick(chances, noise[column, rows])
+        return codes
+
+    @torch.no_grad()
+    def log_joint(self, codes: Tensor, column: int, others: Sequence[int]) -> Tensor:
+        """log P(row) with `column` set to each of its codes in turn, shape (its codes, rows).
+
+        Mechanisms that involve neither `column` nor `others` are left out, since they cancel
+        whenever rows that differ only in those columns are compared.
+        """
+        total = self.mechanisms[column].logits(codes).log_softmax(0).contiguous()
+        for child, mechanism in enumerate(self.mechanisms):
+            if column in mechanism.parents:
+                for code in range(len(total)):
+                    logits = mechanism.logits(codes, {column: torch.full_like(codes[:, 0], code)})
+                    total[code] += _log_chance(logits, codes[:, child])
+            elif child != column and {child, *mechanism.parents} & set(others):
+                total += _log_chance(mechanism.logits(codes), codes[:, child])
+        return total
+
+    def chunks(self, n_rows: int) -> list[slice]:
+        return [slice(at, at + self.chunk_rows) for at in range(0, n_rows, self.chunk_rows)]
+
+    def encode(self, table: pd.DataFrame) -> Tensor:
+        return torch.as_tensor(encode(self.columns, table), device=self.device)
+
+    def decode(self, codes: Tensor, seed: int) -> pd.DataFrame:
+        random = np.random.default_rng(derive_seed(seed, "decode"))
+        decoded = zip(self.columns, codes.T.cpu().numpy(), strict=True)
+        return pd.DataFrame(
+            {c.name: c.decode(own, random.random(len(own))) for c, own in decoded}, copy=False
+        )
+
+
+def _log_chance(logits: Tensor, codes: Tensor) -> Tensor:
+    return logits.log_softmax(0).gather(0, codes[None])[0]
