@@ -1,0 +1,62 @@
+"""Put one table through every gate, beside what the real data would score."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fairrelease.core.audit.downstream import Downstream, People
+from fairrelease.core.audit.fairness import fairness_gates
+from fairrelease.core.audit.quality import fidelity_gates, privacy_gates, utility_gate
+from fairrelease.core.audit.results import Audit, Gate
+from fairrelease.core.config import Config
+
+_GATED = {"ftu": {"ftu"}, "dp": {"ftu", "dp"}, "cf": {"ftu", "cf"}, "none": set()}
+
+
+@dataclass(frozen=True)
+class Auditor:
+    config: Config
+    train: pd.DataFrame
+    held_out: pd.DataFrame
+
+    def baseline(self) -> tuple[list[Gate], np.ndarray]:
+        """The fairness gates for learners trained on real rows, and the best one's scores."""
+        real = self._downstream(self.train)
+        return fairness_gates(self.config, real), real.best_scores
+
+    def audit(
+        self,
+        definition: str,
+        table: pd.DataFrame,
+        changed_columns: list[str],
+        real_gates: list[Gate],
+        real_scores: np.ndarray,
+    ) -> Audit:
+        downstream = self._downstream(table[self.train.columns])
+        gates = [
+            gate.model_copy(
+                update={
+                    "gated": gate.gate in _GATED[definition],
+                    "real": real.figure,
+                    "real_passes": real.problem is None,
+                }
+            )
+            for gate, real in zip(fairness_gates(self.config, downstream), real_gates, strict=True)
+        ]
+        gates.append(utility_gate(definition, downstream, real_scores, self.config.gates))
+
+        # A copy with a redrawn label is still a copy, so privacy leaves those columns out too.
+        kept = self.train.columns.drop(changed_columns)
+        tables = self.train[kept], self.held_out[kept], table[kept]
+        gates += fidelity_gates(*tables, self.config.gates)
+        gates += privacy_gates(*tables, self.config.gates)
+        flags = [
+            f"the {learner} learner predicts one class for everyone at probability 0.5"
+            for learner, scores in downstream.scores.items()
+            if len(set(scores > 0.5)) == 1
+        ]
+        return Audit(definition=definition, gates=gates, flags=flags)
+
+    def _downstream(self, table: pd.DataFrame) -> Downstream:
+        return Downstream(self.config, table, People(self.config, self.train, self.held_out))

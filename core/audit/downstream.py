@@ -1,0 +1,76 @@
+"""Train the downstream learners on a table, and record how they treat held-out real people."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from sklearn.dummy import DummyClassifier
+
+from fairrelease.core.config import Config
+from fairrelease.decaf.learners import LEARNERS, Features
+from fairrelease.decaf.metrics.utility import auroc
+from fairrelease.decaf.roles import is_favourable, partitions
+from fairrelease.decaf.seeds import derive_seed
+
+_MAX_TRAINING_ROWS = 200_000
+
+
+@dataclass(frozen=True)
+class Partition:
+    """One way of dividing the held-out people: by a protected column, or by all of them."""
+
+    name: str
+    columns: list[str]
+    groups: pd.Series  # each held-out row's group
+    absent: list[str]  # groups that only the training rows have
+
+
+class People:
+    """The held-out real rows, with their outcomes and groups."""
+
+    def __init__(self, config: Config, train: pd.DataFrame, held_out: pd.DataFrame) -> None:
+        self.rows = held_out
+        self.truth = is_favourable(held_out[config.target], config.favourable)
+        known, found = (partitions(t, config.protected, config.cuts) for t in (train, held_out))
+        columns = [*([name] for name in config.protected), config.protected]
+        self.partitions = [
+            Partition(name, named, groups, sorted(set(known[name]) - set(groups)))
+            for (name, groups), named in zip(found.items(), columns, strict=False)
+        ]
+
+    def all_in(self, partition: Partition, group: str) -> pd.DataFrame:
+        """The same people, all given the commonest protected values of one group."""
+        members = self.rows.loc[partition.groups == group, partition.columns]
+        hashes = pd.util.hash_pandas_object(members, index=False)
+        typical = members[hashes == hashes.mode()[0]].iloc[np.zeros(len(self.rows), dtype=int)]
+        swapped = self.rows.copy()
+        swapped[partition.columns] = typical.set_axis(swapped.index)
+        return swapped
+
+
+class Downstream:
+    """Boosted trees, an MLP and a linear model, all trained on one table."""
+
+    def __init__(self, config: Config, table: pd.DataFrame, people: People) -> None:
+        self.people = people
+        if len(table) > _MAX_TRAINING_ROWS:
+            table = table.sample(_MAX_TRAINING_ROWS, random_state=0)
+        labels = is_favourable(table[config.target], config.favourable)
+        self._features = Features(table.drop(columns=config.target))
+        inputs, seed = self._features(table), derive_seed(config.seed, "audit") % 2**32
+        learnable = 0 < labels.mean() < 1
+        self._models = {
+            name: (make(seed) if learnable else DummyClassifier()).fit(inputs, labels)
+            for name, make in LEARNERS.items()
+        }
+        self.scores = self.score(people.rows)
+        self.aurocs = {name: auroc(people.truth, scores) for name, scores in self.scores.items()}
+
+    def score(self, rows: pd.DataFrame) -> dict[str, np.ndarray]:
+        """Each learner's chance of the favourable outcome."""
+        inputs = self._features(rows)
+        return {name: m.predict_proba(inputs) @ m.classes_ for name, m in self._models.items()}
+
+    @property
+    def best_scores(self) -> np.ndarray:
+        return self.scores[max(self.aurocs, key=self.aurocs.__getitem__)]

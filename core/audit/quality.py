@@ -1,0 +1,97 @@
+"""The utility, fidelity and privacy gates."""
+
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from fairrelease.core.audit.downstream import Downstream
+from fairrelease.core.audit.results import Gate, breach
+from fairrelease.core.config import Gates
+from fairrelease.decaf.metrics.estimate import Estimate, Z
+from fairrelease.decaf.metrics.fidelity import Comparison
+from fairrelease.decaf.metrics.privacy import Nearness, copied_share
+from fairrelease.decaf.metrics.utility import auroc, utility_kept
+
+_UTILITY = {"dp": 0.5, "cf": 0.5, "ftu": 0.8, "none": 0.8}
+_ALLOWED = {"fidelity": 0.03, "privacy": 0.01}  # on top of three standard errors
+_PRIVACY_MEASURES = {"copies": "equal to", "nearness": "very near"}
+
+
+def utility_gate(
+    definition: str, downstream: Downstream, real_scores: np.ndarray, gates: Gates
+) -> Gate:
+    truth = downstream.people.truth
+    figure = utility_kept(truth, downstream.best_scores, real_scores)
+    threshold = _UTILITY[definition] if gates.utility is None else gates.utility
+    measure = "share of real data's AUROC above 0.5 that the best learner keeps"
+    return Gate(
+        gate="utility",
+        figure=figure,
+        threshold=threshold,
+        problem=breach("utility", figure, threshold, measure, strict=gates.strict, floor=True),
+        measure=measure,
+        real=utility_kept(truth, real_scores, real_scores),
+        details={f"auroc_{learner}": value for learner, value in downstream.aurocs.items()}
+        | {"auroc_real_data": auroc(truth, real_scores)},
+    )
+
+
+def fidelity_gates(
+    train: pd.DataFrame, held_out: pd.DataFrame, table: pd.DataFrame, gates: Gates
+) -> list[Gate]:
+    made, real = Comparison(train, table), Comparison(train, held_out)
+    column, shape = made.worst_shape()
+    return [
+        _ceiling(
+            "shapes", f"distance of the worst column, {column}", shape, real.worst_shape()[1], gates
+        ),
+        _ceiling("pairs", "mean distance over pairs of columns", made.pairs(), real.pairs(), gates),
+    ]
+
+
+def privacy_gates(
+    train: pd.DataFrame, held_out: pd.DataFrame, table: pd.DataFrame, gates: Gates
+) -> list[Gate]:
+    nearness = Nearness(train, held_out)
+    shares = {
+        "copies": (copied_share(train, table), copied_share(train, held_out)),
+        "nearness": (nearness.share(table), nearness.baseline),
+    }
+    return [
+        _ceiling(
+            aspect,
+            f"share of rows {_PRIVACY_MEASURES[aspect]} a training row, less held-out rows' share",
+            made - real,
+            real - real,
+            gates,
+            share=made.value,
+            share_held_out=real.value,
+        )
+        for aspect, (made, real) in shares.items()
+    ]
+
+
+def _ceiling(
+    aspect: str,
+    measure: str,
+    figure: Estimate,
+    real: Estimate,
+    gates: Gates,
+    **details: float,
+) -> Gate:
+    kind: Literal["fidelity", "privacy"] = "privacy" if aspect in _PRIVACY_MEASURES else "fidelity"
+    threshold = getattr(gates, kind)
+    if threshold is None:
+        threshold = round(_ALLOWED[kind] + 3 * (figure.high - figure.value) / Z, 3)
+    problem = breach(kind, figure, threshold, measure, strict=gates.strict)
+    return Gate(
+        gate=kind,
+        aspect=aspect,
+        figure=figure,
+        threshold=threshold,
+        problem=problem,
+        measure=measure,
+        real=real,
+        details=details,
+    )

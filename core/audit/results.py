@@ -1,0 +1,109 @@
+"""What validation and the audit found, as it is stored in a manifest."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from fairrelease.decaf.metrics.estimate import Estimate
+
+TITLES = {"ftu": "FTU", "dp": "DP", "cf": "CF"}
+MIN_SHOWN_ROWS = 10  # a smaller group's count or rate could point at a person
+
+
+class Record(BaseModel):
+    """Immutable, and blind to keys that a later version may add."""
+
+    model_config = ConfigDict(frozen=True, extra="ignore")
+
+
+class Check(Record):
+    """One Great Expectations result, without any cell's value."""
+
+    suite: str
+    expectation: str
+    column: str | None = None
+    passed: bool
+    blocking: bool = True
+    unexpected_rows: int | None = None
+
+    def __str__(self) -> str:
+        column = f" for column {self.column!r}" if self.column else ""
+        rows = f" ({self.unexpected_rows:,} rows break this)" if self.unexpected_rows else ""
+        return f"expected {self.expectation}{column}{rows}"
+
+
+class GroupRate(Record):
+    """A group's favourable rate. Under 10 rows, neither count nor rate is kept."""
+
+    partition: str
+    group: str
+    judged: bool
+    rows: int | None = None
+    rate: Estimate | None = None
+
+
+class Gate(Record):
+    """One figure against its threshold. Figures that a definition does not gate are kept too."""
+
+    gate: Literal["ftu", "dp", "cf", "utility", "fidelity", "privacy"]
+    aspect: str | None = None  # where a gate has several figures
+    gated: bool = True
+    figure: Estimate | None  # None when it cannot be judged
+    threshold: float
+    problem: str | None = None  # why the gate is not met
+    measure: str  # which of the gate's measures the figure is
+    real: Estimate | None = None
+    real_passes: bool | None = None
+    details: dict[str, float] = {}
+    groups: list[GroupRate] = []
+
+    @property
+    def title(self) -> str:
+        return TITLES.get(self.gate) or self.aspect or self.gate
+
+    @property
+    def verdict(self) -> str:
+        if not self.gated:
+            return "not gated"
+        return "failed" if self.problem else "passed"
+
+
+class Audit(Record):
+    """The verdict on one definition's files."""
+
+    definition: str
+    checks: list[Check] = []
+    gates: list[Gate] = []
+    flags: list[str] = []
+    error: str | None = None
+
+    @property
+    def problems(self) -> list[str]:
+        failed = [gate.problem for gate in self.gates if gate.gated and gate.problem]
+        errors = [f"the audit itself failed: {self.error}"] if self.error else []
+        return failed_checks(self.checks) + [f"{self.definition}: {p}" for p in errors + failed]
+
+
+def breach(
+    name: str,
+    figure: Estimate,
+    threshold: float,
+    measure: str,
+    *,
+    strict: bool,
+    floor: bool = False,
+) -> str | None:
+    """A sentence if the figure, or under `strict` its bound, is on the wrong side of the threshold.
+
+    The threshold is a ceiling, unless it is a `floor`. A figure that is not a number fails.
+    """
+    bound, side = (figure.low, "under") if floor else (figure.high, "over")
+    for value, label in [(figure.value, name), (bound, f"the 95% bound of {name}")][: 1 + strict]:
+        if not (value >= threshold if floor else value <= threshold):
+            return f"{label} {value:.3f} is {side} the threshold {threshold:.3g} ({measure})"
+    return None
+
+
+def failed_checks(checks: list[Check]) -> list[str]:
+    """A sentence for each expectation that blocks."""
+    return [f"{check.suite}: {check}" for check in checks if check.blocking and not check.passed]

@@ -1,0 +1,1 @@
+"""Published releases: where they are stored, their manifests, and reading them back."""

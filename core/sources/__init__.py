@@ -1,0 +1,1 @@
+"""Users' tables: fetching, reading, typing and splitting them."""

@@ -1,0 +1,1 @@
+"""Great Expectations suites for the input and for each output, and running them."""
