@@ -1,0 +1,3 @@
+from fairrelease.cli import main
+
+main()

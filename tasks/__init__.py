@@ -1,0 +1,1 @@
+"""One thin Prefect task for each stage: load, call the library, save, log."""
