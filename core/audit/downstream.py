@@ -29,7 +29,7 @@ class People:
     """The held-out real rows, with their outcomes and groups."""
 
     def __init__(self, config: Config, train: pd.DataFrame, held_out: pd.DataFrame) -> None:
-        self.rows = held_out
+        self.rows = held_out.reset_index(drop=True)
         self.truth = is_favourable(held_out[config.target], config.favourable)
         known, found = (partitions(t, config.protected, config.cuts) for t in (train, held_out))
         columns = [*([name] for name in config.protected), config.protected]

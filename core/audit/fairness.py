@@ -12,7 +12,7 @@ from fairrelease.core.audit.results import MIN_SHOWN_ROWS, TITLES, Gate, GroupRa
 from fairrelease.core.config import Config, Gates
 from fairrelease.decaf.encoding import as_text, is_number
 from fairrelease.decaf.metrics import gaps
-from fairrelease.decaf.metrics.estimate import Estimate
+from fairrelease.decaf.metrics.estimate import Z, Estimate
 from fairrelease.decaf.metrics.overlap import Overlap
 
 Kind = Literal["ftu", "dp", "cf"]
@@ -153,10 +153,11 @@ def _too_few(title: str, partition: Partition, widths: dict[str, float], thresho
     start = f"{title} gate cannot judge two groups of {partition.name} at threshold {threshold:g}"
     if len(widths) < 2:
         return f"{start}, since the held-out rows have only one"
-    second = sorted(widths.values())[1]
+    second, group = sorted((width, group) for group, width in widths.items())[1]
     remedy = f"a threshold of {np.ceil(second * 100 + 1e-9) / 100:g}"
     if threshold > 0:
-        needed = len(partition.groups) * (second / threshold) ** 2
+        own = partition.groups == group  # Wilson's interval narrows as 1 / sqrt(rows + Z ** 2)
+        needed = (own.sum() + Z**2) * (second / threshold) ** 2 / own.mean()
         remedy = f"about {np.ceil(needed / 10) * 10:,.0f} held-out rows, or {remedy},"
     return f"{start} from {len(partition.groups):,} held-out rows: {remedy} would do"
 

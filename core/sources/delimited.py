@@ -63,7 +63,9 @@ def _layout(lines: list[str], source: Source, roles: Sequence[str]) -> tuple[int
         if source.names:
             return len(fields) == len(source.names), -start
         named = len({role.casefold() for role in roles} & set(fields))
-        return delimiter != " " or named == len(roles), named, len(fields) > 1, -start, len(fields)
+        if delimiter == " ":  # titles and padded cells have spaces too, so it is the last resort
+            return named == len(roles), named, len(fields) > 1, False, -start
+        return True, named, len(fields) > 1, True, -start, len(fields)
 
     layouts = [(n, mark) for n in range(len(lines)) for mark in source.delimiter or _DELIMITERS]
     start, delimiter = max(layouts, key=lambda layout: fit(*layout), default=(0, ","))

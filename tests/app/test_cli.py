@@ -1,0 +1,137 @@
+import json
+import os
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+from fairrelease.cli import main
+from fairrelease.core.catalog.releases import Releases
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Run a command in this process, and return its exit code, output and errors."""
+
+    def cli(*arguments):
+        monkeypatch.setattr(sys, "argv", ["fairrelease", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, *capsys.readouterr()
+
+    return cli
+
+
+@pytest.fixture
+def dataset(tmp_path, publish_table):
+    table = pd.DataFrame({"=name": ["=1+1", "-5", "plain"], "n": [-1, 2, 3]})
+    publish_table(Releases(tmp_path / "loans"), "one", table)
+    publish_table(Releases(tmp_path / "loans"), "two", table[:1], day=2)
+    return tmp_path / "loans"
+
+
+@pytest.mark.parametrize("command", ["run", "check"])
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"sead": 1}, "did you mean 'seed'?"),
+        ({"protected": ["sexx"]}, "did you mean 'sex'?"),
+        ({"columns": {"agee": {"type": "numeric"}}}, "did you mean 'age'?"),
+        ({"graph": {"edges": [["age", "incom"]]}}, "did you mean 'income'?"),
+        ({"favourable": "granted"}, "'granted' never occurs"),
+        ({"source": "absent.csv"}, "No file is at"),
+        ({"source": os.devnull}, "has no rows"),
+        ({"graph": {"edges": [["age", "income"], ["income", "age"]]}}, "has the cycle"),
+        ({"definitions": ["cf"]}, "needs `explanatory`"),
+        ({"destination": "s3://absent-bucket/fair"}, "'absent-bucket' does not exist"),
+        ({"expectations": "absent.json"}, "Cannot read the suite"),
+        ({"device": "cuda:99"}, "no such CUDA device"),
+    ],
+)
+@pytest.mark.usefixtures("s3")
+def test_bad_input_exits_2_with_one_line(cli, write_config, tmp_path, command, settings, message):
+    code, _, errors = cli(command, write_config(**settings))
+    assert code == 2
+    assert message in errors
+    assert errors.count("\n") == 1
+    assert [path.name for path in tmp_path.iterdir()] == ["config.yaml"]
+
+
+def test_check_shows_types_and_groups(cli, write_config):
+    code, output, _ = cli("check", write_config())
+    assert code == 0
+    assert ["part_time", "boolean", "0.0%"] in [line.split() for line in output.splitlines()]
+    assert "female" in output
+
+
+def test_pull_writes_parquet_exactly_and_csv_without_formulas(cli, dataset, tmp_path):
+    pull = ["pull", dataset, "--definition", "dp", "--out"]
+    assert cli(*pull, tmp_path / "a.parquet")[0] == 0
+    assert pd.read_parquet(tmp_path / "a.parquet").to_dict("list") == {"=name": ["=1+1"], "n": [-1]}
+    assert cli(*pull, tmp_path / "a.csv", "--release", "one")[0] == 0
+    assert (tmp_path / "a.csv").read_text() == "'=name,n\n'=1+1,-1\n-5,2\nplain,3\n"
+    assert cli(*pull, tmp_path / "a.xlsx")[0] == 2
+
+
+def test_verify_and_pull_refuse_a_damaged_release(cli, dataset, tmp_path):
+    assert cli("verify", dataset)[0] == 0
+    (dataset / "releases/two/data/dp/part-00000.parquet").write_bytes(b"PAR1")
+    assert cli("verify", dataset)[0] == 1
+    assert cli("verify", dataset, "--release", "one")[0] == 0
+    assert cli("pull", dataset, "--definition", "dp", "--out", tmp_path / "a.csv")[0] == 1
+    assert not (tmp_path / "a.csv").exists()
+
+
+def test_list_and_show(cli, dataset):
+    history = json.loads(cli("list", dataset, "--json")[1])
+    assert [(entry["release_id"], entry["latest"]) for entry in history] == [
+        ("two", True),
+        ("one", False),
+    ]
+    assert "latest" in cli("list", dataset)[1]
+    assert json.loads(cli("show", dataset, "--release", "one", "--json")[1])["release_id"] == "one"
+    assert cli("show", dataset)[1].startswith("loans two: passed")
+
+
+def fresh_process(*arguments, flags=(), **environment):
+    command = [sys.executable, *flags, "-m", "fairrelease", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+
+
+@pytest.mark.parametrize("command", ["--help", "verify", "run"])
+def test_help_reading_and_refusals_import_nothing_heavy(dataset, write_config, command):
+    argument = {"verify": dataset, "run": write_config(favourable="granted")}.get(command, "run")
+    result = fresh_process(command, argument, flags=["-X", "importtime"])
+    assert result.returncode == (2 if command == "run" else 0)
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"torch", "prefect", "great_expectations", "sklearn"}
+
+
+@pytest.mark.slow
+def test_fresh_processes_give_the_same_bytes_for_the_same_seed(write_config, tmp_path, prefect_url):
+    def parquet(release_id, seed):
+        config = write_config(seed=seed, gates={"ftu": 0.1, "dp": 0.1})
+        result = fresh_process(
+            "run", config, "--release-id", release_id, PREFECT_API_URL=prefect_url
+        )
+        assert result.returncode == 0, result.stderr
+        folder = tmp_path / "releases/loans/releases" / release_id
+        return [path.read_bytes() for path in sorted(folder.rglob("*.parquet"))]
+
+    first = parquet("first", seed=0)
+    assert len(first) == 2
+    assert parquet("again", seed=0) == first
+    assert not set(parquet("other", seed=1)) & set(first)
+    assert Releases(tmp_path / "releases/loans").manifest().split.earlier_attempts == 2
+
+
+@pytest.mark.slow
+def test_a_block_on_the_temporary_server_exits_3_without_a_traceback(write_config, tmp_path):
+    result = fresh_process("run", write_config(definitions=["ftu"], gates={"utility": 2}))
+    assert result.returncode == 3
+    assert "Blocked: ftu: utility" in result.stderr
+    assert "Traceback" not in result.stderr
+    assert not (tmp_path / "releases").exists()
+    assert str(next((tmp_path / ".fairrelease").rglob("report.html"))) in result.stdout

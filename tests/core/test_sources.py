@@ -1,0 +1,141 @@
+import gzip
+import hashlib
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import pandas as pd
+import pytest
+
+from fairrelease import InputError
+from fairrelease.core.sources.snapshot import take_snapshot
+from fairrelease.core.sources.split import is_held_out
+from fairrelease.core.sources.table import read_source
+
+CLEAN = "sex,zip,pay,debt,owner,note,approved\nf,00501,1.5,,true,NA,yes\nm,10001,20,7,false,,no\n"
+EXPECTED = pd.DataFrame(
+    {
+        "sex": ["f", "m"],
+        "zip": ["00501", "10001"],
+        "pay": [1.5, 20],
+        "debt": pd.array([None, 7], dtype="Int64"),
+        "owner": [True, False],
+        "note": ["NA", None],
+        "approved": ["yes", "no"],
+    }
+)
+HEADER, BODY = CLEAN.split("\n", 1)
+
+
+@pytest.fixture
+def read(make_config, tmp_path):
+    def read(content, columns=None, **options):
+        (tmp_path / "table").write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_source(make_config(source={"uri": "table", **options}, columns=columns))
+
+    return read
+
+
+SAME_TABLE = {
+    "clean": (CLEAN, {}),
+    "gzip": (gzip.compress(CLEAN.encode()), {}),
+    "parquet": (EXPECTED.to_parquet(), {}),
+    "headerless": (BODY, {"names": HEADER.split(",")}),
+    "byte-order mark and CRLF": ("\ufeff" + CLEAN.replace("\n", "\r\n"), {}),
+    "tabs": (CLEAN.replace(",", "\t"), {}),
+    "decimal commas": (CLEAN.replace(",", ";").replace(".", ","), {"decimal": ","}),
+    "stray spaces": (CLEAN.replace(",", " , "), {}),
+    "empty rows": (CLEAN.replace("\n", "\n\n,,,,,,\n"), {}),
+    "title": ("Loans by sex, 2026\n\n" + CLEAN, {}),
+    "trailing delimiter": (CLEAN.replace("\n", ",\n"), {}),
+    "upper-case booleans": (CLEAN.replace("true", "TRUE").replace("false", "False"), {}),
+    "question mark among numbers": (CLEAN.replace("1.5,,", "1.5,?,"), {}),
+    "utf-16": (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
+}
+
+
+@pytest.mark.parametrize(("content", "options"), SAME_TABLE.values(), ids=SAME_TABLE)
+def test_every_way_of_saving_gives_the_same_table(read, content, options):
+    pd.testing.assert_frame_equal(read(content, **options).rows, EXPECTED)
+
+
+REFUSED = {
+    "has no rows": "",
+    "Line 3 of .* has 8 fields, not 7": CLEAN.replace("no\n", "no,CANARY\n"),
+    "stray quote": CLEAN.replace("m,", '"CANARY,'),
+    "two columns named 'zip'": CLEAN.replace("pay", "zip"),
+    "set `source.encoding`": CLEAN.replace("NA", "CANARY é").encode("cp1252"),
+    "'pay' has numbers with commas": CLEAN.replace("1.5", '"1,500"'),
+    "'sex' spells one value in two ways": CLEAN.replace("m,", "F,"),
+    "did you mean 'Sex'": CLEAN.replace("sex", "Sex"),
+    "'yes' never occurs": CLEAN.replace("yes", "CANARY"),
+    "damaged or cut short": gzip.compress(CLEAN.encode())[:-12],
+}
+
+
+@pytest.mark.parametrize(("message", "content"), REFUSED.items(), ids=REFUSED)
+def test_a_refusal_names_its_cause_and_no_cell(read, message, content):
+    with pytest.raises(InputError, match=message) as caught:
+        read(content)
+    assert "CANARY" not in str(caught.value)
+
+
+def test_types_are_inferred_unless_declared(read):
+    types = read(CLEAN, columns={"debt": {"type": "categorical"}, "note": {"type": "drop"}}).types
+    kinds = ["categorical", "categorical", "numeric", "categorical", "boolean", "drop"]
+    assert list(types.values()) == [*kinds, "categorical"]
+
+
+def test_rows_without_a_target_are_counted_and_left_out(read):
+    source = read(CLEAN + "f,1,1,1,true,x,\n")
+    assert (len(source.rows), source.rows_without_target) == (2, 1)
+
+
+def test_the_checksum_is_the_fingerprint_and_is_checked(read):
+    digest = hashlib.sha256(CLEAN.encode()).hexdigest()
+    assert read(CLEAN, sha256=digest).fingerprint == digest
+    with pytest.raises(InputError, match="SHA-256"):
+        read(CLEAN + "\n", sha256=digest)
+
+
+def test_a_glob_on_disk_and_on_s3(make_config, tmp_path, s3, bucket):
+    for number, row in enumerate(BODY.splitlines()):
+        (tmp_path / f"part{number}.csv").write_text(f"{HEADER}\n{row}")
+        s3.put_object(Bucket=bucket, Key=f"in/part{number}.csv", Body=f"{HEADER}\n{row}")
+    for pattern in ["part*.csv", f"s3://{bucket}/in/part*.csv"]:
+        pd.testing.assert_frame_equal(read_source(make_config(source=pattern)).rows, EXPECTED)
+
+
+def test_a_download_keeps_its_signature_out_of_messages(make_config, tmp_path):
+    (tmp_path / "loans.csv").write_text(CLEAN)
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        site = f"http://127.0.0.1:{server.server_port}"
+        assert read_source(make_config(source=f"{site}/loans.csv?key=SECRET")).rows.equals(EXPECTED)
+        with pytest.raises(InputError, match=r"other\.csv answered 404"):
+            read_source(make_config(source=f"{site}/other.csv?key=SECRET"))
+        server.shutdown()
+
+
+def test_identifiers_are_replaced_by_ones_that_nobody_has(make_config, tmp_path, loans):
+    real = loans[:50].assign(customer_id=range(900, 950), email=[f"{n}@x.test" for n in range(50)])
+    real.to_csv(tmp_path / "ids.csv", index=False)
+    made = take_snapshot(make_config(source="ids.csv")).with_identifiers(loans[:50], first_row=0)
+    assert list(made) == list(real)
+    for name in ["customer_id", "email"]:
+        assert made[name].is_unique
+        assert not made[name].isin(real[name]).any()
+
+
+def test_a_fifth_is_held_out_and_rows_keep_their_side_as_the_table_changes(loans):
+    held_out = pd.Series(is_held_out(loans, []))
+    assert held_out.mean() == pytest.approx(0.2, abs=0.02)
+    changed = loans.sample(frac=0.5, random_state=0).iloc[:, ::-1].astype({"age": float})
+    assert (is_held_out(changed, []) == held_out[changed.index]).all()
+
+
+def test_equal_rows_fall_on_both_sides_but_one_entity_on_one(loans):
+    assert is_held_out(loans[["sex"]], []).mean() == pytest.approx(0.2, abs=0.02)
+    sides = pd.Series(is_held_out(loans, ["credit_score"])).groupby(loans.credit_score)
+    assert sides.nunique().max() == 1
