@@ -1,34 +1,38 @@
-"""The score nearest to a blind one under which every learner's groups fare alike.
+"""The most useful blind score under which every learner's groups fare alike.
 
 It aims at Definition 4 of the paper: the best predictor of the generated target is fair on the real
 distribution. Flexible learners approach the score itself. A linear one cannot, and would show a gap
-of its own, so it is simulated alongside and held to the same limits.
+of its own, so it is simulated alongside and held to limits too.
 """
 
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
+from .decisions import Decisions
 from .linear_student import LinearStudent
+from .quadratic import Limits, invert, limited_step
 
-_WIDTH = 12
-_N_CUTS = 10
-_STEPS = 120
-_BLIND_STEPS = 40
-_RATE = 0.03
-_CALIBRATION = 0.1
-_RIDGE = 5e-5
-_SOFTNESS = 0.05  # of a decision, in standard deviations of the score
-_STIFFNESS = 5.0  # of the Lagrangian's quadratic term
-_MULTIPLIER_RATE = 0.1
+_KNOTS = 7
+_N_CUTS = 12
+_STEPS = 20
+_BLIND_STEPS = 4
+_CALIBRATION = 0.018  # the weight of cross-entropy beside AUROC
+_RIDGE = 2e-5
+
+_REACH = 5.5  # a step's length, in Newton steps on the cross-entropy
+_MIN_STIFFNESS = 0.055  # or rows whose outcome is nearly sure would move without bound
+_MAX_MOVE = 0.5  # the spread of one step's changes, in log-odds
+_GIVE = 0.003
 
 # The gaps that are let stand. Closing the last of a gap costs far more than it is worth.
 _KEY_SLACK = 0.008  # at probability 0.5 and at the base rate
-_SLACK = 0.02  # at every other cut
+_SLACK = 0.025  # at every other cut
 _LINEAR_SLACK = 0.048  # the same, for the linear learner
 _SWAP_SLACK = 0.008
+_BASE_RATE_SLACK = 0.001
 
 
 @dataclass(frozen=True)
@@ -45,100 +49,87 @@ class Evidence:
     membership: Tensor
     features: Tensor
 
-    @property
-    def summary(self) -> Tensor:
-        return torch.cat([self.logit[None], self.membership])
 
-
-class FairScore(nn.Module):
-    """logit + g(logit, membership) + w . features.
+class FairScore:
+    """logit + curves of the logit, one for each group and mixed by membership, + w . features.
 
     The best score under limits on group rates depends on a row only through its outcome's and its
-    group's chances, so g can be tiny and cannot overfit. The linear term steers linear learners.
+    group's chances, so a few curves suffice. The linear term steers linear learners.
     """
 
-    def __init__(self, evidence: Evidence, random: torch.Generator) -> None:
-        super().__init__()
-        summary, features = evidence.summary, evidence.features
-        self._centre, self._scale = summary.mean(1, True), summary.std(1, keepdim=True) + 1e-3
-        self._mean_features = features.mean(0)
-        centred = features - self._mean_features
-        variances, axes = torch.linalg.eigh(centred.T @ centred / len(features))
-        self._whitener = (axes * (variances.clamp(0) + 0.02).rsqrt() * 0.1) @ axes.T
-        start = torch.randn(_WIDTH, len(summary) + 1, generator=random, device=summary.device)
-        self.hidden = nn.Parameter(0.7 * start)
-        self.output = nn.Parameter(summary.new_zeros(_WIDTH + len(summary) + 1))
-        self.linear = nn.Parameter(summary.new_zeros(features.shape[1]))
+    def __init__(self, evidence: Evidence) -> None:
+        logit, membership = evidence.logit, evidence.membership
+        self._knots = torch.quantile(logit, torch.linspace(0.01, 0.99, _KNOTS).to(logit))
+        self._scale = membership.square().mean(1, keepdim=True).sqrt() + 1e-6
+        self.weights = logit.new_zeros(())
 
-    def forward(self, evidence: Evidence) -> Tensor:
+    def __call__(self, evidence: Evidence) -> Tensor:
         """The log-odds of the favourable outcome, shape (rows,)."""
-        inputs = ((evidence.summary - self._centre) / self._scale).clamp(-5, 5)
-        inputs = F.pad(inputs, (0, 0, 0, 1), value=1)
-        curve = self.output @ torch.cat([(self.hidden @ inputs).tanh(), inputs])
-        weights = self._whitener @ self.linear
-        return evidence.logit + curve + evidence.features @ weights - self._mean_features @ weights
+        return evidence.logit + self.terms(evidence) @ self.weights
+
+    def terms(self, evidence: Evidence) -> Tensor:
+        """What the weights multiply, shape (rows, terms)."""
+        lows, widths = self._knots[:-1, None], self._knots.diff()[:, None] + 1e-6
+        ramps = F.pad(((evidence.logit - lows) / widths).clamp(0, 1), (0, 0, 1, 0), value=1)
+        hats = ramps - F.pad(ramps[1:], (0, 0, 0, 1))
+        shares = (evidence.membership / self._scale).clamp(max=5)
+        mixes = F.pad(torch.cat([shares, shares.sqrt()]), (0, 0, 1, 0), value=1)
+        return torch.cat([(mixes[:, None] * hats).flatten(0, 1).T, evidence.features], dim=1)
 
 
-def fit_fair_score(
-    evidence: Evidence,
-    student: LinearStudent,
-    compared: Tensor,
-    random: torch.Generator,
-) -> FairScore:
-    """Keep as much ranking power and calibration as the limits on the gaps allow.
+def fit_fair_score(evidence: Evidence, student: LinearStudent, leeway: Tensor | None) -> FairScore:
+    """Keep as much AUROC and calibration as the limits on the gaps allow, and the base rate.
 
-    The limits are met by an augmented Lagrangian, since no fixed penalty suits every table.
+    The gaps are limits and not penalties, since no one weight for a penalty suits every table.
 
     Args:
-        compared: How much the gap between each two groups counts, shape (groups, groups).
-            All zeros asks for blindness alone.
+        leeway: How many times the usual gap each two groups may keep, shape (groups, groups).
+            None asks for blindness alone.
     """
-    steps = _STEPS if compared.any() else _BLIND_STEPS
-    score = FairScore(evidence, random)
-    optimiser = torch.optim.Adam(score.parameters(), lr=_RATE, betas=(0.8, 0.95))
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
-    blind = evidence.logit.sigmoid()
-    base_rate = blind.mean()
+    score, blind = FairScore(evidence), evidence.logit.sigmoid()
+    terms, base_rate = score.terms(evidence), blind.mean()
+    scale = len(blind) * base_rate * (1 - base_rate)
     levels = torch.cat([(torch.arange(_N_CUTS).to(blind) + 0.5) / _N_CUTS, 1 - base_rate[None]])
+    even_cuts = torch.arange(_N_CUTS, device=blind.device)
     members = evidence.membership / evidence.membership.sum(1, keepdim=True)
+    stiffness = blind * (1 - blind) / scale + _MIN_STIFFNESS / len(blind)
+    reach = invert((terms.T * stiffness) @ terms + 1e-3 * torch.eye(terms.shape[1]).to(terms))
 
-    def excess(chosen: Tensor, slack: float) -> Tensor:
-        rates = chosen @ members.T
-        limits = F.pad(torch.full_like(levels[1:], slack), (0, 2), value=_KEY_SLACK)
-        return ((rates[:, :, None] - rates[:, None]) * compared - limits[:, None, None]).flatten()
-
-    multipliers = blind.new_zeros(())
-    for _ in range(steps):
-        logits = score(evidence)
+    score.weights = terms.new_zeros(terms.shape[1])
+    steps = _BLIND_STEPS if leeway is None else _STEPS
+    for step in range(steps):
+        logits = evidence.logit + terms @ score.weights
         chances = logits.sigmoid()
-        student_logits, swap_gap = student.learn(chances)
-        drift = chances.mean() - base_rate
-        excesses = [torch.stack([swap_gap - _SWAP_SLACK, drift - 1e-3, -drift - 1e-3])]
-        loss = F.binary_cross_entropy_with_logits(logits, blind) * _CALIBRATION
-        loss = loss + _RIDGE * score.linear.square().sum()
-        if compared.any():
-            chosen = _soft_decisions(logits, levels)
-            loss = loss - (chosen[:_N_CUTS] @ blind).mean() / blind.sum() / (1 - base_rate)  # AUROC
-            excesses += [
-                excess(chosen, _SLACK),
-                excess(_soft_decisions(student_logits, levels), _LINEAR_SLACK),
-            ]
-        over = torch.cat(excesses)
-        pressure = (multipliers + _STIFFNESS * over.detach()).clamp(0)
-        multipliers = multipliers + _MULTIPLIER_RATE * (pressure - multipliers)
-        optimiser.zero_grad()
-        (loss + pressure @ over).backward()
-        optimiser.step()
-        schedule.step()
-    return score.requires_grad_(False)
+        student.learn(chances)
+        slope = _CALIBRATION * (chances - blind)
+        on_labels = [_base_rate_limits(chances, base_rate), student.swap_limits(_SWAP_SLACK)]
+        on_logits = []
+        if leeway is not None:
+            own, linear = Decisions(logits, levels), Decisions(student.logits, levels)
+            slope -= own.slopes(even_cuts, blind).mean(0)  # AUROC is a mean over even cuts
+            on_logits.append(own.limits(members, _allowed(_SLACK, leeway)))
+            gaps = linear.limits(members, _allowed(_LINEAR_SLACK, leeway))
+            on_labels.append(student.on_labels(gaps))
+        labels = Limits.join(*on_labels)
+        on_logits.append(Limits(labels.excess, labels.slopes * (chances * (1 - chances))))
+        change = limited_step(
+            slope @ terms / scale + _RIDGE * score.weights,
+            _REACH * min(1, 2.5 * (1 - step / steps)) * reach,
+            Limits.join(*on_logits).through(terms),
+            _GIVE,
+        )
+        score.weights = score.weights + change / ((terms @ change).std() / _MAX_MOVE).clamp(min=1)
+    return score
 
 
-def _soft_decisions(logits: Tensor, levels: Tensor) -> Tensor:
-    """Smoothed decisions at these quantiles and, last, at probability 0.5: (levels + 1, rows)."""
-    scaled = logits / (_SOFTNESS * logits.std() + 1e-6)  # so that shrinking the score hides no gap
-    still = scaled.detach()
-    cuts = torch.quantile(still[::4], levels)
-    # A quantile moves with the rows around it. Its value stays; this gives it that gradient.
-    near = (still - cuts[:, None]).abs_().neg_().clamp_(min=-30).exp_()
-    cuts = cuts + near @ (scaled - still) / near.sum(1)
-    return (scaled - F.pad(cuts, (0, 1))[:, None]).sigmoid()
+def _allowed(slack: float, leeway: Tensor) -> Tensor:
+    """The gaps let stand at the even cuts, the base rate and 0.5: (cuts, groups, groups)."""
+    return (
+        F.pad(leeway.new_full((_N_CUTS,), slack), (0, 2), value=_KEY_SLACK)[:, None, None] * leeway
+    )
+
+
+def _base_rate_limits(chances: Tensor, base_rate: Tensor) -> Limits:
+    sign = torch.arange(-1.0, 2, 2, device=chances.device)
+    slopes = sign[:, None].expand(2, len(chances)) / len(chances)
+    return Limits(sign * (chances.mean() - base_rate) - _BASE_RATE_SLACK, slopes)

@@ -117,11 +117,12 @@ class Generator(nn.Module):
     def owners(self) -> dict[str, Tensor]:
         """For each parameter, the column whose mechanism each of its rows belongs to."""
         columns = torch.arange(len(self.sizes), device=self.device)
+        sizes = torch.tensor(self.sizes, device=self.device)
         return {
             "inputs.weight": self.inputs.owners,
             "outputs.weight": self.outputs.owners,
             "hidden_bias": columns,
-            "output_bias": columns.repeat_interleave(torch.tensor(self.sizes, device=self.device)),
+            "output_bias": columns.repeat_interleave(sizes, output_size=sum(self.sizes)),
         }
 
 

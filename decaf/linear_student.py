@@ -3,48 +3,51 @@
 import torch
 from torch import Tensor
 
-_CURVATURE_EVERY = 5
+from .quadratic import Limits, invert
+
 _MAX_LOGIT_STEP = 3.0  # Newton's method overshoots where the curvature is nearly nil
+_MAX_PROFILES = 1_000
 
 
 class LinearStudent:
-    """Follows changing labels by one Newton step a call, which gradients can pass through.
+    """Follows changing labels by Newton's method. Like a real learner, it sees who is protected."""
 
-    Like the real learner, it sees the protected columns and has a ridge penalty of 1 in all.
-    """
-
-    def __init__(self, features: Tensor, protected: Tensor, chances: Tensor, n_rows: int) -> None:
-        """Shapes: (rows, features), (rows, protected features), (rows,); `n_rows` it would see."""
+    def __init__(self, features: Tensor, protected: Tensor, chances: Tensor, ridge: float) -> None:
+        """Shapes: (rows, features), (rows, protected features) and (rows,)."""
         self._inputs = torch.cat([torch.ones_like(chances)[:, None], features, protected], dim=1)
-        self._profiles = protected[:: len(protected) // 1000 + 1]
-        self._ridge = torch.full_like(self._inputs[0], 1 / n_rows)
-        self._weights, self._logits = torch.zeros_like(self._ridge), torch.zeros_like(chances)
-        self._calls = 0
-        for _ in range(12):
-            self._measure_curvature()
-            self._step(chances)
+        self._profiles = protected[:: len(protected) // _MAX_PROFILES + 1]
+        self._ridge = torch.full_like(self._inputs[0], ridge * len(chances))
+        self._ridge[0] = 1e-3
+        self._weights, self.logits = torch.zeros_like(self._ridge), torch.zeros_like(chances)
+        for _ in range(3):
+            self.learn(chances)
 
-    def learn(self, chances: Tensor) -> tuple[Tensor, Tensor]:
-        """Its logits, and how far its favourable rate moves when the protected values do."""
-        self._calls += 1
-        if self._calls % _CURVATURE_EVERY == 0:
-            self._measure_curvature()
-        weights, logits = self._step(chances)
-        effects = self._profiles @ weights[-self._profiles.shape[1] :]
-        fitted = self._logits.sigmoid()
-        return logits, (effects.max() - effects.min()) * (fitted * (1 - fitted)).mean()
+    def learn(self, chances: Tensor) -> None:
+        """Move towards these chances of the favourable label."""
+        fitted = self.logits.sigmoid()
+        curvature = (self._inputs.T * (fitted * (1 - fitted))) @ self._inputs
+        self._inverse_curvature = invert(curvature + self._ridge.diag()).float()
+        for _ in range(3):
+            slope = (chances - self.logits.sigmoid()) @ self._inputs - self._ridge * self._weights
+            step = self._inverse_curvature @ slope
+            change = self._inputs @ step
+            damping = (change.abs().max() / _MAX_LOGIT_STEP).clamp(min=1)
+            self._weights, self.logits = (
+                self._weights + step / damping,
+                self.logits + change / damping,
+            )
 
-    def _step(self, chances: Tensor) -> tuple[Tensor, Tensor]:
-        slope = (chances - self._logits.sigmoid()) @ self._inputs / len(chances)
-        step = self._inverse_curvature @ (slope - self._ridge * self._weights)
-        change = self._inputs @ step
-        damping = (change.detach().abs().max() / _MAX_LOGIT_STEP).clamp(min=1)
-        weights, logits = self._weights + step / damping, self._logits + change / damping
-        self._weights, self._logits = weights.detach(), logits.detach()
-        return weights, logits
+    def on_labels(self, limits: Limits) -> Limits:
+        """Limits with slopes in the student's logits, restated with slopes in the labels."""
+        return limits.through(self._inputs).through(self._inverse_curvature).through(self._inputs.T)
 
-    def _measure_curvature(self) -> None:
-        fitted = self._logits.sigmoid()
-        curvature = (self._inputs.T * (fitted * (1 - fitted))) @ self._inputs / len(fitted)
-        inverse, _ = torch.linalg.inv_ex((curvature + self._ridge.diag()).double())
-        self._inverse_curvature = inverse.float()
+    def swap_limits(self, allowed: float) -> Limits:
+        """A limit on how far its favourable rate moves with the protected values, either way."""
+        n_protected = self._profiles.shape[1]
+        effects = self._profiles @ self._weights[-n_protected:]
+        ends = self._profiles[torch.stack([effects.argmax(), effects.argmin()])]
+        undecided = (2 * self.logits).sigmoid()
+        density = 2 * (undecided * (1 - undecided)).mean()  # of logits at 0, where decisions flip
+        contrasts = density * (ends - ends.flip(0))
+        limits = Limits(contrasts @ self._weights[-n_protected:] - allowed, contrasts)
+        return limits.through(self._inverse_curvature[-n_protected:]).through(self._inputs.T)

@@ -15,7 +15,8 @@ from .metrics.overlap import Overlap
 from .roles import is_favourable, partitions
 from .structural import StructuralModel
 
-_FULL_SHARE = 0.05  # a smaller group's gap counts for less, since less is known of that group
+_WELL_KNOWN_ROWS = 30_000
+_NO_LIMIT = 1e3
 _MAX_GROUPS = 24  # of one partition, largest first
 _GRID = 64
 
@@ -46,9 +47,9 @@ class Repair:
         evidence, _ = self._evidence(model.pool, table)
         protected = table[list(fairness.protected)]
         seen = self._tensor(Features(protected)(protected))
-        student = LinearStudent(evidence.features, seen, evidence.logit.sigmoid(), n_rows)
-        random = model.random(model.seed, "repair", fairness.definition)
-        self._score = fit_fair_score(evidence, student, self._compared(), random)
+        student = LinearStudent(evidence.features, seen, evidence.logit.sigmoid(), 1 / n_rows)
+        leeway = None if fairness.definition == "ftu" else self._leeway(n_rows)
+        self._score = fit_fair_score(evidence, student, leeway)
 
     def draw(self, codes: Tensor, table: pd.DataFrame, random: torch.Generator) -> pd.Series:
         """A new target for generated rows: first its side, then a blind value on that side."""
@@ -80,12 +81,18 @@ class Repair:
         logit = (self._favourable @ chances).logit(eps=1e-5)
         return Evidence(logit, torch.cat(memberships), self._tensor(self._features(table))), chances
 
-    def _compared(self) -> Tensor:
-        """How much the gap between each two groups counts. Only groups of one partition meet."""
-        shares = (self._tensor(shares.to_numpy()) for shares in self._shares.values())
-        weights = ((share / _FULL_SHARE).clamp(max=1).sqrt() for share in shares)
-        compared = torch.block_diag(*(torch.minimum(w[:, None], w) for w in weights))
-        return compared * (self._fairness.definition != "ftu")
+    def _leeway(self, n_rows: int) -> Tensor:
+        """How many times the usual gap each two groups may keep, shape (groups, groups).
+
+        It grows as the gap's standard error does, since closing a small group's gap more exactly
+        than it is known would cost everyone. Groups of different partitions are not compared.
+        """
+        blocks = []
+        for shares in self._shares.values():
+            noise = _WELL_KNOWN_ROWS / 4 / max(n_rows, _WELL_KNOWN_ROWS) / shares.to_numpy()
+            blocks.append(self._tensor(np.sqrt(noise[:, None] + noise).clip(1)).fill_diagonal_(0))
+        leeway = torch.block_diag(*blocks)
+        return leeway.masked_fill(leeway == 0, _NO_LIMIT)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.tensor(array, dtype=torch.float32, device=self._model.device)

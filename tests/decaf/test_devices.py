@@ -1,0 +1,116 @@
+"""The meta device has shapes and no values: any read from it, or tensor left behind, raises."""
+
+import networkx as nx
+import pandas as pd
+import pytest
+import torch
+from torch.overrides import TorchFunctionMode
+
+from fairrelease import FairreleaseError
+from fairrelease.decaf import Decaf, Surrogate
+from fairrelease.decaf.adversarial import LOSSES, Critic, fit_adversarially
+from fairrelease.decaf.encoding import fit_columns
+from fairrelease.decaf.fair_score import Evidence, fit_fair_score
+from fairrelease.decaf.generator import Generator
+from fairrelease.decaf.likelihood import fit_likelihood, match_marginals, start_at_marginals
+from fairrelease.decaf.linear_student import LinearStudent
+from fairrelease.decaf.simulation import LENDING_GRAPH
+from fairrelease.decaf.structural import StructuralModel
+from fairrelease.decaf.training import Training
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+
+
+class OneDevice(TorchFunctionMode):
+    """Meta lets some operations mix devices that CUDA would refuse, or would wait for."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        given = [*args, *(kwargs or {}).values()]
+        flat = [x for item in given for x in (item if isinstance(item, list | tuple) else [item])]
+        devices = {x.device.type for x in flat if isinstance(x, torch.Tensor) and x.dim()}
+        assert len(devices) < 2 or function is torch.Tensor.to, function
+        return function(*args, **(kwargs or {}))
+
+
+class TwoSteps(Training):
+    def run(self, phase, step, **schedule):
+        with OneDevice():
+            step()
+            step()
+
+
+@pytest.fixture
+def columns(loans):
+    return fit_columns(loans[:200])
+
+
+@pytest.fixture
+def training(columns):
+    generator = Generator(columns, nx.DiGraph(LENDING_GRAPH), 8, torch.Generator()).to("meta")
+    codes = torch.zeros(200, len(columns), dtype=torch.long, device="meta")
+    return TwoSteps(generator, codes, torch.Generator())
+
+
+def learns_on_meta(generator):
+    return all(weight.grad.is_meta for weight in generator.parameters())
+
+
+def test_likelihood_steps_stay_on_the_device(training):
+    start_at_marginals(training.generator, training.rows)
+    fit_likelihood(training)
+    with OneDevice():
+        match_marginals(training.generator, training.rows, training.random)
+    assert learns_on_meta(training.generator)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_adversarial_steps_stay_on_the_device(training, columns, loss):
+    fit_adversarially(training, Critic(columns, torch.Generator()).to("meta"), loss, warm=False)
+    assert learns_on_meta(training.generator)
+
+
+def test_sampling_stays_on_the_device(training, columns):
+    model = StructuralModel(columns, nx.DiGraph(LENDING_GRAPH), training.generator, 0)
+    with OneDevice():
+        codes = model.draw(50, torch.Generator())
+        joint = model.log_joint(codes, model.names.index("income"), [model.names.index("sex")])
+    assert codes.is_meta
+    assert joint.is_meta
+
+
+def test_repair_stays_on_the_device(monkeypatch):
+    monkeypatch.setattr("fairrelease.decaf.fair_score._STEPS", 1)
+    monkeypatch.setattr("fairrelease.decaf.quadratic._ITERATIONS", 1)
+    shapes = [(99,), (2, 99), (99, 5), (99, 2), (2, 2)]
+    *known, protected, leeway = (torch.empty(shape, device="meta") for shape in shapes)
+    evidence = Evidence(*known)
+    with OneDevice():
+        student = LinearStudent(evidence.features, protected, evidence.logit.sigmoid(), 1e-4)
+        assert fit_fair_score(evidence, student, leeway)(evidence).is_meta
+
+
+def test_running_out_of_memory_says_what_to_lower(loans, monkeypatch):
+    def exhaust(training):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr("fairrelease.decaf.model.fit_likelihood", exhaust)
+    with pytest.raises(FairreleaseError, match="lower `batch_rows`"):
+        Decaf().fit(loans[:100], graph=[])
+
+
+@needs_cuda
+@pytest.mark.parametrize("objective", ["hybrid", "likelihood", "adversarial"])
+def test_a_model_trained_on_cuda_samples_on_a_cpu(loans, tmp_path, objective):
+    Decaf(device="cuda", objective=objective).fit(loans, graph=LENDING_GRAPH).save(tmp_path)
+    table = Decaf.load(tmp_path, device="cpu").sample(20_000)
+    made, real = (t.approved.eq("yes").groupby(t.sex).mean() for t in (table, loans))
+    assert (made - real).abs().max() < 0.05
+
+
+@needs_cuda
+def test_repair_and_cuts_run_on_cuda(model, fair):
+    on_gpu = Decaf.from_files(model.to_files(), device="cuda")
+    table = on_gpu.sample(20_000, fairness=fair("dp"))
+    assert table.approved.eq("yes").groupby(table.sex).mean().diff().abs().max() < 0.04
+    request = {"cut": {("income", "amount"): Surrogate("max")}, "do": {"sex": "female"}}
+    pd.testing.assert_frame_equal(on_gpu.sample(500, **request), on_gpu.sample(500, **request))
