@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := core decaf deployments expectations flows tasks
 
-.PHONY: help install demo test lint wheel
+.PHONY: help install demo test lint wheel quality gates speed
 
 help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "%-10s %s\n", $$1, $$2}' Makefile
@@ -28,7 +28,25 @@ wheel: install  ## Build the sdist and the wheel in dist/
 	rm -rf dist
 	$(BIN)/python -m build
 
+quality: install  ## Benchmark utility, fairness and fidelity on the tables in FAIRRELEASE_DATA
+	$(BIN)/python -m benchmarks.quality $(ARGS)
+
+gates: install  ## Benchmark how often the gates are wrong
+	$(BIN)/python -m benchmarks.gates $(ARGS)
+
+speed: install .peers/.installed  ## Benchmark speed beside the peers, which get their own environment
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	touch $@
+
+# Beside a CPU build of torch, mostlyai-engine imports only without torchvision and torchaudio.
+# The DECAF authors' package pins versions that no longer install, and runs on current ones.
+.peers/.installed:
+	$(PYTHON) -m venv .peers
+	.peers/bin/pip install --quiet torch==2.13.0 mostlyai-engine==2.7.3 pytorch-lightning loguru
+	.peers/bin/pip uninstall --quiet --yes torchvision torchaudio
+	.peers/bin/pip install --quiet --no-deps decaf-synthetic-data==0.1.7
 	touch $@

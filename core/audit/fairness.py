@@ -12,7 +12,7 @@ from fairrelease.core.audit.results import MIN_SHOWN_ROWS, TITLES, Gate, GroupRa
 from fairrelease.core.config import Config, Gates
 from fairrelease.decaf.encoding import as_text, is_number
 from fairrelease.decaf.metrics import gaps
-from fairrelease.decaf.metrics.estimate import Z, Estimate
+from fairrelease.decaf.metrics.estimate import Estimate, Z
 from fairrelease.decaf.metrics.overlap import Overlap
 
 Kind = Literal["ftu", "dp", "cf"]

@@ -1,0 +1,79 @@
+"""Utility, fairness and fidelity on real tables, as means over seeds."""
+
+import argparse
+import time
+from dataclasses import replace
+
+import pandas as pd
+
+from benchmarks.scoring import UNMET_LEARNERS, likeness, summary
+from benchmarks.seeds import Row, over_seeds, show_means
+from benchmarks.tables import SETTINGS, config_of, load
+from fairrelease.decaf import Decaf, Fairness
+from fairrelease.decaf.learners import LEARNERS
+
+_OBJECTIVES = {
+    "likelihood": {"objective": "likelihood"},
+    "hybrid": {"objective": "hybrid"},
+    "adversarial, WGAN-GP": {"objective": "adversarial"},
+    "adversarial, minimax": {"objective": "adversarial", "adversarial_loss": "minimax"},
+}
+
+
+def adult(seed: int) -> list[Row]:
+    """Every definition from one model, and dp for learners that repair never met."""
+    train, test = load("adult", seed)
+    asked = {name: config_of("adult").fairness(name) for name in ["ftu", "dp", "cf"]}
+    asked["dp, sex and race"] = replace(asked["dp"], protected=["sex", "race"], explanatory=())
+    model = _fit(train, asked["dp"], seed=seed)
+    tables = {"real": train, "none": model.sample(len(train))}
+    tables |= {name: model.sample(len(train), fairness=f) for name, f in asked.items()}
+    rows = {
+        name: summary(LEARNERS, table, test, asked.get(name, asked["dp"]))
+        for name, table in tables.items()
+    }
+    rows["none"] |= likeness(train, test, tables["none"])
+    for learner in UNMET_LEARNERS:
+        rows[f"dp, {learner}"] = summary([learner], tables["dp"], test, asked["dp"])
+    return [{"data": name, **figures} for name, figures in rows.items()]
+
+
+def objectives(seed: int) -> list[Row]:
+    train, test = load("adult", seed)
+    roles, rows = config_of("adult").fairness("dp"), []
+    for name, settings in _OBJECTIVES.items():
+        start = time.perf_counter()
+        model = _fit(train, roles, seed=seed, **settings)
+        seconds, table = time.perf_counter() - start, model.sample(len(train))
+        auroc = summary(["trees"], table, test, roles)["auroc"]
+        rows.append({"data": name, "seconds": seconds, "auroc": auroc})
+        rows[-1] |= likeness(train, test, table)
+    return rows
+
+
+def other_table(name: str, seed: int) -> list[Row]:
+    train, test = load(name, seed)
+    roles = config_of(name).fairness("dp")
+    model = _fit(train, roles, seed=seed)
+    fair = model.sample(len(train), fairness=roles)
+    return [
+        {"data": "real", **summary(["trees"], train, test, roles)},
+        {"data": "none", **summary(["trees"], model.sample(len(train)), test, roles)},
+        {"data": "dp", **summary(LEARNERS, fair, test, roles)},
+    ]
+
+
+def _fit(train: pd.DataFrame, roles: Fairness, **settings: str | int) -> Decaf:
+    return Decaf(**settings).fit(train, target=roles.target, protected=roles.protected)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=[*SETTINGS, "objectives"])
+    parser.add_argument("--seeds", type=int, default=5)
+    args = parser.parse_args()
+    for name in args.only or [*SETTINGS, "objectives"]:
+        if measure := {"adult": adult, "objectives": objectives}.get(name):
+            show_means(name, over_seeds(measure, args.seeds), ["data"])
+        else:
+            show_means(name, over_seeds(other_table, args.seeds, name), ["data"])
