@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-_ITERATIONS = 60
+_ITERATIONS = 16
 
 
 @dataclass(frozen=True)
@@ -26,20 +26,28 @@ class Limits:
 def limited_step(slope: Tensor, reach: Tensor, limits: Limits, give: float) -> Tensor:
     """The d that minimises slope . d + d . inverse(reach) . d / 2 within the linearised limits.
 
-    A limit gives way by `give` times its price, so limits that conflict still yield a step. The
-    prices solve a small non-negative least-squares problem, here by ADMM.
+    A limit gives way by `give` times its price, so limits that conflict still yield a step.
     """
     slopes, slope = limits.slopes.double(), slope.double()
     directions = slopes @ reach
-    identity = torch.eye(len(slopes), dtype=slopes.dtype, device=slopes.device)
-    coupling = directions @ slopes.T + give * identity
-    damping = 0.1 * coupling.diagonal()
-    inverse, _ = torch.linalg.inv_ex(coupling + damping.diag())
-    start, pull = inverse @ (limits.excess - directions @ slope), inverse * damping
-    prices = torch.zeros_like(start)
+    coupling = directions @ slopes.T
+    coupling.diagonal().add_(give)
+    prices = _non_negative_solution(coupling, limits.excess - directions @ slope)
+    return -(reach @ slope + prices @ directions).float()
+
+
+def _non_negative_solution(matrix: Tensor, wanted: Tensor) -> Tensor:
+    """The x >= 0 that minimises x . matrix . x / 2 - wanted . x, by an interior-point method."""
+    x = 0.01 / matrix.diagonal()
+    room = torch.full_like(x, 0.1)
     for _ in range(_ITERATIONS):
-        prices = start.addmv(pull, prices.abs()) + prices.clamp(max=0)
-    return -(reach @ slope + prices.clamp(0) @ directions).float()
+        aim = 0.1 * (x * room).mean() / x
+        factor, _ = torch.linalg.cholesky_ex(matrix + (room / x).diag())
+        x_step = (wanted - matrix @ x + aim)[:, None].cholesky_solve(factor)[:, 0]
+        room_step = aim - room - room / x * x_step
+        length = 0.99 / torch.cat([-x_step / x, -room_step / room]).max().clamp(min=0.99)
+        x, room = x + length * x_step, room + length * room_step
+    return x
 
 
 def invert(matrix: Tensor) -> Tensor:
