@@ -14,10 +14,11 @@ from .training import Training
 _BATCH_ROWS = 256
 _CRITIC_WIDTH = 128
 _GRADIENT_PENALTY = 10.0
-_CRITIC_RATE = 2e-3
-_RATE = 3e-3
+_SMOOTHING = 0.1  # without it a minimax critic grows sure, and its slopes say nothing
+_CRITIC_RATE = 4e-3
+_RATE = 2e-3
 _WARM_RATE = 3e-4
-_MAX_ROUNDS = 60
+_MAX_ROUNDS = 40
 
 
 class Critic(nn.Module):
@@ -56,7 +57,7 @@ def fit_adversarially(training: Training, critic: Critic, loss: str, *, warm: bo
     generator, random = training.generator, training.random
     critic_loss, generator_loss = LOSSES[loss]
     critic_optimiser, generator_optimiser = (
-        torch.optim.Adam(module.parameters(), rate, (0.5, 0.99), fused=training.can_fuse)
+        torch.optim.Adam(module.parameters(), rate, (0.0, 0.99), fused=training.can_fuse)
         for module, rate in [(critic, _CRITIC_RATE), (generator, _WARM_RATE if warm else _RATE)]
     )
     batches = training.batches(training.batch_rows or _BATCH_ROWS)
@@ -101,16 +102,22 @@ def _descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
     optimiser.step()
 
 
-def _wasserstein(critic: Critic, real: Tensor, fake: Tensor, random: torch.Generator) -> Tensor:
+def _steepness(critic: Critic, real: Tensor, fake: Tensor, random: torch.Generator) -> Tensor:
+    """The length of the critic's gradient somewhere between each real and fake row."""
     blend = torch.rand(len(real), 1, generator=random, device=real.device)
     between = real.lerp(fake, blend).requires_grad_()
     (slope,) = torch.autograd.grad(critic(between).sum(), between, create_graph=True)
-    penalty = (slope.norm(dim=1) - 1).relu().square().mean()
+    return slope.norm(dim=1)
+
+
+def _wasserstein(critic: Critic, real: Tensor, fake: Tensor, random: torch.Generator) -> Tensor:
+    penalty = (_steepness(critic, real, fake, random) - 1).relu().square().mean()
     return critic(fake).mean() - critic(real).mean() + _GRADIENT_PENALTY * penalty
 
 
 def _minimax(critic: Critic, real: Tensor, fake: Tensor, random: torch.Generator) -> Tensor:
-    return F.softplus(-critic(real)).mean() + F.softplus(critic(fake)).mean()
+    penalty = _steepness(critic, real, fake, random).square().mean()
+    return (F.softplus(-critic(real)) + F.softplus(critic(fake))).mean() + _SMOOTHING * penalty
 
 
 LOSSES = {

@@ -12,7 +12,9 @@ from fairrelease.core.config import Config
 from fairrelease.core.sources.snapshot import Snapshot
 from fairrelease.expectations import suites
 
-logging.getLogger("great_expectations").setLevel(logging.CRITICAL)  # its errors quote cells
+# Its errors quote cells, and some of its loggers set their own level.
+logging.getLogger("great_expectations").propagate = False
+logging.getLogger("great_expectations").handlers = [logging.NullHandler()]
 
 _LOCK = threading.Lock()  # the current context is a global, and shared it gives wrong verdicts
 

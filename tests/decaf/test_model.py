@@ -22,6 +22,16 @@ def test_the_generator_recovers_a_known_structural_model(model, strangers):
     assert coefficients(model.sample(40_000)) == pytest.approx(coefficients(strangers), rel=0.2)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("loss", ["wasserstein", "minimax"])
+def test_a_critic_alone_teaches_the_dependencies(loans, loss):
+    table = loans[["sex", "part_time", "approved"]]
+    made = Decaf(objective="adversarial", adversarial_loss=loss).fit(table).sample(20_000)
+    rates = [t.approved.eq("yes").groupby([t.sex, t.part_time]).mean() for t in (made, table)]
+    assert np.ptp(rates[1]) > 0.3
+    assert (rates[0] - rates[1]).abs().max() < 0.06
+
+
 def test_output_has_the_input_s_columns_and_dtypes(model, loans):
     for n_rows in [1, 50]:
         table = model.sample(n_rows)

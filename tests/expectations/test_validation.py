@@ -1,4 +1,6 @@
 import json
+import logging
+from logging.handlers import BufferingHandler
 
 import pandas as pd
 import pytest
@@ -89,3 +91,14 @@ def test_a_faithful_output_passes(problems_of):
 def test_a_faulty_output_fails(problems_of, change, expected):
     (problem,) = problems_of(change)
     assert expected in problem
+
+
+def test_great_expectations_logs_nothing(make_config, loans, capfd):
+    heard = BufferingHandler(1_000)
+    logging.getLogger().addHandler(heard)
+    try:
+        validate_source(make_config(), loans)
+    finally:
+        logging.getLogger().removeHandler(heard)
+    assert [record.name for record in heard.buffer] == []
+    assert capfd.readouterr().err == ""
