@@ -17,6 +17,8 @@ Surrogates = Mapping[int, Mapping[int, Tensor]]
 """By child, then by parent: the codes that the child sees in that parent's place."""
 
 _POOL_ROWS = 20_000
+_CPU_CHUNK_ROWS = 5_000  # a power of two puts a row's codes in one cache set, at half the speed
+_GPU_CHUNK_ROWS = 262_144
 
 
 class StructuralModel:
@@ -30,7 +32,7 @@ class StructuralModel:
         self.order, self.device = generator.order, generator.device
         with torch.no_grad():
             self.mechanisms = generator.mechanisms()
-        self.chunk_rows = 4096 if self.device.type == "cpu" else 262_144  # fills a cache, or a GPU
+        self.chunk_rows = _CPU_CHUNK_ROWS if self.device.type == "cpu" else _GPU_CHUNK_ROWS
 
     def random(self, seed: int, *purpose: object) -> torch.Generator:
         return torch.Generator(self.device).manual_seed(derive_seed(seed, *purpose))
