@@ -163,6 +163,13 @@ class Config(Section):
     def cuts(self) -> dict[str, list[float]]:
         return {name: column.cuts for name, column in self.columns.items() if column.cuts}
 
+    @property
+    def named_columns(self) -> set[str]:
+        graph, cut = self.graph, [surrogate.edge for surrogate in self.cut.surrogates]
+        lists = [*(graph.edges or []), *graph.required, *graph.forbidden, *graph.tiers, *cut]
+        roles = [self.target, *self.protected, *self.explanatory, *self.entity_key]
+        return {*roles, *self.columns}.union(*lists)
+
     def fairness(self, definition: str) -> Fairness:
         return Fairness(
             definition,

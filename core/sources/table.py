@@ -70,6 +70,9 @@ def _read_files(files: dict[str, bytes], config: Config) -> tuple[pd.DataFrame, 
             part = read_delimited(data, name, config.source, roles) if is_text else _parquet(data)
         except (pa.ArrowException, OSError, EOFError, zlib.error):
             raise InputError(f"{name} is damaged or cut short; export it again.") from None
+        unmatched = config.named_columns - set(part.columns)
+        spellings = {column.casefold(): column for column in sorted(unmatched)}
+        part.columns = pd.Index([spellings.get(title.casefold(), title) for title in part])
         if part.columns.has_duplicates:
             twice = part.columns[part.columns.duplicated()][0]
             raise InputError(f"{name} has two columns named {twice!r}; rename one of them.")

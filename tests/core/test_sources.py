@@ -47,6 +47,7 @@ SAME_TABLE = {
     "stray spaces": (CLEAN.replace(",", " , "), {}),
     "empty rows": (CLEAN.replace("\n", "\n\n,,,,,,\n"), {}),
     "title": ("Loans by sex, 2026\n\n" + CLEAN, {}),
+    "upper-case header": (CLEAN.replace("sex", "SEX"), {}),
     "trailing delimiter": (CLEAN.replace("\n", ",\n"), {}),
     "upper-case booleans": (CLEAN.replace("true", "TRUE").replace("false", "False"), {}),
     "question mark among numbers": (CLEAN.replace("1.5,,", "1.5,?,"), {}),
@@ -67,7 +68,8 @@ REFUSED = {
     "set `source.encoding`": CLEAN.replace("NA", "CANARY é").encode("cp1252"),
     "'pay' has numbers with commas": CLEAN.replace("1.5", '"1,500"'),
     "'sex' spells one value in two ways": CLEAN.replace("m,", "F,"),
-    "did you mean 'Sex'": CLEAN.replace("sex", "Sex"),
+    "did you mean 'sexe'": CLEAN.replace("sex", "sexe"),
+    "two columns named 'sex'": CLEAN.replace("sex", "Sex").replace("zip", "SEX"),
     "'yes' never occurs": CLEAN.replace("yes", "CANARY"),
     "damaged or cut short": gzip.compress(CLEAN.encode())[:-12],
 }
