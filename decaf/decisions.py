@@ -16,8 +16,8 @@ class Decisions:
 
     def __init__(self, logits: Tensor, levels: Tensor) -> None:
         sample = logits[::2].sort().values
-        places = torch.cat([levels, (sample < 0).float().mean()[None]])
-        around = places + _SOFTNESS * torch.arange(-2, 3, 2).to(places)[:, None]
+        self.levels = torch.cat([levels, (sample < 0).float().mean()[None]])
+        around = self.levels + _SOFTNESS * torch.arange(-2, 3, 2).to(levels)[:, None]
         below, cuts, above = sample[(around.clamp(0, 1) * (len(sample) - 1)).long()]
         widths = ((above - below) / 4 + _RESOLUTION)[:, None]
         distances = (logits - F.pad(cuts[:-1], (0, 1))[:, None]).div_(widths).clamp_(-20, 20)

@@ -21,6 +21,7 @@ _STEPS = 20
 _BLIND_STEPS = 4
 _CALIBRATION = 0.018  # the weight of cross-entropy beside AUROC
 _RIDGE = 2e-5
+_HASTY_RIDGE = 1e-3
 
 _REACH = 7.0  # a step's length, in Newton steps on the cross-entropy
 _MIN_STIFFNESS = 0.055  # or rows whose outcome is nearly sure would move without bound
@@ -28,10 +29,12 @@ _MAX_MOVE = 0.5  # the spread of one step's changes, in log-odds
 _GIVE = 0.003
 
 # The gaps that are let stand. Closing the last of a gap costs far more than it is worth.
-_KEY_SLACK = 0.01  # at probability 0.5 and at the base rate
-_SLACK = 0.028  # at every other cut
+_KEY_SLACK = 0.007  # at probability 0.5 and at the base rate
+_WIDENING = 0.15  # gradual, or a learner that smooths the score would inherit the wider gap
+_SLACK = 0.034  # far from both
 _LINEAR_SLACK = 0.044  # the same, for the linear learner
 _SWAP_SLACK = 0.008
+_HASTY_SWAP_SLACK = 0.013
 _BASE_RATE_SLACK = 0.001
 
 
@@ -77,12 +80,16 @@ class FairScore:
         return torch.cat([(mixes[:, None] * hats).flatten(0, 1).T, evidence.features], dim=1)
 
 
-def fit_fair_score(evidence: Evidence, student: LinearStudent, leeway: Tensor | None) -> FairScore:
+def fit_fair_score(
+    evidence: Evidence, protected: Tensor, n_rows: int, leeway: Tensor | None
+) -> FairScore:
     """Keep as much AUROC and calibration as the limits on the gaps allow, and the base rate.
 
     The gaps are limits and not penalties, since no one weight for a penalty suits every table.
 
     Args:
+        protected: The rows' own protected values as features, which only the students see.
+        n_rows: The size of table that learners will train on.
         leeway: How many times the usual gap each two groups may keep, shape (groups, groups).
             None asks for blindness alone.
     """
@@ -95,21 +102,29 @@ def fit_fair_score(evidence: Evidence, student: LinearStudent, leeway: Tensor | 
     stiffness = blind * (1 - blind) / scale + _MIN_STIFFNESS / len(blind)
     reach = invert((terms.T * stiffness) @ terms + 1e-3 * torch.eye(terms.shape[1]).to(terms))
 
+    student = LinearStudent(evidence.features, protected, blind, 1 / n_rows)
+    # A learner that stops early shares a proxy's weight with the protected column, as ridge does.
+    hasty = LinearStudent(evidence.features, protected, blind, _HASTY_RIDGE)
+
     score.weights = terms.new_zeros(terms.shape[1])
     steps = _BLIND_STEPS if leeway is None else _STEPS
     for step in range(steps):
         logits = evidence.logit + terms @ score.weights
         chances = logits.sigmoid()
         student.learn(chances)
+        hasty.learn(chances)
         slope = _CALIBRATION * (chances - blind)
-        on_labels = [_base_rate_limits(chances, base_rate), student.swap_limits(_SWAP_SLACK)]
+        on_labels = [
+            _base_rate_limits(chances, base_rate),
+            student.swap_limits(_SWAP_SLACK),
+            hasty.swap_limits(_HASTY_SWAP_SLACK),
+        ]
         on_logits = []
         if leeway is not None:
             own, linear = Decisions(logits, levels), Decisions(student.logits, levels)
             slope -= own.slopes(even_cuts, blind).mean(0)  # AUROC is a mean over even cuts
-            on_logits.append(own.limits(members, _allowed(_SLACK, leeway)))
-            gaps = linear.limits(members, _allowed(_LINEAR_SLACK, leeway))
-            on_labels.append(student.on_labels(gaps))
+            on_logits.append(_gap_limits(own, members, leeway, _SLACK))
+            on_labels.append(student.on_labels(_gap_limits(linear, members, leeway, _LINEAR_SLACK)))
         labels = Limits.join(*on_labels)
         on_logits.append(Limits(labels.excess, labels.slopes * (chances * (1 - chances))))
         change = limited_step(
@@ -122,11 +137,11 @@ def fit_fair_score(evidence: Evidence, student: LinearStudent, leeway: Tensor | 
     return score
 
 
-def _allowed(slack: float, leeway: Tensor) -> Tensor:
-    """The gaps let stand at the even cuts, the base rate and 0.5: (cuts, groups, groups)."""
-    return (
-        F.pad(leeway.new_full((_N_CUTS,), slack), (0, 2), value=_KEY_SLACK)[:, None, None] * leeway
-    )
+def _gap_limits(decisions: Decisions, members: Tensor, leeway: Tensor, widest: float) -> Limits:
+    """Limits that widen with the distance from the last two cuts: the base rate, and 0.5."""
+    distances = (decisions.levels[:, None] - decisions.levels[-2:]).abs().amin(1)
+    slack = (_KEY_SLACK + _WIDENING * distances).clamp(max=widest)
+    return decisions.limits(members, slack[:, None, None] * leeway)
 
 
 def _base_rate_limits(chances: Tensor, base_rate: Tensor) -> Limits:

@@ -10,7 +10,6 @@ from .fair_score import Evidence, fit_fair_score
 from .fairness import Fairness
 from .generator import pick
 from .learners import Features
-from .linear_student import LinearStudent
 from .metrics.overlap import Overlap
 from .roles import is_favourable, partitions
 from .structural import StructuralModel
@@ -47,9 +46,8 @@ class Repair:
         evidence, _ = self._evidence(model.pool, table)
         protected = table[list(fairness.protected)]
         seen = self._tensor(Features(protected)(protected))
-        student = LinearStudent(evidence.features, seen, evidence.logit.sigmoid(), 1 / n_rows)
         leeway = None if fairness.definition == "ftu" else self._leeway(n_rows)
-        self._score = fit_fair_score(evidence, student, leeway)
+        self._score = fit_fair_score(evidence, seen, n_rows, leeway)
 
     def draw(self, codes: Tensor, table: pd.DataFrame, random: torch.Generator) -> pd.Series:
         """A new target for generated rows: first its side, then a blind value on that side."""

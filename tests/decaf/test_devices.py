@@ -13,7 +13,6 @@ from fairrelease.decaf.encoding import fit_columns
 from fairrelease.decaf.fair_score import Evidence, fit_fair_score
 from fairrelease.decaf.generator import Generator
 from fairrelease.decaf.likelihood import fit_likelihood, match_marginals, start_at_marginals
-from fairrelease.decaf.linear_student import LinearStudent
 from fairrelease.decaf.simulation import LENDING_GRAPH
 from fairrelease.decaf.structural import StructuralModel
 from fairrelease.decaf.training import Training
@@ -85,8 +84,7 @@ def test_repair_stays_on_the_device(monkeypatch):
     *known, protected, leeway = (torch.empty(shape, device="meta") for shape in shapes)
     evidence = Evidence(*known)
     with OneDevice():
-        student = LinearStudent(evidence.features, protected, evidence.logit.sigmoid(), 1e-4)
-        assert fit_fair_score(evidence, student, leeway)(evidence).is_meta
+        assert fit_fair_score(evidence, protected, 1_000, leeway)(evidence).is_meta
 
 
 def test_running_out_of_memory_says_what_to_lower(loans, monkeypatch):
