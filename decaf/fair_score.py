@@ -19,22 +19,22 @@ _KNOTS = 7
 _N_CUTS = 12
 _STEPS = 20
 _BLIND_STEPS = 4
-_CALIBRATION = 0.018  # the weight of cross-entropy beside AUROC
+_CALIBRATION = 0.008  # the weight of cross-entropy beside AUROC
 _RIDGE = 2e-5
 _HASTY_RIDGE = 1e-3
 
-_REACH = 7.0  # a step's length, in Newton steps on the cross-entropy
+_REACH = 11.0  # a step's length, in Newton steps on the cross-entropy
 _MIN_STIFFNESS = 0.055  # or rows whose outcome is nearly sure would move without bound
 _MAX_MOVE = 0.5  # the spread of one step's changes, in log-odds
 _GIVE = 0.003
 
 # The gaps that are let stand. Closing the last of a gap costs far more than it is worth.
-_KEY_SLACK = 0.007  # at probability 0.5 and at the base rate
-_WIDENING = 0.15  # gradual, or a learner that smooths the score would inherit the wider gap
-_SLACK = 0.034  # far from both
+_KEY_SLACK = 0.009  # at probability 0.5 and at the base rate
+_WIDENING = 0.25  # gradual, or a learner that smooths the score would inherit the wider gap
+_SLACK = 0.028  # far from both
 _LINEAR_SLACK = 0.044  # the same, for the linear learner
 _SWAP_SLACK = 0.008
-_HASTY_SWAP_SLACK = 0.013
+_HASTY_SWAP_SLACK = 0.012
 _BASE_RATE_SLACK = 0.001
 
 
