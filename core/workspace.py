@@ -64,7 +64,12 @@ class Workspace:
 
     def get_table(self, *parts: Ref) -> pd.DataFrame:
         tables = (pq.read_table(pa.BufferReader(self.get(part))) for part in parts)
-        return pa.concat_tables(tables).to_pandas()
+        arrow = pa.concat_tables(tables)
+        # Parquet keeps categories of text, but gives categories of numbers back as plain numbers.
+        for index, column in enumerate(arrow.schema.pandas_metadata["columns"]):
+            if column["pandas_type"] == "categorical":
+                arrow = arrow.set_column(index, column["name"], arrow[index].dictionary_encode())
+        return arrow.to_pandas()
 
     def keep(self, key: str, data: bytes) -> str:
         """Store a file under a name of the caller's, over any earlier one, and return its place."""

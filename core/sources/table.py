@@ -14,10 +14,10 @@ from fairrelease.core.config import ColumnType, Config
 from fairrelease.core.errors import InputError
 from fairrelease.core.sources.delimited import read_delimited
 from fairrelease.core.sources.fetch import fetch
-from fairrelease.core.sources.types import parse_text, settle
+from fairrelease.core.sources.types import UNKNOWN, parse_text, settle
 from fairrelease.decaf.encoding import fit_columns, is_number
 from fairrelease.decaf.errors import require_columns
-from fairrelease.decaf.graph import build_graph
+from fairrelease.decaf.graph import build_graph, require_edges
 
 
 @dataclass(frozen=True)
@@ -73,22 +73,39 @@ def _read_files(files: dict[str, bytes], config: Config) -> tuple[pd.DataFrame, 
         unmatched = config.named_columns - set(part.columns)
         spellings = {column.casefold(): column for column in sorted(unmatched)}
         part.columns = pd.Index([spellings.get(title.casefold(), title) for title in part])
+        if is_text and not config.source.names and not set(roles) & set(part.columns):
+            # The first line may be a real row, so nothing of it is quoted.
+            raise InputError(
+                f"No line of {name} names {roles[0]!r} or {roles[1]!r}; check their spelling, or "
+                "set `source.names` if the file has no header."
+            )
         if part.columns.has_duplicates:
             twice = part.columns[part.columns.duplicated()][0]
             raise InputError(f"{name} has two columns named {twice!r}; rename one of them.")
         if parts and set(part.columns) != set(parts[0].columns):
             raise InputError(f"{name} has other columns than the files before it; narrow the glob.")
         parts.append(part)
+    for title in parts[0]:
+        if len({is_number(part[title]) for part in parts if part[title].count()}) > 1:
+            raise InputError(
+                f"Column {title!r} holds numbers in only some of the files; give it one type."
+            )
     return pd.concat(parts, ignore_index=True), is_text
 
 
 def _parquet(data: bytes) -> pd.DataFrame:
     arrow = pq.ParquetFile(pa.BufferReader(data)).read()
     table = arrow.to_pandas()
-    table = table.reset_index(drop=None in table.index.names).rename(columns=str)
+    stored = [name for name in table.index.names if name is not None and name not in table]
+    table = table.reset_index(stored).reset_index(drop=True).rename(columns=str)
     for name, column in zip(arrow.column_names, arrow.columns, strict=True):
         exact = pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)
-        if exact and column.null_count and isinstance(table[name].dtype, np.dtype):
+        if (
+            exact
+            and column.null_count
+            and name in table
+            and isinstance(table[name].dtype, np.dtype)
+        ):
             table[name] = pd.array(column.to_pylist())  # nullable, not float or object
     return table
 
@@ -114,10 +131,25 @@ def _check(config: Config, rows: pd.DataFrame, types: dict[str, ColumnType]) -> 
             )
     for name in [config.target, *config.protected]:
         _require_one_spelling(rows[name])
+    if config.target not in config.columns:
+        _require_known_outcomes(rows[config.target])
     config.fairness("ftu").check(rows[names])
-    build_graph(config.graph.edges or [], names)
+    graph = build_graph(config.graph.edges or [], names)
+    if config.graph.edges is not None:
+        require_edges(graph, [surrogate.edge for surrogate in config.cut.surrogates])
     config.graph.knowledge.allowed(names)
     fit_columns(rows[names])
+
+
+def _require_known_outcomes(target: pd.Series) -> None:
+    """As a class of its own, NA would silently count as the unfavourable outcome."""
+    unknown = target.astype("str").str.lower().isin(UNKNOWN)
+    if unknown.any():
+        raise InputError(
+            f"The target {target.name!r} has a mark such as NA or ? (first in data row "
+            f"{unknown.idxmax() + 1}); list it under `source.missing`, or declare the column "
+            "categorical if it is an outcome."
+        )
 
 
 def _require_one_spelling(column: pd.Series) -> None:

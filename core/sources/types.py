@@ -11,11 +11,15 @@ from fairrelease.decaf.encoding import MAX_CATEGORIES, is_number
 from fairrelease.decaf.roles import BOOLEANS
 
 _NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
-_COMMA_NUMBER = r"[+-]?([0-9]+|[0-9]{1,3}(\.[0-9]{3})+)(,[0-9]+)?([eE][+-]?[0-9]+)?"
+_COMMA_NUMBER = r"[+-]?([0-9]+|[1-9][0-9]{0,2}(\.[0-9]{3})+)(,[0-9]+)?([eE][+-]?[0-9]+)?"
 _DRESSED_NUMBER = "[($€£+−-]* ?[0-9][0-9.,'’ \u00a0\u202f]*[%$€£)-]?"  # noqa: RUF001
-_DATE = r"\d{1,4}[./-]\w{1,3}[./-]\d{1,4}\b|\d{1,2}:\d\d|(\d{1,2} )?\w{3,9}( \d{1,2})?,? \d{4}$"
-_NO_NUMBER = ["?", "-", ".", "na", "n/a", "#n/a", "nan", "null", "none", r"\n"]
+_AMOUNT = r"-?\d[\d.,]* [^\d\s]{1,10}|-?\d+[.,]\d+[^\d\s]{1,4}|[A-Z]{3} -?\d+[.,][\d.,]+"
+_DATE = r"\d{1,4}[./-]\w{1,3}[./-]\d{1,4}(\b|T)|\d{1,2}:\d\d|(\d{1,2} )?\w{3,9}( \d{1,2})?,? \d{4}$"
+_ID_NAME = r"(?i:\bid|_id)$|[a-z]I[dD]$"
+UNKNOWN = ["?", "na", "n/a", "#n/a", "nan", "null", r"\n"]
+_NO_NUMBER = [*UNKNOWN, "-", ".", "none"]
 _MANY = 20  # distinct values
+_LARGEST_CODE = 999
 
 
 def parse_text(column: pd.Series, declared: ColumnType | None, source: Source) -> pd.Series:
@@ -53,33 +57,62 @@ def settle(column: pd.Series, declared: ColumnType | None) -> tuple[pd.Series, C
     if types.is_bool_dtype(column) and not declared:
         return column, "boolean"
     if is_number(column) and declared != "categorical":
-        named_as_id = re.search(r"(?i:\bid|_id)$|[a-z]I[dD]$", str(column.name))
-        is_id = not declared and named_as_id and column.is_unique
-        return column, "id" if is_id else "numeric"
+        return column, "id" if not declared and _is_numeric_identifier(column) else "numeric"
     if not declared and _is_identifier(column):
         return column, "id"
+    column = _categories(column)
     if column.nunique() > MAX_CATEGORIES:
         raise _declare(column, f"has over {MAX_CATEGORIES:,} categories", "id or drop")
+    return column, "categorical"
+
+
+def _categories(column: pd.Series) -> pd.Series:
     if is_number(column):
-        return column.astype("category"), "categorical"
-    return column if _is_text(column) else column.astype("str"), "categorical"
+        return column.astype("category")
+    try:
+        return column if _is_text(column) else column.astype("str")
+    except UnicodeError:
+        raise _declare(column, "holds bytes that are not text", "drop") from None
+
+
+def _is_numeric_identifier(column: pd.Series) -> bool:
+    """Whether the name says so and no value repeats. Raise where only one of the two is plain."""
+    name = str(column.name)
+    named = re.search(_ID_NAME, name)
+    if named and column.is_unique:
+        return True
+    if column.nunique() > _MANY and types.is_integer_dtype(column):
+        repeats = named and column.max() > _LARGEST_CODE
+        if repeats or (name.lower().endswith("id") and column.is_unique):  # CUSTOMERID, or PAID
+            raise _declare(column, "may identify people", "id, drop, numeric or categorical")
+    return False
 
 
 def _is_identifier(column: pd.Series) -> bool:
     """Whether nearly every value is unique. Raise if they are dates, or too many to be classes."""
-    n_distinct, n_values = column.nunique(), column.count()
     if not _is_text(column):
         raise _declare(column, f"has the type {column.dtype}", "numeric, categorical or drop")
+    cells = column.dropna().astype("str")
+    n_distinct, n_values = cells.nunique(), len(cells)
     if n_distinct <= _MANY:
         return False
-    if column.dropna().astype("str").str.match(_DATE).mean() > 0.9:
+    if cells.str.match(_DATE).mean() > 0.9:
         raise _declare(
             column, "holds dates or times, which are not modelled", "categorical or drop"
         )
-    if n_values / 2 < n_distinct < 0.95 * n_values:
+    if cells.str.fullmatch(_AMOUNT).mean() > 0.9:
+        raise InputError(
+            f"Column {column.name!r} has numbers with units; save them as plain numbers, or under "
+            "`columns` set its `type` to categorical or drop."
+        )
+    if n_distinct <= n_values / 2:
+        return False
+    # Numbers of several lengths are more often amounts than identifiers.
+    amounts = cells.str.fullmatch(_NUMBER).mean() > 0.9 and cells.str.len().nunique() > 1
+    if n_distinct < 0.95 * n_values or (amounts and not re.search(_ID_NAME, str(column.name))):
         problem = "has so many different values that they could identify people"
         raise _declare(column, problem, "id, drop, numeric or categorical")
-    return bool(n_distinct >= 0.95 * n_values)
+    return True
 
 
 def _is_text(column: pd.Series) -> bool:
@@ -112,7 +145,9 @@ def _refuse_broken_numbers(values: pd.Series, words: pd.Series, n_numbers: int, 
             f"read in two ways (first in data row {row}); set `source.decimal`, save them as plain "
             "numbers, or declare the column categorical."
         )
-    if must or (n_numbers > _MANY and len(words) <= 3):
+    # Many words that have digits, such as V45 beside 250.8, make a column of codes.
+    remarks = len(words) <= 3 or (len(words) < n_numbers and not words.str.contains(r"\d").any())
+    if must or (n_numbers > _MANY and remarks):
         raise InputError(
             f"Column {values.name!r} holds numbers but also text (first in data row {row}); list "
             "that text under `source.missing`, or declare the column categorical."

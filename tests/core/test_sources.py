@@ -11,6 +11,7 @@ from fairrelease import InputError
 from fairrelease.core.sources.snapshot import take_snapshot
 from fairrelease.core.sources.split import is_held_out
 from fairrelease.core.sources.table import read_source
+from fairrelease.core.workspace import Workspace
 
 CLEAN = "sex,zip,pay,debt,owner,note,approved\nf,00501,1.5,,true,NA,yes\nm,10001,20,7,false,,no\n"
 EXPECTED = pd.DataFrame(
@@ -71,6 +72,8 @@ REFUSED = {
     "did you mean 'sexe'": CLEAN.replace("sex", "sexe"),
     "two columns named 'sex'": CLEAN.replace("sex", "Sex").replace("zip", "SEX"),
     "'yes' never occurs": CLEAN.replace("yes", "CANARY"),
+    "set `source.names` if the file has no header": "CANARY,CANARY,yes\na,b,no\n",
+    "The target 'approved' has a mark such as NA": CLEAN + "f,1,1,1,true,x,NA\n",
     "damaged or cut short": gzip.compress(CLEAN.encode())[:-12],
 }
 
@@ -80,6 +83,77 @@ def test_a_refusal_names_its_cause_and_no_cell(read, message, content):
     with pytest.raises(InputError, match=message) as caught:
         read(content)
     assert "CANARY" not in str(caught.value)
+
+
+def with_column(name, values):
+    n = len(values) // 2
+    return pd.DataFrame({"sex": ["f", "m"] * n, name: values, "approved": ["yes", "no"] * n})
+
+
+AMOUNTS = [str(7 + 131 * n) for n in range(96)]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "message"),
+    [
+        ("customer_id", [500_000 + n // 2 for n in range(100)], "may identify people"),
+        ("CUSTOMERID", range(100), "may identify people"),
+        ("at", [f"2020-01-17T10:{n:02}:00Z" for n in range(60)], "holds dates or times"),
+        ("pay", [f"{amount}.32 EUR" for amount in AMOUNTS], "numbers with units"),
+        ("pay", [f"{amount}.5kg" for amount in AMOUNTS] * 3, "numbers with units"),
+        ("pay", [*AMOUNTS, "unknown", "refused", "tbd", "n.a."] * 3, "numbers but also text"),
+        ("pay", [*AMOUNTS, "00", "0"], "could identify people"),
+    ],
+)
+def test_a_column_that_reads_two_ways_must_be_declared(read, name, values, message):
+    content = with_column(name, values).to_csv(index=False)
+    with pytest.raises(InputError, match=message):
+        read(content)
+    assert read(content, columns={name: {"type": "drop"}}).types[name] == "drop"
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "kind"),
+    [
+        ("ward_id", [*range(30)] * 2, "numeric"),
+        ("diagnosis", [*AMOUNTS, "V45", "V58", "E849", "E878"] * 3, "categorical"),
+        ("term", ["36 months", "60 months"] * 30, "categorical"),
+        ("account", [f"{n:08}" for n in range(60)], "id"),
+    ],
+)
+def test_a_column_that_reads_one_way_need_not(read, name, values, kind):
+    assert read(with_column(name, values).to_csv(index=False)).types[name] == kind
+
+
+def test_a_decimal_point_is_no_thousands_mark(read):
+    with pytest.raises(InputError, match=r"set `source\.decimal`"):
+        read(with_column("ratio", [0.912, 0.033]).to_csv(index=False, sep=";"), decimal=",")
+
+
+@pytest.mark.parametrize("values", [[[1], [2]], [{"a": 1}, {"a": 2}], [b"\xff", b"\xfe"]])
+def test_a_parquet_column_of_neither_numbers_nor_text_must_be_declared(read, values):
+    with pytest.raises(InputError, match="'extra' has the type"):
+        read(with_column("extra", values).to_parquet())
+
+
+@pytest.mark.parametrize("drop", [True, False])
+def test_a_named_parquet_index_is_a_column(read, drop):
+    rows = read(EXPECTED.set_index("sex", drop=drop).to_parquet()).rows
+    pd.testing.assert_frame_equal(rows, EXPECTED)
+
+
+def test_the_files_of_a_glob_must_agree_on_what_is_a_number(make_config, tmp_path):
+    with_column("code", [1, 2]).to_parquet(tmp_path / "1.parquet")
+    with_column("code", ["a", "b"]).to_parquet(tmp_path / "2.parquet")
+    with pytest.raises(InputError, match="'code' holds numbers in only some of the files"):
+        read_source(make_config(source="*.parquet"))
+
+
+def test_numbers_declared_categorical_stay_so_in_the_workspace(make_config, tmp_path):
+    with_column("zip", pd.array([10_001, None, 2**53 + 1, 7])).to_parquet(tmp_path / "zips")
+    config = make_config(source="zips", columns={"zip": {"type": "categorical"}})
+    zips = Workspace(config).get_table(take_snapshot(config).table)["zip"]
+    assert sorted(zips.cat.categories) == [7, 10_001, 2**53 + 1]
 
 
 def test_types_are_inferred_unless_declared(read):
