@@ -11,7 +11,7 @@ from fairrelease.core.config import Gates
 from fairrelease.decaf.metrics.estimate import Estimate, Z
 from fairrelease.decaf.metrics.fidelity import Comparison
 from fairrelease.decaf.metrics.privacy import Nearness, copied_share
-from fairrelease.decaf.metrics.utility import auroc, utility_kept
+from fairrelease.decaf.metrics.utility import auroc, beats_guessing, utility_kept
 
 _UTILITY = {"dp": 0.5, "cf": 0.5, "ftu": 0.8, "none": 0.8}
 _ALLOWED = {"fidelity": 0.03, "privacy": 0.01}  # on top of three standard errors
@@ -25,6 +25,8 @@ def utility_gate(
     figure = utility_kept(truth, downstream.best_scores, real_scores)
     threshold = _UTILITY[definition] if gates.utility is None else gates.utility
     measure = "share of real data's AUROC above 0.5 that the best learner keeps"
+    if not beats_guessing(truth, real_scores):
+        measure = "even the real rows predict the target no better than guessing"
     return Gate(
         gate="utility",
         figure=figure,

@@ -69,6 +69,14 @@ def test_utility_by_hand():
     assert utility_kept(truth, np.zeros(4), perfect).value == 0
 
 
+def test_nothing_is_kept_where_real_data_beats_guessing_only_by_luck():
+    random = np.random.default_rng(0)
+    truth, noise = random.random(400) < 0.5, random.random(400)
+    lucky = max([noise, -noise], key=lambda scores: auroc(truth, scores))
+    assert utility_kept(truth, lucky, lucky).value == 0
+    assert utility_kept(truth, noise + truth / 4, noise + truth / 4).value == 1
+
+
 def test_fidelity_forgives_chance_and_finds_a_shift_and_a_lost_link(loans, strangers):
     real, other = loans[:1_000], strangers[:1_000]
     assert Comparison(real, other).pairs().value < 0.01
