@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs, so that `--help` and `pull` start fast."""
 
 import sys
+import traceback
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -105,6 +106,12 @@ def main() -> None:
         _exit(2, f"Error: {error}")
     except (FairreleaseError, OSError) as error:
         _exit(1, f"Error: {error}")
+    except Exception as error:
+        traceback.print_tb(error.__traceback__)
+        _exit(
+            1,
+            f"Error: unexpected {type(error).__name__}; its text may quote a row, so is withheld.",
+        )
 
 
 def _releases(dataset: str) -> "Releases":

@@ -43,7 +43,8 @@ def _lower(value: Any) -> Any:
 
 Location = Annotated[str, Field(min_length=1), AfterValidator(_resolve)]
 Texts = Annotated[list[str], BeforeValidator(_as_list)]
-Threshold = Annotated[float, Field(ge=0)]
+Threshold = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Share = Annotated[Threshold, Field(le=1)]  # so that 5, meant as 5%, cannot turn a gate off
 
 
 class Section(BaseModel):
@@ -111,12 +112,12 @@ class Cut(Section):
 class Gates(Section):
     """A threshold left as None is set by the audit, from the definition or the table's size."""
 
-    ftu: Threshold = 0.05
-    dp: Threshold = 0.05
-    cf: Threshold = 0.05
+    ftu: Share = 0.05
+    dp: Share = 0.05
+    cf: Share = 0.05
     utility: Threshold | None = None
-    fidelity: Threshold | None = None
-    privacy: Threshold | None = None
+    fidelity: Share | None = None
+    privacy: Share | None = None
     strict: bool = False
 
 
@@ -140,6 +141,7 @@ class Config(Section):
     method: Literal["repair", "cut"] = "repair"
     cut: Cut = Cut()
     objective: Literal["hybrid", "likelihood", "adversarial"] = "hybrid"
+    adversarial_loss: Literal["wasserstein", "minimax"] = "wasserstein"
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
     batch_rows: Annotated[int, Field(ge=1)] | None = None
     entity_key: Texts = []
@@ -186,17 +188,8 @@ class Config(Section):
     def public(self) -> dict[str, Any]:
         """The settings that a manifest may show: an allow-list, so no location or secret."""
         shown = {"name", "protected", "target", "favourable", "definitions", "explanatory", "seed"}
-        shown |= {
-            "rows",
-            "method",
-            "cut",
-            "objective",
-            "batch_rows",
-            "entity_key",
-            "columns",
-            "graph",
-            "gates",
-        }
+        shown |= {"rows", "method", "cut", "objective", "adversarial_loss", "batch_rows"}
+        shown |= {"entity_key", "columns", "graph", "gates"}
         return self.model_dump(mode="json", include=shown)
 
 

@@ -21,6 +21,8 @@ def did_you_mean(word: object, choices: Iterable[object], otherwise: str = ".") 
 
 def require_columns(wanted: Iterable[str], columns: Iterable[str], role: str) -> None:
     """Raise unless every wanted column exists. `role` is the setting that named them."""
+    if isinstance(wanted, str):
+        raise InputError(f"`{role}` must be a list; write [{wanted!r}].")
     present = list(columns)
     for name in wanted:
         if name not in present:

@@ -6,9 +6,11 @@ from typing import Any
 
 import pandas as pd
 
+from .encoding import fit_columns
 from .errors import InputError, require_choice, require_columns
 from .graph import Edge
 from .roles import require_favourable, require_groups
+from .values import code_of
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,10 @@ class Surrogate:
 
     def __post_init__(self) -> None:
         require_choice(self.kind, ["marginal", "fixed", "max", "min"], "kind")
+        if self.kind == "fixed" and self.value is None:
+            raise InputError(
+                "A fixed surrogate has no `value`; give it one of the parent's values."
+            )
 
 
 @dataclass(frozen=True)
@@ -65,6 +71,10 @@ class Fairness:
             raise InputError(
                 "The cf definition needs `explanatory` columns; list those that may justify a gap."
             )
+        if isinstance(self.explanatory, str):
+            raise InputError(f"`explanatory` must be a list; write [{self.explanatory!r}].")
+        if not all(map(pd.api.types.is_list_like, self.cuts.values())):
+            raise InputError("`cuts` must give each column a list, such as {'age': [25]}.")
         named = [*self.protected, self.target, *(self.explanatory or ())]
         if repeated := [name for name in named if named.count(name) > 1]:
             raise InputError(
@@ -88,3 +98,7 @@ class Fairness:
         require_favourable(table[self.target], self.favourable)
         for name in self.protected:
             require_groups(table[name], self.cuts.get(name, ()))
+        for (parent, child), surrogate in self.surrogates.items():
+            require_columns([parent, child], table.columns, "surrogates")
+            if surrogate.kind == "fixed":
+                code_of(fit_columns(table[[parent]])[0], surrogate.value)

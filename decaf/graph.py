@@ -27,6 +27,15 @@ def build_graph(edges: Iterable[Sequence[str]], columns: Iterable[str]) -> nx.Di
     return graph
 
 
+def require_edges(graph: nx.DiGraph, edges: Iterable[Edge]) -> None:
+    for parent, child in edges:
+        if not graph.has_edge(parent, child):
+            raise InputError(
+                f"The graph has no edge {parent} -> {child} to cut; name one that it has, or make "
+                "it a required edge."
+            )
+
+
 def markov_boundary(graph: nx.DiGraph, node: str) -> set[str]:
     """The node's parents, its children and their other parents: all that predicts it."""
     children = set(graph.successors(node))
@@ -53,10 +62,11 @@ class Knowledge:
     tiers: Sequence[Sequence[str]] = ()
 
     def with_roles(self, target: str | None, protected: Sequence[str]) -> "Knowledge":
-        """Make protected columns roots and the target a sink, unless tiers place them."""
-        placed = {name for tier in self.tiers for name in tier}
-        roots = [name for name in protected if name not in placed]
-        sinks = [] if target is None or target in placed else [target]
+        """Make protected columns roots and the target a sink, unless tiers say otherwise."""
+        preceded = {name for tier in self.tiers[1:] for name in tier}
+        followed = {name for tier in self.tiers[:-1] for name in tier}
+        roots = [name for name in protected if name not in preceded]
+        sinks = [] if target is None or target in followed else [target]
         return replace(self, roots=[*self.roots, *roots], sinks=[*self.sinks, *sinks])
 
     def allowed(self, columns: Sequence[str]) -> np.ndarray:

@@ -51,8 +51,8 @@ class Decaf:
         require_choice(adversarial_loss, LOSSES, "adversarial_loss")
         if batch_rows is not None and batch_rows < 1:
             raise InputError(f"`batch_rows` is {batch_rows}; make it 1 or more.")
-        self.seed, self.objective, self.adversarial_loss = seed, objective, adversarial_loss
-        self.device, self.batch_rows = choose_device(device), batch_rows
+        self.seed, self.objective, self.adversarial_loss = int(seed), objective, adversarial_loss
+        self.device, self.batch_rows = choose_device(device), batch_rows and int(batch_rows)
         self._trained: tuple[Fitted, StructuralModel] | None = None
 
     @explained_memory_errors()
@@ -83,6 +83,7 @@ class Decaf:
             require_columns([] if target is None else [target], table.columns, "target")
             require_columns(protected, table.columns, "protected")
             dag = build_graph(getattr(graph, "edges", graph), table.columns)
+            (knowledge or Knowledge()).check(dag)
 
         # Weights start on the CPU, so that they start the same on every device.
         start = torch.Generator().manual_seed(derive_seed(self.seed, "weights"))
@@ -133,6 +134,8 @@ class Decaf:
     def sampler(self, fairness: Fairness | None = None, cut: Cuts = ()) -> Sampler:
         """What `sample` draws from. It is built once for each request, and says what it changes."""
         fitted, model = self._parts()
+        if not isinstance(fairness, Fairness | None):
+            raise InputError("`fairness` must be a `Fairness`, which also names the columns.")
         cut = cut if isinstance(cut, Mapping) else list(cut)
         request = repr((fairness, cut))
         if request not in self._samplers:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from .blind import BlindPosterior
+from .errors import InputError
 from .fair_score import Evidence, fit_fair_score
 from .fairness import Fairness
 from .generator import pick
@@ -34,6 +35,8 @@ class Repair:
         codes, noise = np.mgrid[: self._column.size, :_GRID].reshape(2, -1)
         values = self._column.decode(codes, noise / (_GRID - 1))
         self._grid = is_favourable(values, fairness.favourable).reshape(-1, _GRID)
+        if self._grid.all():
+            raise InputError(f"Every {fairness.target!r} is favourable; narrow `favourable`.")
         self._favourable = self._tensor(self._grid.mean(axis=1))
 
         groups = partitions(table, fairness.protected, fairness.cuts)

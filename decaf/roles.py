@@ -31,6 +31,8 @@ def is_favourable(target: pd.Series, favourable: Any) -> np.ndarray:
 
 def require_favourable(target: pd.Series, favourable: Any) -> None:
     """Raise if one of the favourable values never occurs."""
+    if not _listed(favourable):
+        raise InputError("`favourable` is empty; name the outcome that people would want.")
     for value in _listed(favourable):
         if not is_favourable(target, value).any():
             counts = target.value_counts()

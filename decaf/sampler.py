@@ -1,6 +1,7 @@
 """Make tables from a trained model, changed as a definition or an intervention asks."""
 
 from collections.abc import Iterable, Mapping
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,8 @@ from .graph import Edge
 from .repair import Repair
 from .seeds import derive_seed
 from .structural import StructuralModel
-from .surrogates import CutEdges, code_of
+from .surrogates import CutEdges
+from .values import code_of
 
 Cuts = Iterable[Edge] | Mapping[Edge, Surrogate]
 Mix = Mapping[str, Mapping[Any, float]]
@@ -47,8 +49,8 @@ class Sampler:
 
     def sample(self, n_rows: int, seed: int, mix: Mix | None = None) -> pd.DataFrame:
         """`mix` sets columns by intervention, each to some values in given shares."""
-        if n_rows < 1:
-            raise InputError(f"Cannot make {n_rows} rows; ask for one or more.")
+        if not isinstance(n_rows, Integral) or n_rows < 1:
+            raise InputError(f"Cannot make {n_rows!r} rows; ask for one or more, as an integer.")
         require_columns(mix or {}, self._model.names, "do` or `mix")
         if set(mix or {}) & set(self._repaired):
             raise InputError("Repair draws the target, so it cannot be set too; drop one of them.")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import networkx as nx
+import numpy as np
 import safetensors.torch
 import torch
 
@@ -37,7 +38,7 @@ def to_files(fitted: Fitted, settings: dict[str, Any]) -> dict[str, bytes]:
         "edges": list(fitted.graph.edges(data=True)),
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
     }
-    return {_STRUCTURE: json.dumps(structure).encode(), _WEIGHTS: weights}
+    return {_STRUCTURE: json.dumps(structure, default=np.generic.item).encode(), _WEIGHTS: weights}
 
 
 def from_files(files: Mapping[str, bytes]) -> tuple[Fitted, dict[str, Any]]:

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 
 from .encoding import Bins, Column
 from .errors import InputError
 from .fairness import Fairness, Surrogate
-from .graph import Edge
+from .graph import Edge, require_edges
 from .roles import is_favourable
 from .structural import StructuralModel, Surrogates
+from .values import code_of, typical_values
 
 _TRIAL_ROWS = 2_000
 
@@ -26,11 +26,8 @@ class CutEdges:
     ) -> None:
         self._model, self._fairness = model, fairness
         self._codes: dict[int, dict[int, int | None]] = {}  # None draws from the marginal
+        require_edges(model.graph, edges)
         for edge, surrogate in edges.items():
-            if not model.graph.has_edge(*edge):
-                raise InputError(
-                    f"The graph has no edge {edge[0]} -> {edge[1]} to cut; name one that it has."
-                )
             parent, child = map(model.names.index, edge)
             self._codes.setdefault(child, {})[parent] = self._code(parent, child, surrogate)
 
@@ -65,7 +62,7 @@ class CutEdges:
 
     def _sizes(self, child: Column, value: Any) -> np.ndarray:
         """What each of the child's codes counts for, when it is made largest or smallest."""
-        values = _typical_values(child)
+        values = typical_values(child)
         if value is None and self._fairness and child.name == self._fairness.target:
             value = self._fairness.favourable
         if value is not None:
@@ -76,18 +73,3 @@ class CutEdges:
                 "should become more or less likely."
             )
         return values.astype(float).fillna(values.mean()).to_numpy()
-
-
-def code_of(column: Column, value: Any) -> int:
-    """The code of a value as the user typed it."""
-    if isinstance(column, Bins):
-        number = pd.to_numeric(value, errors="coerce")
-        if column.lows[0] <= number <= column.highs[-1]:
-            return int(column.encode(pd.Series([number]))[0])
-    elif (matches := is_favourable(_typical_values(column), value)).any():
-        return int(matches.argmax())
-    raise InputError(f"Column {column.name!r} never has a value like {value!r}; use one it has.")
-
-
-def _typical_values(column: Column) -> pd.Series:
-    return column.decode(np.arange(column.size), np.full(column.size, 0.5))

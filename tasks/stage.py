@@ -1,6 +1,7 @@
 """What all tasks share: no caching, retries for storage alone, and errors safe to store."""
 
 import functools
+import logging
 import traceback
 import uuid
 from collections.abc import Callable
@@ -60,6 +61,17 @@ def describe_privately(config: Config, error: Exception) -> str:
         return f"{cause}; see {Workspace(config).keep(f'errors/{uuid.uuid4().hex}.txt', text)}"
     except (OSError, FairreleaseError):
         return cause
+
+
+def _without_expected_traceback(record: logging.LogRecord) -> bool:
+    """An error raised on purpose says it all in its message."""
+    if record.exc_info and isinstance(record.exc_info[1], FairreleaseError):
+        record.exc_info = None
+    return True
+
+
+for _logger in ["prefect.task_runs", "prefect.flow_runs"]:
+    logging.getLogger(_logger).addFilter(_without_expected_traceback)
 
 
 def _is_transient(task: Any, task_run: Any, state: State) -> bool:

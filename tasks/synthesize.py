@@ -35,7 +35,11 @@ def discover(config: Config, split: Split) -> list[GraphEdge]:
 def train(config: Config, split: Split, graph: list[GraphEdge]) -> Model:
     workspace, log, seed = Workspace(config), get_run_logger(), derive_seed(config.seed, "train")
     model = Decaf(
-        seed=seed, objective=config.objective, device=config.device, batch_rows=config.batch_rows
+        seed=seed,
+        objective=config.objective,
+        adversarial_loss=config.adversarial_loss,
+        device=config.device,
+        batch_rows=config.batch_rows,
     ).fit(
         workspace.get_table(split.train),
         graph=[(edge.parent, edge.child) for edge in graph],

@@ -31,6 +31,10 @@ def dataset(tmp_path, publish_table):
     return tmp_path / "loans"
 
 
+def cutting(**surrogate):
+    return {"method": "cut", "cut": {"surrogates": [surrogate]}}
+
+
 @pytest.mark.parametrize("command", ["run", "check"])
 @pytest.mark.parametrize(
     ("settings", "message"),
@@ -46,6 +50,10 @@ def dataset(tmp_path, publish_table):
         ({"definitions": ["cf"]}, "needs `explanatory`"),
         ({"destination": "s3://absent-bucket/fair"}, "'absent-bucket' does not exist"),
         ({"expectations": "absent.json"}, "Cannot read the suite"),
+        (cutting(edge=["sexx", "approved"]), "did you mean 'sex'?"),
+        (cutting(edge=["sex", "approved"], kind="fixed"), "has no `value`"),
+        (cutting(edge=["sex", "approved"], kind="fixed", value="M"), "never has a value like 'M'"),
+        (cutting(edge=["sex", "age"]) | {"graph": {"edges": []}}, "no edge sex -> age"),
         ({"device": "cuda:99"}, "no such CUDA device"),
     ],
 )
@@ -56,6 +64,16 @@ def test_bad_input_exits_2_with_one_line(cli, write_config, tmp_path, command, s
     assert message in errors
     assert errors.count("\n") == 1
     assert [path.name for path in tmp_path.iterdir()] == ["config.yaml"]
+
+
+@pytest.mark.parametrize("command", ["run", "check"])
+def test_an_unexpected_error_keeps_its_text_private(cli, write_config, monkeypatch, command):
+    cell = "CANARY"
+    monkeypatch.setattr("fairrelease.core.sources.table.settle", lambda *_: float(cell))
+    code, _, errors = cli(command, write_config())
+    assert code == 1
+    assert "unexpected ValueError" in errors
+    assert cell not in errors
 
 
 def test_check_shows_types_and_groups(cli, write_config):

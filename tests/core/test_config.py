@@ -33,6 +33,7 @@ def test_an_unquoted_value_stays_as_typed(write_config, typed):
         ({"destination": "s3://lake/a", "workspace": "s3://lake/a/b"}, "inside the destination"),
         ({"name": "../loans"}, "in `name`"),
         ({"gates": {"dp": "nan"}}, "in `gates.dp`"),
+        ({"gates": {"dp": 5}}, "less than or equal to 1"),
         ({"rows": 0}, "in `rows`"),
     ],
 )

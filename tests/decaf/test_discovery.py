@@ -77,6 +77,15 @@ def test_completion_restores_what_a_sparse_graph_lost(loans):
     assert not completed.to_undirected().has_edge("sex", "age")
 
 
+@pytest.mark.parametrize(
+    ("tiers", "roots", "sinks"),
+    [([["sex"], ["approved"]], ["sex"], ["approved"]), ([["approved"], ["sex"]], [], [])],
+)
+def test_a_tier_frees_a_role_only_where_another_tier_asks_for_it(tiers, roots, sinks):
+    knowledge = Knowledge(tiers=tiers).with_roles(**ROLES)
+    assert (knowledge.roots, knowledge.sinks) == (roots, sinks)
+
+
 def test_contradictory_knowledge_is_refused(loans):
     knowledge = Knowledge(required=[("age", "income")], tiers=[["income"], ["age"]])
     with pytest.raises(InputError, match="age -> income is required, yet"):

@@ -1,11 +1,12 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from fairrelease.decaf import Decaf, InputError
+from fairrelease.decaf import Decaf, InputError, Knowledge
 from fairrelease.decaf.simulation import LENDING_GRAPH
 
 
@@ -82,6 +83,26 @@ def test_a_saved_model_samples_and_debiases_alone(model, fair, tmp_path):
         assert loaded.sample(100, fairness=fairness).equals(model.sample(100, fairness=fairness))
 
 
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"favourable": []}, "`favourable` is empty"),
+        ({"favourable": ["yes", "no"]}, "Every 'approved' is favourable"),
+        ({"explanatory": "age"}, r"write \['age'\]"),
+        ({"cuts": {"age": 25}}, "must give each column a list"),
+    ],
+)
+def test_a_mistake_in_a_definition_is_named(model, fair, settings, message):
+    with pytest.raises(InputError, match=message):
+        model.sample(5, fairness=replace(fair("dp"), **settings))
+
+
+def test_numpy_integers_serve_as_seed_and_column_names(loans):
+    table = loans[["sex", "age"]][:50].set_axis(pd.Index([*np.arange(2)], dtype=object), axis=1)
+    model = Decaf(seed=np.int64(1), objective="likelihood").fit(table)
+    assert Decaf.from_files(model.to_files()).sample(5).equals(model.sample(5))
+
+
 def test_a_damaged_or_newer_model_is_refused(model):
     files = model.to_files()
     with pytest.raises(InputError, match="damaged"):
@@ -100,6 +121,16 @@ def test_a_damaged_or_newer_model_is_refused(model):
         (lambda model, table: Decaf().fit(table[:3]), "has 3 rows"),
         (lambda model, table: Decaf().fit(table, target="aproved"), "did you mean 'approved'"),
         (lambda model, table: Decaf().fit(table, graph=[("age", "age")]), "cycle age -> age"),
+        (lambda model, table: Decaf().fit(table, protected="sex"), r"write \['sex'\]"),
+        (
+            lambda model, table: Decaf().fit(
+                table, graph=LENDING_GRAPH, knowledge=Knowledge(roots=["income"])
+            ),
+            "contradicts the background knowledge",
+        ),
+        (lambda model, table: model.sample(1e3), "as an integer"),
+        (lambda model, table: model.sample(5, fairness="dp"), "must be a `Fairness`"),
+        (lambda model, table: model.sample(5, do={"age": 30.7}), "never has a value like 30.7"),
         (lambda model, table: model.sample(0), "one or more"),
         (lambda model, table: model.sample(5, do={"sex": "x"}), "never has a value like 'x'"),
         (lambda model, table: model.sample(5, mix={"sex": {"male": 0.5}}), "add up to 1"),

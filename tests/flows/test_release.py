@@ -112,6 +112,23 @@ def test_a_storage_error_is_retried_and_users_text_stays_text(run, monkeypatch, 
     assert "&lt;b&gt;" in (folder / "report.html").read_text()
 
 
+def test_numbers_declared_categorical_gain_no_new_value(run, tmp_path, loans):
+    zips = np.random.default_rng(0).choice(np.arange(10_000, 90_000, 400), len(loans))
+    loans.assign(zip=zips).to_parquet(tmp_path / "zips.parquet")
+    state = run(source="zips.parquet", columns={"zip": {"type": "categorical"}})
+    assert state.name == "Completed", state.message
+    made = fairrelease.read(tmp_path / "releases/loans", definition="dp")["zip"]
+    assert made.dtype == zips.dtype
+    assert set(made) <= set(zips)
+
+
+def test_a_mistake_found_late_is_logged_without_a_traceback(run, caplog):
+    state = run(method="cut", cut={"surrogates": [{"edge": ["approved", "age"]}]})
+    assert "no edge approved -> age" in state.message
+    assert "no edge approved -> age" in caplog.text
+    assert "Traceback" not in caplog.text
+
+
 def test_a_threshold_that_cannot_be_met(blocked):
     message = blocked(gates=QUICK["gates"] | {"utility": 1.5})
     assert re.match(r"dp: utility 0\.\d+ is under the threshold 1\.5", message)
