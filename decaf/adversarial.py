@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .encoding import Bins, Column
-from .generator import Generator, pick
+from .generator import Generator, pick_
 from .training import Training
 
 _BATCH_ROWS = 256
@@ -88,7 +88,7 @@ def generate_one_hots(generator: Generator, n_rows: int, random: torch.Generator
         logits = mechanism.soft_logits(torch.cat(parents, dim=1))
         chances = logits.softmax(0)
         drawn = torch.zeros_like(chances).scatter_(
-            0, pick(chances.detach(), noise[column])[None], 1
+            0, pick_(chances.detach().clone(), noise[column])[None], 1
         )
         halfway = ((drawn + chances.detach()) / 2).clamp(1e-12).log() + (logits - logits.detach())
         slope = 2 * halfway.softmax(0) - chances / 2

@@ -142,14 +142,12 @@ class Mechanism:
 
         `surrogates` holds codes that stand in for some parents, for this mechanism alone (Eq. 4).
         """
-        seen = codes[:, self.parents]
-        for parent, surrogate in (surrogates or {}).items():
-            seen[:, self.parents.index(parent)] = surrogate
         if not self.parents:
             return self._read_out(self.inputs.new_zeros(1, self.inputs.shape[1])).expand(
                 -1, len(codes)
             )
-        return self._read_out(F.embedding_bag(seen + self.starts, self.inputs, mode="sum"))
+        seen = torch.stack([(surrogates or {}).get(p, codes[:, p]) for p in self.parents], dim=1)
+        return self._read_out(F.embedding_bag(seen.add_(self.starts), self.inputs, mode="sum"))
 
     def soft_logits(self, one_hots: Tensor) -> Tensor:
         """The same from the parents' one-hot codes side by side, which gradients can pass."""
@@ -160,7 +158,10 @@ class Mechanism:
         return torch.addmm(self.output_bias[:, None], self.outputs, hidden.T)
 
 
-def pick(chances: Tensor, noise: Tensor) -> Tensor:
-    """Invert the distribution function: (codes, rows) chances and uniform noise to a code a row."""
-    bounds = chances.cumsum(0)
-    return (bounds[:-1] <= noise * bounds[-1]).sum(0)
+def pick_(chances: Tensor, noise: Tensor) -> Tensor:
+    """Invert the distribution function: (codes, rows) chances and uniform noise to a code a row.
+
+    The chances need not add up to 1. They are overwritten, which keeps the work in the cache.
+    """
+    bounds = chances.cumsum_(0)
+    return bounds[:-1].le_(noise * bounds[-1]).sum(0).long()

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .generator import Generator, pick
+from .generator import Generator, pick_
 from .training import Training
 
 _RATE = 0.02
@@ -64,7 +64,7 @@ def match_marginals(generator: Generator, codes: Tensor, random: torch.Generator
             made = factors * (chances @ (factors @ chances).reciprocal()) / _MATCHING_ROWS
             factors *= (real / made).clamp(0.5, 2)
         mechanisms[column].output_bias.add_(factors.log())
-        drawn[:, column] = pick(chances.mul_(factors[:, None]), noise[column])
+        drawn[:, column] = pick_(chances.mul_(factors[:, None]), noise[column])
 
 
 def _shares(codes: Tensor, size: int) -> Tensor:

@@ -9,7 +9,7 @@ from .blind import BlindPosterior
 from .errors import InputError
 from .fair_score import Evidence, fit_fair_score
 from .fairness import Fairness
-from .generator import pick
+from .generator import pick_
 from .learners import Features
 from .metrics.overlap import Overlap
 from .roles import is_favourable, partitions
@@ -62,7 +62,7 @@ class Repair:
 
         share = self._favourable[:, None]
         on_side = torch.where(self._tensor(favoured).bool(), share, 1 - share)
-        drawn = pick((chances + 1e-12) * on_side, within).cpu().numpy()
+        drawn = pick_((chances + 1e-12) * on_side, within).cpu().numpy()
         sides = np.stack([~self._grid, self._grid])
         first, last = sides.argmax(axis=2), _GRID - 1 - sides[..., ::-1].argmax(axis=2)
         low, high = (end[favoured.astype(int), drawn] / (_GRID - 1) for end in (first, last))

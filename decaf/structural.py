@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 
 from .encoding import Column, encode
-from .generator import Generator, pick
+from .generator import Generator, pick_
 from .seeds import derive_seed
 
 Surrogates = Mapping[int, Mapping[int, Tensor]]
 """By child, then by parent: the codes that the child sees in that parent's place."""
 
 _POOL_ROWS = 20_000
-_CPU_CHUNK_ROWS = 5_000  # a power of two puts a row's codes in one cache set, at half the speed
+_CPU_CHUNK_ROWS = 10_000  # a power of two puts a row's codes in one cache set, at half the speed
 _GPU_CHUNK_ROWS = 262_144
 
 
@@ -67,8 +67,9 @@ class StructuralModel:
             stand_ins = (surrogates or {}).get(column, {})
             for rows in self.chunks(n_rows):
                 seen = {parent: values[rows] for parent, values in stand_ins.items()}
-                chances = self.mechanisms[column].logits(codes[rows], seen).softmax(0)
-                codes[rows, column] = pick(chances, noise[column, rows])
+                logits = self.mechanisms[column].logits(codes[rows], seen)
+                chances = (logits - logits.amax(0)).exp_()
+                codes[rows, column] = pick_(chances, noise[column, rows])
         return codes
 
     @torch.no_grad()

@@ -4,7 +4,7 @@ import torch
 
 from fairrelease.decaf.adversarial import generate_one_hots
 from fairrelease.decaf.encoding import encode, fit_columns
-from fairrelease.decaf.generator import Generator, pick
+from fairrelease.decaf.generator import Generator, pick_
 from fairrelease.decaf.graph import build_graph
 from fairrelease.decaf.simulation import LENDING_GRAPH
 
@@ -53,4 +53,4 @@ def test_picking_inverts_the_distribution_function(n_codes):
     expected = [
         np.searchsorted(row.cumsum()[:-1], u) for row, u in zip(chances, noise, strict=True)
     ]
-    assert pick(torch.tensor(chances.T), torch.tensor(noise)).tolist() == expected
+    assert pick_(torch.tensor(chances.T), torch.tensor(noise)).tolist() == expected
