@@ -19,10 +19,15 @@ def did_you_mean(word: object, choices: Iterable[object], otherwise: str = ".") 
     return f"; did you mean {spellings[nearest[0]]!r}?" if nearest else otherwise
 
 
+def require_list(names: Iterable[str], role: str) -> None:
+    """A bare name would otherwise be taken letter by letter."""
+    if isinstance(names, str):
+        raise InputError(f"`{role}` must be a list; write [{names!r}].")
+
+
 def require_columns(wanted: Iterable[str], columns: Iterable[str], role: str) -> None:
     """Raise unless every wanted column exists. `role` is the setting that named them."""
-    if isinstance(wanted, str):
-        raise InputError(f"`{role}` must be a list; write [{wanted!r}].")
+    require_list(wanted, role)
     present = list(columns)
     for name in wanted:
         if name not in present:

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from .encoding import fit_columns
-from .errors import InputError, require_choice, require_columns
+from .errors import InputError, require_choice, require_columns, require_list
 from .graph import Edge
 from .roles import require_favourable, require_groups
 from .values import code_of
@@ -71,8 +71,7 @@ class Fairness:
             raise InputError(
                 "The cf definition needs `explanatory` columns; list those that may justify a gap."
             )
-        if isinstance(self.explanatory, str):
-            raise InputError(f"`explanatory` must be a list; write [{self.explanatory!r}].")
+        require_list(self.explanatory, "explanatory")
         if not all(map(pd.api.types.is_list_like, self.cuts.values())):
             raise InputError("`cuts` must give each column a list, such as {'age': [25]}.")
         named = [*self.protected, self.target, *(self.explanatory or ())]

@@ -77,8 +77,7 @@ def _categories(column: pd.Series) -> pd.Series:
 
 def _is_numeric_identifier(column: pd.Series) -> bool:
     """Whether the name says so and no value repeats. Raise where only one of the two is plain."""
-    name = str(column.name)
-    named = re.search(_ID_NAME, name)
+    name, named = str(column.name), _is_named_as_id(column)
     if named and column.is_unique:
         return True
     if column.nunique() > _MANY and types.is_integer_dtype(column):
@@ -109,10 +108,14 @@ def _is_identifier(column: pd.Series) -> bool:
         return False
     # Numbers of several lengths are more often amounts than identifiers.
     amounts = cells.str.fullmatch(_NUMBER).mean() > 0.9 and cells.str.len().nunique() > 1
-    if n_distinct < 0.95 * n_values or (amounts and not re.search(_ID_NAME, str(column.name))):
+    if n_distinct < 0.95 * n_values or (amounts and not _is_named_as_id(column)):
         problem = "has so many different values that they could identify people"
         raise _declare(column, problem, "id, drop, numeric or categorical")
     return True
+
+
+def _is_named_as_id(column: pd.Series) -> bool:
+    return bool(re.search(_ID_NAME, str(column.name)))
 
 
 def _is_text(column: pd.Series) -> bool:
