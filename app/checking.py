@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from fairrelease.core.audit.results import MIN_SHOWN_ROWS, failed_checks
+from fairrelease.core.audit.results import MIN_SHOWN_ROWS, RARE, failed_checks
 from fairrelease.core.config import load_config
 from fairrelease.core.errors import BlockedError
-from fairrelease.core.preflight import new_release_id, preflight
+from fairrelease.core.preflight import preflight
+from fairrelease.core.run import Run
 from fairrelease.core.sources.table import read_source
 from fairrelease.decaf.roles import is_favourable, partitions
 from fairrelease.display import say, show_table
@@ -13,7 +14,7 @@ from fairrelease.display import say, show_table
 
 def check_config(path: Path) -> None:
     config = load_config(path)
-    preflight(config, new_release_id())
+    preflight(Run(config))
     source = read_source(config)
     rows = source.rows
     say(f"{len(rows):,} rows, and {source.rows_without_target:,} more without a target.")
@@ -29,7 +30,7 @@ def check_config(path: Path) -> None:
         [
             {
                 "protected": name,
-                "group": group,
+                "group": group if len(members) >= config.rare_below else RARE,
                 "rows": f"{len(members):,}" if len(members) >= MIN_SHOWN_ROWS else "too few",
                 "favourable": f"{favourable[members].mean():.1%}"
                 * (len(members) >= MIN_SHOWN_ROWS),

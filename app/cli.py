@@ -23,22 +23,32 @@ ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="The dataset'
 Dataset = Annotated[str, typer.Argument(metavar="DESTINATION/NAME", help="A folder or s3:// URL.")]
 Release = Annotated[str | None, typer.Option(metavar="ID", help="By default, the latest.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Name = Annotated[str | None, typer.Option(help="The deployment's; by default, the dataset's.")]
+Unsafe = Annotated[
+    bool, typer.Option("--accept-unsafe-store", help="Even if it ignores conditional writes.")
+]
+
+_MAKING, _SCHEDULING, _READING, _HISTORY = "Making", "Scheduling", "Reading", "Tending the history"
 
 
-@app.command()
+@app.command(rich_help_panel=_MAKING)
 def run(
     config: ConfigPath,
     release_id: Annotated[
         str | None, typer.Option(metavar="ID", help="By default, the time.")
     ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Even if nothing has changed.")] = False,
+    allow_changes: Annotated[
+        bool, typer.Option("--allow-changes", help="Accept a new schema, or far fewer rows.")
+    ] = False,
 ) -> None:
-    """Make one release. Exits 0 if published, 3 if blocked, 2 on bad input."""
+    """Make one release. Exits 0 if published or unchanged, 3 if blocked, 2 on bad input."""
     from fairrelease.running import run_release
 
-    run_release(config, release_id)
+    run_release(config, release_id, force=force, allow_changes=allow_changes)
 
 
-@app.command()
+@app.command(rich_help_panel=_MAKING)
 def demo(
     folder: Annotated[Path, typer.Option(help="Where to put its files.")] = Path(
         "fairrelease-demo"
@@ -50,7 +60,7 @@ def demo(
     run(write_demo(folder))
 
 
-@app.command()
+@app.command(rich_help_panel=_MAKING)
 def check(config: ConfigPath) -> None:
     """Check a config against its source and destination, without training."""
     from fairrelease.checking import check_config
@@ -58,7 +68,39 @@ def check(config: ConfigPath) -> None:
     check_config(config)
 
 
-@app.command()
+@app.command(rich_help_panel=_SCHEDULING)
+def serve(config: ConfigPath, name: Name = None) -> None:
+    """Run the config's schedule from this process, and take runs from the Prefect UI."""
+    from fairrelease.deploying import serve_config
+
+    serve_config(config, name)
+
+
+@app.command(rich_help_panel=_SCHEDULING)
+def deploy(
+    config: ConfigPath,
+    pool: Annotated[str, typer.Option(help="The work pool that runs releases.")] = "fairrelease",
+    train_pool: Annotated[str | None, typer.Option(help="Another, to train on.")] = None,
+    worker_config: Annotated[
+        str | None, typer.Option(metavar="PATH", help="The config's path on workers, if another.")
+    ] = None,
+    name: Name = None,
+) -> None:
+    """Hand the config's schedule to Prefect work pools."""
+    from fairrelease.deploying import deploy_config
+
+    deploy_config(config, name, pool, train_pool, worker_config)
+
+
+@app.command(rich_help_panel=_SCHEDULING)
+def automate(config: ConfigPath, name: Name = None) -> None:
+    """Add notifications and crash detection to a deployment made from prefect.yaml."""
+    from fairrelease.deploying import automate_config
+
+    automate_config(config, name)
+
+
+@app.command(rich_help_panel=_READING)
 def pull(
     dataset: Dataset,
     definition: Annotated[str, typer.Option(help="ftu, dp, cf or none.")],
@@ -73,28 +115,98 @@ def pull(
     print(f"Wrote {len(table):,} rows to {out}")
 
 
-@app.command()
+@app.command(rich_help_panel=_READING)
 def verify(dataset: Dataset, release: Release = None) -> None:
     """Exit 0 only if every file of a release matches its manifest."""
     manifest = _releases(dataset).verify(release)
     print(f"Release {manifest.release_id}: all {len(manifest.files)} files match the manifest.")
 
 
-@app.command("list")
+@app.command("list", rich_help_panel=_READING)
 def list_releases(dataset: Dataset, as_json: Json = False) -> None:
     """List the releases, newest first."""
     from fairrelease.display import show_history
 
-    releases = _releases(dataset)
-    show_history(releases.history(), releases.latest_id(), as_json=as_json)
+    show_history(_releases(dataset), as_json=as_json)
 
 
-@app.command()
+@app.command(rich_help_panel=_READING)
 def show(dataset: Dataset, release: Release = None, as_json: Json = False) -> None:
     """Show one release in full."""
     from fairrelease.display import show_release
 
-    show_release(_releases(dataset).manifest(release), as_json=as_json)
+    show_release(_releases(dataset), release, as_json=as_json)
+
+
+@app.command(rich_help_panel=_READING)
+def diff(
+    dataset: Dataset,
+    old: Annotated[str, typer.Argument(help="A release's id.")],
+    new: Annotated[str | None, typer.Argument(help="Another; by default, the latest.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show what differs between two releases."""
+    from fairrelease.core.catalog.diff import diff
+    from fairrelease.display import show_diff
+
+    show_diff(diff(_releases(dataset), old, new), as_json=as_json)
+
+
+@app.command(rich_help_panel=_HISTORY)
+def rollback(
+    dataset: Dataset,
+    to: Annotated[str, typer.Option(metavar="ID", help="The release to make latest.")],
+    reason: Annotated[str, typer.Option(help="Kept on record.")] = "",
+    accept_unsafe: Unsafe = False,
+) -> None:
+    """Point latest at another release. Nightly runs leave it there until their inputs change."""
+    from fairrelease.core.catalog.withdrawing import roll_back
+
+    roll_back(_releases(dataset, accept_unsafe), to, reason)
+    print(f"Latest is now {to}.")
+
+
+@app.command(rich_help_panel=_HISTORY)
+def revoke(
+    dataset: Dataset,
+    release: Annotated[str, typer.Option(metavar="ID", help="The release to withdraw.")],
+    reason: Annotated[str, typer.Option(help="Kept on record, and shown to readers.")],
+    accept_unsafe: Unsafe = False,
+) -> None:
+    """Remove a release's Parquet for good. Its record stays."""
+    from fairrelease.core.catalog.withdrawing import revoke
+
+    latest = revoke(_releases(dataset, accept_unsafe), release, reason)
+    print(f"Revoked {release}. " + (f"Latest is {latest}." if latest else "No release is left."))
+
+
+@app.command(rich_help_panel=_HISTORY)
+def prune(
+    dataset: Dataset,
+    keep: Annotated[int | None, typer.Option(min=1, help="Keep this many releases.")] = None,
+    keep_days: Annotated[
+        int | None, typer.Option(min=0, max=36_500, help="Keep all that are younger.")
+    ] = None,
+    workspace: Annotated[str | None, typer.Option(help="Clear this workspace too.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    accept_unsafe: Unsafe = False,
+) -> None:
+    """Remove old releases and the leftovers of failed runs; never latest."""
+    from fairrelease.tending import prune_dataset
+
+    prune_dataset(dataset, keep, keep_days, workspace, dry_run=dry_run, accept_unsafe=accept_unsafe)
+
+
+@app.command(rich_help_panel=_HISTORY)
+def reproduce(
+    dataset: Dataset,
+    release: Release = None,
+    workspace: Annotated[str, typer.Option(help="As the config has it.")] = ".fairrelease",
+) -> None:
+    """Make a release again from its private snapshot. Exit 0 only if every byte matches."""
+    from fairrelease.tending import reproduce_release
+
+    reproduce_release(dataset, release, workspace)
 
 
 def main() -> None:
@@ -114,10 +226,10 @@ def main() -> None:
         )
 
 
-def _releases(dataset: str) -> "Releases":
+def _releases(dataset: str, accept_unsafe: bool = False) -> "Releases":
     from fairrelease.core.catalog.releases import Releases
 
-    return Releases(dataset)
+    return Releases(dataset, accept_unsafe=accept_unsafe)
 
 
 def _exit(code: int, message: str) -> None:

@@ -2,13 +2,16 @@
 
 import json
 from collections.abc import Sequence
+from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from fairrelease.core.audit.report import gate_rows
 from fairrelease.core.catalog.manifest import Manifest
+from fairrelease.core.catalog.pointer import read_pointer
+from fairrelease.core.catalog.releases import Releases
+from fairrelease.core.documents.figures import gate_rows
 
 _console = Console(markup=False, emoji=False, highlight=False)
 
@@ -40,16 +43,21 @@ def show_gates(manifest: Manifest) -> None:
             say(f"Note on {definition}: {flag}.")
 
 
-def show_history(history: list[Manifest], latest_id: str, *, as_json: bool) -> None:
-    entries = [
+def show_history(releases: Releases, *, as_json: bool) -> None:
+    releases.require_any()
+    latest_id, revoked = read_pointer(releases.store).release_id, releases.events.revoked()
+    readable = {manifest.release_id: manifest for manifest in releases.history()}
+    events = releases.events.all()
+    entries: list[dict[str, Any]] = [
         {
-            "release_id": manifest.release_id,
-            "created_at": manifest.created_at.isoformat(timespec="seconds"),
-            "verdict": manifest.verdict,
-            "definitions": list(manifest.datasets),
-            "latest": manifest.release_id == latest_id,
+            "release_id": name,
+            "created_at": manifest and manifest.created_at.isoformat(timespec="seconds"),
+            "verdict": "revoked" if name in revoked else "passed" if manifest else "unreadable",
+            "definitions": list(manifest.datasets) if manifest else [],
+            "latest": name == latest_id,
+            "events": [e.model_dump(mode="json") for e in events if e.release_id == name],
         }
-        for manifest in history
+        for name, manifest in (readable | {i: readable.get(i) for i in releases.ids()}).items()
     ]
     if as_json:
         print(json.dumps(entries, indent=1))
@@ -57,32 +65,68 @@ def show_history(history: list[Manifest], latest_id: str, *, as_json: bool) -> N
     show_table(
         [
             {
-                "release": manifest.release_id,
-                "made (UTC)": f"{manifest.created_at:%Y-%m-%d %H:%M}",
-                "verdict": manifest.verdict,
-                "definitions": ", ".join(manifest.datasets),
-                "": "latest" * (manifest.release_id == latest_id),
+                "release": entry["release_id"],
+                "made (UTC)": (entry["created_at"] or "")[:16].replace("T", " "),
+                "verdict": entry["verdict"],
+                "definitions": ", ".join(entry["definitions"]),
+                "": "latest" * entry["latest"],
             }
-            for manifest in history
+            for entry in entries
         ]
     )
+    for event in events:
+        if event.kind != "prune":
+            say(f"{event.release_id} was {event}")
 
 
-def show_release(manifest: Manifest, *, as_json: bool) -> None:
+def show_diff(found: dict[str, Any], *, as_json: bool) -> None:
     if as_json:
-        print(manifest.to_json().decode())
+        print(json.dumps(found, indent=1))
+        return
+    same = "identical" if found["identical_data"] else "different"
+    say(f"From {found['old']} to {found['new']}: the Parquet files are {same}.")
+    show_table(
+        [
+            {"": topic, "what": what, "old": str(old), "new": str(new)}
+            for topic in ["source", "config", "versions", "gates"]
+            for what, (old, new) in found[topic].items()
+        ]
+    )
+    for topic in ["schema", "added_edges", "removed_edges"]:
+        say(f"{topic.replace('_', ' ').capitalize()}: {', '.join(found[topic]) or 'no change'}")
+    for definition, drift in found["drift"].items():
+        largest = [f"{name} {share:.1%}" for name, share in list(drift.items())[:5]]
+        say(
+            f"Largest drift in {definition}: {', '.join(largest) or 'unknown, as its data is gone'}"
+        )
+
+
+def show_release(releases: Releases, release_id: str | None, *, as_json: bool) -> None:
+    manifest = releases.manifest(release_id)
+    events = [event for event in releases.events.all() if event.release_id == manifest.release_id]
+    verdict = "revoked" if any(event.kind == "revoke" for event in events) else manifest.verdict
+    if as_json:
+        since = {"verdict": verdict, "events": [event.model_dump(mode="json") for event in events]}
+        print(json.dumps(json.loads(manifest.to_json()) | since, indent=1))
         return
     config, split = manifest.config, manifest.split
-    say(f"{manifest.name} {manifest.release_id}: {manifest.verdict}")
+    say(f"{manifest.name} {manifest.release_id}: {verdict}")
+    for event in events:
+        say(f"It was {event}")
     say(
         f"Made {manifest.created_at:%Y-%m-%d %H:%M} UTC on {manifest.device}, seed {config['seed']}"
     )
     say(f"Source: {manifest.source.rows:,} rows, SHA-256 {manifest.source.fingerprint}")
-    say(f"Held out: {split.held_out_rows:,} rows, audited {split.earlier_attempts} times before")
+    if split:
+        say(
+            f"Held out: {split.held_out_rows:,} rows, audited {split.earlier_attempts} times before"
+        )
     say(f"Protected: {', '.join(config['protected'])}")
     say(f"Favourable: {config['target']} is {' or '.join(config['favourable'])}")
     for definition, dataset in manifest.datasets.items():
         say(f"{definition}: {dataset.debiasing}")
+    if manifest.changes:
+        say(f"Since {manifest.changes.release_id}: {manifest.changes}")
     show_gates(manifest)
     show_table(
         [

@@ -4,17 +4,13 @@ import os
 import time
 from uuid import UUID
 
-from fairrelease.core.errors import FairreleaseError
+from fairrelease.core.errors import FairreleaseError, InputError
 from fairrelease.core.locations import without_secrets
+from fairrelease.core.telemetry import TELEMETRY_OFF
 
 _MAX_POLLS = 20
 _POLL_SECONDS = 1.0
-_DEFAULTS = {
-    "DO_NOT_TRACK": "1",
-    "GX_ANALYTICS_ENABLED": "false",
-    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
-    "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
+_DEFAULTS = TELEMETRY_OFF | {
     # These matter only when no PREFECT_API_URL is set. The stock 20 s is too short when cold.
     "PREFECT_SERVER_EPHEMERAL_ENABLED": "true",
     "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "300",
@@ -27,7 +23,8 @@ def configure_prefect() -> None:
         os.environ.setdefault(name, value)
 
 
-def require_server() -> None:
+def require_server(*, lasting: bool = False) -> None:
+    """A temporary server will do for one run, but schedules need a `lasting` one."""
     from prefect import get_client
     from prefect.settings import get_current_settings
 
@@ -35,9 +32,14 @@ def require_server() -> None:
         with get_client(sync_client=True) as client:
             if client.api_healthcheck() is not None:
                 raise FairreleaseError(
-                    f"Cannot reach Prefect at {without_secrets(url)}; start that server, or unset "
-                    "PREFECT_API_URL to use a temporary one."
+                    f"Cannot reach Prefect at {without_secrets(url)}; start that server"
+                    + ("." if lasting else ", or unset PREFECT_API_URL to use a temporary one.")
                 )
+    elif lasting:
+        raise InputError(
+            "Schedules need a Prefect server; run `prefect server start`, and set "
+            "PREFECT_API_URL=http://127.0.0.1:4200/api."
+        )
 
 
 def wait_for_records(run_id: UUID | None) -> None:

@@ -2,47 +2,47 @@
 
 from pathlib import Path
 
-from fairrelease.core.catalog.manifest import REPORT, Manifest
-from fairrelease.core.catalog.releases import MANIFEST
+from fairrelease.core.catalog.manifest import MANIFEST, REPORT, Manifest
 from fairrelease.core.config import load_config
 from fairrelease.core.errors import BlockedError, FairreleaseError, TransientError
-from fairrelease.core.preflight import destination_of, new_release_id, preflight
-from fairrelease.core.sources.snapshot import take_snapshot
-from fairrelease.core.workspace import Workspace
+from fairrelease.core.preflight import preflight
+from fairrelease.core.run import Run
+from fairrelease.core.sources.table import read_source
 from fairrelease.display import say, show_gates
 from fairrelease.prefect_session import configure_prefect, require_server, wait_for_records
 
 
-def run_release(path: Path, release_id: str | None) -> None:
-    config = load_config(path)
-    release_id = new_release_id() if release_id is None else release_id
+def run_release(path: Path, release_id: str | None, **options: bool) -> None:
+    run = Run(load_config(path), release_id)
     try:
-        preflight(config, release_id)
-        snapshot = take_snapshot(config)
+        preflight(run)
+        read_source(run.config)  # the flow reads it again, once its turn has come
     except TransientError as error:
         say(f"{error} The flow will retry.")
-        snapshot = None
 
     configure_prefect()
     require_server()
     from fairrelease.flows.release import release
 
-    state = release(str(path.absolute()), release_id, snapshot, return_state=True)
+    state = release(str(path.absolute()), release_id=run.release_id, **options, return_state=True)
     wait_for_records(state.state_details.flow_run_id)
-    if state.is_failed() and state.name != "Blocked":
-        cause = state.result(raise_on_failure=False)
-        raise cause if isinstance(cause, FairreleaseError) else FairreleaseError(state.message)
-
-    workspace = Workspace(config)
-    record = workspace.store.read(workspace.run_key(release_id, MANIFEST))
-    if record:
-        show_gates(Manifest.from_json(record, release_id))
-    if state.name == "Blocked":
-        if record:
-            say(f"Report: {workspace.store.location}/{workspace.run_key(release_id, REPORT)}")
+    if state.name == "Unchanged":
+        say(f"Unchanged. {state.message}. To release it again, add --force.")
+    elif state.name == "Blocked":
+        _show_gates(run)
+        say(f"Report: {run.workspace.place(run.release_id, REPORT)}")
         raise BlockedError(state.message)
-    if not state.is_completed():
-        raise FairreleaseError(f"The run ended {state.name}: {state.message}")
-    dataset = destination_of(config).store.location
-    say(f"{state.message}\nReport: {dataset}/releases/{release_id}/{REPORT}")
-    say(f"Pull it: fairrelease pull {dataset} --definition {config.definitions[-1]} --out fair.csv")
+    elif state.is_completed():
+        _show_gates(run)
+        dataset, definition = run.config.dataset, run.config.definitions[-1]
+        say(f"{state.message}\nReport: {run.releases.place(run.release_id)}/{REPORT}")
+        say(f"Pull it: fairrelease pull {dataset} --definition {definition} --out fair.csv")
+    else:
+        cause = state.result(raise_on_failure=False) if state.is_failed() else None
+        ending = FairreleaseError(f"The run ended {state.name}: {state.message}")
+        raise cause if isinstance(cause, FairreleaseError) else ending
+
+
+def _show_gates(run: Run) -> None:
+    if record := run.workspace.kept_for(run.release_id, MANIFEST):
+        show_gates(Manifest.from_json(record, run.release_id))

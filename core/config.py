@@ -1,9 +1,13 @@
 """The config file: its keys, their defaults, and the checks that need no data."""
 
 import os
+from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from zoneinfo import available_timezones
 
+from cronsim import CronSim, CronSimError
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -35,6 +39,10 @@ def _resolve(location: str, info: ValidationInfo) -> str:
 
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
+
+
+def _short_for(key: str) -> Callable[[Any], Any]:
+    return lambda value: {key: value} if isinstance(value, str) else value
 
 
 def _lower(value: Any) -> Any:
@@ -84,10 +92,11 @@ class Graph(Section):
     required: list[Edge] = []
     forbidden: list[Edge] = []
     tiers: list[Texts] = []
+    pin: bool = False
 
     @model_validator(mode="after")
     def _supplied_or_discovered(self) -> Self:
-        if self.edges is not None and self.model_fields_set != {"edges"}:
+        if self.edges is not None and self.model_dump(exclude_defaults=True).keys() != {"edges"}:
             raise ValueError("`edges` is used as given, so remove it or the keys for discovery.")
         edges = self.edges or self.required
         build_graph(edges, dict.fromkeys(name for edge in edges for name in edge))
@@ -121,9 +130,42 @@ class Gates(Section):
     strict: bool = False
 
 
+class Changes(Section):
+    """How far a source may differ from the last release's."""
+
+    allow_schema: bool = False
+    min_rows: Share = 0.5
+
+
+class Retention(Section):
+    releases: Annotated[int, Field(ge=1)] | None = None
+    days: Annotated[int, Field(ge=0, le=36_500)] | None = None
+
+
+class Schedule(Section):
+    cron: str
+    timezone: str = "UTC"
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        try:
+            if len(self.cron.split()) != 5:
+                raise CronSimError
+            next(CronSim(self.cron, datetime.now()))
+        except (CronSimError, StopIteration):
+            raise ValueError(
+                f"{self.cron!r} is no cron schedule; give minute, hour, day, month and weekday, "
+                'such as "0 2 * * *".'
+            ) from None
+        if self.timezone not in (zones := available_timezones()):
+            hint = did_you_mean(self.timezone, zones, "; use one such as Europe/London.")
+            raise ValueError(f"{self.timezone!r} is no time zone{hint}")
+        return self
+
+
 class Config(Section):
     name: Annotated[str, Field(pattern=NAME_PATTERN)]
-    source: Annotated[Source, BeforeValidator(lambda s: {"uri": s} if isinstance(s, str) else s)]
+    source: Annotated[Source, BeforeValidator(_short_for("uri"))]
     destination: Location
     protected: Annotated[Texts, Field(min_length=1)]
     target: str
@@ -149,6 +191,14 @@ class Config(Section):
     columns: dict[str, Column] = {}
     graph: Graph = Graph()
     gates: Gates = Gates()
+    rare_below: Annotated[int, Field(ge=1)] = 5
+    description: str | None = None
+    license: str | None = None
+    changes: Changes = Changes()
+    schedule: Annotated[Schedule | None, BeforeValidator(_short_for("cron"))] = None
+    notify: Texts = []
+    retention: Retention | None = None
+    accept_unsafe_store: bool = False
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -160,6 +210,10 @@ class Config(Section):
                 "teams can read; set `workspace` to a place outside it."
             )
         return self
+
+    @property
+    def dataset(self) -> str:
+        return f"{self.destination}/{self.name}"
 
     @property
     def cuts(self) -> dict[str, list[float]]:
@@ -189,12 +243,15 @@ class Config(Section):
         """The settings that a manifest may show: an allow-list, so no location or secret."""
         shown = {"name", "protected", "target", "favourable", "definitions", "explanatory", "seed"}
         shown |= {"rows", "method", "cut", "objective", "adversarial_loss", "batch_rows"}
-        shown |= {"entity_key", "columns", "graph", "gates"}
+        shown |= {"entity_key", "columns", "graph", "gates", "rare_below", "description", "license"}
         return self.model_dump(mode="json", include=shown)
 
 
-def load_config(path: str | Path) -> Config:
-    """Read a YAML config. Every scalar is read as text, so `no` and `007` stay as typed."""
+def load_config(path: str | Path, **overrides: Any) -> Config:
+    """Read a YAML config. Every scalar is read as text, so `no` and `007` stay as typed.
+
+    An override that is None leaves its setting alone.
+    """
     path = Path(path).absolute()
     try:
         settings = YAML(typ="base").load(path)
@@ -210,10 +267,16 @@ def load_config(path: str | Path) -> Config:
         ) from None
     if not isinstance(settings, dict):
         raise InputError(f"{path.name} holds no settings; write one `key: value` on each line.")
+    settings |= {key: value for key, value in overrides.items() if value is not None}
     try:
         return Config.model_validate(settings, context={"folder": path.parent})
     except ValidationError as error:
         raise InputError(f"{path.name}: {_first_problem(error)}") from None
+
+
+def detached_config(settings: dict[str, Any]) -> Config:
+    """Public settings as a config, for stages that touch neither source nor destination."""
+    return Config.model_validate(settings | {"source": os.devnull, "destination": os.devnull})
 
 
 def _first_problem(error: ValidationError) -> str:

@@ -1,39 +1,41 @@
 """The small values that stages hand each other. Rows and weights stay in the workspace."""
 
-import platform
-from datetime import UTC, datetime
-from importlib.metadata import version
+from typing import Any
 
-from fairrelease.core.audit.results import Audit, Check, Gate, Record
-from fairrelease.core.catalog.manifest import (
-    Dataset,
-    Debiasing,
-    File,
-    GraphEdge,
-    Manifest,
-    SplitRecord,
-)
-from fairrelease.core.config import Config
+from fairrelease.core.audit.histograms import Histogram
+from fairrelease.core.audit.results import Gate, Record
+from fairrelease.core.catalog.manifest import Debiasing, File, GraphEdge, Phase
 from fairrelease.core.sources.snapshot import Snapshot
 from fairrelease.core.workspace import Ref
 
-_LIBRARIES = [
-    *("fairrelease", "torch", "numpy", "scipy", "pandas", "pyarrow", "scikit-learn", "networkx"),
-    *("great-expectations", "prefect"),
-]
+RECIPE = "recipe.json"
 
 
 class Split(Record):
     train: Ref
     held_out: Ref
-    record: SplitRecord
+    training_rows: int
+    held_out_rows: int
+    concealed: dict[str, int]
+    histograms: dict[str, Histogram]
+
+
+class TrainingJob(Record):
+    """All that a worker on another machine needs, so that it needs no config file."""
+
+    settings: dict[str, Any]
+    code: str
+    split: Split
+    graph: list[GraphEdge]
 
 
 class Model(Record):
     files: dict[str, Ref]
     graph: list[GraphEdge]
-    device: str
     seed: int
+    training: list[Phase]
+    device: str
+    environment: dict[str, str]
 
 
 class Baseline(Record):
@@ -48,36 +50,18 @@ class Candidate(Record):
 
     definition: str
     seed: int
+    device: str
     debiasing: Debiasing
     parts: list[Ref]
     files: list[File]
+    shares: dict[str, list[float]]
 
 
-def build_manifest(
-    config: Config,
-    release_id: str,
-    snapshot: Snapshot,
-    split: Split,
-    model: Model,
-    checks: list[Check],
-    audited: list[tuple[Candidate, Audit]],
-) -> Manifest:
-    return Manifest(
-        name=config.name,
-        release_id=release_id,
-        created_at=datetime.now(UTC),
-        config=config.public(),
-        source=snapshot.record,
-        split=split.record,
-        seeds={"config": config.seed, "train": model.seed},
-        versions={"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
-        device=model.device,
-        graph=model.graph,
-        checks=checks,
-        datasets={
-            made.definition: Dataset(
-                seed=made.seed, debiasing=made.debiasing, files=made.files, audit=audit
-            )
-            for made, audit in audited
-        },
-    )
+class Recipe(Record):
+    """The private half of a release's record: with the manifest, enough to make it again."""
+
+    format_version: int = 1
+    snapshot: Snapshot
+    training_rows: Ref
+    model: dict[str, Ref]
+    generation_device: str

@@ -12,6 +12,11 @@ def is_url(location: str) -> bool:
     return re.match(r"[A-Za-z][A-Za-z0-9+]+://", location) is not None
 
 
+def real_location(location: str) -> str:
+    """The same for every spelling of one place."""
+    return location.rstrip("/") if is_url(location) else str(Path(location).resolve())
+
+
 def is_inside(inner: str, outer: str) -> bool:
     if is_url(inner) or is_url(outer):
         return PurePosixPath(inner).is_relative_to(outer)

@@ -5,21 +5,26 @@ changes, and the same reference works on any machine that shares the workspace.
 """
 
 import io
-import uuid
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import Any, Self, TypeVar
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_json
 
 from fairrelease.core.audit.results import Record
 from fairrelease.core.catalog.manifest import sha256
 from fairrelease.core.catalog.store import open_store
 from fairrelease.core.config import Config
 from fairrelease.core.errors import IntegrityError
-from fairrelease.core.locations import is_url
+from fairrelease.core.locations import is_url, real_location
 
 _LAYOUT = "v1"
+T = TypeVar("T")
 
 
 class Ref(Record):
@@ -33,19 +38,28 @@ class Ref(Record):
 
 
 class Workspace:
-    def __init__(self, config: Config) -> None:
-        destination = sha256(config.destination.encode())[:12]
-        self.store = open_store(f"{config.workspace}/{_LAYOUT}/{config.name}-{destination}")
+    def __init__(self, root: str, folder: str, *, accept_unsafe: bool = False) -> None:
+        self.root, self.folder = root.rstrip("/"), folder
+        self.store = open_store(f"{self.root}/{_LAYOUT}/{folder}", accept_unsafe=accept_unsafe)
 
-    def create(self) -> None:
-        self.store.check()
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        folder = folder_for(config.dataset)
+        return cls(config.workspace, folder, accept_unsafe=config.accept_unsafe_store)
+
+    def turn(self, on_wait: Callable[[], None]) -> AbstractContextManager[None]:
+        """Whoever changes the workspace holds this, so a dataset has one run at a time."""
         if not is_url(self.store.location):
             Path(self.store.location).mkdir(mode=0o700, parents=True, exist_ok=True)
+        return self.store.lock(on_wait)
 
     def put(self, data: bytes, suffix: str) -> Ref:
         ref = Ref(sha256=sha256(data), suffix=suffix, size=len(data))
         self.keep(ref.key, data)
         return ref
+
+    def holds(self, ref: Ref) -> bool:
+        return sha256(self.store.read(ref.key) or b"") == ref.sha256
 
     def get(self, ref: Ref) -> bytes:
         data = self.store.read(ref.key)
@@ -77,12 +91,45 @@ class Workspace:
             self.store.swap(key, self.store.read(key), data)
         return f"{self.store.location}/{key}"
 
-    def run_key(self, release_id: str, name: str) -> str:
-        return f"runs/{release_id}/{name}"
+    def keep_for(self, release_id: str, name: str, data: bytes) -> None:
+        self.keep(f"runs/{release_id}/{name}", data)
 
-    def record_attempt(self, held_out: Ref) -> None:
-        self.keep(f"attempts/{held_out.sha256}/{uuid.uuid4().hex}", b"")
+    def kept_for(self, release_id: str, name: str) -> bytes | None:
+        return self.store.read(f"runs/{release_id}/{name}")
 
-    def count_attempts(self, held_out: Ref) -> int:
-        """How many audits these held-out rows have served. Each one is a chance to get lucky."""
-        return len(self.store.keys(f"attempts/{held_out.sha256}/"))
+    def place(self, release_id: str, name: str) -> str:
+        return f"{self.store.location}/runs/{release_id}/{name}"
+
+    def remember(self, key: str, result: Any) -> None:
+        self.keep(f"stages/{key}.json", to_json(result, inf_nan_mode="strings"))
+
+    def recall(self, key: str, kind: type[T]) -> T | None:
+        """A stage's earlier result, if it and every file that it refers to are still whole."""
+        try:
+            result = TypeAdapter(kind).validate_json(self.store.read(f"stages/{key}.json") or "")
+        except ValidationError:
+            return None
+        return result if all(map(self.holds, _refs(result))) else None
+
+    def record_attempt(self, held_out: Ref, release_id: str) -> None:
+        self.keep(f"attempts/{held_out.sha256}/{release_id}", b"")
+
+    def earlier_attempts(self, held_out: Ref, release_id: str) -> int:
+        """How many other runs these held-out rows have judged. Each was a chance to get lucky."""
+        folder = f"attempts/{held_out.sha256}/"
+        return len(self.store.listing(folder).keys() - {folder + release_id})
+
+
+def folder_for(dataset: str) -> str:
+    """Where the files of DESTINATION/NAME lie in a workspace that many datasets may share."""
+    dataset = dataset.rstrip("/") if is_url(dataset) else Path(dataset).absolute().as_posix()
+    destination, _, name = dataset.rpartition("/")
+    return f"{name}-{sha256(real_location(destination).encode())[:12]}"
+
+
+def _refs(value: Any) -> Iterator[Ref]:
+    if isinstance(value, Ref):
+        yield value
+    elif isinstance(value, Record | dict | list):
+        for item in value if isinstance(value, list) else dict(value).values():
+            yield from _refs(item)

@@ -1,49 +1,57 @@
 """Judge the very files that would ship."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import pandas as pd
 from prefect import get_run_logger
 
 from fairrelease.core.audit.auditor import Auditor
 from fairrelease.core.audit.results import Audit
-from fairrelease.core.config import Config
 from fairrelease.core.errors import BlockedError
 from fairrelease.core.handover import Baseline, Candidate, Split
+from fairrelease.core.run import Run
 from fairrelease.core.sources.snapshot import Snapshot
-from fairrelease.core.workspace import Workspace
 from fairrelease.expectations.validation import validate_output
-from fairrelease.tasks.stage import describe_privately, stage
+from fairrelease.tasks.stage import AFTER_GENERATION, describe_privately, reusable, stage
+
+_UNAUDITED = AFTER_GENERATION - {"gates"}
 
 
 @stage("audit-real-data")
-def audit_real_data(config: Config, split: Split) -> Baseline:
-    workspace = Workspace(config)
-    workspace.record_attempt(split.held_out)
-    auditor = _auditor(config, workspace, split)
-    try:
+@reusable(despite=_UNAUDITED)
+def audit_real_data(run: Run, split: Split) -> Baseline:
+    auditor = _auditor(run, split)
+    with _failing_closed(run, "the real data"):
         gates, scores = auditor.baseline()
-    except Exception as error:
-        cause = describe_privately(config, error)
-    else:
-        return Baseline(gates=gates, scores=workspace.put_table(pd.DataFrame({"score": scores})))
-    raise BlockedError(f"the audit of the real data failed: {cause}")
+    return Baseline(gates=gates, scores=run.workspace.put_table(pd.DataFrame({"score": scores})))
 
 
 @stage("audit", "audit {candidate.definition}")
+@reusable(despite=_UNAUDITED)
 def audit(
-    config: Config, snapshot: Snapshot, split: Split, baseline: Baseline, candidate: Candidate
+    run: Run, snapshot: Snapshot, split: Split, baseline: Baseline, candidate: Candidate
 ) -> Audit:
-    workspace, definition = Workspace(config), candidate.definition
-    auditor, table = _auditor(config, workspace, split), workspace.get_table(*candidate.parts)
+    workspace, definition = run.workspace, candidate.definition
+    auditor, table = _auditor(run, split), workspace.get_table(*candidate.parts)
     real = baseline.gates, workspace.get_table(baseline.scores)["score"].to_numpy()
-    try:
-        checks = validate_output(config, definition, snapshot, auditor.train, table)
+    workspace.record_attempt(split.held_out, run.release_id)
+    with _failing_closed(run, definition):
+        checks = validate_output(run.config, definition, snapshot, auditor.train, table)
         result = auditor.audit(definition, table, candidate.debiasing.changed_columns, *real)
-        result = result.model_copy(update={"checks": checks})
-    except Exception as error:
-        result = Audit(definition=definition, error=describe_privately(config, error))
+    result = result.replace(checks=checks)
     get_run_logger().info("; ".join(result.problems + result.flags) or "every gate passed")
     return result
 
 
-def _auditor(config: Config, workspace: Workspace, split: Split) -> Auditor:
-    return Auditor(config, workspace.get_table(split.train), workspace.get_table(split.held_out))
+def _auditor(run: Run, split: Split) -> Auditor:
+    return Auditor(run.config, *map(run.workspace.get_table, [split.train, split.held_out]))
+
+
+@contextmanager
+def _failing_closed(run: Run, subject: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        cause = describe_privately(run, error)
+        raise BlockedError(f"the audit of {subject} failed: {cause}") from None

@@ -1,40 +1,44 @@
-"""What all tasks share: no caching, retries for storage alone, and errors safe to store."""
+"""What all tasks share: reuse by content, retries for storage alone, and errors safe to store."""
 
 import functools
 import logging
 import traceback
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, get_type_hints
 
-from prefect import Task, task
+from prefect import Task, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.states import State
 
-from fairrelease.core.config import Config
 from fairrelease.core.errors import FairreleaseError, TransientError
-from fairrelease.core.workspace import Workspace
+from fairrelease.core.provenance import digest, software
+from fairrelease.core.run import Run
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Stage = Callable[Concatenate[Run, P], R]
 
 RETRY_DELAYS: list[float] = [2, 10, 30]
 
+# Settings that bear only on the later stages.
+AFTER_GENERATION = {"gates", "definitions", "description", "license"}
+AFTER_TRAINING = AFTER_GENERATION | {"method", "cut", "explanatory", "rows"}
 
-def stage(name: str, run_name: str | None = None) -> Callable[[Callable[P, R]], Task[P, R]]:
-    """Make a task of a function whose first argument is the config."""
 
-    def decorate(function: Callable[P, R]) -> Task[P, R]:
+def stage(name: str, run_name: str | None = None) -> Callable[[Stage[P, R]], Task[..., R]]:
+    """Make a task of a function whose first argument is the run."""
+
+    def decorate(function: Stage[P, R]) -> Task[..., R]:
         @functools.wraps(function)
-        def guarded(*args: P.args, **kwargs: P.kwargs) -> R:
+        def guarded(run: Run, /, *args: P.args, **kwargs: P.kwargs) -> R:
             try:
-                return function(*args, **kwargs)
+                return function(run, *args, **kwargs)
             except FairreleaseError:
                 raise
             except Exception as error:
-                config = next(arg for arg in args if isinstance(arg, Config))
-                message = f"The {name} stage failed: {describe_privately(config, error)}."
+                message = f"The {name} stage failed: {describe_privately(run, error)}."
             raise FairreleaseError(message)  # out here, it carries no trace of the original
 
         return task(
@@ -50,7 +54,29 @@ def stage(name: str, run_name: str | None = None) -> Callable[[Callable[P, R]], 
     return decorate
 
 
-def describe_privately(config: Config, error: Exception) -> str:
+def reusable(*, despite: Set[str]) -> Callable[[Stage[P, R]], Stage[P, R]]:
+    """Take an earlier result of the same arguments, software and settings, these ones apart."""
+
+    def decorate(function: Stage[P, R]) -> Stage[P, R]:
+        @functools.wraps(function)
+        def reusing(run: Run, /, *args: P.args, **kwargs: P.kwargs) -> R:
+            settings = run.config.public() | {"device": run.training_device}
+            relevant = {key: value for key, value in settings.items() if key not in despite}
+            key = f"{function.__name__}-{digest(software(), relevant, args, kwargs)}"
+            result = run.workspace.recall(key, get_type_hints(function)["return"])
+            if result is None:
+                result = function(run, *args, **kwargs)
+                run.workspace.remember(key, result)
+            else:
+                get_run_logger().info("Reused from an earlier run")
+            return result
+
+        return reusing
+
+    return decorate
+
+
+def describe_privately(run: Run, error: Exception) -> str:
     """Name an unexpected error. Its text may quote a real row, so that goes to the workspace."""
     frame = traceback.extract_tb(error.__traceback__)[-1]
     cause = f"{type(error).__name__} in {Path(frame.filename).name}, line {frame.lineno}"
@@ -58,7 +84,7 @@ def describe_privately(config: Config, error: Exception) -> str:
         cause += f" ({error.strerror})"
     try:
         text = "".join(traceback.format_exception(error)).encode()
-        return f"{cause}; see {Workspace(config).keep(f'errors/{uuid.uuid4().hex}.txt', text)}"
+        return f"{cause}; see {run.workspace.keep(f'errors/{uuid.uuid4().hex}.txt', text)}"
     except (OSError, FairreleaseError):
         return cause
 

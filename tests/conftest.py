@@ -1,22 +1,23 @@
 import os
 import shutil
-import socket
-import subprocess
+import sys
 import tempfile
-import time
 import uuid
-from contextlib import suppress
+from contextlib import contextmanager
 from pathlib import Path
 
-import httpx
 import pytest
 from ruamel.yaml import YAML
+from servers import answers, eventually, free_port, prefect, process
 
+from fairrelease.cli import main
+from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.config import load_config
 from fairrelease.decaf.simulation import lending
 from fairrelease.prefect_session import configure_prefect
 
 _home = tempfile.TemporaryDirectory(prefix="fairrelease-tests-")
+S3_PORT, PREFECT_PORT = free_port(), free_port()
 
 # Before anything reads them: no test may see the developer's servers or credentials.
 for name in [name for name in os.environ if name.startswith(("AWS_", "PREFECT_"))]:
@@ -28,55 +29,33 @@ os.environ |= {
     "AWS_EC2_METADATA_DISABLED": "true",
     "AWS_CONFIG_FILE": os.devnull,
     "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    "AWS_ENDPOINT_URL": f"http://127.0.0.1:{S3_PORT}",
     "PREFECT_HOME": _home.name,
+    "PREFECT_API_URL": f"http://127.0.0.1:{PREFECT_PORT}/api",
+    "PREFECT_RUNNER_POLL_FREQUENCY": "2",
+    "PREFECT_WORKER_QUERY_SECONDS": "2",
 }
 configure_prefect()
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
-@pytest.fixture(scope="session", autouse=True)
-def s3_port():
-    """Every boto3 client points here, whether or not a server has been started."""
-    port = free_port()
-    os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{port}"
-    return port
-
-
 @pytest.fixture(scope="session")
-def s3(s3_port, tmp_path_factory):
+def s3(tmp_path_factory):
     """A client of MinIO if that is on PATH, and of moto otherwise."""
     import boto3
 
-    if not shutil.which("minio"):
-        from moto.server import ThreadedMotoServer
-
-        server = ThreadedMotoServer("127.0.0.1", s3_port, verbose=False)
-        server.start()
-        yield boto3.client("s3")
-        server.stop()
-        return
-
-    folder = tmp_path_factory.mktemp("minio")
+    if shutil.which("minio"):
+        folder = tmp_path_factory.mktemp("minio")
+        command = ["minio", "server", folder, "--quiet", "--address", f"127.0.0.1:{S3_PORT}"]
+        health = "minio/health/cluster"
+    else:
+        command, health = (
+            [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", S3_PORT],
+            "",
+        )
     settings = {"MINIO_ROOT_USER": "dummyuser", "MINIO_ROOT_PASSWORD": "dummysecret"}
-    minio = subprocess.Popen(
-        ["minio", "server", folder, "--quiet", "--address", f"127.0.0.1:{s3_port}"],
-        env=os.environ | settings | {"MINIO_BROWSER": "off", "MINIO_UPDATE": "off"},
-    )
-    try:
-        for _ in range(300):
-            with suppress(httpx.TransportError):
-                if httpx.get(f"http://127.0.0.1:{s3_port}/minio/health/cluster").is_success:
-                    break
-            time.sleep(0.2)
+    with process(*command, **settings, MINIO_BROWSER="off", MINIO_UPDATE="off"):
+        eventually(lambda: answers(f"http://127.0.0.1:{S3_PORT}/{health}"))
         yield boto3.client("s3")
-    finally:
-        minio.kill()
-        minio.wait()
 
 
 @pytest.fixture
@@ -86,13 +65,47 @@ def bucket(s3):
     return name
 
 
-@pytest.fixture(scope="session")
-def prefect_url():
-    from prefect.settings import get_current_settings
-    from prefect.testing.utilities import prefect_test_harness
+@pytest.fixture(params=["folder", "s3"])
+def place(request, tmp_path):
+    """An empty place of each kind."""
+    on_s3 = request.param == "s3"
+    return f"s3://{request.getfixturevalue('bucket')}" if on_s3 else str(tmp_path)
 
-    with prefect_test_harness(server_startup_timeout=300):
-        yield get_current_settings().api.url
+
+@pytest.fixture
+def releases(place):
+    return Releases(f"{place}/fair")
+
+
+@pytest.fixture(scope="session")
+def prefect_server():
+    url = os.environ["PREFECT_API_URL"]
+    with prefect("server", "start", "--host", "127.0.0.1", "--port", PREFECT_PORT):
+        eventually(lambda: answers(f"{url}/health"), seconds=300)
+        yield
+        from prefect.events.worker import EventsWorker
+        from prefect.logging.handlers import APILogWorker
+
+        for worker in [APILogWorker, EventsWorker]:  # or they would talk to a dead server at exit
+            worker.drain_all()
+
+
+@pytest.fixture(scope="session")
+def page():
+    """A page in headless Chromium, which can reach nothing but files and loopback."""
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+
+    @contextmanager
+    def page():
+        with sync_playwright() as playwright:
+            no_network = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+            browser = playwright.chromium.launch(executable_path=chromium, args=[no_network])
+            yield browser.new_page()
+
+    return page
 
 
 @pytest.fixture(scope="session")
@@ -140,36 +153,29 @@ def make_config(write_config):
 
 
 @pytest.fixture
-def publish_table():
-    """Publish a table as the dp dataset of a release, without training or auditing anything."""
-    from datetime import UTC, datetime
+def write_tiny_config(write_config, loans, tmp_path):
+    """A config for the quickest release that passes its gates, with its own source file."""
+    loans[["sex", "credit_score", "education", "approved"]][:1_500].to_csv(
+        tmp_path / "tiny.csv", index=False
+    )
+    tiny = {
+        "source": "tiny.csv",
+        "definitions": ["none"],
+        "objective": "likelihood",
+        "graph": {"edges": [[name, "approved"] for name in ["sex", "credit_score", "education"]]},
+        "gates": {"ftu": 0.2, "dp": 0.2, "utility": 0.5},
+    }
+    return lambda **settings: write_config(**tiny | settings)
 
-    from fairrelease.core.catalog.manifest import Manifest, sha256
-    from fairrelease.core.catalog.publishing import publish
 
-    def publish_table(releases, release_id, table, *, day=1, error=None):
-        data = table.to_parquet(index=False)
-        file = {"path": "data/dp/part-00000.parquet", "size": len(data), "sha256": sha256(data)}
-        dataset = {
-            "seed": 0,
-            "debiasing": {"method": "repair", "changed_columns": ["approved"]},
-            "files": [file | {"rows": len(table)}],
-            "audit": {"definition": "dp", "error": error},
-        }
-        manifest = Manifest(
-            name="loans",
-            release_id=release_id,
-            created_at=datetime(2026, 1, day, tzinfo=UTC),
-            config={"seed": 0, "protected": ["sex"], "target": "approved", "favourable": ["yes"]},
-            source={"fingerprint": "0" * 64, "rows": 5, "rows_without_target": 0, "columns": {}},
-            split={"training_rows": 4, "held_out_rows": 1, "earlier_attempts": 0},
-            seeds={},
-            versions={},
-            device="cpu",
-            graph=[],
-            checks=[],
-            datasets={"dp": dataset},
-        )
-        return publish(releases, manifest, lambda _: data)
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Run a command in this process, and return its exit code, output and errors."""
 
-    return publish_table
+    def cli(*arguments):
+        monkeypatch.setattr(sys, "argv", ["fairrelease", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, *capsys.readouterr()
+
+    return cli

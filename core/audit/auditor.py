@@ -1,6 +1,7 @@
 """Put one table through every gate, beside what the real data would score."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,8 @@ import pandas as pd
 from fairrelease.core.audit.downstream import Downstream, People
 from fairrelease.core.audit.fairness import fairness_gates
 from fairrelease.core.audit.quality import fidelity_gates, privacy_gates, utility_gate
-from fairrelease.core.audit.results import Audit, Gate
+from fairrelease.core.audit.results import Audit, Gate, own_gate
+from fairrelease.core.audit.sensitivity import across_cuts, columns_left_out
 from fairrelease.core.config import Config
 
 _GATED = {"ftu": {"ftu"}, "dp": {"ftu", "dp"}, "cf": {"ftu", "cf"}, "none": set()}
@@ -23,7 +25,7 @@ class Auditor:
     def baseline(self) -> tuple[list[Gate], np.ndarray]:
         """The fairness gates for learners trained on real rows, and the best one's scores."""
         real = self._downstream(self.train)
-        return fairness_gates(self.config, real), real.best_scores
+        return self._fairness(real), real.best_scores
 
     def audit(
         self,
@@ -34,16 +36,10 @@ class Auditor:
         real_scores: np.ndarray,
     ) -> Audit:
         downstream = self._downstream(table[self.train.columns])
-        gates = [
-            gate.model_copy(
-                update={
-                    "gated": gate.gate in _GATED[definition],
-                    "real": real.figure,
-                    "real_passes": real.problem is None,
-                }
-            )
-            for gate, real in zip(fairness_gates(self.config, downstream), real_gates, strict=True)
-        ]
+        pairs = zip(self._fairness(downstream), real_gates, strict=True)
+        gates = [_beside(g, real).replace(gated=g.gate in _GATED[definition]) for g, real in pairs]
+        own = next(gate for gate in gates if gate.gate == own_gate(definition))
+        left_out = columns_left_out(self.config, own, self._people, table[self.train.columns])
         gates.append(utility_gate(definition, downstream, real_scores, self.config.gates))
 
         # A copy with a redrawn label is still a copy, so privacy leaves those columns out too.
@@ -56,7 +52,25 @@ class Auditor:
             for learner, scores in downstream.scores.items()
             if len(set(scores > 0.5)) == 1
         ]
-        return Audit(definition=definition, gates=gates, flags=flags)
+        return Audit(definition=definition, gates=gates, flags=flags, left_out=left_out)
+
+    @cached_property
+    def _people(self) -> People:
+        return People(self.config, self.train, self.held_out)
 
     def _downstream(self, table: pd.DataFrame) -> Downstream:
-        return Downstream(self.config, table, People(self.config, self.train, self.held_out))
+        return Downstream(self.config, table, self._people)
+
+    def _fairness(self, downstream: Downstream) -> list[Gate]:
+        gates = fairness_gates(self.config, downstream)
+        return [gate.replace(curve=across_cuts(gate, downstream)) for gate in gates]
+
+
+def _beside(gate: Gate, real: Gate) -> Gate:
+    groups = zip(gate.groups, real.groups, strict=True)
+    return gate.replace(
+        real=real.figure,
+        real_passes=real.problem is None,
+        real_curve=real.curve,
+        groups=[group.replace(real=before.rate) for group, before in groups],
+    )

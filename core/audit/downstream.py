@@ -1,13 +1,17 @@
 """Train the downstream learners on a table, and record how they treat held-out real people."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from sklearn.dummy import DummyClassifier
 
+from fairrelease.core.audit.results import RARE
 from fairrelease.core.config import Config
+from fairrelease.decaf.encoding import as_text
 from fairrelease.decaf.learners import LEARNERS, Features
+from fairrelease.decaf.metrics.overlap import Overlap
 from fairrelease.decaf.metrics.utility import auroc
 from fairrelease.decaf.roles import is_favourable, partitions
 from fairrelease.decaf.seeds import derive_seed
@@ -31,12 +35,25 @@ class People:
     def __init__(self, config: Config, train: pd.DataFrame, held_out: pd.DataFrame) -> None:
         self.rows = held_out.reset_index(drop=True)
         self.truth = is_favourable(held_out[config.target], config.favourable)
-        known, found = (partitions(t, config.protected, config.cuts) for t in (train, held_out))
+        self._explanatory = self.rows[config.explanatory]
+        shown = held_out[config.protected].apply(
+            lambda values: values if values.name in config.cuts else _named(values, train)
+        )
+        known, found = (partitions(t, config.protected, config.cuts) for t in (train, shown))
         columns = [*([name] for name in config.protected), config.protected]
         self.partitions = [
             Partition(name, named, groups, sorted(set(known[name]) - set(groups)))
             for (name, groups), named in zip(found.items(), columns, strict=False)
         ]
+
+    @cached_property
+    def overlap_weights(self) -> dict[str, np.ndarray]:
+        """By partition, the weights that give its groups one mix of explanatory values."""
+        return {
+            p.name: Overlap(self._explanatory, p.groups)(self._explanatory, p.groups)
+            for p in self.partitions
+            if p.groups.nunique() > 1
+        }
 
     def all_in(self, partition: Partition, group: str) -> pd.DataFrame:
         """The same people, all given the commonest protected values of one group."""
@@ -46,6 +63,12 @@ class People:
         swapped = self.rows.copy()
         swapped[partition.columns] = typical.set_axis(swapped.index)
         return swapped
+
+
+def _named(values: pd.Series, train: pd.DataFrame) -> pd.Series:
+    """A value that the training rows lack, or had concealed, is too rare to be named."""
+    text = as_text(values)
+    return text.where(text.isin(as_text(train[values.name])) | values.isna(), RARE)
 
 
 class Downstream:

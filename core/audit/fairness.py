@@ -13,7 +13,6 @@ from fairrelease.core.config import Config, Gates
 from fairrelease.decaf.encoding import as_text, is_number
 from fairrelease.decaf.metrics import gaps
 from fairrelease.decaf.metrics.estimate import Estimate, Z
-from fairrelease.decaf.metrics.overlap import Overlap
 
 Kind = Literal["ftu", "dp", "cf"]
 _MIN_STRATUM_ROWS = 50  # for each group
@@ -114,9 +113,8 @@ def _parity_gate(kind: Kind, config: Config, downstream: Downstream) -> Gate:
     explanatory = downstream.people.rows[config.explanatory]
     decisions, readings = list(_decisions(downstream)), []
     for partition in downstream.people.partitions:
-        groups, weights = partition.groups, None
-        if kind == "cf" and groups.nunique() > 1:
-            weights = Overlap(explanatory, groups)(explanatory, groups)
+        groups = partition.groups
+        weights = downstream.people.overlap_weights.get(partition.name) if kind == "cf" else None
         own = [
             Reading(*how, gaps.group_rates(chosen, groups, weights)) for how, chosen in decisions
         ]
@@ -168,8 +166,6 @@ def _group_rates(partition: Partition, reading: Reading, judged: list[str]) -> l
     for group in sorted([*sizes.index, *partition.absent]):
         entry = GroupRate(partition=partition.name, group=group, judged=group in judged)
         if sizes.get(group, 0) >= MIN_SHOWN_ROWS:
-            entry = entry.model_copy(
-                update={"rows": int(sizes[group]), "rate": reading.rates[group]}
-            )
+            entry = entry.replace(rows=int(sizes[group]), rate=reading.rates[group])
         listed.append(entry)
     return listed

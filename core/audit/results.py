@@ -1,6 +1,6 @@
 """What validation and the audit found, as it is stored in a manifest."""
 
-from typing import Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -8,12 +8,16 @@ from fairrelease.decaf.metrics.estimate import Estimate
 
 TITLES = {"ftu": "FTU", "dp": "DP", "cf": "CF"}
 MIN_SHOWN_ROWS = 10  # a smaller group's count or rate could point at a person
+RARE = "(rare values)"
 
 
 class Record(BaseModel):
     """Immutable, and blind to keys that a later version may add."""
 
     model_config = ConfigDict(frozen=True, extra="ignore")
+
+    def replace(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
 
 
 class Check(Record):
@@ -25,11 +29,13 @@ class Check(Record):
     passed: bool
     blocking: bool = True
     unexpected_rows: int | None = None
+    remedy: str | None = None
 
     def __str__(self) -> str:
         column = f" for column {self.column!r}" if self.column else ""
         rows = f" ({self.unexpected_rows:,} rows break this)" if self.unexpected_rows else ""
-        return f"expected {self.expectation}{column}{rows}"
+        remedy = f" ({self.remedy})" if self.remedy and self.blocking else ""
+        return f"expected {self.expectation}{column}{rows}{remedy}"
 
 
 class GroupRate(Record):
@@ -40,6 +46,7 @@ class GroupRate(Record):
     judged: bool
     rows: int | None = None
     rate: Estimate | None = None
+    real: Estimate | None = None  # for learners trained on the real rows
 
 
 class Gate(Record):
@@ -56,6 +63,8 @@ class Gate(Record):
     real_passes: bool | None = None
     details: dict[str, float] = {}
     groups: list[GroupRate] = []
+    curve: dict[int, float] = {}  # the gap, by the percentage of people favoured
+    real_curve: dict[int, float] = {}
 
     @property
     def title(self) -> str:
@@ -68,6 +77,14 @@ class Gate(Record):
         return "failed" if self.problem else "passed"
 
 
+class LeftOut(Record):
+    """One gate's gap for a learner that has all columns, and all but one."""
+
+    gate: str
+    with_all: float
+    without: dict[str, float]
+
+
 class Audit(Record):
     """The verdict on one definition's files."""
 
@@ -75,13 +92,20 @@ class Audit(Record):
     checks: list[Check] = []
     gates: list[Gate] = []
     flags: list[str] = []
-    error: str | None = None
+    left_out: LeftOut | None = None
+
+    def gate(self, kind: str) -> Gate | None:
+        return next((gate for gate in self.gates if gate.gate == kind), None)
 
     @property
     def problems(self) -> list[str]:
         failed = [gate.problem for gate in self.gates if gate.gated and gate.problem]
-        errors = [f"the audit itself failed: {self.error}"] if self.error else []
-        return failed_checks(self.checks) + [f"{self.definition}: {p}" for p in errors + failed]
+        return failed_checks(self.checks) + [f"{self.definition}: {p}" for p in failed]
+
+
+def own_gate(definition: str) -> str:
+    """The gap that a dataset is about. For the undebiased one, that is DP."""
+    return "dp" if definition == "none" else definition
 
 
 def breach(

@@ -2,13 +2,14 @@
 
 import os
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
-from fairrelease.core.errors import InputError
+from fairrelease.core.errors import FairreleaseError, InputError
 
 
 class FolderStore:
@@ -23,6 +24,8 @@ class FolderStore:
                 f"Cannot write under {nearest}; choose a folder that you can write to."
             )
 
+    check_writes = check
+
     def read(self, key: str) -> bytes | None:
         try:
             return (self._root / key).read_bytes()
@@ -31,26 +34,64 @@ class FolderStore:
 
     def swap(self, key: str, expected: bytes | None, data: bytes) -> bool:
         path = self._root / key
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(self._root / ".lock"):
+        with self._writing():
             current = self.read(key)
             if current == expected:
-                with replacing(path) as draft:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                # With one draft for the whole store, a killed writer leaves nothing in a release.
+                with replacing(path, self._root / ".draft") as draft:
                     draft.write_bytes(data)
             return current in (expected, data)
 
-    def keys(self, prefix: str) -> list[str]:
-        files = (path for path in (self._root / prefix).rglob("[!.]*") if path.is_file())
-        return sorted(path.relative_to(self._root).as_posix() for path in files)
+    def listing(self, prefix: str) -> dict[str, datetime]:
+        times = {}
+        for folder, _, names in os.walk(self._root / prefix, onerror=_raise_unless_absent):
+            for path in (Path(folder, name) for name in names if not name.startswith(".")):
+                with suppress(FileNotFoundError):  # deleted while we looked
+                    written = datetime.fromtimestamp(path.stat().st_mtime, UTC)
+                    times[path.relative_to(self._root).as_posix()] = written
+        return dict(sorted(times.items()))
 
     def delete(self, key: str) -> None:
-        (self._root / key).unlink(missing_ok=True)
+        with self._writing():
+            (self._root / key).unlink(missing_ok=True)
+            with suppress(OSError):  # the lock file keeps the root itself
+                os.removedirs((self._root / key).parent)
+
+    @contextmanager
+    def lock(self, on_wait: Callable[[], None]) -> Iterator[None]:
+        turn = FileLock(self._root / ".turn", thread_local=False)
+        try:
+            turn.acquire(blocking=False)
+        except Timeout:
+            on_wait()
+            turn.acquire()
+        try:
+            yield
+        finally:
+            turn.release()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            with FileLock(self._root / ".lock"):
+                yield
+        except OSError as error:
+            raise FairreleaseError(
+                f"Cannot write under {self.location}: {error.strerror}; check its free space and "
+                "permissions, then try again."
+            ) from None
+
+
+def _raise_unless_absent(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError | NotADirectoryError):
+        raise error
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, draft: Path | None = None) -> Iterator[Path]:
     """A draft to write to, which takes the place of `path` only once it is whole and on disk."""
-    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+    draft = draft or path.with_name(f".{uuid.uuid4().hex}.draft")
     try:
         yield draft
         with draft.open("rb+") as file:

@@ -7,11 +7,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationError
 
+from fairrelease.core.audit.histograms import Histogram
 from fairrelease.core.audit.results import Audit, Check, Record, failed_checks
 from fairrelease.core.errors import InputError, IntegrityError
 
 FORMAT_VERSION = 1
-REPORT = "report.html"
+MANIFEST, REPORT, CARD, CROISSANT = "manifest.json", "report.html", "README.md", "croissant.json"
+_PATH = r"^(data/[a-z]+/part-[0-9]+\.parquet|[A-Za-z]+\.(html|md|json))$"
 
 
 def sha256(data: bytes) -> str:
@@ -19,8 +21,7 @@ def sha256(data: bytes) -> str:
 
 
 class File(Record):
-    # The pattern keeps every path inside its release.
-    path: Annotated[str, Field(pattern=r"^(data/[a-z]+/part-\d+\.parquet|report\.html)$")]
+    path: Annotated[str, Field(pattern=_PATH)]  # so that none leads outside its release
     size: int
     sha256: str
     rows: int | None = None
@@ -46,6 +47,11 @@ class Dataset(Record):
     debiasing: Debiasing
     files: list[File]
     audit: Audit
+    shares: dict[str, list[float]] = {}  # by column, in the cells of the source's histograms
+
+    @property
+    def rows(self) -> int:
+        return sum(file.rows or 0 for file in self.files)
 
 
 class GraphEdge(Record):
@@ -54,41 +60,84 @@ class GraphEdge(Record):
     origin: Literal["discovered", "added", "supplied"]
     stability: float | None = None
 
+    def __str__(self) -> str:
+        return f"{self.parent} -> {self.child}"
+
+
+class Phase(Record):
+    """One phase of training."""
+
+    name: str
+    losses: dict[int, float]  # by step, the best validation loss so far in nats a row
+
 
 class SourceRecord(Record):
     fingerprint: str
     rows: int
     rows_without_target: int
     columns: dict[str, str]  # name -> type
+    stored_as: dict[str, str] = {}  # published name -> integer, float, boolean or text
 
 
 class SplitRecord(Record):
     training_rows: int
     held_out_rows: int
     earlier_attempts: int  # audits that the same held-out rows had already served
+    concealed: dict[str, int] = {}  # by column, training rows whose rare value was replaced
+    histograms: dict[str, Histogram] = {}  # of the training rows
+
+
+class Changes(Record):
+    """What differs from the release that was latest. None of this blocks."""
+
+    release_id: str
+    drift: dict[str, float]  # by column, the total variation between the two sources
+    added_edges: list[str]
+    removed_edges: list[str]
+
+    def __str__(self) -> str:
+        drifts = ", ".join(f"{name} {share:.1%}" for name, share in list(self.drift.items())[:3])
+        edges = {"new edges": self.added_edges, "edges gone": self.removed_edges}
+        graph = [f"{what}: {', '.join(listed)}" for what, listed in edges.items() if listed]
+        return "; ".join([f"largest drift: {drifts}", *(graph or ["the graph is the same"])])
 
 
 class Manifest(Record):
+    """A run that is blocked early has one too, without the fields of the stages it missed."""
+
     format_version: int = FORMAT_VERSION
     name: str
     release_id: str
+    sequence: int = 0
     created_at: datetime
+    inputs: str = ""  # a digest of the source, the config and the code
     config: dict[str, Any]
     source: SourceRecord
-    split: SplitRecord
-    seeds: dict[str, int]
-    versions: dict[str, str]
-    device: str
-    graph: list[GraphEdge]
-    checks: list[Check]
-    datasets: dict[str, Dataset]
-    report: File | None = None
+    versions: dict[str, str] = {}
+    workspace_folder: Annotated[str, Field(pattern=r"^([A-Za-z0-9][A-Za-z0-9._-]*)?$")] = ""
+    checks: list[Check] = []
+    overrides: list[str] = []
+    refusal: str | None = None  # why the run stopped short of a whole audit
+    split: SplitRecord | None = None
+    seeds: dict[str, int] = {}
+    device: str = ""
+    graph: list[GraphEdge] = []
+    training: list[Phase] = []
+    changes: Changes | None = None
+    datasets: dict[str, Dataset] = {}
+    documents: list[File] = []
+
+    @property
+    def rank(self) -> tuple[int, datetime]:
+        """Later releases rank higher, even if they come from a machine whose clock is behind."""
+        return self.sequence, self.created_at
 
     @property
     def problems(self) -> list[str]:
         """Why this release may not be published; empty if it may."""
-        audits = [dataset.audit for dataset in self.datasets.values()]
-        return failed_checks(self.checks) + [text for audit in audits for text in audit.problems]
+        found = failed_checks(self.checks) + ([self.refusal] if self.refusal else [])
+        found += [text for dataset in self.datasets.values() for text in dataset.audit.problems]
+        return found or ([] if self.datasets else ["no dataset was audited"])
 
     @property
     def all_checks(self) -> list[Check]:
@@ -99,9 +148,16 @@ class Manifest(Record):
         return "blocked" if self.problems else "passed"
 
     @property
+    def data_files(self) -> list[File]:
+        return [file for dataset in self.datasets.values() for file in dataset.files]
+
+    @property
     def files(self) -> list[File]:
-        data = [file for dataset in self.datasets.values() for file in dataset.files]
-        return [*data, self.report] if self.report else data
+        return self.data_files + self.documents
+
+    @property
+    def paths(self) -> set[str]:
+        return {file.path for file in self.files}
 
     def to_json(self) -> bytes:
         fields = self.model_dump(mode="json") | {"verdict": self.verdict}

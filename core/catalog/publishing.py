@@ -1,52 +1,60 @@
 """Make a release visible, whole or not at all."""
 
-import json
 from collections.abc import Callable
+from typing import Any
 
-from fairrelease.core.catalog.manifest import FORMAT_VERSION, File, Manifest
-from fairrelease.core.catalog.releases import MANIFEST, POINTER, Releases, release_key
+from fairrelease.core.catalog.events import Event
+from fairrelease.core.catalog.manifest import MANIFEST, File, Manifest
+from fairrelease.core.catalog.pointer import Pointer, move_pointer
+from fairrelease.core.catalog.releases import Releases, release_key
 from fairrelease.core.errors import BlockedError, InputError, TransientError
-
-_MAX_RACES = 50
 
 
 def require_unused(releases: Releases, release_id: str) -> None:
-    """Raise unless the destination is there and nothing was written under this id."""
-    releases.store.check()
-    if releases.store.keys(release_key(release_id)):
+    """Files without a manifest do not use an id up: the run that left them may finish the job."""
+    if releases.exists(release_id) or releases.events.withdrawal(release_id):
         raise _taken(releases, release_id)
 
 
-def publish(releases: Releases, manifest: Manifest, fetch: Callable[[File], bytes]) -> str:
-    """Write the files, then the manifest, then move the pointer, and return the release's place.
+def publish(releases: Releases, manifest: Manifest, fetch: Callable[[File], bytes]) -> str | None:
+    """Write the files, then the manifest, then move the pointer, and return the latest id.
 
     Every step may be repeated, so a failed call can simply be made again.
     """
     if manifest.problems:
         raise BlockedError("; ".join(manifest.problems))
+    release_id, record = manifest.release_id, manifest.to_json()
 
     def create(path: str, data: bytes) -> None:
-        if not releases.store.swap(release_key(manifest.release_id, path), None, data):
-            raise _taken(releases, manifest.release_id)
+        if not releases.store.swap(release_key(release_id, path), None, data):
+            raise _taken(releases, release_id)
 
-    for file in manifest.files:
-        create(file.path, fetch(file))
-    create(MANIFEST, manifest.to_json())
-    _advance_pointer(releases, manifest)
-    return f"{releases.store.location}/{release_key(manifest.release_id)}".rstrip("/")
+    if releases.store.read(release_key(release_id, MANIFEST)) != record:
+        require_unused(releases, release_id)
+        for file in manifest.files:
+            create(file.path, fetch(file))
+        present = releases.paths(release_id)
+        if present - manifest.paths:
+            raise _taken(releases, release_id)
+        if present != manifest.paths:
+            raise TransientError(f"Files of {release_id} vanished as it was published; try again.")
+        if reason := "; ".join(manifest.overrides):
+            releases.events.record(Event(kind="override", release_id=release_id, reason=reason))
+        create(MANIFEST, record)
+    return advance(releases, manifest)
 
 
-def _advance_pointer(releases: Releases, manifest: Manifest) -> None:
-    """Point at this release, unless a racing publisher already points at a newer one."""
-    pointer = json.dumps({"format_version": FORMAT_VERSION, "release_id": manifest.release_id})
-    for _ in range(_MAX_RACES):
-        current = releases.store.read(POINTER)
-        latest = None if current is None else releases.manifest(releases.pointed_id(current))
-        if latest and latest.created_at > manifest.created_at:
-            return
-        if releases.store.swap(POINTER, current, pointer.encode()):
-            return
-    raise TransientError(f"Other publishers keep moving {POINTER}; try again.")
+def advance(releases: Releases, manifest: Manifest) -> str | None:
+    """Point at a release, unless it or a newer one has been latest, and return the latest id."""
+
+    def decide(pointer: Pointer) -> dict[str, Any] | None:
+        if pointer.reached and pointer.reached >= manifest.rank:
+            return None
+        if releases.events.withdrawal(manifest.release_id):
+            return None
+        return {"release_id": manifest.release_id, "reached": manifest.rank}
+
+    return move_pointer(releases.store, decide).release_id
 
 
 def _taken(releases: Releases, release_id: str) -> InputError:

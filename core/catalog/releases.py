@@ -1,20 +1,19 @@
 """One dataset's releases at its destination, from the reader's side."""
 
-import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fairrelease.core.catalog.manifest import File, Manifest, sha256
+from fairrelease.core.catalog.events import Events
+from fairrelease.core.catalog.manifest import MANIFEST, File, Manifest, sha256
+from fairrelease.core.catalog.pointer import read_pointer
 from fairrelease.core.catalog.store import open_store
 from fairrelease.core.errors import InputError, IntegrityError
 from fairrelease.core.locations import NAME_PATTERN
-
-POINTER = "latest.json"
-MANIFEST = "manifest.json"
 
 
 def release_key(release_id: str, path: str = "") -> str:
@@ -29,61 +28,98 @@ def release_key(release_id: str, path: str = "") -> str:
 class Releases:
     """The releases under DESTINATION/NAME. A release exists once its manifest does."""
 
-    def __init__(self, location: str | Path) -> None:
-        self.store = open_store(str(location).rstrip("/"))
+    def __init__(self, location: str | Path, *, accept_unsafe: bool = False) -> None:
+        self.store = open_store(str(location).rstrip("/"), accept_unsafe=accept_unsafe)
+        self.events = Events(self.store)
+
+    def place(self, release_id: str) -> str:
+        return f"{self.store.location}/{release_key(release_id)}".rstrip("/")
 
     def latest_id(self) -> str:
-        pointer = self.store.read(POINTER)
-        if pointer is None:
+        pointer = read_pointer(self.store)
+        if pointer.release_id:
+            return pointer.release_id
+        if pointer.revision:
             raise InputError(
-                f"No release is published at {self.store.location}; give the destination followed "
-                "by the dataset's name, such as releases/adult."
+                f"Every release at {self.store.location} was revoked; ask its owner for a new one."
             )
-        return self.pointed_id(pointer)
+        raise self._nothing_here()
 
-    def pointed_id(self, pointer: bytes) -> str:
-        try:
-            return str(json.loads(pointer)["release_id"])
-        except (ValueError, KeyError, TypeError):
-            where = f"{self.store.location}/{POINTER}"
-            raise IntegrityError(f"{where} is damaged; restore it, or name a release.") from None
+    def ids(self) -> list[str]:
+        """Every release's id, even where its manifest is damaged."""
+        paths = (key.split("/") for key in self.store.listing("releases/"))
+        return [path[1] for path in paths if path[2:] == [MANIFEST]]
+
+    def standing_ids(self) -> set[str]:
+        return set(self.ids()) - self.events.revoked()
+
+    def require_any(self) -> None:
+        if not self.store.listing("releases/"):
+            raise self._nothing_here()
+
+    def exists(self, release_id: str) -> bool:
+        return self.store.read(release_key(release_id, MANIFEST)) is not None
 
     def manifest(self, release_id: str | None = None) -> Manifest:
+        """A release's record, which outlives its revocation."""
         release_id = self.latest_id() if release_id is None else release_id
         key = release_key(release_id, MANIFEST)
         data, where = self.store.read(key), f"{self.store.location}/{key}"
         if data is None:
+            self._refuse_withdrawn(release_id)
             raise InputError(
                 f"There is no release {release_id!r} at {self.store.location}; "
                 "`fairrelease list` shows those there are."
             )
         manifest = Manifest.from_json(data, where)
-        if manifest.release_id != release_id:
-            raise IntegrityError(f"{where} belongs to another release; restore it.")
+        if manifest.release_id != release_id or manifest.problems:
+            raise IntegrityError(f"{where} belongs to another run; restore it.")
         return manifest
 
     def history(self) -> list[Manifest]:
-        """Every release, newest first."""
-        paths = (key.split("/") for key in self.store.keys("releases/"))
-        manifests = [self.manifest(path[1]) for path in paths if path[2:] == [MANIFEST]]
-        return sorted(manifests, key=lambda manifest: manifest.created_at, reverse=True)
+        """The releases whose manifests can be read, revoked ones too, newest first."""
+
+        def readable(release_id: str) -> Manifest | None:
+            try:
+                return self.manifest(release_id)
+            except (IntegrityError, InputError):
+                # A store that refuses us must not pass for one without a history.
+                self.exists(release_id)
+                return None
+
+        with ThreadPoolExecutor(8) as pool:
+            manifests = filter(None, pool.map(readable, self.ids()))
+            return sorted(manifests, key=lambda manifest: manifest.rank, reverse=True)
 
     def verify(self, release_id: str | None = None) -> Manifest:
         """Raise `IntegrityError` unless the release holds exactly the files its manifest lists."""
         manifest = self.manifest(release_id)
+        self._refuse_withdrawn(manifest.release_id)
         for file in manifest.files:
             self._checked(manifest, file)
-        folder = release_key(manifest.release_id)
-        present = {key.removeprefix(folder) for key in self.store.keys(folder)}
-        if strays := sorted(present - {MANIFEST, *(file.path for file in manifest.files)}):
+        if strays := sorted(self.paths(manifest.release_id) - manifest.paths):
             raise IntegrityError(
                 f"Release {manifest.release_id} holds {strays[0]}, which its manifest does not "
                 "list and no audit has seen; remove it."
             )
         return manifest
 
+    def is_intact(self, release_id: str) -> bool:
+        try:
+            self.verify(release_id)
+        except IntegrityError:
+            return False
+        return True
+
+    def paths(self, release_id: str) -> set[str]:
+        """The files that are there now, apart from the manifest."""
+        folder = release_key(release_id)
+        return {key.removeprefix(folder) for key in self.store.listing(folder)} - {MANIFEST}
+
     def table(self, definition: str, release_id: str | None = None) -> pd.DataFrame:
         manifest = self.manifest(release_id)
+        if release_id is not None:  # so following latest needs no right to list the bucket
+            self._refuse_withdrawn(release_id)
         if definition not in manifest.datasets:
             raise InputError(
                 f"Release {manifest.release_id} has no {definition!r} dataset; choose from "
@@ -95,9 +131,20 @@ class Releases:
     def _checked(self, manifest: Manifest, file: File) -> bytes:
         data = self.store.read(release_key(manifest.release_id, file.path))
         if data is None or sha256(data) != file.sha256:
+            self._refuse_withdrawn(manifest.release_id)
             fault = "is missing" if data is None else "does not match its checksum"
             raise IntegrityError(
                 f"{file.path} of release {manifest.release_id} {fault}; restore it or use another "
                 "release."
             )
         return data
+
+    def _refuse_withdrawn(self, release_id: str) -> None:
+        if event := self.events.withdrawal(release_id):
+            raise InputError(f"Release {release_id} was {event}; use another release.")
+
+    def _nothing_here(self) -> InputError:
+        return InputError(
+            f"No release is published at {self.store.location}; give the destination followed by "
+            "the dataset's name, such as releases/adult."
+        )

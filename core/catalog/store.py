@@ -1,5 +1,8 @@
 """The few operations that a folder and an S3 bucket both offer."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from datetime import datetime
 from typing import Protocol
 
 from fairrelease.core.errors import InputError
@@ -14,6 +17,9 @@ class Store(Protocol):
     def check(self) -> None:
         """Raise `InputError` if the place does not exist, or plainly cannot be written to."""
 
+    def check_writes(self) -> None:
+        """Raise `InputError` unless `swap` can be trusted here. This may write, to find out."""
+
     def read(self, key: str) -> bytes | None:
         """The object, or None if there is none."""
 
@@ -23,18 +29,21 @@ class Store(Protocol):
         Repeating a write that went through therefore succeeds, as a retry needs it to.
         """
 
-    def keys(self, prefix: str) -> list[str]:
-        """All keys under a folder-like prefix, sorted."""
+    def listing(self, prefix: str) -> dict[str, datetime]:
+        """All keys under a folder-like prefix, sorted, and when each was written."""
 
     def delete(self, key: str) -> None:
         """Remove the object, if there is one."""
 
+    def lock(self, on_wait: Callable[[], None]) -> AbstractContextManager[None]:
+        """One holder at a time, across machines. A holder that dies lets go."""
 
-def open_store(location: str) -> Store:
+
+def open_store(location: str, *, accept_unsafe: bool = False) -> Store:
     if location.startswith("s3://"):
         from fairrelease.core.catalog.s3 import S3Store  # boto3 takes half a second to import
 
-        return S3Store(location)
+        return S3Store(location, accept_unsafe)
     if is_url(location):
         raise InputError(f"Cannot use {without_secrets(location)}; give a folder or an s3:// URL.")
     from fairrelease.core.catalog.folder import FolderStore

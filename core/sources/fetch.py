@@ -40,7 +40,7 @@ def _from_s3(uri: str) -> dict[str, bytes]:
     store, keys = open_store(f"s3://{bucket}"), [pattern]
     prefix = re.split(r"[*?]", pattern)[0]
     if prefix != pattern:
-        keys = [key for key in store.keys(prefix) if fnmatchcase(key, pattern)]
+        keys = [key for key in store.listing(prefix) if fnmatchcase(key, pattern)]
     return {f"s3://{bucket}/{key}": data for key in keys if (data := store.read(key)) is not None}
 
 

@@ -17,6 +17,7 @@ class Snapshot(Record):
     rows_without_target: int
     types: dict[str, ColumnType]
     first_ids: dict[str, int]  # for numeric identifiers: a round number above every real one
+    stored_as: dict[str, str]
 
     @property
     def record(self) -> SourceRecord:
@@ -47,16 +48,27 @@ class Snapshot(Record):
         return pd.concat([table, pd.DataFrame(fresh)], axis=1)[self.published_columns]
 
 
-def take_snapshot(config: Config) -> Snapshot:
-    source, workspace = read_source(config), Workspace(config)
+def take_snapshot(config: Config, workspace: Workspace) -> Snapshot:
+    source = read_source(config)
     identifiers = [source.rows[name] for name, kind in source.types.items() if kind == "id"]
     largest = {ids.name: int(ids.max()) for ids in identifiers if is_number(ids) and ids.count()}
-    workspace.create()
+    first_ids = {name: 10 ** len(str(top)) for name, top in largest.items() if top < 10**18}
+    stored_as = {
+        name: ("integer" if name in first_ids else "text") if kind == "id" else _stored_as(column)
+        for name, column in source.rows.items()
+        if (kind := source.types[name]) != "drop"
+    }
     return Snapshot(
         table=workspace.put_table(source.rows),
         fingerprint=source.fingerprint,
         rows=len(source.rows),
         rows_without_target=source.rows_without_target,
         types=source.types,
-        first_ids={name: 10 ** len(str(top)) for name, top in largest.items() if top < 10**18},
+        first_ids=first_ids,
+        stored_as=stored_as,
     )
+
+
+def _stored_as(column: pd.Series) -> str:
+    dtype = column.cat.categories.dtype if column.dtype == "category" else column.dtype
+    return {"i": "integer", "u": "integer", "f": "float", "b": "boolean"}.get(dtype.kind, "text")

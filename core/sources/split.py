@@ -24,9 +24,6 @@ def split_rows(
                 "the training or the held-out rows lack one of the two outcomes; supply more rows, "
                 "or an `entity_key` that has more values"
             )
-        # Parquet stores a category's label even where no row has it.
-        for name in side.select_dtypes("category"):
-            side[name] = side[name].cat.remove_unused_categories()
     return sides
 
 

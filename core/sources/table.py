@@ -2,6 +2,7 @@
 
 import gzip
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,7 +29,7 @@ class SourceTable:
     rows_without_target: int
 
 
-def modelled(types: dict[str, ColumnType]) -> list[str]:
+def modelled(types: Mapping[str, str]) -> list[str]:
     return [name for name, kind in types.items() if kind not in ("id", "drop")]
 
 

@@ -5,26 +5,13 @@ import sys
 
 import pandas as pd
 import pytest
+from publishers import publish_table
 
-from fairrelease.cli import main
 from fairrelease.core.catalog.releases import Releases
 
 
 @pytest.fixture
-def cli(monkeypatch, capsys):
-    """Run a command in this process, and return its exit code, output and errors."""
-
-    def cli(*arguments):
-        monkeypatch.setattr(sys, "argv", ["fairrelease", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return ended.value.code, *capsys.readouterr()
-
-    return cli
-
-
-@pytest.fixture
-def dataset(tmp_path, publish_table):
+def dataset(tmp_path):
     table = pd.DataFrame({"=name": ["=1+1", "-5", "plain"], "n": [-1, 2, 3]})
     publish_table(Releases(tmp_path / "loans"), "one", table)
     publish_table(Releases(tmp_path / "loans"), "two", table[:1], day=2)
@@ -112,44 +99,85 @@ def test_list_and_show(cli, dataset):
     assert cli("show", dataset)[1].startswith("loans two: passed")
 
 
+def test_rollback_revoke_and_prune(cli, dataset):
+    def listed():
+        history = json.loads(cli("list", dataset, "--json")[1])
+        return [(entry["release_id"], entry["verdict"], entry["latest"]) for entry in history]
+
+    publish_table(Releases(dataset), "three", pd.DataFrame({"n": [1]}), day=3)
+    assert cli("rollback", dataset, "--to", "four")[0] == 2
+    assert cli("rollback", dataset, "--to", "one")[0] == 0
+    assert cli("revoke", dataset, "--release", "three", "--reason", " ")[0] == 2
+    assert cli("revoke", dataset, "--release", "three", "--reason", "[bad] source")[0] == 0
+    assert listed() == [
+        ("three", "revoked", False),
+        ("two", "passed", False),
+        ("one", "passed", True),
+    ]
+    assert "([bad] source)" in cli("show", dataset, "--release", "three")[1]
+    assert "three was revoked" in cli("list", dataset)[1]
+    assert cli("verify", dataset, "--release", "three")[0] == 2
+
+    assert cli("rollback", dataset, "--to", "two")[0] == 0
+    assert "Would remove release one" in cli("prune", dataset, "--keep", 1, "--dry-run")[1]
+    assert len(listed()) == 3
+    assert "Removed release one" in cli("prune", dataset, "--keep", 1)[1]
+    assert listed() == [("three", "revoked", False), ("two", "passed", True)]
+
+
+@pytest.mark.parametrize("command", ["list", "prune"])
+def test_a_wrong_dataset_is_named_and_not_created(cli, tmp_path, command):
+    code, _, errors = cli(command, tmp_path / "typo")
+    assert (code, "No release is published" in errors) == (2, True)
+    assert not (tmp_path / "typo").exists()
+
+
 def fresh_process(*arguments, flags=(), **environment):
     command = [sys.executable, *flags, "-m", "fairrelease", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
 
 
-@pytest.mark.parametrize("command", ["--help", "verify", "run"])
-def test_help_reading_and_refusals_import_nothing_heavy(dataset, write_config, command):
-    argument = {"verify": dataset, "run": write_config(favourable="granted")}.get(command, "run")
-    result = fresh_process(command, argument, flags=["-X", "importtime"])
+@pytest.mark.parametrize("command", ["--help", "verify", "pull", "run"])
+def test_help_reading_and_refusals_import_nothing_heavy(dataset, write_config, tmp_path, command):
+    arguments = {
+        "verify": [dataset],
+        "pull": [dataset, "--definition", "dp", "--out", tmp_path / "out.csv"],
+        "run": [write_config(favourable="granted")],
+    }
+    result = fresh_process(command, *arguments.get(command, []), flags=["-X", "importtime"])
     assert result.returncode == (2 if command == "run" else 0)
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"torch", "prefect", "great_expectations", "sklearn"}
 
 
-@pytest.mark.slow
-def test_fresh_processes_give_the_same_bytes_for_the_same_seed(write_config, tmp_path, prefect_url):
-    def parquet(release_id, seed):
-        config = write_config(seed=seed, gates={"ftu": 0.1, "dp": 0.1})
-        result = fresh_process(
-            "run", config, "--release-id", release_id, PREFECT_API_URL=prefect_url
-        )
-        assert result.returncode == 0, result.stderr
-        folder = tmp_path / "releases/loans/releases" / release_id
-        return [path.read_bytes() for path in sorted(folder.rglob("*.parquet"))]
-
-    first = parquet("first", seed=0)
-    assert len(first) == 2
-    assert parquet("again", seed=0) == first
-    assert not set(parquet("other", seed=1)) & set(first)
-    assert Releases(tmp_path / "releases/loans").manifest().split.earlier_attempts == 2
+@pytest.mark.parametrize("command", ["serve", "deploy"])
+def test_schedules_need_a_lasting_server(write_config, command):
+    result = fresh_process(command, write_config(), PREFECT_API_URL="")
+    assert result.returncode == 2
+    assert "prefect server start" in result.stderr
 
 
 @pytest.mark.slow
-def test_a_block_on_the_temporary_server_exits_3_without_a_traceback(write_config, tmp_path):
-    result = fresh_process("run", write_config(definitions=["ftu"], gates={"utility": 2}))
+@pytest.mark.usefixtures("prefect_server")
+def test_another_process_reproduces_a_release_after_its_source_is_gone(
+    cli, write_config, loans, tmp_path
+):
+    loans.to_csv(tmp_path / "loans.csv", index=False)
+    assert cli("run", write_config(source="loans.csv", gates={"ftu": 0.1, "dp": 0.1}))[0] == 0
+    (tmp_path / "loans.csv").write_text("overwritten")
+    dataset, workspace = tmp_path / "releases/loans", tmp_path / ".fairrelease"
+    result = fresh_process("reproduce", dataset, "--workspace", workspace)
+    assert result.returncode == 0, result.stderr
+    assert "All 2 Parquet files are the same" in result.stdout
+
+
+@pytest.mark.slow
+def test_a_block_on_the_temporary_server_exits_3_without_a_traceback(write_tiny_config, tmp_path):
+    config = write_tiny_config(gates={"utility": 2})
+    result = fresh_process("run", config, PREFECT_API_URL="", PREFECT_HOME=str(tmp_path / "home"))
     assert result.returncode == 3
-    assert "Blocked: ftu: utility" in result.stderr
+    assert "Blocked: none: utility" in result.stderr
     assert "Traceback" not in result.stderr
     assert not (tmp_path / "releases").exists()
     assert str(next((tmp_path / ".fairrelease").rglob("report.html"))) in result.stdout

@@ -1,27 +1,16 @@
 """One behaviour suite, run on a folder and on S3."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
 
-import pandas as pd
 import pytest
+from publishers import FIRST, SECOND, publish_table
 
 import fairrelease
 from fairrelease import InputError, IntegrityError
-from fairrelease.core.catalog.releases import Releases
-from fairrelease.core.errors import BlockedError, TransientError
+from fairrelease.core.errors import BlockedError
 
 PART = "releases/one/data/dp/part-00000.parquet"
 MANIFEST = "releases/one/manifest.json"
-FIRST, SECOND = pd.DataFrame({"x": [1, 2]}), pd.DataFrame({"x": [3]})
-
-
-@pytest.fixture(params=["folder", "s3"])
-def releases(request, tmp_path):
-    on_s3 = request.param == "s3"
-    return Releases(
-        f"s3://{request.getfixturevalue('bucket')}/fair" if on_s3 else tmp_path / "fair"
-    )
 
 
 def overwrite(releases, key, change):
@@ -29,9 +18,9 @@ def overwrite(releases, key, change):
     assert releases.store.swap(key, current, change(current))
 
 
-def test_the_layout_and_reading_back(releases, publish_table):
+def test_the_layout_and_reading_back(releases):
     publish_table(releases, "one", FIRST)
-    assert releases.store.keys("") == ["latest.json", PART, MANIFEST]
+    assert list(releases.store.listing("")) == ["latest.json", PART, MANIFEST]
     publish_table(releases, "two", SECOND, day=2)
     assert json.loads(releases.store.read("latest.json"))["release_id"] == "two"
     assert fairrelease.read(releases.store.location, definition="dp").equals(SECOND)
@@ -39,48 +28,29 @@ def test_the_layout_and_reading_back(releases, publish_table):
     assert [manifest.release_id for manifest in releases.history()] == ["two", "one"]
 
 
-def test_a_release_that_failed_its_audit_writes_nothing(releases, publish_table):
+def test_a_release_that_failed_its_audit_writes_nothing(releases):
     with pytest.raises(BlockedError):
-        publish_table(releases, "one", FIRST, error="broken")
-    assert releases.store.keys("") == []
+        publish_table(releases, "one", FIRST, refusal="broken")
+    assert list(releases.store.listing("")) == []
 
 
-def test_a_release_is_never_overwritten(releases, publish_table):
+def test_a_release_is_never_overwritten(releases):
     publish_table(releases, "one", FIRST)
     with pytest.raises(InputError, match="already used"):
         publish_table(releases, "one", SECOND)
     assert releases.table("dp").equals(FIRST)
 
 
-@pytest.mark.parametrize("reply_lost", [False, True])
-@pytest.mark.parametrize("failing", ["parquet", "manifest.json", "latest.json"])
-def test_a_failed_write_leaves_a_whole_latest_and_can_be_retried(
-    releases, publish_table, monkeypatch, failing, reply_lost
-):
-    publish_table(releases, "one", FIRST)
-    swap = releases.store.swap
-
-    def flaky(key, *contents):
-        if not key.endswith(failing):
-            return swap(key, *contents)
-        if reply_lost:
-            swap(key, *contents)
-        raise TransientError
-
-    with monkeypatch.context() as patch, pytest.raises(TransientError):  # noqa: PT012
-        patch.setattr(releases.store, "swap", flaky)
-        publish_table(releases, "two", SECOND, day=2)
-    moved = reply_lost and failing == "latest.json"
-    assert releases.verify().release_id == ("two" if moved else "one")
-    publish_table(releases, "two", SECOND, day=2)
-    assert releases.table("dp").equals(SECOND)
+def test_files_left_by_another_run_never_join_a_release(releases):
+    releases.store.swap("releases/one/data/none/part-00000.parquet", None, b"biased")
+    with pytest.raises(InputError, match="already used"):
+        publish_table(releases, "one", FIRST)
+    assert releases.ids() == []
 
 
-def test_racing_publishers_all_land_and_the_newest_is_latest(releases, publish_table):
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda d: publish_table(releases, f"r{d}", FIRST, day=d), range(8, 0, -1)))
-    assert len(releases.history()) == 8
-    assert releases.latest_id() == "r8"
+def test_a_later_release_is_latest_even_if_its_clock_is_behind(releases):
+    publish_table(releases, "one", FIRST, day=9, sequence=1)
+    assert publish_table(releases, "two", SECOND, day=1, sequence=2) == "two"
 
 
 @pytest.mark.parametrize(
@@ -93,22 +63,45 @@ def test_racing_publishers_all_land_and_the_newest_is_latest(releases, publish_t
         (lambda r: overwrite(r, "latest.json", lambda data: b"{"), "latest.json is damaged"),
     ],
 )
-def test_damage_is_refused(releases, publish_table, damage, message):
+def test_damage_is_refused(releases, damage, message):
     publish_table(releases, "one", FIRST)
     damage(releases)
     for use in [releases.verify, lambda: releases.table("dp")]:
         with pytest.raises(IntegrityError, match=message):
             use()
+    publish_table(releases, "two", SECOND, day=2)
+    assert releases.table("dp").equals(SECOND)
 
 
-def test_a_file_that_no_audit_saw_fails_verification(releases, publish_table):
+@pytest.mark.parametrize(
+    "path", ["../two/data/dp/part-00000.parquet", "/etc/hostname", "data/dp/../../../x.json"]
+)
+def test_a_manifest_with_a_valid_checksum_still_cannot_lead_outside(releases, path):
+    publish_table(releases, "two", FIRST)
+    publish_table(releases, "one", FIRST, day=2)
+    manifest = releases.manifest()
+    dataset = manifest.datasets["dp"]
+    astray = dataset.replace(files=[dataset.files[0].replace(path=path)])
+    overwrite(releases, MANIFEST, lambda _: manifest.replace(datasets={"dp": astray}).to_json())
+    with pytest.raises(IntegrityError, match="edited"):
+        releases.table("dp")
+
+
+def test_the_manifest_of_a_blocked_run_is_no_release(releases):
+    publish_table(releases, "one", FIRST)
+    overwrite(releases, MANIFEST, lambda _: releases.manifest().replace(refusal="no").to_json())
+    with pytest.raises(IntegrityError):
+        releases.table("dp")
+
+
+def test_a_file_that_no_audit_saw_fails_verification(releases):
     publish_table(releases, "one", FIRST)
     releases.store.swap(PART.replace("00000", "00001"), None, b"stray")
     with pytest.raises(IntegrityError, match="manifest does not list"):
         releases.verify()
 
 
-def test_what_is_not_there_is_named(releases, publish_table):
+def test_what_is_not_there_is_named(releases):
     with pytest.raises(InputError, match="No release is published"):
         releases.table("dp")
     publish_table(releases, "one", FIRST)

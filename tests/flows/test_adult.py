@@ -19,7 +19,7 @@ EXAMPLE = YAML(typ="safe").load((files("fairrelease.deployments") / "adult.yaml"
 
 
 @pytest.fixture
-def run(real_data, prefect_url, write_config):
+def run(real_data, prefect_server, write_config):
     local = EXAMPLE | {"source": EXAMPLE["source"] | {"uri": str(real_data / "adult/adult.data")}}
     return lambda **settings: release(str(write_config(**local | settings)), return_state=True)
 

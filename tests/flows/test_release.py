@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from prefect import get_client
 from prefect.client.schemas.filters import FlowRunFilter
+from publishers import publish_table
 
 import fairrelease
 from fairrelease.core.audit.auditor import Auditor
@@ -20,7 +21,7 @@ from fairrelease.decaf.repair import Repair
 from fairrelease.decaf.simulation import LENDING_GRAPH
 from fairrelease.flows.release import release
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect_url")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect_server")]
 
 # With 1,600 held-out rows, a gap is known only to about 0.05.
 QUICK = {
@@ -36,18 +37,20 @@ def run(write_config):
 
 
 @pytest.fixture
-def blocked(run, tmp_path, publish_table, loans):
+def blocked(run, tmp_path, loans):
     """Run over an earlier release, make sure that nothing changed, and return the reason."""
     releases = Releases(tmp_path / "releases/loans")
     publish_table(releases, "earlier", loans[:5])
 
     def contents():
-        return {key: releases.store.read(key) for key in releases.store.keys("")}
+        return {key: releases.store.read(key) for key in releases.store.listing("")}
 
     def blocked(**settings):
-        before, state = contents(), run(**settings)
+        before, state = contents(), run(**settings, changes={"allow_schema": True})
         assert (state.name, state.is_failed()) == ("Blocked", True), state.message
         assert contents() == before
+        (report,) = (tmp_path / ".fairrelease").rglob("report.html")
+        assert "What to try next" in report.read_text()
         return state.message
 
     return blocked
@@ -82,14 +85,18 @@ def test_a_release_to_s3(run, bucket, loans):
     assert np.ptp((table.approved == "yes").groupby(table.sex).mean()) < 0.05
 
     stages = {
+        "take-turn",
         "ingest",
+        "look-back",
         "validate",
         "split",
         "discover",
         "train",
         "audit-real-data",
+        "record",
         "report",
         "publish",
+        "show",
     }
     stages |= {f"{stage} {name}" for stage in ["generate", "audit"] for name in definitions}
     assert task_names(state, stages) == stages
@@ -156,7 +163,7 @@ def test_shuffled_labels(blocked, monkeypatch):
 def test_an_error_in_the_audit_blocks_and_keeps_its_text_private(blocked, monkeypatch, caplog):
     monkeypatch.setattr(Auditor, "audit", lambda *_: float("CANARY"))
     message = blocked()
-    assert "the audit itself failed: ValueError" in message
+    assert "the audit of dp failed: ValueError" in message
     assert "CANARY" not in message + caplog.text
 
 

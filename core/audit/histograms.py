@@ -1,0 +1,64 @@
+"""A column's distribution in a few cells, coarse enough to publish."""
+
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from fairrelease.core.audit.results import MIN_SHOWN_ROWS, Record
+from fairrelease.decaf.encoding import is_number
+
+_MAX_VALUES = 12
+
+
+class Histogram(Record):
+    """Cells up to each of `edges`, or for each of `values`; then all the rest; then missing."""
+
+    edges: list[float] = []
+    values: list[str] = []
+    shares: list[float] = []
+
+    @classmethod
+    def of(cls, column: pd.Series) -> Self:
+        known = column.dropna()
+        if is_number(known) and len(known):
+            deciles = np.quantile(known.astype(float), np.linspace(0.1, 0.9, 9), method="lower")
+            # Rounded, so that an edge is not one person's exact figure.
+            digits = 2 - int(np.floor(np.log10(np.ptp(deciles) or abs(deciles[0]) or 1)))
+            cells = cls(edges=np.unique(deciles.round(digits)).tolist())
+        else:
+            counts = known.astype("str").value_counts()
+            cells = cls(values=counts.index[counts >= MIN_SHOWN_ROWS][:_MAX_VALUES].tolist())
+        return cells.replace(shares=cells.shares_in(column))
+
+    @property
+    def labels(self) -> list[str]:
+        if not self.edges:
+            return [*self.values, "(other)", "(missing)"]
+        ends = [f"{edge:.12g}" for edge in self.edges]
+        between = [f"{low} to {high}" for low, high in pairwise(ends)]
+        return [f"up to {ends[0]}", *between, f"over {ends[-1]}", "(missing)"]
+
+    def shares_in(self, column: pd.Series) -> list[float]:
+        if self.edges:
+            cells = np.searchsorted(self.edges, column.astype(float))
+        else:
+            cells = pd.Index(self.values).get_indexer(column.astype("str")) % (len(self.values) + 1)
+        size = len(self.labels)
+        counts = np.bincount(np.where(column.isna(), size - 1, cells), minlength=size)
+        return (counts / len(column)).round(4).tolist()
+
+
+def drift(
+    histograms: dict[str, Histogram], shares: dict[str, list[float]], table: pd.DataFrame
+) -> dict[str, float]:
+    """Each column's total variation from these shares, largest first: 0 is alike, 1 disjoint."""
+    distances = {
+        name: round(
+            float(abs(np.subtract(shares[name], cells.shares_in(table[name]))).sum()) / 2, 4
+        )
+        for name, cells in histograms.items()
+        if name in table and bool(cells.edges) == is_number(table[name])
+    }
+    return dict(sorted(distances.items(), key=lambda item: -item[1]))

@@ -1,0 +1,85 @@
+"""How a gap moves when a team picks another cut, or leaves a column out. Reported, never gated."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+from fairrelease.core.audit.downstream import Downstream, Partition, People
+from fairrelease.core.audit.results import Gate, LeftOut
+from fairrelease.core.config import Config
+from fairrelease.decaf.encoding import as_text, is_number
+from fairrelease.decaf.metrics.gaps import at_rate, group_rates
+from fairrelease.decaf.roles import is_favourable
+
+_PERCENTS = range(5, 100, 5)
+_MAX_ROWS = 30_000
+
+
+def across_cuts(gate: Gate, downstream: Downstream) -> dict[int, float]:
+    """The least fair learner's gap, by the percentage of people that it favours."""
+    if gate.gate == "ftu" or not gate.figure:
+        return {}
+    people, learners = downstream.people, downstream.scores.values()
+    return {
+        percent: max(_parity(gate, people, at_rate(scores, percent / 100)) for scores in learners)
+        for percent in _PERCENTS
+    }
+
+
+def columns_left_out(
+    config: Config, gate: Gate, people: People, table: pd.DataFrame
+) -> LeftOut | None:
+    """The gate's gap for small boosted trees, which are quick enough to train once a column."""
+    table = table.sample(min(len(table), _MAX_ROWS), random_state=0)
+    labels = pd.Series(is_favourable(table[config.target], config.favourable), table.index)
+    names = table.columns.drop(config.target)
+    if not gate.figure or labels.nunique() < 2 or len(names) < 2:
+        return None
+    # A category is coded by its favourable rate, so that each column is one feature.
+    codes = {n: labels.groupby(as_text(table[n])).mean() for n in names if not is_number(table[n])}
+
+    def features(rows: pd.DataFrame) -> np.ndarray:
+        columns = [as_text(rows[n]).map(codes[n]) if n in codes else rows[n] for n in names]
+        return np.column_stack([column.astype(float) for column in columns])
+
+    inputs, held_out = features(table), features(people.rows)
+    swapped = [
+        [features(people.all_in(partition, group)) for group in judged]
+        for partition, judged in _judged(gate, people)
+        if gate.gate == "ftu"
+    ]
+
+    def gap(used: np.ndarray) -> float:
+        trees = HistGradientBoostingClassifier(
+            learning_rate=0.3, max_iter=30, max_leaf_nodes=16, max_bins=63, early_stopping=False
+        ).fit(inputs[:, used], labels)
+        if gate.gate == "ftu":
+            rates = [[trees.predict(rows[:, used]).mean() for rows in each] for each in swapped]
+            return round(float(max(map(np.ptp, rates))), 4)
+        scores = trees.predict_proba(held_out[:, used])[:, 1]
+        cuts = scores > 0.5, at_rate(scores, people.truth.mean())
+        return max(_parity(gate, people, chosen) for chosen in cuts)
+
+    return LeftOut(
+        gate=gate.gate,
+        with_all=gap(names.notna()),
+        without={name: gap(names != name) for name in names},
+    )
+
+
+def _parity(gate: Gate, people: People, chosen: np.ndarray) -> float:
+    spreads = []
+    for partition, judged in _judged(gate, people):
+        weights = people.overlap_weights[partition.name] if gate.gate == "cf" else None
+        rates = group_rates(chosen, partition.groups, weights)
+        spreads.append(np.ptp([rates[group].value for group in judged]))
+    return round(float(max(spreads)), 4)
+
+
+def _judged(gate: Gate, people: People) -> Iterator[tuple[Partition, list[str]]]:
+    for partition in people.partitions:
+        judged = [g.group for g in gate.groups if g.judged and g.partition == partition.name]
+        if len(judged) > 1:
+            yield partition, judged

@@ -1,0 +1,78 @@
+"""Remove releases past their retention, and what failed runs left at the destination."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from fairrelease.core.catalog.events import Event
+from fairrelease.core.catalog.manifest import MANIFEST, Manifest
+from fairrelease.core.catalog.pointer import Pointer, move_pointer, read_pointer
+from fairrelease.core.catalog.releases import Releases, release_key
+
+GRACE = timedelta(hours=24)
+"""Files that belong to no release may be a run's in flight, until they have lain this long."""
+
+
+@dataclass(frozen=True)
+class Pruned:
+    releases: list[str]
+    leftovers: list[str]  # keys
+
+
+def prune(releases: Releases, keep: int | None, days: int | None, *, dry_run: bool) -> Pruned:
+    """A release stays if it is among the newest `keep`, or under `days` old; by default all do.
+
+    So do latest, any release that a rollback left behind, and the records of revoked ones: with
+    those gone, a nightly run would publish them again.
+    """
+    revoked = releases.events.revoked()
+    history = releases.history()
+    standing = [manifest for manifest in history if manifest.release_id not in revoked]
+    old = [] if keep is None and days is None else _older_than(standing[keep or 0 :], days or 0)
+
+    def expired(pointer: Pointer) -> list[str]:
+        latest = next((m for m in history if m.release_id == pointer.release_id), None)
+        due = {m.release_id for m in old if latest and m.rank < latest.rank}
+        return sorted(due | set(filter(releases.exists, pointer.pruning)))
+
+    def claim(pointer: Pointer) -> dict[str, Any] | None:
+        due = expired(pointer)
+        return {"pruning": due} if due else None
+
+    pointer = read_pointer(releases.store) if dry_run else move_pointer(releases.store, claim)
+    pruned = Pruned(expired(pointer), _leftovers(releases, revoked - {pointer.release_id}))
+    if not dry_run:
+        for release_id in pruned.releases:
+            _remove(releases, release_id)
+        for key in pruned.leftovers:
+            releases.store.delete(key)
+    return pruned
+
+
+def _older_than(manifests: list[Manifest], days: int) -> list[Manifest]:
+    now = datetime.now(UTC)
+    return [m for m in manifests if (now - m.created_at) / timedelta(days=1) >= days]
+
+
+def _remove(releases: Releases, release_id: str) -> None:
+    """The manifest goes first, so that half a release is never visible."""
+    releases.events.record(Event(kind="prune", release_id=release_id))
+    releases.store.delete(release_key(release_id, MANIFEST))
+    for key in releases.store.listing(release_key(release_id)):
+        releases.store.delete(key)
+
+
+def _leftovers(releases: Releases, revoked: set[str]) -> list[str]:
+    """Files without a manifest, and Parquet that an interrupted revocation did not get to."""
+    folders: dict[str, dict[str, datetime]] = {}
+    for key, written in (
+        releases.store.listing("probes/") | releases.store.listing("releases/")
+    ).items():
+        folders.setdefault(key.split("/")[1], {})[key] = written
+    keys: list[str] = []
+    for name, files in folders.items():
+        if name in revoked:
+            keys += [key for key in files if key.startswith(f"releases/{name}/data/")]
+        elif f"releases/{name}/{MANIFEST}" not in files:
+            keys += files if datetime.now(UTC) - max(files.values()) > GRACE else []
+    return keys

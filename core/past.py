@@ -1,0 +1,107 @@
+"""What earlier releases mean for this run: nothing to do, a reason to block, or news to report."""
+
+import pandas as pd
+
+from fairrelease.core.audit.histograms import drift
+from fairrelease.core.audit.results import Check, Record
+from fairrelease.core.catalog.diff import edge_changes, schema_changes
+from fairrelease.core.catalog.manifest import Changes, GraphEdge, Manifest
+from fairrelease.core.catalog.pointer import read_pointer
+from fairrelease.core.catalog.publishing import require_unused
+from fairrelease.core.errors import InputError, IntegrityError
+from fairrelease.core.provenance import inputs_digest
+from fairrelease.core.run import Run
+from fairrelease.core.sources.snapshot import Snapshot
+from fairrelease.core.sources.table import modelled
+
+SUITE = "history"
+_ALLOW = "if that is intended, run once with --allow-changes or set `changes.{}`"
+
+
+class Past(Record):
+    inputs: str
+    twin: Manifest | None  # an intact, unrevoked release of the same inputs
+    last: Manifest | None
+    revoked: list[Manifest]
+
+    def checks(self, run: Run, snapshot: Snapshot) -> list[Check]:
+        checks = [_revoked(m, "inputs") for m in self.revoked if m.inputs == self.inputs]
+        if not self.last:
+            return checks
+        before, allowed, name = self.last.source, run.config.changes, self.last.release_id
+        changed = ", ".join(schema_changes(before.stored_as, snapshot.stored_as))
+        return [
+            *checks,
+            Check(
+                suite=SUITE,
+                expectation=f"the columns of release {name}" + (changed and f", but {changed}"),
+                passed=not changed,
+                blocking=not (allowed.allow_schema or run.allow_changes),
+                remedy=_ALLOW.format("allow_schema"),
+            ),
+            Check(
+                suite=SUITE,
+                expectation=f"at least {allowed.min_rows:.0%} of the {before.rows:,} source rows "
+                f"of release {name}, and found {snapshot.rows:,}",
+                passed=snapshot.rows >= allowed.min_rows * before.rows,
+                blocking=not run.allow_changes,
+                remedy=_ALLOW.format("min_rows"),
+            ),
+        ]
+
+    def revived(self, checksums: set[str]) -> list[Check]:
+        """Other inputs, such as a new threshold, can give the very files that were revoked."""
+        same = (m for m in self.revoked if {file.sha256 for file in m.data_files} <= checksums)
+        return [_revoked(manifest, "files") for manifest in same]
+
+    def pinned_graph(self, run: Run, snapshot: Snapshot) -> list[GraphEdge] | None:
+        if not (run.config.graph.pin and self.last):
+            return None
+        if odd := set(modelled(snapshot.types)) ^ set(modelled(self.last.source.columns)):
+            raise InputError(
+                f"The graph is pinned, but column {min(odd)!r} came or went since release "
+                f"{self.last.release_id}; turn `graph.pin` off for one release."
+            )
+        return self.last.graph
+
+    def changes(self, train: pd.DataFrame, graph: list[GraphEdge]) -> Changes | None:
+        if not (self.last and self.last.split):
+            return None
+        histograms = self.last.split.histograms
+        shares = {name: histogram.shares for name, histogram in histograms.items()}
+        added, removed = edge_changes(self.last.graph, graph)
+        return Changes(
+            release_id=self.last.release_id,
+            drift=drift(histograms, shares, train),
+            added_edges=added,
+            removed_edges=removed,
+        )
+
+
+def read_past(run: Run, snapshot: Snapshot) -> Past:
+    releases, inputs = run.releases, inputs_digest(run.config, snapshot)
+    history, revoked = releases.history(), releases.events.revoked()
+    standing = [manifest for manifest in history if manifest.release_id not in revoked]
+    twins = (m for m in standing if m.inputs == inputs and releases.is_intact(m.release_id))
+    twin = next(twins, None)
+    if run.force or not twin:
+        require_unused(releases, run.release_id)
+    try:
+        latest_id = read_pointer(releases.store).release_id
+    except IntegrityError:
+        latest_id = None
+    return Past(
+        inputs=inputs,
+        twin=twin,
+        last=max(standing, key=lambda m: (m.release_id == latest_id, m.rank), default=None),
+        revoked=[manifest for manifest in history if manifest.release_id in revoked],
+    )
+
+
+def _revoked(manifest: Manifest, what: str) -> Check:
+    return Check(
+        suite=SUITE,
+        expectation=f"other {what} than those of release {manifest.release_id}, which was revoked",
+        passed=False,
+        remedy="mend the source or the config, or choose another seed",
+    )

@@ -1,0 +1,105 @@
+"""Build a run's manifest as its stages finish, and file it in the workspace."""
+
+from datetime import UTC, datetime
+
+from fairrelease.core.audit.results import Audit, Check
+from fairrelease.core.catalog.manifest import (
+    CARD,
+    CROISSANT,
+    MANIFEST,
+    REPORT,
+    Dataset,
+    File,
+    Manifest,
+    SplitRecord,
+)
+from fairrelease.core.documents.croissant import croissant
+from fairrelease.core.documents.pages import render_card, render_report
+from fairrelease.core.handover import RECIPE, Candidate, Model, Recipe, Split
+from fairrelease.core.past import SUITE, Past
+from fairrelease.core.provenance import environment
+from fairrelease.core.run import Run
+from fairrelease.core.sources.snapshot import Snapshot
+
+
+def begin_manifest(run: Run, snapshot: Snapshot, past: Past, checks: list[Check]) -> Manifest:
+    allowed = [c for c in checks if c.suite == SUITE and not c.passed and not c.blocking]
+    overrides = [f"allowed: expected {check.expectation}" for check in allowed]
+    if past.twin:
+        overrides.append(f"forced, with the inputs of release {past.twin.release_id}")
+    return Manifest(
+        name=run.config.name,
+        release_id=run.release_id,
+        created_at=datetime.now(UTC),
+        inputs=past.inputs,
+        config=run.config.public(),
+        source=snapshot.record,
+        versions=environment(),
+        workspace_folder=run.workspace.folder,
+        checks=checks,
+        overrides=overrides,
+    )
+
+
+def add_results(
+    run: Run,
+    manifest: Manifest,
+    past: Past,
+    split: Split,
+    model: Model,
+    audited: list[tuple[Candidate, Audit]],
+) -> Manifest:
+    attempts = run.workspace.earlier_attempts(split.held_out, run.release_id)
+    elsewhere = dict(model.environment.items() - manifest.versions.items())
+    checksums = {file.sha256 for made, _ in audited for file in made.files}
+    return manifest.replace(
+        versions=manifest.versions | {f"{n} (training)": elsewhere[n] for n in sorted(elsewhere)},
+        checks=manifest.checks + past.revived(checksums),
+        split=SplitRecord(**dict(split), earlier_attempts=attempts),
+        seeds={"config": run.config.seed, "train": model.seed},
+        device=model.device,
+        graph=model.graph,
+        training=model.training,
+        changes=past.changes(run.workspace.get_table(split.train), model.graph),
+        datasets={made.definition: Dataset(**dict(made), audit=audit) for made, audit in audited},
+    )
+
+
+def keep_recipe(run: Run, snapshot: Snapshot, split: Split, model: Model, device: str) -> None:
+    recipe = Recipe(
+        snapshot=snapshot, training_rows=split.train, model=model.files, generation_device=device
+    )
+    run.workspace.keep_for(run.release_id, RECIPE, recipe.model_dump_json().encode())
+
+
+def finish_manifest(run: Run, manifest: Manifest) -> Manifest:
+    """Date it, rank it, and write its documents. The workspace keeps them, published or not."""
+    workspace, release_id = run.workspace, run.release_id
+    if not manifest.problems and (interrupted := _interrupted(run, manifest)):
+        return interrupted
+    history, revoked = run.releases.history(), run.releases.events.revoked()
+    sequence = max((earlier.sequence for earlier in history), default=0) + 1
+    manifest = manifest.replace(created_at=datetime.now(UTC), sequence=sequence)
+
+    texts = {REPORT: render_report(manifest, [m for m in history if m.release_id not in revoked])}
+    if not manifest.problems:
+        texts[CARD] = render_card(manifest, run.releases.place(release_id))
+        texts[CROISSANT] = croissant(manifest)
+    refs = {path: workspace.put(text.encode(), path.split(".")[1]) for path, text in texts.items()}
+    manifest = manifest.replace(documents=[File(path=p, **dict(ref)) for p, ref in refs.items()])
+    workspace.keep_for(release_id, REPORT, texts[REPORT].encode())
+    workspace.keep_for(release_id, MANIFEST, manifest.to_json())
+    return manifest
+
+
+def _interrupted(run: Run, manifest: Manifest) -> Manifest | None:
+    """The manifest of a run that died while publishing these very files under this id."""
+    if not run.releases.paths(run.release_id):
+        return None
+    stored = run.workspace.kept_for(run.release_id, MANIFEST)
+    earlier = Manifest.from_json(stored, run.release_id) if stored else None
+    same = earlier and (earlier.inputs, earlier.data_files) == (
+        manifest.inputs,
+        manifest.data_files,
+    )
+    return earlier if same and earlier and not earlier.problems else None

@@ -1,0 +1,110 @@
+"""What the Prefect server does by itself for a dataset: end dead runs, and tell someone."""
+
+from datetime import timedelta
+from uuid import UUID
+
+from prefect import get_client
+from prefect.automations import Automation
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.events.actions import ActionTypes, ChangeFlowRunState, SendNotification
+from prefect.events.schemas.automations import EventTrigger, Posture
+from prefect.exceptions import ObjectNotFound
+
+from fairrelease.core.errors import InputError
+
+HEARTBEAT_SECONDS = 30
+SILENCE = timedelta(seconds=4 * HEARTBEAT_SECONDS)
+_STALL = timedelta(minutes=30)
+_RUN = "prefect.flow-run."
+_BODY = "{{ flow_run.state.message }}\n\n{{ flow_run|ui_url }}"
+
+
+def install_automations(name: str, notify: list[str]) -> list[str]:
+    """Put them in place of any earlier ones of the deployment release/NAME, and name them."""
+    with get_client(sync_client=True) as client:
+        release, training = (_deployment(client, f"{flow}/{name}") for flow in ["release", "train"])
+        if not release:
+            raise InputError(f"There is no deployment release/{name}; deploy it first.")
+        both, blocks = release + training, find_blocks(notify)
+
+        def crash(message: str) -> list[ActionTypes]:
+            return [ChangeFlowRunState(state="CRASHED", message=message)]
+
+        def tell(what: str) -> list[ActionTypes]:
+            subject = f"fairrelease {name}: {what}"
+            return [
+                SendNotification(block_document_id=b, subject=subject, body=_BODY) for b in blocks
+            ]
+
+        wanted = {
+            "end runs whose worker died": (
+                _nothing_after({"heartbeat"}, SILENCE, both),
+                crash("Its heartbeat stopped, so its process or its machine died."),
+            ),
+            "end runs that never started": (
+                _nothing_after({"Pending", "Submitting"}, _STALL, both),
+                crash("A worker took it, but never started it."),
+            ),
+            "notify on Blocked, Failed and Crashed": (
+                _trigger(release, expect={_RUN + s for s in ["Blocked", "Failed", "Crashed"]}),
+                tell("{{ flow_run.state.name }}"),
+            ),
+            "notify when no worker takes a run": (
+                _nothing_after({"Late"}, _STALL, release),
+                tell("no worker has taken the run"),
+            ),
+        }
+        installed = []
+        for purpose, (trigger, actions) in wanted.items():
+            title = f"fairrelease {name}: {purpose}"
+            earlier = client.read_automations_by_name(title)
+            if actions:
+                installed.append(Automation(name=title, trigger=trigger, actions=actions).create())
+            for automation in earlier:
+                client.delete_automation(automation.id)
+    return [automation.name for automation in installed]
+
+
+def find_blocks(notify: list[str]) -> list[UUID]:
+    with get_client(sync_client=True) as client:
+        known = {
+            f"{block.block_type.slug}/{block.name}": block.id
+            for block in client.read_block_documents(include_secrets=False)
+            if block.block_type
+            and block.block_schema
+            and "notify" in block.block_schema.capabilities
+        }
+    if unknown := [name for name in notify if name not in known]:
+        # The text is not quoted: a webhook's secret address is an easy thing to paste here.
+        raise InputError(
+            f"Entry {notify.index(unknown[0]) + 1} of `notify` is no notification block on this "
+            "server; create one under Blocks in the Prefect UI, and give it as type/name, such as "
+            f"{next(iter(known), 'slack-webhook/data-team')}."
+        )
+    return [known[name] for name in notify]
+
+
+def _deployment(client: SyncPrefectClient, name: str) -> list[str]:
+    try:
+        return [f"prefect.deployment.{client.read_deployment_by_name(name).id}"]
+    except ObjectNotFound:
+        return []
+
+
+def _nothing_after(events: set[str], within: timedelta, deployments: list[str]) -> EventTrigger:
+    """Any event counts as a sign of life: a list of the standard states would miss Blocked."""
+    after = {_RUN + event for event in events}
+    return _trigger(
+        deployments, posture=Posture.Proactive, after=after, expect={_RUN + "*"}, within=within
+    )
+
+
+def _trigger(deployments: list[str], **condition: object) -> EventTrigger:
+    return EventTrigger.model_validate(
+        {
+            "match": {"prefect.resource.id": _RUN + "*"},
+            "match_related": {"prefect.resource.id": deployments},
+            "for_each": {"prefect.resource.id"},
+            **condition,
+        }
+    )

@@ -1,0 +1,91 @@
+"""A config as Prefect deployments: served by this process, or handed to work pools."""
+
+from pathlib import Path
+from typing import Any
+
+import prefect
+from prefect import Flow, get_client
+from prefect.client.schemas.objects import ConcurrencyLimitConfig
+from prefect.deployments.runner import RunnerDeployment
+from prefect.exceptions import ObjectNotFound
+from prefect.schedules import Cron
+from prefect.types.entrypoint import EntrypointType
+
+from fairrelease.core.config import Config
+from fairrelease.core.errors import InputError
+from fairrelease.core.telemetry import TELEMETRY_OFF
+from fairrelease.deployments.automations import HEARTBEAT_SECONDS, find_blocks, install_automations
+from fairrelease.flows.release import release
+from fairrelease.flows.train import training
+
+RUN_ENVIRONMENT = TELEMETRY_OFF | {"PREFECT_FLOWS_HEARTBEAT_FREQUENCY": str(HEARTBEAT_SECONDS)}
+
+
+def serve(config: Config, path: Path, name: str) -> None:
+    """Take scheduled and on-demand runs until stopped, which pauses the schedule."""
+    deployment = _release(config, name, {"config": str(path)})
+    _register([deployment], config, name)
+    prefect.serve(deployment)
+
+
+def deploy(config: Config, path: str, name: str, pool: str, train_pool: str | None) -> None:
+    """`path` is where the workers of `pool` find the config."""
+    trainer = f"train/{name}" if train_pool else None
+    deployments = [_release(config, name, {"config": path, "trainer": trainer}, pool)]
+    if train_pool:
+        deployments.insert(0, _deployment(training, name, train_pool))
+    _register(deployments, config, name)
+
+
+def _release(
+    config: Config, name: str, parameters: dict[str, Any], pool: str | None = None
+) -> RunnerDeployment:
+    description = f"Publishes to `{config.dataset}`."
+    with get_client(sync_client=True) as client:
+        try:
+            earlier = client.read_deployment_by_name(f"release/{name}").description or ""
+        except ObjectNotFound:
+            earlier = ""
+    if earlier.startswith("Publishes to") and earlier != description:
+        raise InputError(
+            f"The deployment release/{name} publishes to another destination; give this one "
+            "another --name, or delete that one."
+        )
+    when = config.schedule
+    return _deployment(
+        release,
+        name,
+        pool,
+        description=description,
+        parameters=parameters,
+        schedules=[Cron(when.cron, timezone=when.timezone, slug="config")] if when else [],
+        # The workspace's lock has the last word; this keeps waiting runs from occupying workers.
+        concurrency_limit=ConcurrencyLimitConfig(limit=1, collision_strategy="ENQUEUE"),
+    )
+
+
+def _deployment(flow: Flow, name: str, pool: str | None, **settings: Any) -> RunnerDeployment:
+    if pool:
+        _require_pool(pool)
+        settings |= {"work_pool_name": pool, "job_variables": {"env": RUN_ENVIRONMENT}}
+    return RunnerDeployment.from_flow(
+        flow, name, tags=["fairrelease"], entrypoint_type=EntrypointType.MODULE_PATH, **settings
+    )
+
+
+def _register(deployments: list[RunnerDeployment], config: Config, name: str) -> None:
+    find_blocks(config.notify)
+    for deployment in deployments:
+        deployment.apply()
+    install_automations(name, config.notify)
+
+
+def _require_pool(pool: str) -> None:
+    with get_client(sync_client=True) as client:
+        try:
+            client.read_work_pool(pool)
+        except ObjectNotFound:
+            raise InputError(
+                f"There is no work pool {pool!r}; make it with `prefect work-pool create {pool} "
+                "--type process`."
+            ) from None

@@ -1,0 +1,96 @@
+"""Publishers for tests, some of which run in a process of their own so that it can be killed."""
+
+import multiprocessing
+import os
+import signal
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pandas as pd
+
+from fairrelease.core.catalog.manifest import Manifest, sha256
+from fairrelease.core.catalog.publishing import publish
+from fairrelease.core.catalog.releases import Releases
+
+FIRST, SECOND = pd.DataFrame({"x": [1, 2]}), pd.DataFrame({"x": [3]})
+
+# Children fork from a server that has imported the flow, which saves each some ten seconds.
+_forks = multiprocessing.get_context("forkserver")
+_forks.set_forkserver_preload(["fairrelease.flows.release", "boto3", "torch._dynamo"])
+
+
+def publish_table(releases, release_id, table, *, day=1, parts=1, **fields):
+    """Publish a table as the dp dataset of a release, without training or auditing anything."""
+    data = table.to_parquet(index=False)
+    about = {"size": len(data), "sha256": sha256(data), "rows": len(table)}
+    dataset = {
+        "seed": 0,
+        "debiasing": {"method": "repair", "changed_columns": ["approved"]},
+        "files": [about | {"path": f"data/dp/part-{n:05}.parquet"} for n in range(parts)],
+        "audit": {"definition": "dp"},
+    }
+    manifest = Manifest(
+        name="loans",
+        release_id=release_id,
+        created_at=datetime(2026, 1, day, tzinfo=UTC),
+        config={"seed": 0, "protected": ["sex"], "target": "approved", "favourable": ["yes"]},
+        source={"fingerprint": "0" * 64, "rows": 5, "rows_without_target": 0, "columns": {}},
+        datasets={"dp": dataset},
+        **fields,
+    )
+    return publish(releases, manifest, lambda _: data)
+
+
+def start(function, *arguments):
+    child = _forks.Process(target=function, args=arguments, daemon=True)
+    child.start()
+    return child
+
+
+def publish_second(releases):
+    return publish_table(releases, "two", SECOND, day=2, parts=2, overrides=["forced"])
+
+
+def die_publishing_second(location, moment):
+    """The moments are before and after each write and, in a folder, halfway through it."""
+    releases, moments = Releases(location), iter(range(moment, -1, -1))
+    swap, write_bytes = releases.store.swap, Path.write_bytes
+
+    def tick():
+        if next(moments) == 0:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def watched_swap(*arguments):
+        tick()
+        written = swap(*arguments)
+        tick()
+        return written
+
+    def watched_write(path, data):
+        write_bytes(path, data[: len(data) // 2])
+        tick()
+        return write_bytes(path, data)
+
+    releases.store.swap, Path.write_bytes = watched_swap, watched_write
+    publish_second(releases)
+
+
+def publish_when_all_are_ready(location, day, barrier):
+    releases = Releases(location)
+    releases.store.check_writes()
+    barrier.wait()
+    publish_table(releases, f"r{day}", FIRST, day=day)
+
+
+def barrier(parties):
+    return _forks.Barrier(parties)
+
+
+def run_command(*arguments):
+    import sys
+
+    from fairrelease.cli import main
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    sys.argv = ["fairrelease", *map(str, arguments)]
+    main()
