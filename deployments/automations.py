@@ -59,10 +59,11 @@ def install_automations(name: str, notify: list[str]) -> list[str]:
             title = f"fairrelease {name}: {purpose}"
             earlier = client.read_automations_by_name(title)
             if actions:
-                installed.append(Automation(name=title, trigger=trigger, actions=actions).create())
+                Automation(name=title, trigger=trigger, actions=actions).create()
+                installed.append(title)
             for automation in earlier:
                 client.delete_automation(automation.id)
-    return [automation.name for automation in installed]
+    return installed
 
 
 def find_blocks(notify: list[str]) -> list[UUID]:

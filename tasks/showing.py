@@ -20,4 +20,5 @@ def show(run: Run, manifest: Manifest, verdict: str) -> None:
         create_image_artifact(picture, f"{key}-graph", "Causal edges on the right, added ones left")
     blocked = bool(manifest.problems)
     place = run.workspace.place(release_id, REPORT) if blocked else run.releases.place(release_id)
-    create_markdown_artifact(render_summary(manifest, verdict, place), f"{key}-verdict", verdict)
+    summary = render_summary(manifest, verdict, place)
+    create_markdown_artifact(summary, f"{key}-verdict", description=summary.partition("\n## ")[0])

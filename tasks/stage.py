@@ -10,6 +10,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, get_type_hints
 
 from prefect import Task, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
+from prefect.exceptions import FailedRun
 from prefect.states import State
 
 from fairrelease.core.errors import FairreleaseError, TransientError
@@ -91,9 +92,10 @@ def describe_privately(run: Run, error: Exception) -> str:
 
 def _without_expected_traceback(record: logging.LogRecord) -> bool:
     """An error raised on purpose says it all in its message."""
-    if record.exc_info and isinstance(record.exc_info[1], FairreleaseError):
+    error = record.exc_info and record.exc_info[1]
+    if isinstance(error, FairreleaseError):
         record.exc_info = None
-    return True
+    return not isinstance(error, FailedRun)  # how a worker's engine takes the state Blocked
 
 
 for _logger in ["prefect.task_runs", "prefect.flow_runs"]:

@@ -45,7 +45,7 @@ def edge_changes(old: list[GraphEdge], new: list[GraphEdge]) -> tuple[list[str],
 
 
 def _changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, list[Any]]:
-    changes = {}
+    changes: dict[str, list[Any]] = {}
     for key in {**old, **new}:
         was, now = old.get(key), new.get(key)
         if isinstance(was, dict) and isinstance(now, dict):

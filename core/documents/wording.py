@@ -6,12 +6,12 @@ from fairrelease.core.audit.results import Gate
 from fairrelease.core.catalog.manifest import Manifest
 
 MEANINGS = {
-    "ftu": "Fairness through unawareness: a model trained on it does not use the protected "
+    "ftu": "Fairness through unawareness: a model trained on it should not use the protected "
     "columns, though it may use their proxies.",
-    "dp": "Demographic parity: a model trained on it does not use the protected columns, and "
-    "favours every group at the same rate.",
-    "cf": "Conditional fairness: a model trained on it does not use the protected columns, and "
-    "favours every group at the same rate among people alike in the explanatory columns.",
+    "dp": "Demographic parity: a model trained on it should not use the protected columns, and "
+    "should favour every group at the same rate.",
+    "cf": "Conditional fairness: a model trained on it should not use the protected columns, and "
+    "should favour every group at the same rate among people alike in the explanatory columns.",
     "none": "Not debiased: a model trained on it is as unfair as one trained on the real rows.",
 }
 

@@ -58,7 +58,7 @@ def test_a_later_release_is_latest_even_if_its_clock_is_behind(releases):
     [
         (lambda r: overwrite(r, PART, lambda data: b"Q" + data[1:]), "does not match"),
         (lambda r: r.store.delete(PART), "is missing"),
-        (lambda r: overwrite(r, MANIFEST, lambda data: data.replace(b"cpu", b"gpu")), "edited"),
+        (lambda r: overwrite(r, MANIFEST, lambda data: data.replace(b"sex", b"age")), "edited"),
         (lambda r: overwrite(r, MANIFEST, lambda data: data[:50]), "edited or damaged"),
         (lambda r: overwrite(r, "latest.json", lambda data: b"{"), "latest.json is damaged"),
     ],

@@ -1,0 +1,92 @@
+"""The report, the data card, the Croissant file and the run's page, for one awkward table."""
+
+import os
+import re
+
+import mlcroissant
+import numpy as np
+import pandas as pd
+import pytest
+from prefect import get_client
+
+from fairrelease.core.catalog.releases import Releases
+from fairrelease.flows.release import release
+
+pytestmark = pytest.mark.slow
+
+NAME = '<img src=x onerror="alert(1)"> | *a* [b](http://c.example) `d`'
+VALUE = "</td><script>alert(2)</script>"
+
+
+@pytest.fixture(scope="module")
+def made(prefect_server, loans, write_config_in, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("it's here")
+    table = loans.replace({"female": VALUE}).rename(columns={"sector": NAME})
+    table.assign(loan_id=np.arange(len(table))).to_csv(folder / "odd.csv", index=False)
+    settings = {"objective": "likelihood", "definitions": ["dp"], "gates": {"ftu": 0.1, "dp": 0.1}}
+    config = write_config_in(folder, source="odd.csv", name="awkward", **settings)
+    state = release(str(config), release_id="one", return_state=True)
+    assert state.name == "Completed", state.message
+    return folder / "releases/awkward"
+
+
+def test_the_report_is_whole_offline_and_shows_users_text_as_text(made, page):
+    with page() as browser:
+        requests = []
+        browser.on("request", lambda request: requests.append(request.url))
+        browser.set_viewport_size({"width": 400, "height": 800})
+        browser.goto((made / "releases/one/report.html").as_uri())
+        assert len(requests) == 1
+        assert browser.locator("img, script, a").count() == 0
+        assert browser.evaluate("document.documentElement.scrollWidth") <= 400
+        text = browser.inner_text("body")
+        assert text.startswith("awkward: passed")
+        assert NAME in text
+        assert VALUE in text
+        assert browser.get_by_label("The gap across thresholds").locator("polyline").count() == 2
+        edges = browser.get_by_label("The causal graph").locator("path[marker-end]")
+        assert edges.count() == len(Releases(made).manifest().graph)
+
+
+def test_the_audit_shows_what_debiasing_did_and_where_it_ends(made):
+    audit = Releases(made).manifest().datasets["dp"].audit
+    gate = audit.gate("dp")
+    assert np.ptp([g.real.value for g in gate.groups]) == pytest.approx(gate.real.value)
+    assert np.ptp([g.rate.value for g in gate.groups]) == pytest.approx(gate.figure.value)
+    assert max(gate.curve.values()) < 0.1 < 0.2 < max(gate.real_curve.values())
+    assert max(audit.left_out.without.values()) > audit.left_out.with_all
+
+
+def test_the_card_s_lines_load_the_table(made):
+    card, expected = (made / "releases/one/README.md").read_text(), Releases(made).table("dp")
+    *runnable, spark = re.findall(r"```python\n(.*?)```", card, re.DOTALL)
+    assert len(runnable) == 3
+    for lines in runnable:
+        exec(lines, scope := {})
+        assert (scope["table"].shape, list(scope["table"].columns)) == (
+            expected.shape,
+            list(expected.columns),
+        )
+    compile(spark, "README.md", "exec")
+
+
+def test_croissant_validates_and_loads_the_rows(made):
+    dataset = mlcroissant.Dataset(made / "releases/one/croissant.json")
+    assert not dataset.metadata.issues.errors
+    first, expected = next(iter(dataset.records("dp"))), Releases(made).table("dp").iloc[0]
+    loaded = [value.decode() if isinstance(value, bytes) else value for value in first.values()]
+    assert loaded == pd.Series(expected).tolist()
+
+
+def test_the_run_s_page_shows_the_verdict_first(made, page):
+    with get_client(sync_client=True) as client:
+        (verdict,) = (a for a in client.read_artifacts() if a.key == "awkward-verdict")
+    ui = os.environ["PREFECT_API_URL"].removesuffix("/api")
+    with page() as browser:
+        browser.goto(f"{ui}/v2/artifacts/artifact/{verdict.id}")
+        browser.get_by_text("Where it went").wait_for()
+        text = browser.inner_text("body")
+        assert browser.locator("img[src=x]").count() == 0
+    order = ["Published", "Gates", "95% interval", "Validation", "repaired approved", NAME]
+    places = [text.index(part) for part in [*order, "Training", str(made)]]
+    assert places == sorted(places)
