@@ -35,6 +35,11 @@ def test_an_unquoted_value_stays_as_typed(write_config, typed):
         ({"gates": {"dp": "nan"}}, "in `gates.dp`"),
         ({"gates": {"dp": 5}}, "less than or equal to 1"),
         ({"rows": 0}, "in `rows`"),
+        ({"schedule": "nightly"}, "no cron schedule"),
+        ({"schedule": "0 2 30 2 *"}, "no cron schedule"),
+        ({"schedule": "0 0 2 * * *"}, "no cron schedule"),
+        ({"schedule": {"cron": "0 2 * * *", "timezone": "Europe/Lodnon"}}, "'Europe/London'"),
+        ({"retention": {"releases": 0}}, "in `retention.releases`"),
     ],
 )
 def test_a_mistake_is_named(make_config, settings, message):

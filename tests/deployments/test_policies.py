@@ -1,0 +1,59 @@
+"""The bucket policies of the manual, as MinIO enforces them."""
+
+import re
+import shutil
+from pathlib import Path
+
+import boto3
+import pandas as pd
+import pytest
+from publishers import FIRST, SECOND, publish_table
+
+import fairrelease
+from fairrelease.core.catalog.pruning import prune
+from fairrelease.core.catalog.releases import Releases
+from fairrelease.core.catalog.withdrawing import revoke, roll_back
+
+pytestmark = pytest.mark.skipif(not shutil.which("minio"), reason="moto enforces no policy")
+
+MANUAL = (Path(__file__).parents[2] / "docs/operations.md").read_text()
+
+
+@pytest.fixture
+def under_policy(bucket, monkeypatch):
+    tokens = boto3.client("sts")
+
+    def under_policy(sid):
+        (policy,) = (p for p in re.findall(r"```json\n(.*?)```", MANUAL, re.S) if f'"{sid}"' in p)
+        granted = tokens.assume_role(
+            RoleArn="arn:aws:iam::000000000000:role/test",
+            RoleSessionName=sid,
+            Policy=policy.replace(":lake", f":{bucket}"),
+        )["Credentials"]
+        monkeypatch.setenv("AWS_ACCESS_KEY_ID", granted["AccessKeyId"])
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", granted["SecretAccessKey"])
+        monkeypatch.setenv("AWS_SESSION_TOKEN", granted["SessionToken"])
+        return Releases(f"s3://{bucket}/fair/loans")
+
+    return under_policy
+
+
+def test_each_policy_allows_its_job_and_no_more(under_policy):
+    owner = under_policy("Publish")
+    for day, table in enumerate([SECOND, SECOND, FIRST, SECOND], start=1):
+        publish_table(owner, f"r{day}", table, day=day)
+    roll_back(owner, "r3")
+    revoke(owner, "r4", "wrong")
+    assert prune(owner, 2, None, dry_run=False).releases == ["r1"]
+    owner.store.swap("releases/r2/data/none/part-00000.parquet", None, b"biased")
+
+    reader = under_policy("Read")
+    assert reader.verify().release_id == "r3"
+    with pytest.raises(fairrelease.InputError, match="AccessDenied"):
+        roll_back(reader, "r3")
+
+    reader = under_policy("ReadDp")
+    pd.testing.assert_frame_equal(reader.table("dp"), FIRST)
+    pd.testing.assert_frame_equal(reader.table("dp", "r2"), SECOND)
+    with pytest.raises(fairrelease.InputError, match="AccessDenied"):
+        reader.store.read("releases/r2/data/none/part-00000.parquet")

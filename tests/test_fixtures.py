@@ -1,0 +1,46 @@
+"""What earlier versions stored still opens, whole."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from publishers import FIRST, publish_table
+
+import fairrelease
+from fairrelease.core.catalog.releases import Releases
+from fairrelease.decaf import Decaf, Fairness
+
+FIXTURES = sorted((Path(__file__).parent / "fixtures").iterdir())
+COLUMNS = ["sex", "credit_score", "education", "approved"]
+
+
+@pytest.fixture(params=FIXTURES, ids=lambda folder: folder.name)
+def stored(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "stored")
+
+
+def test_a_release_opens_and_its_history_goes_on(stored, cli):
+    dataset = stored / "loans"
+    table = fairrelease.read(dataset, "dp")
+    assert (len(table), list(table.columns)) == (1_500, COLUMNS)
+    for command in ["verify", "list", "show"]:
+        assert cli(command, dataset)[0] == 0
+    assert "seed" in cli("diff", dataset, "withdrawn")[1]
+    with pytest.raises(fairrelease.InputError, match=r"revoked .* \(an example\)"):
+        fairrelease.read(dataset, "dp", release="withdrawn")
+
+    releases = Releases(dataset)
+    assert releases.manifest().datasets["dp"].audit.gate("dp").verdict == "passed"
+    assert publish_table(releases, "next", FIRST, sequence=3) == "next"
+    assert cli("rollback", dataset, "--to", "first")[0] == 0
+
+
+def test_a_saved_model_still_makes_the_table_it_learnt(stored, loans):
+    model = Decaf.load(stored / "model", device="cpu")
+    parity = Fairness("dp", protected=["sex"], target="approved", favourable="yes")
+    real, plain, fair = (
+        (table.approved == "yes").groupby(table.sex).mean()
+        for table in [loans[:1_500], model.sample(20_000), model.sample(20_000, fairness=parity)]
+    )
+    assert abs(plain - real).max() < 0.04
+    assert abs(fair.male - fair.female) < 0.04 < 0.1 < plain.male - plain.female
