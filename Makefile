@@ -13,7 +13,7 @@ demo: install  ## Release a simulated lending table that has a planted bias
 	$(BIN)/fairrelease demo
 
 test: install  ## Run the tests; ARGS="-m 'not slow'" leaves out servers and whole releases
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 # mypy and import-linter cannot follow package-dir, so they get the package laid out as installed.
 lint: install  ## Check style, types and the import rules

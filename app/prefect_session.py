@@ -21,6 +21,8 @@ def configure_prefect() -> None:
     """Call before importing Prefect, which reads its settings once. The user's own ones win."""
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
+    if os.environ.get("PREFECT_API_URL") == "":  # Prefect would send its events there, and fail
+        del os.environ["PREFECT_API_URL"]
 
 
 def require_server(*, lasting: bool = False) -> None:

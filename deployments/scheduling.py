@@ -1,7 +1,8 @@
 """A config as Prefect deployments: served by this process, or handed to work pools."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
+from uuid import UUID
 
 import prefect
 from prefect import Flow, get_client
@@ -18,6 +19,7 @@ from fairrelease.deployments.automations import HEARTBEAT_SECONDS, find_blocks, 
 from fairrelease.flows.release import release
 from fairrelease.flows.train import training
 
+_SLUG = "config"
 RUN_ENVIRONMENT = TELEMETRY_OFF | {"PREFECT_FLOWS_HEARTBEAT_FREQUENCY": str(HEARTBEAT_SECONDS)}
 
 
@@ -58,7 +60,8 @@ def _release(
         pool,
         description=description,
         parameters=parameters,
-        schedules=[Cron(when.cron, timezone=when.timezone, slug="config")] if when else [],
+        schedules=[Cron(when.cron, timezone=when.timezone, slug=_SLUG)] if when else None,
+        paused=False,  # as `serve` leaves it when it stops
         # The workspace's lock has the last word; this keeps waiting runs from occupying workers.
         concurrency_limit=ConcurrencyLimitConfig(limit=1, collision_strategy="ENQUEUE"),
     )
@@ -76,8 +79,18 @@ def _deployment(flow: Flow, name: str, pool: str | None, **settings: Any) -> Run
 def _register(deployments: list[RunnerDeployment], config: Config, name: str) -> None:
     find_blocks(config.notify)
     for deployment in deployments:
-        deployment.apply()
+        deployment_id = cast(UUID, deployment.apply())
+        if not deployment.schedules:
+            _unschedule(deployment_id)
     install_automations(name, config.notify)
+
+
+def _unschedule(deployment_id: UUID) -> None:
+    """Prefect would keep a schedule that has left the config. Those made in the UI may stay."""
+    with get_client(sync_client=True) as client:
+        for schedule in client.read_deployment_schedules(deployment_id):
+            if schedule.slug == _SLUG:
+                client.delete_deployment_schedule(deployment_id, schedule.id)
 
 
 def _require_pool(pool: str) -> None:

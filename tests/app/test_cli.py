@@ -178,6 +178,6 @@ def test_a_block_on_the_temporary_server_exits_3_without_a_traceback(write_tiny_
     result = fresh_process("run", config, PREFECT_API_URL="", PREFECT_HOME=str(tmp_path / "home"))
     assert result.returncode == 3
     assert "Blocked: none: utility" in result.stderr
-    assert "Traceback" not in result.stderr
+    assert "Traceback" not in result.stderr, result.stderr
     assert not (tmp_path / "releases").exists()
     assert str(next((tmp_path / ".fairrelease").rglob("report.html"))) in result.stdout

@@ -152,7 +152,8 @@ def test_the_files_of_a_glob_must_agree_on_what_is_a_number(make_config, tmp_pat
 def test_numbers_declared_categorical_stay_so_in_the_workspace(make_config, tmp_path):
     with_column("zip", pd.array([10_001, None, 2**53 + 1, 7])).to_parquet(tmp_path / "zips")
     config = make_config(source="zips", columns={"zip": {"type": "categorical"}})
-    zips = Workspace(config).get_table(take_snapshot(config).table)["zip"]
+    workspace = Workspace.of(config)
+    zips = workspace.get_table(take_snapshot(config, workspace).table)["zip"]
     assert sorted(zips.cat.categories) == [7, 10_001, 2**53 + 1]
 
 
@@ -197,7 +198,8 @@ def test_a_download_keeps_its_signature_out_of_messages(make_config, tmp_path):
 def test_identifiers_are_replaced_by_ones_that_nobody_has(make_config, tmp_path, loans):
     real = loans[:50].assign(customer_id=range(900, 950), email=[f"{n}@x.test" for n in range(50)])
     real.to_csv(tmp_path / "ids.csv", index=False)
-    made = take_snapshot(make_config(source="ids.csv")).with_identifiers(loans[:50], first_row=0)
+    config = make_config(source="ids.csv")
+    made = take_snapshot(config, Workspace.of(config)).with_identifiers(loans[:50], first_row=0)
     assert list(made) == list(real)
     for name in ["customer_id", "email"]:
         assert made[name].is_unique

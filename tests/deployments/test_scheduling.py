@@ -77,7 +77,7 @@ def wait_until_running(client, run_id):
 
 
 def test_serve_takes_runs_from_a_typed_form_and_tells_of_bad_nights(
-    client, write_tiny_config, notifications, tmp_path
+    client, cli, write_tiny_config, notifications, tmp_path
 ):
     schedule = {"cron": "30 2 * * *", "timezone": "Asia/Kolkata"}
     config = write_tiny_config(name="served", schedule=schedule, notify="custom-webhook/team")
@@ -111,7 +111,9 @@ def test_serve_takes_runs_from_a_typed_form_and_tells_of_bad_nights(
 
         serving.send_signal(signal.SIGINT)
         serving.wait(60)
-    assert not client.read_deployment(deployment.id).schedules[0].active
+    assert client.read_deployment(deployment.id).paused
+    assert cli("deploy", config, "--pool", "idle")[0] == 0
+    assert not client.read_deployment(deployment.id).paused
 
 
 def test_training_runs_on_a_pool_of_its_own_with_a_workspace_on_s3(

@@ -88,5 +88,4 @@ def test_the_run_s_page_shows_the_verdict_first(made, page):
         text = browser.inner_text("body")
         assert browser.locator("img[src=x]").count() == 0
     order = ["Published", "Gates", "95% interval", "Validation", "repaired approved", NAME]
-    places = [text.index(part) for part in [*order, "Training", str(made)]]
-    assert places == sorted(places)
+    assert re.search(".*".join(map(re.escape, [*order, "Training", str(made)])), text, re.S), text

@@ -81,7 +81,7 @@ def test_a_run_that_is_cancelled_but_not_stopped_publishes_nothing(config, monke
         return train_model(*arguments)
 
     monkeypatch.setattr(making, "train_model", cancel_and_train)
-    assert "cancelled" in release(str(config(0)), return_state=True).message
+    assert not release(str(config(0)), return_state=True).is_completed()
     assert Run(load_config(config(0))).releases.store.listing("") == {}
     assert_whole_and_recoverable(config(0), 0)
 

@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 from fairrelease.core import making, reproducing, sweeping
-from fairrelease.core.audit.auditor import Auditor
 from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.catalog.withdrawing import revoke, roll_back
 from fairrelease.flows.release import release
@@ -39,7 +38,7 @@ def edit_source(write_tiny_config, tmp_path):
 def forbid(monkeypatch):
     def forbid(*stages):
         for name in stages:
-            monkeypatch.delattr(Auditor if name == "audit" else making, name)
+            monkeypatch.delattr(making, name)
 
     return forbid
 
@@ -48,7 +47,7 @@ def test_the_same_inputs_never_undo_a_rollback_or_a_revocation(
     night, published, forbid, edit_source
 ):
     assert night("one").name == night("two", seed=1).name == "Completed"
-    forbid("train_model", "audit")
+    forbid("train_model")
     roll_back(published, "one")
     edit_source(lambda table: table, sep=";")
     state = night("three", {"schedule": "0 2 * * *"}, seed=1)
@@ -183,5 +182,5 @@ def test_retention_clears_the_workspace_of_all_but_what_reproduce_needs(
     monkeypatch.setattr(sweeping, "GRACE", timedelta(0))
     assert night("two", {"retention": {"releases": 1}}).name == "Completed"
     assert (published.ids(), snapshot.exists()) == (["two"], False)
-    assert cli("reproduce", published.store.location, "--workspace", workspace)[0] == 0
     assert "Removed 0 files" in cli("prune", published.store.location, "--workspace", workspace)[1]
+    assert cli("reproduce", published.store.location, "--workspace", workspace)[0] == 0

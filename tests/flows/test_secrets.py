@@ -14,10 +14,10 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect_server")]
 
 def test_no_rare_value_and_no_secret_gets_out(cli, write_config, loans, bucket, tmp_path, caplog):
     table = loans[:2_000].assign(email=[f"person{n}@example.org" for n in range(2_000)])
-    rare = np.arange(len(table)) < 4  # so that both sides of the split have some
+    rare = np.arange(len(table)) < 20  # so that both sides of the split have some
     for column in ["sex", "sector", "approved", "email"]:
-        table.loc[rare, column] = [f"CANARY-{n}" for n in range(4)]
-    table.loc[rare, "income"] = 987_654_321
+        table.loc[rare, column] = [f"CANARY-{n}" for n in range(20)]
+    table.loc[:3, "income"] = 987_654_321
     table.to_csv(tmp_path / "rare.csv", index=False)
 
     def run(**settings):
@@ -41,7 +41,7 @@ def test_no_rare_value_and_no_secret_gets_out(cli, write_config, loans, bucket, 
             path.read_bytes() for path in files if path.is_file() and "ui" not in path.parts
         )
 
-    APILogHandler.flush()
+    APILogHandler().flush()
     eventually(lambda: str(next(tmp_path.rglob("errors/*"))).encode() in database())
     releases = Releases(f"s3://{bucket}/loans")
     everything = [
