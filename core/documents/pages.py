@@ -68,7 +68,7 @@ def _render(template: str, manifest: Manifest, **values: Any) -> str:
 
 
 def _with_code(text: str) -> Markup:
-    return Markup(re.sub(r"`([\w.: -]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([\w.: -]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _as_markdown(value: Any) -> str:

@@ -51,6 +51,7 @@ def blocked(run, tmp_path, loans):
         assert contents() == before
         (report,) = (tmp_path / ".fairrelease").rglob("report.html")
         assert "What to try next" in report.read_text()
+        assert "&lt;code" not in report.read_text()
         return state.message
 
     return blocked
