@@ -66,8 +66,9 @@ def problems_of(make_config, tmp_path, loans):
     )
     source.to_parquet(tmp_path / "typed.parquet")
     config = make_config(source="typed.parquet", columns={"age": {"type": "categorical"}})
-    snapshot = take_snapshot(config)
-    train = Workspace(config).get_table(snapshot.table)
+    workspace = Workspace.of(config)
+    snapshot = take_snapshot(config, workspace)
+    train = workspace.get_table(snapshot.table)
     return lambda change: failed_checks(
         validate_output(config, "dp", snapshot, train, change(train))
     )
