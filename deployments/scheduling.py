@@ -61,7 +61,7 @@ def _release(
         description=description,
         parameters=parameters,
         schedules=[Cron(when.cron, timezone=when.timezone, slug=_SLUG)] if when else None,
-        paused=False,  # as `serve` leaves it when it stops
+        paused=False,  # a `serve` that stopped has left it paused
         # The workspace's lock has the last word; this keeps waiting runs from occupying workers.
         concurrency_limit=ConcurrencyLimitConfig(limit=1, collision_strategy="ENQUEUE"),
     )

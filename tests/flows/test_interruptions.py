@@ -72,7 +72,7 @@ def test_ctrl_c(config):
     assert_whole_and_recoverable(config(0), 0)
 
 
-def test_a_run_that_is_cancelled_but_not_stopped_publishes_nothing(config, monkeypatch):
+def test_a_run_that_is_cancelled_but_not_stopped_publishes_nothing(config, monkeypatch, caplog):
     train_model = making.train_model
 
     def cancel_and_train(*arguments):
@@ -82,6 +82,7 @@ def test_a_run_that_is_cancelled_but_not_stopped_publishes_nothing(config, monke
 
     monkeypatch.setattr(making, "train_model", cancel_and_train)
     assert not release(str(config(0)), return_state=True).is_completed()
+    assert "The run was cancelled" in caplog.text
     assert Run(load_config(config(0))).releases.store.listing("") == {}
     assert_whole_and_recoverable(config(0), 0)
 

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from fairrelease.core import making, reproducing, sweeping
+from fairrelease.core.audit.auditor import Auditor
 from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.catalog.withdrawing import revoke, roll_back
 from fairrelease.flows.release import release
@@ -75,6 +76,12 @@ def test_a_block_repeats_and_a_new_threshold_trains_nothing(night, published, fo
     assert (first.name, night("two", too_strict).message) == ("Blocked", first.message)
     assert night("three").name == "Completed"
     assert published.manifest().split.earlier_attempts == 1
+
+
+def test_a_new_description_audits_nothing(night, monkeypatch):
+    night("one")
+    monkeypatch.delattr(Auditor, "audit")
+    assert night("two", {"description": "the same files"}).name == "Completed"
 
 
 def test_damage_to_the_release_or_the_workspace_is_mended_by_the_next_run(
