@@ -22,7 +22,8 @@ class BlindPosterior:
     def __init__(self, model: StructuralModel, fairness: Fairness) -> None:
         self._model = model
         self._target = model.names.index(fairness.target)
-        self._protected = [model.names.index(name) for name in fairness.protected]
+        hidden = model.form.with_twins(fairness.protected)
+        self._protected = [model.names.index(name) for name in hidden if name != fairness.target]
         groups = partitions(model.pool_table, fairness.protected, fairness.cuts)
         codes = model.pool[:, self._protected].cpu().numpy()
         rows, weights = _choose_profiles(codes, [*groups.values()][-1])

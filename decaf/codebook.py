@@ -5,6 +5,7 @@ from itertools import accumulate
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -43,10 +44,9 @@ class Codebook(nn.Module):
         spreads: list[float] = []
         for column, owner in columns:
             basis = _basis(column)
-            codes, parameters = basis.nonzero()
-            bags += (len(terms) + np.searchsorted(codes, np.arange(column.size))).tolist()
-            terms += (len(owners) + parameters).tolist()
-            shares += basis[codes, parameters].tolist()
+            bags += (len(terms) + basis.indptr[:-1]).tolist()
+            terms += (len(owners) + basis.indices).tolist()
+            shares += basis.data.tolist()
             owners += [owner] * basis.shape[1]
             n_smooth = basis.shape[1] - column.size  # where there is a curve, bins start on it
             spreads += [0.0 if n_smooth else spread] * column.size + [spread] * n_smooth
@@ -63,14 +63,14 @@ class Codebook(nn.Module):
         )
 
 
-def _basis(column: Column) -> np.ndarray:
+def _basis(column: Column) -> sparse.csr_array:
     """How much each code takes from each parameter, shape (codes, parameters)."""
     if not isinstance(column, Bins) or len(column.lows) < 3:
-        return np.eye(column.size)
+        return sparse.eye_array(column.size, format="csr")
     ranks = np.linspace(0, 1, len(column.lows))[:, None]
     n_knots = min(_KNOTS, len(ranks) // 2 + 1)
     hats = (1 - abs(ranks * (n_knots - 1) - np.arange(n_knots))).clip(0)
     smooth = np.pad(np.hstack([2 * ranks - 1, hats]), ((0, int(column.has_missing)), (0, 0)))
     kinds = np.where(np.equal(column.lows, column.highs), "value", "range")
     own = [_OWN_SHARE[kind] for kind in kinds] + [1] * column.has_missing
-    return np.hstack([np.diag(own), smooth])
+    return sparse.csr_array(np.hstack([np.diag(own), smooth]))

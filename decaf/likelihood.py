@@ -10,6 +10,7 @@ _RATE = 0.02
 _MEMORY_EPOCHS = 5  # weight decay forgets what this many passes over the rows do not confirm
 _MAX_ROUNDS = 60
 _MATCHING_ROWS = 40_000
+_MATCHING_CELLS = 20_000_000  # rows times codes, held at once
 
 
 def fit_likelihood(training: Training) -> None:
@@ -48,7 +49,9 @@ def start_at_marginals(generator: Generator, codes: Tensor) -> None:
 
 
 @torch.no_grad()
-def match_marginals(generator: Generator, codes: Tensor, random: torch.Generator) -> None:
+def match_marginals(
+    generator: Generator, codes: Tensor, random: torch.Generator, weights: Tensor | None = None
+) -> None:
     """Shift each column's biases until, on generated parents, its shares are the real ones.
 
     Small errors otherwise add up along the graph.
@@ -57,17 +60,19 @@ def match_marginals(generator: Generator, codes: Tensor, random: torch.Generator
     noise = torch.rand(len(mechanisms), _MATCHING_ROWS, generator=random, device=codes.device)
     drawn = torch.empty_like(noise, dtype=torch.long).T
     for column in generator.order:
-        real = _shares(codes[:, column], generator.sizes[column])
-        chances = mechanisms[column].logits(drawn).softmax(0)
+        mechanism, size = mechanisms[column], generator.sizes[column]
+        real, n_rows = _shares(codes[:, column], size, weights), _MATCHING_CELLS // size
+        chances = mechanism.logits(drawn[:n_rows]).softmax(0)
         factors = torch.ones_like(real)
-        for _ in range(8):  # iterative proportional fitting
-            made = factors * (chances @ (factors @ chances).reciprocal()) / _MATCHING_ROWS
+        for _ in range(12):  # iterative proportional fitting
+            made = factors * (chances @ (factors @ chances).reciprocal()) / chances.shape[1]
             factors *= (real / made).clamp(0.5, 2)
-        mechanisms[column].output_bias.add_(factors.log())
-        drawn[:, column] = pick_(chances.mul_(factors[:, None]), noise[column])
+        mechanism.output_bias.add_(factors.log())
+        for rows, own_noise in zip(drawn.split(n_rows), noise[column].split(n_rows), strict=True):
+            rows[:, column] = pick_(mechanism.logits(rows).softmax(0), own_noise)
 
 
-def _shares(codes: Tensor, size: int) -> Tensor:
-    counts = torch.zeros(size, device=codes.device)
-    counts.index_add_(0, codes, torch.ones_like(codes, dtype=counts.dtype))
-    return counts.clamp(0.1) / len(codes)
+def _shares(codes: Tensor, size: int, weights: Tensor | None = None) -> Tensor:
+    weights = torch.ones_like(codes, dtype=torch.float32) if weights is None else weights
+    counts = torch.zeros(size, device=codes.device).index_add_(0, codes, weights)
+    return counts.clamp(weights.min() / 10) / weights.sum()

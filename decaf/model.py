@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import networkx as nx
+import numpy as np
 import pandas as pd
 import torch
 
@@ -14,6 +15,7 @@ from .discovery import discover_for_generation
 from .encoding import encode, fit_columns
 from .errors import InputError, require_choice, require_columns
 from .fairness import Fairness
+from .form import Form
 from .generator import Generator
 from .graph import Edge, Knowledge, build_graph
 from .likelihood import fit_likelihood, match_marginals, start_at_marginals
@@ -64,6 +66,8 @@ class Decaf:
         protected: Sequence[str] = (),
         graph: nx.DiGraph | Iterable[Edge] | None = None,
         knowledge: Knowledge | None = None,
+        rules: Sequence[str] = (),
+        weights: Sequence[float] | None = None,
         progress: Progress | None = None,
     ) -> Self:
         """Learn the mechanisms, stopping when rows kept back for validation stop improving.
@@ -72,10 +76,17 @@ class Decaf:
             target, protected, knowledge: Background knowledge for discovery.
             graph: (parent, child) edges, used as given: a column it omits has no parents.
                 Without it a graph is discovered, then completed.
+            rules: What every sampled row obeys, such as "start < end" or "total = net + tax".
+            weights: For a table that over-represents small groups, how many people each row
+                stands for. Every column's shares are matched to the weighted ones.
             progress: Called with the phase, the step and the validation loss.
         """
         if len(table) < _MIN_ROWS:
             raise InputError(f"The table has {len(table)} rows; pass at least {_MIN_ROWS}.")
+        if weights is not None and (len(weights) != len(table) or not np.min(weights) > 0):
+            raise InputError("`weights` must give every row a number above 0.")
+        form = Form.fit(table, rules, target, protected)
+        table = form.for_generator(table)
         columns = fit_columns(table)
         if graph is None:
             dag = discover_for_generation(table, target, protected, knowledge, resamples=0)
@@ -97,9 +108,12 @@ class Decaf:
         if self.objective != "likelihood":
             critic, warm = Critic(columns, start).to(self.device), self.objective == "hybrid"
             fit_adversarially(training, critic, self.adversarial_loss, warm=warm)
-        if self.objective != "adversarial":
+        if weights is not None:
+            weighted = torch.tensor(np.asarray(weights, np.float32), device=self.device)
+            match_marginals(generator, codes, random, weighted)
+        elif self.objective != "adversarial":
             match_marginals(generator, codes, random)
-        return self._adopt(Fitted(columns, dag, generator, len(table)))
+        return self._adopt(Fitted(columns, dag, generator, len(table), form))
 
     @property
     def graph(self) -> nx.DiGraph:
@@ -169,7 +183,8 @@ class Decaf:
 
     def _adopt(self, fitted: Fitted) -> Self:
         generator = fitted.generator.requires_grad_(False).to(self.device)
-        self._trained = fitted, StructuralModel(fitted.columns, fitted.graph, generator, self.seed)
+        model = StructuralModel(fitted.columns, fitted.graph, generator, self.seed, fitted.form)
+        self._trained = fitted, model
         self._samplers: dict[str, Sampler] = {}
         return self
 

@@ -29,7 +29,8 @@ class Repair:
         self._model, self._fairness, table = model, fairness, model.pool_table
         self._column = model.columns[model.names.index(fairness.target)]
         self._posterior = BlindPosterior(model, fairness)
-        self._features = Features(table.drop(columns=[fairness.target, *fairness.protected]))
+        hidden = model.form.with_twins([fairness.target, *fairness.protected])
+        self._features = Features(table.drop(columns=hidden))
 
         # A bin of a numeric target can straddle the threshold, so try each code along its noise.
         codes, noise = np.mgrid[: self._column.size, :_GRID].reshape(2, -1)

@@ -1,6 +1,6 @@
 """Make tables from a trained model, changed as a definition or an intervention asks."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -12,8 +12,10 @@ from .cut import edges_to_cut
 from .encoding import Bins
 from .errors import InputError, require_columns
 from .fairness import Fairness, Surrogate
+from .form import LEAST_ALLOWED
 from .graph import Edge
 from .repair import Repair
+from .rules import require_free
 from .seeds import derive_seed
 from .structural import StructuralModel
 from .surrogates import CutEdges
@@ -23,6 +25,7 @@ Cuts = Iterable[Edge] | Mapping[Edge, Surrogate]
 Mix = Mapping[str, Mapping[Any, float]]
 
 _PART_ROWS = 262_144  # bounds the memory that a large sample needs beside its result
+_TRIAL_ROWS = 5_000  # enough to tell that the rules allow too few
 
 
 class Sampler:
@@ -35,8 +38,11 @@ class Sampler:
         edges = dict(cut) if isinstance(cut, Mapping) else {(a, b): Surrogate() for a, b in cut}
         if fairness:
             fairness.check(model.pool_table)
+            require_free(fairness.target, model.form.rules)
+            _require_drawn([fairness.target, *fairness.protected], model.form.offsets)
         if fairness and fairness.method == "cut":
-            needed = dict.fromkeys(edges_to_cut(model.graph, fairness), Surrogate())
+            hidden = model.form.with_twins(fairness.protected)
+            needed = dict.fromkeys(edges_to_cut(model.graph, fairness, hidden), Surrogate())
             edges = needed | dict(fairness.surrogates) | edges
         elif fairness and edges:
             raise InputError("Repair is fitted to the uncut model; use `method='cut'` with `cut`.")
@@ -45,42 +51,58 @@ class Sampler:
         self._cut = CutEdges(model, edges, fairness)
         self.cut_edges = list(edges)
         self._repaired = [fairness.target] if fairness and self._repair else []
-        self.changed_columns = self._repaired or list(dict.fromkeys(child for _, child in edges))
+        changed = self._repaired or [child for _, child in edges]
+        self.changed_columns = model.form.with_twins(changed)
 
     def sample(self, n_rows: int, seed: int, mix: Mix | None = None) -> pd.DataFrame:
         """`mix` sets columns by intervention, each to some values in given shares."""
         if not isinstance(n_rows, Integral) or n_rows < 1:
             raise InputError(f"Cannot make {n_rows!r} rows; ask for one or more, as an integer.")
         require_columns(mix or {}, self._model.names, "do` or `mix")
+        _require_drawn(mix or {}, self._model.form.computed)
         if set(mix or {}) & set(self._repaired):
             raise InputError("Repair draws the target, so it cannot be set too; drop one of them.")
         if fairness := self._fairness:
             # Were two definitions to share their rows, a join would give the biased label back.
             seed = derive_seed(seed, fairness.definition, fairness.target, *fairness.protected)
-        parts = [
-            self._part(min(_PART_ROWS, n_rows - start), derive_seed(seed, start), mix or {})
-            for start in range(0, n_rows, _PART_ROWS)
-        ]
-        return pd.concat(parts, ignore_index=True)
+        parts, kept, drawn = [], 0, 0
+        while kept < n_rows:
+            wanted = min(_PART_ROWS, (n_rows - kept) * (drawn + 1) // (kept + 1))
+            parts.append(self._part(wanted, derive_seed(seed, drawn), mix or {})[: n_rows - kept])
+            kept, drawn = kept + len(parts[-1]), drawn + wanted
+            if drawn >= _TRIAL_ROWS and kept < LEAST_ALLOWED * drawn:
+                raise self._model.form.too_strict()
+        return self._model.form.for_user(pd.concat(parts, ignore_index=True))
 
     def _part(self, n_rows: int, seed: int, mix: Mix) -> pd.DataFrame:
+        """Draw this many plain rows, and keep those that obey the rules once debiased."""
         model, fixed, numbers = self._model, {}, {}
         for name, shares in mix.items():
             index = model.names.index(name)
             column, choice = model.columns[index], _choose(name, shares, n_rows, seed)
-            options = np.array([code_of(column, value) for value in shares])
+            values = [model.form.plain_value(name, value) for value in shares]
+            options = np.array([code_of(column, value) for value in values])
             fixed[index] = torch.as_tensor(options[choice], device=model.device)
             if isinstance(column, Bins):  # the very number, not another from its bin
-                numbers[name] = pd.Series(list(shares)).astype(column.dtype).array[choice]
+                numbers[name] = pd.Series(values).astype(column.dtype).array[choice]
 
         surrogates = self._cut.draw(n_rows, model.random(seed, "surrogates"))
         codes = model.draw(n_rows, model.random(seed, "rows"), fixed, surrogates)
-        table = model.decode(codes, seed)
-        for name, values in numbers.items():
-            table[name] = values
+        table, fits = model.decode(codes, seed, [*mix, *self.changed_columns], numbers)
         if self._repair:
             table[self._repaired[0]] = self._repair.draw(codes, table, model.random(seed, "target"))
-        return table
+            if len(self.changed_columns) > 1:
+                model.form.follow(table, self._repaired)
+        return table[fits & model.form.allows(table)] if model.form.rules else table
+
+
+def _require_drawn(names: Iterable[str], computed: Container[str]) -> None:
+    for name in names:
+        if name in computed:
+            raise InputError(
+                f"Column {name!r} is computed from another by a rule; to set it or give it a "
+                "role, fit without that rule, or name the role in `fit`."
+            )
 
 
 def _choose(name: str, shares: Mapping[Any, float], n_rows: int, seed: int) -> np.ndarray:

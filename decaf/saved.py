@@ -13,6 +13,7 @@ import torch
 
 from .encoding import Column, column_from_json, column_to_json
 from .errors import InputError
+from .form import Form
 from .generator import Generator
 
 FORMAT_VERSION = 1
@@ -25,6 +26,7 @@ class Fitted:
     graph: nx.DiGraph
     generator: Generator
     n_rows: int
+    form: Form
 
 
 def to_files(fitted: Fitted, settings: dict[str, Any]) -> dict[str, bytes]:
@@ -35,6 +37,7 @@ def to_files(fitted: Fitted, settings: dict[str, Any]) -> dict[str, bytes]:
         "settings": settings,
         "n_rows": fitted.n_rows,
         "columns": [column_to_json(column) for column in fitted.columns],
+        "form": fitted.form.to_json(),
         "edges": list(fitted.graph.edges(data=True)),
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
     }
@@ -60,4 +63,5 @@ def from_files(files: Mapping[str, bytes]) -> tuple[Fitted, dict[str, Any]]:
     state = safetensors.torch.load(files[_WEIGHTS])
     generator = Generator(columns, graph, state["hidden_bias"].shape[1], torch.Generator())
     generator.load_state_dict(state)
-    return Fitted(columns, graph, generator, structure["n_rows"]), structure["settings"]
+    form = Form.from_json(structure["form"]) if "form" in structure else Form()
+    return Fitted(columns, graph, generator, structure["n_rows"], form), structure["settings"]

@@ -7,9 +7,11 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import torch
+from pandas.api.extensions import ExtensionArray
 from torch import Tensor
 
-from .encoding import Column, encode
+from .encoding import Column
+from .form import LEAST_ALLOWED, Form
 from .generator import Generator, pick_
 from .seeds import derive_seed
 
@@ -19,20 +21,28 @@ Surrogates = Mapping[int, Mapping[int, Tensor]]
 _POOL_ROWS = 20_000
 _CPU_CHUNK_ROWS = 10_000  # a power of two puts a row's codes in one cache set, at half the speed
 _GPU_CHUNK_ROWS = 262_144
+_USUAL_CODES = 1_000  # a column with more makes the chunks shorter
 
 
 class StructuralModel:
     """Columns, graph and frozen mechanisms. Codes have shape (rows, columns) throughout."""
 
     def __init__(
-        self, columns: Sequence[Column], graph: nx.DiGraph, generator: Generator, seed: int
+        self,
+        columns: Sequence[Column],
+        graph: nx.DiGraph,
+        generator: Generator,
+        seed: int,
+        form: Form,
     ) -> None:
-        self.columns, self.graph, self.seed = columns, graph, seed
+        self.columns, self.graph, self.seed, self.form = columns, graph, seed, form
         self.names = [column.name for column in columns]
         self.order, self.device = generator.order, generator.device
         with torch.no_grad():
             self.mechanisms = generator.mechanisms()
-        self.chunk_rows = _CPU_CHUNK_ROWS if self.device.type == "cpu" else _GPU_CHUNK_ROWS
+        rows = _CPU_CHUNK_ROWS if self.device.type == "cpu" else _GPU_CHUNK_ROWS
+        self.chunk_rows = rows * _USUAL_CODES // max(_USUAL_CODES, *generator.sizes)
+        self._in_order = [self.names[column] for column in self.order]
 
     def random(self, seed: int, *purpose: object) -> torch.Generator:
         return torch.Generator(self.device).manual_seed(derive_seed(seed, *purpose))
@@ -40,14 +50,27 @@ class StructuralModel:
     def uniform(self, random: torch.Generator, *shape: int) -> Tensor:
         return torch.rand(shape, generator=random, device=self.device)
 
-    @cached_property
+    @property
     def pool(self) -> Tensor:
         """Generated rows that stand in for the real ones, which a model does not keep."""
-        return self.draw(_POOL_ROWS, self.random(self.seed, "pool"))
+        return self._pool[0]
+
+    @property
+    def pool_table(self) -> pd.DataFrame:
+        return self._pool[1]
 
     @cached_property
-    def pool_table(self) -> pd.DataFrame:
-        return self.decode(self.pool, derive_seed(self.seed, "pool"))
+    def _pool(self) -> tuple[Tensor, pd.DataFrame]:
+        codes, table = self._allowed_rows(_POOL_ROWS)
+        if (share := len(table) / _POOL_ROWS) < LEAST_ALLOWED:
+            raise self.form.too_strict()
+        return self._allowed_rows(int(_POOL_ROWS / share)) if share < 0.9 else (codes, table)
+
+    def _allowed_rows(self, n_rows: int) -> tuple[Tensor, pd.DataFrame]:
+        codes = self.draw(n_rows, self.random(self.seed, "pool"))
+        table, fits = self.decode(codes, derive_seed(self.seed, "pool"))
+        kept = np.flatnonzero(fits & self.form.allows(table))
+        return codes[kept], table.iloc[kept].reset_index(drop=True)
 
     @torch.no_grad()
     def draw(
@@ -92,15 +115,22 @@ class StructuralModel:
     def chunks(self, n_rows: int) -> list[slice]:
         return [slice(at, at + self.chunk_rows) for at in range(0, n_rows, self.chunk_rows)]
 
-    def encode(self, table: pd.DataFrame) -> Tensor:
-        return torch.as_tensor(encode(self.columns, table), device=self.device)
+    def decode(
+        self,
+        codes: Tensor,
+        seed: int,
+        leaders: Sequence[str] = (),
+        numbers: Mapping[str, ExtensionArray] | None = None,
+    ) -> tuple[pd.DataFrame, np.ndarray]:
+        """Plain rows, and which of them have their computed values in range.
 
-    def decode(self, codes: Tensor, seed: int) -> pd.DataFrame:
+        Twins follow the `leaders`, or else the earliest. `numbers` replace those columns' draws.
+        """
         random = np.random.default_rng(derive_seed(seed, "decode"))
         decoded = zip(self.columns, codes.T.cpu().numpy(), strict=True)
-        return pd.DataFrame(
-            {c.name: c.decode(own, random.random(len(own))) for c, own in decoded}, copy=False
-        )
+        columns = {c.name: c.decode(own, random.random(len(own))) for c, own in decoded}
+        table = pd.DataFrame({**columns, **(numbers or {})}, copy=False)
+        return table, self.form.settle(table, [*leaders, *self._in_order])
 
 
 def _log_chance(logits: Tensor, codes: Tensor) -> Tensor:

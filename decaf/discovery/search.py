@@ -6,9 +6,10 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from ..encoding import coarsen, encode, fit_columns
+from ..encoding import coarsen, encode, fit_columns, require_table
 from ..errors import require_choice, require_columns
 from ..graph import Knowledge, adjacency
+from ..quantities import plain_table
 from ..seeds import derive_seed
 from .counts import Counts
 from .ges import ges
@@ -67,6 +68,7 @@ def discover(
 
 def coarse_codes(table: pd.DataFrame, levels: int) -> np.ndarray:
     """Coarse codes of as many rows as a search needs."""
-    rows = table.sample(_MAX_ROWS, random_state=0) if len(table) > _MAX_ROWS else table
+    require_table(table)
+    rows = plain_table(table.sample(_MAX_ROWS, random_state=0) if len(table) > _MAX_ROWS else table)
     columns = fit_columns(rows)
     return coarsen(columns, encode(columns, rows), levels)

@@ -11,6 +11,7 @@ from fairrelease.decaf import Decaf, Surrogate
 from fairrelease.decaf.adversarial import LOSSES, Critic, fit_adversarially
 from fairrelease.decaf.encoding import fit_columns
 from fairrelease.decaf.fair_score import Evidence, fit_fair_score
+from fairrelease.decaf.form import Form
 from fairrelease.decaf.generator import Generator
 from fairrelease.decaf.likelihood import fit_likelihood, match_marginals, start_at_marginals
 from fairrelease.decaf.simulation import LENDING_GRAPH
@@ -69,7 +70,7 @@ def test_adversarial_steps_stay_on_the_device(training, columns, loss):
 
 
 def test_sampling_stays_on_the_device(training, columns):
-    model = StructuralModel(columns, nx.DiGraph(LENDING_GRAPH), training.generator, 0)
+    model = StructuralModel(columns, nx.DiGraph(LENDING_GRAPH), training.generator, 0, Form())
     with OneDevice():
         codes = model.draw(50, torch.Generator())
         joint = model.log_joint(codes, model.names.index("income"), [model.names.index("sex")])

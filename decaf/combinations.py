@@ -1,0 +1,54 @@
+"""Columns whose values go together: twins, which determine each other, and declared sets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .encoding import is_listed, is_number
+
+_ROWS_A_VALUE = 5  # with fewer, any two columns could pair off by chance
+
+
+@dataclass(frozen=True)
+class Combinations:
+    """The values that some columns have side by side."""
+
+    names: list[str]
+    rows: list[list[Any]]
+
+    @classmethod
+    def fit(cls, table: pd.DataFrame, names: Sequence[str]) -> "Combinations":
+        seen = table[list(names)].drop_duplicates()
+        return cls(list(names), seen.astype(object).where(seen.notna(), None).to_numpy().tolist())
+
+    def holds(self, table: pd.DataFrame) -> np.ndarray:
+        both = pd.concat([self._seen(table), table[self.names]], ignore_index=True)
+        groups = both.groupby(self.names, dropna=False, sort=False).ngroup().to_numpy()
+        return np.isin(groups[len(self.rows) :], groups[: len(self.rows)])
+
+    def follow(self, table: pd.DataFrame, leader: str) -> None:
+        """Give the other twins the values that go with the leader's."""
+        seen = self._seen(table)
+        places = pd.Index(seen[leader]).get_indexer(table[leader])
+        for name in seen.columns.drop(leader):
+            matching = pd.Series(seen[name].array.take(places), table.index, seen[name].dtype)
+            table[name] = matching.where(places >= 0, table[name])
+
+    def _seen(self, like: pd.DataFrame) -> pd.DataFrame:
+        seen = pd.DataFrame(self.rows, columns=self.names, dtype=object)
+        return seen.astype(like.dtypes[self.names])
+
+
+def find_twins(table: pd.DataFrame) -> list[list[str]]:
+    """Sets of columns that say the same thing in other words, with "missing" as a value."""
+    alike: dict[bytes, list[str]] = {}
+    for name, column in table.items():
+        # Numbered in order of first appearance, twins come out identical.
+        codes, values = pd.factorize(column, use_na_sentinel=False)
+        recurs = 1 < len(values) <= len(table) / _ROWS_A_VALUE
+        if recurs and (not is_number(column) or is_listed(np.bincount(codes))):
+            alike.setdefault(codes.astype(np.int32).tobytes(), []).append(name)
+    return [names for names in alike.values() if len(names) > 1]

@@ -1,0 +1,186 @@
+"""What stands between a user's table and the generator's: types, twins and rules."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .combinations import Combinations, find_twins
+from .encoding import (
+    Column,
+    column_from_json,
+    column_to_json,
+    fit_columns,
+    is_number,
+    require_table,
+)
+from .errors import InputError, require_columns
+from .quantities import TEMPORAL, Scale, plain_table, ticks_of
+from .rules import Rule, read_rules
+
+LEAST_ALLOWED = 0.02  # of the generated rows; under this, what is left is no fair sample of them
+_TIGHT = 0.5
+
+
+@dataclass(frozen=True)
+class Form:
+    """A table passes through three states: the user's, plain, and the generator's.
+
+    Attributes:
+        offsets: For `a < b` where b follows a closely, {b: a}. The generator then learns b - a,
+            which would otherwise be lost inside a's bins.
+        computed: The real range and precision of each column that is computed, not drawn.
+    """
+
+    scales: dict[str, Scale] = field(default_factory=dict)
+    twins: list[Combinations] = field(default_factory=list)
+    rules: list[Rule] = field(default_factory=list)
+    together: dict[str, Combinations] = field(default_factory=dict)  # by rule
+    offsets: dict[str, str] = field(default_factory=dict)
+    computed: dict[str, Column] = field(default_factory=dict)
+
+    @classmethod
+    def fit(
+        cls,
+        table: pd.DataFrame,
+        rules: Iterable[str] = (),
+        target: str | None = None,
+        protected: Sequence[str] = (),
+    ) -> "Form":
+        require_table(table)
+        scales, rows, parsed = scales_of(table), plain_table(table), read_rules(rules, target)
+        for rule in parsed:
+            require_columns(rule.columns, rows.columns, "rules")
+            rule.broken(rows[:1], scales)
+        twins = [Combinations.fit(rows, names) for names in find_twins(rows)]
+        together = {r.text: Combinations.fit(rows, r.together) for r in parsed if r.together}
+        derived = [rule.derived for rule in parsed if rule.derived]
+        taken = {*derived, *(name for pair in twins for name in pair.names)}
+        offsets = _offsets(rows, parsed, taken, roles={target, *protected})
+        names = [*offsets, *derived]
+        computed = dict(zip(names, fit_columns(rows[names]), strict=True)) if names else {}
+        return cls(scales, twins, parsed, together, offsets, computed)
+
+    def for_generator(self, table: pd.DataFrame) -> pd.DataFrame:
+        real = plain_table(table)
+        rows = real.copy(deep=False)
+        for upper, lower in self.offsets.items():
+            gaps = _wide(real[upper]) - _wide(real[lower])
+            rows[upper] = gaps.round(9) if gaps.dtype.kind == "f" else gaps
+        return rows
+
+    def settle(self, rows: pd.DataFrame, leaders: Sequence[str] = ()) -> np.ndarray:
+        """Turn the generator's rows into plain ones, in place, and say which of them can stand."""
+        fits = np.ones(len(rows), bool)
+        for name, scale in self.scales.items():
+            if name not in self.offsets:
+                rows[name] = scale.snap(rows[name])
+        for upper, lower in self.offsets.items():
+            missing, total = rows[upper].isna(), _wide(rows[lower]) + _wide(rows[upper])
+            fits &= self._compute(rows, upper, total) | missing.to_numpy()
+            if missing.any():
+                rows[upper] = rows[upper].mask(missing)
+        self.follow(rows, leaders)
+        for rule in self.rules:
+            if rule.derived:
+                result, drawn = rule.formula(rows, self.scales), rows[rule.derived]
+                unknown = drawn.isna() | result.isna()  # so missing values keep their real share
+                fits &= self._compute(rows, rule.derived, result) | unknown.to_numpy()
+                rows[rule.derived] = rows[rule.derived].mask(unknown, drawn)
+        return fits
+
+    def follow(self, rows: pd.DataFrame, leaders: Sequence[str]) -> None:
+        """In each set of twins, the first of the leaders sets the others' values."""
+        for twins in self.twins:
+            twins.follow(rows, next(n for n in [*leaders, *twins.names] if n in twins.names))
+
+    def obeyed(self, rows: pd.DataFrame) -> dict[str, np.ndarray]:
+        """By rule, which of these plain rows obey it."""
+        return {
+            rule.text: self.together[rule.text].holds(rows)
+            if rule.together
+            else ~rule.broken(rows, self.scales)
+            for rule in self.rules
+        }
+
+    def allows(self, rows: pd.DataFrame) -> np.ndarray:
+        # A formula can part twins again.
+        twins = [t.holds(rows) for t in self.twins if self.computed.keys() & set(t.names)]
+        return np.all([np.ones(len(rows), bool), *self.obeyed(rows).values(), *twins], axis=0)
+
+    def too_strict(self) -> InputError:
+        return InputError(
+            f"Under {LEAST_ALLOWED:.0%} of the generated rows obey the rules; check that the real "
+            "rows do, write an equation as a formula (c = a + b), and join a rule's columns in "
+            "the graph."
+        )
+
+    def for_user(self, rows: pd.DataFrame) -> pd.DataFrame:
+        for name, scale in self.scales.items():
+            rows[name] = scale.restore(rows[name])
+        return rows
+
+    def with_twins(self, names: Sequence[str]) -> list[str]:
+        sets = (twins.names for twins in self.twins if set(twins.names) & set(names))
+        return list(dict.fromkeys([*names, *(name for twins in sets for name in twins)]))
+
+    def plain_value(self, name: str, value: Any) -> Any:
+        scale = self.scales.get(name)
+        if scale is None or scale.kind not in TEMPORAL:
+            return float(value) if scale and scale.kind == "decimal" else value
+        try:
+            return ticks_of(value, scale.kind, scale.zone)
+        except ValueError:
+            raise InputError(f"Column {name!r} needs a {scale.kind}, not {value!r}.") from None
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "scales": [(name, asdict(scale)) for name, scale in self.scales.items()],
+            "twins": [asdict(twins) for twins in self.twins],
+            "rules": [rule.text for rule in self.rules],
+            "together": {text: asdict(seen) for text, seen in self.together.items()},
+            "offsets": self.offsets,
+            "computed": [column_to_json(column) for column in self.computed.values()],
+        }
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> "Form":
+        return cls(
+            {name: Scale(**scale) for name, scale in fields["scales"]},
+            [Combinations(**twins) for twins in fields["twins"]],
+            [Rule(text) for text in fields["rules"]],
+            {text: Combinations(**seen) for text, seen in fields["together"].items()},
+            fields["offsets"],
+            {column["name"]: column_from_json(column) for column in fields["computed"]},
+        )
+
+    def _compute(self, rows: pd.DataFrame, name: str, values: pd.Series) -> np.ndarray:
+        rows[name], fits = self.computed[name].conform(values)
+        if name in self.scales:
+            rows[name] = self.scales[name].snap(rows[name])
+        return fits
+
+
+def scales_of(table: pd.DataFrame) -> dict[str, Scale]:
+    return {name: scale for name, column in table.items() if (scale := Scale.fit(column))}
+
+
+def _offsets(
+    rows: pd.DataFrame, rules: list[Rule], taken: set[str], roles: set[str | None]
+) -> dict[str, str]:
+    offsets: dict[str, str] = {}
+    for lower, upper in (pair for rule in rules for pair in rule.ordered_pairs):
+        a, b = rows[lower], rows[upper]
+        is_free = lower not in taken and upper not in {lower, *taken, *roles, *offsets}
+        if not (is_free and is_number(a) and is_number(b)) or upper in offsets.values():
+            continue
+        gaps = b.astype(float) - a.astype(float)
+        if (a.notna() | b.isna()).all() and gaps.std() < _TIGHT * b.astype(float).std():
+            offsets[upper] = lower
+    return offsets
+
+
+def _wide(column: pd.Series) -> pd.Series:
+    return column.astype("Int64" if column.dtype.kind in "iu" else "Float64")
