@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := core decaf deployments expectations flows tasks
 
-.PHONY: help install demo test lint wheel quality gates speed
+.PHONY: help install demo test lint wheel quality gates speed scale
 
 help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "%-10s %s\n", $$1, $$2}' Makefile
@@ -33,6 +33,9 @@ quality: install  ## Benchmark utility, fairness and fidelity on the tables in F
 
 gates: install  ## Benchmark how often the gates are wrong
 	$(BIN)/python -m benchmarks.gates $(ARGS)
+
+scale: install  ## Benchmark the time and memory of large and wide releases
+	$(BIN)/python -m benchmarks.scale $(ARGS)
 
 speed: install .peers/.installed  ## Benchmark speed beside the peers, which get their own environment
 	$(BIN)/python -m benchmarks.speed $(ARGS)

@@ -1,14 +1,14 @@
-"""`fairrelease check`: all of a run's refusals that need no training. It writes nothing."""
+"""`fairrelease check`: all that a run would find without training. It keeps nothing."""
 
 from pathlib import Path
 
 from fairrelease.core.audit.results import MIN_SHOWN_ROWS, RARE, failed_checks
-from fairrelease.core.config import load_config
+from fairrelease.core.config import Config, load_config
 from fairrelease.core.errors import BlockedError
 from fairrelease.core.preflight import preflight
 from fairrelease.core.run import Run
-from fairrelease.core.sources.table import read_source
-from fairrelease.decaf.roles import is_favourable, partitions
+from fairrelease.core.sources import outlook
+from fairrelease.core.sources.table import SourceTable, read_source
 from fairrelease.display import say, show_table
 
 
@@ -16,32 +16,53 @@ def check_config(path: Path) -> None:
     config = load_config(path)
     preflight(Run(config))
     source = read_source(config)
-    rows = source.rows
-    say(f"{len(rows):,} rows, and {source.rows_without_target:,} more without a target.")
+    _show_columns(source)
+    _show_groups(config, source)
+    for line in [*outlook.bias(config, source), *outlook.judgeability(config, source)]:
+        say(line)
+    for name, strengths in outlook.proxies(config, source).items():
+        listed = ", ".join(f"{column} {strength:.2f}" for column, strength in strengths.items())
+        say(f"Strongest proxies of {name}, from 0 to 1: {listed}.")
+    for note in source.notes:
+        say(f"Note: {note}.")
+    _validate(config, source)
+    say(f"{path} is ready to run.")
+
+
+def _show_columns(source: SourceTable) -> None:
+    census = source.census
+    say(f"{census.rows:,} rows, and {census.rows_without_target:,} more without a target.")
     show_table(
         [
-            {"column": name, "type": kind, "missing": f"{rows[name].isna().mean():.1%}"}
+            {"column": name, "type": kind, "missing": f"{census.missing[name] / census.rows:.1%}"}
             for name, kind in source.types.items()
         ]
     )
 
-    favourable = is_favourable(rows[config.target], config.favourable)
+
+def _show_groups(config: Config, source: SourceTable) -> None:
+    margins = outlook.margins(config, source)
     show_table(
         [
             {
                 "protected": name,
-                "group": group if len(members) >= config.rare_below else RARE,
-                "rows": f"{len(members):,}" if len(members) >= MIN_SHOWN_ROWS else "too few",
-                "favourable": f"{favourable[members].mean():.1%}"
-                * (len(members) >= MIN_SHOWN_ROWS),
+                "group": group if rows >= config.rare_below else RARE,
+                "rows": f"{rows:,}" if rows >= MIN_SHOWN_ROWS else "too few",
+                "favourable": f"{favourable / rows:.1%}" * (rows >= MIN_SHOWN_ROWS),
+                "audit's margin": f"±{margins[name, group]:.3f}" * (rows >= MIN_SHOWN_ROWS),
             }
-            for name, groups in partitions(rows, config.protected, config.cuts).items()
-            for group, members in groups.groupby(groups).indices.items()
+            for (name, group), rows, favourable in source.census.groups.itertuples()
         ]
     )
 
-    from fairrelease.expectations.validation import validate_source  # takes seconds to import
 
-    if problems := failed_checks(validate_source(config, rows)):
+def _validate(config: Config, source: SourceTable) -> None:
+    from fairrelease.expectations import validation  # takes seconds to import
+
+    checks, rows = validation.validate_counts(config, source.census.counts), source.rows
+    if len(rows) == source.census.rows:
+        checks += validation.validate_suite(config, list(rows), len(rows), rows.__getitem__)
+    elif config.expectations:
+        say("The source is large, so your own expectations are left to the run.")
+    if problems := failed_checks(checks):
         raise BlockedError("; ".join(problems))
-    say(f"{path} is ready to run.")

@@ -61,8 +61,22 @@ def demo(
 
 
 @app.command(rich_help_panel=_MAKING)
+def init(
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A path, a glob or a URL.")],
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="By default, NAME.yaml.")] = None,
+    query: Annotated[str | None, typer.Option(help="The SELECT, if SOURCE is a database.")] = None,
+    sheet: Annotated[str | None, typer.Option(help="Of a workbook that has several.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="Of text that is not UTF-8.")] = None,
+) -> None:
+    """Profile a table, and write a commented config for it."""
+    from fairrelease.drafting import draft_config
+
+    draft_config(source, out, query=query, sheet=sheet, encoding=encoding)
+
+
+@app.command(rich_help_panel=_MAKING)
 def check(config: ConfigPath) -> None:
-    """Check a config against its source and destination, without training."""
+    """Check a config, and show the source's groups, bias and proxies, without training."""
     from fairrelease.checking import check_config
 
     check_config(config)
@@ -110,9 +124,8 @@ def pull(
     """Check one dataset's checksums and write it to a file."""
     from fairrelease.core.catalog.export import export
 
-    table = _releases(dataset).table(definition, release)
-    export(table, out)
-    print(f"Wrote {len(table):,} rows to {out}")
+    n_rows = export(_releases(dataset).parts(definition, release), out)
+    print(f"Wrote {n_rows:,} rows to {out}")
 
 
 @app.command(rich_help_panel=_READING)

@@ -38,6 +38,8 @@ def show_table(rows: Sequence[dict[str, str]]) -> None:
 
 def show_gates(manifest: Manifest) -> None:
     show_table(gate_rows(manifest))
+    for note in manifest.notes:
+        say(f"Note: {note}.")
     for definition, dataset in manifest.datasets.items():
         for flag in dataset.audit.flags:
             say(f"Note on {definition}: {flag}.")

@@ -3,20 +3,25 @@
 from pathlib import Path
 
 from fairrelease.core.catalog.manifest import MANIFEST, REPORT, Manifest
-from fairrelease.core.config import load_config
+from fairrelease.core.config import Source, load_config
 from fairrelease.core.errors import BlockedError, FairreleaseError, TransientError
+from fairrelease.core.formats.fetch import local_paths
+from fairrelease.core.locations import is_url
 from fairrelease.core.preflight import preflight
 from fairrelease.core.run import Run
 from fairrelease.core.sources.table import read_source
 from fairrelease.display import say, show_gates
 from fairrelease.prefect_session import configure_prefect, require_server, wait_for_records
 
+_QUICK_BYTES = 20_000_000
+
 
 def run_release(path: Path, release_id: str | None, **options: bool) -> None:
     run = Run(load_config(path), release_id)
     try:
         preflight(run)
-        read_source(run.config)  # the flow reads it again, once its turn has come
+        if _is_quick_to_read(run.config.source):
+            read_source(run.config)  # the flow reads it again, once its turn has come
     except TransientError as error:
         say(f"{error} The flow will retry.")
 
@@ -41,6 +46,12 @@ def run_release(path: Path, release_id: str | None, **options: bool) -> None:
         cause = state.result(raise_on_failure=False) if state.is_failed() else None
         ending = FairreleaseError(f"The run ended {state.name}: {state.message}")
         raise cause if isinstance(cause, FairreleaseError) else ending
+
+
+def _is_quick_to_read(source: Source) -> bool:
+    if source.query or is_url(source.uri):
+        return False
+    return sum(Path(path).stat().st_size for path in local_paths(source.uri)) < _QUICK_BYTES
 
 
 def _show_gates(run: Run) -> None:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from benchmarks.scoring import UNMET_LEARNERS, likeness, summary
 from benchmarks.seeds import Row, over_seeds, show_means
-from benchmarks.tables import SETTINGS, config_of, load
+from benchmarks.tables import TABLES, config_of, load
 from fairrelease.decaf import Decaf, Fairness
 from fairrelease.decaf.learners import LEARNERS
 
@@ -69,10 +69,10 @@ def _fit(train: pd.DataFrame, roles: Fairness, **settings: str | int) -> Decaf:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=[*SETTINGS, "objectives"])
+    parser.add_argument("--only", nargs="+", choices=[*TABLES, "objectives"])
     parser.add_argument("--seeds", type=int, default=5)
     args = parser.parse_args()
-    for name in args.only or [*SETTINGS, "objectives"]:
+    for name in args.only or [*TABLES, "objectives"]:
         if measure := {"adult": adult, "objectives": objectives}.get(name):
             show_means(name, over_seeds(measure, args.seeds), ["data"])
         else:

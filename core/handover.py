@@ -14,17 +14,23 @@ RECIPE = "recipe.json"
 class Split(Record):
     train: Ref
     held_out: Ref
+    weights: Ref | None  # where small groups were topped up
     training_rows: int
+    even_rows: int  # the first so many training rows are an even sample of the source
     held_out_rows: int
     concealed: dict[str, int]
     histograms: dict[str, Histogram]
+    notes: list[str]
 
 
-class TrainingJob(Record):
+class Job(Record):
     """All that a worker on another machine needs, so that it needs no config file."""
 
     settings: dict[str, Any]
     code: str
+
+
+class TrainingJob(Job):
     split: Split
     graph: list[GraphEdge]
 
@@ -36,6 +42,13 @@ class Model(Record):
     training: list[Phase]
     device: str
     environment: dict[str, str]
+
+
+class GenerationJob(Job):
+    snapshot: Snapshot  # without its parts, which a worker has no need to read
+    model: Model
+    definition: str
+    threads: int
 
 
 class Baseline(Record):

@@ -1,34 +1,61 @@
-"""The stages that decide a release's bytes. A run and `reproduce` both go through these."""
+"""From a snapshot to a trained model. A run and `reproduce` both go through these stages."""
+
+import pandas as pd
 
 from fairrelease.core.audit.histograms import Histogram
-from fairrelease.core.catalog.manifest import Debiasing, File, GraphEdge, Phase
-from fairrelease.core.handover import Candidate, Model, Split
+from fairrelease.core.catalog.manifest import GraphEdge, Phase
+from fairrelease.core.config import Config
+from fairrelease.core.handover import Model, Split
 from fairrelease.core.provenance import environment
 from fairrelease.core.run import Run
 from fairrelease.core.sources.rare import conceal_rare_values
 from fairrelease.core.sources.snapshot import Snapshot
 from fairrelease.core.sources.split import split_rows
+from fairrelease.decaf.combinations import find_twins
 from fairrelease.decaf.discovery import discover_for_generation
+from fairrelease.decaf.encoding import is_number
+from fairrelease.decaf.form import Form
 from fairrelease.decaf.graph import build_graph
 from fairrelease.decaf.model import Decaf
+from fairrelease.decaf.quantities import plain_table
 from fairrelease.decaf.seeds import derive_seed
 from fairrelease.decaf.training import Progress
 
-PART_ROWS = 500_000
-
 
 def split_source(run: Run, snapshot: Snapshot) -> Split:
-    table = run.workspace.get_table(snapshot.table)
-    train, held_out = split_rows(run.config, table, snapshot.types)
-    train, concealed = conceal_rare_values(run.config, train, table.loc[train.index])
-    return Split(
-        train=run.workspace.put_table(train),
-        held_out=run.workspace.put_table(held_out),
-        training_rows=len(train),
-        held_out_rows=len(held_out),
-        concealed=concealed,
-        histograms={name: Histogram.of(column) for name, column in train.items()},
+    config, workspace = run.config, run.workspace
+    names = list(dict.fromkeys([*snapshot.stored_as, *config.entity_key]))
+    sides = split_rows(
+        config, lambda: (workspace.get_table(p, columns=names) for p in snapshot.parts)
     )
+    train, concealed = conceal_rare_values(config, snapshot.for_model(sides.train), sides.train)
+    weights = None if sides.weights is None else pd.DataFrame({"weight": sides.weights})
+    return Split(
+        train=workspace.put_table(train),
+        held_out=workspace.put_table(snapshot.for_model(sides.held_out)),
+        weights=None if weights is None else workspace.put_table(weights),
+        training_rows=len(train),
+        even_rows=sides.even_rows,
+        held_out_rows=len(sides.held_out),
+        concealed=concealed,
+        histograms={
+            name: Histogram.of(column[: sides.even_rows]) for name, column in train.items()
+        },
+        notes=_notes(config, plain_table(train), concealed),
+    )
+
+
+def _notes(config: Config, train: pd.DataFrame, concealed: dict[str, int]) -> list[str]:
+    twins = [
+        f"Columns {' and '.join(map(repr, names))} determine each other, and do so in the release"
+        for names in find_twins(train)
+    ]
+    return twins + [
+        f"Values of {name!r} that under {config.rare_below} people have were concealed, so the "
+        "release lacks those groups; lower `rare_below`, or merge them with `map`"
+        for name in [*config.protected, config.target]
+        if name in concealed and not is_number(train[name])
+    ]
 
 
 def find_graph(run: Run, split: Split) -> list[GraphEdge]:
@@ -38,6 +65,7 @@ def find_graph(run: Run, split: Split) -> list[GraphEdge]:
     else:
         roles = config.target, config.protected, asked.knowledge
         seed = derive_seed(config.seed, "discover")
+        table = Form.fit(table, config.rules, config.target, config.protected).for_generator(table)
         graph = discover_for_generation(table, *roles, algorithm=asked.algorithm, seed=seed)
     return [GraphEdge(parent=a, child=b, **about) for a, b, about in graph.edges(data=True)]
 
@@ -62,6 +90,10 @@ def train_model(
     ).fit(
         run.workspace.get_table(split.train),
         graph=[(edge.parent, edge.child) for edge in graph],
+        target=config.target,
+        protected=config.protected,
+        rules=config.rules,
+        weights=run.workspace.get_table(split.weights)["weight"] if split.weights else None,
         progress=note,
     )
     return Model(
@@ -71,40 +103,4 @@ def train_model(
         training=[Phase(name=name, losses=by_step) for name, by_step in losses.items()],
         device=str(model.device),
         environment=environment(),
-    )
-
-
-def generate_candidate(
-    run: Run, snapshot: Snapshot, split: Split, model: Model, definition: str
-) -> Candidate:
-    config, seed = run.config, derive_seed(run.config.seed, "generate", definition)
-    saved = {name: run.workspace.get(ref) for name, ref in model.files.items()}
-    fairness = None if definition == "none" else config.fairness(definition)
-    generator = Decaf.from_files(saved, device=config.device)
-    sampler = generator.sampler(fairness)
-
-    n_rows, parts, files = snapshot.rows_to_make(config), [], []
-    for number, start in enumerate(range(0, n_rows, PART_ROWS)):
-        table = sampler.sample(min(PART_ROWS, n_rows - start), derive_seed(seed, number))
-        part = run.workspace.put_table(snapshot.with_identifiers(table, start))
-        path = f"data/{definition}/part-{number:05}.parquet"
-        parts.append(part)
-        files.append(File(path=path, size=part.size, sha256=part.sha256, rows=len(table)))
-        if number == 0:
-            shares = {
-                name: cells.shares_in(table[name]) for name, cells in split.histograms.items()
-            }
-
-    return Candidate(
-        definition=definition,
-        seed=seed,
-        device=str(generator.device),
-        debiasing=Debiasing(
-            method=config.method if fairness else "none",
-            changed_columns=sampler.changed_columns,
-            cut_edges=sampler.cut_edges,
-        ),
-        parts=parts,
-        files=files,
-        shares=shares,
     )

@@ -62,7 +62,8 @@ class Past(Record):
                 f"The graph is pinned, but column {min(odd)!r} came or went since release "
                 f"{self.last.release_id}; turn `graph.pin` off for one release."
             )
-        return self.last.graph
+        # An identifier is a node only on nights when some of its values are missing.
+        return [e for e in self.last.graph if {e.parent, e.child} <= set(snapshot.modelled)]
 
     def changes(self, train: pd.DataFrame, graph: list[GraphEdge]) -> Changes | None:
         if not (self.last and self.last.split):

@@ -1,6 +1,9 @@
 """Everything that can be refused in seconds, before anything slow starts."""
 
+from importlib.util import find_spec
+
 from fairrelease.core.catalog.publishing import require_unused
+from fairrelease.core.errors import InputError
 from fairrelease.core.run import Run
 from fairrelease.core.sources.suite_file import read_suite_file
 
@@ -17,6 +20,8 @@ def preflight(run: Run) -> None:
         require_unused(releases, run.release_id)
     if config.expectations:
         read_suite_file(config.expectations)
+    if config.dask and not find_spec("prefect_dask"):
+        raise InputError("`dask` needs an extra; run `pip install 'fairrelease[dask]'`.")
     if config.device.startswith("cuda"):
         from fairrelease.decaf.devices import choose_device  # imports torch
 

@@ -38,6 +38,7 @@ def begin_manifest(run: Run, snapshot: Snapshot, past: Past, checks: list[Check]
         workspace_folder=run.workspace.folder,
         checks=checks,
         overrides=overrides,
+        notes=snapshot.notes,
     )
 
 
@@ -56,11 +57,12 @@ def add_results(
         versions=manifest.versions | {f"{n} (training)": elsewhere[n] for n in sorted(elsewhere)},
         checks=manifest.checks + past.revived(checksums),
         split=SplitRecord(**dict(split), earlier_attempts=attempts),
+        notes=manifest.notes + split.notes,
         seeds={"config": run.config.seed, "train": model.seed},
         device=model.device,
         graph=model.graph,
         training=model.training,
-        changes=past.changes(run.workspace.get_table(split.train), model.graph),
+        changes=past.changes(run.workspace.get_table(split.train)[: split.even_rows], model.graph),
         datasets={made.definition: Dataset(**dict(made), audit=audit) for made, audit in audited},
     )
 

@@ -9,6 +9,7 @@ from fairrelease.core import making
 from fairrelease.core.catalog.manifest import Manifest
 from fairrelease.core.config import detached_config
 from fairrelease.core.errors import InputError, IntegrityError
+from fairrelease.core.generating import generate_candidate
 from fairrelease.core.handover import RECIPE, Recipe
 from fairrelease.core.provenance import environment
 from fairrelease.core.run import Run
@@ -31,7 +32,7 @@ def reproduce(manifest: Manifest, workspace: Workspace) -> None:
         model = making.train_model(run, split, graph)
         run = run_on(recipe.generation_device)
         made = [
-            making.generate_candidate(run, recipe.snapshot, split, model, definition)
+            generate_candidate(run, recipe.snapshot, split, model, definition)
             for definition in manifest.datasets
         ]
         causes = _differences(manifest, recipe)
@@ -64,7 +65,7 @@ def _recipe(manifest: Manifest, workspace: Workspace) -> Recipe:
         )
     recipe = Recipe.model_validate_json(stored)
     same_source = recipe.snapshot.fingerprint == manifest.source.fingerprint
-    if not (same_source and workspace.holds(recipe.snapshot.table)):
+    if not (same_source and all(map(workspace.holds, recipe.snapshot.parts))):
         raise IntegrityError(
             f"The source differs: the snapshot of release {manifest.release_id} in "
             f"{workspace.store.location} is missing or altered; restore it from a backup."

@@ -4,7 +4,6 @@ Stages hand each other references to files here. A file is named by its content,
 changes, and the same reference works on any machine that shares the workspace.
 """
 
-import io
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -12,7 +11,6 @@ from typing import Any, Self, TypeVar
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
@@ -22,6 +20,7 @@ from fairrelease.core.catalog.store import open_store
 from fairrelease.core.config import Config
 from fairrelease.core.errors import IntegrityError
 from fairrelease.core.locations import is_url, real_location
+from fairrelease.core.tables import from_parquet, joined, to_arrow, to_frame, to_parquet
 
 _LAYOUT = "v1"
 T = TypeVar("T")
@@ -70,20 +69,13 @@ class Workspace:
         return data
 
     def put_table(self, table: pd.DataFrame) -> Ref:
-        """Equal tables give equal bytes, whatever their index or their layout in memory."""
-        buffer = io.BytesIO()
-        arrow = pa.Table.from_pandas(table, preserve_index=False).combine_chunks()
-        pq.write_table(arrow, buffer, compression="zstd")
-        return self.put(buffer.getvalue(), "parquet")
+        return self.put(to_parquet(to_arrow(table)), "parquet")
 
-    def get_table(self, *parts: Ref) -> pd.DataFrame:
-        tables = (pq.read_table(pa.BufferReader(self.get(part))) for part in parts)
-        arrow = pa.concat_tables(tables)
-        # Parquet keeps categories of text, but gives categories of numbers back as plain numbers.
-        for index, column in enumerate(arrow.schema.pandas_metadata["columns"]):
-            if column["pandas_type"] == "categorical":
-                arrow = arrow.set_column(index, column["name"], arrow[index].dictionary_encode())
-        return arrow.to_pandas()
+    def get_table(self, *parts: Ref, columns: list[str] | None = None) -> pd.DataFrame:
+        return to_frame(joined(self.get_arrow(part, columns) for part in parts))
+
+    def get_arrow(self, part: Ref, columns: list[str] | None = None) -> pa.Table:
+        return from_parquet(self.get(part), columns)
 
     def keep(self, key: str, data: bytes) -> str:
         """Store a file under a name of the caller's, over any earlier one, and return its place."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .encoding import is_listed, is_number
+from .encoding import MAX_CATEGORIES, is_number, nearest
 
 _ROWS_A_VALUE = 5  # with fewer, any two columns could pair off by chance
 
@@ -33,9 +33,12 @@ class Combinations:
         """Give the other twins the values that go with the leader's."""
         seen = self._seen(table)
         places = pd.Index(seen[leader]).get_indexer(table[leader])
-        for name in seen.columns.drop(leader):
-            matching = pd.Series(seen[name].array.take(places), table.index, seen[name].dtype)
-            table[name] = matching.where(places >= 0, table[name])
+        if is_number(seen[leader]) and (places < 0).any():  # drawn between two real numbers
+            numbers = seen[leader].dropna().sort_values()
+            between = table[leader][places < 0].to_numpy(float)
+            places[places < 0] = numbers.index[nearest(numbers.to_numpy(), between)]
+        for name, values in seen.items():
+            table[name] = pd.Series(values.array.take(places), table.index, values.dtype)
 
     def _seen(self, like: pd.DataFrame) -> pd.DataFrame:
         seen = pd.DataFrame(self.rows, columns=self.names, dtype=object)
@@ -48,7 +51,11 @@ def find_twins(table: pd.DataFrame) -> list[list[str]]:
     for name, column in table.items():
         # Numbered in order of first appearance, twins come out identical.
         codes, values = pd.factorize(column, use_na_sentinel=False)
-        recurs = 1 < len(values) <= len(table) / _ROWS_A_VALUE
-        if recurs and (not is_number(column) or is_listed(np.bincount(codes))):
+        if 1 < len(values) <= min(len(table) / _ROWS_A_VALUE, MAX_CATEGORIES):
             alike.setdefault(codes.astype(np.int32).tobytes(), []).append(name)
     return [names for names in alike.values() if len(names) > 1]
+
+
+def with_twins(names: Sequence[str], sets: list[list[str]]) -> list[str]:
+    twins = (name for linked in sets if set(linked) & set(names) for name in linked)
+    return list(dict.fromkeys([*names, *twins]))

@@ -96,7 +96,7 @@ class Bins:
                 f"Column {column.name!r} holds an infinite value; replace it or make it missing."
             )
         listed: dict[str, Any] = {}
-        if len(values) > FEW_NUMBERS and is_listed(counts):
+        if _keeps_to_a_list(values, counts):
             # A value that only one row has is somebody's own figure, and joins its neighbour.
             shared = values[counts > 1]
             values, counts = shared, np.bincount(nearest(shared, values), counts).astype(int)
@@ -170,13 +170,6 @@ def as_text(column: pd.Series) -> pd.Series:
     return column.astype("str").fillna("(missing)")
 
 
-def is_listed(counts: np.ndarray) -> bool:
-    """Whether a further row would hardly bring a new number, given how often each occurs."""
-    beside_spikes = counts[counts <= counts.sum() / 10].sum()
-    recurs = len(counts) <= MAX_CATEGORIES and (counts == 1).sum() <= beside_spikes / 10
-    return len(counts) <= FEW_NUMBERS or bool(recurs)
-
-
 def nearest(options: np.ndarray, values: np.ndarray) -> np.ndarray:
     """For each value, the position of the nearest of the sorted options."""
     above = options.searchsorted(values).clip(max=len(options) - 1)
@@ -246,6 +239,25 @@ def column_to_json(column: Column) -> dict[str, Any]:
 def column_from_json(fields: dict[str, Any]) -> Column:
     kind = Bins if fields["kind"] == "bins" else Categories
     return kind(**{key: value for key, value in fields.items() if key != "kind"})
+
+
+def _keeps_to_a_list(values: np.ndarray, counts: np.ndarray) -> bool:
+    """Whether a further real row would hardly bring a new number, where interpolation would.
+
+    The rows that are alone with their value tell how often a new one comes (Good, 1953).
+    """
+    alone, beside_spikes = (counts == 1).sum(), counts[counts <= counts.sum() / 10].sum()
+    if not FEW_NUMBERS < len(values) <= MAX_CATEGORIES or alone > beside_spikes / 10:
+        return False
+    starts = _bin_starts(counts)
+    sizes, step = (
+        np.diff(starts, append=len(values)),
+        _step(values, values[:1], decimals_of(values)),
+    )
+    if len(values) <= _SOME_NUMBERS or not step:
+        return True
+    places = (values[starts + sizes - 1].astype(float) - values[starts]) / step + 1
+    return bool(np.add.reduceat(counts, starts) @ (1 - sizes / places) > 3 * alone)
 
 
 def _bin_starts(counts: np.ndarray) -> np.ndarray:

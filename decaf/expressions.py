@@ -36,7 +36,7 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.NotEq: operator.ne,
 }
 # The kind of a result, by its operator and operands.
-_RESULTS = {
+_RESULTS: dict[tuple[type, str, str], str] = {
     **{(sign, "number", "number"): "number" for sign in _ARITHMETIC},
     **{
         (sign, kind, "duration"): kind

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .combinations import Combinations, find_twins
+from .combinations import Combinations, find_twins, with_twins
 from .encoding import (
     Column,
     column_from_json,
@@ -123,8 +123,7 @@ class Form:
         return rows
 
     def with_twins(self, names: Sequence[str]) -> list[str]:
-        sets = (twins.names for twins in self.twins if set(twins.names) & set(names))
-        return list(dict.fromkeys([*names, *(name for twins in sets for name in twins)]))
+        return with_twins(names, [twins.names for twins in self.twins])
 
     def plain_value(self, name: str, value: Any) -> Any:
         scale = self.scales.get(name)

@@ -9,52 +9,47 @@ import pandas as pd
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
 from fairrelease.core.config import Config
+from fairrelease.core.config.dataset import MIN_ROWS
 from fairrelease.core.errors import InputError
-from fairrelease.core.sources.snapshot import Snapshot
+from fairrelease.core.sources.census import Counts
 from fairrelease.core.sources.suite_file import read_suite_file
 from fairrelease.decaf.encoding import is_number
-from fairrelease.decaf.roles import is_favourable, partitions
 
-MIN_ROWS = 100
 MIN_CLASS_ROWS = 20  # for each outcome, and for two groups of each protected column
 
 
-def source_suite(config: Config) -> gx.ExpectationSuite:
-    roles = [config.target, *config.protected, *config.explanatory]
-    return gx.ExpectationSuite(
-        name="source",
-        expectations=[
-            gxe.ExpectTableRowCountToBeBetween(
-                min_value=MIN_ROWS, description=f"at least {MIN_ROWS} rows"
-            ),
-            *(gxe.ExpectColumnToExist(column=name) for name in roles),
-            *(gxe.ExpectColumnValuesToNotBeNull(column=name) for name in config.entity_key),
-        ],
+def count_suites(config: Config, counts: Counts) -> list[tuple[pd.DataFrame, gx.ExpectationSuite]]:
+    """Suites about a source's counts, each with the table of one row that it is to be run on."""
+
+    def at_least(least: int, found: int, what: str = "") -> dict[str, Any]:
+        shortfall = f", not {found}," if found < least else ""
+        return {
+            "min_value": least,
+            "description": f"at least {least} rows{shortfall}{what}".rstrip(","),
+        }
+
+    classes = {config.target: " in each outcome"} | dict.fromkeys(
+        config.protected, " in two groups"
     )
-
-
-def role_counts(config: Config, table: pd.DataFrame) -> pd.DataFrame:
-    """One row: for the target and each protected column, the size of its second largest class."""
-    classes = {config.target: pd.Series(is_favourable(table[config.target], config.favourable))}
-    classes |= partitions(table, config.protected, config.cuts)
-    names = [config.target, *config.protected]
-    return pd.DataFrame({name: [[*classes[name].value_counts(), 0, 0][1]] for name in names})
-
-
-def role_suite(config: Config) -> gx.ExpectationSuite:
-    """For `role_counts`."""
-    classes = {config.target: "each outcome"} | dict.fromkeys(config.protected, "two groups")
-    return gx.ExpectationSuite(
-        name="source",
-        expectations=[
-            gxe.ExpectColumnMinToBeBetween(
-                column=name,
-                min_value=MIN_CLASS_ROWS,
-                description=f"at least {MIN_CLASS_ROWS} rows in {what}",
-            )
-            for name, what in classes.items()
-        ],
-    )
+    size = gxe.ExpectTableRowCountToBeBetween(**at_least(MIN_ROWS, counts.rows))
+    keys = [
+        gxe.ExpectColumnMaxToBeBetween(
+            column=name, max_value=0, description="no missing entity key"
+        )
+        for name in config.entity_key
+    ]
+    roles = [
+        gxe.ExpectColumnMinToBeBetween(
+            column=name, **at_least(MIN_CLASS_ROWS, counts.second_largest[name], what)
+        )
+        for name, what in classes.items()
+    ]
+    pairs: list[tuple[pd.DataFrame, list[Any]]] = [
+        (pd.DataFrame(index=range(counts.rows)), [size]),
+        (pd.DataFrame([counts.missing]), keys),
+        (pd.DataFrame([counts.second_largest]), roles),
+    ]
+    return [(t, gx.ExpectationSuite(name="source", expectations=e)) for t, e in pairs if e]
 
 
 def user_suite(path: str) -> gx.ExpectationSuite:
@@ -72,20 +67,12 @@ def user_suite(path: str) -> gx.ExpectationSuite:
 
 
 def output_suite(
-    definition: str, snapshot: Snapshot, train: pd.DataFrame, n_rows: int
+    definition: str, train: pd.DataFrame, identifiers: list[str]
 ) -> gx.ExpectationSuite:
-    """The source's schema, and no value, range or null that the training rows lack."""
-    expectations: list[Any] = [
-        gxe.ExpectTableRowCountToEqual(value=n_rows),
-        gxe.ExpectTableColumnsToMatchOrderedList(column_list=snapshot.published_columns),
-    ]
-    for name in snapshot.published_columns:
-        if name not in train:
-            expectations.append(gxe.ExpectColumnValuesToBeUnique(column=name))
-            continue
+    """For plain rows: no value, range or null that the training rows lack."""
+    expectations: list[Any] = [gxe.ExpectColumnValuesToBeUnique(column=n) for n in identifiers]
+    for name in train.columns.difference(identifiers, sort=False):
         values = train[name].dropna()
-        dtype = values.dtype.type.__name__
-        expectations.append(gxe.ExpectColumnValuesToBeOfType(column=name, type_=dtype))
         if len(values) == len(train):
             expectations.append(gxe.ExpectColumnValuesToNotBeNull(column=name))
         if values.empty:

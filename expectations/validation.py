@@ -2,14 +2,17 @@
 
 import logging
 import threading
+from collections.abc import Callable
+from typing import Any
 
 import great_expectations as gx
+import numpy as np
 import pandas as pd
 from great_expectations.data_context.types.base import ProgressBarsConfig
 
 from fairrelease.core.audit.results import Check
 from fairrelease.core.config import Config
-from fairrelease.core.sources.snapshot import Snapshot
+from fairrelease.core.sources.census import Counts
 from fairrelease.expectations import suites
 
 # Its errors quote cells, and some of its loggers set their own level.
@@ -19,19 +22,30 @@ logging.getLogger("great_expectations").handlers = [logging.NullHandler()]
 _LOCK = threading.Lock()  # the current context is a global, and shared it gives wrong verdicts
 
 
-def validate_source(config: Config, table: pd.DataFrame) -> list[Check]:
-    checks = validate(table, suites.source_suite(config))
-    checks += validate(suites.role_counts(config, table), suites.role_suite(config))
-    if config.expectations:
-        checks += validate(table, suites.user_suite(config.expectations))
-    return checks
+def validate_counts(config: Config, counts: Counts) -> list[Check]:
+    return [check for pair in suites.count_suites(config, counts) for check in validate(*pair)]
 
 
-def validate_output(
-    config: Config, definition: str, snapshot: Snapshot, train: pd.DataFrame, table: pd.DataFrame
+def validate_suite(
+    config: Config, names: list[str], n_rows: int, load: Callable[[list[str]], pd.DataFrame]
 ) -> list[Check]:
-    n_rows = snapshot.rows_to_make(config)
-    return validate(table, suites.output_suite(definition, snapshot, train, n_rows))
+    """Run the user's suite on all rows, loading only the columns that an expectation mentions."""
+    if not config.expectations:
+        return []
+    suite, batches = suites.user_suite(config.expectations), dict[tuple[str, ...], list[Any]]()
+    for expectation in suite.expectations:
+        asked = expectation.configuration
+        is_about_shape = asked.type.startswith("expect_table_column")
+        settings = "" if is_about_shape else " ".join(map(str, asked.kwargs.values()))
+        mentioned = tuple(name for name in names if name in settings)
+        batches.setdefault(mentioned, []).append(expectation)
+
+    checks, unread = [], pd.Series(np.broadcast_to(False, n_rows), copy=False)
+    for mentioned, expectations in batches.items():
+        loaded = load(list(mentioned)) if mentioned else {}
+        table = pd.DataFrame({name: loaded.get(name, unread) for name in names}, copy=False)
+        checks += validate(table, gx.ExpectationSuite(name=suite.name, expectations=expectations))
+    return checks
 
 
 def validate(table: pd.DataFrame, suite: gx.ExpectationSuite) -> list[Check]:

@@ -8,11 +8,12 @@ from prefect import get_run_logger
 
 from fairrelease.core.audit.auditor import Auditor
 from fairrelease.core.audit.results import Audit
-from fairrelease.core.errors import BlockedError
+from fairrelease.core.errors import BlockedError, TransientError
 from fairrelease.core.handover import Baseline, Candidate, Split
 from fairrelease.core.run import Run
 from fairrelease.core.sources.snapshot import Snapshot
-from fairrelease.expectations.validation import validate_output
+from fairrelease.decaf.quantities import plain_table
+from fairrelease.expectations.inspection import Inspection
 from fairrelease.tasks.stage import AFTER_GENERATION, describe_privately, reusable, stage
 
 _UNAUDITED = AFTER_GENERATION - {"gates"}
@@ -33,25 +34,30 @@ def audit(
     run: Run, snapshot: Snapshot, split: Split, baseline: Baseline, candidate: Candidate
 ) -> Audit:
     workspace, definition = run.workspace, candidate.definition
-    auditor, table = _auditor(run, split), workspace.get_table(*candidate.parts)
+    auditor, changed = _auditor(run, split), candidate.debiasing.changed_columns
     real = baseline.gates, workspace.get_table(baseline.scores)["score"].to_numpy()
+    inspection = Inspection(run, snapshot, workspace.get_table(split.train), definition)
     workspace.record_attempt(split.held_out, run.release_id)
     with _failing_closed(run, definition):
-        checks = validate_output(run.config, definition, snapshot, auditor.train, table)
-        result = auditor.audit(definition, table, candidate.debiasing.changed_columns, *real)
-    result = result.replace(checks=checks)
+        checks, sample = inspection.of(map(workspace.get_arrow, candidate.parts))
+        result = auditor.audit(definition, sample, changed, *real).replace(checks=checks)
     get_run_logger().info("; ".join(result.problems + result.flags) or "every gate passed")
     return result
 
 
 def _auditor(run: Run, split: Split) -> Auditor:
-    return Auditor(run.config, *map(run.workspace.get_table, [split.train, split.held_out]))
+    train, held_out = (
+        plain_table(run.workspace.get_table(r)) for r in [split.train, split.held_out]
+    )
+    return Auditor(run.config, train, held_out, split.even_rows)
 
 
 @contextmanager
 def _failing_closed(run: Run, subject: str) -> Iterator[None]:
     try:
         yield
+    except TransientError:
+        raise
     except Exception as error:
         cause = describe_privately(run, error)
         raise BlockedError(f"the audit of {subject} failed: {cause}") from None

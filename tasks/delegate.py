@@ -1,7 +1,7 @@
 """Have a worker of another pool, such as one with a GPU, do the training."""
 
 import time
-from typing import cast
+from typing import TypeVar, cast
 from uuid import UUID
 
 from prefect import get_client, get_run_logger
@@ -13,7 +13,7 @@ from prefect.states import Cancelled
 from fairrelease.core.catalog.manifest import GraphEdge
 from fairrelease.core.config import detached_config
 from fairrelease.core.errors import FairreleaseError, InputError
-from fairrelease.core.handover import Model, Split, TrainingJob
+from fairrelease.core.handover import Job, Model, Split, TrainingJob
 from fairrelease.core.provenance import code_digest, digest
 from fairrelease.core.run import Run
 from fairrelease.core.workspace import Workspace
@@ -21,6 +21,7 @@ from fairrelease.tasks.stage import AFTER_TRAINING, reusable, stage
 
 START_SECONDS = 3600
 _POLL_SECONDS = 2
+J = TypeVar("J", bound=Job)
 
 
 @stage("train-elsewhere")
@@ -49,16 +50,16 @@ def train_elsewhere(run: Run, split: Split, graph: list[GraphEdge], deployment: 
     raise FairreleaseError(f"{deployment} left no model in {workspace.root}; run again.")
 
 
-def open_job(workspace: Workspace, key: str) -> tuple[Run, TrainingJob]:
-    job = workspace.recall(key, TrainingJob)
+def open_job(workspace: Workspace, key: str, kind: type[J]) -> tuple[Run, J]:
+    job = workspace.recall(key, kind)
     if job is None:
         raise InputError(
-            f"This worker finds no such job in {workspace.root}; both pools must share the "
+            f"This worker finds no such job in {workspace.root}; all workers must share the "
             "workspace, so put it on S3."
         )
     if job.code != code_digest():
         raise InputError(
-            "The two pools run different versions of fairrelease; install one on both."
+            "The flow and this worker run different versions of fairrelease; install one on both."
         )
     return Run(detached_config(job.settings), workspace=workspace), job
 

@@ -12,7 +12,7 @@ from fairrelease.core.preflight import preflight
 from fairrelease.core.recording import begin_manifest
 from fairrelease.core.run import Run
 from fairrelease.core.sources.snapshot import Snapshot, take_snapshot
-from fairrelease.expectations.validation import validate_source
+from fairrelease.expectations.validation import validate_counts, validate_suite
 from fairrelease.tasks.stage import AFTER_TRAINING, reusable, stage
 
 
@@ -31,6 +31,8 @@ def ingest(run: Run) -> Snapshot:
     log.info("%s rows, and %s more without a target", snapshot.rows, snapshot.rows_without_target)
     for kind, names in snapshot.columns_by_type.items():
         log.info("%s: %s", kind, ", ".join(names))
+    for note in snapshot.notes:
+        log.warning(note)
     return snapshot
 
 
@@ -41,7 +43,13 @@ def look_back(run: Run, snapshot: Snapshot) -> Past:
 
 @stage("validate")
 def validate(run: Run, snapshot: Snapshot, past: Past) -> Manifest:
-    checks = validate_source(run.config, run.workspace.get_table(snapshot.table))
+    checks = validate_counts(run.config, snapshot.counts)
+    checks += validate_suite(
+        run.config,
+        list(snapshot.types),
+        snapshot.rows,
+        lambda names: run.workspace.get_table(*snapshot.parts, columns=names),
+    )
     checks += past.checks(run, snapshot)
     get_run_logger().info("%s of %s expectations met", sum(c.passed for c in checks), len(checks))
     return begin_manifest(run, snapshot, past, checks)
@@ -54,4 +62,6 @@ def split(run: Run, snapshot: Snapshot) -> Split:
     log.info("%s training rows, %s held out for the audit", rows.training_rows, rows.held_out_rows)
     if rows.concealed:
         log.info("Rows whose rare value was replaced: %s", rows.concealed)
+    for note in rows.notes:
+        log.warning(note)
     return rows

@@ -28,31 +28,39 @@ AFTER_GENERATION = {"gates", "definitions", "description", "license"}
 AFTER_TRAINING = AFTER_GENERATION | {"method", "cut", "explanatory", "rows"}
 
 
+def _is_transient(task: Any, task_run: Any, state: State) -> bool:
+    return isinstance(state.data, TransientError)
+
+
+TASK_OPTIONS: dict[str, Any] = {
+    "cache_policy": NO_CACHE,  # any other policy pickles results
+    "persist_result": False,
+    "retries": len(RETRY_DELAYS),
+    "retry_delay_seconds": RETRY_DELAYS,
+    "retry_condition_fn": _is_transient,
+}
+
+
 def stage(name: str, run_name: str | None = None) -> Callable[[Stage[P, R]], Task[..., R]]:
     """Make a task of a function whose first argument is the run."""
+    as_task = task(name=name, task_run_name=run_name or name, **TASK_OPTIONS)
+    return lambda function: as_task(guarded(name, function))
 
-    def decorate(function: Stage[P, R]) -> Task[..., R]:
-        @functools.wraps(function)
-        def guarded(run: Run, /, *args: P.args, **kwargs: P.kwargs) -> R:
-            try:
-                return function(run, *args, **kwargs)
-            except FairreleaseError:
-                raise
-            except Exception as error:
-                message = f"The {name} stage failed: {describe_privately(run, error)}."
-            raise FairreleaseError(message)  # out here, it carries no trace of the original
 
-        return task(
-            name=name,
-            task_run_name=run_name or name,
-            cache_policy=NO_CACHE,  # any other policy pickles results
-            persist_result=False,
-            retries=len(RETRY_DELAYS),
-            retry_delay_seconds=RETRY_DELAYS,
-            retry_condition_fn=_is_transient,
-        )(guarded)
+def guarded(name: str, function: Stage[P, R]) -> Stage[P, R]:
+    """The function, but raising only errors that are safe to store."""
 
-    return decorate
+    @functools.wraps(function)
+    def guarding(run: Run, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        try:
+            return function(run, *args, **kwargs)
+        except FairreleaseError:
+            raise
+        except Exception as error:
+            message = f"The {name} stage failed: {describe_privately(run, error)}."
+        raise FairreleaseError(message)  # out here, it carries no trace of the original
+
+    return guarding
 
 
 def reusable(*, despite: Set[str]) -> Callable[[Stage[P, R]], Stage[P, R]]:
@@ -100,7 +108,3 @@ def _without_expected_traceback(record: logging.LogRecord) -> bool:
 
 for _logger in ["prefect.task_runs", "prefect.flow_runs"]:
     logging.getLogger(_logger).addFilter(_without_expected_traceback)
-
-
-def _is_transient(task: Any, task_run: Any, state: State) -> bool:
-    return isinstance(state.data, TransientError)

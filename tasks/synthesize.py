@@ -1,5 +1,6 @@
 """From training rows to one candidate table for each definition."""
 
+from functools import partial
 from itertools import count
 from typing import cast
 from uuid import UUID
@@ -9,9 +10,11 @@ from prefect.artifacts import create_progress_artifact, update_progress_artifact
 
 from fairrelease.core import making
 from fairrelease.core.catalog.manifest import GraphEdge
+from fairrelease.core.generating import generate_candidate
 from fairrelease.core.handover import Candidate, Model, Split
 from fairrelease.core.run import Run
 from fairrelease.core.sources.snapshot import Snapshot
+from fairrelease.tasks.spread import make_parts_on_dask
 from fairrelease.tasks.stage import AFTER_GENERATION, AFTER_TRAINING, reusable, stage
 
 _USUAL_ROUNDS = 40  # training ends when it stops improving, so its progress is an estimate
@@ -46,6 +49,8 @@ def train(run: Run, split: Split, graph: list[GraphEdge]) -> Model:
 def generate(
     run: Run, snapshot: Snapshot, split: Split, model: Model, definition: str
 ) -> Candidate:
-    candidate = making.generate_candidate(run, snapshot, split, model, definition)
+    on_dask = partial(make_parts_on_dask, run, snapshot, model, definition)
+    elsewhere = on_dask if run.config.dask else None
+    candidate = generate_candidate(run, snapshot, split, model, definition, elsewhere)
     get_run_logger().info("%s rows; %s", snapshot.rows_to_make(run.config), candidate.debiasing)
     return candidate

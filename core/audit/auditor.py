@@ -9,22 +9,23 @@ import pandas as pd
 from fairrelease.core.audit.downstream import Downstream, People
 from fairrelease.core.audit.fairness import fairness_gates
 from fairrelease.core.audit.quality import fidelity_gates, privacy_gates, utility_gate
-from fairrelease.core.audit.results import Audit, Gate, own_gate
+from fairrelease.core.audit.results import GATED, Audit, Gate, own_gate
 from fairrelease.core.audit.sensitivity import across_cuts, columns_left_out
 from fairrelease.core.config import Config
-
-_GATED = {"ftu": {"ftu"}, "dp": {"ftu", "dp"}, "cf": {"ftu", "cf"}, "none": set()}
 
 
 @dataclass(frozen=True)
 class Auditor:
+    """All tables are plain. Past `even_rows`, the training rows over-represent small groups."""
+
     config: Config
     train: pd.DataFrame
     held_out: pd.DataFrame
+    even_rows: int | None = None
 
     def baseline(self) -> tuple[list[Gate], np.ndarray]:
         """The fairness gates for learners trained on real rows, and the best one's scores."""
-        real = self._downstream(self.train)
+        real = self._downstream(self.train[: self.even_rows])
         return self._fairness(real), real.best_scores
 
     def audit(
@@ -37,14 +38,14 @@ class Auditor:
     ) -> Audit:
         downstream = self._downstream(table[self.train.columns])
         pairs = zip(self._fairness(downstream), real_gates, strict=True)
-        gates = [_beside(g, real).replace(gated=g.gate in _GATED[definition]) for g, real in pairs]
+        gates = [_beside(g, real).replace(gated=g.gate in GATED[definition]) for g, real in pairs]
         own = next(gate for gate in gates if gate.gate == own_gate(definition))
         left_out = columns_left_out(self.config, own, self._people, table[self.train.columns])
         gates.append(utility_gate(definition, downstream, real_scores, self.config.gates))
 
         # A copy with a redrawn label is still a copy, so privacy leaves those columns out too.
         kept = self.train.columns.drop(changed_columns)
-        tables = self.train[kept], self.held_out[kept], table[kept]
+        tables = self.train[: self.even_rows][kept], self.held_out[kept], table[kept]
         gates += fidelity_gates(*tables, self.config.gates)
         gates += privacy_gates(*tables, self.config.gates)
         flags = [

@@ -9,6 +9,7 @@ from sklearn.dummy import DummyClassifier
 
 from fairrelease.core.audit.results import RARE
 from fairrelease.core.config import Config
+from fairrelease.decaf.combinations import find_twins, with_twins
 from fairrelease.decaf.encoding import as_text
 from fairrelease.decaf.learners import LEARNERS, Features
 from fairrelease.decaf.metrics.overlap import Overlap
@@ -36,6 +37,7 @@ class People:
         self.rows = held_out.reset_index(drop=True)
         self.truth = is_favourable(held_out[config.target], config.favourable)
         self._explanatory = self.rows[config.explanatory]
+        self._twins = find_twins(train)
         shown = held_out[config.protected].apply(
             lambda values: values if values.name in config.cuts else _named(values, train)
         )
@@ -56,12 +58,16 @@ class People:
         }
 
     def all_in(self, partition: Partition, group: str) -> pd.DataFrame:
-        """The same people, all given the commonest protected values of one group."""
-        members = self.rows.loc[partition.groups == group, partition.columns]
+        """The same people, all given the commonest protected values of one group.
+
+        A twin of a protected column, such as a title beside a sex, is swapped with it.
+        """
+        columns = with_twins(partition.columns, self._twins)
+        members = self.rows.loc[partition.groups == group, columns]
         hashes = pd.util.hash_pandas_object(members, index=False)
         typical = members[hashes == hashes.mode()[0]].iloc[np.zeros(len(self.rows), dtype=int)]
         swapped = self.rows.copy()
-        swapped[partition.columns] = typical.set_axis(swapped.index)
+        swapped[columns] = typical.set_axis(swapped.index)
         return swapped
 
 

@@ -1,5 +1,6 @@
 """A column's distribution in a few cells, coarse enough to publish."""
 
+from datetime import timedelta
 from itertools import pairwise
 from typing import Self
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from fairrelease.core.audit.results import MIN_SHOWN_ROWS, Record
 from fairrelease.decaf.encoding import is_number
+from fairrelease.decaf.quantities import kind_of, plain
 
 _MAX_VALUES = 12
 
@@ -18,15 +20,16 @@ class Histogram(Record):
     edges: list[float] = []
     values: list[str] = []
     shares: list[float] = []
+    kind: str | None = None  # of a column about time, whose edges are microseconds
 
     @classmethod
     def of(cls, column: pd.Series) -> Self:
-        known = column.dropna()
+        known, kind = plain(column.dropna()), kind_of(column)
         if is_number(known) and len(known):
             deciles = np.quantile(known.astype(float), np.linspace(0.1, 0.9, 9), method="lower")
             # Rounded, so that an edge is not one person's exact figure.
             digits = 2 - int(np.floor(np.log10(np.ptp(deciles) or abs(deciles[0]) or 1)))
-            cells = cls(edges=np.unique(deciles.round(digits)).tolist())
+            cells = cls(edges=np.unique(deciles.round(digits)).tolist(), kind=kind)
         else:
             counts = known.astype("str").value_counts()
             cells = cls(values=counts.index[counts >= MIN_SHOWN_ROWS][:_MAX_VALUES].tolist())
@@ -36,11 +39,12 @@ class Histogram(Record):
     def labels(self) -> list[str]:
         if not self.edges:
             return [*self.values, "(other)", "(missing)"]
-        ends = [f"{edge:.12g}" for edge in self.edges]
+        ends = [_shown(edge, self.kind) for edge in self.edges]
         between = [f"{low} to {high}" for low, high in pairwise(ends)]
         return [f"up to {ends[0]}", *between, f"over {ends[-1]}", "(missing)"]
 
     def shares_in(self, column: pd.Series) -> list[float]:
+        column = plain(column)
         if self.edges:
             cells = np.searchsorted(self.edges, column.astype(float))
         else:
@@ -48,6 +52,17 @@ class Histogram(Record):
         size = len(self.labels)
         counts = np.bincount(np.where(column.isna(), size - 1, cells), minlength=size)
         return (counts / len(column)).round(4).tolist()
+
+
+def _shown(edge: float, kind: str | None) -> str:
+    if kind in ("date", "datetime"):
+        instant = str(np.datetime64(int(edge), "us"))
+        return instant[: 10 if kind == "date" else 16].replace("T", " ")
+    return (
+        str(timedelta(seconds=round(edge / 1e6)))
+        if kind in ("time", "duration")
+        else f"{edge:.12g}"
+    )
 
 
 def drift(
@@ -59,6 +74,6 @@ def drift(
             float(abs(np.subtract(shares[name], cells.shares_in(table[name]))).sum()) / 2, 4
         )
         for name, cells in histograms.items()
-        if name in table and bool(cells.edges) == is_number(table[name])
+        if name in table and bool(cells.edges) == is_number(plain(table[name]))
     }
     return dict(sorted(distances.items(), key=lambda item: -item[1]))

@@ -10,11 +10,12 @@ from fairrelease.core.audit.results import Gate, breach
 from fairrelease.core.config import Gates
 from fairrelease.decaf.metrics.estimate import Estimate, Z
 from fairrelease.decaf.metrics.fidelity import Comparison
-from fairrelease.decaf.metrics.privacy import Nearness, copied_share
+from fairrelease.decaf.metrics.privacy import Nearness, copied_share, membership_advantage
 from fairrelease.decaf.metrics.utility import auroc, beats_guessing, utility_kept
 
 _UTILITY = {"dp": 0.5, "cf": 0.5, "ftu": 0.8, "none": 0.8}
-_ALLOWED = {"fidelity": 0.03, "privacy": 0.01}  # on top of three standard errors
+# On top of three standard errors.
+_ALLOWED = {"shapes": 0.03, "pairs": 0.03, "copies": 0.01, "nearness": 0.01, "membership": 0.05}
 _PRIVACY_MEASURES = {"copies": "equal to", "nearness": "very near"}
 
 
@@ -60,6 +61,10 @@ def privacy_gates(
         "copies": (copied_share(train, table), copied_share(train, held_out)),
         "nearness": (nearness.share(table), nearness.baseline),
     }
+    attack = (
+        "AUROC above 0.5 of telling training rows from held-out ones by the nearest synthetic row"
+    )
+    advantage = membership_advantage(train, held_out, table)
     return [
         _ceiling(
             aspect,
@@ -71,21 +76,23 @@ def privacy_gates(
             share_held_out=real.value,
         )
         for aspect, (made, real) in shares.items()
-    ]
+    ] + [_ceiling("membership", attack, advantage, None, gates)]
 
 
 def _ceiling(
     aspect: str,
     measure: str,
     figure: Estimate,
-    real: Estimate,
+    real: Estimate | None,
     gates: Gates,
     **details: float,
 ) -> Gate:
-    kind: Literal["fidelity", "privacy"] = "privacy" if aspect in _PRIVACY_MEASURES else "fidelity"
+    kind: Literal["fidelity", "privacy"] = (
+        "fidelity" if aspect in ("shapes", "pairs") else "privacy"
+    )
     threshold = getattr(gates, kind)
     if threshold is None:
-        threshold = round(_ALLOWED[kind] + 3 * (figure.high - figure.value) / Z, 3)
+        threshold = round(_ALLOWED[aspect] + 3 * (figure.high - figure.value) / Z, 3)
     problem = breach(kind, figure, threshold, measure, strict=gates.strict)
     return Gate(
         gate=kind,

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from fairrelease.decaf.metrics.estimate import Estimate
 
 TITLES = {"ftu": "FTU", "dp": "DP", "cf": "CF"}
+GATED = {"ftu": {"ftu"}, "dp": {"ftu", "dp"}, "cf": {"ftu", "cf"}, "none": set()}
 MIN_SHOWN_ROWS = 10  # a smaller group's count or rate could point at a person
 RARE = "(rare values)"
 

@@ -34,7 +34,7 @@ def columns_left_out(
     """The gate's gap for small boosted trees, which are quick enough to train once a column."""
     table = table.sample(min(len(table), _MAX_ROWS), random_state=0)
     labels = pd.Series(is_favourable(table[config.target], config.favourable), table.index)
-    names = table.columns.drop(config.target)
+    names = table.dropna(axis=1, how="all").columns.drop(config.target)
     if not gate.figure or labels.nunique() < 2 or len(names) < 2:
         return None
     # A category is coded by its favourable rate, so that each column is one feature.

@@ -6,6 +6,7 @@ from typing import Any
 from fairrelease.core.audit.histograms import drift
 from fairrelease.core.catalog.manifest import GraphEdge, Manifest
 from fairrelease.core.catalog.releases import Releases
+from fairrelease.core.tables import to_frame
 
 
 def diff(releases: Releases, old_id: str, new_id: str | None) -> dict[str, Any]:
@@ -67,5 +68,5 @@ def _figures(manifest: Manifest) -> dict[str, float]:
 def _drift(releases: Releases, old: Manifest, new: Manifest, definition: str) -> dict[str, float]:
     if not old.split or releases.events.withdrawal(new.release_id):
         return {}
-    table = releases.table(definition, new.release_id)
+    table = to_frame(next(releases.parts(definition, new.release_id)))
     return drift(old.split.histograms, old.datasets[definition].shares, table)

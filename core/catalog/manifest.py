@@ -76,7 +76,7 @@ class SourceRecord(Record):
     rows: int
     rows_without_target: int
     columns: dict[str, str]  # name -> type
-    stored_as: dict[str, str] = {}  # published name -> integer, float, boolean or text
+    stored_as: dict[str, str] = {}  # published name -> integer, float, text, date and so on
 
 
 class SplitRecord(Record):
@@ -117,6 +117,7 @@ class Manifest(Record):
     workspace_folder: Annotated[str, Field(pattern=r"^([A-Za-z0-9][A-Za-z0-9._-]*)?$")] = ""
     checks: list[Check] = []
     overrides: list[str] = []
+    notes: list[str] = []  # what was guessed, found or left out, for the owner to check
     refusal: str | None = None  # why the run stopped short of a whole audit
     split: SplitRecord | None = None
     seeds: dict[str, int] = {}

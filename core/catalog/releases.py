@@ -1,12 +1,12 @@
 """One dataset's releases at its destination, from the reader's side."""
 
 import re
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from fairrelease.core.catalog.events import Events
 from fairrelease.core.catalog.manifest import MANIFEST, File, Manifest, sha256
@@ -14,6 +14,7 @@ from fairrelease.core.catalog.pointer import read_pointer
 from fairrelease.core.catalog.store import open_store
 from fairrelease.core.errors import InputError, IntegrityError
 from fairrelease.core.locations import NAME_PATTERN
+from fairrelease.core.tables import from_parquet
 
 
 def release_key(release_id: str, path: str = "") -> str:
@@ -117,6 +118,9 @@ class Releases:
         return {key.removeprefix(folder) for key in self.store.listing(folder)} - {MANIFEST}
 
     def table(self, definition: str, release_id: str | None = None) -> pd.DataFrame:
+        return pa.concat_tables(self.parts(definition, release_id)).to_pandas()
+
+    def parts(self, definition: str, release_id: str | None = None) -> Iterator[pa.Table]:
         manifest = self.manifest(release_id)
         if release_id is not None:  # so following latest needs no right to list the bucket
             self._refuse_withdrawn(release_id)
@@ -125,8 +129,8 @@ class Releases:
                 f"Release {manifest.release_id} has no {definition!r} dataset; choose from "
                 f"{', '.join(manifest.datasets)}."
             )
-        parts = (self._checked(manifest, file) for file in manifest.datasets[definition].files)
-        return pa.concat_tables(pq.read_table(pa.BufferReader(p)) for p in parts).to_pandas()
+        files = manifest.datasets[definition].files
+        return (from_parquet(self._checked(manifest, file)) for file in files)
 
     def _checked(self, manifest: Manifest, file: File) -> bytes:
         data = self.store.read(release_key(manifest.release_id, file.path))

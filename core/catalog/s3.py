@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import datetime
 from functools import cached_property
 from http import HTTPStatus
+from typing import IO
 
 import boto3
 from botocore import exceptions
@@ -52,6 +53,16 @@ class S3Store:
 
     def read(self, key: str) -> bytes | None:
         return self._get(key)[0]
+
+    def download(self, key: str, file: IO[bytes]) -> bool:
+        """Like `read`, for an object that need not fit in memory. Say whether there is one."""
+        with self._explained():
+            try:
+                reply = self._client.get_object(**self._address(key))
+            except self._client.exceptions.NoSuchKey:
+                return False
+            file.writelines(reply["Body"].iter_chunks(2**20))
+        return True
 
     def swap(self, key: str, expected: bytes | None, data: bytes) -> bool:
         self.check_writes()

@@ -8,7 +8,15 @@ from fairrelease.core.catalog.manifest import Manifest
 from fairrelease.core.documents.wording import LIMITS, MEANINGS
 
 _PARQUET = "application/x-parquet"
-_TYPES = {"integer": "sc:Integer", "float": "sc:Float", "boolean": "sc:Boolean", "text": "sc:Text"}
+_TYPES = {
+    "integer": "sc:Integer",
+    "float": "sc:Float",
+    "decimal": "sc:Float",
+    "boolean": "sc:Boolean",
+    "date": "sc:Date",
+    "datetime": "sc:DateTime",
+    "time": "sc:Time",
+}
 _TERMS = """
     citeAs column containedIn equivalentProperty extract field fileObject fileProperty fileSet
     format includes isLiveDataset jsonPath key md5 parentField path recordSet references regex
@@ -82,7 +90,7 @@ def _record_set(manifest: Manifest, definition: str) -> dict[str, Any]:
                 "@type": "cr:Field",
                 "@id": f"{definition}/{quote(name, safe='')}",
                 "name": name,
-                "dataType": _TYPES[kind],
+                "dataType": _TYPES.get(kind, "sc:Text"),
                 "source": {"fileSet": {"@id": f"{definition}-parts"}, "extract": {"column": name}},
             }
             for name, kind in columns

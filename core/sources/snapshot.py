@@ -1,31 +1,42 @@
 """The private copy of a source that a whole run works from."""
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fairrelease.core.audit.results import Record
 from fairrelease.core.catalog.manifest import SourceRecord
 from fairrelease.core.config import ColumnType, Config
-from fairrelease.core.sources.table import read_source
+from fairrelease.core.sources.census import Counts
+from fairrelease.core.sources.identifiers import Identifier
+from fairrelease.core.sources.published import published_schema, stored_as
+from fairrelease.core.sources.table import for_model, modelled, read_source
+from fairrelease.core.tables import to_arrow, to_parquet
 from fairrelease.core.workspace import Ref, Workspace
-from fairrelease.decaf.encoding import is_number
 
 
 class Snapshot(Record):
-    table: Ref
+    parts: list[Ref]
+    template: Ref  # a table of no rows, with the schema to publish
     fingerprint: str
-    rows: int
+    counts: Counts
     rows_without_target: int
     types: dict[str, ColumnType]
-    first_ids: dict[str, int]  # for numeric identifiers: a round number above every real one
+    identifiers: dict[str, Identifier]
     stored_as: dict[str, str]
+    notes: list[str]
+
+    @property
+    def rows(self) -> int:
+        return self.counts.rows
 
     @property
     def record(self) -> SourceRecord:
-        return SourceRecord(columns=dict(self.types), **self.model_dump())
+        return SourceRecord(columns=dict(self.types), rows=self.rows, **self.model_dump())
 
     @property
-    def published_columns(self) -> list[str]:
-        return [name for name, kind in self.types.items() if kind != "drop"]
+    def modelled(self) -> list[str]:
+        return modelled(self.types, self.counts.missing)
 
     @property
     def columns_by_type(self) -> dict[str, list[str]]:
@@ -35,40 +46,38 @@ class Snapshot(Record):
     def rows_to_make(self, config: Config) -> int:
         return config.rows or self.rows
 
-    def with_identifiers(self, table: pd.DataFrame, first_row: int) -> pd.DataFrame:
-        """Generated rows in the source's column order, with identifiers that nobody really has."""
-        numbers = pd.Series(range(first_row, first_row + len(table)))
-        fresh = {
-            name: numbers + self.first_ids[name]
-            if name in self.first_ids
-            else "synthetic-" + numbers.astype("str")
-            for name, kind in self.types.items()
-            if kind == "id"
-        }
-        return pd.concat([table, pd.DataFrame(fresh)], axis=1)[self.published_columns]
+    def for_model(self, table: pd.DataFrame) -> pd.DataFrame:
+        return for_model(table, self.types, self.counts.missing)
+
+    def for_release(self, table: pd.DataFrame, first_row: int, schema: pa.Schema) -> pa.Table:
+        """Generated rows in the source's schema, with identifiers that nobody really has."""
+        rows = to_arrow(table)
+        columns = dict(zip(rows.column_names, rows.columns, strict=True))
+        for name, identifier in self.identifiers.items():
+            fresh = identifier.values(range(first_row, first_row + len(table)))
+            is_there = columns.get(name, True)
+            columns[name] = pc.if_else(is_there, pa.array(fresh), None)
+        return pa.table([columns[field.name].cast(field.type) for field in schema], schema=schema)
 
 
 def take_snapshot(config: Config, workspace: Workspace) -> Snapshot:
-    source = read_source(config)
-    identifiers = [source.rows[name] for name, kind in source.types.items() if kind == "id"]
-    largest = {ids.name: int(ids.max()) for ids in identifiers if is_number(ids) and ids.count()}
-    first_ids = {name: 10 ** len(str(top)) for name, top in largest.items() if top < 10**18}
-    stored_as = {
-        name: ("integer" if name in first_ids else "text") if kind == "id" else _stored_as(column)
-        for name, column in source.rows.items()
-        if (kind := source.types[name]) != "drop"
-    }
+    source = read_source(config, workspace.put_table)
+    census, identifiers = source.census, {}
+    n_rows = config.rows or census.rows
+    for name, ends in census.id_ends.items():
+        real = source.rows[name].dropna()
+        identifiers[name] = Identifier.unlike(
+            pd.Series(ends, dtype=real.dtype) if ends else real, n_rows
+        )
+    schema = published_schema(source, identifiers, n_rows)
     return Snapshot(
-        table=workspace.put_table(source.rows),
+        parts=source.parts,
+        template=workspace.put(to_parquet(schema.empty_table()), "parquet"),
         fingerprint=source.fingerprint,
-        rows=len(source.rows),
+        counts=census.counts,
         rows_without_target=source.rows_without_target,
         types=source.types,
-        first_ids=first_ids,
-        stored_as=stored_as,
+        identifiers=identifiers,
+        stored_as={field.name: stored_as(field.type) for field in schema},
+        notes=source.notes,
     )
-
-
-def _stored_as(column: pd.Series) -> str:
-    dtype = column.cat.categories.dtype if column.dtype == "category" else column.dtype
-    return {"i": "integer", "u": "integer", "f": "float", "b": "boolean"}.get(dtype.kind, "text")

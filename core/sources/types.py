@@ -1,163 +1,167 @@
-"""Give each column its type: the one declared, or else the one its values plainly have."""
+"""How to read each column: as the type declared, or else the one its values plainly have."""
 
-import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import cast
 
 import pandas as pd
+import pyarrow as pa
 from pandas.api import types
 
-from fairrelease.core.config import ColumnType, Source
-from fairrelease.core.errors import InputError
+from fairrelease.core.config import Column, ColumnType, Source
+from fairrelease.core.formats.cells import UNTYPED
+from fairrelease.core.sources.dates import in_zone, time_parser
+from fairrelease.core.sources.identifiers import why_identifying
+from fairrelease.core.sources.numbers import decimal_mark, number_parser, refuse_broken_numbers
+from fairrelease.core.sources.text import MisfitError, Parser, declare, require_fit, without_marks
+from fairrelease.core.tables import to_arrow, to_series
 from fairrelease.decaf.encoding import MAX_CATEGORIES, is_number
+from fairrelease.decaf.quantities import TEMPORAL, kind_of
 from fairrelease.decaf.roles import BOOLEANS
 
-_NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
-_COMMA_NUMBER = r"[+-]?([0-9]+|[1-9][0-9]{0,2}(\.[0-9]{3})+)(,[0-9]+)?([eE][+-]?[0-9]+)?"
-_DRESSED_NUMBER = "[($€£+−-]* ?[0-9][0-9.,'’ \u00a0\u202f]*[%$€£)-]?"  # noqa: RUF001
-_AMOUNT = r"-?\d[\d.,]* [^\d\s]{1,10}|-?\d+[.,]\d+[^\d\s]{1,4}|[A-Z]{3} -?\d+[.,][\d.,]+"
-_DATE = r"\d{1,4}[./-]\w{1,3}[./-]\d{1,4}(\b|T)|\d{1,2}:\d\d|(\d{1,2} )?\w{3,9}( \d{1,2})?,? \d{4}$"
-_ID_NAME = r"(?i:\bid|_id)$|[a-z]I[dD]$"
-UNKNOWN = ["?", "na", "n/a", "#n/a", "nan", "null", r"\n"]
-_NO_NUMBER = [*UNKNOWN, "-", ".", "none"]
-_MANY = 20  # distinct values
-_LARGEST_CODE = 999
+
+@dataclass(frozen=True)
+class Reading:
+    type: ColumnType
+    parse: Parser
+    published: pa.DataType
+    guess: str | None = None  # why it was taken for an identifier
 
 
-def parse_text(column: pd.Series, declared: ColumnType | None, source: Source) -> pd.Series:
-    """Cells of text as numbers or booleans, where they are; as they were typed otherwise."""
-    column = column.mask(column.isin(["", *source.missing]))
-    if declared in ("categorical", "drop"):
+class Reader:
+    """Chooses readings from a sample, in which every row is indexed by its place in the source."""
+
+    def __init__(
+        self, sample: pd.DataFrame, schema: pa.Schema, source: Source, columns: Mapping[str, Column]
+    ) -> None:
+        self._schema, self._source, self._columns = schema, source, columns
+        marks = {f.name: f.metadata[UNTYPED] for f in schema if UNTYPED in (f.metadata or {})}
+        self._untyped = {*marks, *(name for name in columns if columns[name].map)}
+        telling = (n for n in marks if self._settings(n).type in (None, "numeric"))
+        cells = (self._clean(sample[name][:5_000]) for name in telling)
+        self._mark = source.decimal or decimal_mark(cells, next(iter(marks.values()), b"").decode())
+
+    def choose(self, raw: pd.Series) -> Reading:
+        name, declared = str(raw.name), self._settings(raw.name).type
+        stored = self._schema.field(name).type
+        if declared == "drop":
+            return Reading(declared, lambda cells: cells, stored)
+        cells = self._clean(raw)
+        parser = self._parser(cells)
+        try:
+            column = parser(cells) if parser else cells
+        except MisfitError:
+            raise declare(raw, f"has values that are not {declared}", "categorical") from None
+        guess = None if declared or not _may_identify(column) else why_identifying(column)
+        kind = declared or ("id" if guess else _type_of(column))
+        if kind == "categorical":
+            _require_categories(column, stored if parser is as_categories else pa.string())
+        if (parser and parser is not as_categories) or name in self._untyped:
+            stored = pa.array(column).type
+            stored = pa.string() if stored == pa.large_string() else stored
+        parse = self._clean if parser is None else lambda part: parser(self._clean(part))
+        return Reading(kind, parse, stored, guess)
+
+    def _settings(self, name: str) -> Column:
+        return self._columns.get(name, Column())
+
+    def _clean(self, cells: pd.Series) -> pd.Series:
+        """With the user's own spellings and marks for "missing" applied."""
+        missing, spellings = self._source.missing, self._settings(cells.name).map
+        if cells.name in self._untyped or cells.dtype == pd.ArrowDtype(pa.null()):
+            cells = _written(cells)
+            cells = cells.map(spellings).fillna(cells).astype("str") if spellings else cells
+            return cells.mask(cells.isin(["", *missing]))
+        if is_number(cells) and not kind_of(cells):
+            marked = cells.isin(pd.to_numeric(pd.Series(missing), errors="coerce").dropna())
+            if marked.any() and cells.dtype.kind != "f":
+                cells = cells.convert_dtypes()
+            return cells.mask(marked)
+        return cells.mask(cells.isin(missing)) if _is_text(cells) else cells
+
+    def _parser(self, cells: pd.Series) -> Parser | None:
+        settings = self._settings(cells.name)
+        declared, is_untyped = settings.type, cells.name in self._untyped
+        if declared == "categorical":
+            return None if _is_text(cells) else as_categories
+        if not _is_text(cells) and declared in (None, "id", _type_of(cells, strict=False)):
+            is_zoned = settings.timezone and kind_of(cells) == "datetime"
+            return partial(in_zone, zone=str(settings.timezone)) if is_zoned else None
+        parser = self._text_parser(_written(cells), settings, is_untyped)
+        return parser and (lambda part: parser(_written(part)))
+
+    def _text_parser(self, cells: pd.Series, settings: Column, is_untyped: bool) -> Parser | None:
+        declared, values = settings.type, without_marks(cells).dropna()
+        distinct = values.drop_duplicates()
+        is_free = is_untyped and not declared and not settings.format
+        are_truths = len(distinct) and distinct.str.lower().isin(["true", "false"]).all()
+        if declared == "boolean" or (is_free and are_truths):
+            return _booleans
+        if declared == "id":
+            is_whole = is_untyped and distinct.str.fullmatch(r"\d+").all()
+            return number_parser(distinct, ".", must=False) if is_whole else None
+        must, mark = declared == "numeric", self._mark if is_untyped else self._source.decimal or ""
+        if (must or is_free) and (parser := number_parser(distinct, mark, must=must)):
+            return parser
+        if not must and (parser := time_parser(distinct, settings, self._source.day_first)):
+            return parser
+        if must or is_free:
+            refuse_broken_numbers(distinct, values, must=must)
+        return None
+
+
+def as_categories(column: pd.Series) -> pd.Series:
+    """Codes that were saved as numbers or dates are modelled as text."""
+    return column if _is_text(column) else _written(column)
+
+
+def _written(column: pd.Series) -> pd.Series:
+    if column.dtype == "str":
         return column
-    # Among numbers or booleans, NA or ? can only mean "missing". Among words it may be a category.
-    values = column.mask(column.str.lower().isin(_NO_NUMBER))
-    distinct = pd.Series(values.dropna().unique(), dtype="str")
-    if declared == "boolean" or (
-        not declared and len(distinct) and distinct.str.lower().isin(["true", "false"]).all()
-    ):
-        return _booleans(values)
-
-    numeric = distinct.str.fullmatch(_NUMBER if source.decimal == "." else _COMMA_NUMBER)
-    padded = distinct.str.fullmatch(r"0\d+").any()  # 00501 is a code
-    too_long = distinct.str.fullmatch(r"[+-]?\d{19,}").any()
-    if numeric.all() and (declared == "numeric" or not (distinct.empty or padded or too_long)):
-        return _numbers(values, source.decimal)
-    words = distinct[~numeric]
-    if len(words) and declared != "id":
-        _refuse_broken_numbers(values, words, int(numeric.sum()), must=declared == "numeric")
-    return column
-
-
-def settle(column: pd.Series, declared: ColumnType | None) -> tuple[pd.Series, ColumnType]:
-    """The column as the model will see it, and its type."""
-    if declared in ("id", "drop"):
-        return column, declared
-    if declared == "numeric" and not is_number(column):
-        return parse_text(column.astype("str"), declared, Source(uri=".")), declared
-    if declared == "boolean":
-        return _booleans(column.astype("str")), declared
-    if types.is_bool_dtype(column) and not declared:
-        return column, "boolean"
-    if is_number(column) and declared != "categorical":
-        return column, "id" if not declared and _is_numeric_identifier(column) else "numeric"
-    if not declared and _is_identifier(column):
-        return column, "id"
-    column = _categories(column)
-    if column.nunique() > MAX_CATEGORIES:
-        raise _declare(column, f"has over {MAX_CATEGORIES:,} categories", "id or drop")
-    return column, "categorical"
-
-
-def _categories(column: pd.Series) -> pd.Series:
-    if is_number(column):
-        return column.astype("category")
     try:
-        return column if _is_text(column) else column.astype("str")
-    except UnicodeError:
-        raise _declare(column, "holds bytes that are not text", "drop") from None
+        text = to_arrow(column.to_frame(""))[0].cast(pa.string())
+    except pa.ArrowException:
+        raise declare(column, f"has the type {column.dtype}", "drop") from None
+    return to_series(text).set_axis(column.index).rename(column.name)
 
 
-def _is_numeric_identifier(column: pd.Series) -> bool:
-    """Whether the name says so and no value repeats. Raise where only one of the two is plain."""
-    name, named = str(column.name), _is_named_as_id(column)
-    if named and column.is_unique:
-        return True
-    if column.nunique() > _MANY and types.is_integer_dtype(column):
-        repeats = named and column.max() > _LARGEST_CODE
-        if repeats or (name.lower().endswith("id") and column.is_unique):  # CUSTOMERID, or PAID
-            raise _declare(column, "may identify people", "id, drop, numeric or categorical")
-    return False
+def _type_of(column: pd.Series, strict: bool = True) -> ColumnType:
+    if (kind := kind_of(column)) in TEMPORAL:
+        return cast(ColumnType, kind)
+    if types.is_bool_dtype(column):
+        return "boolean"
+    if is_number(column):
+        return "numeric"
+    if strict and not _is_text(column):
+        raise declare(column, f"has the type {column.dtype}", "id or drop")
+    return "categorical"
 
 
-def _is_identifier(column: pd.Series) -> bool:
-    """Whether nearly every value is unique. Raise if they are dates, or too many to be classes."""
-    if not _is_text(column):
-        raise _declare(column, f"has the type {column.dtype}", "numeric, categorical or drop")
-    cells = column.dropna().astype("str")
-    n_distinct, n_values = cells.nunique(), len(cells)
-    if n_distinct <= _MANY:
-        return False
-    if cells.str.match(_DATE).mean() > 0.9:
-        raise _declare(
-            column, "holds dates or times, which are not modelled", "categorical or drop"
+def _require_categories(column: pd.Series, stored: pa.DataType) -> None:
+    if column.nunique() > MAX_CATEGORIES:
+        problem = (
+            f"has {column.nunique():,} categories or more, over the limit of {MAX_CATEGORIES:,}"
         )
-    if cells.str.fullmatch(_AMOUNT).mean() > 0.9:
-        raise InputError(
-            f"Column {column.name!r} has numbers with units; save them as plain numbers, or under "
-            "`columns` set its `type` to categorical or drop."
-        )
-    if n_distinct <= n_values / 2:
-        return False
-    # Numbers of several lengths are more often amounts than identifiers.
-    amounts = cells.str.fullmatch(_NUMBER).mean() > 0.9 and cells.str.len().nunique() > 1
-    if n_distinct < 0.95 * n_values or (amounts and not _is_named_as_id(column)):
-        problem = "has so many different values that they could identify people"
-        raise _declare(column, problem, "id, drop, numeric or categorical")
-    return True
+        raise declare(column, problem, "id or drop, or merge some with `map`")
+    try:
+        pa.array(column).cast(stored)
+    except pa.ArrowException:
+        raise declare(
+            column, f"of type {stored} cannot be categorical", "drop, or omit it"
+        ) from None
 
 
-def _is_named_as_id(column: pd.Series) -> bool:
-    return bool(re.search(_ID_NAME, str(column.name)))
+def _may_identify(column: pd.Series) -> bool:
+    return _is_text(column) or (is_number(column) and not kind_of(column))
 
 
 def _is_text(column: pd.Series) -> bool:
-    kinds = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
-    return types.infer_dtype(kinds, skipna=True) in ("string", "empty")
+    return isinstance(column.dtype, pd.StringDtype | pd.CategoricalDtype)
 
 
-def _numbers(values: pd.Series, decimal: str) -> pd.Series:
-    if decimal == ",":
-        values = values.str.replace(".", "").str.replace(",", ".")
-    if values.dropna().str.fullmatch(r"[+-]?\d{1,18}").all():
-        whole = values.str.removeprefix("+").astype("int64[pyarrow]")  # exact past 2**53
-        return whole.astype("Int64" if values.hasnans else "int64")
-    return values.astype(float)
-
-
-def _booleans(values: pd.Series) -> pd.Series:
-    booleans = values.str.lower().map(BOOLEANS)
-    if booleans.count() < values.count():
-        raise _declare(values, "holds more than true and false, or yes and no", "categorical")
-    return booleans.astype("boolean" if booleans.hasnans else "bool")
-
-
-def _refuse_broken_numbers(values: pd.Series, words: pd.Series, n_numbers: int, must: bool) -> None:
-    """Raise where reading a column as categories would silently misread its numbers."""
-    row = int(values.isin(words).argmax()) + 1
-    if words.str.fullmatch(_DRESSED_NUMBER).all() and not words.str.match(_DATE).all():
-        raise InputError(
-            f"Column {values.name!r} has numbers with commas, points, spaces or units that can be "
-            f"read in two ways (first in data row {row}); set `source.decimal`, save them as plain "
-            "numbers, or declare the column categorical."
-        )
-    # Many words that have digits, such as V45 beside 250.8, make a column of codes.
-    remarks = len(words) <= 3 or (len(words) < n_numbers and not words.str.contains(r"\d").any())
-    if must or (n_numbers > _MANY and remarks):
-        raise InputError(
-            f"Column {values.name!r} holds numbers but also text (first in data row {row}); list "
-            "that text under `source.missing`, or declare the column categorical."
-        )
-
-
-def _declare(column: pd.Series, problem: str, choices: str) -> InputError:
-    return InputError(
-        f"Column {column.name!r} {problem}; under `columns`, set its `type` to {choices}."
-    )
+def _booleans(cells: pd.Series) -> pd.Series:
+    values = without_marks(cells)
+    booleans = values.str.lower().map(BOOLEANS).astype("boolean")
+    require_fit(values, booleans.notna())
+    return booleans if booleans.hasnans else booleans.astype(bool)

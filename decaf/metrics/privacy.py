@@ -1,11 +1,12 @@
 """Whether synthetic rows are closer to the training rows than other real people's rows are.
 
-Each figure is the synthetic table's share less the held-out rows' share, so 0 is ideal. The
-baseline matters: in a table of a few categories, most strangers equal some training row.
+Held-out rows are the baseline of every figure. That matters: in a table of a few categories, most
+strangers equal some training row.
 """
 
 import numpy as np
 import pandas as pd
+from scipy.stats import mannwhitneyu
 from sklearn.neighbors import NearestNeighbors
 
 from ..learners import Features
@@ -13,33 +14,53 @@ from .estimate import Estimate
 
 _NEAR = 0.05
 _MAX_QUERIES = 5_000
-_MAX_TRAINING_ROWS = 100_000
+_MAX_INDEXED_ROWS = 100_000
 
 
 def copied_share(train: pd.DataFrame, table: pd.DataFrame) -> Estimate:
     """The share of rows that equal a training row."""
-    hashes = (pd.util.hash_pandas_object(t, index=False) for t in (table, train))
-    return Estimate.share(np.isin(*hashes).mean(), len(table))
+    both = pd.concat([table, train], ignore_index=True)  # so that 7 and 7.0 hash alike
+    hashes = pd.util.hash_pandas_object(both, index=False).to_numpy()
+    return Estimate.share(np.isin(hashes[: len(table)], hashes[len(table) :]).mean(), len(table))
+
+
+def membership_advantage(
+    train: pd.DataFrame, held_out: pd.DataFrame, table: pd.DataFrame
+) -> Estimate:
+    """How well nearness to a synthetic row tells training rows from held-out ones: AUROC less 0.5.
+
+    This is the attack of Chen et al. (2020) on a generator's output alone.
+    """
+    index = _Index(Features(train), table)
+    members, strangers = index.distances(train), index.distances(held_out)
+    pairs = len(members) * len(strangers)
+    error = np.sqrt((len(members) + len(strangers) + 1) / 12 / pairs)
+    return Estimate.normal(mannwhitneyu(strangers, members).statistic / pairs - 0.5, error)
 
 
 class Nearness:
     """Counts rows that lie nearer a training row than all but 5% of the held-out rows do."""
 
     def __init__(self, train: pd.DataFrame, held_out: pd.DataFrame) -> None:
-        self._features = Features(train)
-        self._index = NearestNeighbors(n_neighbors=1, algorithm="brute")
-        self._index.fit(self._points(train, _MAX_TRAINING_ROWS))
-        distances = self._distances(held_out)
+        self._index = _Index(Features(train), train)
+        distances = self._index.distances(held_out)
         self._radius = np.quantile(distances, _NEAR)
         self.baseline = self._share(distances)
 
     def share(self, table: pd.DataFrame) -> Estimate:
-        return self._share(self._distances(table))
+        return self._share(self._index.distances(table))
 
     def _share(self, distances: np.ndarray) -> Estimate:
         return Estimate.share(np.mean(distances <= self._radius), len(distances))
 
-    def _distances(self, table: pd.DataFrame) -> np.ndarray:
+
+class _Index:
+    def __init__(self, features: Features, table: pd.DataFrame) -> None:
+        self._features = features
+        self._index = NearestNeighbors(n_neighbors=1, algorithm="brute")
+        self._index.fit(self._points(table, _MAX_INDEXED_ROWS))
+
+    def distances(self, table: pd.DataFrame) -> np.ndarray:
         distances, _ = self._index.kneighbors(self._points(table, _MAX_QUERIES))
         return distances[:, 0].round(5)  # so that rounding errors do not break ties
 

@@ -56,7 +56,7 @@ def test_bad_input_exits_2_with_one_line(cli, write_config, tmp_path, command, s
 @pytest.mark.parametrize("command", ["run", "check"])
 def test_an_unexpected_error_keeps_its_text_private(cli, write_config, monkeypatch, command):
     cell = "CANARY"
-    monkeypatch.setattr("fairrelease.core.sources.table.settle", lambda *_: float(cell))
+    monkeypatch.setattr("fairrelease.core.sources.types.Reader.choose", lambda *_: float(cell))
     code, _, errors = cli(command, write_config())
     assert code == 1
     assert "unexpected ValueError" in errors

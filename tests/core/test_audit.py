@@ -87,5 +87,11 @@ def test_copied_rows_are_blocked_even_with_new_labels(audit, fresh, loans):
     assert failed(audit("none", copied)) == {"copies", "nearness"}
 
 
+def test_a_generator_that_memorises_is_blocked_though_it_blurs_its_copies(audit, loans):
+    noise = np.random.default_rng(0).integers(1, 300, 3_000)
+    blurred = loans[:3_000].assign(income=loans.income[:3_000] + noise)
+    assert failed(audit("none", blurred)) == {"nearness", "membership"}
+
+
 def test_a_distorted_column_is_blocked_and_named(audit, fresh):
     assert "worst column, age" in audit("none", fresh.assign(age=fresh.age + 8)).problems[0]

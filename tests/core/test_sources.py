@@ -98,7 +98,7 @@ AMOUNTS = [str(7 + 131 * n) for n in range(96)]
     [
         ("customer_id", [500_000 + n // 2 for n in range(100)], "may identify people"),
         ("CUSTOMERID", range(100), "may identify people"),
-        ("at", [f"2020-01-17T10:{n:02}:00Z" for n in range(60)], "holds dates or times"),
+        ("at", [f"01/02/2020 10:{n:02}" for n in range(60)], "day or the month first"),
         ("pay", [f"{amount}.32 EUR" for amount in AMOUNTS], "numbers with units"),
         ("pay", [f"{amount}.5kg" for amount in AMOUNTS] * 3, "numbers with units"),
         ("pay", [*AMOUNTS, "unknown", "refused", "tbd", "n.a."] * 3, "numbers but also text"),
@@ -117,7 +117,8 @@ def test_a_column_that_reads_two_ways_must_be_declared(read, name, values, messa
     [
         ("ward_id", [*range(30)] * 2, "numeric"),
         ("diagnosis", [*AMOUNTS, "V45", "V58", "E849", "E878"] * 3, "categorical"),
-        ("term", ["36 months", "60 months"] * 30, "categorical"),
+        ("term", ["36 months"] * 30 + ["60 months"] * 30, "categorical"),
+        ("at", [f"2020-01-17T10:{n:02}:00Z" for n in range(60)], "datetime"),
         ("account", [f"{n:08}" for n in range(60)], "id"),
     ],
 )
@@ -145,16 +146,21 @@ def test_a_named_parquet_index_is_a_column(read, drop):
 def test_the_files_of_a_glob_must_agree_on_what_is_a_number(make_config, tmp_path):
     with_column("code", [1, 2]).to_parquet(tmp_path / "1.parquet")
     with_column("code", ["a", "b"]).to_parquet(tmp_path / "2.parquet")
-    with pytest.raises(InputError, match="'code' holds numbers in only some of the files"):
+    with pytest.raises(InputError, match=r"'code' is .*string in .*2.parquet, and int64 before"):
         read_source(make_config(source="*.parquet"))
 
 
-def test_numbers_declared_categorical_stay_so_in_the_workspace(make_config, tmp_path):
+def test_numbers_declared_categorical_are_modelled_as_such_and_published_as_numbers(
+    make_config, tmp_path
+):
     with_column("zip", pd.array([10_001, None, 2**53 + 1, 7])).to_parquet(tmp_path / "zips")
     config = make_config(source="zips", columns={"zip": {"type": "categorical"}})
     workspace = Workspace.of(config)
-    zips = workspace.get_table(take_snapshot(config, workspace).table)["zip"]
-    assert sorted(zips.cat.categories) == [7, 10_001, 2**53 + 1]
+    snapshot = take_snapshot(config, workspace)
+    rows = workspace.get_table(*snapshot.parts)
+    assert rows["zip"].dtype == "str"
+    made = snapshot.for_release(rows, 0, workspace.get_arrow(snapshot.template).schema)
+    assert made["zip"].to_pylist() == [10_001, None, 2**53 + 1, 7]
 
 
 def test_types_are_inferred_unless_declared(read):
@@ -199,7 +205,10 @@ def test_identifiers_are_replaced_by_ones_that_nobody_has(make_config, tmp_path,
     real = loans[:50].assign(customer_id=range(900, 950), email=[f"{n}@x.test" for n in range(50)])
     real.to_csv(tmp_path / "ids.csv", index=False)
     config = make_config(source="ids.csv")
-    made = take_snapshot(config, Workspace.of(config)).with_identifiers(loans[:50], first_row=0)
+    workspace = Workspace.of(config)
+    snapshot = take_snapshot(config, workspace)
+    schema = workspace.get_arrow(snapshot.template).schema
+    made = snapshot.for_release(loans[:50], 0, schema).to_pandas()
     assert list(made) == list(real)
     for name in ["customer_id", "email"]:
         assert made[name].is_unique

@@ -171,6 +171,13 @@ def test_twins_count_missing_as_a_value_and_need_recurring_values():
     assert len(made[["a", "b"]].drop_duplicates()) == 3
 
 
+def test_twins_hold_where_numbers_are_drawn_between_real_ones():
+    codes = np.random.default_rng(0).zipf(1.3, 4_000).clip(max=10**6)
+    table = pd.DataFrame({"code": codes, "name": [f"no {code}" for code in codes]})
+    made = Decaf(objective="likelihood").fit(table, graph=[]).sample(2_000)
+    assert (made.name == "no " + made.code.astype("str")).all()
+
+
 def test_rules_that_nothing_obeys_are_refused(loans):
     model = Decaf(objective="likelihood").fit(loans[["age"]][:200], rules=["age > 200"])
     with pytest.raises(InputError, match="Under 2% of the generated rows"):

@@ -3,22 +3,36 @@ import logging
 from logging.handlers import BufferingHandler
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from fairrelease import InputError
 from fairrelease.core.audit.results import failed_checks
+from fairrelease.core.run import Run
+from fairrelease.core.sources.census import Census
 from fairrelease.core.sources.snapshot import take_snapshot
-from fairrelease.core.workspace import Workspace
-from fairrelease.expectations.validation import validate_output, validate_source
+from fairrelease.expectations.inspection import Inspection
+from fairrelease.expectations.validation import validate_counts, validate_suite
+
+
+def validate_source(config, table):
+    census = Census(config, [])
+    for part in table[:50], table[50:]:
+        census.usable(part)
+    own = validate_suite(config, list(table), len(table), table.__getitem__)
+    return validate_counts(config, census.counts) + own
 
 
 def test_the_source_needs_rows_in_both_outcomes_and_two_groups(make_config, loans):
     config = make_config()
     assert failed_checks(validate_source(config, loans)) == []
     for table, need in [
-        (loans[:99], "at least 100 rows"),
-        (loans.assign(approved="yes"), "rows in each outcome for column 'approved'"),
-        (loans.assign(sex=["f"] * 19 + ["m"] * 7_981), "rows in two groups for column 'sex'"),
+        (loans[:99], "at least 100 rows, not 99"),
+        (loans.assign(approved="yes"), "rows, not 0, in each outcome for column 'approved'"),
+        (
+            loans.assign(sex=["f"] * 19 + ["m"] * 7_981),
+            "rows, not 19, in two groups for column 'sex'",
+        ),
     ]:
         (problem,) = failed_checks(validate_source(config, table))
         assert need in problem
@@ -47,6 +61,18 @@ def test_the_user_s_suite_blocks_unless_it_only_warns_and_leaks_no_cell(with_sui
     )
 
 
+def test_the_user_s_suite_sees_every_column_s_name_and_the_columns_of_a_condition(
+    with_suite, loans
+):
+    names = {"type": "expect_table_columns_to_match_set", "kwargs": {"column_set": list(loans)}}
+    only_men = {"row_condition": 'sex == "male"', "condition_parser": "pandas"}
+    kwargs = {"column": "approved", "value_set": ["yes"], **only_men}
+    config = with_suite(names, {"type": "expect_column_values_to_be_in_set", "kwargs": kwargs})
+    (problem,) = failed_checks(validate_source(config, loans))
+    refused = (loans.sex == "male") & (loans.approved == "no")
+    assert f"({refused.sum():,} rows" in problem
+
+
 def test_an_empty_or_unknown_suite_is_refused(with_suite, loans):
     with pytest.raises(InputError, match="lists no `expectations`"):
         validate_source(with_suite(), loans)
@@ -59,19 +85,32 @@ def problems_of(make_config, tmp_path, loans):
     """What the output suite says of a changed copy of a source with every kind of dtype."""
     source = loans[:20].assign(
         debts=pd.array([None, *range(19)], dtype="Int64"),
-        owner=pd.array([None, True] * 10, dtype="boolean"),
+        owner=pd.array([None, True, False, True, False] * 4, dtype="boolean"),
         grade=pd.Categorical(["a", "b"] * 10),
         ratio=pd.Series(range(20), dtype="float32") / 7,
         nothing=None,
     )
     source.to_parquet(tmp_path / "typed.parquet")
-    config = make_config(source="typed.parquet", columns={"age": {"type": "categorical"}})
-    workspace = Workspace.of(config)
-    snapshot = take_snapshot(config, workspace)
-    train = workspace.get_table(snapshot.table)
-    return lambda change: failed_checks(
-        validate_output(config, "dp", snapshot, train, change(train))
-    )
+    columns = {"age": {"type": "categorical"}}
+    run = Run(make_config(source="typed.parquet", columns=columns, rules="debts != 2 or owner"))
+    snapshot = take_snapshot(run.config, run.workspace)
+    train = run.workspace.get_table(*snapshot.parts)
+    faithful = snapshot.for_release(train, 0, run.workspace.get_arrow(snapshot.template).schema)
+
+    def problems_of(change):
+        table = change(faithful.to_pandas())
+        part = pa.table(
+            [_like(faithful, name, cells) for name, cells in table.items()], list(table)
+        )
+        checks, _ = Inspection(run, snapshot, train, "dp").of([part[:9], part[9:]])
+        return failed_checks(checks)
+
+    return problems_of
+
+
+def _like(faithful, name, cells):
+    is_retyped = cells.dtype == float and name == "income"
+    return pa.array(cells).cast(pa.float64() if is_retyped else faithful[name].type)
 
 
 def test_a_faithful_output_passes(problems_of):
@@ -86,7 +125,8 @@ def test_a_faithful_output_passes(problems_of):
         (lambda t: t.assign(income=t.income * 2), "between for column 'income'"),
         (lambda t: t.assign(sector="mining"), "in set for column 'sector'"),
         (lambda t: t.assign(amount=t.amount.shift()), "not be null for column 'amount'"),
-        (lambda t: t.astype({"income": float}), "of type for column 'income'"),
+        (lambda t: t.astype({"income": float}), "type for column 'income'"),
+        (lambda t: t.assign(debts=2), "rule debts != 2 or owner (8 rows break this)"),
     ],
 )
 def test_a_faulty_output_fails(problems_of, change, expected):

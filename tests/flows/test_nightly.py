@@ -184,7 +184,7 @@ def test_retention_clears_the_workspace_of_all_but_what_reproduce_needs(
     night("one")
     workspace = tmp_path / ".fairrelease"
     recipe = json.loads(next(workspace.rglob("recipe.json")).read_text())
-    (snapshot,) = workspace.rglob(recipe["snapshot"]["table"]["sha256"] + "*")
+    (snapshot,) = workspace.rglob(recipe["snapshot"]["parts"][0]["sha256"] + "*")
     edit_source(lambda table: table[:-1])
     monkeypatch.setattr(sweeping, "GRACE", timedelta(0))
     assert night("two", {"retention": {"releases": 1}}).name == "Completed"

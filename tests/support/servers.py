@@ -18,10 +18,10 @@ def free_port():
 
 
 @contextmanager
-def process(*command, **environment):
+def process(*command, user=None, **environment):
     """In a process group of its own, so that its children are killed with it."""
     started = subprocess.Popen(
-        list(map(str, command)), env=os.environ | environment, start_new_session=True
+        list(map(str, command)), env=os.environ | environment, start_new_session=True, user=user
     )
     try:
         yield started

@@ -1,0 +1,73 @@
+"""What all parts of a config share: known keys only, and values as users type them."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+from zoneinfo import available_timezones
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    model_validator,
+)
+
+from fairrelease.core.locations import is_url
+from fairrelease.decaf.errors import did_you_mean
+
+_SQLITE = "sqlite:///"
+
+
+def _resolve(location: str, info: ValidationInfo) -> str:
+    if re.match(f"{_SQLITE}[^/$]", location):  # a relative path
+        return _SQLITE + _resolve(location.removeprefix(_SQLITE), info)
+    if is_url(location):
+        return location.rstrip("/")
+    folder = (info.context or {}).get("folder", Path.cwd())
+    return os.path.normpath(folder / Path(location).expanduser())
+
+
+def as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def short_for(key: str) -> Callable[[Any], Any]:
+    return lambda value: {key: value} if isinstance(value, str) else value
+
+
+def lower(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
+def _known_zone(zone: str) -> str:
+    if zone not in (zones := available_timezones()):
+        hint = did_you_mean(zone, zones, "; use one such as Europe/London.")
+        raise ValueError(f"{zone!r} is no time zone{hint}")
+    return zone
+
+
+Zone = Annotated[str, AfterValidator(_known_zone)]
+Location = Annotated[str, Field(min_length=1), AfterValidator(_resolve)]
+Texts = Annotated[list[str], BeforeValidator(as_list)]
+Threshold = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Share = Annotated[Threshold, Field(le=1)]  # so that 5, meant as 5%, cannot turn a gate off
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, validate_default=True, hide_input_in_errors=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        for key in given:
+            if key not in cls.model_fields:
+                hint = did_you_mean(key, cls.model_fields, f"; use {', '.join(cls.model_fields)}.")
+                raise ValueError(f"unknown key {key!r}{hint}")
+        return {key: value for key, value in given.items() if value != ""}  # a key left blank

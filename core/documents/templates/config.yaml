@@ -1,0 +1,45 @@
+# Drafted by `fairrelease init` from {{ "{:,}".format(profile.n_rows) }} rows. The roles are guesses: check each one.
+name: {{ name | scalar }}
+source:
+{% for key, value in source.items() %}
+  {{ key }}: {{ value | scalar }}
+{% endfor %}
+{% if profile.names %}
+  # The file seems to have no header. Name its columns here, and use those names below.
+  names: [{{ profile.names | join(", ") }}]
+{% endif %}
+  # missing: ["?"]  # texts that mean "missing", beside the empty cell
+destination: releases  # a folder, or s3://bucket/prefix
+
+# The groups that must be treated alike.{{ candidates(protected[1:]) }}
+protected:{{ " [%s]" % protected[0].name | scalar if protected }}
+
+# The outcome that teams will predict.{{ candidates(targets[1:6]) }}
+target:{{ " " ~ targets[0].name | scalar if targets }}
+
+# The outcome that people would want.{{ " Its values: " ~ targets[0].common | map("scalar") | join(", ") if targets }}
+favourable:{{ " " ~ favourable | scalar if targets }}
+
+definitions: [ftu, dp]  # add cf, with the `explanatory` columns that may justify a gap
+{% if people %}
+entity_key: {{ people[0].name | scalar }}  # keeps each person on one side of the audit
+{% else %}
+# entity_key: customer_id  # if one person has many rows
+{% endif %}
+
+# Inferred types are shown as comments; remove the # to fix or change one.
+# An id column gets fresh values, and a drop column is left out.
+columns:
+{% for column in profile.columns %}
+{% if column.type is none %}
+  # {{ column.name | scalar }}: {type: drop}  # DECIDE: {{ column.remark }}
+{% elif column in protected[:1] and column.median is not none and column.n_values > 20 %}
+  {{ column.name | scalar }}: {cuts: [{{ "%g" % column.median }}]}  # numeric; where its groups divide
+{% else %}
+  {{ "# " if column.type != "id" }}{{ column.name | scalar }}: {type: {{ column.type }}}  # {{ column.remark }}
+{% endif %}
+{% endfor %}
+
+# rules:  # what every published row obeys
+#   - start < end
+#   - total = price * quantity

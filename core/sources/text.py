@@ -1,0 +1,41 @@
+"""What the parsers of text cells share."""
+
+from collections.abc import Callable
+
+import pandas as pd
+
+from fairrelease.core.errors import InputError
+
+UNKNOWN = ["?", "na", "n/a", "#n/a", "nan", "null", r"\n"]
+MANY = 20  # distinct values
+_NO_VALUE = [*UNKNOWN, "-", ".", "none", "nat", "<na>"]
+
+Parser = Callable[[pd.Series], pd.Series]
+
+
+class MisfitError(Exception):
+    """These rows do not fit how their column was read from a sample. They hold its positions."""
+
+    def __init__(self, name: str, positions: pd.Index) -> None:
+        self.name, self.positions = name, positions
+
+
+def without_marks(cells: pd.Series) -> pd.Series:
+    """Among numbers, booleans or dates, NA or ? can only mean "missing"."""
+    distinct = cells.drop_duplicates()
+    return cells.mask(cells.isin(distinct[distinct.str.lower().isin(_NO_VALUE)]))
+
+
+def require_fit(cells: pd.Series, fits: pd.Series) -> None:
+    if len(misfits := cells.index[cells.notna() & ~fits]):
+        raise MisfitError(cells.name, misfits)
+
+
+def first_row(cells: pd.Series) -> str:
+    return f"first in data row {cells.index.min() + 1}"
+
+
+def declare(column: pd.Series, problem: str, choices: str) -> InputError:
+    return InputError(
+        f"Column {column.name!r} {problem}; under `columns`, set its `type` to {choices}."
+    )

@@ -1,0 +1,59 @@
+"""Tables between Arrow, pandas and Parquet, with no loss of type, and in pieces of bounded size."""
+
+import io
+from collections.abc import Iterable
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+_NATIVE = [
+    pa.types.is_integer,
+    pa.types.is_floating,
+    pa.types.is_boolean,
+    pa.types.is_string,
+    pa.types.is_large_string,
+    pa.types.is_string_view,
+    pa.types.is_dictionary,
+    pa.types.is_timestamp,
+    pa.types.is_duration,
+]
+
+
+def rows_within(cells: int, n_columns: int, most: int) -> int:
+    """How many rows of this width may be held at once."""
+    return min(most, cells // max(n_columns, 1))
+
+
+def to_frame(table: pa.Table) -> pd.DataFrame:
+    columns = zip(table.column_names, table.columns, strict=True)
+    return pd.DataFrame({name: to_series(cells) for name, cells in columns}, copy=False)
+
+
+def to_series(cells: pa.ChunkedArray) -> pd.Series:
+    """Missing integers do not become floats, nor dates and Decimals slow Python objects."""
+    if not any(is_kind(cells.type) for is_kind in _NATIVE):
+        return pd.Series(pd.arrays.ArrowExtensionArray(cells))
+    if cells.null_count and (pa.types.is_integer(cells.type) or pa.types.is_boolean(cells.type)):
+        nullable = pd.array(cells[:0].to_numpy()).dtype
+        return cells.to_pandas(types_mapper=lambda _: nullable)
+    return cells.to_pandas()
+
+
+def to_arrow(frame: pd.DataFrame) -> pa.Table:
+    return pa.table({name: pa.array(column, from_pandas=True) for name, column in frame.items()})
+
+
+def joined(tables: Iterable[pa.Table]) -> pa.Table:
+    return pa.concat_tables(tables, promote_options="permissive")
+
+
+def to_parquet(table: pa.Table) -> bytes:
+    """Equal tables give equal bytes, whatever their layout in memory."""
+    buffer = io.BytesIO()
+    pq.write_table(table.combine_chunks(), buffer, compression="zstd")
+    return buffer.getvalue()
+
+
+def from_parquet(data: bytes, columns: list[str] | None = None) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(data)).read(columns)

@@ -1,0 +1,72 @@
+"""Check a dataset's parts one at a time, and keep a sample of them for the audit."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+import pyarrow as pa
+
+from fairrelease.core.audit.results import Check
+from fairrelease.core.run import Run
+from fairrelease.core.sources.snapshot import Snapshot
+from fairrelease.core.tables import joined, rows_within, to_arrow, to_frame
+from fairrelease.decaf.form import Form
+from fairrelease.decaf.quantities import plain_table
+from fairrelease.expectations.suites import output_suite
+from fairrelease.expectations.validation import validate
+
+_SAMPLE_CELLS, _SAMPLE_ROWS = 12_000_000, 200_000
+
+
+class Inspection:
+    def __init__(self, run: Run, snapshot: Snapshot, train: pd.DataFrame, definition: str) -> None:
+        self._snapshot, self._definition = snapshot, definition
+        self._n_rows = snapshot.rows_to_make(run.config)
+        self._schema = run.workspace.get_arrow(snapshot.template).schema
+        self._form = Form.fit(train, run.config.rules)
+        self._suite = output_suite(definition, plain_table(train), list(snapshot.identifiers))
+
+    def of(self, parts: Iterable[pa.Table]) -> tuple[list[Check], pd.DataFrame]:
+        """The checks over all parts, and an even sample of their plain rows."""
+        share = rows_within(_SAMPLE_CELLS, len(self._schema), _SAMPLE_ROWS) / self._n_rows
+        checks: dict[tuple[str, str | None], Check] = {}
+        samples, n_rows = [], 0
+        for part in parts:
+            table = to_frame(part)
+            rows = plain_table(self._snapshot.for_model(table))
+            named = pd.DataFrame({**rows, **table[list(self._snapshot.identifiers)]}, copy=False)
+            found = [*self._shape(part.schema), *validate(named, self._suite), *self._ties(rows)]
+            for check in found:
+                key = check.expectation, check.column
+                checks[key] = _merged(checks[key], check) if key in checks else check
+            samples.append(to_arrow(rows.take(range(round(min(share, 1) * len(rows))))))
+            n_rows += len(rows)
+        total = self._check(f"a row count of {self._n_rows:,}", n_rows == self._n_rows)
+        return [total, *checks.values()], to_frame(joined(samples))
+
+    def _shape(self, schema: pa.Schema) -> list[Check]:
+        order = self._check(
+            "the source's ordered list of columns", schema.names == self._schema.names
+        )
+        return [order] + [
+            self._check(
+                "the source's type", schema.field(field.name).type == field.type, field.name
+            )
+            for field in self._schema
+        ]
+
+    def _ties(self, rows: pd.DataFrame) -> list[Check]:
+        obeyed = {f"the rule {text}": holds for text, holds in self._form.obeyed(rows).items()}
+        for twins in self._form.twins:
+            obeyed[f"{' and '.join(map(repr, twins.names))} to match"] = twins.holds(rows)
+        return [
+            self._check(what, bool(holds.all())).replace(unexpected_rows=int((~holds).sum()))
+            for what, holds in obeyed.items()
+        ]
+
+    def _check(self, expectation: str, passed: bool, column: str | None = None) -> Check:
+        return Check(suite=self._definition, expectation=expectation, column=column, passed=passed)
+
+
+def _merged(a: Check, b: Check) -> Check:
+    unexpected = None if a.unexpected_rows is None else a.unexpected_rows + (b.unexpected_rows or 0)
+    return a.replace(passed=a.passed and b.passed, unexpected_rows=unexpected)
