@@ -12,7 +12,7 @@ from fairrelease.core.audit.results import MIN_SHOWN_ROWS, TITLES, Gate, GroupRa
 from fairrelease.core.config import Config, Gates
 from fairrelease.decaf.encoding import as_text, is_number
 from fairrelease.decaf.metrics import gaps
-from fairrelease.decaf.metrics.estimate import Estimate, Z
+from fairrelease.decaf.metrics.estimate import Estimate, rows_to_narrow
 
 Kind = Literal["ftu", "dp", "cf"]
 _MIN_STRATUM_ROWS = 50  # for each group
@@ -154,8 +154,8 @@ def _too_few(title: str, partition: Partition, widths: dict[str, float], thresho
     second, group = sorted((width, group) for group, width in widths.items())[1]
     remedy = f"a threshold of {np.ceil(second * 100 + 1e-9) / 100:g}"
     if threshold > 0:
-        own = partition.groups == group  # Wilson's interval narrows as 1 / sqrt(rows + Z ** 2)
-        needed = (own.sum() + Z**2) * (second / threshold) ** 2 / own.mean()
+        own = partition.groups == group
+        needed = rows_to_narrow(own.sum(), second, threshold) / own.mean()
         remedy = f"about {np.ceil(needed / 10) * 10:,.0f} held-out rows, or {remedy},"
     return f"{start} from {len(partition.groups):,} held-out rows: {remedy} would do"
 

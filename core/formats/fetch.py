@@ -42,7 +42,7 @@ def local_paths(pattern: str) -> list[str]:
     # The config's own folder may hold brackets, so only * and ? make a pattern.
     escaped = pattern.replace("[", "[[]") + "/**" * Path(pattern).is_dir()
     found = glob.glob(escaped, recursive=True, include_hidden=True)  # noqa: PTH207
-    return _data_files(pattern, [path for path in found if Path(path).is_file()])
+    return _data_files(pattern, [path for path in found if not Path(path).is_dir()])
 
 
 def _from_disk(pattern: str) -> Iterator[SourceFile]:

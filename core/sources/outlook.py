@@ -11,7 +11,7 @@ from fairrelease.core.config import Config
 from fairrelease.core.sources.split import HELD_OUT_ONE_IN, held_out_limit
 from fairrelease.core.sources.table import SourceTable
 from fairrelease.decaf.discovery.search import coarse_codes
-from fairrelease.decaf.metrics.estimate import Estimate, Z
+from fairrelease.decaf.metrics.estimate import Estimate, rows_to_narrow
 from fairrelease.decaf.quantities import plain_table
 from fairrelease.decaf.roles import partitions
 
@@ -71,7 +71,7 @@ def judgeability(config: Config, source: SourceTable) -> Iterator[str]:
         remedy = f"thresholds of {np.ceil(second * 110) / 100:g} under `gates`"
         own = source.census.groups.loc[(name, widths.index[1]), "rows"] * _held_out_share(source)
         if threshold and _held_out_share(source) == 1 / HELD_OUT_ONE_IN:
-            growth = ((own + Z**2) * (second / threshold) ** 2 - Z**2) / own
+            growth = rows_to_narrow(own, second, threshold) / own
             remedy = (
                 f"about {np.ceil(growth * source.census.rows / 100) * 100:,.0f} rows, or {remedy},"
             )

@@ -12,7 +12,7 @@ from fairrelease.decaf.encoding import as_text, fit_columns, is_number
 from fairrelease.decaf.errors import require_columns
 from fairrelease.decaf.graph import build_graph, require_edges
 from fairrelease.decaf.quantities import TEMPORAL, plain
-from fairrelease.decaf.roles import is_favourable, require_favourable, require_groups
+from fairrelease.decaf.roles import is_favourable, require_groups
 from fairrelease.decaf.rules import Rule
 
 _MAX_LEVELS = 50
@@ -46,10 +46,7 @@ def require_sound_rows(config: Config, sample: pd.DataFrame, examples: pd.DataFr
         _require_one_spelling(column)
     if not (config.target in config.columns and config.columns[config.target].type):
         _require_known_outcomes(examples[config.target])
-    roles = pd.concat([sample[examples.columns], examples], ignore_index=True)
-    require_favourable(roles[config.target], config.favourable)
-    for name in config.protected:
-        require_groups(roles[name], config.cuts.get(name, ()))
+    config.fairness("ftu").check(pd.concat([sample, examples], ignore_index=True))
     graph = build_graph(config.graph.edges or [], sample.columns)
     if config.graph.edges is not None:
         require_edges(graph, [surrogate.edge for surrogate in config.cut.surrogates])

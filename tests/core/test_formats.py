@@ -254,3 +254,11 @@ def test_too_many_columns_a_huge_config_and_too_few_rows_are_refused(make_config
         load_config(tmp_path / "huge.yaml")
     with pytest.raises(InputError, match="`rows` is 1, and the audit needs at least 100"):
         make_config(rows=1)
+
+
+def test_a_part_that_cannot_be_opened_is_not_skipped(make_config, tmp_path):
+    (tmp_path / "lake").mkdir()
+    pd.DataFrame(ROWS).to_parquet(tmp_path / "lake/0.parquet")
+    (tmp_path / "lake/1.parquet").symlink_to(tmp_path / "unmounted.parquet")
+    with pytest.raises(InputError, match=r"Cannot read .*1\.parquet"):
+        read_source(make_config(source="lake"))
