@@ -51,4 +51,4 @@ class Estimate:
 
 def rows_to_narrow(n_rows: float, half_width: float, wanted: float) -> float:
     """How many rows give a share the wanted half-width, where `n_rows` give it `half_width`."""
-    return (n_rows + Z**2) * (half_width / wanted) ** 2  # as Wilson's interval narrows, rounded up
+    return (n_rows + Z**2) * (half_width / wanted) ** 2 - Z**2  # as Wilson's interval narrows
