@@ -68,8 +68,8 @@ def fit_adversarially(training: Training, critic: Critic, loss: str, *, warm: bo
         one_hots = torch.zeros(len(codes), sum(generator.sizes), device=codes.device)
         real = critic.features(one_hots.scatter_(1, codes + starts, 1))
         fake = critic.features(generate_one_hots(generator, len(codes), random))
-        _descend(critic_optimiser, critic_loss(critic, real, fake.detach(), random))
-        _descend(generator_optimiser, generator_loss(critic(fake)))
+        descend(critic_optimiser, critic_loss(critic, real, fake.detach(), random))
+        descend(generator_optimiser, generator_loss(critic(fake)))
 
     if warm:
         training.run("adversarial", step, steps=25, rounds=8, patience=3)
@@ -78,7 +78,7 @@ def fit_adversarially(training: Training, critic: Critic, loss: str, *, warm: bo
 
 
 def generate_one_hots(generator: Generator, n_rows: int, random: torch.Generator) -> Tensor:
-    """Whole generated rows, one-hot, with the second-order gradient of Liu et al. (2023)."""
+    """Whole generated rows, one-hot, through which gradients pass."""
     mechanisms = generator.mechanisms()
     noise = torch.rand(len(mechanisms), n_rows, generator=random, device=generator.device)
     made: dict[int, Tensor] = {}
@@ -86,17 +86,20 @@ def generate_one_hots(generator: Generator, n_rows: int, random: torch.Generator
         mechanism = mechanisms[column]
         parents = [noise.new_empty(n_rows, 0), *(made[parent] for parent in mechanism.parents)]
         logits = mechanism.soft_logits(torch.cat(parents, dim=1))
-        chances = logits.softmax(0)
-        drawn = torch.zeros_like(chances).scatter_(
-            0, pick_(chances.detach().clone(), noise[column])[None], 1
-        )
-        halfway = ((drawn + chances.detach()) / 2).clamp(1e-12).log() + (logits - logits.detach())
-        slope = 2 * halfway.softmax(0) - chances / 2
-        made[column] = (drawn + (slope - slope.detach())).T
+        made[column] = draw_one_hots(logits, noise[column]).T
     return torch.cat([made[column] for column in sorted(made)], dim=1)
 
 
-def _descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
+def draw_one_hots(logits: Tensor, noise: Tensor) -> Tensor:
+    """Shape (codes, rows), with the second-order gradient of Liu et al. (2023)."""
+    chances = logits.softmax(0)
+    drawn = torch.zeros_like(chances).scatter_(0, pick_(chances.detach().clone(), noise)[None], 1)
+    halfway = ((drawn + chances.detach()) / 2).clamp(1e-12).log() + (logits - logits.detach())
+    slope = 2 * halfway.softmax(0) - chances / 2
+    return drawn + (slope - slope.detach())
+
+
+def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
     optimiser.zero_grad()
     loss.backward(inputs=optimiser.param_groups[0]["params"])
     optimiser.step()
