@@ -69,10 +69,11 @@ def test_the_same_inputs_never_undo_a_rollback_or_a_revocation(
     assert published.events.all()[-1].reason == "forced, with the inputs of release one"
 
 
-def test_a_block_repeats_and_a_new_threshold_trains_nothing(night, published, forbid):
+def test_a_block_repeats_and_a_new_threshold_trains_nothing(night, published, forbid, monkeypatch):
     too_strict = {"gates": {"utility": 2}}
     first = night("one", too_strict)
-    forbid("split_source", "find_graph", "train_model", "generate_candidate")
+    forbid("split_source", "find_graph", "train_model")
+    monkeypatch.delattr("fairrelease.tasks.synthesize.generate_candidate")
     assert (first.name, night("two", too_strict).message) == ("Blocked", first.message)
     assert night("three").name == "Completed"
     assert published.manifest().split.earlier_attempts == 1
