@@ -2,10 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := core decaf deployments expectations flows tasks
 
-.PHONY: help install demo test lint wheel quality gates speed scale
+.PHONY: help install demo test lint wheel quality gates scale paper speed comparison discovery
 
 help:  ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "%-10s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "%-11s %s\n", $$1, $$2}' Makefile
 
 install: .venv/.installed  ## Build .venv, with the fairrelease command and the test tools
 
@@ -28,7 +28,7 @@ wheel: install  ## Build the sdist and the wheel in dist/
 	rm -rf dist
 	$(BIN)/python -m build
 
-quality: install  ## Benchmark utility, fairness and fidelity on the tables in FAIRRELEASE_DATA
+quality: install  ## Benchmark utility, fairness and fidelity on public tables
 	$(BIN)/python -m benchmarks.quality $(ARGS)
 
 gates: install  ## Benchmark how often the gates are wrong
@@ -37,8 +37,17 @@ gates: install  ## Benchmark how often the gates are wrong
 scale: install  ## Benchmark the time and memory of large and wide releases
 	$(BIN)/python -m benchmarks.scale $(ARGS)
 
+paper: install  ## Run the DECAF paper's experiments; ARGS=--quick only shows that they run
+	$(BIN)/python -m benchmarks.paper $(ARGS)
+
 speed: install .peers/.installed  ## Benchmark speed beside the peers, which get their own environment
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+comparison: install .peers/.installed  ## Benchmark utility and fairness beside the peers
+	$(BIN)/python -m benchmarks.comparison $(ARGS)
+
+discovery: install .peers/.installed  ## Benchmark discovery beside causal-learn
+	$(BIN)/python -m benchmarks.discovery $(ARGS)
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -46,10 +55,11 @@ speed: install .peers/.installed  ## Benchmark speed beside the peers, which get
 	touch $@
 
 # Beside a CPU build of torch, mostlyai-engine imports only without torchvision and torchaudio.
-# The DECAF authors' package pins versions that no longer install, and runs on current ones.
+# The DECAF authors' package pins old versions, and runs on current ones. TabFairGAN needs no more.
 .peers/.installed:
 	$(PYTHON) -m venv .peers
-	.peers/bin/pip install --quiet torch==2.13.0 mostlyai-engine==2.7.3 pytorch-lightning loguru
+	.peers/bin/pip install --quiet torch==2.13.0 mostlyai-engine==2.7.3 pytorch-lightning loguru \
+		ctgan==0.12.1 causal-learn==0.1.4.8 pgmpy==1.1.2
 	.peers/bin/pip uninstall --quiet --yes torchvision torchaudio
-	.peers/bin/pip install --quiet --no-deps decaf-synthetic-data==0.1.7
+	.peers/bin/pip install --quiet --no-deps decaf-synthetic-data==0.1.7 tabfairgan==0.1.0
 	touch $@

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtri
 
-from benchmarks.seeds import Row, over_seeds
+from benchmarks.study import Row, Study
 from fairrelease.core.audit.auditor import Auditor
 from fairrelease.core.config import Config
 from fairrelease.core.sources.split import is_held_out
@@ -68,8 +68,7 @@ def verdicts(n_rows: int, seed: int) -> list[Row]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="How often the gates are wrong.")
-    parser.add_argument("--seeds", type=int, default=20)
-    n_seeds = parser.parse_args().seeds
+    study, _ = Study.from_command_line(parser, "gates", n_seeds=20)
     for n_rows in [30_000, 2_000]:
-        counts = over_seeds(verdicts, n_seeds, n_rows).groupby("release", sort=False).sum()
-        print(f"\n{n_rows:,} source rows\n{counts}", flush=True)
+        counts = study.run(verdicts, [(n_rows,)]).groupby("release", sort=False).sum()
+        study.table(f"{n_rows}-source-rows", counts)

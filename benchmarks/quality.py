@@ -7,7 +7,7 @@ from dataclasses import replace
 import pandas as pd
 
 from benchmarks.scoring import UNMET_LEARNERS, likeness, summary
-from benchmarks.seeds import Row, over_seeds, show_means
+from benchmarks.study import Row, Study, means
 from benchmarks.tables import TABLES, config_of, load
 from fairrelease.decaf import Decaf, Fairness
 from fairrelease.decaf.learners import LEARNERS
@@ -70,10 +70,8 @@ def _fit(train: pd.DataFrame, roles: Fairness, **settings: str | int) -> Decaf:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=[*TABLES, "objectives"])
-    parser.add_argument("--seeds", type=int, default=5)
-    args = parser.parse_args()
+    study, args = Study.from_command_line(parser, "quality", n_seeds=5)
     for name in args.only or [*TABLES, "objectives"]:
-        if measure := {"adult": adult, "objectives": objectives}.get(name):
-            show_means(name, over_seeds(measure, args.seeds), ["data"])
-        else:
-            show_means(name, over_seeds(other_table, args.seeds, name), ["data"])
+        measure = {"adult": adult, "objectives": objectives}.get(name)
+        rows = study.run(measure) if measure else study.run(other_table, [(name,)])
+        study.table(name, means(rows, ["data"], spread=False))

@@ -14,8 +14,10 @@ from scipy.stats import ks_2samp
 from sklearn.base import BaseEstimator
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier
 
 from fairrelease.decaf import Fairness
 from fairrelease.decaf.encoding import as_text, is_number
@@ -30,6 +32,12 @@ UNMET_LEARNERS: dict[str, Callable[[int], BaseEstimator]] = {
     "forest": lambda seed: RandomForestClassifier(min_samples_leaf=5, random_state=seed),
     "neighbours": lambda seed: KNeighborsClassifier(50),
 }
+_ALL_LEARNERS = {
+    **LEARNERS,
+    **UNMET_LEARNERS,
+    # On a few hundred rows, an MLP that may stop early does so before it has learnt.
+    "patient mlp": lambda seed: MLPClassifier((100,), random_state=seed),
+}
 _MIN_GROUP_ROWS = 500
 
 
@@ -39,7 +47,7 @@ def downstream(
     """One learner's usefulness, and its gaps between the groups that are large enough to judge."""
     features = Features(table.drop(columns=roles.target))
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model = (LEARNERS | UNMET_LEARNERS)[learner](0)
+        model = _ALL_LEARNERS[learner](0)
         model.fit(features(table), is_favourable(table[roles.target], roles.favourable))
     scores = model.predict_proba(features(test))[:, 1]
     truth = is_favourable(test[roles.target], roles.favourable)
@@ -55,6 +63,7 @@ def downstream(
     figures = {
         "auroc": auroc(truth, scores),
         "accuracy": np.mean((scores > 0.5) == truth),
+        "hard_auroc": balanced_accuracy_score(truth, scores > 0.5),
         "ftu": np.ptp([model.predict(features(test.assign(**swap))).mean() for swap in swaps]),
         "dp": gap(scores > 0.5),
         "dp_base_rate": gap(at_rate(scores, truth.mean())),
@@ -98,7 +107,7 @@ def summary(
 ) -> dict[str, float]:
     """The first learner's AUROC and accuracy, and the worst learner's gaps."""
     figures = pd.DataFrame([downstream(name, table, test, roles) for name in learners])
-    return figures.max().to_dict() | figures.loc[0, ["auroc", "accuracy"]].to_dict()
+    return figures.max().to_dict() | figures.loc[0, ["auroc", "accuracy", "hard_auroc"]].to_dict()
 
 
 def _cells(real: pd.Series, made: pd.Series) -> np.ndarray:

@@ -1,23 +1,18 @@
 """Our speed as ratios to the peers' and to our own, all in one run with equal threads."""
 
 import argparse
-import json
-import os
-import subprocess
-import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
 from statistics import median
 
 import pandas as pd
 import torch
 
+from benchmarks.comparison import PEERS, fit_peer
 from benchmarks.simulated import ROLES, wide_table
 from benchmarks.tables import config_of, load
-from fairrelease.decaf import Decaf, discover
+from fairrelease.decaf import Decaf
 
-_HERE = Path(__file__).parent
 _SAMPLE_ROWS = 200_000
 
 
@@ -33,29 +28,6 @@ def seconds(work: Callable[[int], object], repeats: int = 3) -> float:
 
 def fit(table: pd.DataFrame, target: str, protected: list[str], **settings: str | int) -> Decaf:
     return Decaf(device="cpu", **settings).fit(table, target=target, protected=protected)
-
-
-def time_peer(peer: str, table: pd.DataFrame) -> dict[str, float]:
-    threads = torch.get_num_threads()
-    with tempfile.TemporaryDirectory() as folder:
-        table.to_parquet(f"{folder}/table.parquet")
-        request = {
-            "peer": peer,
-            "table": "table.parquet",
-            "result": "result.json",
-            "edges": list(discover(table, target="income", protected=["sex"], resamples=0).edges),
-            "threads": threads,
-            "n_rows": _SAMPLE_ROWS,
-        }
-        subprocess.run(
-            [_HERE.parent / ".peers/bin/python", "-I", _HERE / "peers.py"],
-            input=json.dumps(request).encode(),
-            cwd=folder,
-            env=os.environ | {"OMP_NUM_THREADS": str(threads), "DO_NOT_TRACK": "1"},
-            stdout=subprocess.DEVNULL,
-            check=True,
-        )
-        return json.loads(Path(folder, "result.json").read_text())
 
 
 def matrix_limit(model: Decaf) -> float:
@@ -93,11 +65,10 @@ def against_peers(peers: list[str]) -> None:
         show(f"One more definition, {definition}", seconds(one_more) / default, "of a fit")
 
     for peer in peers:
-        theirs = time_peer(peer, train)
+        theirs, _ = fit_peer(peer, train, config.fairness("dp"), _SAMPLE_ROWS, seed=0)
         show("Fit, default", theirs["fit"] / default, f"times as fast as {peer}")
         show("Fit, likelihood", theirs["fit"] / likelihood, f"times as fast as {peer}")
-        if "sample" in theirs:
-            show("Sampling", theirs["sample"] / sampling, f"times as fast as {peer}")
+        show("Sampling", theirs["sample"] / sampling, f"times as fast as {peer}")
 
 
 def scaling() -> None:
@@ -112,8 +83,7 @@ def scaling() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    known = ["TabularARGN", "authors"]
-    parser.add_argument("--peers", nargs="*", choices=known, default=known)
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=["TabularARGN", "authors"])
     peers = parser.parse_args().peers
     print(f"{torch.get_num_threads()} threads")
     against_peers(peers)

@@ -1,15 +1,12 @@
-"""The public tables of the benchmarks, as the configs in examples/ read them.
+"""The public tables of the benchmarks, as the configs in examples/ read them."""
 
-FAIRRELEASE_DATA names the folder that holds them; docs/benchmarks.md gives its layout and credits.
-"""
-
-import os
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from ruamel.yaml import YAML
 
+from benchmarks.downloads import data_folder
 from fairrelease.core.config import Config
 from fairrelease.core.sources.table import read_source
 
@@ -18,10 +15,8 @@ TABLES = ["adult", "bank", "diabetes", "german", "student"]
 
 
 def config_of(name: str, **changes: Any) -> Config:
-    if "FAIRRELEASE_DATA" not in os.environ:
-        raise SystemExit("Set FAIRRELEASE_DATA to the folder of tables; see docs/benchmarks.md.")
     settings = YAML(typ="base").load(EXAMPLES / f"{name}.yaml") | changes
-    return Config.model_validate(settings, context={"folder": Path(os.environ["FAIRRELEASE_DATA"])})
+    return Config.model_validate(settings, context={"folder": data_folder(name)})
 
 
 def load(name: str, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:

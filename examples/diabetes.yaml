@@ -1,6 +1,8 @@
 # Stays of diabetic patients at 130 US hospitals, 1999 to 2008 (Strack et al., 2014).
 name: diabetes
-source: {uri: diabetes/diabetic_data.csv.gz, missing: "?"}
+source:
+  uri: diabetes/diabetic_data.csv*  # gzipped or not
+  missing: "?"
 destination: releases
 protected: [race]
 target: readmitted

@@ -1,0 +1,36 @@
+"""Ask a peer to do something. Peers run in their own environment, from the scripts beside this."""
+
+import json
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+
+_HERE = Path(__file__).parent
+_PYTHON = _HERE.parent.parent / ".peers/bin/python"
+
+
+def ask(
+    script: str, peer: str, table: pd.DataFrame, **request: Any
+) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
+    """Its answer, and the tables that it made. It gets as many threads as this process has."""
+    threads = {"OMP_NUM_THREADS": str(torch.get_num_threads())}
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "made").mkdir()
+        table.to_parquet(folder / "table.parquet")
+        run = subprocess.run(
+            [_PYTHON, "-I", _HERE / f"{script}.py", peer, json.dumps(request)],
+            cwd=folder,
+            env=os.environ | threads | {"DO_NOT_TRACK": "1", "HF_HUB_OFFLINE": "1"},
+            capture_output=True,
+            text=True,
+        )
+        if run.returncode:
+            raise RuntimeError(f"{peer} failed:\n{run.stderr[-3_000:]}")
+        made = {path.stem: pd.read_parquet(path) for path in sorted(folder.glob("made/*"))}
+        return json.loads((folder / "answer.json").read_text()), made
