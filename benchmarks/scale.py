@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import subprocess
 import sys
 import tempfile
 import time
@@ -19,6 +18,7 @@ from fairrelease.decaf.simulation import lending
 
 _CHUNK_ROWS = 100_000
 _LENDING = {"protected": "sex", "target": "approved", "favourable": "yes"}
+_VERDICTS = {0: "published", 3: "blocked"}
 CASES = {
     "1m": (1_000_000, 20, "parquet"),
     "10m": (10_000_000, 20, "parquet"),
@@ -72,9 +72,8 @@ def measure(case: str, folder: Path) -> dict[str, float | str]:
     while run.poll() is None:
         peak = max(peak, _memory(run))
         time.sleep(0.1)
-    if run.returncode:
-        raise subprocess.CalledProcessError(run.returncode, case)
-    return {"case": case, "minutes": (time.perf_counter() - start) / 60, "peak GB": peak / 1e9}
+    minutes, verdict = (time.perf_counter() - start) / 60, _VERDICTS.get(run.returncode, "failed")
+    return {"case": case, "minutes": minutes, "peak GB": peak / 1e9, "verdict": verdict}
 
 
 def _memory(run: psutil.Process) -> int:

@@ -1,5 +1,6 @@
 """Run a suite, and keep only those parts of the result that cannot hold a cell's value."""
 
+import gc
 import logging
 import threading
 from collections.abc import Callable
@@ -20,6 +21,7 @@ logging.getLogger("great_expectations").propagate = False
 logging.getLogger("great_expectations").handlers = [logging.NullHandler()]
 
 _LOCK = threading.Lock()  # the current context is a global, and shared it gives wrong verdicts
+_MANY_CELLS = 1_000_000
 
 
 def validate_counts(config: Config, counts: Counts) -> list[Check]:
@@ -52,6 +54,8 @@ def validate(table: pd.DataFrame, suite: gx.ExpectationSuite) -> list[Check]:
     with _LOCK:
         context = gx.get_context(mode="ephemeral")
         context.variables.progress_bars = ProgressBarsConfig(globally=False)
+        if table.size >= _MANY_CELLS:
+            gc.collect()  # the last context holds its table in a cycle, so parts would pile up
         asset = context.data_sources.add_pandas("tables").add_dataframe_asset("table")
         batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": table})
         outcome = batch.validate(

@@ -1,5 +1,6 @@
 import json
 import logging
+import weakref
 from logging.handlers import BufferingHandler
 
 import pandas as pd
@@ -12,7 +13,8 @@ from fairrelease.core.run import Run
 from fairrelease.core.sources.census import Census
 from fairrelease.core.sources.snapshot import take_snapshot
 from fairrelease.expectations.inspection import Inspection
-from fairrelease.expectations.validation import validate_counts, validate_suite
+from fairrelease.expectations.suites import output_suite
+from fairrelease.expectations.validation import validate, validate_counts, validate_suite
 
 
 def validate_source(config, table):
@@ -143,3 +145,12 @@ def test_great_expectations_logs_nothing(make_config, loans, capfd):
         logging.getLogger().removeHandler(heard)
     assert [record.name for record in heard.buffer] == []
     assert capfd.readouterr().err == ""
+
+
+def test_large_parts_are_let_go_once_validated():
+    suite, held = output_suite("dp", pd.DataFrame({"x": [0, 1]}), []), []
+    for _ in range(3):
+        part = pd.DataFrame({"x": [0, 1] * 500_000})
+        held.append(weakref.ref(part))
+        validate(part, suite)
+    assert [reference() is None for reference in held] == [True, True, False]
