@@ -10,12 +10,14 @@ import pandas as pd
 from joblib import Memory, Parallel, delayed
 from matplotlib.figure import Figure
 
+from fairrelease.core.provenance import code_digest
+
 Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Study:
-    """What is in `folder` is not measured again, so a stopped study resumes."""
+    """A stopped study resumes: what `folder` holds of this fairrelease is not measured again."""
 
     folder: Path
     n_seeds: int
@@ -35,7 +37,8 @@ class Study:
         self, measure: Callable[..., list[Row]], cases: Iterable[tuple] = ((),)
     ) -> pd.DataFrame:
         """The rows of measure(*case, seed) for every case and seed, with one process to a core."""
-        kept, cases = Memory(self.folder / "kept", verbose=0).cache(measure), list(cases)
+        memory = Memory(self.folder / "kept" / code_digest(), verbose=0)
+        kept, cases = memory.cache(measure), list(cases)
         jobs = (delayed(kept)(*case, seed) for seed in range(self.n_seeds) for case in cases)
         return pd.DataFrame([row for rows in Parallel(-1, batch_size=1)(jobs) for row in rows])
 

@@ -36,7 +36,8 @@ def gan_table(train: pd.DataFrame, settings: Settings, seed: int) -> pd.DataFram
 
 
 def per_column(train: pd.DataFrame, settings: Settings, seed: int) -> GanPerColumn:
-    return GanPerColumn(train, nx.compose(ADULT_GRAPH, nx.empty_graph(train)), settings, seed)
+    graph = nx.compose(ADULT_GRAPH, nx.empty_graph(train.columns, nx.DiGraph))
+    return GanPerColumn(train, graph, settings, seed)
 
 
 def _original(train: pd.DataFrame, seed: int, quick: bool) -> Tables:

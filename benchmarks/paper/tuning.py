@@ -3,6 +3,8 @@
 import argparse
 from dataclasses import replace
 
+from sklearn.model_selection import train_test_split
+
 from benchmarks.paper import adult, credit
 from benchmarks.paper.gans import Settings
 from benchmarks.paper.measures import measures
@@ -25,8 +27,8 @@ _CANDIDATES = {
 def measure(name: str, settings: Settings, seed: int) -> list[Row]:
     on_credit = name.endswith("Credit")
     rows, _ = credit.two_groups(seed) if on_credit else load("adult", seed)
-    validation = rows.sample(frac=0.2, random_state=seed)
-    train = rows.drop(validation.index)
+    sides = train_test_split(rows, test_size=0.2, random_state=seed)
+    train, validation = (side.reset_index(drop=True) for side in sides)
     if on_credit:
         table = credit.fairgan_table(credit.inject(train, 0.5, seed), settings, seed)
         figures = measures("patient mlp", table, validation, config_of("credit").fairness("dp"))
