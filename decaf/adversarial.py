@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .encoding import Bins, Column
+from .bins import Bins
+from .encoding import Column
 from .generator import Generator, pick_
 from .training import Training
 

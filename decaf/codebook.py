@@ -9,7 +9,8 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .encoding import Bins, Column
+from .bins import Bins
+from .encoding import Column
 
 _KNOTS = 8
 _OWN_SHARE = {"value": 0.6, "range": 0.1}

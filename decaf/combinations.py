@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .encoding import MAX_CATEGORIES, is_number, nearest
+from .bins import nearest
+from .encoding import MAX_CATEGORIES, is_number
 
 _ROWS_A_VALUE = 5  # with fewer, any two columns could pair off by chance
 

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from .encoding import decimals_of
+from .bins import decimals_of
 from .errors import InputError, require_list
 from .expressions import Evaluator, ExpressionError, Term
 from .quantities import Scale

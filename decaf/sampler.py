@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import torch
 
+from .bins import Bins
 from .cut import edges_to_cut
-from .encoding import Bins
 from .errors import InputError, require_columns
 from .fairness import Fairness, Surrogate
 from .form import LEAST_ALLOWED

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .encoding import Bins, Column
+from .bins import Bins
+from .encoding import Column
 from .errors import InputError
 from .fairness import Fairness, Surrogate
 from .graph import Edge, require_edges

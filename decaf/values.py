@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from .encoding import Bins, Column
+from .bins import Bins
+from .encoding import Column
 from .errors import InputError
 from .roles import is_favourable
 

@@ -6,8 +6,9 @@ import pandas as pd
 
 from fairrelease.core.config import Config
 from fairrelease.core.errors import BlockedError, InputError
+from fairrelease.decaf.bins import FEW_NUMBERS, nearest
 from fairrelease.decaf.combinations import find_twins
-from fairrelease.decaf.encoding import FEW_NUMBERS, is_number, nearest
+from fairrelease.decaf.encoding import is_number
 from fairrelease.decaf.quantities import plain, plain_table
 from fairrelease.decaf.roles import require_favourable
 from fairrelease.decaf.rules import Rule

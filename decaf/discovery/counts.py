@@ -1,6 +1,7 @@
 """Scores and independence tests on a table of small integer codes."""
 
 from collections.abc import Iterable
+from math import log, prod
 
 import numpy as np
 from scipy.special import chdtrc, xlogy
@@ -11,8 +12,8 @@ class Counts:
 
     def __init__(self, codes: np.ndarray) -> None:
         self.n_rows, self.n_columns = codes.shape
-        self._columns = np.ascontiguousarray(codes.T)
-        self._sizes = codes.max(axis=0) + 1
+        self._columns = np.ascontiguousarray(codes.T, np.int32)
+        self._sizes = (codes.max(axis=0) + 1).tolist()
         self._scores: dict[tuple[int, frozenset[int]], float] = {}
 
     def score(self, child: int, parents: Iterable[int]) -> float:
@@ -22,8 +23,8 @@ class Counts:
             table = self._table(key[1], child)
             totals = table.sum(axis=1)
             likelihood = xlogy(table, table).sum() - xlogy(totals, totals).sum()
-            parameters = self._sizes[list(key[1])].prod(dtype=float) * (self._sizes[child] - 1)
-            self._scores[key] = float(likelihood - parameters * np.log(self.n_rows) / 2)
+            parameters = prod(self._sizes[parent] for parent in key[1]) * (self._sizes[child] - 1)
+            self._scores[key] = float(likelihood - parameters * log(self.n_rows) / 2)
         return self._scores[key]
 
     def p_value(self, x: int, y: int, given: Iterable[int]) -> float:
@@ -42,14 +43,16 @@ class Counts:
 
     def _table(self, given: Iterable[int], *columns: int) -> np.ndarray:
         """Counts of shape (strata of `given`, *sizes of `columns`)."""
-        cell, strata = np.zeros(self.n_rows, dtype=np.int64), 1
+        cell, strata = np.zeros(self.n_rows, dtype=np.int32), 1
         for column in sorted(given):
-            cell = cell * self._sizes[column] + self._columns[column]
+            cell *= self._sizes[column]
+            cell += self._columns[column]
             strata *= self._sizes[column]
             if strata > self.n_rows:  # most strata are empty: number the others afresh
-                seen, cell = np.unique(cell, return_inverse=True)
+                seen, cell[:] = np.unique(cell, return_inverse=True)
                 strata = len(seen)
         for column in columns:
-            cell = cell * self._sizes[column] + self._columns[column]
-        shape = (strata, *self._sizes[list(columns)])
-        return np.bincount(cell, minlength=np.prod(shape)).reshape(shape)
+            cell *= self._sizes[column]
+            cell += self._columns[column]
+        shape = (strata, *(self._sizes[column] for column in columns))
+        return np.bincount(cell, minlength=prod(shape)).reshape(shape)

@@ -60,11 +60,12 @@ class _Search:
         return self._insertions_by_state[state]
 
     def _insertions(self, y: int) -> Iterator[_Move]:
+        parents, neighbours = self._parents(y), self._neighbours(y)
         for x in members(self.allowed[:, y] & ~self.graph[y] & ~self.graph[:, y]):
             shared = self._shared(x, y)
-            for turned in _subsets([node for node in self._neighbours(y) if node not in shared]):
+            for turned in _subsets([node for node in neighbours if node not in shared]):
                 if is_clique(self.graph, [*shared, *turned]):
-                    gain = self._gain(x, y, {*self._parents(y), *shared, *turned})
+                    gain = self._gain(x, y, {*parents, *shared, *turned})
                     if gain > _MIN_GAIN:
                         yield _Move(gain, x, y, turned)
 
@@ -81,7 +82,7 @@ class _Search:
     def _insert(self, move: _Move) -> np.ndarray | None:
         unblocked = self.graph.copy()
         unblocked[:, [*self._shared(move.x, move.y), *move.turned]] = False
-        if reachable(unblocked, move.y)[move.x]:
+        if move.x in reachable(unblocked, move.y):
             return None
         graph = self.graph.copy()
         graph[move.x, move.y] = True

@@ -17,7 +17,7 @@ def pc(counts: Counts, allowed: np.ndarray, required: np.ndarray) -> np.ndarray:
     skeleton, separators = _skeleton(counts, allowed | allowed.T, required | required.T)
     graph = skeleton & skeleton.T & allowed & allowed.T | required
     for parent, child in np.argwhere(skeleton & allowed & ~allowed.T):
-        graph[parent, child] |= not reachable(graph & ~graph.T, child)[parent]
+        graph[parent, child] |= parent not in reachable(graph & ~graph.T, child)
 
     for (x, y), separator in separators.items():
         for middle in members(graph[x] & graph[y]):
@@ -55,6 +55,6 @@ def _skeleton(
 def _direct(graph: np.ndarray, parent: int, child: int) -> None:
     """Direct an undirected edge as asked, or the other way if that would close a cycle."""
     if graph[parent, child] and graph[child, parent]:
-        if reachable(graph & ~graph.T, child)[parent]:
+        if parent in reachable(graph & ~graph.T, child):
             parent, child = child, parent
         graph[child, parent] = False

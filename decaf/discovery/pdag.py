@@ -4,6 +4,8 @@ graph[i, j] alone is the edge i -> j; with graph[j, i] too, it is the undirected
 """
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import breadth_first_order
 
 
 def to_dag(graph: np.ndarray) -> np.ndarray | None:
@@ -33,7 +35,7 @@ def meek_rules(graph: np.ndarray) -> np.ndarray:
     """The undirected edges i - j that the rules of Meek (1995) direct as i -> j."""
     directed, undirected, apart = graph & ~graph.T, graph & graph.T, _apart(graph)
     compelled = undirected & (_via(directed.T, apart) | _via(directed, directed))
-    for i, j in np.argwhere(undirected & ~compelled):
+    for i, j in np.argwhere(undirected & ~compelled & _via(~apart, directed)):
         into_j = directed[:, j] & (graph[i] | graph[:, i])
         both = into_j & undirected[i]
         third = apart[np.ix_(both, both)].any()
@@ -43,12 +45,8 @@ def meek_rules(graph: np.ndarray) -> np.ndarray:
 
 
 def reachable(graph: np.ndarray, start: int) -> np.ndarray:
-    """Which nodes a walk from `start` can reach, itself included."""
-    seen = frontier = np.arange(len(graph)) == start
-    while frontier.any():
-        frontier = graph[frontier].any(axis=0) & ~seen
-        seen = seen | frontier
-    return seen
+    """The nodes that a walk from `start` can reach, itself included."""
+    return breadth_first_order(csr_array(graph), start, return_predecessors=False)
 
 
 def is_clique(graph: np.ndarray, nodes: list[int]) -> bool:

@@ -17,6 +17,7 @@ from .pc import pc
 
 _ALGORITHMS = {"ges": ges, "pc": pc}
 _MAX_ROWS = 50_000
+_MAX_CELLS = 2_500_000  # a search takes time in rows times the square of columns
 
 
 def discover(
@@ -49,7 +50,8 @@ def discover(
     rules = knowledge.allowed(names), adjacency(knowledge.required, names)
 
     # Fewer levels on fewer rows, or no parent would be worth its parameters.
-    codes = coarse_codes(table, levels=int(np.clip(len(table) ** 0.25 / 2, 3, 6)))
+    n_rows = min(len(table), _MAX_CELLS // max(len(names), 1))
+    codes = coarse_codes(table, int(np.clip(n_rows**0.25 / 2, 3, 6)), min(n_rows, _MAX_ROWS))
     dag = _ALGORITHMS[algorithm](Counts(codes), *rules)
     joined = np.zeros(dag.shape)
     random = np.random.default_rng(derive_seed(seed, "resample"))
@@ -66,9 +68,9 @@ def discover(
     return graph
 
 
-def coarse_codes(table: pd.DataFrame, levels: int) -> np.ndarray:
+def coarse_codes(table: pd.DataFrame, levels: int, n_rows: int = _MAX_ROWS) -> np.ndarray:
     """Coarse codes of as many rows as a search needs."""
     require_table(table)
-    rows = plain_table(table.sample(_MAX_ROWS, random_state=0) if len(table) > _MAX_ROWS else table)
+    rows = plain_table(table.sample(n_rows, random_state=0) if len(table) > n_rows else table)
     columns = fit_columns(rows)
     return coarsen(columns, encode(columns, rows), levels)
