@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
+from threadpoolctl import threadpool_limits
 
 from fairrelease.core.audit.downstream import Downstream, Partition, People
 from fairrelease.core.audit.results import Gate, LeftOut
@@ -15,6 +16,8 @@ from fairrelease.decaf.roles import is_favourable
 
 _PERCENTS = range(5, 100, 5)
 _MAX_ROWS = 30_000
+_MAX_LEFT_OUT = 24
+_PROBE_ROWS = 2_000
 
 
 def across_cuts(gate: Gate, downstream: Downstream) -> dict[int, float]:
@@ -52,9 +55,7 @@ def columns_left_out(
     ]
 
     def gap(used: np.ndarray) -> float:
-        trees = HistGradientBoostingClassifier(
-            learning_rate=0.3, max_iter=30, max_leaf_nodes=16, max_bins=63, early_stopping=False
-        ).fit(inputs[:, used], labels)
+        trees = _small_trees(inputs[:, used], labels)
         if gate.gate == "ftu":
             rates = [[trees.predict(rows[:, used]).mean() for rows in each] for each in swapped]
             return round(float(max(map(np.ptp, rates))), 4)
@@ -62,11 +63,31 @@ def columns_left_out(
         cuts = scores > 0.5, at_rate(scores, people.truth.mean())
         return max(_parity(gate, people, chosen) for chosen in cuts)
 
-    return LeftOut(
-        gate=gate.gate,
-        with_all=gap(names.notna()),
-        without={name: gap(names != name) for name in names},
-    )
+    # Audits run side by side, and trees this small lose time to a second thread.
+    with threadpool_limits(1, user_api="openmp"):
+        return LeftOut(
+            gate=gate.gate,
+            with_all=gap(names.notna()),
+            without={name: gap(names != name) for name in names[_most_used(inputs, labels)]},
+        )
+
+
+def _small_trees(inputs: np.ndarray, labels: pd.Series) -> HistGradientBoostingClassifier:
+    return HistGradientBoostingClassifier(
+        learning_rate=0.3, max_iter=30, max_leaf_nodes=16, max_bins=63, early_stopping=False
+    ).fit(inputs, labels)
+
+
+def _most_used(inputs: np.ndarray, labels: pd.Series) -> np.ndarray:
+    """The columns whose shuffling moves the scores most. The rows are in random order."""
+    columns = np.arange(inputs.shape[1])
+    if len(columns) <= _MAX_LEFT_OUT:
+        return columns
+    trees, probe = _small_trees(inputs, labels), inputs[:_PROBE_ROWS]
+    scores = trees.predict_proba(probe)
+    shuffled = (np.where(columns == column, probe[::-1], probe) for column in columns)
+    moves = [abs(trees.predict_proba(rows) - scores).mean() for rows in shuffled]
+    return np.sort(np.argsort(moves, stable=True)[-_MAX_LEFT_OUT:])
 
 
 def _parity(gate: Gate, people: People, chosen: np.ndarray) -> float:

@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 
 from fairrelease.core.audit.auditor import Auditor
-from fairrelease.core.audit.downstream import Partition
+from fairrelease.core.audit.downstream import Partition, People
 from fairrelease.core.audit.fairness import Reading, judge
+from fairrelease.core.audit.sensitivity import columns_left_out
 from fairrelease.core.config import Gates, load_config
 from fairrelease.decaf.metrics.gaps import group_rates
 from fairrelease.decaf.simulation import lending
@@ -74,6 +75,20 @@ def test_each_definition_is_held_to_its_own_gates_and_shown_all(audit, fresh):
     dp = undebiased.gates[1]
     assert (dp.verdict, dp.real_passes) == ("not gated", False)
     assert dp.figure.value == pytest.approx(dp.real.value, abs=0.08)
+
+
+def test_of_a_wide_table_the_columns_that_matter_are_left_out(loans, make_config):
+    random = np.random.default_rng(0)
+    wide = loans[:1_500].assign(**{f"x{n}": random.integers(0, 3, 1_500) for n in range(40)})
+    wide = wide[wide.columns[::-1]]
+    config = make_config()
+    gate = dp_gate(a=(2000, 0.5), b=(2000, 0.5))
+    groups = zip(gate.groups, loans.sex.unique(), strict=True)
+    gate = gate.replace(groups=[g.replace(partition="sex", group=name) for g, name in groups])
+    left_out = columns_left_out(config, gate, People(config, wide, wide), wide)
+    assert len(left_out.without) == 24
+    assert {"sex", "income"} <= set(left_out.without)
+    assert left_out.without["sex"] < left_out.with_all
 
 
 def test_a_constant_target_is_fair_but_blocked_and_flagged(audit, fresh):
