@@ -65,6 +65,7 @@ def measure(case: str, folder: Path) -> dict[str, float | str]:
         settings = config_of(case).model_dump(
             mode="json", exclude_defaults=True, exclude={"workspace"}
         )
+        settings["protected"] = ["gender"]  # by race it is blocked, so no upload would be timed
     (folder / "config.yaml").write_text(json.dumps(settings | {"destination": "releases"}))
 
     start, peak = time.perf_counter(), 0

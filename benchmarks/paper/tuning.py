@@ -11,11 +11,15 @@ from benchmarks.paper.measures import measures
 from benchmarks.study import Row, Study, means
 from benchmarks.tables import config_of, load
 
+_RATES = [3e-4, 1e-3, 3e-3, 1e-2]
 _CANDIDATES = {
-    "GAN": [replace(adult.GANS["GAN"], rate=rate) for rate in [3e-4, 1e-3, 3e-3]],
-    "WGAN-GP": [replace(adult.GANS["WGAN-GP"], rate=rate) for rate in [3e-4, 1e-3, 3e-3]],
-    "FairGAN": [replace(adult.GANS["FairGAN"], blindness=weight) for weight in [0.5, 1, 2]],
-    "GAN per column": [replace(adult.PER_COLUMN, rate=rate) for rate in [2e-3, 4e-3, 8e-3]],
+    "GAN": [replace(adult.GANS["GAN"], rate=rate) for rate in _RATES],
+    "WGAN-GP": [replace(adult.GANS["WGAN-GP"], rate=rate) for rate in _RATES],
+    "FairGAN": [
+        replace(adult.GANS["FairGAN"], rate=rate, blindness=weight)
+        for rate, weight in [(1e-3, 0.5), (1e-3, 1), (1e-3, 2), (3e-3, 1)]
+    ],
+    "GAN per column": [replace(adult.PER_COLUMN, rate=rate) for rate in [1e-3, 2e-3, 8e-3]],
     "FairGAN, Credit": [
         replace(credit.FAIRGAN, rate=rate, steps=steps)
         for rate in [1e-3, 3e-3]
