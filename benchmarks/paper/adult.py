@@ -17,11 +17,11 @@ Tables = Iterator[tuple[str, pd.DataFrame]]
 
 # Chosen by benchmarks.paper.tuning, on training rows alone.
 GANS = {
-    "GAN": Settings(loss="minimax"),
-    "WGAN-GP": Settings(),
-    "FairGAN": Settings(loss="minimax", blindness=1),
+    "GAN": Settings(rate=3e-3, loss="minimax"),
+    "WGAN-GP": Settings(rate=3e-3),
+    "FairGAN": Settings(rate=3e-3, loss="minimax", blindness=1),
 }
-PER_COLUMN = Settings(steps=400, rate=4e-3, width=48)
+PER_COLUMN = Settings(steps=400, rate=2e-3, width=48)
 
 
 def roles(definition: str) -> Fairness:

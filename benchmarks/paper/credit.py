@@ -15,7 +15,9 @@ from benchmarks.tables import config_of, load
 from fairrelease.decaf import Decaf, Knowledge, discover
 
 BETAS = [0, 0.25, 0.5, 0.75, 1]
-FAIRGAN = Settings(steps=600, loss="minimax", blindness=1)  # chosen by benchmarks.paper.tuning
+
+# Chosen by benchmarks.paper.tuning.
+FAIRGAN = Settings(steps=1_200, rate=3e-3, loss="minimax", blindness=1)
 
 # The paper's group 4 cannot be identified. This one is the largest, and starts without bias.
 _GROUP = "v"

@@ -17,7 +17,7 @@ _CANDIDATES = {
     "WGAN-GP": [replace(adult.GANS["WGAN-GP"], rate=rate) for rate in _RATES],
     "FairGAN": [
         replace(adult.GANS["FairGAN"], rate=rate, blindness=weight)
-        for rate, weight in [(1e-3, 0.5), (1e-3, 1), (1e-3, 2), (3e-3, 1)]
+        for rate, weight in [(1e-3, 0.5), (1e-3, 1), (1e-3, 2), (3e-3, 1), (3e-3, 4), (3e-3, 10)]
     ],
     "GAN per column": [replace(adult.PER_COLUMN, rate=rate) for rate in [1e-3, 2e-3, 8e-3]],
     "FairGAN, Credit": [
