@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that `--help` and `pull` start fast."""
 
+import io
 import sys
 import traceback
 from pathlib import Path
@@ -223,6 +224,8 @@ def reproduce(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # the locale's may not hold a column's name
     try:
         app()
     except BlockedError as error:

@@ -108,10 +108,11 @@ def _require_one_spelling(column: pd.Series) -> None:
     if is_number(column):
         return
     values = column.dropna().astype("str").drop_duplicates()
-    variants = values[values.str.strip().str.casefold().str.removesuffix(".").duplicated()]
+    plain = values.str.normalize("NFKC").str.strip().str.casefold().str.removesuffix(".")
+    variants = values[plain.duplicated()]
     if len(variants):
         raise InputError(
-            f"Column {column.name!r} spells one value in two ways that differ only in case, spaces "
-            f"or a final dot ({first_row(variants)}); make them the same, or under `columns` give "
-            "it a `map` such as {male: Male}."
+            f"Column {column.name!r} spells one value in two ways that differ only in case, "
+            f"spaces, Unicode form or a final dot ({first_row(variants)}); make them the same, or "
+            "under `columns` give it a `map` such as {male: Male}."
         )

@@ -151,6 +151,14 @@ def test_help_reading_and_refusals_import_nothing_heavy(dataset, write_config, t
     assert not imported & {"torch", "prefect", "great_expectations", "sklearn"}
 
 
+def test_names_are_printed_whatever_the_locale(loans, tmp_path):
+    loans[:200].rename(columns={"age": "年齢"}).to_csv(tmp_path / "loans.csv", index=False)
+    arguments = ["init", tmp_path / "loans.csv", "--out", tmp_path / "loans.yaml"]
+    result = fresh_process(*arguments, PYTHONIOENCODING="cp1252")
+    assert result.returncode == 0
+    assert "年齢" in result.stdout
+
+
 @pytest.mark.parametrize("command", ["serve", "deploy"])
 def test_schedules_need_a_lasting_server(write_config, command):
     result = fresh_process(command, write_config(), PREFECT_API_URL="")

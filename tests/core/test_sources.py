@@ -69,6 +69,7 @@ REFUSED = {
     "set `source.encoding`": CLEAN.replace("NA", "CANARY é").encode("cp1252"),
     "'pay' has numbers with commas": CLEAN.replace("1.5", '"1,500"'),
     "'sex' spells one value in two ways": CLEAN.replace("m,", "F,"),
+    "differ only in .* Unicode form": CLEAN.replace("m,", "\N{FULLWIDTH LATIN SMALL LETTER F},"),
     "did you mean 'sexe'": CLEAN.replace("sex", "sexe"),
     "two columns named 'sex'": CLEAN.replace("sex", "Sex").replace("zip", "SEX"),
     "'yes' never occurs": CLEAN.replace("yes", "CANARY"),
