@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import sys
 import tempfile
 import uuid
@@ -15,6 +16,9 @@ from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.config import load_config
 from fairrelease.decaf.simulation import lending
 from fairrelease.prefect_session import configure_prefect
+
+# A background job ignores Ctrl-C, and the processes that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _home = tempfile.TemporaryDirectory(prefix="fairrelease-tests-")
 S3_PORT, PREFECT_PORT = free_port(), free_port()

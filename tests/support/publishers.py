@@ -91,6 +91,5 @@ def run_command(*arguments):
 
     from fairrelease.cli import main
 
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.argv = ["fairrelease", *map(str, arguments)]
     main()
