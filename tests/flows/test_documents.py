@@ -7,6 +7,7 @@ import mlcroissant
 import numpy as np
 import pandas as pd
 import pytest
+from playwright.sync_api import expect
 from prefect import get_client
 
 from fairrelease.core.catalog.releases import Releases
@@ -82,10 +83,13 @@ def test_the_run_s_page_shows_the_verdict_first(made, page):
     with get_client(sync_client=True) as client:
         (verdict,) = (a for a in client.read_artifacts() if a.key == "awkward-verdict")
     ui = os.environ["PREFECT_API_URL"].removesuffix("/api")
+    order = ["Published", "Gates", "95% interval", "Validation", "repaired approved", NAME]
+    in_order = re.compile(".*".join(map(re.escape, [*order, "Training", str(made)])), re.S)
     with page() as browser:
         browser.goto(f"{ui}/v2/artifacts/artifact/{verdict.id}")
-        browser.get_by_text("Where it went").wait_for()
-        text = browser.inner_text("body")
+        # The UI may draw the artifact, blank it while more of the page loads, and draw it again.
+        browser.get_by_role("heading", name="Where it went").wait_for()
+        expect(browser.locator("body")).to_contain_text(
+            in_order, use_inner_text=True, timeout=30_000
+        )
         assert browser.locator("img[src=x]").count() == 0
-    order = ["Published", "Gates", "95% interval", "Validation", "repaired approved", NAME]
-    assert re.search(".*".join(map(re.escape, [*order, "Training", str(made)])), text, re.S), text
