@@ -19,7 +19,7 @@ Tables = Iterator[tuple[str, pd.DataFrame]]
 GANS = {
     "GAN": Settings(rate=3e-3, loss="minimax"),
     "WGAN-GP": Settings(rate=3e-3),
-    "FairGAN": Settings(rate=3e-3, loss="minimax", blindness=1),
+    "FairGAN": Settings(rate=3e-3, loss="minimax", blindness=4),
 }
 PER_COLUMN = Settings(steps=400, rate=2e-3, width=48)
 

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -88,12 +89,13 @@ def authors(
 
 
 if __name__ == "__main__":
-    fit = {
-        "TabularARGN": tabular_argn,
-        "CTGAN": ctgan,
-        "TabFairGAN": tab_fair_gan,
-        "authors": authors,
+    fit, library = {
+        "TabularARGN": (tabular_argn, "mostlyai.engine"),
+        "CTGAN": (ctgan, "ctgan"),
+        "TabFairGAN": (tab_fair_gan, "tabfairgan"),
+        "authors": (authors, "decaf"),
     }[sys.argv[1]]
+    import_module(library)  # before the clock starts
     request, rows = json.loads(sys.argv[2]), pd.read_parquet("table.parquet")
     torch.manual_seed(request["seed"])
     np.random.seed(request["seed"])
