@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := core decaf deployments expectations flows tasks
 
-.PHONY: help install demo test lint wheel quality gates scale paper speed comparison discovery
+.PHONY: help install demo test lint wheel quality gates privacy scale paper speed comparison discovery
 
 help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "%-11s %s\n", $$1, $$2}' Makefile
@@ -34,6 +34,9 @@ quality: install  ## Benchmark utility, fairness and fidelity on public tables
 gates: install  ## Benchmark how often the gates are wrong
 	$(BIN)/python -m benchmarks.gates $(ARGS)
 
+privacy: install .anonymeter/.installed  ## Benchmark the privacy gates, also beside Anonymeter
+	$(BIN)/python -m benchmarks.privacy $(ARGS)
+
 scale: install  ## Benchmark the time and memory of large and wide releases
 	$(BIN)/python -m benchmarks.scale $(ARGS)
 
@@ -62,4 +65,9 @@ discovery: install .peers/.installed  ## Benchmark discovery beside causal-learn
 		ctgan==0.12.1 causal-learn==0.1.4.8 pgmpy==1.1.2
 	.peers/bin/pip uninstall --quiet --yes torchvision torchaudio
 	.peers/bin/pip install --quiet --no-deps decaf-synthetic-data==0.1.7 tabfairgan==0.1.0
+	touch $@
+
+.anonymeter/.installed:
+	$(PYTHON) -m venv .anonymeter
+	.anonymeter/bin/pip install --quiet anonymeter==1.1.0 pyarrow==21.0.0
 	touch $@

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fairrelease.core.audit.results import MIN_SHOWN_ROWS, RARE, failed_checks
+from fairrelease.core.audit.results import MIN_SHOWN_PEOPLE, RARE, failed_checks
 from fairrelease.core.config import Config, load_config
 from fairrelease.core.errors import BlockedError
 from fairrelease.core.preflight import preflight
@@ -34,24 +34,30 @@ def _show_columns(source: SourceTable) -> None:
     say(f"{census.rows:,} rows, and {census.rows_without_target:,} more without a target.")
     show_table(
         [
-            {"column": name, "type": kind, "missing": f"{census.missing[name] / census.rows:.1%}"}
-            for name, kind in source.types.items()
+            {
+                "column": name,
+                "type": reading.type,
+                "missing": f"{census.missing[name] / census.rows:.1%}",
+                "personal": f"{reading.holds}: {reading.treatment}" if reading.holds else "",
+            }
+            for name, reading in source.readings.items()
         ]
     )
 
 
 def _show_groups(config: Config, source: SourceTable) -> None:
-    margins = outlook.margins(config, source)
+    margins, people = outlook.margins(config, source), outlook.people_by_group(config, source)
     show_table(
         [
             {
                 "protected": name,
-                "group": group if rows >= config.rare_below else RARE,
-                "rows": f"{rows:,}" if rows >= MIN_SHOWN_ROWS else "too few",
-                "favourable": f"{favourable / rows:.1%}" * (rows >= MIN_SHOWN_ROWS),
-                "audit's margin": f"±{margins[name, group]:.3f}" * (rows >= MIN_SHOWN_ROWS),
+                "group": group if n_people >= config.rare_below else RARE,
+                "rows": f"{rows:,}" if n_people >= MIN_SHOWN_PEOPLE else "too few",
+                "favourable": f"{favourable / rows:.1%}" * (n_people >= MIN_SHOWN_PEOPLE),
+                "audit's margin": f"±{margins[name, group]:.3f}" * (n_people >= MIN_SHOWN_PEOPLE),
             }
             for (name, group), rows, favourable in source.census.groups.itertuples()
+            for n_people in [int(people.get((name, group), 0))]
         ]
     )
 

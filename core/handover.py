@@ -12,8 +12,11 @@ RECIPE = "recipe.json"
 
 
 class Split(Record):
-    train: Ref
+    train: Ref  # with rare values concealed: all that a model may see
+    real_train: Ref  # the same rows before that, for the privacy gates
     held_out: Ref
+    train_people: Ref  # whose each row is
+    held_out_people: Ref
     weights: Ref | None  # where small groups were topped up
     training_rows: int
     even_rows: int  # the first so many training rows are an even sample of the source

@@ -4,58 +4,48 @@ import pandas as pd
 
 from fairrelease.core.audit.histograms import Histogram
 from fairrelease.core.catalog.manifest import GraphEdge, Phase
-from fairrelease.core.config import Config
 from fairrelease.core.handover import Model, Split
 from fairrelease.core.provenance import environment
 from fairrelease.core.run import Run
-from fairrelease.core.sources.rare import conceal_rare_values
+from fairrelease.core.sources.rare import conceal_rare_values, concealment_notes
 from fairrelease.core.sources.snapshot import Snapshot
 from fairrelease.core.sources.split import split_rows
-from fairrelease.decaf.combinations import find_twins
 from fairrelease.decaf.discovery import discover_for_generation
-from fairrelease.decaf.encoding import is_number
 from fairrelease.decaf.form import Form
 from fairrelease.decaf.graph import build_graph
 from fairrelease.decaf.model import Decaf
-from fairrelease.decaf.quantities import plain_table
+from fairrelease.decaf.rows import RealRows
 from fairrelease.decaf.seeds import derive_seed
 from fairrelease.decaf.training import Progress
 
 
 def split_source(run: Run, snapshot: Snapshot) -> Split:
-    config, workspace = run.config, run.workspace
-    names = list(dict.fromkeys([*snapshot.stored_as, *config.entity_key]))
+    key, workspace = snapshot.entity_key or run.config.entity_key, run.workspace
+    config = run.config.model_copy(update={"entity_key": key})
+    names = list(dict.fromkeys([*snapshot.stored_as, *key]))
     sides = split_rows(
         config, lambda: (workspace.get_table(p, columns=names) for p in snapshot.parts)
     )
-    train, concealed = conceal_rare_values(config, snapshot.for_model(sides.train), sides.train)
+    real, held_out = (
+        RealRows.of(snapshot.for_model(side), side[key]) for side in (sides.train, sides.held_out)
+    )
+    train, concealed = conceal_rare_values(config, real)
+    even = train.head(sides.even_rows)
     weights = None if sides.weights is None else pd.DataFrame({"weight": sides.weights})
     return Split(
-        train=workspace.put_table(train),
-        held_out=workspace.put_table(snapshot.for_model(sides.held_out)),
+        train=workspace.put_table(train.table),
+        real_train=workspace.put_table(real.table),
+        held_out=workspace.put_table(held_out.table),
+        train_people=workspace.put_table(pd.DataFrame({"person": real.people})),
+        held_out_people=workspace.put_table(pd.DataFrame({"person": held_out.people})),
         weights=None if weights is None else workspace.put_table(weights),
-        training_rows=len(train),
+        training_rows=len(train.table),
         even_rows=sides.even_rows,
         held_out_rows=len(sides.held_out),
         concealed=concealed,
-        histograms={
-            name: Histogram.of(column[: sides.even_rows]) for name, column in train.items()
-        },
-        notes=_notes(config, plain_table(train), concealed),
+        histograms={name: Histogram.of(column, even.people) for name, column in even.table.items()},
+        notes=concealment_notes(config, train, concealed),
     )
-
-
-def _notes(config: Config, train: pd.DataFrame, concealed: dict[str, int]) -> list[str]:
-    twins = [
-        f"Columns {' and '.join(map(repr, names))} determine each other, and do so in the release"
-        for names in find_twins(train)
-    ]
-    return twins + [
-        f"Values of {name!r} that under {config.rare_below} people have were concealed, so the "
-        "release lacks those groups; lower `rare_below`, or merge them with `map`"
-        for name in [*config.protected, config.target]
-        if name in concealed and not is_number(train[name])
-    ]
 
 
 def find_graph(run: Run, split: Split) -> list[GraphEdge]:
@@ -94,6 +84,8 @@ def train_model(
         protected=config.protected,
         rules=config.rules,
         weights=run.workspace.get_table(split.weights)["weight"] if split.weights else None,
+        entity_key=run.workspace.get_table(split.train_people)["person"],
+        rare_below=1,  # the split has concealed them
         progress=note,
     )
     return Model(

@@ -8,18 +8,27 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .discovery import discover
-    from .errors import InputError
+    from .errors import InputError, PrivacyWarning
     from .fairness import Fairness, Surrogate
     from .graph import Knowledge
     from .model import Decaf
 
-__all__ = ["Decaf", "Fairness", "InputError", "Knowledge", "Surrogate", "discover"]
+__all__ = [
+    "Decaf",
+    "Fairness",
+    "InputError",
+    "Knowledge",
+    "PrivacyWarning",
+    "Surrogate",
+    "discover",
+]
 
 _MODULES = {
     "Decaf": ".model",
     "Fairness": ".fairness",
     "InputError": ".errors",
     "Knowledge": ".graph",
+    "PrivacyWarning": ".errors",
     "Surrogate": ".fairness",
     "discover": ".discovery",
 }

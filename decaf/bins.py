@@ -1,6 +1,6 @@
 """A column of numbers as ordered bins, which keep its spikes, grid and precision."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -38,10 +38,7 @@ class Bins:
     @classmethod
     def fit(cls, column: pd.Series) -> "Bins":
         values, counts = np.unique(column.dropna().to_numpy(), return_counts=True)
-        if not np.isfinite(values).all():
-            raise InputError(
-                f"Column {column.name!r} holds an infinite value; replace it or make it missing."
-            )
+        require_finite(values, column.name)
         listed: dict[str, Any] = {}
         if _keeps_to_a_list(values, counts):
             # A value that only one row has is somebody's own figure, and joins its neighbour.
@@ -56,7 +53,7 @@ class Bins:
         balance = np.divide(means - lows, widths, out=np.full(len(lows), 0.5), where=widths > 0)
         bends = 1 / balance.clip(0.01, 0.99) - 1
         bins, decimals = (lows.tolist(), highs.tolist(), bends.tolist()), decimals_of(values)
-        step = _step(values, np.repeat(lows, np.diff(starts, append=len(values))), decimals)
+        step = step_of(values, np.repeat(lows, np.diff(starts, append=len(values))), decimals)
         about = column.name, str(column.dtype), bool(column.hasnans)
         return cls(*about, *bins, decimals, step, **listed)
 
@@ -75,6 +72,11 @@ class Bins:
         values = self._from_list(codes, noise) if self.listed else self._between(codes, noise)
         numbers = pd.Series(values).astype(self.dtype)
         return numbers.mask(codes == len(self.lows)) if self.has_missing else numbers
+
+    def as_one_range(self) -> "Bins":
+        """All that `conform` needs."""
+        ends = self.lows[:1], self.highs[-1:]
+        return replace(self, lows=ends[0], highs=ends[1], bends=[1.0], listed=[], counts=[])
 
     def conform(self, values: pd.Series) -> tuple[pd.Series, np.ndarray]:
         """Computed values in this column's dtype and precision, and which lie in its range."""
@@ -105,6 +107,11 @@ class Bins:
         return np.array(numbers, dtype=np.uint64 if self.dtype.lower() == "uint64" else None)
 
 
+def require_finite(values: np.ndarray, name: str) -> None:
+    if not np.isfinite(values).all():
+        raise InputError(f"Column {name!r} holds an infinite value; replace it or make it missing.")
+
+
 def nearest(options: np.ndarray, values: np.ndarray) -> np.ndarray:
     """For each value, the position of the nearest of the sorted options."""
     above = options.searchsorted(values).clip(max=len(options) - 1)
@@ -130,7 +137,7 @@ def _keeps_to_a_list(values: np.ndarray, counts: np.ndarray) -> bool:
     starts = _bin_starts(counts)
     sizes, step = (
         np.diff(starts, append=len(values)),
-        _step(values, values[:1], decimals_of(values)),
+        step_of(values, values[:1], decimals_of(values)),
     )
     if len(values) <= _SOME_NUMBERS or not step:
         return True
@@ -153,7 +160,7 @@ def _bin_starts(counts: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.append(True, common[1:] | common[:-1] | (np.diff(ranges) > 0)))
 
 
-def _step(values: np.ndarray, lows: np.ndarray, decimals: int | None) -> float:
+def step_of(values: np.ndarray, lows: np.ndarray, decimals: int | None) -> float:
     """The grid that values keep to above the lows of their bins, such as 0.25, 100 or one day."""
     if values.dtype.kind in "iu":
         return int(np.gcd.reduce(values.astype(np.uint64) - lows.astype(np.uint64)))

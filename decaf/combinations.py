@@ -9,8 +9,9 @@ import pandas as pd
 
 from .bins import nearest
 from .encoding import MAX_CATEGORIES, is_number
+from .rows import RealRows, number_rows
 
-_ROWS_A_VALUE = 5  # with fewer, any two columns could pair off by chance
+_PEOPLE_A_VALUE = 5  # with fewer, any two columns could pair off by chance
 
 
 @dataclass(frozen=True)
@@ -46,15 +47,22 @@ class Combinations:
         return seen.astype(like.dtypes[self.names])
 
 
-def find_twins(table: pd.DataFrame) -> list[list[str]]:
+def find_twins(rows: RealRows) -> list[list[str]]:
     """Sets of columns that say the same thing in other words, with "missing" as a value."""
     alike: dict[bytes, list[str]] = {}
-    for name, column in table.items():
+    for name, column in rows.table.items():
         # Numbered in order of first appearance, twins come out identical.
         codes, values = pd.factorize(column, use_na_sentinel=False)
-        if 1 < len(values) <= min(len(table) / _ROWS_A_VALUE, MAX_CATEGORIES):
+        if 1 < len(values) <= MAX_CATEGORIES:
             alike.setdefault(codes.astype(np.int32).tobytes(), []).append(name)
-    return [names for names in alike.values() if len(names) > 1]
+    return [names for names in alike.values() if len(names) > 1 and _are_shared(rows, names[0])]
+
+
+def _are_shared(rows: RealRows, name: str) -> bool:
+    """Whether most people share their value, leaving out the commonest: often zero or missing."""
+    values = number_rows(rows.table[[name]])
+    holders = np.sort(np.bincount(values[rows.first_of_each(values)]))[:-1]
+    return bool(holders[holders >= _PEOPLE_A_VALUE].sum() >= holders.sum() / 2)
 
 
 def with_twins(names: Sequence[str], sets: list[list[str]]) -> list[str]:

@@ -12,6 +12,10 @@ class InputError(FairreleaseError, ValueError):
     """A setting or a table cannot be used as given. The message names the cause and the remedy."""
 
 
+class PrivacyWarning(UserWarning):
+    """A model may give away something that it cannot protect, or has had to replace a column."""
+
+
 def did_you_mean(word: object, choices: Iterable[object], otherwise: str = ".") -> str:
     """The end of a sentence that suggests the choice nearest to a misspelt word."""
     spellings = {str(choice).casefold(): choice for choice in choices}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .bins import Bins
 from .combinations import Combinations, find_twins, with_twins
 from .encoding import (
     Column,
@@ -17,7 +18,9 @@ from .encoding import (
     require_table,
 )
 from .errors import InputError, require_columns
+from .identifier import Identifier
 from .quantities import TEMPORAL, Scale, plain_table, ticks_of
+from .rows import RealRows
 from .rules import Rule, read_rules
 
 LEAST_ALLOWED = 0.02  # of the generated rows; under this, what is left is no fair sample of them
@@ -32,6 +35,7 @@ class Form:
         offsets: For `a < b` where b follows a closely, {b: a}. The generator then learns b - a,
             which would otherwise be lost inside a's bins.
         computed: The real range and precision of each column that is computed, not drawn.
+        identifiers: Columns that get made-up values. The generator learns only where they have one.
     """
 
     scales: dict[str, Scale] = field(default_factory=dict)
@@ -40,6 +44,7 @@ class Form:
     together: dict[str, Combinations] = field(default_factory=dict)  # by rule
     offsets: dict[str, str] = field(default_factory=dict)
     computed: dict[str, Column] = field(default_factory=dict)
+    identifiers: dict[str, Identifier] = field(default_factory=dict)
 
     @classmethod
     def fit(
@@ -54,21 +59,21 @@ class Form:
         for rule in parsed:
             require_columns(rule.columns, rows.columns, "rules")
             rule.broken(rows[:1], scales)
-        twins = [Combinations.fit(rows, names) for names in find_twins(rows)]
+        linked = find_twins(RealRows.of(rows))
+        twins = [Combinations.fit(rows, names) for names in linked]
         together = {r.text: Combinations.fit(rows, r.together) for r in parsed if r.together}
         derived = [rule.derived for rule in parsed if rule.derived]
-        taken = {*derived, *(name for pair in twins for name in pair.names)}
-        offsets = _offsets(rows, parsed, taken, roles={target, *protected})
+        offsets = find_offsets(rows, parsed, linked, roles=[target, *protected])
         names = [*offsets, *derived]
-        computed = dict(zip(names, fit_columns(rows[names]), strict=True)) if names else {}
+        columns = fit_columns(rows[names]) if names else []
+        computed = {c.name: c.as_one_range() if isinstance(c, Bins) else c for c in columns}
         return cls(scales, twins, parsed, together, offsets, computed)
 
     def for_generator(self, table: pd.DataFrame) -> pd.DataFrame:
         real = plain_table(table)
         rows = real.copy(deep=False)
         for upper, lower in self.offsets.items():
-            gaps = _wide(real[upper]) - _wide(real[lower])
-            rows[upper] = gaps.round(9) if gaps.dtype.kind == "f" else gaps
+            rows[upper] = gaps_between(real, upper, lower)
         return rows
 
     def settle(self, rows: pd.DataFrame, leaders: Sequence[str] = ()) -> np.ndarray:
@@ -78,7 +83,7 @@ class Form:
             if name not in self.offsets:
                 rows[name] = scale.snap(rows[name])
         for upper, lower in self.offsets.items():
-            missing, total = rows[upper].isna(), _wide(rows[lower]) + _wide(rows[upper])
+            missing, total = rows[upper].isna(), widened(rows[lower]) + widened(rows[upper])
             fits &= self._compute(rows, upper, total) | missing.to_numpy()
             if missing.any():
                 rows[upper] = rows[upper].mask(missing)
@@ -120,6 +125,8 @@ class Form:
     def for_user(self, rows: pd.DataFrame) -> pd.DataFrame:
         for name, scale in self.scales.items():
             rows[name] = scale.restore(rows[name])
+        for name, identifier in self.identifiers.items():
+            rows[name] = identifier.fill(rows[name])
         return rows
 
     def with_twins(self, names: Sequence[str]) -> list[str]:
@@ -142,6 +149,7 @@ class Form:
             "together": {text: asdict(seen) for text, seen in self.together.items()},
             "offsets": self.offsets,
             "computed": [column_to_json(column) for column in self.computed.values()],
+            "identifiers": [(name, asdict(own)) for name, own in self.identifiers.items()],
         }
 
     @classmethod
@@ -153,6 +161,7 @@ class Form:
             {text: Combinations(**seen) for text, seen in fields["together"].items()},
             fields["offsets"],
             {column["name"]: column_from_json(column) for column in fields["computed"]},
+            {name: Identifier(**own) for name, own in fields.get("identifiers", [])},
         )
 
     def _compute(self, rows: pd.DataFrame, name: str, values: pd.Series) -> np.ndarray:
@@ -166,9 +175,10 @@ def scales_of(table: pd.DataFrame) -> dict[str, Scale]:
     return {name: scale for name, column in table.items() if (scale := Scale.fit(column))}
 
 
-def _offsets(
-    rows: pd.DataFrame, rules: list[Rule], taken: set[str], roles: set[str | None]
+def find_offsets(
+    rows: pd.DataFrame, rules: list[Rule], twins: list[list[str]], roles: Sequence[str | None]
 ) -> dict[str, str]:
+    taken = {rule.derived for rule in rules}.union(*twins)
     offsets: dict[str, str] = {}
     for lower, upper in (pair for rule in rules for pair in rule.ordered_pairs):
         a, b = rows[lower], rows[upper]
@@ -181,5 +191,10 @@ def _offsets(
     return offsets
 
 
-def _wide(column: pd.Series) -> pd.Series:
+def gaps_between(rows: pd.DataFrame, upper: str, lower: str) -> pd.Series:
+    gaps = (widened(rows[upper]) - widened(rows[lower])).rename(upper)
+    return gaps.round(9) if gaps.dtype.kind == "f" else gaps
+
+
+def widened(column: pd.Series) -> pd.Series:
     return column.astype("Int64" if column.dtype.kind in "iu" else "Float64")

@@ -1,6 +1,7 @@
 """`Decaf`: fit once, then sample plain or fair tables."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,6 +20,8 @@ from .form import Form
 from .generator import Generator
 from .graph import Edge, Knowledge, build_graph
 from .likelihood import fit_likelihood, match_marginals, start_at_marginals
+from .protection import EntityKey, protect
+from .rows import RARE_BELOW
 from .sampler import Cuts, Mix, Sampler
 from .saved import FILES, Fitted, from_files, to_files
 from .seeds import derive_seed
@@ -68,6 +71,8 @@ class Decaf:
         knowledge: Knowledge | None = None,
         rules: Sequence[str] = (),
         weights: Sequence[float] | None = None,
+        entity_key: EntityKey | None = None,
+        rare_below: int = RARE_BELOW,
         progress: Progress | None = None,
     ) -> Self:
         """Learn the mechanisms, stopping when rows kept back for validation stop improving.
@@ -79,14 +84,19 @@ class Decaf:
             rules: What every sampled row obeys, such as "start < end" or "total = net + tax".
             weights: For a table that over-represents small groups, how many people each row
                 stands for. Every column's shares are matched to the weighted ones.
+            entity_key: The column or columns that say whose row it is, where people have several;
+                they get made-up values. Or a Series with each row's person.
+            rare_below: A value that fewer people have is replaced before training, and so never
+                stored. With 1, every value is kept.
             progress: Called with the phase, the step and the validation loss.
         """
         if len(table) < _MIN_ROWS:
             raise InputError(f"The table has {len(table)} rows; pass at least {_MIN_ROWS}.")
         if weights is not None and (len(weights) != len(table) or not np.min(weights) > 0):
             raise InputError("`weights` must give every row a number above 0.")
-        form = Form.fit(table, rules, target, protected)
-        table = form.for_generator(table)
+        rows, identifiers = protect(table, entity_key, rare_below, rules, target, protected)
+        form = replace(Form.fit(rows.table, rules, target, protected), identifiers=identifiers)
+        table = form.for_generator(rows.table)
         columns = fit_columns(table)
         if graph is None:
             dag = discover_for_generation(table, target, protected, knowledge, resamples=0)
@@ -102,7 +112,7 @@ class Decaf:
         generator = Generator(columns, dag, _WIDTH, start).to(self.device)
         codes = torch.as_tensor(encode(columns, table), device=self.device)
         start_at_marginals(generator, codes)
-        training = Training(generator, codes, random, self.batch_rows, progress)
+        training = Training(generator, codes, random, self.batch_rows, progress, rows.people)
         if self.objective != "adversarial":
             fit_likelihood(training)
         if self.objective != "likelihood":

@@ -5,7 +5,7 @@ compared. pyarrow is imported only for a column that already uses it.
 """
 
 import datetime as dt
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Context, Decimal
 from typing import Any
 
@@ -23,6 +23,7 @@ _KINDS = {
     dt.timedelta: "duration",
     Decimal: "decimal",
 }
+_CALENDARS = ["year start", "month start", "month end", "day"]
 _EXACT = Context(prec=100)
 
 
@@ -86,7 +87,7 @@ class Scale:
         zones = {getattr(value, "tzinfo", None) for value in column.dropna()[:1_000]}
         zone = None if zones <= {None} else str(zones.pop()) if len(zones) == 1 else "UTC"
         ticks = plain(column.dropna())
-        grids = (cls(kind, dtype, zone, grid) for grid in ["month start", "month end", "day"])
+        grids = (cls(kind, dtype, zone, grid) for grid in _CALENDARS)
         return next((s for s in grids if s.snap(ticks).equals(ticks)), cls(kind, dtype, zone))
 
     def snap(self, ticks: pd.Series) -> pd.Series:
@@ -96,6 +97,8 @@ class Scale:
         clock = self._instants(ticks).dt.tz_localize(None).to_numpy()
         if self.calendar == "day":
             days = (clock + np.timedelta64(12, "h")).astype("datetime64[D]")
+        elif self.calendar == "year start":  # the one before, which is the date's own year
+            days = clock.astype("datetime64[Y]")
         else:
             months = (clock + np.timedelta64(15, "D")).astype("datetime64[M]")
             days = months - np.timedelta64(self.calendar == "month end", "D")
@@ -126,6 +129,13 @@ class Scale:
     def _instants(self, ticks: pd.Series) -> pd.Series:
         instants = _durations(ticks) + pd.Timestamp("1970-01-01")
         return instants.dt.tz_localize("UTC").dt.tz_convert(self.zone) if self.zone else instants
+
+
+def year_start(column: pd.Series) -> pd.Series:
+    """Each date as 1 January of its year."""
+    if not (scale := Scale.fit(column)):
+        return column
+    return scale.restore(replace(scale, calendar="year start").snap(plain(column)))
 
 
 def dtype_name(dtype: Any) -> str:

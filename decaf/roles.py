@@ -36,7 +36,8 @@ def require_favourable(target: pd.Series, favourable: Any) -> None:
     for value in _listed(favourable):
         if not is_favourable(target, value).any():
             counts = target.value_counts()
-            common = counts.index[counts >= 10][:8].tolist()  # a rare value may be one person's
+            # A rare value, or one of many, may be one person's.
+            common = counts.index[counts >= max(10, len(target) / 20)][:8].tolist()
             hint = f"; its commonest values are {', '.join(map(repr, common))}." if common else "."
             raise InputError(
                 f"The favourable value {value!r} never occurs in column {target.name!r}"

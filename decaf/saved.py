@@ -16,7 +16,7 @@ from .errors import InputError
 from .form import Form
 from .generator import Generator
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 has no identifiers, and no calendar of years
 FILES = _STRUCTURE, _WEIGHTS = "model.json", "weights.safetensors"
 
 

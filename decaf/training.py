@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -29,14 +30,15 @@ class Training:
         random: torch.Generator,
         batch_rows: int | None = None,
         progress: Progress | None = None,
+        people: np.ndarray | None = None,
     ) -> None:
         self.generator, self.random, self._progress = generator, random, progress
         self.batch_rows = batch_rows
         self.can_fuse = codes.device.type != "meta"
-        share = max(len(codes) // 10, min(len(codes) // 5, 1_000))
-        n_validation = min(share, _MAX_VALIDATION_ROWS)
-        shuffled = codes[torch.randperm(len(codes), generator=random, device=codes.device)]
-        self._validation, self.rows = shuffled[:n_validation], shuffled[n_validation:]
+        validation, others = split_by_person(
+            np.arange(len(codes)) if people is None else people, random
+        )
+        self._validation, self.rows = codes[validation], codes[others]
         self._owners = generator.owners()
         self._best_weights = deepcopy(generator.state_dict())
         self._best_losses = self._losses(generator)
@@ -83,3 +85,14 @@ class Training:
     def _losses(self, generator: Generator) -> Tensor:
         chunks = self._validation.split(1024 if self._validation.is_cpu else _MAX_VALIDATION_ROWS)
         return -torch.cat([generator(chunk) for chunk in chunks]).mean(0)
+
+
+def split_by_person(people: np.ndarray, random: torch.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Rows to validate on, and other people's to train on: memorising people must not pay."""
+    numbers = np.unique(people, return_inverse=True)[1]
+    n_people = int(numbers.max()) + 1
+    turns = np.random.default_rng(random.initial_seed()).permutation(n_people)[numbers]
+    order = np.argsort(turns, kind="stable")
+    share = max(n_people // 10, min(n_people // 5, 1_000), 1)
+    n_rows = min((turns < share).sum(), _MAX_VALIDATION_ROWS)
+    return order[:n_rows], order[turns[order] > turns[order[n_rows - 1]]]

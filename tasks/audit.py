@@ -13,6 +13,7 @@ from fairrelease.core.handover import Baseline, Candidate, Split
 from fairrelease.core.run import Run
 from fairrelease.core.sources.snapshot import Snapshot
 from fairrelease.decaf.quantities import plain_table
+from fairrelease.decaf.rows import RealRows
 from fairrelease.expectations.inspection import Inspection
 from fairrelease.tasks.stage import AFTER_GENERATION, describe_privately, reusable, stage
 
@@ -46,10 +47,14 @@ def audit(
 
 
 def _auditor(run: Run, split: Split) -> Auditor:
-    train, held_out = (
-        plain_table(run.workspace.get_table(r)) for r in [split.train, split.held_out]
+    read = run.workspace.get_table
+    train, real, held_out = (
+        plain_table(read(rows)) for rows in [split.train, split.real_train, split.held_out]
     )
-    return Auditor(run.config, train, held_out, split.even_rows)
+    own, others = (
+        read(r)["person"].to_numpy() for r in [split.train_people, split.held_out_people]
+    )
+    return Auditor(run.config, train, held_out, split.even_rows, RealRows(real, own), others)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 
 _HERE = Path(__file__).parent
-_PYTHON = _HERE.parent.parent / ".peers/bin/python"
+_ENVIRONMENTS = {"anonymeter": ".anonymeter"}  # it pins libraries that the others cannot use
 
 
 def ask(
@@ -19,12 +19,13 @@ def ask(
 ) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
     """Its answer, and the tables that it made. It gets as many threads as this process has."""
     threads = {"OMP_NUM_THREADS": str(torch.get_num_threads())}
+    python = _HERE.parent.parent / _ENVIRONMENTS.get(peer, ".peers") / "bin/python"
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "made").mkdir()
         table.to_parquet(folder / "table.parquet")
         run = subprocess.run(
-            [_PYTHON, "-I", _HERE / f"{script}.py", peer, json.dumps(request)],
+            [python, "-I", _HERE / f"{script}.py", peer, json.dumps(request)],
             cwd=folder,
             env=os.environ | threads | {"DO_NOT_TRACK": "1", "HF_HUB_OFFLINE": "1"},
             capture_output=True,

@@ -8,10 +8,12 @@ import pandas as pd
 
 from fairrelease.core.audit.downstream import Downstream, People
 from fairrelease.core.audit.fairness import fairness_gates
-from fairrelease.core.audit.quality import fidelity_gates, privacy_gates, utility_gate
+from fairrelease.core.audit.privacy import PrivacyGates
+from fairrelease.core.audit.quality import fidelity_gates, utility_gate
 from fairrelease.core.audit.results import GATED, Audit, Gate, own_gate
 from fairrelease.core.audit.sensitivity import across_cuts, columns_left_out
 from fairrelease.core.config import Config
+from fairrelease.decaf.rows import RealRows
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class Auditor:
     train: pd.DataFrame
     held_out: pd.DataFrame
     even_rows: int | None = None
+    real_train: RealRows | None = None  # before rare values were concealed, if any were
+    held_out_people: np.ndarray | None = None  # by default, each row is a person
 
     def baseline(self) -> tuple[list[Gate], np.ndarray]:
         """The fairness gates for learners trained on real rows, and the best one's scores."""
@@ -43,11 +47,10 @@ class Auditor:
         left_out = columns_left_out(self.config, own, self._people, table[self.train.columns])
         gates.append(utility_gate(definition, downstream, real_scores, self.config.gates))
 
-        # A copy with a redrawn label is still a copy, so privacy leaves those columns out too.
         kept = self.train.columns.drop(changed_columns)
         tables = self.train[: self.even_rows][kept], self.held_out[kept], table[kept]
         gates += fidelity_gates(*tables, self.config.gates)
-        gates += privacy_gates(*tables, self.config.gates)
+        gates += self._privacy.of(table[self.train.columns], changed_columns)
         flags = [
             f"the {learner} learner predicts one class for everyone at probability 0.5"
             for learner, scores in downstream.scores.items()
@@ -57,7 +60,15 @@ class Auditor:
 
     @cached_property
     def _people(self) -> People:
-        return People(self.config, self.train, self.held_out)
+        return People(self.config, self.train, self.held_out, self.held_out_people)
+
+    @cached_property
+    def _privacy(self) -> PrivacyGates:
+        people = (
+            np.arange(len(self.held_out)) if self.held_out_people is None else self.held_out_people
+        )
+        train = self.real_train or RealRows.of(self.train)
+        return PrivacyGates(self.config, train, RealRows(self.held_out, people), self.even_rows)
 
     def _downstream(self, table: pd.DataFrame) -> Downstream:
         return Downstream(self.config, table, self._people)

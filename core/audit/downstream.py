@@ -15,6 +15,7 @@ from fairrelease.decaf.learners import LEARNERS, Features
 from fairrelease.decaf.metrics.overlap import Overlap
 from fairrelease.decaf.metrics.utility import auroc
 from fairrelease.decaf.roles import is_favourable, partitions
+from fairrelease.decaf.rows import RealRows
 from fairrelease.decaf.seeds import derive_seed
 
 _MAX_TRAINING_ROWS = 200_000
@@ -28,23 +29,35 @@ class Partition:
     columns: list[str]
     groups: pd.Series  # each held-out row's group
     absent: list[str]  # groups that only the training rows have
+    people: np.ndarray | None = None  # whose each held-out row is, where people have several
+
+    @property
+    def n_people(self) -> pd.Series:
+        people = self.groups.index if self.people is None else self.people
+        return pd.Series(people, self.groups.index).groupby(self.groups).nunique()
 
 
 class People:
     """The held-out real rows, with their outcomes and groups."""
 
-    def __init__(self, config: Config, train: pd.DataFrame, held_out: pd.DataFrame) -> None:
+    def __init__(
+        self,
+        config: Config,
+        train: pd.DataFrame,
+        held_out: pd.DataFrame,
+        people: np.ndarray | None = None,
+    ) -> None:
         self.rows = held_out.reset_index(drop=True)
         self.truth = is_favourable(held_out[config.target], config.favourable)
         self._explanatory = self.rows[config.explanatory]
-        self._twins = find_twins(train)
+        self._twins = find_twins(RealRows.of(train))
         shown = held_out[config.protected].apply(
             lambda values: values if values.name in config.cuts else _named(values, train)
         )
         known, found = (partitions(t, config.protected, config.cuts) for t in (train, shown))
         columns = [*([name] for name in config.protected), config.protected]
         self.partitions = [
-            Partition(name, named, groups, sorted(set(known[name]) - set(groups)))
+            Partition(name, named, groups, sorted(set(known[name]) - set(groups)), people)
             for (name, groups), named in zip(found.items(), columns, strict=False)
         ]
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairrelease.core.audit.downstream import Downstream, Partition
-from fairrelease.core.audit.results import MIN_SHOWN_ROWS, TITLES, Gate, GroupRate, breach
+from fairrelease.core.audit.results import MIN_SHOWN_PEOPLE, TITLES, Gate, GroupRate, breach
 from fairrelease.core.config import Config, Gates
 from fairrelease.decaf.encoding import as_text, is_number
 from fairrelease.decaf.metrics import gaps
@@ -161,11 +161,11 @@ def _too_few(title: str, partition: Partition, widths: dict[str, float], thresho
 
 
 def _group_rates(partition: Partition, reading: Reading, judged: list[str]) -> list[GroupRate]:
-    sizes = partition.groups.value_counts()
+    sizes, n_people = partition.groups.value_counts(), partition.n_people
     listed = []
     for group in sorted([*sizes.index, *partition.absent]):
         entry = GroupRate(partition=partition.name, group=group, judged=group in judged)
-        if sizes.get(group, 0) >= MIN_SHOWN_ROWS:
+        if n_people.get(group, 0) >= MIN_SHOWN_PEOPLE:
             entry = entry.replace(rows=int(sizes[group]), rate=reading.rates[group])
         listed.append(entry)
     return listed

@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from fairrelease.core.audit.results import MIN_SHOWN_ROWS, Record
+from fairrelease.core.audit.results import MIN_SHOWN_PEOPLE, Record
 from fairrelease.decaf.encoding import is_number
 from fairrelease.decaf.quantities import kind_of, plain
+from fairrelease.decaf.rows import RealRows
 
 _MAX_VALUES = 12
 
@@ -23,7 +24,7 @@ class Histogram(Record):
     kind: str | None = None  # of a column about time, whose edges are microseconds
 
     @classmethod
-    def of(cls, column: pd.Series) -> Self:
+    def of(cls, column: pd.Series, people: np.ndarray) -> Self:
         known, kind = plain(column.dropna()), kind_of(column)
         if is_number(known) and len(known):
             deciles = np.quantile(known.astype(float), np.linspace(0.1, 0.9, 9), method="lower")
@@ -31,8 +32,9 @@ class Histogram(Record):
             digits = 2 - int(np.floor(np.log10(np.ptp(deciles) or abs(deciles[0]) or 1)))
             cells = cls(edges=np.unique(deciles.round(digits)).tolist(), kind=kind)
         else:
-            counts = known.astype("str").value_counts()
-            cells = cls(values=counts.index[counts >= MIN_SHOWN_ROWS][:_MAX_VALUES].tolist())
+            is_shown = RealRows(column.to_frame(""), people).support([""]) >= MIN_SHOWN_PEOPLE
+            shown = plain(column[is_shown].dropna()).astype("str").value_counts()
+            cells = cls(values=shown.index[:_MAX_VALUES].tolist())
         return cells.replace(shares=cells.shares_in(column))
 
     @property

@@ -8,7 +8,7 @@ from fairrelease.decaf.metrics.estimate import Estimate
 
 TITLES = {"ftu": "FTU", "dp": "DP", "cf": "CF"}
 GATED = {"ftu": {"ftu"}, "dp": {"ftu", "dp"}, "cf": {"ftu", "cf"}, "none": set()}
-MIN_SHOWN_ROWS = 10  # a smaller group's count or rate could point at a person
+MIN_SHOWN_PEOPLE = 10  # a smaller group's count or rate could point at a person
 RARE = "(rare values)"
 
 
@@ -40,7 +40,7 @@ class Check(Record):
 
 
 class GroupRate(Record):
-    """A group's favourable rate. Under 10 rows, neither count nor rate is kept."""
+    """A group's favourable rate. Under 10 people, neither count nor rate is kept."""
 
     partition: str
     group: str

@@ -14,6 +14,7 @@ from fairrelease.core.config.section import Location, Section, Texts, as_list, l
 from fairrelease.core.config.source import Column, Source
 from fairrelease.core.locations import NAME_PATTERN, is_inside
 from fairrelease.decaf.fairness import Fairness, Surrogate
+from fairrelease.decaf.rows import RARE_BELOW
 from fairrelease.decaf.rules import Rule, read_rules
 
 Definition = Literal["ftu", "dp", "cf", "none"]
@@ -49,7 +50,7 @@ class Config(Section):
     rules: Texts = []
     graph: Graph = Graph()
     gates: Gates = Gates()
-    rare_below: Annotated[int, Field(ge=1)] = 5
+    rare_below: Annotated[int, Field(ge=1)] = RARE_BELOW
     description: str | None = None
     license: str | None = None
     changes: Changes = Changes()

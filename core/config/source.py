@@ -10,8 +10,9 @@ from pydantic import (
 from fairrelease.core.config.section import Location, Section, Texts, Zone, as_list, lower
 
 ColumnType = Literal[
-    "numeric", "categorical", "boolean", "date", "datetime", "time", "duration", "id", "drop"
-]
+    "numeric", "categorical", "boolean", "date", "datetime", "time", "duration",
+    "year_only", "id", "drop",
+]  # fmt: skip
 
 
 class Source(Section):

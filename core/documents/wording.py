@@ -21,6 +21,7 @@ LIMITS = [
     "can have a gap again.",
     "Each dataset is held to its own definition only: an ftu dataset still has a DP gap.",
     "Groups with too few rows were not judged.",
+    "Values that many people share are published as they are, and so is what is true of a group.",
     "The privacy figures are evidence against copying, not differential privacy.",
 ]
 
@@ -29,8 +30,8 @@ _BY_GATE = {
     "or ftu, or supply more rows.",
     "fidelity": "Check the named column's `type`. If you supplied `graph.edges`, remove them: a "
     "sparse graph loses dependencies.",
-    "privacy": "Look for a column that identifies people, and set its `type` to id or drop. If one "
-    "person has many rows, set `entity_key`.",
+    "privacy": "If one person has many rows, set `entity_key`. If a column that the gate names, or "
+    "another, identifies people, set its `type` to id or drop. Or raise `rare_below`.",
 }
 
 

@@ -9,7 +9,8 @@ from pandas.tseries.api import guess_datetime_format
 
 from fairrelease.core.config import Column
 from fairrelease.core.errors import InputError
-from fairrelease.core.sources.text import MANY, Parser, first_row, require_fit, without_marks
+from fairrelease.core.sources.text import Parser, first_row, require_fit, without_marks
+from fairrelease.decaf.personal import MANY
 from fairrelease.decaf.quantities import Scale, dtype_name, plain
 
 _END, _MONTH = r"(\d{4}|\d{1,2})", r"[A-Za-z]{3,9}\.?"  # either end is a year or a day

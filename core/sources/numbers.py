@@ -7,7 +7,8 @@ import pandas as pd
 
 from fairrelease.core.errors import InputError
 from fairrelease.core.sources.dates import LOOKS_LIKE_DATE
-from fairrelease.core.sources.text import MANY, Parser, first_row, require_fit, without_marks
+from fairrelease.core.sources.text import Parser, first_row, require_fit, without_marks
+from fairrelease.decaf.personal import MANY
 
 _GROUPED = r"[1-9][0-9]{0,2}(%s[0-9]{3})+"
 NUMBERS = {

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats.contingency import crosstab, expected_freq
 
-from fairrelease.core.audit.results import GATED, MIN_SHOWN_ROWS
+from fairrelease.core.audit.results import GATED, MIN_SHOWN_PEOPLE
 from fairrelease.core.config import Config
 from fairrelease.core.sources.split import HELD_OUT_ONE_IN, held_out_limit
 from fairrelease.core.sources.table import SourceTable
@@ -14,16 +14,17 @@ from fairrelease.decaf.discovery.search import coarse_codes
 from fairrelease.decaf.metrics.estimate import Estimate, rows_to_narrow
 from fairrelease.decaf.quantities import plain_table
 from fairrelease.decaf.roles import partitions
+from fairrelease.decaf.rows import number_rows
 
 _LEVELS = 10
-_GROUP_ROWS = 10 * MIN_SHOWN_ROWS  # a smaller group's rate is mostly chance
+_GROUP_ROWS = 10 * MIN_SHOWN_PEOPLE  # a smaller group's rate is mostly chance
 
 
 def bias(config: Config, source: SourceTable) -> Iterator[str]:
     for name in config.protected:
         groups = source.census.groups.loc[name]
         large = groups[groups["rows"] >= min(_GROUP_ROWS, groups["rows"].nlargest(2).min())]
-        rates = (large["favourable"] / large["rows"])[large["rows"] >= MIN_SHOWN_ROWS]
+        rates = (large["favourable"] / large["rows"])[large["rows"] >= MIN_SHOWN_PEOPLE]
         if len(rates) > 1:
             yield (
                 f"Bias by {name}: a gap of {rates.max() - rates.min():.3f} in the favourable rate, "
@@ -42,6 +43,15 @@ def proxies(config: Config, source: SourceTable) -> dict[str, pd.Series]:
         for name in config.protected
         if codes.shape[1] > 1
     }
+
+
+def people_by_group(config: Config, source: SourceTable) -> pd.Series:
+    """By partition and group. With an entity key, of a large source only those in its sample."""
+    if not source.entity_key:
+        return source.census.groups["rows"]
+    people = pd.Series(number_rows(source.rows[source.entity_key]))
+    groups = partitions(plain_table(source.rows[config.protected]), config.protected, config.cuts)
+    return pd.concat({name: people.groupby(own).nunique() for name, own in groups.items()})
 
 
 def margins(config: Config, source: SourceTable) -> pd.Series:

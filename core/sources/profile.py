@@ -1,12 +1,12 @@
 """Describe a table that has no config yet, and guess which columns have which role."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import pandas as pd
 
-from fairrelease.core.audit.results import MIN_SHOWN_ROWS
+from fairrelease.core.audit.results import MIN_SHOWN_PEOPLE
 from fairrelease.core.config import Source
 from fairrelease.core.errors import InputError
 from fairrelease.core.formats.cells import HEAD_LINES
@@ -15,10 +15,13 @@ from fairrelease.core.formats.fetch import open_files
 from fairrelease.core.formats.files import lines_of, unpacked
 from fairrelease.core.formats.raw import open_raw
 from fairrelease.core.sources.identifiers import is_named_as_id
+from fairrelease.core.sources.people import repeats_in
 from fairrelease.core.sources.table import raw_sample
-from fairrelease.core.sources.text import MANY
 from fairrelease.core.sources.types import Reader
+from fairrelease.decaf.personal import MANY
 from fairrelease.decaf.quantities import plain
+from fairrelease.decaf.repeats import Repeats
+from fairrelease.decaf.rows import RARE_BELOW
 
 _PROTECTED = [
     *("sex|gender", "race|ethnic.*", "religion", "disab.*", "nationality|citizen.*|native"),
@@ -54,6 +57,12 @@ class Profile:
     n_rows: int
     names: list[str] | None  # made up, for a file without a header
     columns: list[ColumnProfile]
+    repeats: list[Repeats] = field(default_factory=list)
+
+    @property
+    def entity_key(self) -> list[str]:
+        named = [column.name for column in self.columns if column.is_person]
+        return self.repeats[0].names if self.repeats else named[:1]
 
     @property
     def protected(self) -> list[ColumnProfile]:
@@ -82,31 +91,43 @@ def profile(source: Source) -> Profile:
     with open_raw(source) as (spool, _):
         sample = raw_sample(spool)
     reader = Reader(sample, spool.schema, source, {})
-    return Profile(spool.n_rows, names, [_describe(reader, cells) for _, cells in sample.items()])
+    described = {name: _describe(reader, cells) for name, cells in sample.items()}
+    found = Profile(spool.n_rows, names, [column for column, _ in described.values()])
+    rows = pd.DataFrame({name: cells for name, (own, cells) in described.items() if own.type})
+    groups = {
+        column.name: rows[column.name] for column in found.protected if column.n_values <= MANY
+    }
+    identifiers = [column.name for column in found.columns if column.type == "id"]
+    return replace(found, repeats=repeats_in(rows, identifiers, groups, [], RARE_BELOW))
 
 
-def _describe(reader: Reader, raw: pd.Series) -> ColumnProfile:
+def _describe(reader: Reader, raw: pd.Series) -> tuple[ColumnProfile, pd.Series]:
+    """The profile, and the cells as they were read."""
     name, n_values = str(raw.name), raw.astype("str").nunique()
     try:
         reading = reader.choose(raw)
     except InputError as error:
         if is_named_as_id(raw) and n_values > MANY:
             remark = "repeating values under such a name"
-            return ColumnProfile(name, "id", remark, [], n_values, is_person=True)
-        return ColumnProfile(name, None, str(error), [], n_values)
+            return ColumnProfile(name, "id", remark, [], n_values, is_person=True), raw
+        return ColumnProfile(name, None, str(error), [], n_values), raw
     column = plain(reading.parse(raw))
     counts = column.value_counts()
-    remark = reading.guess or f"{len(counts):,} values"
+    remark = f"{len(counts):,} values"
+    if reading.holds:
+        remark = f"{reading.holds}, so it {reading.treatment}"
     if column.hasnans:
         remark += f", {column.isna().mean():.1%} missing"
     return ColumnProfile(
         name,
         reading.type,
         remark,
-        common=[] if reading.guess else list(map(str, counts.index[counts >= MIN_SHOWN_ROWS][:8])),
+        common=[]
+        if reading.holds
+        else list(map(str, counts.index[counts >= MIN_SHOWN_PEOPLE][:8])),
         n_values=len(counts),
         median=float(column.median()) if reading.type == "numeric" and len(counts) else None,
-    )
+    ), column
 
 
 def _names_if_headerless(source: Source) -> list[str] | None:

@@ -8,9 +8,9 @@ from pandas.api import types
 from pandas.api.extensions import ExtensionDtype
 
 from fairrelease.core.formats.parquet import PANDAS_DTYPE
-from fairrelease.core.sources.identifiers import Identifier
 from fairrelease.core.sources.table import SourceTable
 from fairrelease.core.tables import to_series
+from fairrelease.decaf.identifier import Identifier
 
 _STORED_AS = {
     pa.types.is_integer: "integer",

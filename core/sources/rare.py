@@ -1,94 +1,66 @@
-"""Replace values that so few people have that publishing one could point at a person."""
+"""Conceal the training rows' rare values, and say what that cost."""
 
-import networkx as nx
-import numpy as np
 import pandas as pd
 
 from fairrelease.core.config import Config
 from fairrelease.core.errors import BlockedError, InputError
-from fairrelease.decaf.bins import FEW_NUMBERS, nearest
 from fairrelease.decaf.combinations import find_twins
+from fairrelease.decaf.concealment import AllRareError, conceal
 from fairrelease.decaf.encoding import is_number
 from fairrelease.decaf.quantities import plain, plain_table
 from fairrelease.decaf.roles import require_favourable
-from fairrelease.decaf.rules import Rule
+from fairrelease.decaf.rows import RealRows
+
+_MUCH = 0.2  # of a column's filled rows
 
 
-def conceal_rare_values(
-    config: Config, train: pd.DataFrame, source_rows: pd.DataFrame
-) -> tuple[pd.DataFrame, dict[str, int]]:
-    """The training rows as the model may see them, and how many changed in each column.
-
-    A rare value gives way to another row's, so that no new value appears: a number to the nearest
-    safe one, and a category to a common one, drawn by its share. Columns whose values go together
-    all take the same row's.
-    """
-    key, least = config.entity_key, config.rare_below
-    people = source_rows.groupby(key).ngroup() if key else train.index.to_series()
-    rows, concealed, counts = plain_table(train), train.copy(), {}
-    for names in _linked(config, rows):
-        donors = _donors(rows[names], people, least)
-        if not (changed := int((donors != np.arange(len(rows))).sum())):
-            continue
-        for name in names:
-            column = pd.Series(train[name].array.take(donors, allow_fill=True), train.index)
-            concealed[name], counts[name] = column, changed
-    for name in train.select_dtypes("category"):  # Parquet stores a label even where no row has it
-        concealed[name] = concealed[name].cat.remove_unused_categories()
+def conceal_rare_values(config: Config, real: RealRows) -> tuple[RealRows, dict[str, int]]:
+    """The training rows as the model may see them, and how many changed in each column."""
     try:
-        require_favourable(plain(concealed[config.target]), config.favourable)
+        table = conceal(real, config.rare_below, config.rules, [config.target, *config.protected])
+    except AllRareError as error:
+        remedy = "set its `type` to id or drop" if len(error.names) == 1 else "merge with `map`"
+        raise BlockedError(f"{error.cause}; under `columns`, {remedy}") from None
+    for name in table.select_dtypes("category"):  # Parquet stores a label even where no row has it
+        table[name] = table[name].cat.remove_unused_categories()
+    try:
+        require_favourable(plain(table[config.target]), config.favourable)
     except InputError:
         raise BlockedError(
-            f"fewer than {least} people in the training rows have one of the favourable values; "
-            "take it out of `favourable`, or lower `rare_below`"
+            f"fewer than {config.rare_below} people in the training rows have one of the "
+            "favourable values; take it out of `favourable`, or lower `rare_below`"
         ) from None
-    return concealed, counts
+    counts = {name: _n_changed(real.table[name], table[name]) for name in table}
+    return real.with_table(table), {name: count for name, count in counts.items() if count}
 
 
-def _linked(config: Config, rows: pd.DataFrame) -> list[list[str]]:
-    links = nx.empty_graph(rows.columns)
-    for names in [*find_twins(rows), *(Rule(text).together for text in config.rules)]:
-        nx.add_path(links, names)
-    return [sorted(names) for names in nx.connected_components(links)]
+def concealment_notes(config: Config, train: RealRows, concealed: dict[str, int]) -> list[str]:
+    rows, least = plain_table(train.table), config.rare_below
+    notes = [
+        f"Columns {' and '.join(map(repr, names))} determine each other, and do so in the release"
+        for names in find_twins(train.with_table(rows))
+    ]
+    for name, n_changed in concealed.items():
+        column = rows[name]
+        if not column.count():
+            notes.append(f"Too few people have a value of {name!r}, so the release has none")
+        elif is_number(column):
+            continue
+        elif name in (*config.protected, config.target):
+            notes.append(
+                f"Values of {name!r} that under {least} people have were concealed, so the "
+                "release lacks those groups; lower `rare_below`, or merge them with `map`"
+            )
+        elif (share := n_changed / column.count()) > _MUCH:
+            notes.append(
+                f"In {share:.0%} of the rows, under {least} people share the value of {name!r}, "
+                "so it gave way to a common one; merge values with `map`, or drop the column"
+            )
+    return notes
 
 
-def _donors(rows: pd.DataFrame, people: pd.Series, least: int) -> np.ndarray:
-    """For each row, the one whose values it takes: most often itself, and -1 for none."""
-    own, first = np.arange(len(rows)), rows.iloc[:, 0]
-    if rows.shape[1] == 1 and is_number(first):
-        return _nearest_safe(first, people, least)
-    exposed = np.any([_is_exposed(column, people, least) for _, column in rows.items()], axis=0)
-    known = ~exposed & first.notna().to_numpy()
-    safe = own[known if known.any() else ~exposed]
-    if not len(safe):
-        raise BlockedError(
-            f"each value of column {first.name!r} belongs to fewer than {least} people; under "
-            "`columns`, set its `type` to id or drop"
-        )
-    return np.where(exposed, np.random.default_rng(0).choice(safe, len(own)), own)
-
-
-def _is_exposed(column: pd.Series, people: pd.Series, least: int) -> np.ndarray:
-    if is_number(column):
-        return _nearest_safe(column, people, least) != np.arange(len(column))
-    return (people.groupby(column).transform("nunique") < least).to_numpy()
-
-
-def _nearest_safe(column: pd.Series, people: pd.Series, least: int) -> np.ndarray:
-    """Extremes move in to the `least`-th person's. Among a few numbers, each may be a code."""
-    donors, known = np.arange(len(column)), column.notna().to_numpy()
-    numbers = column.dropna()
-    ranges = numbers.groupby(people).agg(["min", "max"])
-    if len(ranges) < 2 * least - 1:
-        return np.where(known, -1, donors)
-    ends = ranges["min"].nsmallest(least).max(), ranges["max"].nlargest(least).min()
-    wanted = numbers.clip(*sorted(ends))
-    if wanted.nunique() <= FEW_NUMBERS:
-        holders = people[known].groupby(wanted).nunique()
-        common = holders.index[holders >= least].to_numpy()
-        is_rare = ~wanted.isin(common)
-        wanted[is_rare] = common[nearest(common, wanted[is_rare].to_numpy())]
-    values, firsts = np.unique(numbers.to_numpy(), return_index=True)
-    moved = donors[known][firsts[values.searchsorted(wanted.to_numpy())]]
-    donors[known] = np.where(wanted == numbers, donors[known], moved)
-    return donors
+def _n_changed(real: pd.Series, concealed: pd.Series) -> int:
+    before, after = (plain(column) for column in (real, concealed))
+    if not is_number(before):
+        before, after = before.astype("str"), after.astype("str")
+    return int((before.ne(after).fillna(True) & before.notna()).sum())

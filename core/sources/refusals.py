@@ -28,7 +28,11 @@ def require_named_columns(config: Config, names: list[str]) -> None:
 
 def require_usable_columns(config: Config, types: Mapping[str, str], sample: pd.DataFrame) -> None:
     for role, wanted in _roles(config).items():
-        unfit = {"id", "drop", *(TEMPORAL if role in ("protected", "target") else ())}
+        unfit = {
+            "id",
+            "drop",
+            *((*TEMPORAL, "year_only") if role in ("protected", "target") else ()),
+        }
         if name := next((name for name in wanted if types[name] in unfit), None):
             raise InputError(
                 f"`{role}` names {name!r}, whose type is {types[name]}; set its `type` under "

@@ -8,11 +8,11 @@ from fairrelease.core.audit.results import Record
 from fairrelease.core.catalog.manifest import SourceRecord
 from fairrelease.core.config import ColumnType, Config
 from fairrelease.core.sources.census import Counts
-from fairrelease.core.sources.identifiers import Identifier
 from fairrelease.core.sources.published import published_schema, stored_as
 from fairrelease.core.sources.table import for_model, modelled, read_source
 from fairrelease.core.tables import to_arrow, to_parquet
 from fairrelease.core.workspace import Ref, Workspace
+from fairrelease.decaf.identifier import Identifier
 
 
 class Snapshot(Record):
@@ -25,6 +25,7 @@ class Snapshot(Record):
     identifiers: dict[str, Identifier]
     stored_as: dict[str, str]
     notes: list[str]
+    entity_key: list[str] = []  # the config's, or else an identifier that was found to repeat
 
     @property
     def rows(self) -> int:
@@ -80,4 +81,5 @@ def take_snapshot(config: Config, workspace: Workspace) -> Snapshot:
         identifiers=identifiers,
         stored_as={field.name: stored_as(field.type) for field in schema},
         notes=source.notes,
+        entity_key=source.entity_key,
     )

@@ -1,6 +1,6 @@
 """Read a config's source as typed parts, and check the config against it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,10 +12,11 @@ from fairrelease.core.formats.raw import open_raw
 from fairrelease.core.formats.spool import Spool
 from fairrelease.core.sources import refusals
 from fairrelease.core.sources.census import Census
+from fairrelease.core.sources.people import find_entity_key
 from fairrelease.core.sources.text import MisfitError
 from fairrelease.core.sources.types import Reader, Reading, as_categories
 from fairrelease.core.tables import joined, rows_within, to_arrow, to_frame
-from fairrelease.decaf.quantities import plain_table
+from fairrelease.decaf.quantities import plain_table, year_start
 
 SAMPLE_ROWS, _SAMPLE_CELLS = 150_000, 6_000_000
 
@@ -28,6 +29,8 @@ class SourceTable:
     fingerprint: str
     census: Census
     parts: list[Any]  # what `keep` returned
+    entity_key: list[str]
+    people_notes: list[str]
 
     @property
     def types(self) -> dict[str, ColumnType]:
@@ -43,20 +46,22 @@ class SourceTable:
 
     @property
     def notes(self) -> list[str]:
-        guesses = [
-            f"Column {name!r} holds {reading.guess}, so it gets fresh values; to change that, "
-            "declare its `type`"
-            for name, reading in self.readings.items()
-            if reading.guess
-        ]
-        return guesses + self.census.notes
+        return [*self._personal_notes(), *self.people_notes, *self.census.notes]
+
+    def _personal_notes(self) -> Iterator[str]:
+        for name, reading in self.readings.items():
+            said = f"Column {name!r} holds {reading.holds}"
+            if reading.holds and not reading.is_declared:
+                yield f"{said}, so it {reading.treatment}; to change that, declare its `type`"
+            elif reading.holds and reading.type not in ("id", "year_only"):
+                yield f"{said}, but by its declared `type` it {reading.treatment}"
 
 
 def for_model(
     table: pd.DataFrame, types: Mapping[str, str], missing: Mapping[str, int]
 ) -> pd.DataFrame:
     """Real or published rows as the model sees them: of an identifier, only whether it is there."""
-    views = {"id": pd.Series.notna, "categorical": as_categories}
+    views = {"id": pd.Series.notna, "categorical": as_categories, "year_only": year_start}
     names = modelled(types, missing)
     return pd.DataFrame({n: views.get(types[n], pd.Series)(table[n]) for n in names}, copy=False)
 
@@ -72,7 +77,7 @@ def read_source(config: Config, keep: Callable[[pd.DataFrame], Any] = len) -> So
     with open_raw(config.source, roles, config.named_columns) as (spool, fingerprint):
         refusals.require_named_columns(config, spool.schema.names)
         sample = raw_sample(spool)
-        reader = Reader(sample, spool.schema, config.source, _declared(config))
+        reader = Reader(sample, spool.schema, config.source, _declared(config), config.entity_key)
         evidence = dict(sample.items())
         readings = {name: reader.choose(cells) for name, cells in evidence.items()}
         while True:
@@ -83,7 +88,9 @@ def read_source(config: Config, keep: Callable[[pd.DataFrame], Any] = len) -> So
                 name = surprise.cells.name
                 evidence[name] = pd.concat([evidence[name], surprise.cells])
                 readings[name] = reader.choose(evidence[name])
-    source = SourceTable(rows, readings, spool.schema, fingerprint, census, parts)
+    types = {name: reading.type for name, reading in readings.items()}
+    people = find_entity_key(config, rows, types, census.missing)
+    source = SourceTable(rows, readings, spool.schema, fingerprint, census, parts, *people)
     refusals.require_sound_rows(config, plain_table(source.modelled_rows), census.examples)
     return source
 

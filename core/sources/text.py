@@ -1,13 +1,14 @@
 """What the parsers of text cells share."""
 
-from collections.abc import Callable
+import json
+import re
+from collections.abc import Callable, Sequence
 
 import pandas as pd
 
 from fairrelease.core.errors import InputError
 
 UNKNOWN = ["?", "na", "n/a", "#n/a", "nan", "null", r"\n"]
-MANY = 20  # distinct values
 _NO_VALUE = [*UNKNOWN, "-", ".", "none", "nat", "<na>"]
 
 Parser = Callable[[pd.Series], pd.Series]
@@ -39,3 +40,15 @@ def declare(column: pd.Series, problem: str, choices: str) -> InputError:
     return InputError(
         f"Column {column.name!r} {problem}; under `columns`, set its `type` to {choices}."
     )
+
+
+def yaml_scalar(text: str) -> str:
+    """Any text as one line of YAML that means just that text."""
+    if re.fullmatch(r"\w[\w./-]*", text):
+        return text
+    return json.dumps(text, ensure_ascii=not text.isprintable())
+
+
+def entity_key_line(names: Sequence[str]) -> str:
+    listed = ", ".join(map(yaml_scalar, names))
+    return f"`entity_key: {listed}`" if len(names) == 1 else f"`entity_key: [{listed}]`"

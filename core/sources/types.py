@@ -1,6 +1,6 @@
 """How to read each column: as the type declared, or else the one its values plainly have."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import cast
@@ -17,8 +17,16 @@ from fairrelease.core.sources.numbers import decimal_mark, number_parser, refuse
 from fairrelease.core.sources.text import MisfitError, Parser, declare, require_fit, without_marks
 from fairrelease.core.tables import to_arrow, to_series
 from fairrelease.decaf.encoding import MAX_CATEGORIES, is_number
+from fairrelease.decaf.personal import personal_kind
 from fairrelease.decaf.quantities import TEMPORAL, kind_of
 from fairrelease.decaf.roles import BOOLEANS
+from fairrelease.decaf.rows import RealRows
+
+_TREATMENTS = {
+    "id": "gets fresh values",
+    "year_only": "keeps only its year",
+    "drop": "is left out",
+}
 
 
 @dataclass(frozen=True)
@@ -26,15 +34,27 @@ class Reading:
     type: ColumnType
     parse: Parser
     published: pa.DataType
-    guess: str | None = None  # why it was taken for an identifier
+    holds: str | None = None  # what marks it as personal, or as an identifier
+    is_declared: bool = False
+
+    @property
+    def treatment(self) -> str:
+        """What becomes of a column that `holds` something."""
+        return _TREATMENTS.get(self.type, "is modelled, so its common values are published")
 
 
 class Reader:
     """Chooses readings from a sample, in which every row is indexed by its place in the source."""
 
     def __init__(
-        self, sample: pd.DataFrame, schema: pa.Schema, source: Source, columns: Mapping[str, Column]
+        self,
+        sample: pd.DataFrame,
+        schema: pa.Schema,
+        source: Source,
+        columns: Mapping[str, Column],
+        entity_key: Sequence[str] = (),
     ) -> None:
+        self._people = pd.Series(RealRows.of(sample, sample[list(entity_key)]).people, sample.index)
         self._schema, self._source, self._columns = schema, source, columns
         marks = {f.name: f.metadata[UNTYPED] for f in schema if UNTYPED in (f.metadata or {})}
         self._untyped = {*marks, *(name for name in columns if columns[name].map)}
@@ -46,22 +66,33 @@ class Reader:
         name, declared = str(raw.name), self._settings(raw.name).type
         stored = self._schema.field(name).type
         if declared == "drop":
-            return Reading(declared, lambda cells: cells, stored)
+            return Reading(declared, lambda cells: cells, stored, is_declared=True)
         cells = self._clean(raw)
         parser = self._parser(cells)
         try:
             column = parser(cells) if parser else cells
         except MisfitError:
             raise declare(raw, f"has values that are not {declared}", "categorical") from None
-        guess = None if declared or not _may_identify(column) else why_identifying(column)
-        kind = declared or ("id" if guess else _type_of(column))
+        personal = personal_kind(column) if _may_identify(column) or kind_of(column) else None
+        holds = personal.label if personal else None
+        if not (declared or holds) and _may_identify(column):
+            holds = why_identifying(self._once_a_person(column))
+        is_date = kind_of(column) in ("date", "datetime")
+        kind = declared or (("year_only" if is_date else "id") if holds else _type_of(column))
+        if kind == "year_only" and not is_date:
+            raise declare(raw, "holds no dates", "numeric, categorical or id, or give its `format`")
         if kind == "categorical":
             _require_categories(column, stored if parser is as_categories else pa.string())
         if (parser and parser is not as_categories) or name in self._untyped:
             stored = pa.array(column).type
             stored = pa.string() if stored == pa.large_string() else stored
         parse = self._clean if parser is None else lambda part: parser(self._clean(part))
-        return Reading(kind, parse, stored, guess)
+        return Reading(kind, parse, stored, holds, bool(declared))
+
+    def _once_a_person(self, column: pd.Series) -> pd.Series:
+        people = self._people.reindex(column.index)  # missing for rows from outside the sample
+        again = pd.DataFrame({"value": column.array, "person": people.array}).duplicated()
+        return column[~again.to_numpy() | people.isna().to_numpy()]
 
     def _settings(self, name: str) -> Column:
         return self._columns.get(name, Column())
@@ -82,6 +113,8 @@ class Reader:
 
     def _parser(self, cells: pd.Series) -> Parser | None:
         settings = self._settings(cells.name)
+        if settings.type == "year_only":
+            settings = settings.model_copy(update={"type": None})
         declared, is_untyped = settings.type, cells.name in self._untyped
         if declared == "categorical":
             return None if _is_text(cells) else as_categories

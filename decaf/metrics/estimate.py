@@ -35,6 +35,11 @@ class Estimate:
     def half_width(self) -> float:
         return (self.high - self.low) / 2
 
+    @property
+    def error(self) -> float:
+        """The standard error, as the upper bound shows it."""
+        return (self.high - self.value) / Z
+
     def at_least(self, floor: float) -> "Estimate":
         return Estimate(*(float(max(floor, x)) for x in (self.value, self.low, self.high)))
 

@@ -1,7 +1,8 @@
 """How far a table's columns, and pairs of columns, are from the real ones.
 
 A distance is the total variation between shares, with numbers cut at deciles and rare categories
-pooled, less what two samples of these sizes would show by chance. So 0 is ideal at any size.
+pooled, less what two samples of these sizes would show by chance. So 0 is ideal at any size,
+and chance can take a distance below it.
 """
 
 from collections.abc import Iterable
@@ -22,7 +23,7 @@ class Comparison:
 
     def __init__(self, real: pd.DataFrame, table: pd.DataFrame) -> None:
         real, table = (t.sample(min(len(t), _MAX_ROWS), random_state=0) for t in (real, table))
-        self._n_real = len(real)
+        self._n_real, self.noise = len(real), np.sqrt(1 / len(real) + 1 / len(table))
         self._cells = {name: _cells(real[name], table[name]) for name in real}
 
     def worst_shape(self) -> tuple[str, Estimate]:
@@ -44,14 +45,14 @@ class Comparison:
             real, made = (
                 np.bincount(part, minlength=cells.max() + 1) / len(part) for part in parts
             )
-            pooled, noise = np.bincount(cells) / len(cells), 1 / split + 1 / len(parts[1])
-            chance = np.sqrt(pooled * (1 - pooled) * noise / (2 * np.pi)).sum()
+            pooled = np.bincount(cells) / len(cells)
+            chance = self.noise * np.sqrt(pooled * (1 - pooled) / (2 * np.pi)).sum()
             distances.append(abs(made - real).sum() / 2 - chance)
             influence = influence + np.sign(made - real)[cells] / 2
         if not distances:
             return Estimate(0.0, 0.0, 0.0)
         variance = sum(part.var() / len(part) for part in np.split(influence, [split]))
-        return Estimate.normal(np.mean(distances), np.sqrt(variance) / len(distances)).at_least(0)
+        return Estimate.normal(np.mean(distances), np.sqrt(variance) / len(distances))
 
 
 def _cells(real: pd.Series, made: pd.Series) -> np.ndarray:

@@ -13,7 +13,7 @@ from ..learners import Features
 from .estimate import Estimate
 
 _NEAR = 0.05
-_MAX_QUERIES = 5_000
+MAX_QUERIES = 5_000
 _MAX_INDEXED_ROWS = 100_000
 
 
@@ -61,7 +61,7 @@ class _Index:
         self._index.fit(self._points(table, _MAX_INDEXED_ROWS))
 
     def distances(self, table: pd.DataFrame) -> np.ndarray:
-        distances, _ = self._index.kneighbors(self._points(table, _MAX_QUERIES))
+        distances, _ = self._index.kneighbors(self._points(table, MAX_QUERIES))
         return distances[:, 0].round(5)  # so that rounding errors do not break ties
 
     def _points(self, table: pd.DataFrame, most: int) -> np.ndarray:

@@ -99,13 +99,13 @@ def test_a_constant_target_is_fair_but_blocked_and_flagged(audit, fresh):
 
 def test_copied_rows_are_blocked_even_with_new_labels(audit, fresh, loans):
     copied = pd.concat([loans[:300].assign(approved="no"), fresh[300:]], ignore_index=True)
-    assert failed(audit("none", copied)) == {"copies", "nearness"}
+    assert failed(audit("none", copied)) == {"copies", "nearness", "singling out", "inference"}
 
 
 def test_a_generator_that_memorises_is_blocked_though_it_blurs_its_copies(audit, loans):
     noise = np.random.default_rng(0).integers(1, 300, 3_000)
     blurred = loans[:3_000].assign(income=loans.income[:3_000] + noise)
-    assert failed(audit("none", blurred)) == {"nearness", "membership"}
+    assert failed(audit("none", blurred)) == {"nearness", "membership", "singling out", "inference"}
 
 
 def test_a_distorted_column_is_blocked_and_named(audit, fresh):

@@ -29,8 +29,9 @@ def config_for(make_config, tmp_path):
     [
         ("contact", [f"p{n % 9}@x.test" for n in range(200)], "e-mail addresses"),
         ("remark", [f"She rang us {n % 150} times" for n in range(200)], "free text"),
-        ("name", [f"Ann B{n % 150}" for n in range(200)], "mostly unique text"),
-        ("tax", [f"123-45-{n:04}" for n in range(200)], "mostly unique text"),
+        ("name", [f"Ann B{n % 150}" for n in range(200)], "names"),
+        ("tax", [f"123-45-{n:04}" for n in range(200)], "national numbers"),
+        ("ticket", [f"T-{n % 150}" for n in range(200)], "mostly unique text"),
         ("case_no", range(200), "unique numbers"),
     ],
 )
@@ -42,7 +43,8 @@ def test_an_identifier_is_guessed_shown_and_can_be_overridden(
     assert source.types[name] == "id"
     assert source.notes[0].startswith(f"Column {name!r} holds {guess}")
     source = read_source(config_for(table, columns={name: {"type": "categorical"}}))
-    assert (source.types[name], source.notes) == ("categorical", [])
+    assert source.types[name] == "categorical"
+    assert all("by its declared `type` it is modelled" in note for note in source.notes)
 
 
 @pytest.mark.parametrize(
@@ -127,12 +129,12 @@ def test_a_bounded_sample_keeps_a_small_group_and_its_weight(config_for, loans, 
 def test_one_person_is_never_on_both_sides(config_for, loans):
     people = loans.assign(who=loans.index // 8, shadow=loans.index // 8 + 0.5)
     _, rows, get_table = split_of(config_for(people, entity_key="who"))
-    assert not set(get_table(rows.train).shadow) & set(get_table(rows.held_out).shadow)
+    assert not set(get_table(rows.real_train).shadow) & set(get_table(rows.held_out).shadow)
 
 
 def test_concealing_keeps_twins_and_allowed_combinations(config_for, loans):
     table = loans.assign(city=loans.sector.mask(loans.index < 3, "rare") + loans.education)
-    table = table.assign(land=table.city.str[:3], code=table.city.astype("category").cat.codes)
+    table = table.assign(land=table.city.str[1], code=table.city.astype("category").cat.codes)
     notes, rows, get_table = split_of(config_for(table, rules="together(city, land)"))
     train = get_table(rows.train)
     assert not train.city.str.startswith("rare").any()

@@ -88,7 +88,8 @@ def test_a_refusal_names_its_cause_and_no_cell(read, message, content):
 
 def with_column(name, values):
     n = len(values) // 2
-    return pd.DataFrame({"sex": ["f", "m"] * n, name: values, "approved": ["yes", "no"] * n})
+    sexes = ["f"] * n + ["m"] * n
+    return pd.DataFrame({"sex": sexes, name: values, "approved": ["yes", "no"] * n})
 
 
 AMOUNTS = [str(7 + 131 * n) for n in range(96)]

@@ -7,6 +7,7 @@ from fairrelease.decaf.combinations import find_twins
 from fairrelease.decaf.form import scales_of
 from fairrelease.decaf.learners import LEARNERS, Features
 from fairrelease.decaf.quantities import plain_table
+from fairrelease.decaf.rows import RealRows
 from fairrelease.decaf.rules import Rule, read_rules
 
 TABLE = pd.DataFrame(
@@ -166,7 +167,8 @@ def test_a_twin_follows_an_intervention(model):
 
 def test_twins_count_missing_as_a_value_and_need_recurring_values():
     table = pd.DataFrame({"a": ["x", "y", None] * 9, "b": [None, 1.5, 2] * 9, "c": [1, 1, 2] * 9})
-    assert find_twins(table.assign(d=range(27), e=range(27), f=0, g=0)) == [["a", "b"]]
+    wider = table.assign(d=range(27), e=range(27), f=0, g=0)
+    assert find_twins(RealRows.of(wider)) == [["a", "b"]]
     made = Decaf(objective="likelihood").fit(table, graph=[]).sample(200)
     assert len(made[["a", "b"]].drop_duplicates()) == 3
 

@@ -172,7 +172,7 @@ def test_weights_undo_the_over_representation_of_a_group(loans):
 def test_five_thousand_categories():
     real = pd.DataFrame({"shop": np.arange(10_000) % 5_000, "sex": ["f", "m"] * 5_000})
     real = real.astype("str").assign(approved=np.arange(10_000) % 3 == 0)
-    model = Decaf(objective="likelihood").fit(real, graph=[("shop", "approved")])
+    model = Decaf(objective="likelihood").fit(real, graph=[("shop", "approved")], rare_below=1)
     fairness = Fairness("ftu", protected=["sex"], target="approved", favourable=True)
     made = model.sample(30_001, fairness=fairness)
     assert (len(made), made.shop.isin(real.shop).all()) == (30_001, True)

@@ -21,14 +21,18 @@ target:{{ " " ~ targets[0].name | scalar if targets }}
 favourable:{{ " " ~ favourable | scalar if targets }}
 
 definitions: [ftu, dp]  # add cf, with the `explanatory` columns that may justify a gap
-{% if people %}
-entity_key: {{ people[0].name | scalar }}  # keeps each person on one side of the audit
+{% if profile.entity_key %}
+{% if profile.repeats %}
+# Rows seem to repeat per person: {{ profile.repeats[0] }}.
+{% endif %}
+{% set key = profile.entity_key | map("scalar") | join(", ") %}
+entity_key: {{ key if profile.entity_key | length == 1 else "[%s]" % key }}  # whose row it is, so that people are counted
 {% else %}
 # entity_key: customer_id  # if one person has many rows
 {% endif %}
 
 # Inferred types are shown as comments; remove the # to fix or change one.
-# An id column gets fresh values, and a drop column is left out.
+# An id column gets fresh values, a year_only column keeps its year, and a drop column is left out.
 columns:
 {% for column in profile.columns %}
 {% if column.type is none %}
@@ -36,7 +40,7 @@ columns:
 {% elif column in protected[:1] and column.median is not none and column.n_values > 20 %}
   {{ column.name | scalar }}: {cuts: [{{ "%g" % column.median }}]}  # numeric; where its groups divide
 {% else %}
-  {{ "# " if column.type != "id" }}{{ column.name | scalar }}: {type: {{ column.type }}}  # {{ column.remark }}
+  {{ "# " if column.type not in ("id", "year_only") }}{{ column.name | scalar }}: {type: {{ column.type }}}  # {{ column.remark }}
 {% endif %}
 {% endfor %}
 

@@ -1,0 +1,147 @@
+"""Whether a table holds values, or small combinations, that just one real person has.
+
+Some turn up by chance, so each count is held against what chance would give. Three controls say
+how much that is, and the most generous one is used:
+- how often the table holds the held-out people's own values, which its maker never saw;
+- how often real people happen on each other's values;
+- for numbers, how much of the room around each real one the table fills.
+
+Nothing here asks what the generator did about rare values.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from scipy.stats import poisson
+
+from ..bins import decimals_of, step_of
+from ..encoding import is_number
+from ..rows import RealRows
+
+_FALSE_ALARM = 0.002  # over all the probes of one table
+_SLACK = 1.1  # the controls are estimates
+_COLUMNS_COMBINED = {2: 12, 3: 7}  # by the size of a combination
+_FEWEST_UNNAMED = 50
+
+
+@dataclass(frozen=True)
+class Exposure:
+    names: list[str]
+    owned: int  # values of these columns that one person has, who is in the training rows
+    found: int  # how many of them the table holds
+    expected: float  # by chance
+    most: float  # that chance explains
+
+
+def exposures(
+    train: RealRows, held_out: RealRows, table: pd.DataFrame, whole_row: Sequence[str]
+) -> list[Exposure]:
+    """For every column, for combinations of the most varied ones, and for `whole_row`."""
+    probe = _Probe(train, held_out, table)
+    varied = list(train.table.nunique().sort_values(ascending=False, kind="stable").index)
+    sets: list[tuple[str, ...]] = [(name,) for name in varied]
+    sets += [own for size, n in _COLUMNS_COMBINED.items() for own in combinations(varied[:n], size)]
+    sets += [tuple(whole_row), tuple(n for n in whole_row if not is_number(train.table[n]))]
+    sets = [names for names in dict.fromkeys(sets) if names]
+    return [probe.exposure(list(names), _FALSE_ALARM / len(sets)) for names in sets]
+
+
+def unnamed_people(
+    real: RealRows, table: pd.DataFrame, names: Sequence[str], constants: Sequence[str]
+) -> Iterator[Exposure]:
+    """Where people have rows on both sides, the held-out rows are no control.
+
+    Their values then give themselves away in another manner: among many that recur, nearly all
+    come with one value of a column that is constant for a person, such as the sex.
+    """
+    for name in names:
+        rows = real.table[real.first_of_each(pd.factorize(real.table[name])[0])]
+        sizes = rows[name].value_counts()
+        sizes = sizes[sizes > 2]
+        if len(sizes) < _FEWEST_UNNAMED or sizes.max() > len(rows) / 3 or _is_dense(rows[name]):
+            continue
+        for constant in constants:
+            kinds = rows.groupby(name)[constant].nunique(dropna=False)[sizes.index]
+            shares = rows[constant].value_counts(normalize=True, dropna=False).to_numpy()
+            expected = float((shares ** sizes.to_numpy()[:, None]).sum())
+            owned = sizes.index[kinds == 1]
+            most = len(sizes) - (len(sizes) - expected - _FEWEST_UNNAMED / 2) / 25
+            yield Exposure([name], len(owned), int(owned.isin(table[name]).sum()), expected, most)
+
+
+class _Probe:
+    """The three tables, one below the other, as codes."""
+
+    def __init__(self, train: RealRows, held_out: RealRows, table: pd.DataFrame) -> None:
+        self._rows = pd.concat([train.table, held_out.table, table], ignore_index=True)
+        self._codes = {
+            name: pd.factorize(column, use_na_sentinel=False)[0]
+            for name, column in self._rows.items()
+        }
+        people = np.append(train.people, held_out.people + train.people.max() + 1)
+        self._people, self._n_train, self._n_real = people, len(train.table), len(people)
+        self._repeat = len(np.unique(people)) < len(people)
+
+    def exposure(self, names: list[str], false_alarm: float) -> Exposure:
+        codes = self._codes[names[0]]
+        for name in names[1:]:
+            codes = pd.factorize(codes * (self._codes[name].max() + 1) + self._codes[name])[0]
+        real, made = np.split(codes, [self._n_real])
+        in_train, in_held_out = self._holders(real, size=codes.max() + 1)
+        holders, is_made = in_train + in_held_out, np.bincount(made, minlength=len(in_train)) > 0
+        owned, controls = (holders == 1) & (in_train == 1), (holders == 1) & (in_held_out == 1)
+        n_owned, found = int(owned.sum()), int(is_made[owned].sum())
+        if not n_owned:
+            return Exposure(names, 0, 0, 0.0, 1.0)
+
+        is_numeric = len(names) == 1 and is_number(self._rows[names[0]])
+        # No collision among real people is weak evidence, unless the numbers are plainly sparse.
+        doubt = max((holders > 1).sum() - 2, 0) / (holders > 0).sum() if is_numeric else 1
+        # The chance that a stranger's row has a given value that was seen once (Good, 1953).
+        collisions = _generously((holders == 2).sum()) + doubt
+        chance = 2 * collisions / (holders == 1).sum() / holders.sum()
+        expected = max(
+            n_owned * _generously(is_made[controls].sum()) / max(controls.sum(), 1),
+            n_owned * -np.expm1(-chance * len(made)),
+            self._room_filled(names[0], owned[real]) if is_numeric else 0,
+        )
+        most = poisson.isf(false_alarm, _SLACK * expected) if expected else 0
+        return Exposure(names, n_owned, found, float(min(expected, n_owned)), max(float(most), 1))
+
+    def _holders(self, real: np.ndarray, size: int) -> list[np.ndarray]:
+        """By value, how many training people have it, and how many held-out ones."""
+        is_new = np.ones(len(real), bool)
+        if self._repeat:
+            is_new = ~pd.Series(real * (self._people.max() + 1) + self._people).duplicated().values
+        sides = zip(np.split(real, [self._n_train]), np.split(is_new, [self._n_train]), strict=True)
+        return [np.bincount(values[counted], minlength=size) for values, counted in sides]
+
+    def _room_filled(self, name: str, is_owned: np.ndarray) -> float:
+        """How many owned numbers the table would hit, were its own spread evenly between them."""
+        real, made = self._rows[name][: self._n_real], self._rows[name][self._n_real :]
+        values, drawn = (np.unique(column.dropna().to_numpy()) for column in (real, made))
+        if len(values) < 2 or not (step := step_of(values, values[:1], decimals_of(values))):
+            return 0
+        places = values.searchsorted(np.unique(real[is_owned].dropna().to_numpy()))
+        below, above = values[(places - 1).clip(0)], values[(places + 1).clip(max=len(values) - 1)]
+        is_first, is_last = places == 0, places == len(values) - 1
+        room = (above.astype(float) - below) / step - 1 + is_first + is_last
+        start = np.where(is_first, drawn.searchsorted(below), drawn.searchsorted(below, "right"))
+        stop = np.where(is_last, drawn.searchsorted(above, "right"), drawn.searchsorted(above))
+        return float(((stop - start) / room.clip(1)).clip(0, 1).sum())
+
+
+def _generously(count: float) -> float:
+    return count + 2 * np.sqrt(count)
+
+
+def _is_dense(column: pd.Series) -> bool:
+    """As years or scores are, which many people share."""
+    if not is_number(column):
+        return False
+    values = np.unique(column.dropna().to_numpy())
+    step = step_of(values, values[:1], decimals_of(values))
+    return bool(np.median(np.diff(values.astype(float))) < 1.5 * step)
