@@ -57,7 +57,7 @@ def _with_people(table: pd.DataFrame, entity_key: EntityKey | None) -> tuple[Rea
     if entity_key is None:
         return RealRows.of(table), []
     if isinstance(entity_key, pd.Series):
-        names, key = [], entity_key.to_frame()
+        names, key = list[str](), entity_key.to_frame()
     else:
         names = [entity_key] if isinstance(entity_key, str) else list(entity_key)
         require_columns(names, table.columns, "entity_key")
