@@ -12,7 +12,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect_server")]
 
 def test_no_real_person_is_published_or_kept_in_the_model(write_config, tmp_path):
     real = staff(2_000, 6)
-    real["bonus"] = (real.salary / 7).round(2).where(real.who <= 20)
+    real["bonus"] = (real.salary / 7).round(2).where(real.who <= 25)
     real.to_csv(tmp_path / "staff.csv", index=False)
     config = write_config(
         source="staff.csv", entity_key="who", definitions=["none"], objective="likelihood"
