@@ -187,11 +187,15 @@ def revoke(
     reason: Annotated[str, typer.Option(help="Kept on record, and shown to readers.")],
     accept_unsafe: Unsafe = False,
 ) -> None:
-    """Remove a release's Parquet for good. Its record stays."""
-    from fairrelease.core.catalog.withdrawing import revoke
+    """Remove a release's Parquet for good, from every release that has it. The records stay."""
+    from fairrelease.core.catalog.withdrawing import other_holders, revoke
 
-    latest = revoke(_releases(dataset, accept_unsafe), release, reason)
+    releases = _releases(dataset, accept_unsafe)
+    holders = other_holders(releases, release)
+    latest = revoke(releases, release, reason)
     print(f"Revoked {release}. " + (f"Latest is {latest}." if latest else "No release is left."))
+    for holder, definitions in holders.items():
+        print(f"Release {holder} has some of its files, and so loses {', '.join(definitions)}.")
 
 
 @app.command(rich_help_panel=_HISTORY)

@@ -11,6 +11,7 @@ from rich.table import Table
 from fairrelease.core.catalog.manifest import Manifest
 from fairrelease.core.catalog.pointer import read_pointer
 from fairrelease.core.catalog.releases import Releases
+from fairrelease.core.catalog.revoked import Revoked
 from fairrelease.core.documents.figures import gate_rows
 
 _console = Console(markup=False, emoji=False, highlight=False)
@@ -47,14 +48,14 @@ def show_gates(manifest: Manifest) -> None:
 
 def show_history(releases: Releases, *, as_json: bool) -> None:
     releases.require_any()
-    latest_id, revoked = read_pointer(releases.store).release_id, releases.events.revoked()
+    latest_id, revoked = read_pointer(releases.store).release_id, releases.revoked()
     readable = {manifest.release_id: manifest for manifest in releases.history()}
     events = releases.events.all()
     entries: list[dict[str, Any]] = [
         {
             "release_id": name,
             "created_at": manifest and manifest.created_at.isoformat(timespec="seconds"),
-            "verdict": "revoked" if name in revoked else "passed" if manifest else "unreadable",
+            "verdict": _verdict(name, manifest, revoked),
             "definitions": list(manifest.datasets) if manifest else [],
             "latest": name == latest_id,
             "events": [e.model_dump(mode="json") for e in events if e.release_id == name],
@@ -106,7 +107,8 @@ def show_diff(found: dict[str, Any], *, as_json: bool) -> None:
 def show_release(releases: Releases, release_id: str | None, *, as_json: bool) -> None:
     manifest = releases.manifest(release_id)
     events = [event for event in releases.events.all() if event.release_id == manifest.release_id]
-    verdict = "revoked" if any(event.kind == "revoke" for event in events) else manifest.verdict
+    revoked = releases.revoked()
+    verdict = _verdict(manifest.release_id, manifest, revoked)
     if as_json:
         since = {"verdict": verdict, "events": [event.model_dump(mode="json") for event in events]}
         print(json.dumps(json.loads(manifest.to_json()) | since, indent=1))
@@ -115,6 +117,9 @@ def show_release(releases: Releases, release_id: str | None, *, as_json: bool) -
     say(f"{manifest.name} {manifest.release_id}: {verdict}")
     for event in events:
         say(f"It was {event}")
+    if manifest.release_id not in revoked.releases:
+        for definition, origin in revoked.datasets(manifest).items():
+            say(f"Its {definition} dataset was revoked with release {origin}")
     say(
         f"Made {manifest.created_at:%Y-%m-%d %H:%M} UTC on {manifest.device}, seed {config['seed']}"
     )
@@ -136,3 +141,13 @@ def show_release(releases: Releases, release_id: str | None, *, as_json: bool) -
             for file in manifest.files
         ]
     )
+
+
+def _verdict(release_id: str, manifest: Manifest | None, revoked: Revoked) -> str:
+    if release_id in revoked.releases:
+        return "revoked"
+    if manifest is None:
+        return "unreadable"
+    if lost := revoked.datasets(manifest):
+        return "revoked" if len(lost) == len(manifest.datasets) else "partly revoked"
+    return manifest.verdict

@@ -8,6 +8,7 @@ from fairrelease.core.catalog.diff import edge_changes, schema_changes
 from fairrelease.core.catalog.manifest import Changes, GraphEdge, Manifest
 from fairrelease.core.catalog.pointer import read_pointer
 from fairrelease.core.catalog.publishing import require_unused
+from fairrelease.core.catalog.revoked import Revoked
 from fairrelease.core.errors import InputError, IntegrityError
 from fairrelease.core.provenance import inputs_digest
 from fairrelease.core.run import Run
@@ -22,10 +23,11 @@ class Past(Record):
     inputs: str
     twin: Manifest | None  # an intact, unrevoked release of the same inputs
     last: Manifest | None
-    revoked: list[Manifest]
+    revoked: Revoked
+    revoked_twins: list[Manifest]  # releases of the same inputs that have a revoked file
 
     def checks(self, run: Run, snapshot: Snapshot) -> list[Check]:
-        checks = [_revoked(m, "inputs") for m in self.revoked if m.inputs == self.inputs]
+        checks = [_revoked("inputs than those of " + self._named(m)) for m in self.revoked_twins]
         if not self.last:
             return checks
         before, allowed, name = self.last.source, run.config.changes, self.last.release_id
@@ -51,8 +53,8 @@ class Past(Record):
 
     def revived(self, checksums: set[str]) -> list[Check]:
         """Other inputs, such as a new threshold, can give the very files that were revoked."""
-        same = (m for m in self.revoked if {file.sha256 for file in m.data_files} <= checksums)
-        return [_revoked(manifest, "files") for manifest in same]
+        origins = sorted({self.revoked.files[c] for c in checksums & self.revoked.files.keys()})
+        return [_revoked(f"files than those of release {origin}") for origin in origins]
 
     def pinned_graph(self, run: Run, snapshot: Snapshot) -> list[GraphEdge] | None:
         if not (run.config.graph.pin and self.last):
@@ -78,11 +80,17 @@ class Past(Record):
             removed_edges=removed,
         )
 
+    def _named(self, twin: Manifest) -> str:
+        if twin.release_id in self.revoked.releases:
+            return f"release {twin.release_id}"
+        origin = min(self.revoked.datasets(twin).values())
+        return f"release {twin.release_id}, since it has a file of release {origin}"
+
 
 def read_past(run: Run, snapshot: Snapshot) -> Past:
     releases, inputs = run.releases, inputs_digest(run.config, snapshot)
-    history, revoked = releases.history(), releases.events.revoked()
-    standing = [manifest for manifest in history if manifest.release_id not in revoked]
+    history, revoked = releases.history(), releases.revoked()
+    standing = [manifest for manifest in history if not revoked.touches(manifest)]
     twins = (m for m in standing if m.inputs == inputs and releases.is_intact(m.release_id))
     twin = next(twins, None)
     if run.force or not twin:
@@ -95,14 +103,15 @@ def read_past(run: Run, snapshot: Snapshot) -> Past:
         inputs=inputs,
         twin=twin,
         last=max(standing, key=lambda m: (m.release_id == latest_id, m.rank), default=None),
-        revoked=[manifest for manifest in history if manifest.release_id in revoked],
+        revoked=revoked,
+        revoked_twins=[m for m in history if m.inputs == inputs and revoked.touches(m)],
     )
 
 
-def _revoked(manifest: Manifest, what: str) -> Check:
+def _revoked(what: str) -> Check:
     return Check(
         suite=SUITE,
-        expectation=f"other {what} than those of release {manifest.release_id}, which was revoked",
+        expectation=f"other {what}, which was revoked",
         passed=False,
         remedy="mend the source or the config, or choose another seed",
     )

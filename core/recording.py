@@ -79,11 +79,11 @@ def finish_manifest(run: Run, manifest: Manifest) -> Manifest:
     workspace, release_id = run.workspace, run.release_id
     if not manifest.problems and (interrupted := _interrupted(run, manifest)):
         return interrupted
-    history, revoked = run.releases.history(), run.releases.events.revoked()
+    history, revoked = run.releases.history(), run.releases.revoked()
     sequence = max((earlier.sequence for earlier in history), default=0) + 1
     manifest = manifest.replace(created_at=datetime.now(UTC), sequence=sequence)
 
-    texts = {REPORT: render_report(manifest, [m for m in history if m.release_id not in revoked])}
+    texts = {REPORT: render_report(manifest, [m for m in history if not revoked.touches(m)])}
     if not manifest.problems:
         texts[CARD] = render_card(manifest, run.releases.place(release_id))
         texts[CROISSANT] = croissant(manifest)

@@ -66,7 +66,7 @@ def _figures(manifest: Manifest) -> dict[str, float]:
 
 
 def _drift(releases: Releases, old: Manifest, new: Manifest, definition: str) -> dict[str, float]:
-    if not old.split or releases.events.withdrawal(new.release_id):
+    if not old.split or definition in releases.revoked().datasets(new):
         return {}
     table = to_frame(next(releases.parts(definition, new.release_id)))
     return drift(old.split.histograms, old.datasets[definition].shares, table)

@@ -18,6 +18,7 @@ class Event(Record):
     release_id: str
     at: datetime = Field(default_factory=lambda: datetime.now(UTC))
     reason: str = ""
+    files: list[str] = []  # the SHA-256 of each file revoked; early revocations list none
 
     def __str__(self) -> str:
         done = {
@@ -47,6 +48,14 @@ class Events:
         """Found by name alone, so that a damaged record still revokes."""
         keys, start = self._store.listing("events/"), "events/revoke-"
         return {k.removeprefix(start).removesuffix(".json") for k in keys if k.startswith(start)}
+
+    def revoked_files(self, release_id: str) -> list[str]:
+        """Those that the record of a revocation lists, if it can be read."""
+        try:
+            event = self._read(f"events/revoke-{release_id}.json")
+        except IntegrityError:
+            return []
+        return event.files if event else []
 
     def withdrawal(self, release_id: str) -> Event | None:
         """The event that took a release's data away, if any did."""

@@ -8,6 +8,7 @@ from fairrelease.core.catalog.events import Event
 from fairrelease.core.catalog.manifest import MANIFEST, Manifest
 from fairrelease.core.catalog.pointer import Pointer, move_pointer, read_pointer
 from fairrelease.core.catalog.releases import Releases, release_key
+from fairrelease.core.catalog.withdrawing import revoked_keys
 
 GRACE = timedelta(hours=24)
 """Files that belong to no release may be a run's in flight, until they have lain this long."""
@@ -23,12 +24,13 @@ def prune(releases: Releases, keep: int | None, days: int | None, *, dry_run: bo
     """A release stays if it is among the newest `keep`, or under `days` old; by default all do.
 
     So do latest, any release that a rollback left behind, and the records of revoked ones: with
-    those gone, a nightly run would publish them again.
+    those gone, a nightly run would publish them again. Only whole releases count towards `keep`.
     """
-    revoked = releases.events.revoked()
-    history = releases.history()
-    standing = [manifest for manifest in history if manifest.release_id not in revoked]
-    old = [] if keep is None and days is None else _older_than(standing[keep or 0 :], days or 0)
+    revoked, history = releases.revoked(), releases.history()
+    standing = [manifest for manifest in history if manifest.release_id not in revoked.releases]
+    whole = [manifest for manifest in standing if not revoked.touches(manifest)]
+    surplus = [m for m in standing if sum(other.rank > m.rank for other in whole) >= (keep or 0)]
+    old = [] if keep is None and days is None else _older_than(surplus, days or 0)
 
     def expired(pointer: Pointer) -> list[str]:
         latest = next((m for m in history if m.release_id == pointer.release_id), None)
@@ -40,7 +42,7 @@ def prune(releases: Releases, keep: int | None, days: int | None, *, dry_run: bo
         return {"pruning": due} if due else None
 
     pointer = read_pointer(releases.store) if dry_run else move_pointer(releases.store, claim)
-    pruned = Pruned(expired(pointer), _leftovers(releases, revoked - {pointer.release_id}))
+    pruned = Pruned(expired(pointer), _leftovers(releases, pointer.release_id))
     if not dry_run:
         for release_id in pruned.releases:
             _remove(releases, release_id)
@@ -62,17 +64,16 @@ def _remove(releases: Releases, release_id: str) -> None:
         releases.store.delete(key)
 
 
-def _leftovers(releases: Releases, revoked: set[str]) -> list[str]:
+def _leftovers(releases: Releases, latest_id: str | None) -> list[str]:
     """Files without a manifest, and Parquet that an interrupted revocation did not get to."""
     folders: dict[str, dict[str, datetime]] = {}
     for key, written in (
         releases.store.listing("probes/") | releases.store.listing("releases/")
     ).items():
         folders.setdefault(key.split("/")[1], {})[key] = written
-    keys: list[str] = []
+    keys = {key for key in revoked_keys(releases) if key.split("/")[1] != latest_id}
     for name, files in folders.items():
-        if name in revoked:
-            keys += [key for key in files if key.startswith(f"releases/{name}/data/")]
-        elif f"releases/{name}/{MANIFEST}" not in files:
-            keys += files if datetime.now(UTC) - max(files.values()) > GRACE else []
-    return keys
+        is_stale = datetime.now(UTC) - max(files.values()) > GRACE
+        if is_stale and f"releases/{name}/{MANIFEST}" not in files:
+            keys |= set(files)
+    return sorted(keys)

@@ -7,6 +7,7 @@ from fairrelease.core.catalog.events import Event
 from fairrelease.core.catalog.manifest import MANIFEST, File, Manifest
 from fairrelease.core.catalog.pointer import Pointer, move_pointer
 from fairrelease.core.catalog.releases import Releases, release_key
+from fairrelease.core.catalog.withdrawing import revoked_keys
 from fairrelease.core.errors import BlockedError, InputError, TransientError
 
 
@@ -31,6 +32,7 @@ def publish(releases: Releases, manifest: Manifest, fetch: Callable[[File], byte
 
     if releases.store.read(release_key(release_id, MANIFEST)) != record:
         require_unused(releases, release_id)
+        _require_unrevoked(releases, manifest)
         for file in manifest.files:
             create(file.path, fetch(file))
         present = releases.paths(release_id)
@@ -41,7 +43,10 @@ def publish(releases: Releases, manifest: Manifest, fetch: Callable[[File], byte
         if reason := "; ".join(manifest.overrides):
             releases.events.record(Event(kind="override", release_id=release_id, reason=reason))
         create(MANIFEST, record)
-    return advance(releases, manifest)
+    latest = advance(releases, manifest)
+    if latest != release_id and not releases.events.withdrawal(release_id):
+        _require_unrevoked(releases, manifest)  # a revocation may have come during the upload
+    return latest
 
 
 def advance(releases: Releases, manifest: Manifest) -> str | None:
@@ -50,11 +55,22 @@ def advance(releases: Releases, manifest: Manifest) -> str | None:
     def decide(pointer: Pointer) -> dict[str, Any] | None:
         if pointer.reached and pointer.reached >= manifest.rank:
             return None
-        if releases.events.withdrawal(manifest.release_id):
+        if releases.events.withdrawal(manifest.release_id) or releases.revoked().touches(manifest):
             return None
         return {"release_id": manifest.release_id, "reached": manifest.rank}
 
     return move_pointer(releases.store, decide).release_id
+
+
+def _require_unrevoked(releases: Releases, manifest: Manifest) -> None:
+    """Block a release that has a revoked file, and take back any that it has uploaded."""
+    if origins := releases.revoked().datasets(manifest).values():
+        for key in revoked_keys(releases, release_key(manifest.release_id)):
+            releases.store.delete(key)
+        raise BlockedError(
+            f"{manifest.release_id} has a file of release {min(origins)}, which was revoked; mend "
+            "the source or the config, or choose another seed"
+        )
 
 
 def _taken(releases: Releases, release_id: str) -> InputError:

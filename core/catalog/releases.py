@@ -11,10 +11,17 @@ import pyarrow as pa
 from fairrelease.core.catalog.events import Events
 from fairrelease.core.catalog.manifest import MANIFEST, File, Manifest, sha256
 from fairrelease.core.catalog.pointer import read_pointer
+from fairrelease.core.catalog.revoked import Revoked
 from fairrelease.core.catalog.store import open_store
 from fairrelease.core.errors import InputError, IntegrityError
 from fairrelease.core.locations import NAME_PATTERN
 from fairrelease.core.tables import from_parquet
+
+_LISTED_FILE = re.compile(r'"path": "(data/[^"]+)",[^{}]*"sha256": "([0-9a-f]{64})"')
+
+
+class WithdrawnError(InputError):
+    """The data that was asked for was revoked or pruned."""
 
 
 def release_key(release_id: str, path: str = "") -> str:
@@ -53,6 +60,31 @@ class Releases:
 
     def standing_ids(self) -> set[str]:
         return set(self.ids()) - self.events.revoked()
+
+    def revoked(self) -> Revoked:
+        ids, files = self.events.revoked(), {}
+        for release_id in sorted(ids):
+            recorded = self.events.revoked_files(release_id)
+            checksums = recorded or [checksum for _, checksum in self.checksums(release_id)]
+            files |= dict.fromkeys(checksums, release_id)
+        return Revoked(releases=ids, files=files)
+
+    def checksums(self, release_id: str) -> set[tuple[str, str]]:
+        """The path and SHA-256 of each data file.
+
+        If the manifest is damaged or not yet written: what is left of it, and the files themselves.
+        """
+        try:
+            return {(file.path, file.sha256) for file in self.manifest(release_id).data_files}
+        except (IntegrityError, InputError):
+            remains = self.store.read(release_key(release_id, MANIFEST)) or b""
+        found = set(_LISTED_FILE.findall(remains.decode(errors="replace")))
+        for path in self.paths(release_id):
+            if path.startswith("data/") and (
+                data := self.store.read(release_key(release_id, path))
+            ):
+                found.add((path, sha256(data)))
+        return found
 
     def require_any(self) -> None:
         if not self.store.listing("releases/"):
@@ -96,6 +128,7 @@ class Releases:
         """Raise `IntegrityError` unless the release holds exactly the files its manifest lists."""
         manifest = self.manifest(release_id)
         self._refuse_withdrawn(manifest.release_id)
+        self._refuse_revoked_files(manifest, list(manifest.datasets), self.revoked())
         for file in manifest.files:
             self._checked(manifest, file)
         if strays := sorted(self.paths(manifest.release_id) - manifest.paths):
@@ -108,7 +141,7 @@ class Releases:
     def is_intact(self, release_id: str) -> bool:
         try:
             self.verify(release_id)
-        except IntegrityError:
+        except (IntegrityError, WithdrawnError):
             return False
         return True
 
@@ -122,13 +155,17 @@ class Releases:
 
     def parts(self, definition: str, release_id: str | None = None) -> Iterator[pa.Table]:
         manifest = self.manifest(release_id)
-        if release_id is not None:  # so following latest needs no right to list the bucket
+        if release_id is None:
+            revoked = self._revoked_if_visible()
+        else:
             self._refuse_withdrawn(release_id)
+            revoked = self.revoked()
         if definition not in manifest.datasets:
             raise InputError(
                 f"Release {manifest.release_id} has no {definition!r} dataset; choose from "
                 f"{', '.join(manifest.datasets)}."
             )
+        self._refuse_revoked_files(manifest, [definition], revoked)
         files = manifest.datasets[definition].files
         return (from_parquet(self._checked(manifest, file)) for file in files)
 
@@ -145,7 +182,29 @@ class Releases:
 
     def _refuse_withdrawn(self, release_id: str) -> None:
         if event := self.events.withdrawal(release_id):
-            raise InputError(f"Release {release_id} was {event}; use another release.")
+            raise WithdrawnError(f"Release {release_id} was {event}; use another release.")
+
+    def _refuse_revoked_files(
+        self, manifest: Manifest, definitions: list[str], revoked: Revoked
+    ) -> None:
+        for definition, origin in revoked.datasets(manifest).items():
+            if definition in definitions:
+                self._refuse_withdrawn(manifest.release_id)
+                raise WithdrawnError(
+                    f"The {definition} dataset of release {manifest.release_id} has a file of "
+                    f"release {origin}, which was {self.events.withdrawal(origin)}; use another "
+                    f"release. If this one is latest, its owner should revoke {origin} again."
+                )
+
+    def _revoked_if_visible(self) -> Revoked:
+        """Following latest needs no right to list the bucket, since `revoke` moves latest away.
+
+        A reader that has the right is also safe from a revocation that stopped short of that.
+        """
+        try:
+            return self.revoked()
+        except (InputError, PermissionError):
+            return Revoked()
 
     def _nothing_here(self) -> InputError:
         return InputError(

@@ -3,21 +3,25 @@
 Each records its event first, so nothing happens off the record, and can be repeated after a crash.
 """
 
+import re
+from collections.abc import Container
 from typing import Any
 
 from fairrelease.core.catalog.events import Event
 from fairrelease.core.catalog.pointer import Pointer, move_pointer
 from fairrelease.core.catalog.releases import Releases, release_key
 from fairrelease.core.errors import InputError
+from fairrelease.core.locations import NAME_PATTERN
 
 
 def roll_back(releases: Releases, release_id: str, reason: str = "") -> None:
     """Make an intact release latest, until one made later is published."""
-    releases.verify(release_id)
+    manifest = releases.verify(release_id)
     event = Event(kind="rollback", release_id=release_id, reason=reason)
 
     def decide(pointer: Pointer) -> dict[str, Any]:
-        if release_id in pointer.pruning or releases.events.withdrawal(release_id):
+        withdrawn = releases.events.withdrawal(release_id) or releases.revoked().touches(manifest)
+        if withdrawn or release_id in pointer.pruning:
             raise InputError(f"Release {release_id} is being removed; choose another.")
         releases.events.record(event)
         return _point_at(release_id, releases, pointer)
@@ -26,24 +30,54 @@ def roll_back(releases: Releases, release_id: str, reason: str = "") -> None:
 
 
 def revoke(releases: Releases, release_id: str, reason: str) -> str | None:
-    """Remove a release's Parquet but keep its record, and return the id that is latest then."""
+    """Remove a release's Parquet, wherever it lies, and return the id that is latest then."""
     if not reason.strip():
         raise InputError("The reason is empty; say why, since downstream teams will read it.")
     if not releases.exists(release_id):  # a damaged manifest must not stop a revocation
         releases.manifest(release_id)
-    releases.events.record(Event(kind="revoke", release_id=release_id, reason=reason))
+    files = sorted({checksum for _, checksum in releases.checksums(release_id)})
+    releases.events.record(Event(kind="revoke", release_id=release_id, reason=reason, files=files))
 
     def decide(pointer: Pointer) -> dict[str, Any]:
-        gone = {*releases.events.revoked(), *pointer.pruning}
-        if pointer.release_id and pointer.release_id not in gone:
+        revoked, latest = releases.revoked(), pointer.release_id
+        gone = {*revoked.releases, *pointer.pruning}
+        if latest and latest not in gone and not _holding(releases, latest, revoked.files):
             return {}
         others = (m.release_id for m in releases.history() if m.release_id not in gone)
         return _point_at(next(filter(releases.is_intact, others), None), releases, pointer)
 
     latest = move_pointer(releases.store, decide).release_id
-    for key in releases.store.listing(release_key(release_id, "data/")):
+    for key in revoked_keys(releases):
         releases.store.delete(key)
     return latest
+
+
+def other_holders(releases: Releases, release_id: str) -> dict[str, list[str]]:
+    """The releases that have a file of this one, and in which of their datasets."""
+    files = {checksum for _, checksum in releases.checksums(release_id)}
+    others = sorted(releases.standing_ids() - {release_id})
+    return {other: held for other in others if (held := _holding(releases, other, files))}
+
+
+def revoked_keys(releases: Releases, prefix: str = "releases/") -> list[str]:
+    """Revoked Parquet that is still stored, even by a run that has written no manifest.
+
+    A dataset goes whole, or a tool that reads its folder would take the rest for all of it.
+    """
+    revoked = releases.revoked()
+    stored = list(releases.store.listing(prefix)) if revoked.releases else []
+    folders = [release_key(release_id, "data/") for release_id in revoked.releases]
+    for name in {key.split("/")[1] for key in stored} - revoked.releases:
+        if re.fullmatch(NAME_PATTERN, name):
+            held = _holding(releases, name, revoked.files)
+            folders += [release_key(name, f"data/{definition}/") for definition in held]
+    return [key for key in stored if key.startswith(tuple(folders))]
+
+
+def _holding(releases: Releases, release_id: str, files: Container[str]) -> list[str]:
+    """The definitions under which a release has any of these files."""
+    checksums = releases.checksums(release_id)
+    return sorted({path.split("/")[1] for path, checksum in checksums if checksum in files})
 
 
 def _point_at(release_id: str | None, releases: Releases, pointer: Pointer) -> dict[str, Any]:

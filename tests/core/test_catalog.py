@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from publishers import FIRST, SECOND, publish_table
+from publishers import FIRST, SECOND, overwrite, publish_table
 
 import fairrelease
 from fairrelease import InputError, IntegrityError
@@ -11,11 +11,6 @@ from fairrelease.core.errors import BlockedError
 
 PART = "releases/one/data/dp/part-00000.parquet"
 MANIFEST = "releases/one/manifest.json"
-
-
-def overwrite(releases, key, change):
-    current = releases.store.read(key)
-    assert releases.store.swap(key, current, change(current))
 
 
 def test_the_layout_and_reading_back(releases):

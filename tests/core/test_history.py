@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 import pytest
-from publishers import FIRST, SECOND, publish_table
+from publishers import SECOND, just_before, publish_table, table_of
 
 from fairrelease import InputError, IntegrityError
 from fairrelease.core.catalog import pruning
@@ -15,24 +15,12 @@ from fairrelease.core.catalog.withdrawing import revoke, roll_back
 @pytest.fixture(autouse=True)
 def three_releases(releases):
     for day in [1, 2, 3]:
-        publish_table(releases, f"r{day}", FIRST, day=day)
-
-
-def just_before_the_pointer_moves(releases, rival):
-    swap = releases.store.swap
-
-    def interrupted(key, *contents):
-        if key == "latest.json":
-            releases.store.swap = swap
-            rival()
-        return swap(key, *contents)
-
-    releases.store.swap = interrupted
+        publish_table(releases, f"r{day}", table_of(day), day=day)
 
 
 def test_a_rollback_holds_until_a_later_release(releases):
     roll_back(releases, "r1", "a bad night")
-    assert publish_table(releases, "r3", FIRST, day=3) == "r1"
+    assert publish_table(releases, "r3", table_of(3), day=3) == "r1"
     assert advance(releases, releases.manifest("r2")) == "r1"
     assert [(e.kind, e.release_id, e.reason) for e in releases.events.all()] == [
         ("rollback", "r1", "a bad night")
@@ -65,7 +53,7 @@ def test_revoking_removes_the_parquet_and_keeps_the_record(releases):
 
 def test_a_publisher_that_retries_does_not_bring_a_revoked_release_back(releases):
     revoke(releases, "r3", "leaks")
-    assert publish_table(releases, "r3", FIRST, day=3) == "r2"
+    assert publish_table(releases, "r3", table_of(3), day=3) == "r2"
     assert releases.paths("r3") == set()
 
 
@@ -90,20 +78,20 @@ def test_revoking_what_is_not_there_records_nothing(releases):
     "rival", [lambda r: revoke(r, "r1", "wrong"), lambda r: prune(r, 1, None, dry_run=False)]
 )
 def test_a_rollback_loses_to_a_rival_that_removes_its_release(releases, rival):
-    just_before_the_pointer_moves(releases, lambda: rival(releases))
+    just_before(releases, "latest.json", lambda: rival(releases))
     with pytest.raises(InputError):
         roll_back(releases, "r1")
     assert releases.verify().release_id == "r3"
 
 
 def test_pruning_spares_a_release_that_a_rival_makes_latest(releases):
-    just_before_the_pointer_moves(releases, lambda: roll_back(releases, "r1"))
+    just_before(releases, "latest.json", lambda: roll_back(releases, "r1"))
     assert prune(releases, 1, None, dry_run=False).releases == []
     assert releases.verify().release_id == "r1"
 
 
 def test_two_revocations_at_once_never_leave_a_revoked_latest(releases):
-    just_before_the_pointer_moves(releases, lambda: revoke(releases, "r2", "wrong"))
+    just_before(releases, "latest.json", lambda: revoke(releases, "r2", "wrong"))
     assert revoke(releases, "r3", "wrong") == "r1"
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import boto3
 import pandas as pd
 import pytest
-from publishers import FIRST, SECOND, publish_table
+from publishers import FIRST, SECOND, publish_table, table_of
 
 import fairrelease
 from fairrelease.core.catalog.pruning import prune
@@ -23,8 +23,10 @@ MANUAL = (Path(__file__).parents[2] / "docs/operations.md").read_text()
 def under_policy(bucket, monkeypatch):
     tokens = boto3.client("sts")
 
-    def under_policy(sid):
+    def under_policy(sid, may_list=True):
         (policy,) = (p for p in re.findall(r"```json\n(.*?)```", MANUAL, re.S) if f'"{sid}"' in p)
+        if not may_list:
+            policy = policy.replace("s3:ListBucket", "s3:GetBucketLocation")
         granted = tokens.assume_role(
             RoleArn="arn:aws:iam::000000000000:role/test",
             RoleSessionName=sid,
@@ -40,7 +42,7 @@ def under_policy(bucket, monkeypatch):
 
 def test_each_policy_allows_its_job_and_no_more(under_policy):
     owner = under_policy("Publish")
-    for day, table in enumerate([SECOND, SECOND, FIRST, SECOND], start=1):
+    for day, table in enumerate([SECOND, SECOND, FIRST, table_of(4)], start=1):
         publish_table(owner, f"r{day}", table, day=day)
     roll_back(owner, "r3")
     revoke(owner, "r4", "wrong")
@@ -57,3 +59,14 @@ def test_each_policy_allows_its_job_and_no_more(under_policy):
     pd.testing.assert_frame_equal(reader.table("dp", "r2"), SECOND)
     with pytest.raises(fairrelease.InputError, match="AccessDenied"):
         reader.store.read("releases/r2/data/none/part-00000.parquet")
+
+
+def test_following_latest_needs_no_right_to_list(under_policy):
+    owner = under_policy("Publish")
+    for day, table in enumerate([FIRST, SECOND, SECOND], start=1):
+        publish_table(owner, f"r{day}", table, day=day)
+    revoke(owner, "r2", "wrong")
+    reader = under_policy("ReadDp", may_list=False)
+    with pytest.raises(fairrelease.InputError, match="AccessDenied"):
+        reader.ids()
+    pd.testing.assert_frame_equal(reader.table("dp"), FIRST)

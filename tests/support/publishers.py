@@ -1,5 +1,6 @@
 """Publishers for tests, some of which run in a process of their own so that it can be killed."""
 
+import json
 import multiprocessing
 import os
 import signal
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairrelease.core.catalog.manifest import Manifest, sha256
+from fairrelease.core.catalog.manifest import Dataset, Manifest, sha256
 from fairrelease.core.catalog.publishing import publish
 from fairrelease.core.catalog.releases import Releases
 
@@ -19,26 +20,71 @@ _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(["fairrelease.flows.release", "boto3", "torch._dynamo"])
 
 
-def publish_table(releases, release_id, table, *, day=1, parts=1, **fields):
+def table_of(day):
+    """Each day's is another, since a revocation reaches every release that has the same file."""
+    return pd.DataFrame({"x": [day, 0, 0]})
+
+
+def publish_table(releases, release_id, table, *, parts=1, **fields):
     """Publish a table as the dp dataset of a release, without training or auditing anything."""
-    data = table.to_parquet(index=False)
-    about = {"size": len(data), "sha256": sha256(data), "rows": len(table)}
-    dataset = {
-        "seed": 0,
-        "debiasing": {"method": "repair", "changed_columns": ["approved"]},
-        "files": [about | {"path": f"data/dp/part-{n:05}.parquet"} for n in range(parts)],
-        "audit": {"definition": "dp"},
+    return publish_datasets(releases, release_id, {"dp": [table] * parts}, **fields)
+
+
+def publish_datasets(releases, release_id, parts, *, day=1, **fields):
+    """The same for the parts of several definitions."""
+    datasets, contents = datasets_of(parts)
+    defaults = {
+        "name": "loans",
+        "created_at": datetime(2026, 1, day, tzinfo=UTC),
+        "config": {"seed": 0, "protected": ["sex"], "target": "approved", "favourable": ["yes"]},
+        "source": {"fingerprint": "0" * 64, "rows": 5, "rows_without_target": 0, "columns": {}},
     }
-    manifest = Manifest(
-        name="loans",
-        release_id=release_id,
-        created_at=datetime(2026, 1, day, tzinfo=UTC),
-        config={"seed": 0, "protected": ["sex"], "target": "approved", "favourable": ["yes"]},
-        source={"fingerprint": "0" * 64, "rows": 5, "rows_without_target": 0, "columns": {}},
-        datasets={"dp": dataset},
-        **fields,
-    )
-    return publish(releases, manifest, lambda _: data)
+    manifest = Manifest(release_id=release_id, datasets=datasets, **defaults | fields)
+    return publish(releases, manifest, lambda file: contents[file.path])
+
+
+def datasets_of(parts):
+    """A manifest's `datasets`, and the bytes of each path."""
+    datasets, contents = {}, {}
+    for definition, tables in parts.items():
+        files = []
+        for n, table in enumerate(tables):
+            path = f"data/{definition}/part-{n:05}.parquet"
+            data = contents[path] = table.to_parquet(index=False)
+            files.append(
+                {"path": path, "size": len(data), "sha256": sha256(data), "rows": len(table)}
+            )
+        datasets[definition] = Dataset(
+            seed=0,
+            debiasing={"method": "repair", "changed_columns": ["approved"]},
+            files=files,
+            audit={"definition": definition},
+        )
+    return datasets, contents
+
+
+def overwrite(releases, key, change):
+    current = releases.store.read(key)
+    assert releases.store.swap(key, current, change(current))
+
+
+def drop_fields(releases, key, *fields):
+    """Leave a record as a version that did not know these fields would have written it."""
+    kept = {k: v for k, v in json.loads(releases.store.read(key)).items() if k not in fields}
+    overwrite(releases, key, lambda _: json.dumps(kept).encode())
+
+
+def just_before(releases, key, rival):
+    """Let a rival act just before the next write of this key."""
+    swap = releases.store.swap
+
+    def interrupted(written, *contents):
+        if written == key:
+            releases.store.swap = swap
+            rival()
+        return swap(written, *contents)
+
+    releases.store.swap = interrupted
 
 
 def start(function, *arguments):
