@@ -6,9 +6,11 @@ from fairrelease.core.audit.histograms import drift
 from fairrelease.core.audit.results import Check, Record
 from fairrelease.core.catalog.diff import edge_changes, schema_changes
 from fairrelease.core.catalog.manifest import Changes, GraphEdge, Manifest
-from fairrelease.core.catalog.pointer import read_pointer
-from fairrelease.core.catalog.publishing import require_unused
+from fairrelease.core.catalog.pointer import Pointer, read_pointer
+from fairrelease.core.catalog.publishing import advance, require_unused
+from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.catalog.revoked import Revoked
+from fairrelease.core.catalog.rolled_back import left_behind
 from fairrelease.core.errors import InputError, IntegrityError
 from fairrelease.core.provenance import inputs_digest
 from fairrelease.core.run import Run
@@ -21,7 +23,9 @@ _ALLOW = "if that is intended, run once with --allow-changes or set `changes.{}`
 
 class Past(Record):
     inputs: str
-    twin: Manifest | None  # an intact, unrevoked release of the same inputs
+    twin: Manifest | None  # a release of the same inputs, which leaves this run nothing to do
+    is_rolled_back: bool  # and an owner took latest away from those inputs
+    returns_to: str | None  # a release of the same inputs that others have followed
     last: Manifest | None
     revoked: Revoked
     revoked_twins: list[Manifest]  # releases of the same inputs that have a revoked file
@@ -50,6 +54,16 @@ class Past(Record):
                 remedy=_ALLOW.format("min_rows"),
             ),
         ]
+
+    def confirm(self, run: Run, twin: Manifest) -> str:
+        """Say why nothing is new. The twin's publisher may have died before it moved latest."""
+        found = f"Release {twin.release_id} has this source, config and code"
+        if self.is_rolled_back:
+            latest = read_pointer(run.releases.store).release_id
+            found += ", and was rolled back"
+        else:
+            latest = advance(run.releases, twin)
+        return found + ("" if latest == twin.release_id else f"; latest stays {latest or 'empty'}")
 
     def revived(self, checksums: set[str]) -> list[Check]:
         """Other inputs, such as a new threshold, can give the very files that were revoked."""
@@ -88,24 +102,41 @@ class Past(Record):
 
 
 def read_past(run: Run, snapshot: Snapshot) -> Past:
+    """Inputs that return make a new release, so they meet every check and latest moves forward."""
     releases, inputs = run.releases, inputs_digest(run.config, snapshot)
     history, revoked = releases.history(), releases.revoked()
-    standing = [manifest for manifest in history if not revoked.touches(manifest)]
-    twins = (m for m in standing if m.inputs == inputs and releases.is_intact(m.release_id))
-    twin = next(twins, None)
-    if run.force or not twin:
-        require_unused(releases, run.release_id)
     try:
-        latest_id = read_pointer(releases.store).release_id
+        pointer = read_pointer(releases.store)
     except IntegrityError:
-        latest_id = None
+        pointer = Pointer(release_id=None)
+    standing = {m.release_id: m for m in history if not revoked.touches(m)}
+    same = [release_id for release_id, manifest in standing.items() if manifest.inputs == inputs]
+
+    if is_rolled_back := _is_rolled_back(releases, pointer, same):
+        twin_id: str | None = same[0]
+    else:
+        # The run's own id may be given again, and the newest release may have just missed latest.
+        missed = [m.release_id for m in history[:1] if not pointer.has_reached(m.rank)]
+        current = [name for name in same if name in (pointer.release_id, run.release_id, *missed)]
+        twin_id = next(filter(releases.is_intact, current), None)
+    if run.force or not twin_id:
+        require_unused(releases, run.release_id)
     return Past(
         inputs=inputs,
-        twin=twin,
-        last=max(standing, key=lambda m: (m.release_id == latest_id, m.rank), default=None),
+        twin=standing[twin_id] if twin_id else None,
+        is_rolled_back=is_rolled_back,
+        returns_to=same[0] if same and not twin_id and pointer.release_id not in same else None,
+        last=standing.get(pointer.release_id or "") or next(iter(standing.values()), None),
         revoked=revoked,
         revoked_twins=[m for m in history if m.inputs == inputs and revoked.touches(m)],
     )
+
+
+def _is_rolled_back(releases: Releases, pointer: Pointer, same: list[str]) -> bool:
+    """Whether an owner took latest away from the releases that have this run's inputs."""
+    if not same or pointer.release_id in same:
+        return False
+    return pointer.replaced in same or set(same) <= left_behind(releases, pointer)
 
 
 def _revoked(what: str) -> Check:

@@ -27,6 +27,7 @@ def begin_manifest(run: Run, snapshot: Snapshot, past: Past, checks: list[Check]
     overrides = [f"allowed: expected {check.expectation}" for check in allowed]
     if past.twin:
         overrides.append(f"forced, with the inputs of release {past.twin.release_id}")
+    returned = f"The source, config and code went back to those of release {past.returns_to}"
     return Manifest(
         name=run.config.name,
         release_id=run.release_id,
@@ -38,7 +39,7 @@ def begin_manifest(run: Run, snapshot: Snapshot, past: Past, checks: list[Check]
         workspace_folder=run.workspace.folder,
         checks=checks,
         overrides=overrides,
-        notes=snapshot.notes,
+        notes=[*snapshot.notes, returned] if past.returns_to else snapshot.notes,
     )
 
 

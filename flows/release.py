@@ -42,7 +42,7 @@ def release(
         seed: In place of the config's seed.
         rows: In place of the config's number of rows for each dataset.
         definitions: In place of the config's definitions of fairness.
-        force: Publish even if source, config and code are those of an earlier release.
+        force: Publish even if source, config and code are latest's, or were rolled back.
         allow_changes: Accept a changed schema, or a collapse in the number of rows.
         release_id: By default, the time and a random suffix.
         trainer: A deployment, such as train/adult, that does the training.
@@ -55,7 +55,7 @@ def release(
         past = look_back(run, source)
         if past.twin and not force:
             show(run, past.twin, "Unchanged")
-            return Completed(name="Unchanged", message=confirm(run, past.twin))
+            return Completed(name="Unchanged", message=confirm(run, past, past.twin))
 
         manifest = validate(run, source, past)
         if not failed_checks(manifest.checks):

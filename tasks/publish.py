@@ -49,14 +49,13 @@ def publish(run: Run, manifest: Manifest) -> str:
 
     _require_running()
     latest = publishing.publish(run.releases, manifest, fetch)
-    return f"Published {run.releases.place(run.release_id)}" + _aside(latest, manifest)
+    aside = "" if latest == run.release_id else f"; latest stays {latest}"
+    return f"Published {run.releases.place(run.release_id)}{aside}"
 
 
 @stage("confirm")
-def confirm(run: Run, twin: Manifest) -> str:
-    """Nothing is new. But the twin's publisher may have died just before it moved latest."""
-    latest = publishing.advance(run.releases, twin)
-    return f"Release {twin.release_id} has this source, config and code" + _aside(latest, twin)
+def confirm(run: Run, past: Past, twin: Manifest) -> str:
+    return past.confirm(run, twin)
 
 
 @stage("prune")
@@ -66,10 +65,6 @@ def apply_retention(run: Run, retention: Retention) -> None:
     get_run_logger().info(
         "Pruned %s releases and %s other files", len(pruned.releases), len(pruned.leftovers + swept)
     )
-
-
-def _aside(latest: str | None, manifest: Manifest) -> str:
-    return "" if latest == manifest.release_id else f"; latest stays {latest}"
 
 
 def _require_running() -> None:

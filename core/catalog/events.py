@@ -1,5 +1,6 @@
 """One immutable record for each thing that an owner decided about a release."""
 
+import re
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -10,6 +11,7 @@ from fairrelease.core.catalog.store import Store
 from fairrelease.core.errors import IntegrityError
 
 Kind = Literal["rollback", "revoke", "prune", "override"]
+_ROLLBACK = re.compile(r"events/rollback-(\d{8}T\d{12}Z)-(.+)\.json")
 
 
 class Event(Record):
@@ -48,6 +50,11 @@ class Events:
         """Found by name alone, so that a damaged record still revokes."""
         keys, start = self._store.listing("events/"), "events/revoke-"
         return {k.removeprefix(start).removesuffix(".json") for k in keys if k.startswith(start)}
+
+    def rollbacks(self) -> list[tuple[datetime, str]]:
+        """When, and to which release, oldest first. These too are found by name alone."""
+        named = filter(None, map(_ROLLBACK.fullmatch, self._store.listing("events/")))
+        return [(datetime.strptime(name[1], "%Y%m%dT%H%M%S%f%z"), name[2]) for name in named]
 
     def revoked_files(self, release_id: str) -> list[str]:
         """Those that the record of a revocation lists, if it can be read."""

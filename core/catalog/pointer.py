@@ -22,6 +22,12 @@ class Pointer(Record):
     # The rank of the newest release so far. A publisher must beat it, so none undoes a rollback.
     reached: tuple[int, datetime] | None = None
     pruning: list[str] = []  # releases on their way out, which may not become latest
+    # Releases that only a rollback makes latest again. None if the writer kept no such list.
+    left_behind: list[str] | None = None
+    replaced: str | None = None  # the release that a rollback took latest from, while it stands
+
+    def has_reached(self, rank: tuple[int, datetime]) -> bool:
+        return self.reached is not None and self.reached >= rank
 
 
 def read_pointer(store: Store) -> Pointer:
@@ -45,6 +51,18 @@ def move_pointer(store: Store, decide: Callable[[Pointer], dict[str, Any] | None
         if store.swap(POINTER, stored, moved.model_dump_json(indent=1).encode()):
             return moved
     raise TransientError(f"Other publishers keep moving {POINTER}; try again.")
+
+
+def pointing_at(
+    release_id: str | None, reached: tuple[int, datetime] | None, left_behind: set[str]
+) -> dict[str, Any]:
+    """The changes that make a release latest."""
+    return {
+        "release_id": release_id,
+        "reached": reached,
+        "left_behind": sorted(left_behind - {release_id}),
+        "replaced": None,
+    }
 
 
 def _parse(store: Store, stored: bytes | None) -> Pointer:

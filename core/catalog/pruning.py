@@ -8,6 +8,7 @@ from fairrelease.core.catalog.events import Event
 from fairrelease.core.catalog.manifest import MANIFEST, Manifest
 from fairrelease.core.catalog.pointer import Pointer, move_pointer, read_pointer
 from fairrelease.core.catalog.releases import Releases, release_key
+from fairrelease.core.catalog.rolled_back import left_behind
 from fairrelease.core.catalog.withdrawing import revoked_keys
 
 GRACE = timedelta(hours=24)
@@ -35,6 +36,7 @@ def prune(releases: Releases, keep: int | None, days: int | None, *, dry_run: bo
     def expired(pointer: Pointer) -> list[str]:
         latest = next((m for m in history if m.release_id == pointer.release_id), None)
         due = {m.release_id for m in old if latest and m.rank < latest.rank}
+        due -= left_behind(releases, pointer)
         return sorted(due | set(filter(releases.exists, pointer.pruning)))
 
     def claim(pointer: Pointer) -> dict[str, Any] | None:

@@ -5,8 +5,9 @@ from typing import Any
 
 from fairrelease.core.catalog.events import Event
 from fairrelease.core.catalog.manifest import MANIFEST, File, Manifest
-from fairrelease.core.catalog.pointer import Pointer, move_pointer
+from fairrelease.core.catalog.pointer import Pointer, move_pointer, pointing_at
 from fairrelease.core.catalog.releases import Releases, release_key
+from fairrelease.core.catalog.rolled_back import left_behind
 from fairrelease.core.catalog.withdrawing import revoked_keys
 from fairrelease.core.errors import BlockedError, InputError, TransientError
 
@@ -53,11 +54,11 @@ def advance(releases: Releases, manifest: Manifest) -> str | None:
     """Point at a release, unless it or a newer one has been latest, and return the latest id."""
 
     def decide(pointer: Pointer) -> dict[str, Any] | None:
-        if pointer.reached and pointer.reached >= manifest.rank:
+        if pointer.has_reached(manifest.rank):
             return None
         if releases.events.withdrawal(manifest.release_id) or releases.revoked().touches(manifest):
             return None
-        return {"release_id": manifest.release_id, "reached": manifest.rank}
+        return pointing_at(manifest.release_id, manifest.rank, left_behind(releases, pointer))
 
     return move_pointer(releases.store, decide).release_id
 

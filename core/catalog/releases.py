@@ -49,7 +49,8 @@ class Releases:
             return pointer.release_id
         if pointer.revision:
             raise InputError(
-                f"Every release at {self.store.location} was revoked; ask its owner for a new one."
+                f"Every release at {self.store.location} was revoked or rolled back; ask its "
+                "owner for a new one."
             )
         raise self._nothing_here()
 

@@ -8,8 +8,10 @@ from collections.abc import Container
 from typing import Any
 
 from fairrelease.core.catalog.events import Event
-from fairrelease.core.catalog.pointer import Pointer, move_pointer
+from fairrelease.core.catalog.manifest import Manifest
+from fairrelease.core.catalog.pointer import Pointer, move_pointer, pointing_at
 from fairrelease.core.catalog.releases import Releases, release_key
+from fairrelease.core.catalog.rolled_back import after_rollback, left_behind
 from fairrelease.core.errors import InputError
 from fairrelease.core.locations import NAME_PATTERN
 
@@ -23,8 +25,11 @@ def roll_back(releases: Releases, release_id: str, reason: str = "") -> None:
         withdrawn = releases.events.withdrawal(release_id) or releases.revoked().touches(manifest)
         if withdrawn or release_id in pointer.pruning:
             raise InputError(f"Release {release_id} is being removed; choose another.")
+        history = releases.history()
+        behind = after_rollback(left_behind(releases, pointer), release_id, history)
+        replaced = pointer.replaced if pointer.release_id == release_id else pointer.release_id
         releases.events.record(event)
-        return _point_at(release_id, releases, pointer)
+        return _point_at(release_id, history, pointer, behind) | {"replaced": replaced}
 
     move_pointer(releases.store, decide)
 
@@ -43,8 +48,9 @@ def revoke(releases: Releases, release_id: str, reason: str) -> str | None:
         gone = {*revoked.releases, *pointer.pruning}
         if latest and latest not in gone and not _holding(releases, latest, revoked.files):
             return {}
-        others = (m.release_id for m in releases.history() if m.release_id not in gone)
-        return _point_at(next(filter(releases.is_intact, others), None), releases, pointer)
+        history, behind = releases.history(), left_behind(releases, pointer)
+        others = (m.release_id for m in history if m.release_id not in gone | behind)
+        return _point_at(next(filter(releases.is_intact, others), None), history, pointer, behind)
 
     latest = move_pointer(releases.store, decide).release_id
     for key in revoked_keys(releases):
@@ -80,7 +86,9 @@ def _holding(releases: Releases, release_id: str, files: Container[str]) -> list
     return sorted({path.split("/")[1] for path, checksum in checksums if checksum in files})
 
 
-def _point_at(release_id: str | None, releases: Releases, pointer: Pointer) -> dict[str, Any]:
+def _point_at(
+    release_id: str | None, history: list[Manifest], pointer: Pointer, behind: set[str]
+) -> dict[str, Any]:
     """All of today's releases count as reached, even one whose publisher died before latest."""
-    ranks = [pointer.reached, *(manifest.rank for manifest in releases.history())]
-    return {"release_id": release_id, "reached": max(filter(None, ranks), default=None)}
+    ranks = [pointer.reached, *(manifest.rank for manifest in history)]
+    return pointing_at(release_id, max(filter(None, ranks), default=None), behind)

@@ -1,0 +1,58 @@
+"""The release flow's dealings with the history, without Prefect, training or an audit."""
+
+from datetime import UTC, datetime
+
+import pandas as pd
+from publishers import datasets_of
+
+from fairrelease.core.catalog.publishing import publish
+from fairrelease.core.config import Config
+from fairrelease.core.past import read_past
+from fairrelease.core.recording import begin_manifest
+from fairrelease.core.run import Run
+from fairrelease.core.sources.snapshot import Snapshot
+from fairrelease.core.workspace import Ref
+
+STORED_AS = {"numeric": "integer", "categorical": "text", "id": "text"}
+
+
+def start_run(folder, release_id, *, force=False, allow_changes=False, **settings):
+    places = {"source": "unread.csv", "destination": "releases", "definitions": ["dp"]}
+    roles = {"name": "loans", "protected": "sex", "target": "approved", "favourable": "yes"}
+    config = Config.model_validate(places | roles | settings, context={"folder": folder})
+    return Run(config, release_id, force=force, allow_changes=allow_changes)
+
+
+def snapshot_of(source, rows=1_000, types=()):
+    part = Ref(sha256=source, suffix="parquet", size=rows)
+    types = {"sex": "categorical", "approved": "categorical"} | dict(types)
+    return Snapshot(
+        parts=[part],
+        template=part,
+        fingerprint=source,
+        counts={"rows": rows, "missing": {}, "second_largest": {}},
+        rows_without_target=0,
+        types=types,
+        identifiers={},
+        stored_as={name: STORED_AS[kind] for name, kind in types.items() if kind != "drop"},
+        notes=[],
+    )
+
+
+def night(folder, release_id, source, *, rows=1_000, types=(), **options):
+    """Say how a run ends. Each dataset's bytes depend only on the source and the definition."""
+    run, snapshot = start_run(folder, release_id, **options), snapshot_of(source, rows, types)
+    past = read_past(run, snapshot)
+    if past.twin and not run.force:
+        return f"Unchanged: {past.confirm(run, past.twin)}"
+    datasets, contents = datasets_of(
+        {name: [pd.DataFrame({name: [source]})] for name in run.config.definitions}
+    )
+    checksums = {file.sha256 for dataset in datasets.values() for file in dataset.files}
+    checks = past.checks(run, snapshot) + past.revived(checksums)
+    manifest = begin_manifest(run, snapshot, past, checks)
+    manifest = manifest.replace(datasets=datasets, created_at=datetime.now(UTC))
+    if manifest.problems:
+        return f"Blocked: {'; '.join(manifest.problems)}"
+    publish(run.releases, manifest, lambda file: contents[file.path])
+    return "Published"
