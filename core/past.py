@@ -35,7 +35,7 @@ class Past(Record):
         if not self.last:
             return checks
         before, allowed, name = self.last.source, run.config.changes, self.last.release_id
-        changed = ", ".join(schema_changes(before.stored_as, snapshot.stored_as))
+        changed = ", ".join(schema_changes(before, snapshot.record))
         return [
             *checks,
             Check(

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fairrelease.core.audit.histograms import drift
-from fairrelease.core.catalog.manifest import GraphEdge, Manifest
+from fairrelease.core.catalog.manifest import GraphEdge, Manifest, SourceRecord
 from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.tables import to_frame
 
@@ -20,7 +20,7 @@ def diff(releases: Releases, old_id: str, new_id: str | None) -> dict[str, Any]:
         "new": new.release_id,
         "identical_data": old.data_files == new.data_files,
         "source": _changed(*(m.source.model_dump(include=source) for m in (old, new))),
-        "schema": schema_changes(old.source.stored_as, new.source.stored_as),
+        "schema": schema_changes(old.source, new.source),
         "config": _changed(old.config, new.config),
         "versions": _changed(*(m.versions | {"device": m.device} for m in (old, new))),
         "added_edges": added,
@@ -30,19 +30,32 @@ def diff(releases: Releases, old_id: str, new_id: str | None) -> dict[str, Any]:
     }
 
 
-def schema_changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
-    """The order of the columns is no part of it, since Parquet is read by name."""
-    return [
-        f"{name!r} is new" if was is None else f"{name!r} is gone" if now is None
-        else f"{name!r} went from {was} to {now}"
-        for name, (was, now) in _changed(old, new).items()
-    ]  # fmt: skip
+def schema_changes(old: SourceRecord, new: SourceRecord) -> list[str]:
+    """Of the published columns, how each is stored and its type, which decides what fills it.
+
+    Their order is no part of it, since Parquet is read by name.
+    """
+    before, after = _published(old), _published(new)
+    changes = []
+    for name in before | after:
+        if name not in before or name not in after:
+            changes.append(f"{name!r} is {'gone' if name in before else 'new'}")
+            continue
+        pairs = dict.fromkeys(zip(before[name], after[name], strict=True))
+        if moves := [f"from {was} to {now}" for was, now in pairs if was and now and was != now]:
+            changes.append(f"{name!r} went {' and '.join(moves)}")
+    return changes
 
 
 def edge_changes(old: list[GraphEdge], new: list[GraphEdge]) -> tuple[list[str], list[str]]:
     """The causal edges that came, and those that went. Edges added for generation claim nothing."""
     before, after = ({str(e) for e in graph if e.origin != "added"} for graph in (old, new))
     return sorted(after - before), sorted(before - after)
+
+
+def _published(source: SourceRecord) -> dict[str, tuple[str | None, str]]:
+    columns = source.columns.items()
+    return {name: (source.stored_as.get(name), kind) for name, kind in columns if kind != "drop"}
 
 
 def _changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, list[Any]]:

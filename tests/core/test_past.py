@@ -7,6 +7,7 @@ import pytest
 from publishers import drop_fields, just_before, overwrite
 
 from fairrelease import InputError, IntegrityError
+from fairrelease.core.catalog.diff import diff
 from fairrelease.core.catalog.pruning import prune
 from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.catalog.withdrawing import revoke, roll_back
@@ -152,3 +153,24 @@ def test_the_next_run_finishes_for_a_publisher_that_died_before_latest(publish, 
     overwrite(releases, "latest.json", lambda _: pointer)
     assert night("r3", "B").startswith("Unchanged")
     assert releases.latest_id() == "r2"
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "change"),
+    [
+        ("id", "categorical", "'customer' went from id to categorical"),
+        ("id", "numeric", "'customer' went from text to integer and from id to numeric"),
+        ("id", "drop", "'customer' is gone"),
+        ("drop", "id", "'customer' is new"),
+    ],
+)
+def test_another_type_is_a_changed_schema(night, releases, was, now, change):
+    night("r1", "A", types={"customer": was})
+    assert f"the columns of release r1, but {change} (" in night("r2", "B", types={"customer": now})
+    assert night("r2", "B", types={"customer": now}, allow_changes=True) == "Published"
+    assert diff(releases, "r1", "r2")["schema"] == [change]
+
+
+def test_a_dropped_column_may_come_and_go(night):
+    for n, types in enumerate([{}, {"notes": "drop"}, {}]):
+        assert night(f"r{n}", f"source {n}", types=types) == "Published"
