@@ -40,7 +40,11 @@ def run(
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Even if nothing has changed.")] = False,
     allow_changes: Annotated[
-        bool, typer.Option("--allow-changes", help="Accept a new schema, or far fewer rows.")
+        bool,
+        typer.Option(
+            "--allow-changes",
+            help="Accept a new schema, far fewer rows, or a lost dataset or group.",
+        ),
     ] = False,
 ) -> None:
     """Make one release. Exits 0 if published or unchanged, 3 if blocked, 2 on bad input."""

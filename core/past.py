@@ -12,13 +12,14 @@ from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.catalog.revoked import Revoked
 from fairrelease.core.catalog.rolled_back import left_behind
 from fairrelease.core.errors import InputError, IntegrityError
+from fairrelease.core.groups import lost_groups
 from fairrelease.core.provenance import inputs_digest
 from fairrelease.core.run import Run
 from fairrelease.core.sources.snapshot import Snapshot
 from fairrelease.core.sources.table import modelled
 
 SUITE = "history"
-_ALLOW = "if that is intended, run once with --allow-changes or set `changes.{}`"
+_ALLOW = "if that is intended, run once with --allow-changes"
 
 
 class Past(Record):
@@ -36,6 +37,7 @@ class Past(Record):
             return checks
         before, allowed, name = self.last.source, run.config.changes, self.last.release_id
         changed = ", ".join(schema_changes(before, snapshot.record))
+        lost = [kind for kind in self.last.datasets if kind not in run.config.definitions]
         return [
             *checks,
             Check(
@@ -43,7 +45,7 @@ class Past(Record):
                 expectation=f"the columns of release {name}" + (changed and f", but {changed}"),
                 passed=not changed,
                 blocking=not (allowed.allow_schema or run.allow_changes),
-                remedy=_ALLOW.format("allow_schema"),
+                remedy=f"{_ALLOW} or set `changes.allow_schema`",
             ),
             Check(
                 suite=SUITE,
@@ -51,9 +53,17 @@ class Past(Record):
                 f"of release {name}, and found {snapshot.rows:,}",
                 passed=snapshot.rows >= allowed.min_rows * before.rows,
                 blocking=not run.allow_changes,
-                remedy=_ALLOW.format("min_rows"),
+                remedy=f"{_ALLOW} or set `changes.min_rows`",
             ),
+            _nothing_lost(run, f"the datasets of release {name}", "`definitions` lacks", lost),
         ]
+
+    def group_checks(self, run: Run, train: pd.DataFrame) -> list[Check]:
+        if not self.last:
+            return []
+        expected = f"the protected groups that release {self.last.release_id} judged"
+        lost = lost_groups(self.last, train, run.config.rare_below)
+        return [_nothing_lost(run, expected, "the release would lack", lost)]
 
     def confirm(self, run: Run, twin: Manifest) -> str:
         """Say why nothing is new. The twin's publisher may have died before it moved latest."""
@@ -137,6 +147,16 @@ def _is_rolled_back(releases: Releases, pointer: Pointer, same: list[str]) -> bo
     if not same or pointer.release_id in same:
         return False
     return pointer.replaced in same or set(same) <= left_behind(releases, pointer)
+
+
+def _nothing_lost(run: Run, expected: str, lacks: str, lost: list[str]) -> Check:
+    return Check(
+        suite=SUITE,
+        expectation=f"{expected}, but {lacks} {', '.join(lost)}" if lost else expected,
+        passed=not lost,
+        blocking=not run.allow_changes,
+        remedy=_ALLOW,
+    )
 
 
 def _revoked(what: str) -> Check:

@@ -23,12 +23,9 @@ from fairrelease.core.sources.snapshot import Snapshot
 
 
 def begin_manifest(run: Run, snapshot: Snapshot, past: Past, checks: list[Check]) -> Manifest:
-    allowed = [c for c in checks if c.suite == SUITE and not c.passed and not c.blocking]
-    overrides = [f"allowed: expected {check.expectation}" for check in allowed]
-    if past.twin:
-        overrides.append(f"forced, with the inputs of release {past.twin.release_id}")
+    forced = [f"forced, with the inputs of release {past.twin.release_id}"] if past.twin else []
     returned = f"The source, config and code went back to those of release {past.returns_to}"
-    return Manifest(
+    manifest = Manifest(
         name=run.config.name,
         release_id=run.release_id,
         created_at=datetime.now(UTC),
@@ -37,9 +34,18 @@ def begin_manifest(run: Run, snapshot: Snapshot, past: Past, checks: list[Check]
         source=snapshot.record,
         versions=environment(),
         workspace_folder=run.workspace.folder,
-        checks=checks,
-        overrides=overrides,
+        overrides=forced,
         notes=[*snapshot.notes, returned] if past.returns_to else snapshot.notes,
+    )
+    return add_checks(manifest, checks)
+
+
+def add_checks(manifest: Manifest, checks: list[Check]) -> Manifest:
+    """A change since the last release that was let through goes on record."""
+    allowed = [c for c in checks if c.suite == SUITE and not c.passed and not c.blocking]
+    return manifest.replace(
+        checks=manifest.checks + checks,
+        overrides=manifest.overrides + [f"allowed: expected {c.expectation}" for c in allowed],
     )
 
 

@@ -18,8 +18,9 @@ from fairrelease.core.run import Run
 from fairrelease.core.sources.snapshot import Snapshot
 from fairrelease.tasks.audit import audit, audit_real_data
 from fairrelease.tasks.delegate import train_elsewhere
+from fairrelease.tasks.history import compare_groups, confirm
 from fairrelease.tasks.prepare import ingest, look_back, split, take_turn, validate
-from fairrelease.tasks.publish import apply_retention, confirm, publish, record, report
+from fairrelease.tasks.publish import apply_retention, publish, record, report
 from fairrelease.tasks.showing import show
 from fairrelease.tasks.synthesize import discover, generate, train
 
@@ -41,9 +42,9 @@ def release(
         config: The config file's path on the worker.
         seed: In place of the config's seed.
         rows: In place of the config's number of rows for each dataset.
-        definitions: In place of the config's definitions of fairness.
+        definitions: In place of the config's. To leave one of latest's out, allow changes.
         force: Publish even if source, config and code are latest's, or were rolled back.
-        allow_changes: Accept a changed schema, or a collapse in the number of rows.
+        allow_changes: Accept a changed schema, far fewer rows, or a lost dataset or group.
         release_id: By default, the time and a random suffix.
         trainer: A deployment, such as train/adult, that does the training.
     """
@@ -77,6 +78,10 @@ def release(
 
 def _make_and_audit(run: Run, source: Snapshot, past: Past, manifest: Manifest) -> Manifest:
     rows = split(run, source)
+    if past.last:
+        manifest = compare_groups(run, manifest, past, rows)
+        if failed_checks(manifest.checks):
+            return manifest
     pinned = past.pinned_graph(run, source)
     graph = discover(run, rows) if pinned is None else pinned
     model = (

@@ -53,11 +53,6 @@ def publish(run: Run, manifest: Manifest) -> str:
     return f"Published {run.releases.place(run.release_id)}{aside}"
 
 
-@stage("confirm")
-def confirm(run: Run, past: Past, twin: Manifest) -> str:
-    return past.confirm(run, twin)
-
-
 @stage("prune")
 def apply_retention(run: Run, retention: Retention) -> None:
     pruned = prune(run.releases, retention.releases, retention.days, dry_run=False)

@@ -174,3 +174,14 @@ def test_another_type_is_a_changed_schema(night, releases, was, now, change):
 def test_a_dropped_column_may_come_and_go(night):
     for n, types in enumerate([{}, {"notes": "drop"}, {}]):
         assert night(f"r{n}", f"source {n}", types=types) == "Published"
+
+
+def test_losing_a_dataset_needs_leave_and_the_next_usual_run_brings_it_back(night, releases):
+    usual = {"definitions": ["ftu", "dp"], "changes": {"allow_schema": True}}
+    fewer = usual | {"definitions": ["dp"]}
+    night("r1", "A", **usual)
+    assert "release r1, but `definitions` lacks ftu (if that" in night("r2", "A", **fewer)
+    assert night("r2", "A", **fewer, allow_changes=True) == "Published"
+    assert "lacks ftu" in releases.events.all()[0].reason
+    assert night("r3", "A", **usual) == "Published"
+    assert list(releases.manifest().datasets) == ["ftu", "dp"]

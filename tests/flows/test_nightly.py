@@ -192,3 +192,25 @@ def test_retention_clears_the_workspace_of_all_but_what_reproduce_needs(
     assert (published.ids(), snapshot.exists()) == (["two"], False)
     assert "Removed 0 files" in cli("prune", published.store.location, "--workspace", workspace)[1]
     assert cli("reproduce", published.store.location, "--workspace", workspace)[0] == 0
+
+
+def test_a_lost_group_blocks_before_training_and_its_return_is_published(
+    night, published, edit_source, monkeypatch
+):
+    def with_a_third_group(table, n_rows):
+        return table.assign(sex=table.sex.mask(table.index < n_rows, "other"))
+
+    edit_source(lambda table: with_a_third_group(table, 400))
+    assert night("one").name == "Completed"
+    edit_source(lambda table: with_a_third_group(table, 3))
+    with monkeypatch.context() as patch:
+        patch.delattr(making, "train_model")
+        state = night("two")
+    assert state.name == "Blocked"
+    assert "release one judged, but the release would lack 'other' of sex" in state.message
+    assert night("two", allow_changes=True).name == "Completed"
+    assert "'other' of sex" in published.events.all()[-1].reason
+
+    edit_source(lambda table: with_a_third_group(table, 400))
+    assert night("three").name == "Completed"
+    assert published.manifest().data_files == published.manifest("one").data_files
