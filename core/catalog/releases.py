@@ -63,7 +63,7 @@ class Releases:
         return set(self.ids()) - self.events.revoked()
 
     def revoked(self) -> Revoked:
-        ids, files = self.events.revoked(), {}
+        ids, files = self.events.revoked(), dict[str, str]()
         for release_id in sorted(ids):
             recorded = self.events.revoked_files(release_id)
             checksums = recorded or [checksum for _, checksum in self.checksums(release_id)]
