@@ -5,8 +5,7 @@ from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import Protocol
 
-from fairrelease.core.errors import InputError
-from fairrelease.core.locations import is_url, without_secrets
+from fairrelease.core.locations import require_place
 
 
 class Store(Protocol):
@@ -40,12 +39,11 @@ class Store(Protocol):
 
 
 def open_store(location: str, *, accept_unsafe: bool = False) -> Store:
+    require_place(location)
     if location.startswith("s3://"):
         from fairrelease.core.catalog.s3 import S3Store  # boto3 takes half a second to import
 
         return S3Store(location, accept_unsafe)
-    if is_url(location):
-        raise InputError(f"Cannot use {without_secrets(location)}; give a folder or an s3:// URL.")
     from fairrelease.core.catalog.folder import FolderStore
 
     return FolderStore(location)

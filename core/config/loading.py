@@ -12,6 +12,7 @@ from ruamel.yaml import YAML, YAMLError
 from fairrelease.core.config.dataset import Config
 from fairrelease.core.config.section import Section
 from fairrelease.core.errors import InputError
+from fairrelease.core.locations import without_secrets
 
 MAX_BYTES = 1_000_000
 S = TypeVar("S", bound=Section)
@@ -22,7 +23,7 @@ def load_config(path: str | Path, **overrides: Any) -> Config:
 
     An override that is None leaves its setting alone.
     """
-    path = Path(path).absolute()
+    shown, path = without_secrets(str(path)), Path(path).absolute()
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(
@@ -31,7 +32,7 @@ def load_config(path: str | Path, **overrides: Any) -> Config:
             )
         settings = YAML(typ="base").load(path)
     except OSError as error:
-        raise InputError(f"Cannot read the config {path}: {error.strerror}.") from None
+        raise InputError(f"Cannot read the config {shown}: {error.strerror}.") from None
     except (YAMLError, RecursionError) as error:
         # The parser's own text quotes the line, which may hold a signed URL.
         mark = getattr(error, "problem_mark", None)

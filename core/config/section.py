@@ -17,19 +17,37 @@ from pydantic import (
     model_validator,
 )
 
-from fairrelease.core.locations import is_url
+from fairrelease.core.locations import (
+    is_url,
+    refuse_connection_string,
+    require_place,
+    without_secrets,
+)
 from fairrelease.decaf.errors import did_you_mean
 
 _SQLITE = "sqlite:///"
 
 
-def _resolve(location: str, info: ValidationInfo) -> str:
+def _place(location: str, info: ValidationInfo) -> str:
+    require_place(location, _folder(info))
+    return _resolve(location, info)
+
+
+def _source(location: str, info: ValidationInfo) -> str:
+    refuse_connection_string(location, _folder(info))
     if re.match(f"{_SQLITE}[^/$]", location):  # a relative path
         return _SQLITE + _resolve(location.removeprefix(_SQLITE), info)
+    return _resolve(location, info)
+
+
+def _resolve(location: str, info: ValidationInfo) -> str:
     if is_url(location):
         return location.rstrip("/")
-    folder = (info.context or {}).get("folder", Path.cwd())
-    return os.path.normpath(folder / Path(location).expanduser())
+    return os.path.normpath(_folder(info) / Path(location).expanduser())
+
+
+def _folder(info: ValidationInfo) -> Path:
+    return (info.context or {}).get("folder", Path.cwd())
 
 
 def as_list(value: Any) -> Any:
@@ -52,7 +70,8 @@ def _known_zone(zone: str) -> str:
 
 
 Zone = Annotated[str, AfterValidator(_known_zone)]
-Location = Annotated[str, Field(min_length=1), AfterValidator(_resolve)]
+Location = Annotated[str, Field(min_length=1), AfterValidator(_place)]
+SourceLocation = Annotated[str, Field(min_length=1), AfterValidator(_source)]  # any URL
 Texts = Annotated[list[str], BeforeValidator(as_list)]
 Threshold = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Share = Annotated[Threshold, Field(le=1)]  # so that 5, meant as 5%, cannot turn a gate off
@@ -69,5 +88,5 @@ class Section(BaseModel):
         for key in given:
             if key not in cls.model_fields:
                 hint = did_you_mean(key, cls.model_fields, f"; use {', '.join(cls.model_fields)}.")
-                raise ValueError(f"unknown key {key!r}{hint}")
+                raise ValueError(f"unknown key {without_secrets(str(key))!r}{hint}")
         return {key: value for key, value in given.items() if value != ""}  # a key left blank

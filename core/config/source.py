@@ -7,7 +7,7 @@ from pydantic import (
     Field,
 )
 
-from fairrelease.core.config.section import Location, Section, Texts, Zone, as_list, lower
+from fairrelease.core.config.section import Section, SourceLocation, Texts, Zone, as_list, lower
 
 ColumnType = Literal[
     "numeric", "categorical", "boolean", "date", "datetime", "time", "duration",
@@ -16,7 +16,7 @@ ColumnType = Literal[
 
 
 class Source(Section):
-    uri: Location = Field(repr=False)  # may be signed
+    uri: SourceLocation = Field(repr=False)  # may be signed
     query: str | None = Field(None, repr=False)
     sheet: str | None = None
     sha256: Annotated[str, Field(pattern="^[0-9a-fA-F]{64}$")] | None = None

@@ -14,6 +14,7 @@ from sqlalchemy import exc
 
 from fairrelease.core.errors import InputError, TransientError
 from fairrelease.core.formats.cells import BATCH_CELLS, require_width, typed_cells
+from fairrelease.core.locations import without_secrets
 
 ORIGIN = "the query's result"
 _POSTGRES_NUMBERS = {21: pa.int16(), 23: pa.int32(), 700: pa.float32()}  # by type code
@@ -59,7 +60,8 @@ def _connect(uri: str) -> sql.Connection:
             "postgresql://user:${PASSWORD}@host/database."
         ) from None
     if engine.name == "sqlite" and not Path(engine.url.database or "").is_file():
-        raise InputError(f"No database is at {engine.url.database}; correct `source.uri`.")
+        shown = without_secrets(engine.url.database or "")
+        raise InputError(f"No database is at {shown}; correct `source.uri`.")
     try:
         return engine.connect()
     except exc.DBAPIError as error:

@@ -105,7 +105,8 @@ def _data_files(pattern: str, paths: Iterable[str]) -> list[str]:
     found = [path for path, rest in below.items() if not re.search(r"/[_.][^=/]*(/|$)", rest)]
     if not found:
         raise InputError(
-            f"No file is at {pattern}; correct `source` (it is relative to the config)."
+            f"No file is at {without_secrets(pattern)}; correct `source` (it is relative to the "
+            "config)."
         )
     return found
 
