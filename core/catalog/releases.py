@@ -129,7 +129,9 @@ class Releases:
         """Raise `IntegrityError` unless the release holds exactly the files its manifest lists."""
         manifest = self.manifest(release_id)
         self._refuse_withdrawn(manifest.release_id)
-        self._refuse_revoked_files(manifest, list(manifest.datasets), self.revoked())
+        revoked = self.revoked()
+        for definition in manifest.datasets:
+            self._refuse_revoked(manifest, definition, revoked, as_latest=release_id is None)
         for file in manifest.files:
             self._checked(manifest, file)
         if strays := sorted(self.paths(manifest.release_id) - manifest.paths):
@@ -166,7 +168,7 @@ class Releases:
                 f"Release {manifest.release_id} has no {definition!r} dataset; choose from "
                 f"{', '.join(manifest.datasets)}."
             )
-        self._refuse_revoked_files(manifest, [definition], revoked)
+        self._refuse_revoked(manifest, definition, revoked, as_latest=release_id is None)
         files = manifest.datasets[definition].files
         return (from_parquet(self._checked(manifest, file)) for file in files)
 
@@ -185,17 +187,16 @@ class Releases:
         if event := self.events.withdrawal(release_id):
             raise WithdrawnError(f"Release {release_id} was {event}; use another release.")
 
-    def _refuse_revoked_files(
-        self, manifest: Manifest, definitions: list[str], revoked: Revoked
+    def _refuse_revoked(
+        self, manifest: Manifest, definition: str, revoked: Revoked, *, as_latest: bool
     ) -> None:
-        for definition, origin in revoked.datasets(manifest).items():
-            if definition in definitions:
-                self._refuse_withdrawn(manifest.release_id)
-                raise WithdrawnError(
-                    f"The {definition} dataset of release {manifest.release_id} has a file of "
-                    f"release {origin}, which was {self.events.withdrawal(origin)}; use another "
-                    f"release. If this one is latest, its owner should revoke {origin} again."
-                )
+        if origin := revoked.datasets(manifest).get(definition):
+            self._refuse_withdrawn(manifest.release_id)
+            remedy = f"its owner should revoke {origin} again" if as_latest else "use another one"
+            raise WithdrawnError(
+                f"The {definition} dataset of release {manifest.release_id} has a file of release "
+                f"{origin}, which was {self.events.withdrawal(origin)}; {remedy}."
+            )
 
     def _revoked_if_visible(self) -> Revoked:
         """Following latest needs no right to list the bucket, since `revoke` moves latest away.
