@@ -7,7 +7,10 @@ import pytest
 from publishers import FIRST, publish_table
 
 import fairrelease
+from fairrelease.core.catalog.diff import schema_changes
 from fairrelease.core.catalog.releases import Releases
+from fairrelease.core.sources.snapshot import take_snapshot
+from fairrelease.core.workspace import Workspace
 from fairrelease.decaf import Decaf, Fairness
 
 FIXTURES = sorted((Path(__file__).parent / "fixtures").iterdir())
@@ -33,6 +36,13 @@ def test_a_release_opens_and_its_history_goes_on(stored, cli):
     assert releases.manifest().datasets["dp"].audit.gate("dp").verdict == "passed"
     assert publish_table(releases, "next", FIRST, sequence=3) == "next"
     assert cli("rollback", dataset, "--to", "first")[0] == 0
+
+
+def test_the_source_of_a_stored_release_still_has_its_schema(stored, make_config, loans, tmp_path):
+    loans[COLUMNS].to_csv(tmp_path / "same.csv", index=False)
+    config = make_config(source="same.csv")
+    today = take_snapshot(config, Workspace.of(config)).record
+    assert schema_changes(Releases(stored / "loans").manifest().source, today) == []
 
 
 def test_a_saved_model_still_makes_the_table_it_learnt(stored, loans):
