@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from fairrelease.core.audit.results import MIN_SHOWN_ROWS, RARE
+from fairrelease.core.audit.results import MIN_SHOWN_PEOPLE, RARE
 from fairrelease.core.catalog.manifest import Manifest
 from fairrelease.decaf.encoding import is_number
 from fairrelease.decaf.quantities import plain
@@ -13,7 +13,7 @@ from fairrelease.decaf.roles import partitions
 
 def lost_groups(last: Manifest, train: pd.DataFrame, rare_below: int) -> list[str]:
     """In words that name only what the manifest does. A group of a rare few is as good as gone."""
-    sizes, least = _sizes(last, train), min(rare_below, MIN_SHOWN_ROWS)
+    sizes, least = _sizes(last, train), min(rare_below, MIN_SHOWN_PEOPLE)
     judged = {
         (rate.partition, rate.group)
         for dataset in last.datasets.values()
