@@ -199,7 +199,8 @@ def revoke(
     latest = revoke(releases, release, reason)
     print(f"Revoked {release}. " + (f"Latest is {latest}." if latest else "No release is left."))
     for holder, definitions in holders.items():
-        print(f"Release {holder} has some of its files, and so loses {', '.join(definitions)}.")
+        lost = " and ".join(map(repr, definitions))
+        print(f"Release {holder} has some of its files, and so loses its dataset {lost}.")
 
 
 @app.command(rich_help_panel=_HISTORY)

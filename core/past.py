@@ -30,6 +30,7 @@ class Past(Record):
     last: Manifest | None
     revoked: Revoked
     revoked_twins: list[Manifest]  # releases of the same inputs that have a revoked file
+    rolled_back: dict[str, str]  # by SHA-256, the release of each file that a rollback left behind
 
     def checks(self, run: Run, snapshot: Snapshot) -> list[Check]:
         checks = [_revoked("inputs than those of " + self._named(m)) for m in self.revoked_twins]
@@ -75,10 +76,21 @@ class Past(Record):
             latest = advance(run.releases, twin)
         return found + ("" if latest == twin.release_id else f"; latest stays {latest or 'empty'}")
 
-    def revived(self, checksums: set[str]) -> list[Check]:
-        """Other inputs, such as a new threshold, can give the very files that were revoked."""
+    def revived(self, run: Run, checksums: set[str]) -> list[Check]:
+        """Other inputs, such as a new threshold, can give the very files that were withdrawn."""
         origins = sorted({self.revoked.files[c] for c in checksums & self.revoked.files.keys()})
-        return [_revoked(f"files than those of release {origin}") for origin in origins]
+        left = sorted({self.rolled_back[c] for c in checksums & self.rolled_back.keys()})
+        return [_revoked(f"files than those of release {origin}") for origin in origins] + [
+            Check(
+                suite=SUITE,
+                expectation=f"other files than those of release {origin}, which was rolled back",
+                passed=False,
+                blocking=not run.force,
+                remedy="mend the source or the config, or run once with --force",
+            )
+            for origin in left
+            if not self.twin  # which is on record as forced
+        ]
 
     def pinned_graph(self, run: Run, snapshot: Snapshot) -> list[GraphEdge] | None:
         if not (run.config.graph.pin and self.last):
@@ -131,6 +143,11 @@ def read_past(run: Run, snapshot: Snapshot) -> Past:
         twin_id = next(filter(releases.is_intact, current), None)
     if run.force or not twin_id:
         require_unused(releases, run.release_id)
+    left = left_behind(releases, pointer)
+    served = {f.sha256 for name, m in standing.items() if name not in left for f in m.data_files}
+    files = {
+        f.sha256: name for name in sorted(left & standing.keys()) for f in standing[name].data_files
+    }
     return Past(
         inputs=inputs,
         twin=standing[twin_id] if twin_id else None,
@@ -139,6 +156,7 @@ def read_past(run: Run, snapshot: Snapshot) -> Past:
         last=standing.get(pointer.release_id or "") or next(iter(standing.values()), None),
         revoked=revoked,
         revoked_twins=[m for m in history if m.inputs == inputs and revoked.touches(m)],
+        rolled_back={checksum: name for checksum, name in files.items() if checksum not in served},
     )
 
 

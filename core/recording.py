@@ -62,7 +62,7 @@ def add_results(
     checksums = {file.sha256 for made, _ in audited for file in made.files}
     return manifest.replace(
         versions=manifest.versions | {f"{n} (training)": elsewhere[n] for n in sorted(elsewhere)},
-        checks=manifest.checks + past.revived(checksums),
+        checks=manifest.checks + past.revived(run, checksums),
         split=SplitRecord(**dict(split), earlier_attempts=attempts),
         notes=manifest.notes + split.notes,
         seeds={"config": run.config.seed, "train": model.seed},

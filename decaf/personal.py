@@ -22,7 +22,7 @@ _SOMEONE = (
     "person|customer|cust|client|patient|employee|emp|staff|applicant|candidate|borrower|student"
     "|pupil|member|user|holder|cardholder|owner|tenant|driver|claimant|defendant|offender|guest"
     "|respondent|participant|subscriber|passenger|spouse|mother|father|guardian|manager"
-    "|doctor|physician|officer|kunde|cliente"
+    "|doctor|physician|officer|beneficiary|next of kin|kunde|cliente"
 )
 _NAME_PART = "first|last|given|family|middle|maiden|full|legal"
 _NUMBER = r"( ?(id|no|nr|nbr|num|number|nummer|code))?"
@@ -88,8 +88,8 @@ class Kind:
 
 BIRTH_DATES = Kind(
     "dates of birth",
-    "dob|d o b|birth ?(date|day|dt)|date ?(of ?)?birth|born( on)?|birth|geburtsdatum|naissance"
-    "|nacimiento|nascimento|nascita|geboortedatum",
+    "(dob|d o b|birth ?(date|day|dt)|date ?(of ?)?birth)( .*)?|born( on)?|birth|geburtsdatum"
+    "|naissance|nacimiento|nascimento|nascita|geboortedatum",
     _with_digits(6),
 )
 NAMES = Kind(

@@ -13,25 +13,28 @@ import numpy as np
 import pandas as pd
 
 from .encoding import is_number
-from .personal import MANY, holds_given_names_only
+from .personal import MANY, holds_given_names_only, personal_kind
 from .quantities import plain
 from .rows import RealRows, number_rows
 
 _LOG_CHANCE = np.log(1e-9)
+_REGULAR = 1e-3
 _WELL_MIXED = 0.5
+_MAIN_GROUP = 0.1  # of the rows
 _MOST_SUBGROUPS = 100
 _COLUMNS_COMBINED = 5
 
 
 @dataclass(frozen=True)
 class _Evidence:
-    most_mixed: float  # of the values that chance would mix; typing errors mix a few
+    most_mixed: float  # how often one value's rows may differ, over how often strangers' rows do
     often_repeated: int  # so many values with `rare_below` rows are enough,
     share_repeated: float  # and so is this share of all rows in values that recur
 
 
-# Numbers need more: a survey's weights nearly tell the sex, and a flat rate may go to one group.
-_OF_TEXT, _OF_NUMBERS = _Evidence(0.1, 1, 0.1), _Evidence(0.05, 3, 0.5)
+# Numbers need most: a survey's weights nearly tell the sex, and a flat rate may go to one group.
+_OF_PERSONAL, _OF_TEXT = _Evidence(0.35, 1, 0.1), _Evidence(0.1, 1, 0.1)
+_OF_NUMBERS = _Evidence(0.05, 3, 0.5)
 
 
 @dataclass(frozen=True)
@@ -78,42 +81,66 @@ def _combined(
                     return
 
 
+def main_groups(labels: pd.Series) -> np.ndarray:
+    """Codes, with -1 for the missing and for small groups, which are often "unknown" by name."""
+    shares = labels.value_counts(normalize=True)
+    return shares.index[: max(2, (shares >= _MAIN_GROUP).sum())].get_indexer(labels)
+
+
 class _Recurrence:
     """The values that recur in some columns, and how often each comes with several groups."""
 
     def __init__(self, rows: RealRows, names: list[str], constant: str, labels: pd.Series) -> None:
         self.names, self.constant, self._cells = names, constant, rows.table[names]
-        values, groups = number_rows(self._cells), pd.factorize(labels)[0]
+        values, groups = number_rows(self._cells), main_groups(labels)
         is_known = self._cells.notna().all(axis=1).to_numpy() & (groups >= 0)
-        counted = is_known & rows.first_of_each(values)
-        by_value = pd.DataFrame({"group": groups, "row": range(len(groups))})[counted]
-        by_value = by_value.groupby(values[counted]).agg(
-            size=("group", "size"), low=("group", "min"), high=("group", "max"), row=("row", "min")
-        )
-        repeated = by_value[by_value["size"] > 1]
-        is_pure = (repeated["low"] == repeated["high"]).to_numpy()
-        shares = np.bincount(groups[counted]) / max(counted.sum(), 1)
-        pure_by_chance = (shares ** repeated[["size"]].to_numpy()).sum(axis=1)
+        counted = np.flatnonzero(is_known & rows.first_of_each(values))
+        counts = np.zeros((values.max() + 1, groups.max() + 1), int)
+        np.add.at(counts, (values[counted], groups[counted]), 1)
+        sizes, self._n_rows = counts.sum(axis=1), len(counted)
+        shares, recurs = counts.sum(axis=0) / max(len(counted), 1), sizes > 1
 
-        self._pure, self._n_rows, self._shares = repeated[is_pure], counted.sum(), shares
-        self._log_chance = np.log(pure_by_chance[is_pure].clip(1e-300)).sum()
-        self.mixed = (~is_pure).sum() / max((1 - pure_by_chance).sum(), 1e-9)
+        differ = 1 - (counts * (counts - 1)).sum(axis=1)[recurs] / (sizes * (sizes - 1))[recurs]
+        self._strangers_differ = max(1 - (shares**2).sum(), 1e-9)
+        self.mixed = differ.mean() / self._strangers_differ if recurs.any() else 1
+        self._recurring = pd.DataFrame(
+            {
+                "size": sizes[recurs],
+                "is_pure": differ == 0,
+                "by_chance": (shares ** sizes[recurs, None]).sum(axis=1).clip(1e-300),
+                "group": counts[recurs].argmax(axis=1) if len(shares) else 0,
+                "row": np.unique(values, return_index=True)[1][recurs],
+            }
+        )
+        self._pure = self._recurring[self._recurring["is_pure"]]
         self.repeats = Repeats(names, constant, len(self._pure), int(self._pure["size"].sum()))
 
     def marks_people(self, rare_below: int) -> bool:
         sizes, column = self._pure["size"], plain(self._cells.iloc[:, 0])
         needed = _OF_NUMBERS if is_number(column) else _OF_TEXT
-        is_widespread = (
-            sizes >= rare_below
-        ).sum() >= needed.often_repeated or sizes.sum() >= needed.share_repeated * self._n_rows
-        is_telling = self.mixed <= needed.most_mixed and self._log_chance < _LOG_CHANCE
-        return bool(is_widespread and is_telling and not self._divides_groups(column))
+        if (
+            self.mixed <= _OF_PERSONAL.most_mixed
+            and not is_number(column)
+            and personal_kind(column)
+        ):
+            needed = _OF_PERSONAL
+        is_widespread = (sizes >= rare_below).sum() >= needed.often_repeated
+        is_widespread |= sizes.sum() >= needed.share_repeated * self._n_rows
+        is_sure = np.log(self._pure["by_chance"]).sum() < _LOG_CHANCE
+        is_telling = is_widespread and is_sure and self.mixed <= needed.most_mixed
+        return bool(is_telling or self._has_a_few_regulars()) and not self._divides_groups(column)
+
+    def _has_a_few_regulars(self) -> bool:
+        """Where most values are unique, some recur so often that chance would have mixed them."""
+        is_pure = self._recurring["is_pure"][self._recurring["by_chance"] < _REGULAR]
+        is_sparse = self._recurring["size"].sum() < self._n_rows / 2
+        return is_sparse and is_pure.sum() >= max(_OF_NUMBERS.often_repeated, len(is_pure) / 3)
 
     def _divides_groups(self, column: pd.Series) -> bool:
         """As years of birth divide age groups, in order, and countries regions, unevenly."""
         sizes = self._pure["size"]
         if not is_number(column):
             return MANY / 2 < len(sizes) <= _MOST_SUBGROUPS and sizes.max() > self._n_rows / 3
-        in_order = self._pure["low"].to_numpy()[np.argsort(column.to_numpy()[self._pure["row"]])]
-        changes, by_chance = np.mean(np.diff(in_order) != 0), 1 - (self._shares**2).sum()
-        return len(self.names) == 1 and changes < by_chance / 4
+        in_order = self._pure["group"].to_numpy()[np.argsort(column.to_numpy()[self._pure["row"]])]
+        changes = np.mean(np.diff(in_order) != 0)
+        return len(self.names) == 1 and len(sizes) > MANY and changes < self._strangers_differ / 4

@@ -13,13 +13,13 @@ from fairrelease.core.sources.snapshot import take_snapshot
 from fairrelease.core.workspace import Workspace
 from fairrelease.decaf import Decaf, Fairness
 
-FIXTURES = sorted((Path(__file__).parent / "fixtures").iterdir())
+FIXTURES = Path(__file__).parent / "fixtures"
 COLUMNS = ["sex", "credit_score", "education", "approved"]
 
 
-@pytest.fixture(params=FIXTURES, ids=lambda folder: folder.name)
+@pytest.fixture(params=sorted(FIXTURES.glob("*/loans")), ids=lambda path: path.parent.name)
 def stored(request, tmp_path):
-    return shutil.copytree(request.param, tmp_path / "stored")
+    return shutil.copytree(request.param.parent, tmp_path / "stored")
 
 
 def test_a_release_opens_and_its_history_goes_on(stored, cli):
@@ -45,8 +45,9 @@ def test_the_source_of_a_stored_release_still_has_its_schema(stored, make_config
     assert schema_changes(Releases(stored / "loans").manifest().source, today) == []
 
 
-def test_a_saved_model_still_makes_the_table_it_learnt(stored, loans):
-    model = Decaf.load(stored / "model", device="cpu")
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*/model")), ids=lambda p: p.parent.name)
+def test_a_saved_model_still_makes_the_table_it_learnt(path, loans):
+    model = Decaf.load(path, device="cpu")
     parity = Fairness("dp", protected=["sex"], target="approved", favourable="yes")
     real, plain, fair = (
         (table.approved == "yes").groupby(table.sex).mean()
@@ -54,3 +55,9 @@ def test_a_saved_model_still_makes_the_table_it_learnt(stored, loans):
     )
     assert abs(plain - real).max() < 0.04
     assert abs(fair.male - fair.female) < 0.04 < 0.1 < plain.male - plain.female
+
+
+def test_a_saved_model_keeps_its_identifiers_and_its_calendar_of_years():
+    made = Decaf.load(FIXTURES / "v2/model", device="cpu").sample(500)
+    assert made.who.tolist() == list(range(10_000, 10_500))
+    assert made.born.dt.is_year_start.all()

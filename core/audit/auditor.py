@@ -48,8 +48,9 @@ class Auditor:
         gates.append(utility_gate(definition, downstream, real_scores, self.config.gates))
 
         kept = self.train.columns.drop(changed_columns)
-        tables = self.train[: self.even_rows][kept], self.held_out[kept], table[kept]
-        gates += fidelity_gates(*tables, self.config.gates)
+        train = self._privacy.train.with_table(self.train[kept]).head(self.even_rows)
+        held_out = self._privacy.held_out.with_table(self.held_out[kept])
+        gates += fidelity_gates(train, held_out, table[kept], self.config.gates)
         gates += self._privacy.of(table[self.train.columns], changed_columns)
         flags = [
             f"the {learner} learner predicts one class for everyone at probability 0.5"

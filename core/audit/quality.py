@@ -8,6 +8,7 @@ from fairrelease.core.audit.results import Gate, breach
 from fairrelease.core.config import Gates
 from fairrelease.decaf.metrics.fidelity import Comparison
 from fairrelease.decaf.metrics.utility import auroc, beats_guessing, utility_kept
+from fairrelease.decaf.rows import RealRows
 
 _UTILITY = {"dp": 0.5, "cf": 0.5, "ftu": 0.8, "none": 0.8}
 _FIDELITY = 0.03  # on top of three standard errors
@@ -35,9 +36,9 @@ def utility_gate(
 
 
 def fidelity_gates(
-    train: pd.DataFrame, held_out: pd.DataFrame, table: pd.DataFrame, gates: Gates
+    train: RealRows, held_out: RealRows, table: pd.DataFrame, gates: Gates
 ) -> list[Gate]:
-    made, real = Comparison(train, table), Comparison(train, held_out)
+    made, real = Comparison(train, RealRows.of(table)), Comparison(train, held_out)
     column, shape = made.worst_shape()
     figures = {
         "shapes": (f"distance of the worst column, {column}", shape, real.worst_shape()[1]),

@@ -89,11 +89,19 @@ def _no_key(
     best = min(found, key=lambda repeats: any(missing[name] for name in repeats.names))
     others = [repr(repeats.names[0]) for repeats in found if repeats is not best][:_MOST_NAMED]
     also = f" So do those of {', '.join(others)}." if others else ""
-    verb = "Replace `entity_key` by" if config.entity_key else "Add"
-    is_modelled = any(types[name] not in ("id", "drop") for name in best.names)
-    cost = " (a key gets made-up values, unless its `type` is declared)" if is_modelled else ""
+    line = entity_key_line(best.names)
+    remedy = (
+        f"Replace `entity_key` by the line {line}" if config.entity_key else f"Add the line {line}"
+    )
+    if any(missing[name] for name in best.names):
+        remedy = "Give the source a column that says whose row it is, and name it as `entity_key`"
+    elif any(types[name] not in ("id", "drop") for name in best.names):
+        remedy += (
+            " and declare the `type` of what it names, which would otherwise get made-up values. "
+            "Better still, give the source a column that says whose row it is, and name that"
+        )
     return InputError(
         f"Rows seem to repeat per person: {best}.{also} Unless it can tell people apart, a release "
-        f"would give their values away. {verb} the line {entity_key_line(best.names)}{cost}. If "
-        "these are not people, declare the `type` of each such column under `columns`."
+        f"would give their values away. {remedy}. If these are not people, declare the `type` of "
+        "each such column under `columns`."
     )

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..encoding import as_text, is_number
+from ..rows import RealRows
 from .estimate import Estimate
 
 _MAX_CATEGORIES = 30
@@ -21,8 +22,12 @@ _MAX_ROWS = 100_000
 class Comparison:
     """A table beside the real one, with both cut into the same cells."""
 
-    def __init__(self, real: pd.DataFrame, table: pd.DataFrame) -> None:
-        real, table = (t.sample(min(len(t), _MAX_ROWS), random_state=0) for t in (real, table))
+    def __init__(self, *sides: RealRows) -> None:
+        """The real rows, then the table's."""
+        drawn = [pd.Series(range(len(side.table))) for side in sides]
+        drawn = [rows.sample(min(len(rows), _MAX_ROWS), random_state=0) for rows in drawn]
+        real, table = (side.table.iloc[rows] for side, rows in zip(sides, drawn, strict=True))
+        self._people = [side.people[rows] for side, rows in zip(sides, drawn, strict=True)]
         self._n_real, self.noise = len(real), np.sqrt(1 / len(real) + 1 / len(table))
         self._cells = {name: _cells(real[name], table[name]) for name in real}
 
@@ -32,11 +37,15 @@ class Comparison:
         return max(shapes, key=shapes.__getitem__), Estimate.largest(shapes.values())
 
     def pairs(self) -> Estimate:
-        """The mean distance over all pairs of columns."""
-        pairs = combinations(self._cells.values(), 2)
-        return self._distance(a * (b.max() + 1) + b for a, b in pairs)
+        """The mean distance over all pairs of columns.
 
-    def _distance(self, layouts: Iterable[np.ndarray]) -> Estimate:
+        A generator must not learn what a few people's many rows show by chance, so here chance
+        counts people. Single columns it can match exactly.
+        """
+        pairs = combinations(self._cells.values(), 2)
+        return self._distance((a * (b.max() + 1) + b for a, b in pairs), by_person=True)
+
+    def _distance(self, layouts: Iterable[np.ndarray], by_person: bool = False) -> Estimate:
         """The mean over layouts, each of which gives every row of both tables a cell."""
         split = self._n_real
         distances, influence = [], np.zeros(1)
@@ -46,13 +55,26 @@ class Comparison:
                 np.bincount(part, minlength=cells.max() + 1) / len(part) for part in parts
             )
             pooled = np.bincount(cells) / len(cells)
-            chance = self.noise * np.sqrt(pooled * (1 - pooled) / (2 * np.pi)).sum()
+            sizes = map(_effective_size, parts, self._people) if by_person else map(len, parts)
+            noise = np.sqrt(sum(1 / size for size in sizes))
+            chance = noise * np.sqrt(pooled * (1 - pooled) / (2 * np.pi)).sum()
             distances.append(abs(made - real).sum() / 2 - chance)
             influence = influence + np.sign(made - real)[cells] / 2
         if not distances:
             return Estimate(0.0, 0.0, 0.0)
         variance = sum(part.var() / len(part) for part in np.split(influence, [split]))
         return Estimate.normal(np.mean(distances), np.sqrt(variance) / len(distances))
+
+
+def _effective_size(cells: np.ndarray, people: np.ndarray) -> float:
+    """How many strangers' rows would tell as much: all, or as few as there are people (Kish)."""
+    same_person = (np.bincount(people) ** 2).sum() / len(cells) - 1
+    if not same_person:
+        return len(cells)
+    together = np.bincount(pd.factorize(people * (cells.max() + 1) + cells)[0])
+    by_chance = ((np.bincount(cells) / len(cells)) ** 2).sum()
+    alike = (together**2).sum() / len(cells) - 1 - same_person * by_chance
+    return len(cells) / (1 + max(alike, 0) / max(1 - by_chance, 1e-9))
 
 
 def _cells(real: pd.Series, made: pd.Series) -> np.ndarray:

@@ -64,10 +64,11 @@ def unnamed_people(
         if len(sizes) < _FEWEST_UNNAMED or sizes.max() > len(rows) / 3 or _is_dense(rows[name]):
             continue
         for constant in constants:
-            kinds = rows.groupby(name)[constant].nunique(dropna=False)[sizes.index]
-            shares = rows[constant].value_counts(normalize=True, dropna=False).to_numpy()
-            expected = float((shares ** sizes.to_numpy()[:, None]).sum())
-            owned = sizes.index[kinds == 1]
+            two = rows[rows[constant].isin(rows[constant].value_counts().index[:2])]
+            seen = two.groupby(name)[constant].agg(["size", "nunique"]).reindex(sizes.index)
+            shares = two[constant].value_counts(normalize=True).to_numpy()
+            expected = float((shares ** seen[["size"]].fillna(1).to_numpy()).sum())
+            owned = sizes.index[seen["nunique"].fillna(1) == 1]
             most = len(sizes) - (len(sizes) - expected - _FEWEST_UNNAMED / 2) / 25
             yield Exposure([name], len(owned), int(owned.isin(table[name]).sum()), expected, most)
 
@@ -83,7 +84,8 @@ class _Probe:
         }
         people = np.append(train.people, held_out.people + train.people.max() + 1)
         self._people, self._n_train, self._n_real = people, len(train.table), len(people)
-        self._repeat = len(np.unique(people)) < len(people)
+        # One row of each person is tried, or a person with many rows would count many times.
+        self._tried = RealRows(pd.DataFrame(index=range(len(people))), people).one_row_each().index
 
     def exposure(self, names: list[str], false_alarm: float) -> Exposure:
         codes = self._codes[names[0]]
@@ -92,7 +94,8 @@ class _Probe:
         real, made = np.split(codes, [self._n_real])
         in_train, in_held_out = self._holders(real, size=codes.max() + 1)
         holders, is_made = in_train + in_held_out, np.bincount(made, minlength=len(in_train)) > 0
-        owned, controls = (holders == 1) & (in_train == 1), (holders == 1) & (in_held_out == 1)
+        is_own = (holders == 1) & (np.bincount(real[self._tried], minlength=len(holders)) > 0)
+        owned, controls = is_own & (in_train == 1), is_own & (in_held_out == 1)
         n_owned, found = int(owned.sum()), int(is_made[owned].sum())
         if not n_owned:
             return Exposure(names, 0, 0, 0.0, 1.0)
@@ -114,7 +117,7 @@ class _Probe:
     def _holders(self, real: np.ndarray, size: int) -> list[np.ndarray]:
         """By value, how many training people have it, and how many held-out ones."""
         is_new = np.ones(len(real), bool)
-        if self._repeat:
+        if len(self._tried) < len(real):
             is_new = ~pd.Series(real * (self._people.max() + 1) + self._people).duplicated().values
         sides = zip(np.split(real, [self._n_train]), np.split(is_new, [self._n_train]), strict=True)
         return [np.bincount(values[counted], minlength=size) for values, counted in sides]

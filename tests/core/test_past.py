@@ -185,3 +185,12 @@ def test_losing_a_dataset_needs_leave_and_the_next_usual_run_brings_it_back(nigh
     assert "lacks ftu" in releases.events.all()[0].reason
     assert night("r3", "A", **usual) == "Published"
     assert list(releases.manifest().datasets) == ["ftu", "dp"]
+
+
+def test_a_cosmetic_edit_does_not_bring_rolled_back_files_back(night, tmp_path):
+    night("r1", "A")
+    night("r2", "B")
+    roll_back(Releases(tmp_path / "releases/loans"), "r1")
+    assert "release r2, which was rolled back" in night("r3", "B", description="new")
+    assert night("r3", "A", description="new") == "Published"
+    assert night("r4", "B", description="new", force=True) == "Published"

@@ -40,6 +40,7 @@ def with_only(table, *names, **more):
 
 
 MONTHLY, YEARLY = staff(300, 8), staff(100, 12)
+REGULARS = staff(3_000, [30] * 4 + [1] * 2_996)
 REPEATING = {
     "name": with_only(MONTHLY, "name", "salary"),
     "salary": with_only(MONTHLY, "salary").sample(frac=1, random_state=0),
@@ -50,6 +51,7 @@ REPEATING = {
     "home_lat": with_only(staff(600, uneven(600)), "home_lat"),
     "birth_date": with_only(staff(500, 3), "birth_date"),
     "account": with_only(staff(500, [1] * 499 + [100]), "account"),
+    "pay": with_only(REGULARS, pay=REGULARS.salary.mask(REGULARS.who % 9 == 0, 30_000)),
     "zone, age": with_only(MONTHLY, zone=MONTHLY.account % 60, age=MONTHLY.account // 60 % 50),
 }
 
@@ -64,11 +66,25 @@ def test_people_who_repeat_stop_a_run_until_the_line_it_gives_is_added(key, conf
     assert read(REPEATING[key], entity_key=names).entity_key == names
 
 
-def test_a_few_mistyped_or_missing_sexes_do_not_hide_them(read):
-    table = with_only(MONTHLY, "name")
-    table.loc[::200, "sex"], table.loc[3::20, "sex"] = "female", None
+@pytest.mark.parametrize(
+    ("name", "share", "written"),
+    [
+        ("salary", 0.08, "U"),
+        ("salary", 0.08, None),
+        ("salary", 0.015, "male"),
+        ("name", 0.1, "male"),
+    ],
+)
+def test_unknown_or_mistyped_sexes_do_not_hide_them(read, name, share, written):
+    table = with_only(MONTHLY, name)
+    table.loc[table.sample(frac=share, random_state=0).index, "sex"] = written
     with pytest.raises(InputError, match="repeat per person"):
         read(table)
+
+
+def test_a_column_with_gaps_is_not_offered_as_the_key(read):
+    with pytest.raises(InputError, match="Give the source a column that says whose row it is"):
+        read(with_only(MONTHLY, bonus=MONTHLY.salary.where(MONTHLY.who % 4 == 0)))
 
 
 def test_a_key_that_tells_rows_apart_and_not_people_is_not_believed(read):

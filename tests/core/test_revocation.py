@@ -66,8 +66,8 @@ def test_the_commands_name_the_holders(releases, cli):
     publish_datasets(releases, "copy", {"dp": [LEAKY]}, day=4)
     assert cli("revoke", dataset, "--release", "leaky", "--reason", "names")[1].splitlines() == [
         "Revoked leaky. Latest is sound.",
-        "Release copy has some of its files, and so loses dp.",
-        "Release holder has some of its files, and so loses dp.",
+        "Release copy has some of its files, and so loses its dataset 'dp'.",
+        "Release holder has some of its files, and so loses its dataset 'dp'.",
     ]
     verdicts = [entry["verdict"] for entry in json.loads(cli("list", dataset, "--json")[1])]
     assert verdicts == ["revoked", "revoked", "partly revoked", "passed"]

@@ -11,6 +11,7 @@ from fairrelease.decaf.metrics.fidelity import Comparison
 from fairrelease.decaf.metrics.overlap import Overlap
 from fairrelease.decaf.metrics.privacy import Nearness, copied_share
 from fairrelease.decaf.metrics.utility import auroc, utility_kept
+from fairrelease.decaf.rows import RealRows
 
 
 def parity(chosen, groups, weights=None):
@@ -77,13 +78,25 @@ def test_nothing_is_kept_where_real_data_beats_guessing_only_by_luck():
     assert utility_kept(truth, noise + truth / 4, noise + truth / 4).value == 1
 
 
+def compared(real, table, people=None):
+    return Comparison(RealRows.of(real, people), RealRows.of(table))
+
+
+def test_chance_in_pairs_counts_people_and_still_finds_a_lost_link(loans, strangers):
+    real = loans.loc[loans.index[:500].repeat(12)]
+    people, other = real.index.to_frame(), strangers[:6_000]
+    assert compared(real, other, people).pairs().value < 0.01 < compared(real, other).pairs().value
+    unlinked = other.apply(lambda c: c.sample(frac=1, random_state=len(c.name)).to_numpy())
+    assert compared(real, unlinked, people).pairs().value > 0.02
+
+
 def test_fidelity_forgives_chance_and_finds_a_shift_and_a_lost_link(loans, strangers):
     real, other = loans[:1_000], strangers[:1_000]
-    assert Comparison(real, other).pairs().value < 0.01
-    column, shift = Comparison(real, other.assign(age=other.age + 10)).worst_shape()
+    assert compared(real, other).pairs().value < 0.01
+    column, shift = compared(real, other.assign(age=other.age + 10)).worst_shape()
     assert (column, shift.low > 0.15) == ("age", True)
     unlinked = other.apply(lambda c: c.sample(frac=1, random_state=len(c.name)).to_numpy())
-    assert Comparison(real, unlinked).pairs().value > 0.02
+    assert compared(real, unlinked).pairs().value > 0.02
 
 
 def test_privacy_finds_copies_and_near_copies(loans, strangers):

@@ -49,7 +49,7 @@ def night(folder, release_id, source, *, rows=1_000, types=(), **options):
         {name: [pd.DataFrame({name: [source]})] for name in run.config.definitions}
     )
     checksums = {file.sha256 for dataset in datasets.values() for file in dataset.files}
-    checks = past.checks(run, snapshot) + past.revived(checksums)
+    checks = past.checks(run, snapshot) + past.revived(run, checksums)
     manifest = begin_manifest(run, snapshot, past, checks)
     manifest = manifest.replace(datasets=datasets, created_at=datetime.now(UTC))
     if manifest.problems:
