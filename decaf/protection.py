@@ -50,6 +50,9 @@ def protect(
         shown[name] = table[name].notna()
     if rare_below > 1:
         shown = conceal(real.with_table(shown), rare_below, rules, [target, *protected])
+    for name in shown.columns[(shown.count() == 0) & (table.count() > 0)]:
+        emptied = f"Too few people have a value of {name!r} to hide among, so samples have none."
+        warnings.warn(emptied, PrivacyWarning, stacklevel=4)
     return real.with_table(shown), {name: _identifier(table[name]) for name in made_up}
 
 

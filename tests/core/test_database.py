@@ -21,7 +21,7 @@ PASSWORD = "s3cr@t/CANARY"
 PEOPLE = """
 CREATE TABLE people AS SELECT
     gen_random_uuid() AS id,
-    (ARRAY['f', 'm'])[n % 2 + 1] AS sex,
+    (ARRAY['f', 'm'])[n / 401 % 2 + 1] AS sex,
     (n % 90)::smallint AS age,
     CASE WHEN n > 55000 THEN 9007199254740993 + n % 7 END AS big,
     (n % 997 / 100.0)::numeric(10, 2) AS pay,

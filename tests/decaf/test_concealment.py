@@ -154,6 +154,7 @@ def test_the_library_makes_up_addresses_and_says_so(dtype):
     [
         (staff(100, 8)[["sex", "salary"]], "repeat per person: 100 values of 'salary'"),
         (staff(200)[["sex", "birth_date"]], "'birth_date' seems to hold dates of birth"),
+        (staff(12)[["sex", "salary"]], "Too few people have a value of 'salary'"),
     ],
 )
 def test_the_library_says_what_it_cannot_protect(table, said):

@@ -6,12 +6,15 @@ import pandas as pd
 import pytest
 from manual import PAGES, blocks, commands, text
 
+from fairrelease.decaf.simulation import lending
+
 
 @pytest.mark.slow
 def test_the_guide_the_readme_and_every_python_example_run(
-    cli, loans, prefect_server, tmp_path, monkeypatch
+    cli, prefect_server, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
+    loans = lending(16_000, seed=0)  # on fewer rows, chance alone often blocks a release
     loans.to_csv("loans.csv", index=False)
 
     def follow(page):
