@@ -25,6 +25,7 @@ _FALSE_ALARM = 0.002  # over all the probes of one table
 _SLACK = 1.1  # the controls are estimates
 _COLUMNS_COMBINED = {2: 12, 3: 7}  # by the size of a combination
 _FEWEST_UNNAMED = 50
+_FEW_NUMBERS = 300
 
 
 @dataclass(frozen=True)
@@ -101,8 +102,9 @@ class _Probe:
             return Exposure(names, 0, 0, 0.0, 1.0)
 
         is_numeric = len(names) == 1 and is_number(self._rows[names[0]])
-        # No collision among real people is weak evidence, unless the numbers are plainly sparse.
-        doubt = max((holders > 1).sum() - 2, 0) / (holders > 0).sum() if is_numeric else 1
+        # That no two real people collide proves little, except of a few numbers that never recur.
+        recurring = max((holders > 1).sum() - 2, 0) / (holders > 0).sum()
+        doubt = min(recurring + (n_owned / _FEW_NUMBERS) ** 2, 1) if is_numeric else 1
         # The chance that a stranger's row has a given value that was seen once (Good, 1953).
         collisions = _generously((holders == 2).sum()) + doubt
         chance = 2 * collisions / (holders == 1).sum() / holders.sum()
@@ -126,11 +128,14 @@ class _Probe:
         """How many owned numbers the table would hit, were its own spread evenly between them."""
         real, made = self._rows[name][: self._n_real], self._rows[name][self._n_real :]
         values, drawn = (np.unique(column.dropna().to_numpy()) for column in (real, made))
-        if len(values) < 2 or not (step := step_of(values, values[:1], decimals_of(values))):
+        if len(values) < 2:
             return 0
         places = values.searchsorted(np.unique(real[is_owned].dropna().to_numpy()))
         below, above = values[(places - 1).clip(0)], values[(places + 1).clip(max=len(values) - 1)]
         is_first, is_last = places == 0, places == len(values) - 1
+        # A float32 has few digits, and so a grid of its own.
+        finest = np.spacing(abs(values[places]) + 1e-30) if values.dtype.kind == "f" else 1
+        step = np.maximum(step_of(values, values[:1], decimals_of(values)), finest)
         room = (above.astype(float) - below) / step - 1 + is_first + is_last
         start = np.where(is_first, drawn.searchsorted(below), drawn.searchsorted(below, "right"))
         stop = np.where(is_last, drawn.searchsorted(above, "right"), drawn.searchsorted(above))

@@ -120,3 +120,18 @@ def test_what_is_true_of_everyone_is_no_leak():
 
 def test_the_owner_s_allowance_applies_to_every_figure():
     assert failed(REAL, training(REAL), gates={"privacy": 1}) == set()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_numbers_that_collide_more_than_their_digits_suggest_are_no_leak(seed):
+    def with_coarse_numbers(rows, random):
+        a, b = random.integers(1, 1_000, (2, len(rows)))
+        single = (1 + random.random(len(rows))).astype("float32")
+        return rows[["who", "sex", "approved"]].assign(single=single, ratio=a / b)
+
+    random = np.random.default_rng(seed)
+    real, table = (
+        with_coarse_numbers(rows, random)
+        for rows in (REAL[:700], OTHERS.loc[OTHERS.index.repeat(4)])
+    )
+    assert "singling out" not in failed(real, table)
