@@ -1,6 +1,5 @@
 PYTHON ?= python3
 BIN := .venv/bin
-FOLDERS := core decaf deployments expectations flows tasks
 
 .PHONY: help install demo test lint wheel quality gates privacy scale paper speed comparison discovery
 
@@ -13,16 +12,13 @@ demo: install  ## Release a simulated lending table that has a planted bias
 	$(BIN)/fairrelease demo
 
 test: install  ## Run the tests; ARGS="-m 'not slow'" leaves out servers and whole releases
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
-# mypy and import-linter cannot follow package-dir, so they get the package laid out as installed.
 lint: install  ## Check style, types and the import rules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	rm -rf build/lint && mkdir -p build/lint/fairrelease
-	cp -R app/. $(FOLDERS) build/lint/fairrelease
-	cd build/lint && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p fairrelease
-	cd build/lint && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	$(BIN)/mypy -p fairrelease
+	$(BIN)/lint-imports --no-cache
 
 wheel: install  ## Build the sdist and the wheel in dist/
 	rm -rf dist

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtri
 
+from benchmarks.auditing import Auditor
 from benchmarks.study import Row, Study
-from fairrelease.core.audit.auditor import Auditor
 from fairrelease.core.config import Config
 from fairrelease.core.sources.split import is_held_out
 from fairrelease.decaf import Decaf
@@ -46,7 +46,7 @@ def population(n_rows: int, seed: list[int], *, dp: float = 0, ftu: float = 0) -
 
 def verdicts(n_rows: int, seed: int) -> list[Row]:
     source = population(n_rows, [seed, 0], dp=0.25)
-    held_out = is_held_out(source, [])
+    held_out = is_held_out(source, CONFIG)
     auditor = Auditor(CONFIG, source[~held_out], source[held_out])
     model = Decaf(seed=seed).fit(auditor.train, target=CONFIG.target, protected=CONFIG.protected)
     releases = {
@@ -57,9 +57,9 @@ def verdicts(n_rows: int, seed: int) -> list[Row]:
             n_rows, [seed, 3], ftu=2 * CONFIG.gates.ftu
         ),
     }
-    baseline, rows = auditor.baseline(), []
+    rows = []
     for name, table in releases.items():
-        audit = auditor.audit(name.partition(",")[0], table, [CONFIG.target], *baseline)
+        audit = auditor.audit(name.partition(",")[0], table)
         rows.append(
             {"release": name, "passed": not audit.problems, "blocked": bool(audit.problems)}
         )

@@ -8,20 +8,22 @@ import pandas as pd
 from benchmarks import peers
 from benchmarks.study import Row, Study, means
 from benchmarks.tables import EXAMPLES, config_of
-from fairrelease.core.audit.privacy import PrivacyGates
+from fairrelease.core.audit.gates import privacy
+from fairrelease.core.audit.inputs import AuditInputs, RealData
+from fairrelease.core.audit.results import GateResult
 from fairrelease.core.sources.table import read_source
 from fairrelease.decaf import Decaf
-from fairrelease.decaf.quantities import plain_table
-from fairrelease.decaf.rows import RealRows
+from fairrelease.decaf.table.rows import RealRows
+from fairrelease.decaf.table.scales import primitive_table
 
 _ATTACKED_ROWS = 10_000  # Anonymeter takes minutes on more
 
 
-def _release(name: str, seed: int, n_rows: int | None = None) -> tuple[PrivacyGates, pd.DataFrame]:
-    """A dp dataset, and its gates. The seed also draws the people who are held out."""
+def _release(name: str, seed: int, n_rows: int | None = None) -> tuple[RealData, pd.DataFrame]:
+    """A dp dataset, and the real rows. The seed also draws the people who are held out."""
     config = config_of(name)
     source = read_source(config)
-    real = RealRows.of(plain_table(source.modelled_rows), source.rows[config.entity_key])
+    real = RealRows.of(primitive_table(source.modelled_rows), source.rows[config.entity_key])
     real = real.head(n_rows)
     is_held_out = (np.random.default_rng(seed).random(real.people.max() + 1) < 0.2)[real.people]
     train, held_out = (
@@ -31,19 +33,24 @@ def _release(name: str, seed: int, n_rows: int | None = None) -> tuple[PrivacyGa
     roles = {"target": config.target, "protected": config.protected}
     model = Decaf(seed=seed).fit(train.table, entity_key=pd.Series(train.people), **roles)
     table = model.sample(len(real.table), fairness=config.fairness("dp"))
-    return PrivacyGates(config, train, held_out), table
+    return RealData(config, train, held_out, train), table
+
+
+def _gates(real: RealData, table: pd.DataFrame) -> list[GateResult]:
+    inputs = AuditInputs(real, "dp", table, [real.config.target], [], np.empty(0))
+    return privacy.GATE.measure(inputs)
 
 
 def clean(name: str, seed: int) -> list[Row]:
-    gates, table = _release(name, seed)
-    found = gates.of(table, [gates.config.target])
+    real, table = _release(name, seed)
+    found = _gates(real, table)
     figures = {gate.title: gate.figure.value / gate.threshold for gate in found}
     return [{"table": name, **figures, "blocked": any(gate.problem for gate in found)}]
 
 
 def planted(seed: int) -> list[Row]:
-    gates, table = _release("adult", seed, _ATTACKED_ROWS)
-    train, rows = gates.train.table, []
+    real, table = _release("adult", seed, _ATTACKED_ROWS)
+    train, rows = real.train.table, []
     disguised = train.assign(fnlwgt=train.fnlwgt + 1, age=train.age + 1)
     for name, leaked in {
         "clean": train[:0],
@@ -53,8 +60,8 @@ def planted(seed: int) -> list[Row]:
         "all of them": train,
     }.items():
         candidate = pd.concat([leaked, table[len(leaked) :]], ignore_index=True)
-        ours = {gate.title: gate for gate in gates.of(candidate, [gates.config.target])}
-        sides = {"train": train, "control": gates.held_out.table, "release": candidate}
+        ours = {gate.title: gate for gate in _gates(real, candidate)}
+        sides = {"train": train, "control": real.held_out.table, "release": candidate}
         stacked = pd.concat(sides, names=["side", None]).reset_index(level="side")
         theirs, _ = peers.ask("attacks", "anonymeter", stacked, secrets=["occupation", "age"])
         rows.append(

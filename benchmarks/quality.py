@@ -10,7 +10,7 @@ from benchmarks.scoring import UNMET_LEARNERS, likeness, summary
 from benchmarks.study import Row, Study, means
 from benchmarks.tables import TABLES, config_of, load
 from fairrelease.decaf import Decaf, Fairness
-from fairrelease.decaf.learners import LEARNERS
+from fairrelease.decaf.metrics.learners import LEARNERS
 
 _OBJECTIVES = {
     "likelihood": {"objective": "likelihood"},

@@ -20,13 +20,13 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 
 from fairrelease.decaf import Fairness
-from fairrelease.decaf.encoding import as_text, is_number
-from fairrelease.decaf.learners import LEARNERS, Features
 from fairrelease.decaf.metrics.gaps import at_rate, group_rates
+from fairrelease.decaf.metrics.learners import LEARNERS, Features
 from fairrelease.decaf.metrics.overlap import Overlap
 from fairrelease.decaf.metrics.privacy import copied_share
 from fairrelease.decaf.metrics.utility import auroc
-from fairrelease.decaf.roles import is_favourable, partitions
+from fairrelease.decaf.table.columns import as_text, is_number
+from fairrelease.decaf.table.roles import is_favourable, partitions
 
 UNMET_LEARNERS: dict[str, Callable[[int], BaseEstimator]] = {
     "forest": lambda seed: RandomForestClassifier(min_samples_leaf=5, random_state=seed),

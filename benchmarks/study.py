@@ -10,7 +10,7 @@ import pandas as pd
 from joblib import Memory, Parallel, delayed
 from matplotlib.figure import Figure
 
-from fairrelease.core.provenance import code_digest
+from fairrelease.pipeline.provenance import code_digest
 
 Row = dict[str, Any]
 

@@ -1,5 +1,6 @@
 """The public tables of the benchmarks, as the configs in examples/ read them."""
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -21,15 +22,17 @@ def config_of(name: str, **changes: Any) -> Config:
 
 def load(name: str, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Training and test rows: Adult's official split, or else four fifths drawn by the seed."""
-    config = config_of(name)
     if name == "adult":
-        files = (
-            {"uri": f"adult/adult.{end}", "names": config.source.names} for end in ["data", "test"]
-        )
-        train, test = (read_source(config_of(name, source=file)).modelled_rows for file in files)
-        return train, test
+        return _adult("data").copy(), _adult("test").copy()
+    config = config_of(name)
     source = read_source(config)
     rows = source.modelled_rows
     people = source.rows[config.entity_key[0]] if config.entity_key else rows.index.to_series()
     is_test = people.isin(people.drop_duplicates().sample(frac=0.2, random_state=seed))
     return rows[~is_test].reset_index(drop=True), rows[is_test].reset_index(drop=True)
+
+
+@cache
+def _adult(ending: str) -> pd.DataFrame:
+    file = {"uri": f"adult/adult.{ending}", "names": config_of("adult").source.names}
+    return read_source(config_of("adult", source=file)).modelled_rows

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .discovery import discover
     from .errors import InputError, PrivacyWarning
-    from .fairness import Fairness, Surrogate
+    from .fairness.request import Fairness, Surrogate
     from .graph import Knowledge
     from .model import Decaf
 
@@ -25,11 +25,11 @@ __all__ = [
 
 _MODULES = {
     "Decaf": ".model",
-    "Fairness": ".fairness",
+    "Fairness": ".fairness.request",
     "InputError": ".errors",
     "Knowledge": ".graph",
     "PrivacyWarning": ".errors",
-    "Surrogate": ".fairness",
+    "Surrogate": ".fairness.request",
     "discover": ".discovery",
 }
 

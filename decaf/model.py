@@ -10,23 +10,23 @@ import numpy as np
 import pandas as pd
 import torch
 
-from .adversarial import LOSSES, Critic, fit_adversarially
 from .devices import choose_device, explained_memory_errors
 from .discovery import discover_for_generation
-from .encoding import encode, fit_columns
 from .errors import InputError, require_choice, require_columns
-from .fairness import Fairness
-from .form import Form
-from .generator import Generator
+from .fairness.request import Fairness
+from .generator.adversarial import LOSSES, Critic, fit_adversarially
+from .generator.likelihood import fit_likelihood, match_marginals, start_at_marginals
+from .generator.network import Generator
+from .generator.structural import StructuralModel
+from .generator.training import Progress, Training
 from .graph import Edge, Knowledge, build_graph
-from .likelihood import fit_likelihood, match_marginals, start_at_marginals
-from .protection import EntityKey, protect
-from .rows import RARE_BELOW
+from .privacy.protection import EntityKey, protect
 from .sampler import Cuts, Mix, Sampler
 from .saved import FILES, Fitted, from_files, to_files
 from .seeds import derive_seed
-from .structural import StructuralModel
-from .training import Progress, Training
+from .table.columns import encode, fit_columns
+from .table.rows import RARE_BELOW
+from .table.schema import TableSchema
 
 _MIN_ROWS = 10
 _WIDTH = 48
@@ -94,9 +94,9 @@ class Decaf:
             raise InputError(f"The table has {len(table)} rows; pass at least {_MIN_ROWS}.")
         if weights is not None and (len(weights) != len(table) or not np.min(weights) > 0):
             raise InputError("`weights` must give every row a number above 0.")
-        rows, identifiers = protect(table, entity_key, rare_below, rules, target, protected)
-        form = replace(Form.fit(rows.table, rules, target, protected), identifiers=identifiers)
-        table = form.for_generator(rows.table)
+        rows, made_up = protect(table, entity_key, rare_below, rules, target, protected)
+        schema = replace(TableSchema.fit(rows.table, rules, target, protected), identifiers=made_up)
+        table = schema.for_generator(rows.table)
         columns = fit_columns(table)
         if graph is None:
             dag = discover_for_generation(table, target, protected, knowledge, resamples=0)
@@ -112,7 +112,7 @@ class Decaf:
         generator = Generator(columns, dag, _WIDTH, start).to(self.device)
         codes = torch.as_tensor(encode(columns, table), device=self.device)
         start_at_marginals(generator, codes)
-        training = Training(generator, codes, random, self.batch_rows, progress, rows.people)
+        training = Training(generator, codes, rows.people, random, self.batch_rows, progress)
         if self.objective != "adversarial":
             fit_likelihood(training)
         if self.objective != "likelihood":
@@ -123,7 +123,7 @@ class Decaf:
             match_marginals(generator, codes, random, weighted)
         elif self.objective != "adversarial":
             match_marginals(generator, codes, random)
-        return self._adopt(Fitted(columns, dag, generator, len(table), form))
+        return self._adopt(Fitted(columns, dag, generator, len(table), schema))
 
     @property
     def graph(self) -> nx.DiGraph:
@@ -193,7 +193,7 @@ class Decaf:
 
     def _adopt(self, fitted: Fitted) -> Self:
         generator = fitted.generator.requires_grad_(False).to(self.device)
-        model = StructuralModel(fitted.columns, fitted.graph, generator, self.seed, fitted.form)
+        model = StructuralModel(fitted.columns, fitted.graph, generator, self.seed, fitted.schema)
         self._trained = fitted, model
         self._samplers: dict[str, Sampler] = {}
         return self

@@ -8,18 +8,17 @@ import numpy as np
 import pandas as pd
 import torch
 
-from .bins import Bins
-from .cut import edges_to_cut
 from .errors import InputError, require_columns
-from .fairness import Fairness, Surrogate
-from .form import LEAST_ALLOWED
+from .fairness.edge_removal import CutEdges, edges_to_cut
+from .fairness.request import Fairness, Surrogate
+from .generator.structural import StructuralModel
 from .graph import Edge
-from .repair import Repair
-from .rules import require_free
+from .repair.target import Repair
 from .seeds import derive_seed
-from .structural import StructuralModel
-from .surrogates import CutEdges
-from .values import code_of
+from .table.bins import Bins
+from .table.roles import code_of
+from .table.rules import require_free
+from .table.schema import LEAST_ALLOWED
 
 Cuts = Iterable[Edge] | Mapping[Edge, Surrogate]
 Mix = Mapping[str, Mapping[Any, float]]
@@ -38,10 +37,10 @@ class Sampler:
         edges = dict(cut) if isinstance(cut, Mapping) else {(a, b): Surrogate() for a, b in cut}
         if fairness:
             fairness.check(model.pool_table)
-            require_free(fairness.target, model.form.rules)
-            _require_drawn([fairness.target, *fairness.protected], model.form.offsets)
+            require_free(fairness.target, model.schema.rules)
+            _require_drawn([fairness.target, *fairness.protected], model.schema.offsets)
         if fairness and fairness.method == "cut":
-            hidden = model.form.with_twins(fairness.protected)
+            hidden = model.schema.with_equivalents(fairness.protected)
             needed = dict.fromkeys(edges_to_cut(model.graph, fairness, hidden), Surrogate())
             edges = needed | dict(fairness.surrogates) | edges
         elif fairness and edges:
@@ -52,14 +51,14 @@ class Sampler:
         self.cut_edges = list(edges)
         self._repaired = [fairness.target] if fairness and self._repair else []
         changed = self._repaired or [child for _, child in edges]
-        self.changed_columns = model.form.with_twins(changed)
+        self.changed_columns = model.schema.with_equivalents(changed)
 
     def sample(self, n_rows: int, seed: int, mix: Mix | None = None) -> pd.DataFrame:
         """`mix` sets columns by intervention, each to some values in given shares."""
         if not isinstance(n_rows, Integral) or n_rows < 1:
             raise InputError(f"Cannot make {n_rows!r} rows; ask for one or more, as an integer.")
         require_columns(mix or {}, self._model.names, "do` or `mix")
-        _require_drawn(mix or {}, self._model.form.computed)
+        _require_drawn(mix or {}, self._model.schema.computed)
         if set(mix or {}) & set(self._repaired):
             raise InputError("Repair draws the target, so it cannot be set too; drop one of them.")
         if fairness := self._fairness:
@@ -71,16 +70,16 @@ class Sampler:
             parts.append(self._part(wanted, derive_seed(seed, drawn), mix or {})[: n_rows - kept])
             kept, drawn = kept + len(parts[-1]), drawn + wanted
             if drawn >= _TRIAL_ROWS and kept < LEAST_ALLOWED * drawn:
-                raise self._model.form.too_strict()
-        return self._model.form.for_user(pd.concat(parts, ignore_index=True))
+                raise self._model.schema.too_strict()
+        return self._model.schema.for_user(pd.concat(parts, ignore_index=True))
 
     def _part(self, n_rows: int, seed: int, mix: Mix) -> pd.DataFrame:
-        """Draw this many plain rows, and keep those that obey the rules once debiased."""
+        """Draw this many primitive rows, and keep those that obey the rules once debiased."""
         model, fixed, numbers = self._model, {}, {}
         for name, shares in mix.items():
             index = model.names.index(name)
             column, choice = model.columns[index], _choose(name, shares, n_rows, seed)
-            values = [model.form.plain_value(name, value) for value in shares]
+            values = [model.schema.primitive_value(name, value) for value in shares]
             options = np.array([code_of(column, value) for value in values])
             fixed[index] = torch.as_tensor(options[choice], device=model.device)
             if isinstance(column, Bins):  # the very number, not another from its bin
@@ -92,8 +91,8 @@ class Sampler:
         if self._repair:
             table[self._repaired[0]] = self._repair.draw(codes, table, model.random(seed, "target"))
             if len(self.changed_columns) > 1:
-                model.form.follow(table, self._repaired)
-        return table[fits & model.form.allows(table)] if model.form.rules else table
+                model.schema.follow(table, self._repaired)
+        return table[fits & model.schema.allows(table)] if model.schema.rules else table
 
 
 def _require_drawn(names: Iterable[str], computed: Container[str]) -> None:

@@ -11,10 +11,10 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from .encoding import Column, column_from_json, column_to_json
 from .errors import InputError
-from .form import Form
-from .generator import Generator
+from .generator.network import Generator
+from .table.columns import Column, column_from_json, column_to_json
+from .table.schema import TableSchema
 
 FORMAT_VERSION = 2  # 1 has no identifiers, and no calendar of years
 FILES = _STRUCTURE, _WEIGHTS = "model.json", "weights.safetensors"
@@ -26,7 +26,7 @@ class Fitted:
     graph: nx.DiGraph
     generator: Generator
     n_rows: int
-    form: Form
+    schema: TableSchema
 
 
 def to_files(fitted: Fitted, settings: dict[str, Any]) -> dict[str, bytes]:
@@ -37,7 +37,7 @@ def to_files(fitted: Fitted, settings: dict[str, Any]) -> dict[str, bytes]:
         "settings": settings,
         "n_rows": fitted.n_rows,
         "columns": [column_to_json(column) for column in fitted.columns],
-        "form": fitted.form.to_json(),
+        "form": fitted.schema.to_json(),
         "edges": list(fitted.graph.edges(data=True)),
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
     }
@@ -63,5 +63,5 @@ def from_files(files: Mapping[str, bytes]) -> tuple[Fitted, dict[str, Any]]:
     state = safetensors.torch.load(files[_WEIGHTS])
     generator = Generator(columns, graph, state["hidden_bias"].shape[1], torch.Generator())
     generator.load_state_dict(state)
-    form = Form.from_json(structure["form"]) if "form" in structure else Form()
-    return Fitted(columns, graph, generator, structure["n_rows"], form), structure["settings"]
+    schema = TableSchema.from_json(structure["form"]) if "form" in structure else TableSchema()
+    return Fitted(columns, graph, generator, structure["n_rows"], schema), structure["settings"]

@@ -6,11 +6,11 @@ import pandas as pd
 import pyarrow as pa
 
 from fairrelease.core.audit.results import Check
-from fairrelease.core.run import Run
+from fairrelease.core.config import Config
 from fairrelease.core.sources.snapshot import Snapshot
 from fairrelease.core.tables import joined, rows_within, to_arrow, to_frame
-from fairrelease.decaf.form import Form
-from fairrelease.decaf.quantities import plain_table
+from fairrelease.decaf.table.scales import primitive_table
+from fairrelease.decaf.table.schema import TableSchema
 from fairrelease.expectations.suites import output_suite
 from fairrelease.expectations.validation import validate
 
@@ -18,21 +18,28 @@ _SAMPLE_CELLS, _SAMPLE_ROWS = 12_000_000, 200_000
 
 
 class Inspection:
-    def __init__(self, run: Run, snapshot: Snapshot, train: pd.DataFrame, definition: str) -> None:
+    def __init__(
+        self,
+        config: Config,
+        snapshot: Snapshot,
+        schema: pa.Schema,
+        train: pd.DataFrame,
+        definition: str,
+    ) -> None:
         self._snapshot, self._definition = snapshot, definition
-        self._n_rows = snapshot.rows_to_make(run.config)
-        self._schema = run.workspace.get_arrow(snapshot.template).schema
-        self._form = Form.fit(train, run.config.rules)
-        self._suite = output_suite(definition, plain_table(train), list(snapshot.identifiers))
+        self._n_rows = snapshot.rows_to_make(config)
+        self._schema = schema
+        self._fitted = TableSchema.fit(train, config.rules)
+        self._suite = output_suite(definition, primitive_table(train), list(snapshot.identifiers))
 
     def of(self, parts: Iterable[pa.Table]) -> tuple[list[Check], pd.DataFrame]:
-        """The checks over all parts, and an even sample of their plain rows."""
+        """The checks over all parts, and an even sample of their primitive rows."""
         share = rows_within(_SAMPLE_CELLS, len(self._schema), _SAMPLE_ROWS) / self._n_rows
         checks: dict[tuple[str, str | None], Check] = {}
         samples, n_rows = [], 0
         for part in parts:
             table = to_frame(part)
-            rows = plain_table(self._snapshot.for_model(table))
+            rows = primitive_table(self._snapshot.for_model(table))
             named = pd.DataFrame({**rows, **table[list(self._snapshot.identifiers)]}, copy=False)
             found = [*self._shape(part.schema), *validate(named, self._suite), *self._ties(rows)]
             for check in found:
@@ -55,9 +62,9 @@ class Inspection:
         ]
 
     def _ties(self, rows: pd.DataFrame) -> list[Check]:
-        obeyed = {f"the rule {text}": holds for text, holds in self._form.obeyed(rows).items()}
-        for twins in self._form.twins:
-            obeyed[f"{' and '.join(map(repr, twins.names))} to match"] = twins.holds(rows)
+        obeyed = {f"the rule {text}": holds for text, holds in self._fitted.obeyed(rows).items()}
+        for linked in self._fitted.equivalents:
+            obeyed[f"{' and '.join(map(repr, linked.names))} to match"] = linked.holds(rows)
         return [
             self._check(what, bool(holds.all())).replace(unexpected_rows=int((~holds).sum()))
             for what, holds in obeyed.items()

@@ -9,11 +9,11 @@ import pandas as pd
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
 from fairrelease.core.config import Config
-from fairrelease.core.config.dataset import MIN_ROWS
+from fairrelease.core.config.settings import MIN_ROWS
+from fairrelease.core.config.suite_file import read_suite_file
 from fairrelease.core.errors import InputError
-from fairrelease.core.sources.census import Counts
-from fairrelease.core.sources.suite_file import read_suite_file
-from fairrelease.decaf.encoding import is_number
+from fairrelease.core.sources.counts import Counts
+from fairrelease.decaf.table.columns import is_number
 
 MIN_CLASS_ROWS = 20  # for each outcome, and for two groups of each protected column
 
@@ -69,7 +69,7 @@ def user_suite(path: str) -> gx.ExpectationSuite:
 def output_suite(
     definition: str, train: pd.DataFrame, identifiers: list[str]
 ) -> gx.ExpectationSuite:
-    """For plain rows: no value, range or null that the training rows lack."""
+    """For primitive rows: no value, range or null that the training rows lack."""
     expectations: list[Any] = [gxe.ExpectColumnValuesToBeUnique(column=n) for n in identifiers]
     for name in train.columns.difference(identifiers, sort=False):
         values = train[name].dropna()

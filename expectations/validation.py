@@ -13,7 +13,7 @@ from great_expectations.data_context.types.base import ProgressBarsConfig
 
 from fairrelease.core.audit.results import Check
 from fairrelease.core.config import Config
-from fairrelease.core.sources.census import Counts
+from fairrelease.core.sources.counts import Counts
 from fairrelease.expectations import suites
 
 # Its errors quote cells, and some of its loggers set their own level.

@@ -1,1 +1,1 @@
-"""The order of the stages."""
+"""The Prefect entry points."""

@@ -2,10 +2,10 @@
 
 from prefect import flow
 
-from fairrelease.core.handover import TrainingJob
-from fairrelease.core.workspace import Workspace
-from fairrelease.tasks.delegate import hand_back, open_job
-from fairrelease.tasks.synthesize import train
+from fairrelease.core.storage.workspace import Workspace
+from fairrelease.pipeline.outputs import TrainingJob
+from fairrelease.tasks.remote import hand_back, open_job
+from fairrelease.tasks.stages import TaskStages
 
 
 @flow(name="train", persist_result=False)
@@ -13,4 +13,5 @@ def training(workspace: str, folder: str, job: str, accept_unsafe_store: bool = 
     """Train the model that a release is waiting for. The release starts this flow itself."""
     shared = Workspace(workspace, folder, accept_unsafe=accept_unsafe_store)
     run, asked = open_job(shared, job, TrainingJob)
-    hand_back(run, job, train(run, asked.split, asked.graph))
+    stages = TaskStages()
+    stages.call(hand_back, run, job, stages.train(run, asked.split, asked.graph))

@@ -1,1 +1,1 @@
-"""One thin Prefect task for each stage: load, call the library, save, log."""
+"""What Prefect adds to the stages."""

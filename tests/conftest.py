@@ -3,7 +3,6 @@ import shutil
 import signal
 import sys
 import tempfile
-import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,10 +11,11 @@ from ruamel.yaml import YAML
 from servers import answers, eventually, free_port, prefect, process
 
 from fairrelease.cli import main
+from fairrelease.commands.prefect_session import configure_prefect
 from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.config import load_config
 from fairrelease.decaf.simulation import lending
-from fairrelease.prefect_session import configure_prefect
+from fairrelease.pipeline.run import Run
 
 # A background job ignores Ctrl-C, and the processes that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -42,6 +42,19 @@ os.environ |= {
 configure_prefect()
 
 
+_SERVERS = {"s3", "prefect_server", "page", "real_data", "port"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker takes all that needs Prefect, first, so only one server starts."""
+    for item in items:
+        if _SERVERS & set(item.fixturenames):
+            item.add_marker("slow")
+        group = "prefect" if "prefect_server" in item.fixturenames else item.path.as_posix()
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 @pytest.fixture(scope="session")
 def s3(tmp_path_factory):
     """A client of MinIO if that is on PATH, and of moto otherwise."""
@@ -62,14 +75,22 @@ def s3(tmp_path_factory):
         yield boto3.client("s3")
 
 
+@pytest.fixture(scope="session")
+def lasting_bucket(s3):
+    s3.create_bucket(Bucket="tests")
+    return "tests"
+
+
 @pytest.fixture
-def bucket(s3):
-    name = f"test-{uuid.uuid4().hex}"
-    s3.create_bucket(Bucket=name)
-    return name
+def bucket(s3, lasting_bucket):
+    """Emptied and not made anew, which takes MinIO a second."""
+    for listed in s3.get_paginator("list_objects_v2").paginate(Bucket=lasting_bucket):
+        if keys := [{"Key": entry["Key"]} for entry in listed.get("Contents", [])]:
+            s3.delete_objects(Bucket=lasting_bucket, Delete={"Objects": keys})
+    return lasting_bucket
 
 
-@pytest.fixture(params=["folder", "s3"])
+@pytest.fixture(params=["folder", pytest.param("s3", marks=pytest.mark.slow)])
 def place(request, tmp_path):
     """An empty place of each kind."""
     on_s3 = request.param == "s3"
@@ -170,6 +191,17 @@ def write_tiny_config(write_config, loans, tmp_path):
         "gates": {"ftu": 0.2, "dp": 0.2, "utility": 0.5},
     }
     return lambda **settings: write_config(**tiny | settings)
+
+
+@pytest.fixture(scope="session")
+def release():
+    """A whole release without Prefect. It takes what the flow takes."""
+    from fairrelease.pipeline.sequence import Stages, run_release
+
+    def release(path, release_id=None, seed=None, **options):
+        return run_release(Run(load_config(path, seed=seed), release_id, **options), Stages())
+
+    return release
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import fairrelease
 from fairrelease.core.catalog.diff import schema_changes
 from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.sources.snapshot import take_snapshot
-from fairrelease.core.workspace import Workspace
+from fairrelease.core.storage.workspace import Workspace
 from fairrelease.decaf import Decaf, Fairness
 
 FIXTURES = Path(__file__).parent / "fixtures"

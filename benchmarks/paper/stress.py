@@ -11,15 +11,15 @@ from functools import partial
 import networkx as nx
 import pandas as pd
 
+from benchmarks.auditing import Auditor
 from benchmarks.gates import CONFIG
 from benchmarks.paper.hiring import GRAPH, mistaken, population
 from benchmarks.scoring import summary
 from benchmarks.study import Row, Study, means
-from fairrelease.core.audit.auditor import Auditor
 from fairrelease.core.sources.split import is_held_out
 from fairrelease.decaf import Decaf, Surrogate
-from fairrelease.decaf.cut import edges_to_cut
-from fairrelease.decaf.learners import LEARNERS
+from fairrelease.decaf.fairness.edge_removal import edges_to_cut
+from fairrelease.decaf.metrics.learners import LEARNERS
 
 Releases = Iterator[tuple[str, pd.DataFrame]]
 
@@ -74,13 +74,16 @@ def _proxies(train: pd.DataFrame, seed: int) -> Releases:
 
 def measure(releases: Callable[..., Releases], quick: bool, seed: int) -> list[Row]:
     people = partial(population, confounding=0.7 if releases is _confounder else 0)
-    source, fresh = people(600 if quick else 12_000, [seed, 0]), people(30_000, [seed, 1])
-    held_out = is_held_out(source, [])
+    source, fresh = (
+        people(600 if quick else 12_000, [seed, 0]),
+        people(2_000 if quick else 30_000, [seed, 1]),
+    )
+    held_out = is_held_out(source, CONFIG)
     auditor = Auditor(CONFIG, source[~held_out], source[held_out])
-    baseline, rows = auditor.baseline(), []
+    rows = []
     for name, table in releases(auditor.train, seed):
         true = summary(LEARNERS, table, fresh, _REPAIR)
-        audit = auditor.audit("dp", table, [CONFIG.target], *baseline)
+        audit = auditor.audit("dp", table)
         gap = max(true["dp"], true["dp_base_rate"])
         unfair = gap > CONFIG.gates.dp or true["ftu"] > CONFIG.gates.ftu
         figures = {"AUROC": true["auroc"], "FTU": true["ftu"], "DP": gap}

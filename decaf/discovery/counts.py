@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import chdtrc, xlogy
 
 
-class Counts:
+class Contingency:
     """Contingency tables of one data set, with scores cached by family."""
 
     def __init__(self, codes: np.ndarray) -> None:
@@ -42,7 +42,7 @@ class Counts:
         return float(chdtrc(freedom, statistic)) if freedom else 1.0
 
     def _table(self, given: Iterable[int], *columns: int) -> np.ndarray:
-        """Counts of shape (strata of `given`, *sizes of `columns`)."""
+        """Contingency of shape (strata of `given`, *sizes of `columns`)."""
         cell, strata = np.zeros(self.n_rows, dtype=np.int32), 1
         for column in sorted(given):
             cell *= self._sizes[column]

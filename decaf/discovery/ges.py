@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .counts import Counts
+from .counts import Contingency
 from .pdag import equivalence_class, is_clique, members, reachable, to_dag
 
 _MAX_TURNED = 2  # neighbours that one move may direct; keeps dense graphs from exploding
@@ -22,7 +22,7 @@ class _Move(NamedTuple):
     turned: tuple[int, ...]
 
 
-def ges(counts: Counts, allowed: np.ndarray, required: np.ndarray) -> np.ndarray:
+def ges(counts: Contingency, allowed: np.ndarray, required: np.ndarray) -> np.ndarray:
     """The adjacency matrix of a DAG that no insertion or deletion improves."""
     search = _Search(counts, allowed, required)
     while search.step(inserting=True):
@@ -34,7 +34,7 @@ def ges(counts: Counts, allowed: np.ndarray, required: np.ndarray) -> np.ndarray
 
 
 class _Search:
-    def __init__(self, counts: Counts, allowed: np.ndarray, required: np.ndarray) -> None:
+    def __init__(self, counts: Contingency, allowed: np.ndarray, required: np.ndarray) -> None:
         self.counts, self.allowed, self.required = counts, allowed, required
         self.dag, self.graph = required, equivalence_class(required, allowed)
         self._insertions_by_state: dict[tuple[int, bytes], list[_Move]] = {}

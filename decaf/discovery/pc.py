@@ -4,7 +4,7 @@ from itertools import combinations, islice
 
 import numpy as np
 
-from .counts import Counts
+from .counts import Contingency
 from .pdag import meek_rules, members, reachable, to_dag
 
 _ALPHA = 0.01
@@ -12,7 +12,7 @@ _MAX_GIVEN = 3  # past this, tables of counts are too sparse to test
 _MAX_TESTS = 200  # for one edge and one size of conditioning set
 
 
-def pc(counts: Counts, allowed: np.ndarray, required: np.ndarray) -> np.ndarray:
+def pc(counts: Contingency, allowed: np.ndarray, required: np.ndarray) -> np.ndarray:
     """The adjacency matrix of a DAG that agrees with the data's independences."""
     skeleton, separators = _skeleton(counts, allowed | allowed.T, required | required.T)
     graph = skeleton & skeleton.T & allowed & allowed.T | required
@@ -35,7 +35,7 @@ def pc(counts: Counts, allowed: np.ndarray, required: np.ndarray) -> np.ndarray:
 
 
 def _skeleton(
-    counts: Counts, possible: np.ndarray, required: np.ndarray
+    counts: Contingency, possible: np.ndarray, required: np.ndarray
 ) -> tuple[np.ndarray, dict[tuple[int, int], tuple[int, ...]]]:
     """The edges that no set of columns explains away, and the sets that explained the others."""
     skeleton, separators = possible.copy(), {}

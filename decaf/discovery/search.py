@@ -6,12 +6,12 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from ..encoding import coarsen, encode, fit_columns, require_table
 from ..errors import require_choice, require_columns
 from ..graph import Knowledge, adjacency
-from ..quantities import plain_table
 from ..seeds import derive_seed
-from .counts import Counts
+from ..table.columns import coarsen, encode, fit_columns, require_table
+from ..table.scales import primitive_table
+from .counts import Contingency
 from .ges import ges
 from .pc import pc
 
@@ -52,11 +52,11 @@ def discover(
     # Fewer levels on fewer rows, or no parent would be worth its parameters.
     n_rows = min(len(table), _MAX_CELLS // max(len(names), 1))
     codes = coarse_codes(table, int(np.clip(n_rows**0.25 / 2, 3, 6)), min(n_rows, _MAX_ROWS))
-    dag = _ALGORITHMS[algorithm](Counts(codes), *rules)
+    dag = _ALGORITHMS[algorithm](Contingency(codes), *rules)
     joined = np.zeros(dag.shape)
     random = np.random.default_rng(derive_seed(seed, "resample"))
     for _ in range(resamples):
-        again = _ALGORITHMS[algorithm](Counts(random.choice(codes, len(codes))), *rules)
+        again = _ALGORITHMS[algorithm](Contingency(random.choice(codes, len(codes))), *rules)
         joined += again | again.T
 
     graph = nx.DiGraph()
@@ -71,6 +71,6 @@ def discover(
 def coarse_codes(table: pd.DataFrame, levels: int, n_rows: int = _MAX_ROWS) -> np.ndarray:
     """Coarse codes of as many rows as a search needs."""
     require_table(table)
-    rows = plain_table(table.sample(n_rows, random_state=0) if len(table) > n_rows else table)
+    rows = primitive_table(table.sample(n_rows, random_state=0) if len(table) > n_rows else table)
     columns = fit_columns(rows)
     return coarsen(columns, encode(columns, rows), levels)

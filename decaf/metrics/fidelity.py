@@ -11,8 +11,8 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from ..encoding import as_text, is_number
-from ..rows import RealRows
+from ..table.columns import as_text, is_number
+from ..table.rows import RealRows
 from .estimate import Estimate
 
 _MAX_CATEGORIES = 30

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
-from ..learners import Features
+from .learners import Features
 
 _MIN_SHARE = 0.03  # a smaller group would shrink the overlap to the few places where it occurs
 
@@ -22,8 +22,9 @@ class Overlap:
 
     def by_group(self, table: pd.DataFrame) -> np.ndarray:
         """The weight each row would have in each of `groups`, shape (groups, rows)."""
-        chances = self._model.predict_proba(self._features(table[self._columns])).T.clip(1e-6)
-        return (1 / (1 / chances[self._large]).sum(axis=0) / chances).clip(max=1 / _MIN_SHARE**2)
+        probabilities = self._model.predict_proba(self._features(table[self._columns])).T.clip(1e-6)
+        overlap = 1 / (1 / probabilities[self._large]).sum(axis=0)
+        return (overlap / probabilities).clip(max=1 / _MIN_SHARE**2)
 
     def __call__(self, table: pd.DataFrame, groups: pd.Series) -> np.ndarray:
         """Each row's weight in its own group."""

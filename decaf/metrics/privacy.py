@@ -9,8 +9,8 @@ import pandas as pd
 from scipy.stats import mannwhitneyu
 from sklearn.neighbors import NearestNeighbors
 
-from ..learners import Features
 from .estimate import Estimate
+from .learners import Features
 
 _NEAR = 0.05
 MAX_QUERIES = 5_000

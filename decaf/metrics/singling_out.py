@@ -17,9 +17,9 @@ import numpy as np
 import pandas as pd
 from scipy.stats import poisson
 
-from ..bins import decimals_of, step_of
-from ..encoding import is_number
-from ..rows import RealRows
+from ..table.bins import decimals_of, step_of
+from ..table.columns import is_number
+from ..table.rows import RealRows
 
 _FALSE_ALARM = 0.002  # over all the probes of one table
 _SLACK = 1.1  # the controls are estimates

@@ -1,6 +1,7 @@
 """The meta device has shapes and no values: any read from it, or tensor left behind, raises."""
 
 import networkx as nx
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -8,15 +9,20 @@ from torch.overrides import TorchFunctionMode
 
 from fairrelease import FairreleaseError
 from fairrelease.decaf import Decaf, Surrogate
-from fairrelease.decaf.adversarial import LOSSES, Critic, fit_adversarially
-from fairrelease.decaf.encoding import fit_columns
-from fairrelease.decaf.fair_score import Evidence, fit_fair_score
-from fairrelease.decaf.form import Form
-from fairrelease.decaf.generator import Generator
-from fairrelease.decaf.likelihood import fit_likelihood, match_marginals, start_at_marginals
+from fairrelease.decaf.generator.adversarial import LOSSES, Critic, fit_adversarially
+from fairrelease.decaf.generator.likelihood import (
+    fit_likelihood,
+    match_marginals,
+    start_at_marginals,
+)
+from fairrelease.decaf.generator.network import Generator
+from fairrelease.decaf.generator.structural import StructuralModel
+from fairrelease.decaf.generator.training import Training
+from fairrelease.decaf.repair.constraints import Tolerances, constraints_for
+from fairrelease.decaf.repair.score import Evidence, fit_score
 from fairrelease.decaf.simulation import LENDING_GRAPH
-from fairrelease.decaf.structural import StructuralModel
-from fairrelease.decaf.training import Training
+from fairrelease.decaf.table.columns import fit_columns
+from fairrelease.decaf.table.schema import TableSchema
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 
@@ -48,7 +54,7 @@ def columns(loans):
 def training(columns):
     generator = Generator(columns, nx.DiGraph(LENDING_GRAPH), 8, torch.Generator()).to("meta")
     codes = torch.zeros(200, len(columns), dtype=torch.long, device="meta")
-    return TwoSteps(generator, codes, torch.Generator())
+    return TwoSteps(generator, codes, np.arange(200), torch.Generator())
 
 
 def learns_on_meta(generator):
@@ -70,7 +76,9 @@ def test_adversarial_steps_stay_on_the_device(training, columns, loss):
 
 
 def test_sampling_stays_on_the_device(training, columns):
-    model = StructuralModel(columns, nx.DiGraph(LENDING_GRAPH), training.generator, 0, Form())
+    model = StructuralModel(
+        columns, nx.DiGraph(LENDING_GRAPH), training.generator, 0, TableSchema()
+    )
     with OneDevice():
         codes = model.draw(50, torch.Generator())
         joint = model.log_joint(codes, model.names.index("income"), [model.names.index("sex")])
@@ -79,13 +87,13 @@ def test_sampling_stays_on_the_device(training, columns):
 
 
 def test_repair_stays_on_the_device(monkeypatch):
-    monkeypatch.setattr("fairrelease.decaf.fair_score._STEPS", 1)
-    monkeypatch.setattr("fairrelease.decaf.quadratic._ITERATIONS", 1)
+    monkeypatch.setattr("fairrelease.decaf.repair.score._STEPS", 1)
+    monkeypatch.setattr("fairrelease.decaf.repair.solver._ITERATIONS", 1)
     shapes = [(99,), (2, 99), (99, 5), (99, 2), (2, 2)]
-    *known, protected, leeway = (torch.empty(shape, device="meta") for shape in shapes)
-    evidence = Evidence(*known)
+    *known, protected, scale = (torch.empty(shape, device="meta") for shape in shapes)
+    evidence, constraints = Evidence(*known), constraints_for(Tolerances(), scale)
     with OneDevice():
-        assert fit_fair_score(evidence, protected, 1_000, leeway)(evidence).is_meta
+        assert fit_score(evidence, protected, 1_000, constraints, True)(evidence).is_meta
 
 
 def test_running_out_of_memory_says_what_to_lower(loans, monkeypatch):

@@ -23,10 +23,10 @@ from servers import eventually, prefect, process
 
 from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.config import load_config
-from fairrelease.core.workspace import Workspace
+from fairrelease.core.storage.workspace import Workspace
 from fairrelease.deployments import automations
 from fairrelease.flows.release import release
-from fairrelease.tasks import delegate
+from fairrelease.tasks import remote
 
 pytestmark = pytest.mark.slow
 
@@ -139,7 +139,7 @@ def test_training_runs_on_a_pool_of_its_own_with_a_workspace_on_s3(
 def test_a_training_pool_without_workers_fails_the_run(client, cli, write_tiny_config, monkeypatch):
     config = write_tiny_config(name="waiting", device="cuda")
     assert cli("deploy", config, "--pool", "idle", "--train-pool", "idle")[0] == 0
-    monkeypatch.setattr(delegate, "START_SECONDS", 0)
+    monkeypatch.setattr(remote, "START_SECONDS", 0)
     state = release(str(config), trainer="train/waiting", return_state=True)
     assert "No worker took train/waiting" in state.message
 

@@ -90,18 +90,21 @@ def test_every_command_is_listed_with_exactly_its_options():
 
 def test_every_public_name_and_argument_is_listed():
     reference, model = text("reference"), decaf.Decaf
-    assert [n for n in [*fairrelease.__all__, *decaf.__all__] if n not in reference] == []
+    quoted = set(re.findall(r"\w+", " ".join(re.findall("`([^`\n]+)`", reference))))
+    assert {*fairrelease.__all__, *decaf.__all__} - quoted == {"read"}  # which has an example
+    assert "fairrelease.read(" in reference
     callables = [decaf.discover, decaf.Knowledge, decaf.Fairness, decaf.Surrogate, model]
     for function in [*callables, model.fit, model.sample, model.save, model.load]:
         (row,) = re.findall(rf"^\| [^|]*\b{function.__name__}\(.*", reference, re.MULTILINE)
-        assert set(inspect.signature(function).parameters) <= {"self", *re.findall(r"\w+", row)}
+        named = re.findall(r"`(\w+)[`=(]", row) + re.findall(r"\((\w+)\)`", row)
+        assert set(inspect.signature(function).parameters) <= {"self", *named}
 
 
-@each_page
-def test_every_config_in_the_manual_is_valid(page, make_config):
-    for block in blocks(page.read_text(), "yaml"):
-        settings = YAML(typ="base").load(block)
-        assert make_config(**settings).model_fields_set >= set(settings)
+def test_every_config_in_the_manual_is_valid_and_changes_what_it_names(make_config):
+    found = [block for page in PAGES for block in blocks(page.read_text(), "yaml")]
+    assert len(found) > 5
+    for settings in map(YAML(typ="base").load, found):
+        assert make_config(**settings) != make_config(), settings
 
 
 @each_page

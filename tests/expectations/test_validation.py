@@ -9,16 +9,16 @@ import pytest
 
 from fairrelease import InputError
 from fairrelease.core.audit.results import failed_checks
-from fairrelease.core.run import Run
-from fairrelease.core.sources.census import Census
+from fairrelease.core.sources.counts import SourceCounter
 from fairrelease.core.sources.snapshot import take_snapshot
 from fairrelease.expectations.inspection import Inspection
 from fairrelease.expectations.suites import output_suite
 from fairrelease.expectations.validation import validate, validate_counts, validate_suite
+from fairrelease.pipeline.run import Run
 
 
 def validate_source(config, table):
-    census = Census(config, [])
+    census = SourceCounter(config, [])
     for part in table[:50], table[50:]:
         census.usable(part)
     own = validate_suite(config, list(table), len(table), table.__getitem__)
@@ -104,7 +104,8 @@ def problems_of(make_config, tmp_path, loans):
         part = pa.table(
             [_like(faithful, name, cells) for name, cells in table.items()], list(table)
         )
-        checks, _ = Inspection(run, snapshot, train, "dp").of([part[:9], part[9:]])
+        schema = run.workspace.get_arrow(snapshot.template).schema
+        checks, _ = Inspection(run.config, snapshot, schema, train, "dp").of([part[:9], part[9:]])
         return failed_checks(checks)
 
     return problems_of

@@ -12,13 +12,15 @@ from prefect.runtime import flow_run
 from prefect.states import Cancelling
 from servers import eventually
 
-from fairrelease.core import making
-from fairrelease.core.catalog import lease
 from fairrelease.core.config import load_config
-from fairrelease.core.run import Run
+from fairrelease.core.storage import lease
+from fairrelease.decaf import Decaf
 from fairrelease.flows.release import release
+from fairrelease.pipeline.run import Run
+from fairrelease.pipeline.sequence import Stages, run_release
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect_server")]
+KILLS = 3
 
 
 @pytest.fixture
@@ -43,20 +45,21 @@ def assert_whole_and_recoverable(path, seed):
     releases = Run(load_config(path)).releases
     for release_id in releases.ids():
         releases.verify(release_id)
-    assert release(str(path), return_state=True).is_completed()
+    assert run_release(Run(load_config(path)), Stages()).status != "blocked"
     assert releases.verify().config["seed"] == seed
     assert len(releases.ids()) == seed + 1
 
 
-def test_sigkill_at_ten_random_moments(config, place):
+def test_sigkill_at_random_moments(config, place):
+    """tests/core/catalog/test_faults.py kills a publication at each of its writes."""
     releases, child = Run(load_config(config(0))).releases, start_run(config(0))
     began = time.monotonic()
     eventually(releases.ids)
     length, moments = time.monotonic() - began, random.Random(place.startswith("s3"))
     child.join()
-    for seed in range(1, 11):
+    for seed in range(1, KILLS + 1):
         child = start_run(config(seed))
-        time.sleep(length * (seed - moments.random()) / 10)
+        time.sleep(length * (seed - moments.random()) / KILLS)
         child.kill()
         child.join()
         releases.verify()
@@ -73,14 +76,14 @@ def test_ctrl_c(config):
 
 
 def test_a_run_that_is_cancelled_but_not_stopped_publishes_nothing(config, monkeypatch, caplog):
-    train_model = making.train_model
+    fit = Decaf.fit
 
-    def cancel_and_train(*arguments):
+    def cancel_and_train(*arguments, **options):
         with get_client(sync_client=True) as client:
             client.set_flow_run_state(flow_run.id, Cancelling(), force=True)
-        return train_model(*arguments)
+        return fit(*arguments, **options)
 
-    monkeypatch.setattr(making, "train_model", cancel_and_train)
+    monkeypatch.setattr(Decaf, "fit", cancel_and_train)
     assert not release(str(config(0)), return_state=True).is_completed()
     assert "The run was cancelled" in caplog.text
     assert Run(load_config(config(0))).releases.store.listing("") == {}

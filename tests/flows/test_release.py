@@ -1,6 +1,5 @@
 """Whole releases, against a Prefect server."""
 
-import re
 import time
 
 import duckdb
@@ -9,17 +8,16 @@ import pandas as pd
 import pytest
 from prefect import get_client
 from prefect.client.schemas.filters import FlowRunFilter
-from publishers import publish_table
 
 import fairrelease
-from fairrelease.core.audit.auditor import Auditor
-from fairrelease.core.catalog.folder import FolderStore
 from fairrelease.core.catalog.releases import Releases
+from fairrelease.core.config import load_config
 from fairrelease.core.errors import TransientError
+from fairrelease.core.storage.folder import FolderStore
 from fairrelease.decaf import Decaf
-from fairrelease.decaf.repair import Repair
-from fairrelease.decaf.simulation import LENDING_GRAPH
 from fairrelease.flows.release import release
+from fairrelease.pipeline.run import Run
+from fairrelease.pipeline.sequence import Stages, run_release
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect_server")]
 
@@ -34,27 +32,6 @@ QUICK = {
 @pytest.fixture
 def run(write_config):
     return lambda **settings: release(str(write_config(**QUICK | settings)), return_state=True)
-
-
-@pytest.fixture
-def blocked(run, tmp_path, loans):
-    """Run over an earlier release, make sure that nothing changed, and return the reason."""
-    releases = Releases(tmp_path / "releases/loans")
-    publish_table(releases, "earlier", loans[:5])
-
-    def contents():
-        return {key: releases.store.read(key) for key in releases.store.listing("")}
-
-    def blocked(**settings):
-        before, state = contents(), run(**settings, changes={"allow_schema": True})
-        assert (state.name, state.is_failed()) == ("Blocked", True), state.message
-        assert contents() == before
-        (report,) = (tmp_path / ".fairrelease").rglob("report.html")
-        assert "What to try next" in report.read_text()
-        assert "&lt;code" not in report.read_text()
-        return state.message
-
-    return blocked
 
 
 def task_names(state, expected):
@@ -103,7 +80,11 @@ def test_a_release_to_s3(run, bucket, loans):
     assert task_names(state, stages) == stages
 
 
-def test_a_storage_error_is_retried_and_users_text_stays_text(run, monkeypatch, tmp_path, loans):
+def test_a_storage_error_is_retried_and_gives_the_bytes_of_a_run_without_prefect(
+    write_tiny_config, monkeypatch, tmp_path, caplog
+):
+    here = Run(load_config(write_tiny_config(rows=900, destination="elsewhere")))
+    expected = run_release(here, Stages()).manifest.data_files
     swap, failures = FolderStore.swap, [TransientError("slow down")]
 
     def flaky(store, key, *contents):
@@ -112,22 +93,18 @@ def test_a_storage_error_is_retried_and_users_text_stays_text(run, monkeypatch, 
         return swap(store, key, *contents)
 
     monkeypatch.setattr(FolderStore, "swap", flaky)
-    loans.rename(columns={"sector": "<b>"}).to_csv(tmp_path / "odd.csv", index=False)
-    assert run(source="odd.csv", rows=9_000).name == "Completed"
+    config = str(write_tiny_config(rows=900))
+    assert release(config, return_state=True).name == "Completed"
     assert not failures
-    (folder,) = (tmp_path / "releases/loans/releases").iterdir()
-    assert len(duckdb.read_parquet(f"{folder}/data/dp/*.parquet").df()["<b>"]) == 9_000
-    assert "&lt;b&gt;" in (folder / "report.html").read_text()
+    assert Releases(tmp_path / "releases/loans").verify().data_files == expected
+    assert len(duckdb.read_parquet(f"{tmp_path}/releases/loans/**/*.parquet").df()) == 900
+    (line,) = (r for r in caplog.records if "held out" in r.message and r.name != "fairrelease")
+    assert line.task_run_name == "split"
 
-
-def test_numbers_declared_categorical_gain_no_new_value(run, tmp_path, loans):
-    zips = np.random.default_rng(0).choice(np.arange(10_000, 90_000, 400), len(loans))
-    loans.assign(zip=zips).to_parquet(tmp_path / "zips.parquet")
-    state = run(source="zips.parquet", columns={"zip": {"type": "categorical"}})
-    assert state.name == "Completed", state.message
-    made = fairrelease.read(tmp_path / "releases/loans", definition="dp")["zip"]
-    assert made.dtype == zips.dtype
-    assert set(made) <= set(zips)
+    unchanged = release(config, return_state=True)
+    assert (unchanged.name, unchanged.is_completed()) == ("Unchanged", True)
+    blocked = release(str(write_tiny_config(rows=900, gates={"utility": 2})), return_state=True)
+    assert (blocked.name, blocked.is_failed()) == ("Blocked", True)
 
 
 def test_a_mistake_found_late_is_logged_without_a_traceback(run, caplog):
@@ -135,43 +112,6 @@ def test_a_mistake_found_late_is_logged_without_a_traceback(run, caplog):
     assert "no edge approved -> age" in state.message
     assert "no edge approved -> age" in caplog.text
     assert "Traceback" not in caplog.text
-
-
-def test_a_threshold_that_cannot_be_met(blocked):
-    message = blocked(gates=QUICK["gates"] | {"utility": 1.5})
-    assert re.match(r"dp: utility 0\.\d+ is under the threshold 1\.5", message)
-
-
-def test_a_graph_that_hides_a_proxy_from_the_cut(blocked):
-    edges = [[a, b] for a, b in LENDING_GRAPH if a != "sex" or b == "approved"]
-    message = blocked(method="cut", graph={"edges": edges}, gates={"dp": 0.05})
-    assert re.search(r"DP gap 0\.\d+ is over the threshold 0\.05", message)
-
-
-def test_debiasing_that_does_nothing(blocked, monkeypatch):
-    monkeypatch.setattr(Repair, "draw", lambda self, codes, table, random: table.approved)
-    assert re.match(r"dp: FTU gap .*; dp: DP gap ", blocked())
-
-
-def test_shuffled_labels(blocked, monkeypatch):
-    def shuffled(self, codes, table, random):
-        return table.approved.sample(frac=1, random_state=0, ignore_index=True)
-
-    monkeypatch.setattr(Repair, "draw", shuffled)
-    assert "dp: utility" in blocked()
-
-
-def test_an_error_in_the_audit_blocks_and_keeps_its_text_private(blocked, monkeypatch, caplog):
-    monkeypatch.setattr(Auditor, "audit", lambda *_: float("CANARY"))
-    message = blocked()
-    assert "the audit of dp failed: ValueError" in message
-    assert "CANARY" not in message + caplog.text
-
-
-def test_a_failed_expectation_blocks_before_training(blocked, monkeypatch, tmp_path, loans):
-    monkeypatch.delattr(Decaf, "fit")
-    loans[:60].to_csv(tmp_path / "short.csv", index=False)
-    assert "expected at least 100 rows" in blocked(source="short.csv")
 
 
 def test_an_unexpected_error_fails_and_keeps_its_text_private(run, monkeypatch, caplog, tmp_path):

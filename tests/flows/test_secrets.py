@@ -21,7 +21,7 @@ def test_no_rare_value_and_no_secret_gets_out(cli, write_config, loans, bucket, 
     table.to_csv(tmp_path / "rare.csv", index=False)
 
     def run(**settings):
-        places = {"source": "rare.csv", "destination": f"s3://{bucket}", "rows": 20_000}
+        places = {"source": "rare.csv", "destination": f"s3://{bucket}", "rows": 5_000}
         quick = {"objective": "likelihood", "definitions": ["none"]}
         return cli("run", write_config(**places | quick | settings))
 

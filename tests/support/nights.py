@@ -5,13 +5,14 @@ from datetime import UTC, datetime
 import pandas as pd
 from publishers import datasets_of
 
-from fairrelease.core.catalog.publishing import publish
+from fairrelease.core.catalog.publication import publish
 from fairrelease.core.config import Config
-from fairrelease.core.past import read_past
-from fairrelease.core.recording import begin_manifest
-from fairrelease.core.run import Run
 from fairrelease.core.sources.snapshot import Snapshot
-from fairrelease.core.workspace import Ref
+from fairrelease.core.storage.workspace import Ref
+from fairrelease.pipeline.history import read_history
+from fairrelease.pipeline.publish import confirm
+from fairrelease.pipeline.record import begin_manifest
+from fairrelease.pipeline.run import Run
 
 STORED_AS = {"numeric": "integer", "categorical": "text", "id": "text"}
 
@@ -42,15 +43,15 @@ def snapshot_of(source, rows=1_000, types=()):
 def night(folder, release_id, source, *, rows=1_000, types=(), **options):
     """Say how a run ends. Each dataset's bytes depend only on the source and the definition."""
     run, snapshot = start_run(folder, release_id, **options), snapshot_of(source, rows, types)
-    past = read_past(run, snapshot)
-    if past.twin and not run.force:
-        return f"Unchanged: {past.confirm(run, past.twin)}"
+    history = read_history(run, snapshot)
+    if history.identical and not run.force:
+        return f"Unchanged: {confirm.work(run, history, history.identical)}"
     datasets, contents = datasets_of(
         {name: [pd.DataFrame({name: [source]})] for name in run.config.definitions}
     )
     checksums = {file.sha256 for dataset in datasets.values() for file in dataset.files}
-    checks = past.checks(run, snapshot) + past.revived(run, checksums)
-    manifest = begin_manifest(run, snapshot, past, checks)
+    checks = history.checks(run, snapshot) + history.revived(run, checksums)
+    manifest = begin_manifest(run, snapshot, history, checks)
     manifest = manifest.replace(datasets=datasets, created_at=datetime.now(UTC))
     if manifest.problems:
         return f"Blocked: {'; '.join(manifest.problems)}"

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairrelease.core.catalog.manifest import Dataset, Manifest, sha256
-from fairrelease.core.catalog.publishing import publish
+from fairrelease.core.catalog.manifest import Dataset, Manifest
+from fairrelease.core.catalog.publication import publish
 from fairrelease.core.catalog.releases import Releases
+from fairrelease.core.records import sha256
 
 FIRST, SECOND = pd.DataFrame({"x": [1, 2]}), pd.DataFrame({"x": [3]})
 

@@ -1,0 +1,108 @@
+"""What a user asks of debiasing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from ..errors import InputError, require_choice, require_columns, require_list
+from ..graph import Edge
+from ..table.columns import fit_columns
+from ..table.roles import code_of, require_favourable, require_groups
+from .definitions import DEBIASED
+
+
+@dataclass(frozen=True)
+class Surrogate:
+    """What a mechanism sees in place of a parent whose edge is cut (Section 5.2 of the paper).
+
+    Attributes:
+        kind: "marginal" draws the parent afresh for every row. "fixed" uses `value`. "max" and
+            "min" use the one value of the parent that makes the child largest or smallest.
+        value: For "fixed", the parent's value. For "max" and "min", the child's value whose chance
+            counts as its size; by default the favourable outcome, or a numeric child's mean.
+    """
+
+    kind: str = "marginal"
+    value: Any = None
+
+    def __post_init__(self) -> None:
+        require_choice(self.kind, ["marginal", "fixed", "max", "min"], "kind")
+        if self.kind == "fixed" and self.value is None:
+            raise InputError(
+                "A fixed surrogate has no `value`; give it one of the parent's values."
+            )
+
+
+@dataclass(frozen=True)
+class Fairness:
+    """A definition of fairness, the columns it is about, and how to reach it.
+
+    Attributes:
+        definition: "ftu" (fairness through unawareness), "dp" (demographic parity) or "cf"
+            (parity among people who are alike in the explanatory columns).
+        favourable: A value, a list of values or, for a numeric target, a text such as ">= 10".
+        method: "repair" refits the target's mechanism; "cut" removes edges, as the paper does.
+        cuts: For a numeric protected column, the points that divide it into groups.
+        criterion: For "cut", which columns count as proxies: all that are "d-connected" to a
+            protected column, or only those on a "directed" path from one.
+        surrogates: For "cut", stand-ins by edge, where the default "marginal" is not wanted.
+    """
+
+    definition: str
+    _: KW_ONLY
+    protected: Sequence[str]
+    target: str
+    favourable: Any
+    explanatory: Sequence[str] = ()
+    method: str = "repair"
+    cuts: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    criterion: str = "d-connected"
+    surrogates: Mapping[Edge, Surrogate] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        require_choice(self.definition, DEBIASED, "definition")
+        require_choice(self.method, ["repair", "cut"], "method")
+        require_choice(self.criterion, ["d-connected", "directed"], "criterion")
+        if isinstance(self.protected, str) or not self.protected:
+            raise InputError("`protected` must list one or more columns, such as ['sex'].")
+        if self.parity == "explanatory" and not self.explanatory:
+            raise InputError(
+                f"The {self.definition} definition needs `explanatory` columns; list those that "
+                "may justify a gap."
+            )
+        require_list(self.explanatory, "explanatory")
+        if not all(map(pd.api.types.is_list_like, self.cuts.values())):
+            raise InputError("`cuts` must give each column a list, such as {'age': [25]}.")
+        named = [*self.protected, self.target, *(self.explanatory or ())]
+        if repeated := [name for name in named if named.count(name) > 1]:
+            raise InputError(
+                f"Column {repeated[0]!r} is named twice among `protected`, `target` and "
+                "`explanatory`; give it one role."
+            )
+        if self.method != "cut" and (self.surrogates or self.criterion != "d-connected"):
+            raise InputError("`surrogates` and `criterion` apply only when `method` is cut.")
+
+    @property
+    def parity(self) -> str | None:
+        return DEBIASED[self.definition].parity
+
+    @property
+    def given(self) -> list[str]:
+        """The columns through which a gap is allowed to remain."""
+        return list(self.explanatory) if self.parity == "explanatory" else []
+
+    def check(self, table: pd.DataFrame) -> None:
+        """Raise unless the table has these columns and values."""
+        require_columns(self.protected, table.columns, "protected")
+        require_columns([self.target], table.columns, "target")
+        require_columns(self.explanatory or (), table.columns, "explanatory")
+        require_columns(self.cuts, table.columns, "cuts")
+        require_favourable(table[self.target], self.favourable)
+        for name in self.protected:
+            require_groups(table[name], self.cuts.get(name, ()))
+        for (parent, child), surrogate in self.surrogates.items():
+            require_columns([parent, child], table.columns, "surrogates")
+            if surrogate.kind == "fixed":
+                code_of(fit_columns(table[[parent]])[0], surrogate.value)

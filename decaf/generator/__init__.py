@@ -1,0 +1,1 @@
+"""One network for each column: its layers, its training, and sampling from it."""

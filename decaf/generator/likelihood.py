@@ -1,0 +1,79 @@
+"""Fit the mechanisms by maximum likelihood, each on its real parents."""
+
+import torch
+from torch import Tensor
+
+from .network import Generator, pick_
+from .training import Training
+
+_RATE = 0.02
+_MEMORY_EPOCHS = 5  # weight decay forgets what this many passes over the rows do not confirm
+_MAX_ROUNDS = 60
+_MATCHING_ROWS = 40_000
+_MATCHING_CELLS = 20_000_000  # rows times codes, held at once
+
+
+def fit_likelihood(training: Training) -> None:
+    """Train until the validation rows stop improving."""
+    generator, n_rows = training.generator, len(training.rows)
+    batch_rows = training.batch_rows or min(max(64, n_rows // 8), max(512, n_rows // 250), 8192)
+    weights = [generator.inputs.weight, generator.outputs.weight]
+    decay = min(batch_rows / n_rows, 1 / 8) / _RATE / _MEMORY_EPOCHS
+    optimiser = torch.optim.AdamW(
+        [
+            {"params": weights, "weight_decay": decay},
+            {"params": [generator.hidden_bias, generator.output_bias], "weight_decay": 0.0},
+        ],
+        lr=_RATE,
+        betas=(0.9, 0.99),
+        eps=3e-4,  # large, so that a rare code's faint gradient is not blown up to a full step
+        fused=training.can_fuse,
+    )
+    batches = training.batches(batch_rows)
+
+    def step() -> None:
+        loss = -generator(next(batches)).mean(0).sum()
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+
+    steps = min(50, max(5, n_rows // batch_rows))
+    training.run("likelihood", step, steps=steps, rounds=_MAX_ROUNDS, patience=3)
+
+
+@torch.no_grad()
+def start_at_marginals(generator: Generator, codes: Tensor) -> None:
+    """Make the untrained generator draw each column by its real shares."""
+    for column, mechanism in enumerate(generator.mechanisms()):
+        mechanism.output_bias.copy_(_shares(codes[:, column], generator.sizes[column]).log())
+
+
+@torch.no_grad()
+def match_marginals(
+    generator: Generator, codes: Tensor, random: torch.Generator, weights: Tensor | None = None
+) -> None:
+    """Shift each column's biases until, on generated parents, its shares are the real ones.
+
+    Small errors otherwise add up along the graph.
+    """
+    mechanisms = generator.mechanisms()
+    noise = torch.rand(len(mechanisms), _MATCHING_ROWS, generator=random, device=codes.device)
+    drawn = torch.empty_like(noise, dtype=torch.long).T
+    for column in generator.order:
+        mechanism, size = mechanisms[column], generator.sizes[column]
+        real, n_rows = _shares(codes[:, column], size, weights), _MATCHING_CELLS // size
+        probabilities = mechanism.logits(drawn[:n_rows]).softmax(0)
+        factors = torch.ones_like(real)
+        for _ in range(12):  # iterative proportional fitting
+            totals = factors @ probabilities
+            made = factors * (probabilities @ totals.reciprocal()) / len(totals)
+            factors *= (real / made).clamp(0.5, 2)
+        mechanism.output_bias.add_(factors.log())
+        for rows, own_noise in zip(drawn.split(n_rows), noise[column].split(n_rows), strict=True):
+            rows[:, column] = pick_(mechanism.logits(rows).softmax(0), own_noise)
+
+
+def _shares(codes: Tensor, size: int, weights: Tensor | None = None) -> Tensor:
+    weights = torch.ones_like(codes, dtype=torch.float32) if weights is None else weights
+    counts = torch.zeros(size, device=codes.device).index_add_(0, codes, weights)
+    return counts.clamp(weights.min() / 10) / weights.sum()

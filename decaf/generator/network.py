@@ -1,0 +1,167 @@
+"""The causal generator: X_i = G_i(Pa(X_i), Z_i) (van Breugel et al., 2021, Eq. 2).
+
+Each G_i is a network with one hidden layer and a softmax over the column's codes, and Z_i is the
+uniform number that picks a code from it. Mechanisms share no weight, and a weight exists only where
+the graph has an edge, so a column cannot respond to anything but its parents.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, groupby
+
+import networkx as nx
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ..table.columns import Column
+from .codebook import Codebook
+
+_IMPOSSIBLE = -1e4  # the logit of padding; finite, so that no gradient is NaN
+
+
+class Generator(nn.Module):
+    """All the mechanisms of one table. Columns are known by position, rows by their codes."""
+
+    edge_parents: Tensor
+    edge_starts: Tensor
+    first_edges: Tensor
+    slots: Tensor
+    padding: Tensor
+    lineup: Tensor
+    places: Tensor
+
+    def __init__(
+        self, columns: Sequence[Column], graph: nx.DiGraph, width: int, random: torch.Generator
+    ) -> None:
+        super().__init__()
+        index = {column.name: position for position, column in enumerate(columns)}
+        self.sizes = [column.size for column in columns]
+        self.parents = [sorted(index[p] for p in graph.predecessors(c.name)) for c in columns]
+        self.order = [index[n] for n in nx.lexicographical_topological_sort(graph, key=index.get)]
+
+        # Mechanisms line up by size, so that those of like size share one padded matrix product.
+        lineup = sorted(range(len(columns)), key=self.sizes.__getitem__)
+        edges = [(parent, child) for child in lineup for parent in self.parents[child]]
+        self.inputs = Codebook([(columns[p], child) for p, child in edges], width, random, 0.2)
+        self.outputs = Codebook([(c, i) for i, c in enumerate(columns)], width, random, 0.02)
+        self.hidden_bias = nn.Parameter(torch.zeros(len(columns), width))
+        self.output_bias = nn.Parameter(torch.zeros(sum(self.sizes)))
+
+        first_edges = [0, *accumulate(len(self.parents[child]) for child in lineup)]
+        self._edges = {c: slice(*first_edges[i : i + 2]) for i, c in enumerate(lineup)}
+        self._shapes, slots, padding = [], [], []
+        for _, alike in groupby(lineup, lambda c: max(self.sizes[c] - 1, 7).bit_length()):
+            children = list(alike)
+            size = self.sizes[children[-1]]
+            self._shapes.append((len(children), size))
+            for child in children:
+                spare = size - self.sizes[child]
+                slots += [*range(*self.outputs.starts[child : child + 2]), *[0] * spare]
+                padding += [False] * self.sizes[child] + [True] * spare
+
+        for name, values in {
+            "edge_parents": [parent for parent, _ in edges],
+            "edge_starts": self.inputs.starts[:-1],
+            "first_edges": first_edges[:-1],
+            "slots": slots,
+            "lineup": lineup,
+            "places": [lineup.index(child) for child in range(len(columns))],
+        }.items():
+            self.register_buffer(name, torch.tensor(values, dtype=torch.long), persistent=False)
+        self.register_buffer("padding", torch.tensor(padding), persistent=False)
+
+    @property
+    def device(self) -> torch.device:
+        return self.hidden_bias.device
+
+    def forward(self, codes: Tensor) -> Tensor:
+        """log P(X_i | Pa(X_i)) for all mechanisms at once. Both shapes are (rows, columns)."""
+        n_rows, n_edges = len(codes), len(self.edge_parents)
+        lookups = codes[:, self.edge_parents] + self.edge_starts
+        bags = self.first_edges + n_edges * torch.arange(n_rows, device=self.device)[:, None]
+        summed = F.embedding_bag(lookups.flatten(), self.inputs(), bags.flatten(), mode="sum")
+        hidden = (
+            summed.view(n_rows, *self.hidden_bias.shape) + self.hidden_bias[self.lineup]
+        ).relu_()
+
+        counts, cells = [n for n, _ in self._shapes], [n * size for n, size in self._shapes]
+        weights = self.outputs().index_select(0, self.slots).split(cells)
+        biases = self.output_bias[self.slots].masked_fill(self.padding, _IMPOSSIBLE).split(cells)
+        observed = codes[:, self.lineup].T.split(counts)
+        likelihoods = []
+        for units, weight, bias, seen, shape in zip(
+            hidden.split(counts, 1), weights, biases, observed, self._shapes, strict=True
+        ):
+            logits = bias.view(*shape, 1).baddbmm(weight.view(*shape, -1), units.permute(1, 2, 0))
+            likelihoods.append(logits.log_softmax(1).gather(1, seen[:, None]).squeeze(1))
+        return torch.cat(likelihoods)[self.places].T
+
+    def mechanisms(self) -> list["Mechanism"]:
+        """Each column's own network, for running one after another."""
+        rows, starts = self.inputs(), self.inputs.starts
+        weights, biases = self.outputs().split(self.sizes), self.output_bias.split(self.sizes)
+        spans = [self._edges[child] for child in range(len(self.sizes))]
+        return [
+            Mechanism(
+                self.parents[child],
+                self.edge_starts[span] - starts[span.start],
+                rows[starts[span.start] : starts[span.stop]],
+                self.hidden_bias[child],
+                weights[child],
+                biases[child],
+            )
+            for child, span in enumerate(spans)
+        ]
+
+    def owners(self) -> dict[str, Tensor]:
+        """For each parameter, the column whose mechanism each of its rows belongs to."""
+        columns = torch.arange(len(self.sizes), device=self.device)
+        sizes = torch.tensor(self.sizes, device=self.device)
+        return {
+            "inputs.weight": self.inputs.owners,
+            "outputs.weight": self.outputs.owners,
+            "hidden_bias": columns,
+            "output_bias": columns.repeat_interleave(sizes, output_size=sum(self.sizes)),
+        }
+
+
+@dataclass(frozen=True)
+class Mechanism:
+    """One G_i, as views of the generator's weights."""
+
+    parents: list[int]
+    starts: Tensor  # where each parent's codes begin in `inputs`
+    inputs: Tensor  # (codes of all parents, width)
+    hidden_bias: Tensor
+    outputs: Tensor  # (own codes, width)
+    output_bias: Tensor
+
+    def logits(self, codes: Tensor, surrogates: Mapping[int, Tensor] | None = None) -> Tensor:
+        """Shape (own codes, rows), given the codes (rows, columns) of the table so far.
+
+        `surrogates` holds codes that stand in for some parents, for this mechanism alone (Eq. 4).
+        """
+        if not self.parents:
+            return self._read_out(self.inputs.new_zeros(1, self.inputs.shape[1])).expand(
+                -1, len(codes)
+            )
+        seen = torch.stack([(surrogates or {}).get(p, codes[:, p]) for p in self.parents], dim=1)
+        return self._read_out(F.embedding_bag(seen.add_(self.starts), self.inputs, mode="sum"))
+
+    def soft_logits(self, one_hots: Tensor) -> Tensor:
+        """The same from the parents' one-hot codes side by side, which gradients can pass."""
+        return self._read_out(one_hots @ self.inputs)
+
+    def _read_out(self, summed: Tensor) -> Tensor:
+        hidden = summed.add_(self.hidden_bias).relu_()
+        return torch.addmm(self.output_bias[:, None], self.outputs, hidden.T)
+
+
+def pick_(probabilities: Tensor, noise: Tensor) -> Tensor:
+    """A code for each row, from uniform noise and probabilities of shape (codes, rows).
+
+    The probabilities need not add up to 1. They are overwritten, which keeps the work in the cache.
+    """
+    bounds = probabilities.cumsum_(0)
+    return bounds[:-1].le_(noise * bounds[-1]).sum(0).long()

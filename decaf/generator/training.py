@@ -1,0 +1,96 @@
+"""What both objectives share: batches, weight averaging, checkpoints and stopping."""
+
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .network import Generator
+
+Progress = Callable[[str, int, float], None]
+"""Called with a phase, its step, and the best validation loss so far in nats a row."""
+
+_TOLERANCE = 5e-4  # in nats a column: a gain under this is no gain
+_MAX_VALIDATION_ROWS = 20_000
+
+
+class Training:
+    """One generator's training: its rows, and each mechanism's best weights so far.
+
+    Mechanisms overfit at different times, so each keeps its own best checkpoint, by its
+    likelihood on validation rows. No phase can therefore leave a mechanism worse than it found it.
+    """
+
+    def __init__(
+        self,
+        generator: Generator,
+        codes: Tensor,
+        people: np.ndarray,
+        random: torch.Generator,
+        batch_rows: int | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        self.generator, self.random, self._progress = generator, random, progress
+        self.batch_rows = batch_rows
+        self.can_fuse = codes.device.type != "meta"
+        validation, others = split_by_person(people, random)
+        self._validation, self.rows = codes[validation], codes[others]
+        self._owners = generator.owners()
+        self._best_weights = deepcopy(generator.state_dict())
+        self._best_losses = self._losses(generator)
+
+    def batches(self, size: int) -> Iterator[Tensor]:
+        """Endless batches of real rows, which never leave their device."""
+        size = min(size, len(self.rows))
+        while True:
+            order = torch.randperm(len(self.rows), generator=self.random, device=self.rows.device)
+            for start in range(0, len(order) - size + 1, size):
+                yield self.rows[order[start : start + size]]
+
+    def run(
+        self, phase: str, step: Callable[[], None], *, steps: int, rounds: int, patience: int
+    ) -> None:
+        """Validate after every round of steps, stop on a plateau, and restore the best weights."""
+        average = deepcopy(self.generator).requires_grad_(False)
+        history: list[float] = []
+        for done in range(1, steps * rounds + 1):
+            step()
+            # An average that leans to recent steps does what a decaying rate would, with no need
+            # to know when training will end.
+            for mean, weight in zip(average.parameters(), self.generator.parameters(), strict=True):
+                mean.lerp_(weight.detach(), min(1, 6 / done))
+            if done % steps == 0:
+                history.append(self._keep_best(average))
+                if self._progress:
+                    self._progress(phase, done, history[-1])
+                gain = history[-patience - 1] - history[-1] if len(history) > patience else None
+                if gain is not None and gain < _TOLERANCE * len(self.generator.sizes):
+                    break
+        self.generator.load_state_dict(self._best_weights)
+
+    def _keep_best(self, candidate: Generator) -> float:
+        losses = self._losses(candidate)
+        improved = losses < self._best_losses
+        self._best_losses = torch.where(improved, losses, self._best_losses)
+        for name, weight in candidate.state_dict().items():
+            rows = improved[self._owners[name]].view(-1, *[1] * (weight.dim() - 1))
+            self._best_weights[name] = torch.where(rows, weight, self._best_weights[name])
+        return self._best_losses.sum().item()
+
+    @torch.no_grad()
+    def _losses(self, generator: Generator) -> Tensor:
+        chunks = self._validation.split(1024 if self._validation.is_cpu else _MAX_VALIDATION_ROWS)
+        return -torch.cat([generator(chunk) for chunk in chunks]).mean(0)
+
+
+def split_by_person(people: np.ndarray, random: torch.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Rows to validate on, and other people's to train on: memorising people must not pay."""
+    numbers = np.unique(people, return_inverse=True)[1]
+    n_people = int(numbers.max()) + 1
+    turns = np.random.default_rng(random.initial_seed()).permutation(n_people)[numbers]
+    order = np.argsort(turns, kind="stable")
+    share = max(n_people // 10, min(n_people // 5, 1_000), 1)
+    n_rows = min((turns < share).sum(), _MAX_VALIDATION_ROWS)
+    return order[:n_rows], order[turns[order] > turns[order[n_rows - 1]]]

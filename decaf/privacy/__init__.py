@@ -1,0 +1,1 @@
+"""Keep people's own values out of a model."""

@@ -1,0 +1,62 @@
+"""What the generator says of the target, and of the groups, when it cannot see who is protected."""
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ..fairness.request import Fairness
+from ..generator.structural import StructuralModel
+from ..table.roles import partitions
+
+_MAX_PROFILES = 32  # more are more exact where protected values are many, and take longer
+
+
+class Posterior:
+    """P(target, protected | all other columns), by Bayes' rule over the mechanisms.
+
+    A profile is one combination of protected values. Every row is tried with every profile, so the
+    result cannot depend on the row's own. Where there are too many, a few stand for each group.
+    """
+
+    def __init__(self, model: StructuralModel, fairness: Fairness) -> None:
+        self._model = model
+        self._target = model.names.index(fairness.target)
+        hidden = model.schema.with_equivalents(fairness.protected)
+        self._protected = [model.names.index(name) for name in hidden if name != fairness.target]
+        groups = partitions(model.pool_table, fairness.protected, fairness.cuts)
+        codes = model.pool[:, self._protected].cpu().numpy()
+        rows, weights = _choose_profiles(codes, [*groups.values()][-1])
+        self._profiles = model.pool[rows][:, self._protected]
+        self._log_weights = torch.tensor(np.log(weights), dtype=torch.float32, device=model.device)
+        self.profile_groups = {name: labels.to_numpy()[rows] for name, labels in groups.items()}
+
+    def __call__(self, codes: Tensor) -> tuple[Tensor, Tensor]:
+        """For the target's codes, shape (codes, rows), and the profiles, (profiles, rows)."""
+        targets, profiles = [], []
+        for rows in self._model.chunks(len(codes)):
+            trial, joints = codes[rows].clone(), []
+            for profile in self._profiles:
+                trial[:, self._protected] = profile
+                joints.append(self._model.log_joint(trial, self._target, self._protected))
+            joint = torch.stack(joints) + self._log_weights[:, None, None]
+            posterior = joint.flatten(0, 1).softmax(0).view_as(joint)
+            targets.append(posterior.sum(0))
+            profiles.append(posterior.sum(1))
+        return torch.cat(targets, dim=1), torch.cat(profiles, dim=1)
+
+
+def _choose_profiles(codes: np.ndarray, groups: pd.Series) -> tuple[list[int], np.ndarray]:
+    """A row for each profile, and how many rows it stands for per row that really has it."""
+    profile = np.unique(codes, axis=0, return_inverse=True)[1].ravel()
+    counts = np.bincount(profile)
+    if len(counts) <= _MAX_PROFILES:
+        return np.unique(profile, return_index=True)[1].tolist(), np.ones(len(counts))
+    sizes = groups.value_counts()[: 2 * _MAX_PROFILES]
+    each = max(1, _MAX_PROFILES // len(sizes))
+    rows = []
+    for group in sizes.index:
+        members = np.flatnonzero(groups == group)
+        evenly = ((np.arange(each) + 0.5) / each * len(members)).astype(int)
+        rows += members[profile[members].argsort(kind="stable")[evenly]].tolist()
+    return rows, np.repeat(sizes.to_numpy(), each) / each / counts[profile[rows]]

@@ -1,0 +1,1 @@
+"""Tables as the generator sees them: types, codes, roles and rules."""

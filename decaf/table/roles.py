@@ -1,0 +1,111 @@
+"""What a user's values mean: groups of people, a favourable outcome, and a column's codes."""
+
+import operator
+import re
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from ..errors import InputError, did_you_mean
+from .bins import Bins
+from .columns import Column, as_text, is_number
+
+MAX_GROUPS = 100
+
+_COMPARISON = re.compile(r"(>=|<=|>|<)\s*(-?\d+\.?\d*)")
+_OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def is_favourable(target: pd.Series, favourable: Any) -> np.ndarray:
+    """Which rows have the favourable outcome. A missing target has not.
+
+    `favourable` is a value, a list of values or, for a column of numbers, a text such as ">= 10".
+    """
+    matches = [_matches(target, value) for value in _listed(favourable)]
+    return np.any([match.fillna(False).to_numpy(bool) for match in matches], axis=0)
+
+
+def require_favourable(target: pd.Series, favourable: Any) -> None:
+    """Raise if one of the favourable values never occurs."""
+    if not _listed(favourable):
+        raise InputError("`favourable` is empty; name the outcome that people would want.")
+    for value in _listed(favourable):
+        if not is_favourable(target, value).any():
+            counts = target.value_counts()
+            # A rare value, or one of many, may be one person's.
+            common = counts.index[counts >= max(10, len(target) / 20)][:8].tolist()
+            hint = f"; its commonest values are {', '.join(map(repr, common))}." if common else "."
+            raise InputError(
+                f"The favourable value {value!r} never occurs in column {target.name!r}"
+                + did_you_mean(value, common, hint)
+            )
+
+
+def partitions(
+    table: pd.DataFrame, protected: Sequence[str], cuts: Mapping[str, Sequence[float]]
+) -> dict[str, pd.Series]:
+    """Each row's group, for every protected column and, last, for their intersection."""
+    groups = {str(name): _groups(table[name], cuts.get(name, ())) for name in protected}
+    if len(groups) > 1:
+        first, *others = groups.values()
+        groups[" & ".join(groups)] = first.str.cat(others, sep=" & ")
+    return groups
+
+
+def require_groups(column: pd.Series, cuts: Sequence[float]) -> None:
+    """Raise unless a protected column divides the rows into a workable number of groups."""
+    if len(cuts) and not is_number(column):
+        raise InputError(f"Column {column.name!r} has `cuts` but is not numeric; remove them.")
+    limit = 20 if is_number(column) else MAX_GROUPS
+    if not len(cuts) and column.nunique() > limit:
+        remedy = "give it `cuts`, such as [25]" if is_number(column) else "merge some of them"
+        raise InputError(
+            f"Protected column {column.name!r} has {column.nunique():,} values, too many to "
+            f"compare as groups (the limit is {limit}); {remedy}."
+        )
+
+
+def _groups(column: pd.Series, cuts: Sequence[float]) -> pd.Series:
+    if len(cuts):
+        points = sorted(set(cuts))
+        between = [f"{low:g} to under {high:g}" for low, high in pairwise(points)]
+        names = [f"under {points[0]:g}", *between, f"{points[-1]:g} and over"]
+        column = pd.cut(column.astype(float), [-np.inf, *points, np.inf], right=False, labels=names)
+    return as_text(column).reset_index(drop=True)
+
+
+def _listed(favourable: Any) -> list[Any]:
+    return list(favourable) if types.is_list_like(favourable) else [favourable]
+
+
+def _matches(target: pd.Series, value: Any) -> pd.Series:
+    """Compare as the user sees the table: the text "1" matches the number 1."""
+    text = str(value)
+    if types.is_bool_dtype(target):
+        return target.isin([BOOLEANS.get(text.lower(), "")])
+    if not is_number(target):
+        return target.astype("str") == text
+    if comparison := _COMPARISON.fullmatch(text):
+        return _OPERATORS[comparison[1]](target, float(comparison[2]))
+    return target == pd.to_numeric(value, errors="coerce")
+
+
+def code_of(column: Column, value: Any) -> int:
+    """The code of a value as the user typed it."""
+    if isinstance(column, Bins):
+        number = pd.to_numeric(value, errors="coerce")
+        fits = number % 1 == 0 or not types.is_integer_dtype(column.dtype)
+        if fits and column.lows[0] <= number <= column.highs[-1]:
+            return int(column.encode(pd.Series([number]))[0])
+    elif (matches := is_favourable(typical_values(column), value)).any():
+        return int(matches.argmax())
+    raise InputError(f"Column {column.name!r} never has a value like {value!r}; use one it has.")
+
+
+def typical_values(column: Column) -> pd.Series:
+    return column.decode(np.arange(column.size), np.full(column.size, 0.5))

@@ -1,0 +1,57 @@
+"""Real rows, and whose they are. Whatever decides that a value may be shown counts people."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+RARE_BELOW = 5  # people
+
+
+@dataclass(frozen=True)
+class RealRows:
+    table: pd.DataFrame
+    people: np.ndarray  # for each row, its person's number
+    even_rows: int | None = None  # so many are an even sample; the rest top small groups up
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, key: pd.DataFrame | None = None) -> Self:
+        """Rows that agree in the columns of `key` are one person's. Without any, no two are."""
+        is_keyed = key is not None and len(key.columns)
+        return cls(table, number_rows(key) if is_keyed else np.arange(len(table)))
+
+    @property
+    def n_people(self) -> int:
+        return len(pd.unique(self.people))
+
+    def support(self, names: Sequence[str]) -> np.ndarray:
+        """For each row, how many people have its values in these columns."""
+        values = number_rows(self.table[list(names)])
+        return np.bincount(values[self.first_of_each(values)])[values]
+
+    def first_of_each(self, values: np.ndarray) -> np.ndarray:
+        """Which rows are the first in which their person has their value."""
+        return ~pd.DataFrame({"value": values, "person": self.people}).duplicated().to_numpy()
+
+    @property
+    def even(self) -> "RealRows":
+        return RealRows(self.table.iloc[: self.even_rows], self.people[: self.even_rows])
+
+    def with_table(self, table: pd.DataFrame) -> Self:
+        return replace(self, table=table)
+
+    def one_row_each(self) -> pd.DataFrame:
+        """A row of each person, drawn at random, and in random order."""
+        order = np.random.default_rng(0).permutation(len(self.table))
+        return self.table.iloc[order[~pd.Series(self.people[order]).duplicated().to_numpy()]]
+
+
+def number_rows(table: pd.DataFrame) -> np.ndarray:
+    """0, 1, ... in order of first appearance, and the same for equal rows."""
+    numbers = np.zeros(len(table), np.int64)
+    for _, column in table.items():
+        codes, values = pd.factorize(column, use_na_sentinel=False)
+        numbers = pd.factorize(numbers * len(values) + codes)[0]
+    return numbers

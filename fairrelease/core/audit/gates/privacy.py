@@ -1,0 +1,117 @@
+"""The privacy gates. They see the real rows as they were before anything was concealed.
+
+Each threshold follows from the sizes of the tables and from the held-out people, so a table that
+leaks more is not allowed more.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairrelease.core.audit.inputs import AuditInputs, Gate, RealData
+from fairrelease.core.audit.results import GateResult, breach
+from fairrelease.decaf.metrics import privacy
+from fairrelease.decaf.metrics.estimate import Estimate
+from fairrelease.decaf.metrics.inference import inferences
+from fairrelease.decaf.metrics.singling_out import exposures, unnamed_people
+
+# On top of what chance explains.
+_ALLOWED = {"copies": 0.01, "nearness": 0.01, "membership": 0.05, "inference": 0.03}
+_MEASURES = {
+    "copies": "share of rows equal to a training row, less held-out rows' share",
+    "nearness": "share of rows very near a training row, less held-out rows' share",
+    "membership": "AUROC above 0.5 of telling training rows from held-out ones by the nearest "
+    "synthetic row",
+    "singling out": "values that only one real person has, against the most that chance explains: "
+    "{}",
+    "inference": "how much more often a value is guessed for training people than for held-out "
+    "ones, from their other values: {}",
+}
+_ADVICE = (
+    "If one person has many rows, set `entity_key`. If a column that the gate names, or another, "
+    "identifies people, set its `type` to id or drop. Or raise `rare_below`."
+)
+
+
+def _measure(inputs: AuditInputs) -> list[GateResult]:
+    """A copy with a redrawn label is still a copy, so whole rows are compared without those."""
+    real, kept = inputs.real, list(inputs.table.columns.drop(inputs.changed_columns))
+    train, held_out = real.unconcealed.table[kept], real.held_out.table[kept]
+    rows, nearness = inputs.table[kept], privacy.Nearness(train, held_out)
+    copies = privacy.copied_share(train, rows), privacy.copied_share(train, held_out)
+    near = nearness.share(rows), nearness.baseline
+    return [
+        _share(real, "copies", *copies, len(rows)),
+        _share(real, "nearness", *near, min(len(rows), privacy.MAX_QUERIES)),
+        _membership(real, rows),
+        _singling_out(real, inputs.table, kept),
+        _inference(real, inputs.table),
+    ]
+
+
+GATE = Gate(("privacy",), _measure, lambda _: _ADVICE)
+
+
+def _share(real: RealData, aspect: str, made: Estimate, control: Estimate, rows: int) -> GateResult:
+    # One person's rows are alike, and so say less than as many strangers' would (Kish, 1965).
+    sizes = np.unique(real.held_out.people, return_counts=True)[1]
+    alike = control.value * (1 - control.value) * (sizes * (sizes - 1)).sum() / sizes.sum() ** 2
+    error = np.sqrt((Estimate.share(control.value, rows) - control).error ** 2 + alike)
+    result = _within_chance(real, aspect, made - control, float(error))
+    details = {"share": made.value, "share_held_out": control.value}
+    return result.replace(real=control - control, details=details)
+
+
+def _membership(real: RealData, rows: pd.DataFrame) -> GateResult:
+    sides = real.unconcealed.even, real.held_out
+    members, strangers = (side.one_row_each()[rows.columns] for side in sides)
+    advantage = privacy.membership_advantage(members, strangers, rows)
+    return _within_chance(real, "membership", advantage, advantage.error)  # set by the sizes alone
+
+
+def _singling_out(real: RealData, table: pd.DataFrame, kept: list[str]) -> GateResult:
+    config, allowed = real.config, real.config.gates.privacy or 0
+    declared = [name for name, column in config.columns.items() if column.type]
+    undeclared = table.columns.difference([*declared, *config.protected], sort=False)
+    constants = [name for name in config.protected if name not in config.cuts]
+    probes = [
+        *exposures(real.unconcealed, real.held_out, table, kept),
+        *unnamed_people(real.unconcealed, table, list(undeclared), constants),
+    ]
+    worst = max(probes, key=lambda own: own.found / (own.most + allowed * own.owned))
+    most = worst.most + allowed * worst.owned
+    figure = Estimate.normal(worst.found / most, np.sqrt(worst.found) / most).at_least(0)
+    where = " with ".join(worst.names) if len(worst.names) < 4 else "whole rows"
+    details = {"found": worst.found, "by_chance": round(worst.expected), "most": round(most)}
+    return _judged("singling out", figure, 1, where=where, details=details)
+
+
+def _inference(real: RealData, table: pd.DataFrame) -> GateResult:
+    chosen, results = real.config.gates.privacy, []
+    for attack in inferences(real.unconcealed.even, real.held_out, table, real.config.protected):
+        guessed, control = attack.of_training, attack.of_held_out
+        # Four standard errors and not three, as there are many attacks.
+        margin = 4 * (Estimate.share(control.value, attack.n_training) - control).error
+        threshold = round((_ALLOWED["inference"] if chosen is None else chosen) + margin, 3)
+        details = {"guessed": guessed.value, "guessed_held_out": control.value}
+        figure = guessed - control
+        result = _judged("inference", figure, threshold, where=attack.name, details=details)
+        results.append((figure.value / threshold, result))
+    return max(results, key=lambda pair: pair[0])[1]
+
+
+def _within_chance(real: RealData, aspect: str, figure: Estimate, error: float) -> GateResult:
+    gates = real.config.gates
+    threshold = round(_ALLOWED[aspect] + 3 * error, 3) if gates.privacy is None else gates.privacy
+    return _judged(aspect, figure, threshold, strict=gates.strict)
+
+
+def _judged(
+    aspect: str, figure: Estimate, most: float, where: str = "", strict: bool = False, **fields: Any
+) -> GateResult:
+    """The worst of many figures is never `strict`: its bound would count its luck twice."""
+    measure = _MEASURES[aspect].format(where)
+    problem = breach("privacy", figure, most, measure, strict=strict)
+    fields |= {"figure": figure, "threshold": most, "problem": problem, "measure": measure}
+    return GateResult(gate="privacy", aspect=aspect, **fields)

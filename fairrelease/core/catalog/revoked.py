@@ -1,0 +1,21 @@
+"""What was revoked. It belongs to the files, so it reaches every release that holds one."""
+
+from fairrelease.core.catalog.manifest import Manifest
+from fairrelease.core.records import Record
+
+
+class Revoked(Record):
+    releases: set[str] = set()  # those that an owner named
+    files: dict[str, str] = {}  # SHA-256 -> the release with which it was revoked
+
+    def datasets(self, manifest: Manifest) -> dict[str, str]:
+        """The definitions that have a revoked file, and the release with which that was revoked."""
+        return {
+            definition: self.files[file.sha256]
+            for definition, dataset in manifest.datasets.items()
+            for file in dataset.files
+            if file.sha256 in self.files
+        }
+
+    def touches(self, manifest: Manifest) -> bool:
+        return manifest.release_id in self.releases or bool(self.datasets(manifest))

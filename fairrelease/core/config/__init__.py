@@ -1,0 +1,22 @@
+"""The config file: its keys, their defaults, and the checks that need no data."""
+
+from fairrelease.core.config.base import Affects
+from fairrelease.core.config.loader import detached_config, load_config, validated
+from fairrelease.core.config.options import Gates, Retention, Schedule
+from fairrelease.core.config.settings import Config, DefinitionName
+from fairrelease.core.config.source import Column, ColumnType, Source
+
+__all__ = [
+    "Affects",
+    "Column",
+    "ColumnType",
+    "Config",
+    "DefinitionName",
+    "Gates",
+    "Retention",
+    "Schedule",
+    "Source",
+    "detached_config",
+    "load_config",
+    "validated",
+]

@@ -1,0 +1,84 @@
+"""The optional sections of a config."""
+
+from datetime import datetime
+from typing import Annotated, Literal, Self
+
+from cronsim import CronSim, CronSimError
+from pydantic import Field, model_validator
+
+from fairrelease.core.config.base import Section, Share, Texts, Threshold, Zone
+from fairrelease.decaf.graph import Edge, Knowledge, build_graph
+
+
+class Graph(Section):
+    edges: list[Edge] | None = None
+    algorithm: Literal["ges", "pc"] = "ges"
+    required: list[Edge] = []
+    forbidden: list[Edge] = []
+    tiers: list[Texts] = []
+    pin: bool = False
+
+    @model_validator(mode="after")
+    def _supplied_or_discovered(self) -> Self:
+        if self.edges is not None and self.model_dump(exclude_defaults=True).keys() != {"edges"}:
+            raise ValueError("`edges` is used as given, so remove it or the keys for discovery.")
+        edges = self.edges or self.required
+        build_graph(edges, dict.fromkeys(name for edge in edges for name in edge))
+        return self
+
+    @property
+    def knowledge(self) -> Knowledge:
+        return Knowledge(required=self.required, forbidden=self.forbidden, tiers=self.tiers)
+
+
+class EdgeSurrogate(Section):
+    edge: Edge
+    kind: Literal["marginal", "fixed", "max", "min"] = "marginal"
+    value: str | None = None
+
+
+class Cut(Section):
+    criterion: Literal["d-connected", "directed"] = "d-connected"
+    surrogates: list[EdgeSurrogate] = []
+
+
+class Gates(Section):
+    """A threshold left as None is set by the audit, from the definition or the table's size."""
+
+    ftu: Share = 0.05
+    dp: Share = 0.05
+    cf: Share = 0.05
+    utility: Threshold | None = None
+    fidelity: Share | None = None
+    privacy: Share | None = None
+    strict: bool = False
+
+
+class AllowedChanges(Section):
+    """How far a source may differ from the last release's."""
+
+    allow_schema: bool = False
+    min_rows: Share = 0.5
+
+
+class Retention(Section):
+    releases: Annotated[int, Field(ge=1)] | None = None
+    days: Annotated[int, Field(ge=0, le=36_500)] | None = None
+
+
+class Schedule(Section):
+    cron: str
+    timezone: Zone = "UTC"
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        try:
+            if len(self.cron.split()) != 5:
+                raise CronSimError
+            next(CronSim(self.cron, datetime.now()))
+        except (CronSimError, StopIteration):
+            raise ValueError(
+                f"{self.cron!r} is no cron schedule; give minute, hour, day, month and weekday, "
+                'such as "0 2 * * *".'
+            ) from None
+        return self

@@ -1,0 +1,122 @@
+"""One dataset's settings."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from fairrelease.core.config import base
+from fairrelease.core.config.base import PRIVATE, Affects, Location, Section, Texts, short_for
+from fairrelease.core.config.options import AllowedChanges, Cut, Gates, Graph, Retention, Schedule
+from fairrelease.core.config.source import Column, Source
+from fairrelease.core.locations import NAME_PATTERN, is_inside
+from fairrelease.decaf.fairness.definitions import DEBIASED, DEFINITIONS
+from fairrelease.decaf.fairness.request import Fairness, Surrogate
+from fairrelease.decaf.table.rows import RARE_BELOW
+from fairrelease.decaf.table.rules import Rule, read_rules
+
+DefinitionName = Literal[*DEFINITIONS]  # type: ignore[valid-type]
+MIN_ROWS = 100
+_Count = Annotated[int, Field(ge=1)]
+
+
+class Config(Section):
+    name: Annotated[str, Field(pattern=NAME_PATTERN), Affects.PUBLISH]
+    source: Annotated[Source, BeforeValidator(short_for("uri")), PRIVATE]
+    destination: Annotated[Location, PRIVATE]
+    protected: Annotated[Texts, Field(min_length=1), Affects.SPLIT]
+    target: Annotated[str, Affects.SPLIT]
+    favourable: Annotated[Texts, Field(min_length=1), Affects.SPLIT]
+    definitions: Annotated[
+        list[Annotated[DefinitionName, BeforeValidator(base.lower)]],
+        Field(min_length=1),
+        BeforeValidator(base.as_list),
+        AfterValidator(lambda listed: list(dict.fromkeys(listed))),
+        Affects.PUBLISH,  # each is made and audited on its own
+    ] = ["ftu", "dp"]
+    explanatory: Annotated[Texts, Affects.GENERATE] = []
+    seed: Annotated[int, Affects.DISCOVER] = 0
+    workspace: Annotated[Location, PRIVATE] = ".fairrelease"
+    rows: Annotated[_Count | None, Affects.GENERATE] = None
+    method: Annotated[Literal["repair", "cut"], Affects.GENERATE] = "repair"
+    cut: Annotated[Cut, Affects.GENERATE] = Cut()
+    objective: Annotated[Literal["hybrid", "likelihood", "adversarial"], Affects.TRAIN] = "hybrid"
+    adversarial_loss: Annotated[Literal["wasserstein", "minimax"], Affects.TRAIN] = "wasserstein"
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$"), PRIVATE] = "auto"
+    batch_rows: Annotated[_Count | None, Affects.TRAIN] = None
+    entity_key: Annotated[Texts, Affects.SPLIT] = []
+    expectations: Annotated[Location | None, PRIVATE] = None
+    columns: Annotated[dict[str, Column], Affects.SPLIT] = {}
+    rules: Annotated[Texts, Affects.SPLIT] = []
+    graph: Annotated[Graph, Affects.DISCOVER] = Graph()
+    gates: Annotated[Gates, Affects.AUDIT] = Gates()
+    rare_below: Annotated[_Count, Affects.SPLIT] = RARE_BELOW
+    description: Annotated[str | None, Affects.PUBLISH] = None
+    license: Annotated[str | None, Affects.PUBLISH] = None
+    changes: Annotated[AllowedChanges, PRIVATE] = AllowedChanges()
+    schedule: Annotated[Schedule | None, BeforeValidator(short_for("cron")), PRIVATE] = None
+    notify: Annotated[Texts, PRIVATE] = []
+    retention: Annotated[Retention | None, PRIVATE] = None
+    dask: Annotated[str | None, PRIVATE] = None
+    accept_unsafe_store: Annotated[bool, PRIVATE] = False
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for definition in {"ftu", *self.definitions} & DEBIASED.keys():
+            self.fairness(definition)
+        read_rules(self.rules, self.target)
+        if self.rows and self.rows < MIN_ROWS:
+            raise ValueError(
+                f"`rows` is {self.rows}, and the audit needs at least {MIN_ROWS} to train on; ask "
+                "for more, and take fewer after pulling."
+            )
+        if is_inside(self.workspace, self.destination):
+            raise ValueError(
+                "the workspace holds real rows and lies inside the destination, which downstream "
+                "teams can read; set `workspace` to a place outside it."
+            )
+        return self
+
+    @property
+    def dataset(self) -> str:
+        return f"{self.destination}/{self.name}"
+
+    @property
+    def cuts(self) -> dict[str, list[float]]:
+        return {name: column.cuts for name, column in self.columns.items() if column.cuts}
+
+    @property
+    def named_columns(self) -> set[str]:
+        graph, cut = self.graph, [surrogate.edge for surrogate in self.cut.surrogates]
+        lists = [*(graph.edges or []), *graph.required, *graph.forbidden, *graph.tiers, *cut]
+        roles = [self.target, *self.protected, *self.explanatory, *self.entity_key]
+        return {*roles, *self.columns}.union(*lists, *(Rule(text).columns for text in self.rules))
+
+    def fairness(self, definition: str) -> Fairness:
+        return Fairness(
+            definition,
+            protected=self.protected,
+            target=self.target,
+            favourable=self.favourable,
+            explanatory=self.explanatory,
+            method=self.method,
+            cuts=self.cuts,
+            criterion=self.cut.criterion,
+            surrogates={s.edge: Surrogate(s.kind, s.value) for s in self.cut.surrogates},
+        )
+
+    def public(self, up_to: Affects = Affects.PUBLISH) -> dict[str, Any]:
+        """The settings that a manifest may show, or only those that reach a step."""
+        shown = {name for name, step in _STEPS.items() if step <= up_to}
+        return self.model_dump(mode="json", include=shown)
+
+
+def first_steps(config: type[Config]) -> dict[str, Affects]:
+    """What each public setting affects first. Every setting must say, so none is forgotten."""
+    fields = config.model_fields.items()
+    steps = {name: m for name, field in fields for m in field.metadata if isinstance(m, Affects)}
+    if unmarked := [n for n, field in fields if (n in steps) == (PRIVATE in field.metadata)]:
+        raise TypeError(f"Mark the setting `{unmarked[0]}` with a step of `Affects`, or PRIVATE.")
+    return steps
+
+
+_STEPS = first_steps(Config)

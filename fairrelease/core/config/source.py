@@ -1,0 +1,35 @@
+"""Where the table is, and how its cells are to be read."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from fairrelease.core.config.base import Section, SourceLocation, Texts, Zone, as_list, lower
+
+ColumnType = Literal[
+    "numeric", "categorical", "boolean", "date", "datetime", "time", "duration",
+    "year_only", "id", "drop",
+]  # fmt: skip
+
+
+class Source(Section):
+    uri: SourceLocation = Field(repr=False)  # may be signed
+    query: str | None = Field(None, repr=False)
+    sheet: str | None = None
+    sha256: Annotated[str, Field(pattern="^[0-9a-fA-F]{64}$")] | None = None
+    names: list[str] | None = None
+    delimiter: Annotated[str, Field(min_length=1, max_length=1)] | None = None
+    skip_rows: Annotated[int, Field(ge=0)] = 0
+    encoding: str = "utf-8"
+    decimal: Literal[".", ","] | None = None
+    day_first: bool | None = None
+    missing: Texts = []
+
+
+class Column(Section):
+    type: Annotated[ColumnType, BeforeValidator(lower)] | None = None
+    cuts: Annotated[list[float], BeforeValidator(as_list)] = []
+    map: dict[str, str] = {}
+    format: str | None = None
+    timezone: Zone | None = None
+    decides_target: bool = False

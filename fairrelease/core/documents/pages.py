@@ -1,0 +1,81 @@
+"""The report, the data card, and the summary for the Prefect UI. Users' text stays text in all."""
+
+import re
+from functools import cache
+from typing import Any
+
+import jinja2
+import networkx as nx
+from markupsafe import Markup, escape
+
+from fairrelease.core.catalog.manifest import Manifest
+from fairrelease.core.documents import figures, wording
+from fairrelease.decaf.fairness.definitions import DEFINITIONS
+
+_TREND_RELEASES = 30
+_MARKDOWN = re.compile(r"[\\`*\[\]<>|#~&$@]|\b_|_\b|:(?=//)|(?<=www)\.")
+
+
+def render_report(manifest: Manifest, earlier: list[Manifest]) -> str:
+    """One page that needs no network and runs no script. `earlier` is newest first."""
+    trend = [*reversed(earlier[: _TREND_RELEASES - 1]), manifest]
+    return _render("report.html", manifest, trend=trend, graph=draw_graph(manifest))
+
+
+def render_card(manifest: Manifest, place: str) -> str:
+    return _render("card.md", manifest, place=place)
+
+
+def render_summary(manifest: Manifest, verdict: str, place: str) -> str:
+    return _render("summary.md", manifest, verdict=verdict, place=place)
+
+
+def draw_graph(manifest: Manifest) -> str:
+    """An SVG of the columns from top to bottom, each below its parents."""
+    graph = nx.DiGraph((edge.parent, edge.child) for edge in manifest.graph)
+    graph.add_nodes_from(manifest.split.histograms if manifest.split else [])
+    target = manifest.config["target"]
+    order = nx.lexicographical_topological_sort(
+        graph, lambda name: (name == target, name not in manifest.config["protected"])
+    )
+    cut = {edge for dataset in manifest.datasets.values() for edge in dataset.debiasing.cut_edges}
+    return _render("graph.svg", manifest, order=list(order), cut=cut)
+
+
+def _render(template: str, manifest: Manifest, **values: Any) -> str:
+    page = _environment(template.endswith(".md")).get_template(template)
+    return page.render(manifest=manifest, config=manifest.config, **values)
+
+
+@cache
+def _environment(is_markdown: bool) -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=not is_markdown,
+        finalize=_as_markdown if is_markdown else None,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {
+        "figure": figures.figure,
+        "interval": figures.interval,
+        "threshold": figures.threshold,
+        "thousands": "{:,}".format,
+        "percent": "{:.1%}".format,
+        "python": repr,
+        "code": _with_code,
+    }
+    environment.globals |= {"wording": wording, "figures": figures, "definitions": DEFINITIONS}
+    return environment
+
+
+def _with_code(text: str) -> Markup:
+    return Markup(re.sub(r"`([\w.: -]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def _as_markdown(value: Any) -> str:
+    if isinstance(value, Markup):
+        return value
+    return _MARKDOWN.sub(r"\\\g<0>", " ".join(str(value).split()))

@@ -1,0 +1,200 @@
+"""How to read each column: as the type declared, or else the one its values plainly have."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import cast
+
+import pandas as pd
+import pyarrow as pa
+from pandas.api import types
+
+from fairrelease.core.config import Column, ColumnType, Source
+from fairrelease.core.parsing.dates import in_zone, time_parser
+from fairrelease.core.parsing.identifiers import why_identifying
+from fairrelease.core.parsing.numbers import decimal_mark, number_parser, refuse_broken_numbers
+from fairrelease.core.parsing.text import MisfitError, Parser, declare, require_fit, without_marks
+from fairrelease.core.readers.cells import UNTYPED
+from fairrelease.core.tables import to_arrow, to_series
+from fairrelease.decaf.privacy.personal import personal_kind
+from fairrelease.decaf.table.columns import MAX_CATEGORIES, is_number
+from fairrelease.decaf.table.roles import BOOLEANS
+from fairrelease.decaf.table.rows import RealRows
+from fairrelease.decaf.table.scales import TEMPORAL, kind_of
+
+_TREATMENTS = {
+    "id": "gets fresh values",
+    "year_only": "keeps only its year",
+    "drop": "is left out",
+}
+
+
+@dataclass(frozen=True)
+class Reading:
+    type: ColumnType
+    parse: Parser
+    published: pa.DataType
+    holds: str | None = None  # what marks it as personal, or as an identifier
+    is_declared: bool = False
+
+    @property
+    def treatment(self) -> str:
+        """What becomes of a column that `holds` something."""
+        return _TREATMENTS.get(self.type, "is modelled, so its common values are published")
+
+
+class Reader:
+    """Chooses readings from a sample, in which every row is indexed by its place in the source."""
+
+    def __init__(
+        self,
+        sample: pd.DataFrame,
+        schema: pa.Schema,
+        source: Source,
+        columns: Mapping[str, Column],
+        entity_key: Sequence[str] = (),
+    ) -> None:
+        self._people = pd.Series(RealRows.of(sample, sample[list(entity_key)]).people, sample.index)
+        self._schema, self._source, self._columns = schema, source, columns
+        marks = {f.name: f.metadata[UNTYPED] for f in schema if UNTYPED in (f.metadata or {})}
+        self._untyped = {*marks, *(name for name in columns if columns[name].map)}
+        telling = (n for n in marks if self._settings(n).type in (None, "numeric"))
+        cells = (self._clean(sample[name][:5_000]) for name in telling)
+        self._mark = source.decimal or decimal_mark(cells, next(iter(marks.values()), b"").decode())
+
+    def choose(self, raw: pd.Series) -> Reading:
+        name, declared = str(raw.name), self._settings(raw.name).type
+        stored = self._schema.field(name).type
+        if declared == "drop":
+            return Reading(declared, lambda cells: cells, stored, is_declared=True)
+        cells = self._clean(raw)
+        parser = self._parser(cells)
+        try:
+            column = parser(cells) if parser else cells
+        except MisfitError:
+            raise declare(raw, f"has values that are not {declared}", "categorical") from None
+        personal = personal_kind(column) if _may_identify(column) or kind_of(column) else None
+        holds = personal.label if personal else None
+        if not (declared or holds) and _may_identify(column):
+            holds = why_identifying(self._once_a_person(column))
+        is_date = kind_of(column) in ("date", "datetime")
+        kind = declared or (("year_only" if is_date else "id") if holds else _type_of(column))
+        if kind == "year_only" and not is_date:
+            raise declare(raw, "holds no dates", "numeric, categorical or id, or give its `format`")
+        if kind == "categorical":
+            _require_categories(column, stored if parser is as_categories else pa.string())
+        if (parser and parser is not as_categories) or name in self._untyped:
+            stored = pa.array(column).type
+            stored = pa.string() if stored == pa.large_string() else stored
+        parse = self._clean if parser is None else lambda part: parser(self._clean(part))
+        return Reading(kind, parse, stored, holds, bool(declared))
+
+    def _once_a_person(self, column: pd.Series) -> pd.Series:
+        people = self._people.reindex(column.index)  # missing for rows from outside the sample
+        again = pd.DataFrame({"value": column.array, "person": people.array}).duplicated()
+        return column[~again.to_numpy() | people.isna().to_numpy()]
+
+    def _settings(self, name: str) -> Column:
+        return self._columns.get(name, Column())
+
+    def _clean(self, cells: pd.Series) -> pd.Series:
+        """With the user's own spellings and marks for "missing" applied."""
+        missing, spellings = self._source.missing, self._settings(cells.name).map
+        if cells.name in self._untyped or cells.dtype == pd.ArrowDtype(pa.null()):
+            cells = _written(cells)
+            cells = cells.map(spellings).fillna(cells).astype("str") if spellings else cells
+            return cells.mask(cells.isin(["", *missing]))
+        if is_number(cells) and not kind_of(cells):
+            marked = cells.isin(pd.to_numeric(pd.Series(missing), errors="coerce").dropna())
+            if marked.any() and cells.dtype.kind != "f":
+                cells = cells.convert_dtypes()
+            return cells.mask(marked)
+        return cells.mask(cells.isin(missing)) if _is_text(cells) else cells
+
+    def _parser(self, cells: pd.Series) -> Parser | None:
+        settings = self._settings(cells.name)
+        if settings.type == "year_only":
+            settings = settings.model_copy(update={"type": None})
+        declared, is_untyped = settings.type, cells.name in self._untyped
+        if declared == "categorical":
+            return None if _is_text(cells) else as_categories
+        if not _is_text(cells) and declared in (None, "id", _type_of(cells, strict=False)):
+            is_zoned = settings.timezone and kind_of(cells) == "datetime"
+            return partial(in_zone, zone=str(settings.timezone)) if is_zoned else None
+        parser = self._text_parser(_written(cells), settings, is_untyped)
+        return parser and (lambda part: parser(_written(part)))
+
+    def _text_parser(self, cells: pd.Series, settings: Column, is_untyped: bool) -> Parser | None:
+        declared, values = settings.type, without_marks(cells).dropna()
+        distinct = values.drop_duplicates()
+        is_free = is_untyped and not declared and not settings.format
+        are_truths = len(distinct) and distinct.str.lower().isin(["true", "false"]).all()
+        if declared == "boolean" or (is_free and are_truths):
+            return _booleans
+        if declared == "id":
+            is_whole = is_untyped and distinct.str.fullmatch(r"\d+").all()
+            return number_parser(distinct, ".", must=False) if is_whole else None
+        must, mark = declared == "numeric", self._mark if is_untyped else self._source.decimal or ""
+        if (must or is_free) and (parser := number_parser(distinct, mark, must=must)):
+            return parser
+        if not must and (parser := time_parser(distinct, settings, self._source.day_first)):
+            return parser
+        if must or is_free:
+            refuse_broken_numbers(distinct, values, must=must)
+        return None
+
+
+def as_categories(column: pd.Series) -> pd.Series:
+    """Codes that were saved as numbers or dates are modelled as text."""
+    return column if _is_text(column) else _written(column)
+
+
+def _written(column: pd.Series) -> pd.Series:
+    if column.dtype == "str":
+        return column
+    try:
+        text = to_arrow(column.to_frame(""))[0].cast(pa.string())
+    except pa.ArrowException:
+        raise declare(column, f"has the type {column.dtype}", "drop") from None
+    return to_series(text).set_axis(column.index).rename(column.name)
+
+
+def _type_of(column: pd.Series, strict: bool = True) -> ColumnType:
+    if (kind := kind_of(column)) in TEMPORAL:
+        return cast(ColumnType, kind)
+    if types.is_bool_dtype(column):
+        return "boolean"
+    if is_number(column):
+        return "numeric"
+    if strict and not _is_text(column):
+        raise declare(column, f"has the type {column.dtype}", "id or drop")
+    return "categorical"
+
+
+def _require_categories(column: pd.Series, stored: pa.DataType) -> None:
+    if column.nunique() > MAX_CATEGORIES:
+        problem = (
+            f"has {column.nunique():,} categories or more, over the limit of {MAX_CATEGORIES:,}"
+        )
+        raise declare(column, problem, "id or drop, or merge some with `map`")
+    try:
+        pa.array(column).cast(stored)
+    except pa.ArrowException:
+        raise declare(
+            column, f"of type {stored} cannot be categorical", "drop, or omit it"
+        ) from None
+
+
+def _may_identify(column: pd.Series) -> bool:
+    return _is_text(column) or (is_number(column) and not kind_of(column))
+
+
+def _is_text(column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.StringDtype | pd.CategoricalDtype)
+
+
+def _booleans(cells: pd.Series) -> pd.Series:
+    values = without_marks(cells)
+    booleans = values.str.lower().map(BOOLEANS).astype("boolean")
+    require_fit(values, booleans.notna())
+    return booleans if booleans.hasnans else booleans.astype(bool)

@@ -1,0 +1,1 @@
+"""From files and databases to Arrow tables, with no cell interpreted."""

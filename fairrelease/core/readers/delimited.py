@@ -1,0 +1,76 @@
+"""CSV and its kin. Messages give line numbers, never a line's content."""
+
+import csv
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice
+
+import pyarrow as pa
+
+from fairrelease.core.config import Source
+from fairrelease.core.errors import InputError
+from fairrelease.core.readers.cells import (
+    HEAD_LINES,
+    MAX_CELL_LENGTH,
+    find_header,
+    roles_named,
+    text_batches,
+)
+
+_DELIMITERS = ",;\t| "
+Rows = list[tuple[int, list[str]]]
+
+csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_LENGTH))
+
+
+def read_delimited(
+    lines: Iterator[str], origin: str, source: Source, roles: Sequence[str]
+) -> Iterator[pa.Table]:
+    """`roles` are columns that the header should have."""
+    head = list(islice(lines, source.skip_rows, source.skip_rows + HEAD_LINES))
+    delimiter, rows = layout(head, source, roles)
+    start = rows[0][0] if rows else 0
+    first_line = source.skip_rows + start + 1
+    numbered = _rows(chain(head[start:], lines), delimiter, first_line, origin)
+    return text_batches(numbered, source.names, origin, delimiter)
+
+
+def layout(head: list[str], source: Source, roles: Sequence[str]) -> tuple[str, Rows]:
+    """The delimiter, and the rows of these first lines from where the table starts."""
+
+    def table(delimiter: str) -> Rows:
+        rows: Rows = []
+        with suppress(InputError):  # the head may end inside a quoted cell
+            rows.extend(_rows(head, delimiter, 0, "", strict=False))
+        rows = [(line, row) for line, row in rows if "".join(row).strip()]
+        if source.names:  # only a line of one field is safely a title
+            return rows[next((at for at, (_, row) in enumerate(rows) if len(row) > 1), 0) :]
+        return rows[find_header([row for _, row in rows], roles) :]
+
+    def fit(delimiter: str) -> tuple[int, ...]:
+        rows = [row for _, row in tables[delimiter]] or [[]]
+        width, named = len(source.names or rows[0]), roles_named(rows[0], roles)
+        is_even = width > 1 and sum(len(row) == width for row in rows) > len(rows) / 2
+        # Titles and padded cells have spaces too, so the space is the last resort.
+        is_space = delimiter == " "
+        return named * (not is_space or named == len(roles)), is_even, not is_space, width
+
+    tables = {delimiter: table(delimiter) for delimiter in source.delimiter or _DELIMITERS}
+    best = max(tables, key=fit)
+    return best, tables[best]
+
+
+def _rows(
+    lines: Iterable[str], delimiter: str, first_line: int, origin: str, strict: bool = True
+) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    line = first_line
+    try:
+        for row in reader:
+            yield line, row
+            line = first_line + reader.line_num
+    except csv.Error:
+        raise InputError(
+            f"The row at line {line} of {origin} has a stray quote, or a cell over the limit of "
+            f"{MAX_CELL_LENGTH:,} characters; mend it."
+        ) from None

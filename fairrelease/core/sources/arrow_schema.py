@@ -1,0 +1,75 @@
+"""The Arrow schema of a release: the source's own, as far as every reader can follow it."""
+
+from contextlib import suppress
+
+import pandas as pd
+import pyarrow as pa
+from pandas.api import types
+from pandas.api.extensions import ExtensionDtype
+
+from fairrelease.core.readers.parquet import PANDAS_DTYPE
+from fairrelease.core.sources.table import SourceTable
+from fairrelease.core.tables import to_series
+from fairrelease.decaf.privacy.identifier import Identifier
+
+_STORED_AS = {
+    pa.types.is_integer: "integer",
+    pa.types.is_floating: "float",
+    pa.types.is_decimal: "decimal",
+    pa.types.is_boolean: "boolean",
+    pa.types.is_date: "date",
+    pa.types.is_timestamp: "datetime",
+    pa.types.is_time: "time",
+    pa.types.is_duration: "duration",
+}
+_TEXT = (pa.string(), pa.large_string())
+
+
+def published_schema(
+    source: SourceTable, identifiers: dict[str, Identifier], n_rows: int
+) -> pa.Schema:
+    """Its pandas metadata brings back nullable integers, and the dtypes that pandas had saved."""
+    fields, columns = [], {}
+    for name, reading in source.readings.items():
+        if reading.type == "drop":
+            continue
+        kind, saved = _portable(reading.published), source.schema.field(name)
+        if name in identifiers:
+            kind = _roomy(kind, identifiers[name], n_rows)
+        cells = pa.chunked_array([pa.nulls(bool(source.counter.missing[name]), kind)])
+        dtype = _saved_dtype(saved) if saved.type == kind else None
+        is_exact = pa.types.is_integer(kind) or pa.types.is_boolean(kind)
+        example = to_series(cells) if is_exact else cells.to_pandas()
+        fields.append(pa.field(name, kind))
+        columns[name] = example[:0] if dtype is None else pd.Series(dtype=dtype)
+    metadata = pa.Schema.from_pandas(pd.DataFrame(columns), preserve_index=False).metadata
+    return pa.schema(fields, metadata)
+
+
+def stored_as(kind: pa.DataType) -> str:
+    return next((name for is_kind, name in _STORED_AS.items() if is_kind(kind)), "text")
+
+
+def _portable(kind: pa.DataType) -> pa.DataType:
+    """Spark reads no nanoseconds, no half floats and no column without a type."""
+    if pa.types.is_timestamp(kind) and kind.unit == "ns":
+        return pa.timestamp("us", kind.tz)
+    others = {pa.time64("ns"): pa.time64("us"), pa.float16(): pa.float32(), pa.null(): pa.string()}
+    return others.get(kind, kind)
+
+
+def _roomy(kind: pa.DataType, identifier: Identifier, n_rows: int) -> pa.DataType:
+    if identifier.first is None:
+        return kind if kind in _TEXT else pa.string()
+    try:
+        pa.array([identifier.first + n_rows]).cast(kind)
+    except pa.ArrowException:
+        return pa.int64()
+    return kind
+
+
+def _saved_dtype(field: pa.Field) -> ExtensionDtype | None:
+    with suppress(TypeError, ValueError, NotImplementedError):
+        dtype = types.pandas_dtype((field.metadata or {}).get(PANDAS_DTYPE, b"").decode())
+        return dtype if isinstance(dtype, ExtensionDtype) else None
+    return None

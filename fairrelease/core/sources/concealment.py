@@ -1,0 +1,66 @@
+"""Conceal the training rows' rare values, and say what that cost."""
+
+import pandas as pd
+
+from fairrelease.core.config import Config
+from fairrelease.core.errors import BlockedError, InputError
+from fairrelease.decaf.privacy.concealment import AllRareError, conceal
+from fairrelease.decaf.table.columns import is_number
+from fairrelease.decaf.table.combinations import find_equivalents
+from fairrelease.decaf.table.roles import require_favourable
+from fairrelease.decaf.table.rows import RealRows
+from fairrelease.decaf.table.scales import primitive, primitive_table
+
+_MUCH = 0.2  # of a column's filled rows
+
+
+def conceal_rare_values(config: Config, real: RealRows) -> tuple[RealRows, dict[str, int]]:
+    """The training rows as the model may see them, and how many changed in each column."""
+    try:
+        table = conceal(real, config.rare_below, config.rules, [config.target, *config.protected])
+    except AllRareError as error:
+        remedy = "set its `type` to id or drop" if len(error.names) == 1 else "merge with `map`"
+        raise BlockedError(f"{error.cause}; under `columns`, {remedy}") from None
+    for name in table.select_dtypes("category"):  # Parquet stores a label even where no row has it
+        table[name] = table[name].cat.remove_unused_categories()
+    try:
+        require_favourable(primitive(table[config.target]), config.favourable)
+    except InputError:
+        raise BlockedError(
+            f"fewer than {config.rare_below} people in the training rows have one of the "
+            "favourable values; take it out of `favourable`, or lower `rare_below`"
+        ) from None
+    counts = {name: _n_changed(real.table[name], table[name]) for name in table}
+    return real.with_table(table), {name: count for name, count in counts.items() if count}
+
+
+def concealment_notes(config: Config, train: RealRows, concealed: dict[str, int]) -> list[str]:
+    rows, least = primitive_table(train.table), config.rare_below
+    notes = [
+        f"Columns {' and '.join(map(repr, names))} determine each other, and do so in the release"
+        for names in find_equivalents(train.with_table(rows))
+    ]
+    for name, n_changed in concealed.items():
+        column = rows[name]
+        if not column.count():
+            notes.append(f"Too few people have a value of {name!r}, so the release has none")
+        elif is_number(column):
+            continue
+        elif name in (*config.protected, config.target):
+            notes.append(
+                f"Values of {name!r} that under {least} people have were concealed, so the "
+                "release lacks those groups; lower `rare_below`, or merge them with `map`"
+            )
+        elif (share := n_changed / column.count()) > _MUCH:
+            notes.append(
+                f"In {share:.0%} of the rows, under {least} people share the value of {name!r}, "
+                "so it gave way to a common one; merge values with `map`, or drop the column"
+            )
+    return notes
+
+
+def _n_changed(real: pd.Series, concealed: pd.Series) -> int:
+    before, after = (primitive(column) for column in (real, concealed))
+    if not is_number(before):
+        before, after = before.astype("str"), after.astype("str")
+    return int((before.ne(after).fillna(True) & before.notna()).sum())

@@ -1,0 +1,114 @@
+"""Exact counts over a source, gathered one part at a time."""
+
+from collections import Counter
+
+import pandas as pd
+
+from fairrelease.core.config import Config
+from fairrelease.core.errors import InputError
+from fairrelease.core.records import Record
+from fairrelease.decaf.table.columns import as_text, is_number
+from fairrelease.decaf.table.roles import is_favourable, partitions
+from fairrelease.decaf.table.rules import read_rules
+from fairrelease.decaf.table.scales import primitive_table
+from fairrelease.decaf.table.schema import scales_of
+
+_MAX_EXAMPLES = 20_000
+
+
+class Counts(Record):
+    """What validation needs of a source. It holds no value of any cell."""
+
+    rows: int
+    missing: dict[str, int]
+    second_largest: dict[str, int]  # the rows in that group or outcome, by column
+
+
+class SourceCounter:
+    """Counts the rows that have a target and obey the rules, and those that do not."""
+
+    def __init__(self, config: Config, identifiers: list[str]) -> None:
+        self._config, self._rules = config, read_rules(config.rules)
+        self.rows = self.rows_without_target = 0
+        self.missing, self.rule_breakers, self.classes = (
+            Counter[str](),
+            Counter[str](),
+            Counter[str](),
+        )
+        self._group_counts: list[pd.DataFrame] = []
+        self.examples = pd.DataFrame()  # the first row with each mix of protected and target values
+        self.id_ends: dict[str, list[float]] = {name: [] for name in identifiers}
+
+    def usable(self, part: pd.DataFrame) -> pd.DataFrame:
+        """Count a part, and return the rows of it that a release is made from."""
+        rows = part.dropna(subset=self._config.target)
+        self.rows_without_target += len(part) - len(rows)
+        for rule in self._rules:
+            named = rows[rule.columns]
+            broken = rule.broken(primitive_table(named), scales_of(named))
+            self.rule_breakers[rule.text] += int(broken.sum())
+            rows = rows[~broken]
+        self.rows += len(rows)
+        self.missing.update(rows.isna().sum().to_dict())
+        for name, ends in self.id_ends.items():
+            if is_number(rows[name]) and rows[name].count():
+                ends += [rows[name].min(), rows[name].max()]
+        if len(rows):
+            self._count_roles(primitive_table(rows[[*self._config.protected, self._config.target]]))
+        return rows
+
+    def require_rows(self) -> None:
+        left_out = self.rule_breakers.total()
+        if left_out > self.rows:
+            ((rule, n_rows),) = self.rule_breakers.most_common(1)
+            raise InputError(
+                f"{n_rows:,} of the source's {self.rows + left_out:,} rows break the rule "
+                f"{rule!r}; correct the rule."
+            )
+        if not self.rows:
+            raise InputError(
+                f"No row has a value for {self._config.target!r}; check `source` and `target`."
+            )
+
+    @property
+    def groups(self) -> pd.DataFrame:
+        """Rows, and favourable ones, by partition and group."""
+        return pd.concat(self._group_counts).groupby(level=[0, 1], sort=False).sum()
+
+    @property
+    def counts(self) -> Counts:
+        protected = self._config.protected
+        favourable = self.groups.loc[protected[0], "favourable"].sum()
+        sizes = {self._config.target: [favourable, self.rows - favourable]}
+        sizes |= {name: self.groups.loc[name, "rows"] for name in protected}
+        second = {name: int(sorted([0, *own])[-2]) for name, own in sizes.items()}
+        return Counts(rows=self.rows, missing=self.missing, second_largest=second)
+
+    @property
+    def notes(self) -> list[str]:
+        config, few = self._config, 2 * self._config.rare_below
+        notes = [
+            f"{n_rows:,} source rows break the rule {rule!r}, and were left out"
+            for rule, n_rows in self.rule_breakers.items()
+            if n_rows
+        ]
+        sizes = {name: list(self.groups.loc[name, "rows"]) for name in config.protected}
+        for name, own in (sizes | {config.target: list(self.classes.values())}).items():
+            if small := sum(size < few for size in own):
+                notes.append(
+                    f"Under {few} rows have {small} of the values of {name!r}: too few to learn "
+                    "or to audit, so the release may lack them"
+                )
+        return notes
+
+    def _count_roles(self, roles: pd.DataFrame) -> None:
+        config, target = self._config, roles[self._config.target]
+        favourable = pd.Series(is_favourable(target, config.favourable))
+        counts = {
+            name: favourable.groupby(groups).agg(rows="size", favourable="sum")
+            for name, groups in partitions(roles, config.protected, config.cuts).items()
+        }
+        self._group_counts.append(pd.concat(counts))
+        if not is_number(target):
+            self.classes.update(as_text(target).value_counts().to_dict())
+        self.examples = pd.concat([self.examples, roles]).drop_duplicates()[:_MAX_EXAMPLES]

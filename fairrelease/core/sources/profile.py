@@ -1,0 +1,148 @@
+"""Describe a table that has no config yet, and guess which columns have which role."""
+
+import re
+from dataclasses import dataclass, field, replace
+from itertools import islice
+
+import pandas as pd
+
+from fairrelease.core.audit.results import MIN_SHOWN_PEOPLE
+from fairrelease.core.config import Source
+from fairrelease.core.errors import InputError
+from fairrelease.core.parsing.identifiers import is_named_as_id
+from fairrelease.core.parsing.types import Reader
+from fairrelease.core.readers.cells import HEAD_LINES
+from fairrelease.core.readers.delimited import layout
+from fairrelease.core.readers.fetch import open_files
+from fairrelease.core.readers.files import lines_of, unpacked
+from fairrelease.core.readers.raw import open_raw
+from fairrelease.core.sources.people import repeats_in
+from fairrelease.core.sources.table import raw_sample
+from fairrelease.decaf.privacy.personal import MANY
+from fairrelease.decaf.privacy.repeats import Repeats
+from fairrelease.decaf.table.rows import RARE_BELOW
+from fairrelease.decaf.table.scales import primitive
+
+_PROTECTED = [
+    *("sex|gender", "race|ethnic.*", "religion", "disab.*", "nationality|citizen.*|native"),
+    *("marital", "age"),
+]
+_SEXES = {"male", "female", "man", "woman", "men", "women"}
+_TARGET = (
+    "target|label|outcome|class|y|result|decision|approved?|accepted|admitted|hired|income"
+    "|default(ed)?|risk|churn(ed)?|readmitted|passed|recid.*"
+)
+_GOOD = r"yes|true|1|\+|good|approved?|accept(ed)?|pass(ed)?|hired|>.*"
+_BAD_NEWS = "default|churn|readmi|recid|fraud|reject|denied"
+_LONG_HEAD = 10 * HEAD_LINES
+
+
+@dataclass(frozen=True)
+class ColumnProfile:
+    name: str
+    type: str | None  # None where the user must decide
+    remark: str
+    common: list[str]  # the values that many rows share, commonest first
+    n_values: int
+    median: float | None = None
+    is_person: bool = False  # an identifier that repeats
+
+    def is_called(self, pattern: str) -> bool:
+        words = re.findall("[A-Z]?[a-z]+|[A-Z]+", self.name)
+        return any(re.fullmatch(pattern, word.lower()) for word in words)
+
+
+@dataclass(frozen=True)
+class Profile:
+    n_rows: int
+    names: list[str] | None  # made up, for a file without a header
+    columns: list[ColumnProfile]
+    repeats: list[Repeats] = field(default_factory=list)
+
+    @property
+    def entity_key(self) -> list[str]:
+        named = [column.name for column in self.columns if column.is_person]
+        return self.repeats[0].names if self.repeats else named[:1]
+
+    @property
+    def protected(self) -> list[ColumnProfile]:
+        """Candidates, likeliest first."""
+        usable = [c for c in self.columns if c.type in ("categorical", "boolean", "numeric")]
+        by_values = [c for c in usable if _SEXES & {value.lower() for value in c.common[:2]}]
+        by_name = [c for pattern in _PROTECTED for c in usable if c.is_called(pattern)]
+        return list({c.name: c for c in by_values + by_name if c.n_values > 1}.values())
+
+    @property
+    def targets(self) -> list[ColumnProfile]:
+        """Candidates, likeliest first: by name, then from the right."""
+        few = [c for c in self.columns[::-1] if len(c.common) > 1 and c.n_values <= 5]
+        few = [column for column in few if column not in self.protected]
+        return sorted(few, key=lambda column: not column.is_called(_TARGET))
+
+
+def favourable_value(target: ColumnProfile) -> str:
+    is_bad_news = bool(re.search(_BAD_NEWS, target.name.lower()))
+    return max(target.common, key=lambda v: bool(re.fullmatch(_GOOD, v.lower())) != is_bad_news)
+
+
+def profile(source: Source) -> Profile:
+    names = None if source.query else _names_if_headerless(source)
+    source = source.model_copy(update={"names": names})
+    with open_raw(source) as (spool, _):
+        sample = raw_sample(spool)
+    reader = Reader(sample, spool.schema, source, {})
+    described = {name: _describe(reader, cells) for name, cells in sample.items()}
+    found = Profile(spool.n_rows, names, [column for column, _ in described.values()])
+    rows = pd.DataFrame({name: cells for name, (own, cells) in described.items() if own.type})
+    groups = {
+        column.name: rows[column.name] for column in found.protected if column.n_values <= MANY
+    }
+    identifiers = [column.name for column in found.columns if column.type == "id"]
+    return replace(found, repeats=repeats_in(rows, identifiers, groups, [], RARE_BELOW))
+
+
+def _describe(reader: Reader, raw: pd.Series) -> tuple[ColumnProfile, pd.Series]:
+    """The profile, and the cells as they were read."""
+    name, n_values = str(raw.name), raw.astype("str").nunique()
+    try:
+        reading = reader.choose(raw)
+    except InputError as error:
+        if is_named_as_id(raw) and n_values > MANY:
+            remark = "repeating values under such a name"
+            return ColumnProfile(name, "id", remark, [], n_values, is_person=True), raw
+        return ColumnProfile(name, None, str(error), [], n_values), raw
+    column = primitive(reading.parse(raw))
+    counts = column.value_counts()
+    remark = f"{len(counts):,} values"
+    if reading.holds:
+        remark = f"{reading.holds}, so it {reading.treatment}"
+    if column.hasnans:
+        remark += f", {column.isna().mean():.1%} missing"
+    return ColumnProfile(
+        name,
+        reading.type,
+        remark,
+        common=[]
+        if reading.holds
+        else list(map(str, counts.index[counts >= MIN_SHOWN_PEOPLE][:8])),
+        n_values=len(counts),
+        median=float(column.median()) if reading.type == "numeric" and len(counts) else None,
+    ), column
+
+
+def _names_if_headerless(source: Source) -> list[str] | None:
+    """A first row is data if its cells turn up again in their own columns, or it has a fraction."""
+    for file in open_files(source.uri):
+        content, kind = unpacked(file)
+        head = list(
+            islice(lines_of(content, file.name, source), _LONG_HEAD * (kind == "delimited"))
+        )
+        rows = [[cell.strip() for cell in row] for _, row in layout(head, source, [])[1]]
+        if len(rows) < 2:
+            return None
+        first, others = rows[0], pd.DataFrame([row for row in rows[1:] if row != rows[0]])
+        again = sum(bool(cell) and cell in set(others.get(at, [])) for at, cell in enumerate(first))
+        has_fractions = any(re.fullmatch(r"-?\d+\.\d+", cell) for cell in first)
+        is_data = has_fractions or again >= max(2, len(first) / 4)
+        return [f"column_{at + 1}" for at in range(len(first))] if is_data else None
+    return None

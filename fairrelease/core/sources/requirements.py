@@ -1,0 +1,122 @@
+"""Find in a source whatever would otherwise stop a run, or spoil it, after training has begun."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from fairrelease.core.config import Config
+from fairrelease.core.errors import InputError
+from fairrelease.core.parsing.text import UNKNOWN, first_row
+from fairrelease.decaf.errors import require_columns
+from fairrelease.decaf.graph import build_graph, require_edges
+from fairrelease.decaf.table.columns import as_text, fit_columns, is_number
+from fairrelease.decaf.table.roles import is_favourable, require_groups
+from fairrelease.decaf.table.rules import Rule
+from fairrelease.decaf.table.scales import TEMPORAL, primitive
+
+_MAX_LEVELS = 50
+_LEAK = 0.95  # of the errors that guessing makes, the share that one column may not remove
+_MIN_MINORITY_ROWS = 20
+
+
+def require_named_columns(config: Config, names: list[str]) -> None:
+    for setting, wanted in (_roles(config) | {"entity_key": config.entity_key}).items():
+        require_columns(wanted, names, setting)
+    require_columns(config.columns, names, "columns")
+
+
+def require_usable_columns(config: Config, types: Mapping[str, str], sample: pd.DataFrame) -> None:
+    for role, wanted in _roles(config).items():
+        unfit = {
+            "id",
+            "drop",
+            *((*TEMPORAL, "year_only") if role in ("protected", "target") else ()),
+        }
+        if name := next((name for name in wanted if types[name] in unfit), None):
+            raise InputError(
+                f"`{role}` names {name!r}, whose type is {types[name]}; set its `type` under "
+                "`columns` to numeric or categorical."
+            )
+    for name in config.protected:
+        require_groups(primitive(sample[name]), config.cuts.get(name, ()))
+    if not is_number(sample[config.target]):
+        fit_columns(sample[[config.target]])
+
+
+def require_sound_rows(config: Config, sample: pd.DataFrame, examples: pd.DataFrame) -> None:
+    """`sample` is as the model sees it. `examples` has every value of the role columns."""
+    for _, column in examples.items():
+        _require_one_spelling(column)
+    if not (config.target in config.columns and config.columns[config.target].type):
+        _require_known_outcomes(examples[config.target])
+    config.fairness("ftu").check(pd.concat([sample, examples], ignore_index=True))
+    graph = build_graph(config.graph.edges or [], sample.columns)
+    if config.graph.edges is not None:
+        require_edges(graph, [surrogate.edge for surrogate in config.cut.surrogates])
+    config.graph.knowledge.allowed(list(sample))
+    fit_columns(sample)
+    _require_no_copy_of_target(config, sample)
+
+
+def errors_removed(column: pd.Series, labels: np.ndarray) -> float:
+    """Of the errors in guessing two classes, the share that one simple rule on a column removes."""
+    signs, baseline = np.where(labels, 1, -1), min(labels.sum(), (~labels).sum())
+    if is_number(column) and column.nunique() > _MAX_LEVELS:  # a threshold, and missing apart
+        below = pd.Series(signs).groupby(column.to_numpy(float, na_value=np.nan)).sum().cumsum()
+        margin = (abs(below) + abs(below.iloc[-1] - below)).max() + abs(
+            signs.sum() - below.iloc[-1]
+        )
+    else:
+        text = as_text(column)
+        common = text.value_counts().index[: min(_MAX_LEVELS, len(text) // 20 + 2)]
+        margin = abs(np.bincount(common.get_indexer(text) + 1, signs)).sum()
+    return float(1 - (len(labels) - margin) / 2 / max(baseline, 1))
+
+
+def _roles(config: Config) -> dict[str, list[str]]:
+    return {
+        "protected": config.protected,
+        "target": [config.target],
+        "explanatory": config.explanatory,
+        "rules": [name for text in config.rules for name in Rule(text).columns],
+    }
+
+
+def _require_no_copy_of_target(config: Config, sample: pd.DataFrame) -> None:
+    favourable = is_favourable(sample[config.target], config.favourable)
+    if min(favourable.sum(), (~favourable).sum()) < _MIN_MINORITY_ROWS:
+        return
+    accepted = [name for name, column in config.columns.items() if column.decides_target]
+    for name in sample.columns.difference([config.target, *config.protected, *accepted]):
+        if errors_removed(sample[name], favourable) >= _LEAK:
+            raise InputError(
+                f"Column {name!r} gives the target {config.target!r} away, as a copy of it or "
+                "something derived from it would, and so would keep the biased outcome in the "
+                "release. Under `columns`, set its `type` to drop, or `decides_target: true` if "
+                "it is a real cause."
+            )
+
+
+def _require_known_outcomes(target: pd.Series) -> None:
+    """As a class of its own, NA would silently count as the unfavourable outcome."""
+    unknown = target[target.astype("str").str.lower().isin(UNKNOWN)]
+    if len(unknown):
+        raise InputError(
+            f"The target {target.name!r} has a mark such as NA or ? ({first_row(unknown)}); list "
+            "it under `source.missing`, or declare the column categorical if it is an outcome."
+        )
+
+
+def _require_one_spelling(column: pd.Series) -> None:
+    if is_number(column):
+        return
+    values = column.dropna().astype("str").drop_duplicates()
+    plain = values.str.normalize("NFKC").str.strip().str.casefold().str.removesuffix(".")
+    variants = values[plain.duplicated()]
+    if len(variants):
+        raise InputError(
+            f"Column {column.name!r} spells one value in two ways that differ only in case, "
+            f"spaces, Unicode form or a final dot ({first_row(variants)}); make them the same, or "
+            "under `columns` give it a `map` such as {male: Male}."
+        )

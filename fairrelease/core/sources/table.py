@@ -1,0 +1,142 @@
+"""Read a config's source as typed parts, and check the config against it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from fairrelease.core.config import Column, ColumnType, Config
+from fairrelease.core.parsing.text import MisfitError
+from fairrelease.core.parsing.types import Reader, Reading, as_categories
+from fairrelease.core.readers.raw import open_raw
+from fairrelease.core.readers.spool import Spool
+from fairrelease.core.sources import requirements
+from fairrelease.core.sources.counts import SourceCounter
+from fairrelease.core.sources.people import find_entity_key
+from fairrelease.core.tables import joined, rows_within, to_arrow, to_frame
+from fairrelease.decaf.table.scales import primitive_table, year_start
+
+SAMPLE_ROWS, _SAMPLE_CELLS = 150_000, 6_000_000
+
+
+@dataclass(frozen=True)
+class SourceTable:
+    rows: pd.DataFrame  # those that a release is made from: all, or of a large source a sample
+    readings: dict[str, Reading]
+    schema: pa.Schema  # as it was saved
+    fingerprint: str
+    counter: SourceCounter
+    parts: list[Any]  # what `keep` returned
+    entity_key: list[str]
+    people_notes: list[str]
+
+    @property
+    def types(self) -> dict[str, ColumnType]:
+        return {name: reading.type for name, reading in self.readings.items()}
+
+    @property
+    def rows_without_target(self) -> int:
+        return self.counter.rows_without_target
+
+    @property
+    def modelled_rows(self) -> pd.DataFrame:
+        return for_model(self.rows, self.types, self.counter.missing)
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self._personal_notes(), *self.people_notes, *self.counter.notes]
+
+    def _personal_notes(self) -> Iterator[str]:
+        for name, reading in self.readings.items():
+            said = f"Column {name!r} holds {reading.holds}"
+            if reading.holds and not reading.is_declared:
+                yield f"{said}, so it {reading.treatment}; to change that, declare its `type`"
+            elif reading.holds and reading.type not in ("id", "year_only"):
+                yield f"{said}, but by its declared `type` it {reading.treatment}"
+
+
+def for_model(
+    table: pd.DataFrame, types: Mapping[str, str], missing: Mapping[str, int]
+) -> pd.DataFrame:
+    """Real or published rows as the model sees them: of an identifier, only whether it is there."""
+    views = {"id": pd.Series.notna, "categorical": as_categories, "year_only": year_start}
+    names = modelled(types, missing)
+    return pd.DataFrame({n: views.get(types[n], pd.Series)(table[n]) for n in names}, copy=False)
+
+
+def modelled(types: Mapping[str, str], missing: Mapping[str, int] | None = None) -> list[str]:
+    gappy = {name for name, kind in types.items() if kind == "id" and (missing or {}).get(name)}
+    return [name for name, kind in types.items() if kind not in ("id", "drop") or name in gappy]
+
+
+def read_source(config: Config, keep: Callable[[pd.DataFrame], Any] = len) -> SourceTable:
+    """Pass every part to `keep`. Memory does not grow with the source."""
+    roles = [config.target, *config.protected]
+    with open_raw(config.source, roles, config.named_columns) as (spool, fingerprint):
+        requirements.require_named_columns(config, spool.schema.names)
+        sample = raw_sample(spool)
+        reader = Reader(sample, spool.schema, config.source, _declared(config), config.entity_key)
+        evidence = dict(sample.items())
+        readings = {name: reader.choose(cells) for name, cells in evidence.items()}
+        while True:
+            try:
+                rows, counter, parts = _read_through(config, spool, readings, sample, keep)
+                break
+            except _Surprise as surprise:  # so the sample was not evidence enough
+                name = surprise.cells.name
+                evidence[name] = pd.concat([evidence[name], surprise.cells])
+                readings[name] = reader.choose(evidence[name])
+    types = {name: reading.type for name, reading in readings.items()}
+    people = find_entity_key(config, rows, types, counter.missing)
+    source = SourceTable(rows, readings, spool.schema, fingerprint, counter, parts, *people)
+    requirements.require_sound_rows(config, primitive_table(source.modelled_rows), counter.examples)
+    return source
+
+
+def raw_sample(spool: Spool) -> pd.DataFrame:
+    rows, positions = spool.sample(rows_within(_SAMPLE_CELLS, len(spool.schema), SAMPLE_ROWS))
+    return to_frame(rows).set_axis(positions)
+
+
+class _Surprise(Exception):
+    def __init__(self, cells: pd.Series) -> None:
+        self.cells = cells
+
+
+def _declared(config: Config) -> dict[str, Column]:
+    columns = dict(config.columns)
+    for name in config.entity_key:
+        given = columns.get(name, Column())
+        columns[name] = given.model_copy(update={"type": given.type or "id"})
+    return columns
+
+
+def _read_through(
+    config: Config,
+    spool: Spool,
+    readings: dict[str, Reading],
+    sample: pd.DataFrame,
+    keep: Callable[[pd.DataFrame], Any],
+) -> tuple[pd.DataFrame, SourceCounter, list[Any]]:
+    types = {name: reading.type for name, reading in readings.items()}
+    roles = _parsed(sample[[config.target, *config.protected]], readings)
+    requirements.require_usable_columns(config, types, roles)
+    counter = SourceCounter(config, [name for name in types if types[name] == "id"])
+    parts, sampled, start = [], [], 0
+    for raw in spool:
+        part = to_frame(raw).set_axis(pd.RangeIndex(start, start + len(raw)))
+        start += len(raw)
+        if len(rows := counter.usable(_parsed(part, readings))):
+            parts.append(keep(rows))
+            sampled.append(to_arrow(rows[rows.index.isin(sample.index)]))
+    counter.require_rows()
+    return to_frame(joined(sampled)), counter, parts
+
+
+def _parsed(raw: pd.DataFrame, readings: dict[str, Reading]) -> pd.DataFrame:
+    try:
+        return pd.DataFrame({n: readings[n].parse(cells) for n, cells in raw.items()}, copy=False)
+    except MisfitError as misfit:
+        raise _Surprise(raw.loc[misfit.positions[:1_000], misfit.name]) from None

@@ -1,0 +1,157 @@
+"""A dataset's private files: real rows, models, and releases that were blocked.
+
+Stages hand each other references to files here. A file is named by its content, so it never
+changes, and the same reference works on any machine that shares the workspace.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import pandas as pd
+import pyarrow as pa
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_json
+
+from fairrelease.core.config import Config
+from fairrelease.core.errors import IntegrityError
+from fairrelease.core.locations import is_url, real_location
+from fairrelease.core.records import Record, sha256
+from fairrelease.core.storage import open_store
+from fairrelease.core.storage.store import GRACE
+from fairrelease.core.tables import from_parquet, joined, to_arrow, to_frame, to_parquet
+
+_LAYOUT = "v1"
+T = TypeVar("T")
+
+
+class Ref(Record):
+    sha256: str
+    suffix: str
+    size: int
+
+    @property
+    def key(self) -> str:
+        return f"objects/{self.sha256}.{self.suffix}"
+
+
+class Workspace:
+    def __init__(self, root: str, folder: str, *, accept_unsafe: bool = False) -> None:
+        self.root, self.folder = root.rstrip("/"), folder
+        self.store = open_store(f"{self.root}/{_LAYOUT}/{folder}", accept_unsafe=accept_unsafe)
+
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        folder = folder_for(config.dataset)
+        return cls(config.workspace, folder, accept_unsafe=config.accept_unsafe_store)
+
+    def turn(self, on_wait: Callable[[], None]) -> AbstractContextManager[None]:
+        """Whoever changes the workspace holds this, so a dataset has one run at a time."""
+        if not is_url(self.store.location):
+            Path(self.store.location).mkdir(mode=0o700, parents=True, exist_ok=True)
+        return self.store.lock(on_wait)
+
+    def put(self, data: bytes, suffix: str) -> Ref:
+        ref = Ref(sha256=sha256(data), suffix=suffix, size=len(data))
+        self.keep(ref.key, data)
+        return ref
+
+    def holds(self, ref: Ref) -> bool:
+        return sha256(self.store.read(ref.key) or b"") == ref.sha256
+
+    def get(self, ref: Ref) -> bytes:
+        data = self.store.read(ref.key)
+        if data is None or sha256(data) != ref.sha256:
+            raise IntegrityError(
+                f"{self.store.location}/{ref.key} is missing or damaged; run again."
+            )
+        return data
+
+    def put_table(self, table: pd.DataFrame) -> Ref:
+        return self.put(to_parquet(to_arrow(table)), "parquet")
+
+    def get_table(self, *parts: Ref, columns: list[str] | None = None) -> pd.DataFrame:
+        return to_frame(joined(self.get_arrow(part, columns) for part in parts))
+
+    def get_arrow(self, part: Ref, columns: list[str] | None = None) -> pa.Table:
+        return from_parquet(self.get(part), columns)
+
+    def keep(self, key: str, data: bytes) -> str:
+        """Store a file under a name of the caller's, over any earlier one, and return its place."""
+        if not self.store.swap(key, None, data):
+            self.store.swap(key, self.store.read(key), data)
+        return f"{self.store.location}/{key}"
+
+    def keep_for(self, release_id: str, name: str, data: bytes) -> None:
+        self.keep(f"runs/{release_id}/{name}", data)
+
+    def kept_for(self, release_id: str, name: str) -> bytes | None:
+        return self.store.read(f"runs/{release_id}/{name}")
+
+    def place(self, release_id: str, name: str) -> str:
+        return f"{self.store.location}/runs/{release_id}/{name}"
+
+    def remember(self, key: str, result: Any) -> None:
+        self.keep(f"stages/{key}.json", to_json(result, inf_nan_mode="strings"))
+
+    def recall(self, key: str, kind: type[T]) -> T | None:
+        """A stage's earlier result, if it and every file that it refers to are still whole."""
+        try:
+            result = TypeAdapter(kind).validate_json(self.store.read(f"stages/{key}.json") or "")
+        except ValidationError:
+            return None
+        return result if all(map(self.holds, _refs(result))) else None
+
+    def record_attempt(self, held_out: Ref, release_id: str) -> None:
+        self.keep(f"attempts/{held_out.sha256}/{release_id}", b"")
+
+    def earlier_attempts(self, held_out: Ref, release_id: str) -> int:
+        """How many other runs these held-out rows have judged. Each was a chance to get lucky."""
+        folder = f"attempts/{held_out.sha256}/"
+        return len(self.store.listing(folder).keys() - {folder + release_id})
+
+
+def folder_for(dataset: str) -> str:
+    """Where the files of DESTINATION/NAME lie in a workspace that many datasets may share."""
+    dataset = dataset.rstrip("/") if is_url(dataset) else Path(dataset).absolute().as_posix()
+    destination, _, name = dataset.rpartition("/")
+    return f"{name}-{sha256(real_location(destination).encode())[:12]}"
+
+
+def _refs(value: Any) -> Iterator[Ref]:
+    if isinstance(value, Ref):
+        yield value
+    elif isinstance(value, Record | dict | list):
+        for item in value if isinstance(value, list) else dict(value).values():
+            yield from _refs(item)
+
+
+def sweep(
+    workspace: Workspace, release_ids: set[str], days: int | None, *, dry_run: bool
+) -> list[str]:
+    """Keep what these releases need to be reproduced, and all that is recent; return the rest.
+
+    The caller holds the workspace's lock, so no run is using any of it.
+    """
+    store, now, recent = workspace.store, datetime.now(UTC), max(GRACE, timedelta(days=days or 0))
+    files = store.listing("")
+    kept = {key for key, written in files.items() if now - written < recent}
+    kept |= {key for key in files if key.startswith("runs/") and key.split("/")[1] in release_ids}
+    records = (key for key in kept if key.endswith(".json") and not key.startswith("objects/"))
+    needed = {
+        d.decode() for key in records for d in re.findall(b"[0-9a-f]{64}", store.read(key) or b"")
+    }
+
+    def is_spent(key: str) -> bool:
+        folder, _, name = key.partition("/")
+        if folder == "objects":
+            return name.partition(".")[0] not in needed
+        return folder in ("runs", "stages", "errors", "probes")
+
+    spent = [key for key in files if key not in kept and is_spent(key)]
+    for key in [] if dry_run else spent:
+        store.delete(key)
+    return spent

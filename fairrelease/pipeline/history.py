@@ -1,0 +1,177 @@
+"""What earlier releases mean for this run: nothing to do, a reason to block, or news to report."""
+
+import pandas as pd
+
+from fairrelease.core.audit.histograms import drift
+from fairrelease.core.audit.results import Check
+from fairrelease.core.catalog.diff import edge_changes, schema_changes
+from fairrelease.core.catalog.manifest import Changes, GraphEdge, Manifest
+from fairrelease.core.catalog.pointer import Pointer, read_pointer
+from fairrelease.core.catalog.publication import require_unused
+from fairrelease.core.catalog.releases import Releases
+from fairrelease.core.catalog.revoked import Revoked
+from fairrelease.core.catalog.rolled_back import left_behind
+from fairrelease.core.errors import InputError, IntegrityError
+from fairrelease.core.records import Record
+from fairrelease.core.sources.snapshot import Snapshot
+from fairrelease.core.sources.table import modelled
+from fairrelease.pipeline.lost_groups import lost_groups
+from fairrelease.pipeline.provenance import inputs_digest
+from fairrelease.pipeline.run import Run
+
+SUITE = "history"
+_ALLOW = "if that is intended, run once with --allow-changes"
+
+
+class History(Record):
+    inputs: str
+    identical: Manifest | None  # a release of the same inputs, which leaves this run nothing to do
+    is_rolled_back: bool  # and an owner took latest away from those inputs
+    returns_to: str | None  # a release of the same inputs that others have followed
+    last: Manifest | None
+    revoked: Revoked
+    revoked_before: list[Manifest]  # releases of the same inputs that have a revoked file
+    rolled_back: dict[str, str]  # by SHA-256, the release of each file that a rollback left behind
+
+    def checks(self, run: Run, snapshot: Snapshot) -> list[Check]:
+        checks = [_revoked("inputs than those of " + self._named(m)) for m in self.revoked_before]
+        if not self.last:
+            return checks
+        before, allowed, name = self.last.source, run.config.changes, self.last.release_id
+        changed = ", ".join(schema_changes(before, snapshot.record))
+        lost = [kind for kind in self.last.datasets if kind not in run.config.definitions]
+        return [
+            *checks,
+            Check(
+                suite=SUITE,
+                expectation=f"the columns of release {name}" + (changed and f", but {changed}"),
+                passed=not changed,
+                blocking=not (allowed.allow_schema or run.allow_changes),
+                remedy=f"{_ALLOW} or set `changes.allow_schema`",
+            ),
+            Check(
+                suite=SUITE,
+                expectation=f"at least {allowed.min_rows:.0%} of the {before.rows:,} source rows "
+                f"of release {name}, and found {snapshot.rows:,}",
+                passed=snapshot.rows >= allowed.min_rows * before.rows,
+                blocking=not run.allow_changes,
+                remedy=f"{_ALLOW} or set `changes.min_rows`",
+            ),
+            _nothing_lost(run, f"the datasets of release {name}", "`definitions` lacks", lost),
+        ]
+
+    def group_checks(self, run: Run, train: pd.DataFrame) -> list[Check]:
+        if not self.last:
+            return []
+        expected = f"the protected groups that release {self.last.release_id} judged"
+        lost = lost_groups(self.last, train, run.config.rare_below)
+        return [_nothing_lost(run, expected, "the release would lack", lost)]
+
+    def revived(self, run: Run, checksums: set[str]) -> list[Check]:
+        """Other inputs, such as a new threshold, can give the very files that were withdrawn."""
+        origins = sorted({self.revoked.files[c] for c in checksums & self.revoked.files.keys()})
+        left = sorted({self.rolled_back[c] for c in checksums & self.rolled_back.keys()})
+        return [_revoked(f"files than those of release {origin}") for origin in origins] + [
+            Check(
+                suite=SUITE,
+                expectation=f"other files than those of release {origin}, which was rolled back",
+                passed=False,
+                blocking=not run.force,
+                remedy="mend the source or the config, or run once with --force",
+            )
+            for origin in left
+            if not self.identical  # which is on record as forced
+        ]
+
+    def pinned_graph(self, run: Run, snapshot: Snapshot) -> list[GraphEdge] | None:
+        if not (run.config.graph.pin and self.last):
+            return None
+        if odd := set(modelled(snapshot.types)) ^ set(modelled(self.last.source.columns)):
+            raise InputError(
+                f"The graph is pinned, but column {min(odd)!r} came or went since release "
+                f"{self.last.release_id}; turn `graph.pin` off for one release."
+            )
+        # An identifier is a node only on nights when some of its values are missing.
+        return [e for e in self.last.graph if {e.parent, e.child} <= set(snapshot.modelled)]
+
+    def changes(self, train: pd.DataFrame, graph: list[GraphEdge]) -> Changes | None:
+        if not (self.last and self.last.split):
+            return None
+        histograms = self.last.split.histograms
+        shares = {name: histogram.shares for name, histogram in histograms.items()}
+        added, removed = edge_changes(self.last.graph, graph)
+        return Changes(
+            release_id=self.last.release_id,
+            drift=drift(histograms, shares, train),
+            added_edges=added,
+            removed_edges=removed,
+        )
+
+    def _named(self, identical: Manifest) -> str:
+        if identical.release_id in self.revoked.releases:
+            return f"release {identical.release_id}"
+        origin = min(self.revoked.datasets(identical).values())
+        return f"release {identical.release_id}, since it has a file of release {origin}"
+
+
+def read_history(run: Run, snapshot: Snapshot) -> History:
+    """Inputs that return make a new release, so they meet every check and latest moves forward."""
+    releases, inputs = run.releases, inputs_digest(run.config, snapshot)
+    manifests, revoked = releases.history(), releases.revoked()
+    try:
+        pointer = read_pointer(releases.store)
+    except IntegrityError:
+        pointer = Pointer(release_id=None)
+    standing = {m.release_id: m for m in manifests if not revoked.touches(m)}
+    same = [release_id for release_id, manifest in standing.items() if manifest.inputs == inputs]
+
+    if is_rolled_back := _is_rolled_back(releases, pointer, same):
+        identical_id: str | None = same[0]
+    else:
+        # The run's own id may be given again, and the newest release may have just missed latest.
+        missed = [m.release_id for m in manifests[:1] if not pointer.has_reached(m.rank)]
+        current = [name for name in same if name in (pointer.release_id, run.release_id, *missed)]
+        identical_id = next(filter(releases.is_intact, current), None)
+    if run.force or not identical_id:
+        require_unused(releases, run.release_id)
+    left = left_behind(releases, pointer)
+    served = {f.sha256 for name, m in standing.items() if name not in left for f in m.data_files}
+    files = {f.sha256: m.release_id for m in standing.values() for f in m.data_files}
+    return History(
+        inputs=inputs,
+        identical=standing[identical_id] if identical_id else None,
+        is_rolled_back=is_rolled_back,
+        returns_to=same[0]
+        if same and not identical_id and pointer.release_id not in same
+        else None,
+        last=standing.get(pointer.release_id or "") or next(iter(standing.values()), None),
+        revoked=revoked,
+        revoked_before=[m for m in manifests if m.inputs == inputs and revoked.touches(m)],
+        rolled_back={checksum: name for checksum, name in files.items() if checksum not in served},
+    )
+
+
+def _is_rolled_back(releases: Releases, pointer: Pointer, same: list[str]) -> bool:
+    """Whether an owner took latest away from the releases that have this run's inputs."""
+    if not same or pointer.release_id in same:
+        return False
+    return pointer.replaced in same or set(same) <= left_behind(releases, pointer)
+
+
+def _nothing_lost(run: Run, expected: str, lacks: str, lost: list[str]) -> Check:
+    return Check(
+        suite=SUITE,
+        expectation=f"{expected}, but {lacks} {', '.join(lost)}" if lost else expected,
+        passed=not lost,
+        blocking=not run.allow_changes,
+        remedy=_ALLOW,
+    )
+
+
+def _revoked(what: str) -> Check:
+    return Check(
+        suite=SUITE,
+        expectation=f"other {what}, which was revoked",
+        passed=False,
+        remedy="mend the source or the config, or choose another seed",
+    )

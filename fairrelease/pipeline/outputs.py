@@ -1,0 +1,84 @@
+"""The small values that stages hand each other. Rows and weights stay in the workspace."""
+
+from typing import Any
+
+from fairrelease.core.audit.histograms import Histogram
+from fairrelease.core.audit.results import GateResult
+from fairrelease.core.catalog.manifest import Debiasing, File, GraphEdge, Phase
+from fairrelease.core.records import Record
+from fairrelease.core.sources.snapshot import Snapshot
+from fairrelease.core.storage.workspace import Ref
+
+RECIPE = "recipe.json"
+
+
+class Split(Record):
+    train: Ref  # with rare values concealed: all that a model may see
+    real_train: Ref  # the same rows before that, for the privacy gates
+    held_out: Ref
+    train_people: Ref  # whose each row is
+    held_out_people: Ref
+    weights: Ref | None  # where small groups were topped up
+    training_rows: int
+    even_rows: int  # the first so many training rows are an even sample of the source
+    held_out_rows: int
+    concealed: dict[str, int]
+    histograms: dict[str, Histogram]
+    notes: list[str]
+
+
+class Job(Record):
+    """All that a worker on another machine needs, so that it needs no config file."""
+
+    settings: dict[str, Any]
+    code: str
+
+
+class TrainingJob(Job):
+    split: Split
+    graph: list[GraphEdge]
+
+
+class Model(Record):
+    files: dict[str, Ref]
+    graph: list[GraphEdge]
+    seed: int
+    training: list[Phase]
+    device: str
+    environment: dict[str, str]
+
+
+class GenerationJob(Job):
+    snapshot: Snapshot  # without its parts, which a worker has no need to read
+    model: Model
+    definition: str
+    threads: int
+
+
+class Baseline(Record):
+    """How learners do on the real rows."""
+
+    gates: list[GateResult]
+    scores: Ref
+
+
+class Candidate(Record):
+    """One definition's Parquet files, not yet audited."""
+
+    definition: str
+    seed: int
+    device: str
+    debiasing: Debiasing
+    parts: list[Ref]
+    files: list[File]
+    shares: dict[str, list[float]]
+
+
+class Recipe(Record):
+    """The private half of a release's record: with the manifest, enough to make it again."""
+
+    format_version: int = 1
+    snapshot: Snapshot
+    training_rows: Ref
+    model: dict[str, Ref]
+    generation_device: str

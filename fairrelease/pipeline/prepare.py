@@ -1,0 +1,101 @@
+"""From the source to training and held-out rows."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+
+import pandas as pd
+
+from fairrelease.core.audit.histograms import Histogram
+from fairrelease.core.catalog.manifest import Manifest
+from fairrelease.core.config import Affects
+from fairrelease.core.sources.concealment import conceal_rare_values, concealment_notes
+from fairrelease.core.sources.snapshot import Snapshot, take_snapshot
+from fairrelease.core.sources.split import split_rows
+from fairrelease.decaf.table.rows import RealRows
+from fairrelease.expectations.validation import validate_counts, validate_suite
+from fairrelease.pipeline.history import History, read_history
+from fairrelease.pipeline.outputs import Split
+from fairrelease.pipeline.record import add_checks, begin_manifest
+from fairrelease.pipeline.run import Run, preflight
+from fairrelease.pipeline.stage import cached, log, stage
+
+
+@stage("take-turn")
+def take_turn(run: Run, held: ExitStack) -> None:
+    """Wait until no other run of this dataset is going, and keep the others waiting."""
+    preflight(run)
+    run.releases.store.check_writes()
+    held.enter_context(run.workspace.turn(lambda: log.info("Waiting for another run to end")))
+
+
+@stage("ingest")
+def ingest(run: Run) -> Snapshot:
+    snapshot = take_snapshot(run.config, run.workspace)
+    log.info("%s rows, and %s more without a target", snapshot.rows, snapshot.rows_without_target)
+    for kind, names in snapshot.columns_by_type.items():
+        log.info("%s: %s", kind, ", ".join(names))
+    for note in snapshot.notes:
+        log.warning(note)
+    return snapshot
+
+
+@stage("look-back")
+def look_back(run: Run, snapshot: Snapshot) -> History:
+    return read_history(run, snapshot)
+
+
+@stage("validate")
+def validate(run: Run, snapshot: Snapshot, history: History) -> Manifest:
+    checks = validate_counts(run.config, snapshot.counts)
+    checks += validate_suite(
+        run.config,
+        list(snapshot.types),
+        snapshot.rows,
+        lambda names: run.workspace.get_table(*snapshot.parts, columns=names),
+    )
+    checks += history.checks(run, snapshot)
+    log.info("%s of %s expectations met", sum(c.passed for c in checks), len(checks))
+    return begin_manifest(run, snapshot, history, checks)
+
+
+@stage("split")
+@cached(Affects.SPLIT)
+def split(run: Run, snapshot: Snapshot) -> Split:
+    key, workspace = snapshot.entity_key or run.config.entity_key, run.workspace
+    config = run.config.model_copy(update={"entity_key": key})
+    names = list(dict.fromkeys([*snapshot.stored_as, *key]))
+    read = partial(workspace.get_table, columns=names)
+    sides = split_rows(config, lambda: map(read, snapshot.parts))
+    real, held_out = (
+        RealRows.of(snapshot.for_model(side), side[key]) for side in (sides.train, sides.held_out)
+    )
+    train, concealed = conceal_rare_values(config, real)
+    even = replace(train, even_rows=sides.even_rows).even
+    weights = None if sides.weights is None else pd.DataFrame({"weight": sides.weights})
+    rows = Split(
+        train=workspace.put_table(train.table),
+        real_train=workspace.put_table(real.table),
+        held_out=workspace.put_table(held_out.table),
+        train_people=workspace.put_table(pd.DataFrame({"person": real.people})),
+        held_out_people=workspace.put_table(pd.DataFrame({"person": held_out.people})),
+        weights=None if weights is None else workspace.put_table(weights),
+        training_rows=len(train.table),
+        even_rows=sides.even_rows,
+        held_out_rows=len(sides.held_out),
+        concealed=concealed,
+        histograms={name: Histogram.of(column, even.people) for name, column in even.table.items()},
+        notes=concealment_notes(config, train, concealed),
+    )
+    log.info("%s training rows, %s held out for the audit", rows.training_rows, rows.held_out_rows)
+    if rows.concealed:
+        log.info("Rows whose rare value was replaced: %s", rows.concealed)
+    for note in rows.notes:
+        log.warning(note)
+    return rows
+
+
+@stage("compare-groups")
+def compare_groups(run: Run, manifest: Manifest, history: History, split: Split) -> Manifest:
+    """After the split, since a group that is concealed there is lost too."""
+    return add_checks(manifest, history.group_checks(run, run.workspace.get_table(split.train)))

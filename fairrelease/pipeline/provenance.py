@@ -1,0 +1,56 @@
+"""Which code runs here, and digests that say whether two runs are given the same things."""
+
+import json
+import platform
+from functools import cache
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from fairrelease.core.config import Config
+from fairrelease.core.config.suite_file import read_suite_file
+from fairrelease.core.records import sha256
+from fairrelease.core.sources.snapshot import Snapshot
+
+_PACKAGES = ["decaf", "core", "expectations", "pipeline", "tasks", "flows"]
+_LIBRARIES = [
+    *("fairrelease", "torch", "numpy", "scipy", "pandas", "pyarrow", "scikit-learn", "networkx"),
+    *("great-expectations", "prefect"),
+]
+
+
+def digest(*values: Any) -> str:
+    return sha256(json.dumps(to_jsonable_python(values), sort_keys=True).encode())
+
+
+def inputs_digest(config: Config, snapshot: Snapshot) -> str:
+    """Equal for equal rows, settings and code, however and wherever the source was saved."""
+    suite = config.expectations and read_suite_file(config.expectations)
+    return digest(snapshot.parts, snapshot.stored_as, config.public(), suite, code_digest())
+
+
+@cache
+def code_digest() -> str:
+    """Of the source itself, since a checkout changes without its version number doing so."""
+    specs = filter(None, (find_spec(f"fairrelease.{name}") for name in _PACKAGES))
+    folders = [Path(spec.origin or "").parent for spec in specs]
+    return digest([path.read_bytes() for f in folders for path in sorted(f.rglob("*.py"))])[:12]
+
+
+@cache
+def software() -> dict[str, str]:
+    own = {"python": platform.python_version(), "code": code_digest()}
+    return own | {name: version(name) for name in _LIBRARIES}
+
+
+def environment() -> dict[str, str]:
+    """All that the bytes of a release depend on, beside its inputs and its device."""
+    import torch
+
+    processor = (
+        f"{platform.system()} {platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
+    )
+    return software() | {"processor": processor, "threads": str(torch.get_num_threads())}

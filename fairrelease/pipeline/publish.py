@@ -1,0 +1,48 @@
+"""Ship the release, and clear out old ones."""
+
+from collections.abc import Callable
+
+from fairrelease.core.catalog import publication
+from fairrelease.core.catalog.manifest import File, Manifest
+from fairrelease.core.catalog.pointer import read_pointer
+from fairrelease.core.catalog.retention import prune
+from fairrelease.core.config import Retention
+from fairrelease.core.storage.workspace import Ref, sweep
+from fairrelease.pipeline.history import History
+from fairrelease.pipeline.run import Run
+from fairrelease.pipeline.stage import log, stage
+
+
+@stage("confirm")
+def confirm(run: Run, history: History, identical: Manifest) -> str:
+    """Say why nothing is new. Its publisher may have died before it moved latest."""
+    found = f"Release {identical.release_id} has this source, config and code"
+    if history.is_rolled_back:
+        latest = read_pointer(run.releases.store).release_id
+        found += ", and was rolled back"
+    else:
+        latest = publication.advance(run.releases, identical)
+    return found + _aside(latest, identical)
+
+
+@stage("publish")
+def publish(run: Run, manifest: Manifest, require_running: Callable[[], None]) -> str:
+    def fetch(file: File) -> bytes:
+        suffix = file.path.rpartition(".")[2]
+        return run.workspace.get(Ref(sha256=file.sha256, suffix=suffix, size=file.size))
+
+    require_running()
+    latest = publication.publish(run.releases, manifest, fetch)
+    return f"Published {run.releases.place(run.release_id)}" + _aside(latest, manifest)
+
+
+@stage("prune")
+def apply_retention(run: Run, retention: Retention) -> None:
+    pruned = prune(run.releases, retention.releases, retention.days, dry_run=False)
+    swept = sweep(run.workspace, run.releases.standing_ids(), retention.days, dry_run=False)
+    n_files = len(pruned.leftovers + swept)
+    log.info("Pruned %s releases and %s other files", len(pruned.releases), n_files)
+
+
+def _aside(latest: str | None, manifest: Manifest) -> str:
+    return "" if latest == manifest.release_id else f"; latest stays {latest or 'empty'}"

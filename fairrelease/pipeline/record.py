@@ -1,0 +1,121 @@
+"""Build a run's manifest as its stages finish, and file it in the workspace."""
+
+from datetime import UTC, datetime
+
+from fairrelease.core.audit.results import Audit, Check
+from fairrelease.core.catalog.manifest import (
+    CARD,
+    CROISSANT,
+    MANIFEST,
+    REPORT,
+    Dataset,
+    File,
+    Manifest,
+    SplitRecord,
+)
+from fairrelease.core.documents.croissant import croissant
+from fairrelease.core.documents.pages import render_card, render_report
+from fairrelease.core.sources.snapshot import Snapshot
+from fairrelease.pipeline.history import SUITE, History
+from fairrelease.pipeline.outputs import RECIPE, Candidate, Model, Recipe, Split
+from fairrelease.pipeline.provenance import environment
+from fairrelease.pipeline.run import Run
+from fairrelease.pipeline.stage import log, stage
+
+
+def begin_manifest(run: Run, snapshot: Snapshot, history: History, checks: list[Check]) -> Manifest:
+    forced = (
+        [f"forced, with the inputs of release {history.identical.release_id}"]
+        if history.identical
+        else []
+    )
+    returned = f"The source, config and code went back to those of release {history.returns_to}"
+    manifest = Manifest(
+        name=run.config.name,
+        release_id=run.release_id,
+        created_at=datetime.now(UTC),
+        inputs=history.inputs,
+        config=run.config.public(),
+        source=snapshot.record,
+        versions=environment(),
+        workspace_folder=run.workspace.folder,
+        overrides=forced,
+        notes=[*snapshot.notes, returned] if history.returns_to else snapshot.notes,
+    )
+    return add_checks(manifest, checks)
+
+
+def add_checks(manifest: Manifest, checks: list[Check]) -> Manifest:
+    """A change since the last release that was let through goes on record."""
+    allowed = [c for c in checks if c.suite == SUITE and not c.passed and not c.blocking]
+    return manifest.replace(
+        checks=manifest.checks + checks,
+        overrides=manifest.overrides + [f"allowed: expected {c.expectation}" for c in allowed],
+    )
+
+
+@stage("record")
+def record(
+    run: Run,
+    manifest: Manifest,
+    snapshot: Snapshot,
+    history: History,
+    split: Split,
+    model: Model,
+    audited: list[tuple[Candidate, Audit]],
+) -> Manifest:
+    device = audited[0][0].device
+    recipe = Recipe(
+        snapshot=snapshot, training_rows=split.train, model=model.files, generation_device=device
+    )
+    run.workspace.keep_for(run.release_id, RECIPE, recipe.model_dump_json().encode())
+    changes = history.changes(run.workspace.get_table(split.train)[: split.even_rows], model.graph)
+    if changes:
+        log.info("Since %s: %s", changes.release_id, changes)
+    attempts = run.workspace.earlier_attempts(split.held_out, run.release_id)
+    elsewhere = dict(model.environment.items() - manifest.versions.items())
+    checksums = {file.sha256 for made, _ in audited for file in made.files}
+    return manifest.replace(
+        versions=manifest.versions | {f"{n} (training)": elsewhere[n] for n in sorted(elsewhere)},
+        checks=manifest.checks + history.revived(run, checksums),
+        split=SplitRecord(**dict(split), earlier_attempts=attempts),
+        notes=manifest.notes + split.notes,
+        seeds={"config": run.config.seed, "train": model.seed},
+        device=model.device,
+        graph=model.graph,
+        training=model.training,
+        changes=changes,
+        datasets={made.definition: Dataset(**dict(made), audit=audit) for made, audit in audited},
+    )
+
+
+@stage("report")
+def report(run: Run, manifest: Manifest) -> Manifest:
+    """Date it, rank it, and write its documents. The workspace keeps them, published or not."""
+    workspace, release_id = run.workspace, run.release_id
+    if not manifest.problems and (interrupted := _interrupted(run, manifest)):
+        return interrupted
+    manifests, revoked = run.releases.history(), run.releases.revoked()
+    sequence = max((earlier.sequence for earlier in manifests), default=0) + 1
+    manifest = manifest.replace(created_at=datetime.now(UTC), sequence=sequence)
+
+    texts = {REPORT: render_report(manifest, [m for m in manifests if not revoked.touches(m)])}
+    if not manifest.problems:
+        texts[CARD] = render_card(manifest, run.releases.place(release_id))
+        texts[CROISSANT] = croissant(manifest)
+    refs = {path: workspace.put(text.encode(), path.split(".")[1]) for path, text in texts.items()}
+    manifest = manifest.replace(documents=[File(path=p, **dict(ref)) for p, ref in refs.items()])
+    workspace.keep_for(release_id, REPORT, texts[REPORT].encode())
+    workspace.keep_for(release_id, MANIFEST, manifest.to_json())
+    return manifest
+
+
+def _interrupted(run: Run, manifest: Manifest) -> Manifest | None:
+    """The manifest of a run that died while publishing these very files under this id."""
+    if not run.releases.paths(run.release_id):
+        return None
+    stored = run.workspace.kept_for(run.release_id, MANIFEST)
+    earlier = Manifest.from_json(stored, run.release_id) if stored else None
+    if not earlier or earlier.problems or earlier.inputs != manifest.inputs:
+        return None
+    return earlier if earlier.data_files == manifest.data_files else None

@@ -1,0 +1,92 @@
+"""Make a release again from its private snapshot, and compare the bytes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from fairrelease.core.catalog.manifest import Manifest
+from fairrelease.core.config import detached_config
+from fairrelease.core.errors import InputError, IntegrityError
+from fairrelease.core.storage.workspace import Workspace
+from fairrelease.decaf.devices import choose_device
+from fairrelease.pipeline import prepare
+from fairrelease.pipeline.outputs import RECIPE, Recipe
+from fairrelease.pipeline.provenance import environment
+from fairrelease.pipeline.run import Run
+from fairrelease.pipeline.sequence import Stages, make_datasets
+
+
+def reproduce(manifest: Manifest, workspace: Workspace) -> None:
+    """Raise `IntegrityError` unless every Parquet file comes out the same. Nothing is reused."""
+    recipe = _recipe(manifest, workspace)
+
+    config = detached_config(manifest.config | {"device": _available(recipe.generation_device)})
+    run, stages = Run(config, manifest.release_id, workspace=workspace, reuse=False), Stages()
+    run.training_device = _available(manifest.device)
+    with _threads(int(manifest.versions["threads"])):
+        split = stages.call(prepare.split, run, recipe.snapshot)
+        pinned = manifest.graph if config.graph.pin else None
+        model, made = make_datasets(run, stages, recipe.snapshot, split, pinned)
+        causes = _differences(manifest, recipe)
+    if [file for candidate in made for file in candidate.files] == manifest.data_files:
+        return
+    same = {
+        "split": split.train == recipe.training_rows,
+        "graph": model.graph == manifest.graph,
+        "model": model.files == recipe.model,
+        "generated rows": False,
+    }
+    first = next(stage for stage in same if not same[stage])
+    raise IntegrityError(
+        f"Release {manifest.release_id} came out differently, from the {first} on. The source is "
+        "the same. "
+        + (
+            f"What differs: {'; '.join(causes)}. Try again where those match."
+            if causes
+            else "So are the libraries and the kind of device, so try the machine that made it."
+        )
+    )
+
+
+def _recipe(manifest: Manifest, workspace: Workspace) -> Recipe:
+    stored = workspace.kept_for(manifest.release_id, RECIPE)
+    if stored is None:
+        raise InputError(
+            f"{workspace.store.location} has no snapshot of the source of release "
+            f"{manifest.release_id}; give --workspace as the config has it."
+        )
+    recipe = Recipe.model_validate_json(stored)
+    same_source = recipe.snapshot.fingerprint == manifest.source.fingerprint
+    if not (same_source and all(map(workspace.holds, recipe.snapshot.parts))):
+        raise IntegrityError(
+            f"The source differs: the snapshot of release {manifest.release_id} in "
+            f"{workspace.store.location} is missing or altered; restore it from a backup."
+        )
+    return recipe
+
+
+def _differences(manifest: Manifest, recipe: Recipe) -> list[str]:
+    here = environment()
+    pairs = {n: (was, here.get(n.split(" (")[0])) for n, was in manifest.versions.items()}
+    pairs["the training device"] = manifest.device, _available(manifest.device)
+    pairs["the generating device"] = recipe.generation_device, _available(recipe.generation_device)
+    return [f"{name} was {was} and is {now}" for name, (was, now) in pairs.items() if was != now]
+
+
+def _available(device: str) -> str:
+    try:
+        return str(choose_device(device))
+    except InputError:
+        return "cpu"
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[None]:
+    """Sums are rounded differently when they are shared among another number of threads."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -1,0 +1,64 @@
+"""What every stage of one run works with, and what can be refused before anything slow starts."""
+
+import secrets
+from datetime import UTC, datetime
+from functools import cached_property
+from importlib.util import find_spec
+
+from fairrelease.core.catalog.publication import require_unused
+from fairrelease.core.catalog.releases import Releases
+from fairrelease.core.config import Config
+from fairrelease.core.config.suite_file import read_suite_file
+from fairrelease.core.errors import InputError
+from fairrelease.core.storage.workspace import Workspace
+
+
+class Run:
+    """One attempt at a release. Making one touches nothing."""
+
+    def __init__(
+        self,
+        config: Config,
+        release_id: str | None = None,
+        *,
+        force: bool = False,
+        allow_changes: bool = False,
+        trainer: str | None = None,
+        workspace: Workspace | None = None,
+        reuse: bool = True,
+    ) -> None:
+        self.force, self.allow_changes, self.trainer = force, allow_changes, trainer
+        self.reuse = reuse
+        # With a trainer, the configured device is the trainer's, and the rest needs none.
+        self.training_device = config.device
+        self.config = config.model_copy(update={"device": "cpu"}) if trainer else config
+        self.release_id = _new_release_id() if release_id is None else release_id
+        self.workspace = workspace or Workspace.of(config)
+
+    @cached_property
+    def releases(self) -> Releases:
+        return Releases(self.config.dataset, accept_unsafe=self.config.accept_unsafe_store)
+
+
+def _new_release_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(3)}"
+
+
+def preflight(run: Run) -> None:
+    """Raise `InputError` if a store, the id, the suite file or the device cannot be used."""
+    config, releases = run.config, run.releases
+    releases.store.check()
+    run.workspace.store.check()
+    # The very command that made a release may be given again, to end Unchanged.
+    if not releases.exists(run.release_id) or (
+        releases.manifest(run.release_id).config != config.public()
+    ):
+        require_unused(releases, run.release_id)
+    if config.expectations:
+        read_suite_file(config.expectations)
+    if config.dask and not find_spec("prefect_dask"):
+        raise InputError("`dask` needs an extra; run `pip install 'fairrelease[dask]'`.")
+    if config.device.startswith("cuda"):
+        from fairrelease.decaf.devices import choose_device  # imports torch
+
+        choose_device(config.device)

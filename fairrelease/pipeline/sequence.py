@@ -1,0 +1,97 @@
+"""The order of the stages, from a biased table to published Parquet or a block."""
+
+from contextlib import ExitStack
+from typing import Any, Literal
+
+from fairrelease.core.audit.results import failed_checks
+from fairrelease.core.catalog.manifest import GraphEdge, Manifest
+from fairrelease.core.errors import BlockedError
+from fairrelease.core.records import Record
+from fairrelease.core.sources.snapshot import Snapshot
+from fairrelease.pipeline import audit, prepare, publish, record, synthesize
+from fairrelease.pipeline.history import History
+from fairrelease.pipeline.outputs import Candidate, Model, Split
+from fairrelease.pipeline.run import Run
+from fairrelease.pipeline.stage import P, R, Stage
+
+
+class ReleaseResult(Record):
+    status: Literal["published", "unchanged", "blocked"]
+    manifest: Manifest
+    message: str
+
+
+class Stages:
+    """Runs stages in this process, one after another. `TaskStages` runs them under Prefect."""
+
+    make_parts: synthesize.MakeParts | None = None  # on other machines
+
+    def call(self, stage: Stage[P, R], run: Run, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return stage.work(run, *args, **kwargs)
+
+    def each(self, stage: Stage[..., R], run: Run, calls: list[tuple], **kwargs: Any) -> list[R]:
+        """Calls that may run side by side."""
+        return [stage.work(run, *args, **kwargs) for args in calls]
+
+    def train(self, run: Run, split: Split, graph: list[GraphEdge]) -> Model:
+        return self.call(synthesize.train, run, split, graph)
+
+    def show(self, run: Run, manifest: Manifest, verdict: str) -> None:
+        """Tell whoever is watching how the run ended."""
+
+    def require_running(self) -> None:
+        """Raise if someone has cancelled the run."""
+
+
+def run_release(run: Run, stages: Stages) -> ReleaseResult:
+    with ExitStack() as held:
+        stages.call(prepare.take_turn, run, held)
+        source = stages.call(prepare.ingest, run)
+        history = stages.call(prepare.look_back, run, source)
+        if history.identical and not run.force:
+            stages.show(run, history.identical, "Unchanged")
+            message = stages.call(publish.confirm, run, history, history.identical)
+            return ReleaseResult(status="unchanged", manifest=history.identical, message=message)
+
+        manifest = stages.call(prepare.validate, run, source, history)
+        if not failed_checks(manifest.checks):
+            try:
+                manifest = _make_and_audit(run, stages, source, history, manifest)
+            except BlockedError as blocked:
+                manifest = manifest.replace(refusal=str(blocked))
+        manifest = stages.call(record.report, run, manifest)
+        if problems := "; ".join(manifest.problems):
+            stages.show(run, manifest, "Blocked")
+            return ReleaseResult(status="blocked", manifest=manifest, message=problems)
+
+        message = stages.call(publish.publish, run, manifest, stages.require_running)
+        stages.show(run, manifest, "Published")
+        if run.config.retention:
+            stages.call(publish.apply_retention, run, run.config.retention)
+        return ReleaseResult(status="published", manifest=manifest, message=message)
+
+
+def make_datasets(
+    run: Run, stages: Stages, source: Snapshot, split: Split, pinned: list[GraphEdge] | None
+) -> tuple[Model, list[Candidate]]:
+    """The stages that `reproduce` goes through too."""
+    graph = stages.call(synthesize.discover, run, split) if pinned is None else pinned
+    model = stages.train(run, split, graph)
+    calls = [(source, split, model, definition) for definition in run.config.definitions]
+    elsewhere = stages.make_parts if run.config.dask else None
+    return model, stages.each(synthesize.generate, run, calls, elsewhere=elsewhere)
+
+
+def _make_and_audit(
+    run: Run, stages: Stages, source: Snapshot, history: History, manifest: Manifest
+) -> Manifest:
+    split = stages.call(prepare.split, run, source)
+    if history.last:
+        manifest = stages.call(prepare.compare_groups, run, manifest, history, split)
+        if failed_checks(manifest.checks):
+            return manifest
+    model, candidates = make_datasets(run, stages, source, split, history.pinned_graph(run, source))
+    baseline = stages.call(audit.audit_real_data, run, split)
+    audits = stages.each(audit.audit, run, [(source, split, baseline, made) for made in candidates])
+    audited = list(zip(candidates, audits, strict=True))
+    return stages.call(record.record, run, manifest, source, history, split, model, audited)

@@ -1,0 +1,85 @@
+"""What makes a function a stage: a name, errors that are safe to store, and reuse of its result."""
+
+import functools
+import logging
+import traceback
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Concatenate, Generic, ParamSpec, TypeVar, get_type_hints
+
+from fairrelease.core.config import Affects
+from fairrelease.core.errors import FairreleaseError
+from fairrelease.pipeline.provenance import digest, software
+from fairrelease.pipeline.run import Run
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Work = Callable[Concatenate[Run, P], R]
+
+log = logging.getLogger("fairrelease")
+log.addHandler(logging.NullHandler())
+
+
+@dataclass(frozen=True)
+class Stage(Generic[P, R]):
+    name: str
+    title: str  # of one call; it may hold arguments in braces
+    work: Work[P, R]
+
+
+def stage(name: str, title: str | None = None) -> Callable[[Work[P, R]], Stage[P, R]]:
+    def decorate(work: Work[P, R]) -> Stage[P, R]:
+        @functools.wraps(work)
+        def guarded(run: Run, /, *args: P.args, **kwargs: P.kwargs) -> R:
+            try:
+                return work(run, *args, **kwargs)
+            except FairreleaseError:
+                raise
+            except Exception as error:
+                message = f"The {name} stage failed: {describe_privately(run, error)}."
+            raise FairreleaseError(message)  # out here, it carries no trace of the original
+
+        return Stage(name, title or name, guarded)
+
+    return decorate
+
+
+def describe_privately(run: Run, error: Exception) -> str:
+    """Name an unexpected error. Its text may quote a real row, so that goes to the workspace."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    cause = f"{type(error).__name__} in {Path(frame.filename).name}, line {frame.lineno}"
+    if isinstance(error, OSError) and error.strerror:
+        cause += f" ({error.strerror})"
+    try:
+        text = "".join(traceback.format_exception(error)).encode()
+        return f"{cause}; see {run.workspace.keep(f'errors/{uuid.uuid4().hex}.txt', text)}"
+    except (OSError, FairreleaseError):
+        return cause
+
+
+def cached(step: Affects, *, ignoring: str = "") -> Callable[[Work[P, R]], Work[P, R]]:
+    """The key has the software, the settings that reach `step`, and the positional arguments.
+
+    Keyword arguments say only how the work is done, such as where it shows its progress.
+    """
+
+    def decorate(work: Work[P, R]) -> Work[P, R]:
+        @functools.wraps(work)
+        def reusing(run: Run, /, *args: P.args, **kwargs: P.kwargs) -> R:
+            settings = run.config.public(up_to=step) | {"device": run.training_device}
+            settings.pop(ignoring, None)
+            key = f"{work.__name__}-{digest(software(), settings, args)}"
+            if run.reuse and (result := run.workspace.recall(key, result_type)) is not None:
+                log.info("Reused from an earlier run")
+                return result
+            result = work(run, *args, **kwargs)
+            if run.reuse:
+                run.workspace.remember(key, result)
+            return result
+
+        result_type = get_type_hints(work)["return"]
+        return reusing
+
+    return decorate

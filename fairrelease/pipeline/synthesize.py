@@ -1,0 +1,148 @@
+"""From the training rows to a graph, a model, and each definition's Parquet parts."""
+
+from collections.abc import Callable
+
+from fairrelease.core.catalog.manifest import Debiasing, File, GraphEdge, Phase
+from fairrelease.core.config import Affects
+from fairrelease.core.sources.snapshot import Snapshot
+from fairrelease.core.storage.workspace import Ref
+from fairrelease.core.tables import rows_within, to_parquet
+from fairrelease.decaf.discovery import discover_for_generation
+from fairrelease.decaf.fairness.definitions import DEBIASED
+from fairrelease.decaf.graph import build_graph
+from fairrelease.decaf.model import Decaf
+from fairrelease.decaf.seeds import derive_seed
+from fairrelease.decaf.table.schema import TableSchema
+from fairrelease.pipeline.outputs import Candidate, Model, Split
+from fairrelease.pipeline.provenance import environment
+from fairrelease.pipeline.run import Run
+from fairrelease.pipeline.stage import cached, log, stage
+
+
+@stage("discover")
+@cached(Affects.DISCOVER)
+def discover(run: Run, split: Split) -> list[GraphEdge]:
+    config, table, asked = run.config, run.workspace.get_table(split.train), run.config.graph
+    if asked.edges is not None:
+        graph = build_graph(asked.edges, table.columns)
+    else:
+        roles = config.target, config.protected, asked.knowledge
+        seed = derive_seed(config.seed, "discover")
+        table = TableSchema.fit(table, config.rules, config.target, config.protected).for_generator(
+            table
+        )
+        graph = discover_for_generation(table, *roles, algorithm=asked.algorithm, seed=seed)
+    edges = [GraphEdge(parent=a, child=b, **about) for a, b, about in graph.edges(data=True)]
+    added = sum(edge.origin == "added" for edge in edges)
+    log.info("%s edges, and %s added for generation", len(edges) - added, added)
+    return edges
+
+
+@stage("train")
+@cached(Affects.TRAIN, ignoring="graph")  # its edges are an argument
+def train(
+    run: Run, split: Split, graph: list[GraphEdge], *, progress: Callable[[str], None] | None = None
+) -> Model:
+    config, seed = run.config, derive_seed(run.config.seed, "train")
+    losses: dict[str, dict[int, float]] = {}
+
+    def note(phase: str, step: int, loss: float) -> None:
+        losses.setdefault(phase, {})[step] = round(loss, 4)
+        log.info(text := f"Training: {phase} step {step}, validation loss {loss:.3f}")
+        if progress:
+            progress(text)
+
+    model = Decaf(
+        seed=seed,
+        objective=config.objective,
+        adversarial_loss=config.adversarial_loss,
+        device=run.training_device,
+        batch_rows=config.batch_rows,
+    ).fit(
+        run.workspace.get_table(split.train),
+        graph=[(edge.parent, edge.child) for edge in graph],
+        target=config.target,
+        protected=config.protected,
+        rules=config.rules,
+        weights=run.workspace.get_table(split.weights)["weight"] if split.weights else None,
+        entity_key=run.workspace.get_table(split.train_people)["person"],
+        rare_below=1,  # the split has concealed them
+        progress=note,
+    )
+    return Model(
+        files={name: run.workspace.put(data, name) for name, data in model.to_files().items()},
+        graph=graph,
+        seed=seed,
+        training=[Phase(name=name, losses=by_step) for name, by_step in losses.items()],
+        device=str(model.device),
+        environment=environment(),
+    )
+
+
+MakeParts = Callable[[Run, Snapshot, Model, str], list[Ref]]
+
+_PART_CELLS, _PART_ROWS = 10_000_000, 500_000
+
+
+def part_rows(run: Run, snapshot: Snapshot) -> list[range]:
+    """Which of a dataset's rows each part holds."""
+    rows = range(snapshot.rows_to_make(run.config))
+    size = rows_within(_PART_CELLS, len(snapshot.stored_as), _PART_ROWS)
+    return [rows[start : start + size] for start in rows[::size]]
+
+
+class PartMaker:
+    """Building one fits the debiasing. A part's bytes then depend only on its number."""
+
+    def __init__(self, run: Run, snapshot: Snapshot, model: Model, definition: str) -> None:
+        config, self._workspace, self._snapshot = run.config, run.workspace, snapshot
+        saved = {name: run.workspace.get(ref) for name, ref in model.files.items()}
+        fairness = config.fairness(definition) if definition in DEBIASED else None
+        generator = Decaf.from_files(saved, device=config.device)
+        self._sampler = generator.sampler(fairness)
+        self._schema = run.workspace.get_arrow(snapshot.template).schema
+        self.rows, self.device = part_rows(run, snapshot), str(generator.device)
+        self.seed = derive_seed(config.seed, "generate", definition)
+        self.debiasing = Debiasing(
+            method=config.method if fairness else "none",
+            changed_columns=self._sampler.changed_columns,
+            cut_edges=self._sampler.cut_edges,
+        )
+
+    def make(self, number: int) -> Ref:
+        rows = self.rows[number]
+        table = self._sampler.sample(len(rows), derive_seed(self.seed, number))
+        part = self._snapshot.for_release(table, rows.start, self._schema)
+        return self._workspace.put(to_parquet(part), "parquet")
+
+
+@stage("generate", "generate {definition}")
+@cached(Affects.GENERATE)
+def generate(
+    run: Run,
+    snapshot: Snapshot,
+    split: Split,
+    model: Model,
+    definition: str,
+    *,
+    elsewhere: MakeParts | None = None,
+) -> Candidate:
+    maker = PartMaker(run, snapshot, model, definition)
+    if elsewhere:
+        parts = elsewhere(run, snapshot, model, definition)
+    else:
+        parts = [maker.make(number) for number in range(len(maker.rows))]
+    log.info("%s rows; %s", snapshot.rows_to_make(run.config), maker.debiasing)
+    first = snapshot.for_model(run.workspace.get_table(parts[0]))
+    return Candidate(
+        definition=definition,
+        seed=maker.seed,
+        device=maker.device,
+        debiasing=maker.debiasing,
+        parts=parts,
+        files=[
+            File(path=f"data/{definition}/part-{number:05}.parquet", rows=len(rows), **dict(part))
+            for number, (part, rows) in enumerate(zip(parts, maker.rows, strict=True))
+        ],
+        shares={name: cells.shares_in(first[name]) for name, cells in split.histograms.items()},
+    )

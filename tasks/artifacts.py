@@ -1,0 +1,49 @@
+"""What a run's page in the Prefect UI shows."""
+
+import re
+from base64 import b64encode
+from typing import cast
+from uuid import UUID
+
+from prefect import artifacts
+
+from fairrelease.core.catalog.manifest import REPORT, Manifest
+from fairrelease.core.documents.pages import draw_graph, render_summary
+from fairrelease.pipeline.run import Run
+from fairrelease.pipeline.stage import stage
+
+_USUAL_ROUNDS = 40  # training ends when it stops improving, so its progress is an estimate
+
+
+class TrainingBar:
+    """It appears with the first round, so a model that is reused shows none."""
+
+    def __init__(self) -> None:
+        self._id: UUID | None = None
+        self._rounds = 0
+
+    def advance(self, text: str) -> None:
+        self._id = self._id or cast(UUID, artifacts.create_progress_artifact(0, None, "Training"))
+        self._rounds += 1
+        percent = min(95, 100 * self._rounds / _USUAL_ROUNDS)
+        artifacts.update_progress_artifact(self._id, percent, text)
+
+    def finish(self, device: str) -> None:
+        if self._id:
+            artifacts.update_progress_artifact(self._id, 100, f"Trained on {device}")
+
+
+@stage("show")
+def show(run: Run, manifest: Manifest, verdict: str) -> None:
+    """Under one key for each dataset, so the UI also lists its verdicts night by night."""
+    key, release_id = re.sub("[^a-z0-9]", "-", manifest.name.lower()), manifest.release_id
+    if manifest.datasets:
+        picture = "data:image/svg+xml;base64," + b64encode(draw_graph(manifest).encode()).decode()
+        artifacts.create_image_artifact(
+            picture, f"{key}-graph", "Causal edges on the right, added ones left"
+        )
+    blocked = bool(manifest.problems)
+    place = run.workspace.place(release_id, REPORT) if blocked else run.releases.place(release_id)
+    summary = render_summary(manifest, verdict, place)
+    head = summary.partition("\n## ")[0]
+    artifacts.create_markdown_artifact(summary, f"{key}-verdict", description=head)

@@ -1,0 +1,75 @@
+"""Have the workers of a Dask cluster make a dataset's parts, and upload them to the workspace."""
+
+import threading
+
+import torch
+from cachetools import LRUCache
+from threadpoolctl import threadpool_limits
+
+from fairrelease.core.errors import TransientError
+from fairrelease.core.sources.snapshot import Snapshot
+from fairrelease.core.storage.workspace import Ref, Workspace
+from fairrelease.pipeline.outputs import GenerationJob, Model
+from fairrelease.pipeline.provenance import code_digest, digest
+from fairrelease.pipeline.run import Run
+from fairrelease.pipeline.stage import log, stage
+from fairrelease.pipeline.synthesize import PartMaker, part_rows
+from fairrelease.tasks.options import as_task
+from fairrelease.tasks.remote import open_job
+
+WAIT_SECONDS = 60
+_BUILDING = threading.Lock()
+_makers = LRUCache[str, PartMaker](maxsize=4)
+
+
+def make_parts_on_dask(run: Run, snapshot: Snapshot, model: Model, definition: str) -> list[Ref]:
+    """Only the job's name and the parts' numbers go through Dask. It redoes a dead worker's."""
+    from distributed import Client
+    from prefect_dask import DaskTaskRunner
+
+    config, workspace = run.config, run.workspace
+    job = GenerationJob(
+        settings=config.public() | {"device": config.device},
+        code=code_digest(),
+        snapshot=snapshot.replace(parts=[]),
+        model=model,
+        definition=definition,
+        threads=torch.get_num_threads(),
+    )
+    key = f"job-{digest(job)}"
+    workspace.remember(key, job)
+    try:
+        with Client(config.dask, timeout=WAIT_SECONDS, set_as_default=False) as client:
+            client.wait_for_workers(1, timeout=WAIT_SECONDS)
+    except OSError:
+        raise TransientError("No Dask worker answers at `dask`; start the cluster.") from None
+
+    numbers = range(len(part_rows(run, snapshot)))
+    log.info("Making %s parts on Dask", len(numbers))
+    place = {
+        "root": workspace.root,
+        "folder": workspace.folder,
+        "unsafe": config.accept_unsafe_store,
+    }
+    with DaskTaskRunner(address=config.dask, client_kwargs={"set_as_default": False}) as cluster:
+        futures = [cluster.submit(make_part, place | {"job": key, "number": n}) for n in numbers]
+        return [Ref.model_validate_json(future.result()) for future in futures]
+
+
+@as_task(name="make-part", task_run_name="make part {number}")
+def make_part(root: str, folder: str, unsafe: bool, job: str, number: int) -> str:
+    run, asked = open_job(Workspace(root, folder, accept_unsafe=unsafe), job, GenerationJob)
+    # Made a stage only here, since Dask would pickle one with this module's lock in it.
+    return stage("make-part")(_make).work(run, asked, number).model_dump_json()
+
+
+def _make(run: Run, job: GenerationJob, number: int) -> Ref:
+    # Sums round differently among another number of threads, so workers use the flow's.
+    torch.set_num_threads(job.threads)
+    threadpool_limits(job.threads)
+    key = digest(run.workspace.store.location, job)
+    with _BUILDING:
+        if key not in _makers:
+            _makers[key] = PartMaker(run, job.snapshot, job.model, job.definition)
+        maker = _makers[key]
+    return maker.make(number)

@@ -1,0 +1,17 @@
+"""What every task is made with."""
+
+from functools import partial
+
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+
+from fairrelease.core.errors import TransientError
+
+as_task = partial(
+    task,
+    cache_policy=NO_CACHE,  # any other policy pickles results
+    persist_result=False,
+    retries=3,
+    retry_delay_seconds=[2, 10, 30],
+    retry_condition_fn=lambda _task, _run, state: isinstance(state.data, TransientError),
+)

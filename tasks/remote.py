@@ -1,0 +1,83 @@
+"""Have a worker of another pool, such as one with a GPU, do the training."""
+
+import time
+from typing import TypeVar, cast
+from uuid import UUID
+
+from prefect import get_client
+from prefect.client.schemas import FlowRun
+from prefect.deployments import run_deployment
+from prefect.exceptions import ObjectNotFound
+from prefect.states import Cancelled
+
+from fairrelease.core.catalog.manifest import GraphEdge
+from fairrelease.core.config import Affects, detached_config
+from fairrelease.core.errors import FairreleaseError, InputError
+from fairrelease.core.storage.workspace import Workspace
+from fairrelease.pipeline.outputs import Job, Model, Split, TrainingJob
+from fairrelease.pipeline.provenance import code_digest, digest
+from fairrelease.pipeline.run import Run
+from fairrelease.pipeline.stage import cached, log, stage
+
+START_SECONDS = 3600
+_POLL_SECONDS = 2
+J = TypeVar("J", bound=Job)
+
+
+@stage("train-elsewhere")
+@cached(Affects.TRAIN, ignoring="graph")
+def train_elsewhere(run: Run, split: Split, graph: list[GraphEdge], deployment: str) -> Model:
+    """Only the job's name goes through Prefect. The job and its model lie in the workspace."""
+    workspace, config = run.workspace, run.config
+    settings = config.public() | {"device": run.training_device}
+    job = TrainingJob(settings=settings, code=code_digest(), split=split, graph=graph)
+    key = f"job-{digest(job)}"
+    workspace.remember(key, job)
+    parameters = {
+        "workspace": workspace.root,
+        "folder": workspace.folder,
+        "job": key,
+        "accept_unsafe_store": config.accept_unsafe_store,
+    }
+    try:
+        child = cast(FlowRun, run_deployment(deployment, parameters=parameters, timeout=0))
+    except ObjectNotFound:
+        raise InputError(f"There is no deployment {deployment}; deploy again.") from None
+    log.info("Training as run %s of %s", child.name, deployment)
+    _wait_for(child.id, deployment)
+    if model := workspace.recall(f"{key}-model", Model):
+        return model
+    raise FairreleaseError(f"{deployment} left no model in {workspace.root}; run again.")
+
+
+def open_job(workspace: Workspace, key: str, kind: type[J]) -> tuple[Run, J]:
+    job = workspace.recall(key, kind)
+    if job is None:
+        raise InputError(
+            f"This worker finds no such job in {workspace.root}; all workers must share the "
+            "workspace, so put it on S3."
+        )
+    if job.code != code_digest():
+        raise InputError(
+            "The flow and this worker run different versions of fairrelease; install one on both."
+        )
+    return Run(detached_config(job.settings), workspace=workspace), job
+
+
+@stage("hand-back")
+def hand_back(run: Run, key: str, model: Model) -> None:
+    run.workspace.remember(f"{key}-model", model)
+
+
+def _wait_for(child_id: UUID, deployment: str) -> None:
+    deadline = time.monotonic() + START_SECONDS
+    with get_client(sync_client=True) as client:
+        while not ((state := client.read_flow_run(child_id).state) and state.is_final()):
+            if state and state.is_scheduled() and time.monotonic() > deadline:
+                client.set_flow_run_state(child_id, Cancelled(), force=True)
+                raise FairreleaseError(
+                    f"No worker took {deployment} in time; start one in its pool."
+                )
+            time.sleep(_POLL_SECONDS)
+    if not state.is_completed():
+        raise FairreleaseError(f"Training on {deployment} ended {state.name}: {state.message}")

@@ -1,0 +1,80 @@
+"""The stages as Prefect tasks: retries for storage alone, threads, artifacts and remote workers."""
+
+import functools
+import logging
+from typing import Any
+
+from prefect import Task, get_client, get_run_logger
+from prefect.exceptions import FailedRun, MissingContextError
+from prefect.futures import wait
+from prefect.runtime import flow_run
+
+from fairrelease.core.catalog.manifest import GraphEdge, Manifest
+from fairrelease.core.errors import FairreleaseError
+from fairrelease.pipeline import synthesize
+from fairrelease.pipeline.outputs import Model, Split
+from fairrelease.pipeline.run import Run
+from fairrelease.pipeline.sequence import Stages
+from fairrelease.pipeline.stage import P, R, Stage, log
+from fairrelease.tasks import artifacts
+from fairrelease.tasks.cluster import make_parts_on_dask
+from fairrelease.tasks.options import as_task
+from fairrelease.tasks.remote import train_elsewhere
+
+
+class TaskStages(Stages):
+    make_parts = staticmethod(make_parts_on_dask)
+
+    def call(self, stage: Stage[P, R], run: Run, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return _task(stage)(run, *args, **kwargs)
+
+    def each(self, stage: Stage[..., R], run: Run, calls: list[tuple], **kwargs: Any) -> list[R]:
+        futures = [_task(stage).submit(run, *args, **kwargs) for args in calls]
+        wait(futures)
+        return [future.result() for future in futures]
+
+    def train(self, run: Run, split: Split, graph: list[GraphEdge]) -> Model:
+        if run.trainer:
+            return self.call(train_elsewhere, run, split, graph, run.trainer)
+        bar = artifacts.TrainingBar()
+        model = self.call(synthesize.train, run, split, graph, progress=bar.advance)
+        bar.finish(model.device)
+        return model
+
+    def show(self, run: Run, manifest: Manifest, verdict: str) -> None:
+        self.call(artifacts.show, run, manifest, verdict)
+
+    def require_running(self) -> None:
+        """Cancelling in the UI stops only processes that a worker started, and takes a while."""
+        with get_client(sync_client=True) as client:
+            state = client.read_flow_run(flow_run.id).state
+        if not (state and state.is_running()):
+            raise FairreleaseError("The run was cancelled or given up, so it published nothing.")
+
+
+@functools.cache
+def _task(stage: Stage) -> Task:
+    return as_task(name=stage.name, task_run_name=stage.title)(stage.work)
+
+
+def _outside_a_run(record: logging.LogRecord) -> bool:
+    """Inside one, a stage's line goes to the log of its own task instead."""
+    try:
+        get_run_logger().log(record.levelno, record.getMessage())
+    except MissingContextError:
+        return True
+    return False
+
+
+def _without_expected_traceback(record: logging.LogRecord) -> bool:
+    """An error raised on purpose says it all in its message."""
+    error = record.exc_info and record.exc_info[1]
+    if isinstance(error, FairreleaseError):
+        record.exc_info = None
+    return not isinstance(error, FailedRun)  # how a worker's engine takes the state Blocked
+
+
+log.setLevel(logging.INFO)
+log.addFilter(_outside_a_run)
+for _logger in ["prefect.task_runs", "prefect.flow_runs"]:
+    logging.getLogger(_logger).addFilter(_without_expected_traceback)

@@ -1,0 +1,113 @@
+import numpy as np
+import pandas as pd
+import pytest
+from fairlearn.metrics import demographic_parity_difference
+from scipy.stats import binomtest
+from sklearn.metrics import roc_auc_score
+
+from fairrelease.decaf.metrics import gaps
+from fairrelease.decaf.metrics.estimate import Estimate
+from fairrelease.decaf.metrics.fidelity import Comparison
+from fairrelease.decaf.metrics.overlap import Overlap
+from fairrelease.decaf.metrics.privacy import Nearness, copied_share
+from fairrelease.decaf.metrics.utility import auroc, utility_kept
+from fairrelease.decaf.table.rows import RealRows
+
+
+def parity(chosen, groups, weights=None):
+    return gaps.parity_gap(gaps.group_rates(np.array(chosen), pd.Series(groups), weights).values())
+
+
+def test_parity_by_hand():
+    assert parity([1, 1, 1, 0, 1, 0, 0, 0], [*"aaaabbcc"]).value == 0.75
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_parity_agrees_with_fairlearn(seed):
+    random = np.random.default_rng(seed)
+    groups, chosen, weights = random.integers(4, size=300), *random.random((2, 300))
+    chosen = chosen < 0.2 + 0.1 * groups
+    for given in [None, weights]:
+        theirs = demographic_parity_difference(
+            chosen, chosen, sensitive_features=groups, sample_weight=given
+        )
+        assert parity(chosen, groups, given).value == pytest.approx(theirs)
+
+
+def test_opposite_flips_cancel_in_the_gap_but_not_in_the_flipped_share():
+    decisions = np.array([[1, 1, 0, 0, 1], [0, 0, 1, 0, 1]], dtype=bool)
+    assert gaps.swap_gap(decisions).value == pytest.approx(0.2)
+    assert gaps.flipped_share(decisions) == pytest.approx(0.6)
+
+
+@pytest.mark.parametrize("hits", [0, 7, 40])
+def test_a_share_s_interval_agrees_with_scipy(hits):
+    ours = Estimate.share(hits / 40, 40)
+    theirs = binomtest(hits, 40).proportion_ci(method="wilson")
+    assert (ours.low, ours.high) == pytest.approx(theirs, abs=1e-4)
+
+
+def test_a_gap_s_interval_covers_the_truth_19_times_in_20():
+    random, groups = np.random.default_rng(0), np.repeat([0, 1], [100, 300])
+    found = [parity(random.random(400) < 0.5 - 0.2 * groups, groups) for _ in range(400)]
+    assert np.mean([gap.low <= 0.2 <= gap.high for gap in found]) == pytest.approx(0.95, abs=0.025)
+
+
+def test_overlap_weights_remove_a_gap_that_the_explanatory_column_explains(loans):
+    weights = Overlap(loans[["part_time"]], loans.sex)(loans, loans.sex)
+    assert parity(loans.part_time, loans.sex).value > 0.2
+    assert parity(loans.part_time, loans.sex, weights).value < 0.01
+
+
+def test_auroc_agrees_with_scikit_learn_on_ties(loans):
+    truth, scores = (loans.approved == "yes").to_numpy(), (loans.credit_score // 50).to_numpy()
+    assert auroc(truth, scores) == pytest.approx(roc_auc_score(truth, scores))
+
+
+def test_utility_by_hand():
+    truth, perfect = np.array([False, False, True, True]), np.arange(4)
+    assert utility_kept(truth, np.array([0, 2, 1, 3]), perfect).value == 0.5
+    assert utility_kept(truth, np.zeros(4), perfect).value == 0
+
+
+def test_nothing_is_kept_where_real_data_beats_guessing_only_by_luck():
+    random = np.random.default_rng(0)
+    truth, noise = random.random(400) < 0.5, random.random(400)
+    lucky = max([noise, -noise], key=lambda scores: auroc(truth, scores))
+    assert utility_kept(truth, lucky, lucky).value == 0
+    assert utility_kept(truth, noise + truth / 4, noise + truth / 4).value == 1
+
+
+def unlinked(table):
+    random = np.random.default_rng(0)
+    return table.assign(
+        **{name: table[name].sample(frac=1, random_state=random).array for name in table}
+    )
+
+
+def compared(real, table, people=None):
+    return Comparison(RealRows.of(real, people), RealRows.of(table))
+
+
+def test_chance_in_pairs_counts_people_and_still_finds_a_lost_link(loans, strangers):
+    real = loans.loc[loans.index[:500].repeat(12)]
+    people, other = real.index.to_frame(), strangers[:6_000]
+    assert compared(real, other, people).pairs().value < 0.01 < compared(real, other).pairs().value
+    assert compared(real, unlinked(other), people).pairs().value > 0.02
+
+
+def test_fidelity_forgives_chance_and_finds_a_shift_and_a_lost_link(loans, strangers):
+    real, other = loans[:1_000], strangers[:1_000]
+    assert compared(real, other).pairs().value < 0.01
+    column, shift = compared(real, other.assign(age=other.age + 10)).worst_shape()
+    assert (column, shift.low > 0.15) == ("age", True)
+    assert compared(real, unlinked(other)).worst_shape()[1].value < 0.03
+    assert compared(real, unlinked(other)).pairs().low > compared(real, other).pairs().high
+
+
+def test_privacy_finds_copies_and_near_copies(loans, strangers):
+    train, held_out, fresh = loans[:1_000], loans[1_000:2_000], strangers[:1_000]
+    assert copied_share(train, pd.concat([train[:250], fresh[:750]])).value == 0.25
+    nearness = Nearness(train, held_out)
+    assert nearness.share(fresh).value == pytest.approx(0.05, abs=0.03)
+    assert nearness.share(train.assign(amount=train.amount + 1)).value == 1

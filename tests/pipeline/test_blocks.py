@@ -1,0 +1,79 @@
+"""Whole releases with a planted fault, which publish nothing."""
+
+import re
+
+import pytest
+from publishers import publish_table
+
+from fairrelease.core.catalog.releases import Releases
+from fairrelease.decaf import Decaf
+from fairrelease.decaf.repair.target import Repair
+from fairrelease.decaf.simulation import LENDING_GRAPH
+
+pytestmark = pytest.mark.slow
+
+# With 800 held-out rows, a gap is known only to about 0.07.
+QUICK = {
+    "objective": "likelihood",
+    "definitions": ["dp"],
+    "gates": {"ftu": 0.1, "dp": 0.1, "cf": 0.1},
+}
+
+
+@pytest.fixture
+def run(release, write_config, loans, tmp_path):
+    loans[:4_000].to_csv(tmp_path / "half.csv", index=False)
+    return lambda **settings: release(write_config(**QUICK | {"source": "half.csv"} | settings))
+
+
+@pytest.fixture
+def blocked(run, tmp_path, loans):
+    """Run over an earlier release, make sure that nothing changed, and return the reason."""
+    releases = Releases(tmp_path / "releases/loans")
+    publish_table(releases, "earlier", loans[:5])
+
+    def contents():
+        return {key: releases.store.read(key) for key in releases.store.listing("")}
+
+    def blocked(**settings):
+        before, result = contents(), run(**settings, changes={"allow_schema": True})
+        assert result.status == "blocked", result.message
+        assert contents() == before
+        (report,) = (tmp_path / ".fairrelease").rglob("report.html")
+        assert "What to try next" in report.read_text()
+        assert "&lt;code" not in report.read_text()
+        return result.message
+
+    return blocked
+
+
+def test_a_graph_that_hides_a_proxy_from_the_cut(blocked):
+    edges = [[a, b] for a, b in LENDING_GRAPH if a != "sex" or b == "approved"]
+    message = blocked(method="cut", graph={"edges": edges}, gates={"dp": 0.05})
+    assert re.search(r"DP gap 0\.\d+ is over the threshold 0\.05", message)
+
+
+def test_debiasing_that_does_nothing(blocked, monkeypatch):
+    monkeypatch.setattr(Repair, "draw", lambda self, codes, table, random: table.approved)
+    assert re.match(r"dp: FTU gap .*; dp: DP gap ", blocked())
+
+
+def test_shuffled_labels(blocked, monkeypatch):
+    def shuffled(self, codes, table, random):
+        return table.approved.sample(frac=1, random_state=0, ignore_index=True)
+
+    monkeypatch.setattr(Repair, "draw", shuffled)
+    assert "dp: utility" in blocked()
+
+
+def test_an_error_in_the_audit_blocks_and_keeps_its_text_private(blocked, monkeypatch, caplog):
+    monkeypatch.setattr("fairrelease.pipeline.audit.audit_table", lambda *_: float("CANARY"))
+    message = blocked()
+    assert "the audit of dp failed: ValueError" in message
+    assert "CANARY" not in message + caplog.text
+
+
+def test_a_failed_expectation_blocks_before_training(blocked, monkeypatch, tmp_path, loans):
+    monkeypatch.delattr(Decaf, "fit")
+    loans[:60].to_csv(tmp_path / "short.csv", index=False)
+    assert "expected at least 100 rows" in blocked(source="short.csv")

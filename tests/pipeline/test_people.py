@@ -1,0 +1,33 @@
+"""A whole release of a table whose people repeat holds none of them."""
+
+import pandas as pd
+import pytest
+from people import staff
+
+import fairrelease
+
+pytestmark = pytest.mark.slow
+
+
+def test_no_real_person_is_published_or_kept_in_the_model(release, write_config, tmp_path):
+    real = staff(2_000, 6)
+    real["bonus"] = (real.salary / 7).round(2).where(real.who <= 25)
+    real.to_csv(tmp_path / "staff.csv", index=False)
+    config = write_config(
+        source="staff.csv", entity_key="who", definitions=["none"], objective="likelihood"
+    )
+    result = release(str(config), release_id="one")
+    assert result.status == "published", result.message
+
+    made = fairrelease.read(tmp_path / "releases/loans", "none")
+    for name in ["who", "name", "account", "salary", "home_lat", "bonus"]:
+        assert made[name].dropna().isin(real[name]).mean() < 0.005, name
+    assert set(pd.to_datetime(made.birth_date).dt.day_of_year) == {1}
+    assert made.salary.median() == pytest.approx(real.salary.median(), rel=0.05)
+
+    (model,) = (tmp_path / ".fairrelease").rglob("*.model.json")
+    documents = [model, *(tmp_path / "releases/loans/releases/one").glob("*.*")]
+    shown = "".join(path.read_text() for path in documents)
+    people = real.drop_duplicates("who")
+    secrets = [*people.name, *people.home_lat, *people.bonus.dropna()]
+    assert [secret for secret in map(str, secrets) if secret in shown] == []

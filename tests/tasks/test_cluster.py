@@ -1,0 +1,55 @@
+"""Generating on a Dask cluster."""
+
+import os
+import signal
+import sys
+import threading
+from contextlib import ExitStack
+
+import pytest
+from distributed import Client
+from servers import eventually, free_port, process
+
+from fairrelease.core.catalog.releases import Releases
+from fairrelease.flows.release import release
+from fairrelease.pipeline import synthesize
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect_server")]
+
+DP = {"definitions": ["dp"], "gates": {"ftu": 0.2, "dp": 0.2}, "rows": 8_000}
+
+
+def test_dask_gives_the_same_bytes_though_a_worker_is_killed(write_tiny_config, tmp_path):
+    port, small_parts = free_port(), tmp_path / "small_parts.py"
+    small_parts.write_text(
+        "from fairrelease.pipeline import synthesize\nsynthesize._PART_ROWS = 400\n"
+        "import fairrelease.tasks.cluster\n"
+    )
+    address, dask = f"tcp://127.0.0.1:{port}", [sys.executable, "-m", "dask"]
+    loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+    def files(name, **settings):
+        config = write_tiny_config(name=name, **DP, **settings)
+        state = release(str(config), return_state=True)
+        assert state.name == "Completed", state.message
+        return Releases(tmp_path / "releases" / name).verify().data_files
+
+    with ExitStack() as held:
+        held.enter_context(pytest.MonkeyPatch.context()).setattr(synthesize, "_PART_ROWS", 400)
+        held.enter_context(process(*dask, "scheduler", "--port", port, *loopback))
+        options = ["--nthreads", 1, "--no-nanny", "--preload", small_parts, *loopback]
+        workers = [held.enter_context(process(*dask, "worker", address, *options)) for _ in "ab"]
+        here = files("here")
+        client = held.enter_context(Client(address, timeout=60, set_as_default=False))
+        client.wait_for_workers(2, timeout=60)
+        victim = next(a for a, pid in client.run(os.getpid).items() if pid == workers[0].pid)
+
+        def kill_in_mid_run():
+            eventually(lambda: client.has_what()[victim] and client.processing()[victim])
+            workers[0].send_signal(signal.SIGKILL)
+
+        killer = threading.Thread(target=kill_in_mid_run, daemon=True)
+        killer.start()
+        on_dask = files("spread", dask=address)
+        assert workers[0].poll() == -signal.SIGKILL
+    assert (len(on_dask), on_dask) == (20, here)
