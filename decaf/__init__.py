@@ -13,15 +13,8 @@ if TYPE_CHECKING:
     from .graph import Knowledge
     from .model import Decaf
 
-__all__ = [
-    "Decaf",
-    "Fairness",
-    "InputError",
-    "Knowledge",
-    "PrivacyWarning",
-    "Surrogate",
-    "discover",
-]
+__all__ = ["Decaf", "Fairness", "Knowledge", "Surrogate", "discover"]
+__all__ += ["InputError", "PrivacyWarning"]
 
 _MODULES = {
     "Decaf": ".model",

@@ -150,9 +150,8 @@ class Decaf:
             cut: Further edges to cut, or a mapping from each to its `Surrogate`.
         """
         settings = {**(mix or {}), **{name: {value: 1.0} for name, value in (do or {}).items()}}
-        return self.sampler(fairness, cut).sample(
-            n_rows, self.seed if seed is None else seed, settings
-        )
+        seed = self.seed if seed is None else seed
+        return self.sampler(fairness, cut).sample(n_rows, seed, settings)
 
     @explained_memory_errors()
     def sampler(self, fairness: Fairness | None = None, cut: Cuts = ()) -> Sampler:

@@ -51,15 +51,12 @@ class Inspection:
         return [total, *checks.values()], to_frame(joined(samples))
 
     def _shape(self, schema: pa.Schema) -> list[Check]:
-        order = self._check(
-            "the source's ordered list of columns", schema.names == self._schema.names
-        )
-        return [order] + [
-            self._check(
-                "the source's type", schema.field(field.name).type == field.type, field.name
-            )
-            for field in self._schema
-        ]
+        is_ordered = schema.names == self._schema.names
+        checks = [self._check("the source's ordered list of columns", is_ordered)]
+        for field in self._schema:
+            is_same = schema.field(field.name).type == field.type
+            checks.append(self._check("the source's type", is_same, field.name))
+        return checks
 
     def _ties(self, rows: pd.DataFrame) -> list[Check]:
         obeyed = {f"the rule {text}": holds for text, holds in self._fitted.obeyed(rows).items()}

@@ -28,16 +28,11 @@ def count_suites(config: Config, counts: Counts) -> list[tuple[pd.DataFrame, gx.
             "description": f"at least {least} rows{shortfall}{what}".rstrip(","),
         }
 
-    classes = {config.target: " in each outcome"} | dict.fromkeys(
-        config.protected, " in two groups"
-    )
+    classes = {config.target: " in each outcome"}
+    classes |= dict.fromkeys(config.protected, " in two groups")
     size = gxe.ExpectTableRowCountToBeBetween(**at_least(MIN_ROWS, counts.rows))
-    keys = [
-        gxe.ExpectColumnMaxToBeBetween(
-            column=name, max_value=0, description="no missing entity key"
-        )
-        for name in config.entity_key
-    ]
+    no_gaps: dict[str, Any] = {"max_value": 0, "description": "no missing entity key"}
+    keys = [gxe.ExpectColumnMaxToBeBetween(column=name, **no_gaps) for name in config.entity_key]
     roles = [
         gxe.ExpectColumnMinToBeBetween(
             column=name, **at_least(MIN_CLASS_ROWS, counts.second_largest[name], what)

@@ -58,9 +58,8 @@ def validate(table: pd.DataFrame, suite: gx.ExpectationSuite) -> list[Check]:
             gc.collect()  # the last context holds its table in a cycle, so parts would pile up
         asset = context.data_sources.add_pandas("tables").add_dataframe_asset("table")
         batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": table})
-        outcome = batch.validate(
-            suite, result_format={"result_format": "BASIC", "partial_unexpected_count": 0}
-        )
+        without_cells = {"result_format": "BASIC", "partial_unexpected_count": 0}
+        outcome = batch.validate(suite, result_format=without_cells)
     return [
         Check(
             suite=suite.name,

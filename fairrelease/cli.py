@@ -23,29 +23,23 @@ app = typer.Typer(
 ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="The dataset's YAML config.")]
 Dataset = Annotated[str, typer.Argument(metavar="DESTINATION/NAME", help="A folder or s3:// URL.")]
 Release = Annotated[str | None, typer.Option(metavar="ID", help="By default, the latest.")]
+NewId = Annotated[str | None, typer.Option(metavar="ID", help="By default, the time.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Name = Annotated[str | None, typer.Option(help="The deployment's; by default, the dataset's.")]
 Unsafe = Annotated[
     bool, typer.Option("--accept-unsafe-store", help="Even if it ignores conditional writes.")
 ]
 
+_CHANGES = "Accept a new schema, far fewer rows, or a lost dataset or group."
 _MAKING, _SCHEDULING, _READING, _HISTORY = "Making", "Scheduling", "Reading", "Tending the history"
 
 
 @app.command(rich_help_panel=_MAKING)
 def run(
     config: ConfigPath,
-    release_id: Annotated[
-        str | None, typer.Option(metavar="ID", help="By default, the time.")
-    ] = None,
+    release_id: NewId = None,
     force: Annotated[bool, typer.Option("--force", help="Even if nothing has changed.")] = False,
-    allow_changes: Annotated[
-        bool,
-        typer.Option(
-            "--allow-changes",
-            help="Accept a new schema, far fewer rows, or a lost dataset or group.",
-        ),
-    ] = False,
+    allow_changes: Annotated[bool, typer.Option("--allow-changes", help=_CHANGES)] = False,
 ) -> None:
     """Make one release. Exits 0 if published or unchanged, 3 if blocked, 2 on bad input."""
     from fairrelease.commands.run import run_release
@@ -245,10 +239,8 @@ def main() -> None:
         _exit(1, f"Error: {error}")
     except Exception as error:
         traceback.print_tb(error.__traceback__)
-        _exit(
-            1,
-            f"Error: unexpected {type(error).__name__}; its text may quote a row, so is withheld.",
-        )
+        kind = type(error).__name__
+        _exit(1, f"Error: unexpected {kind}; its text may quote a row, so is withheld.")
 
 
 def _releases(dataset: str, accept_unsafe: bool = False) -> "Releases":

@@ -39,9 +39,8 @@ def show(run: Run, manifest: Manifest, verdict: str) -> None:
     key, release_id = re.sub("[^a-z0-9]", "-", manifest.name.lower()), manifest.release_id
     if manifest.datasets:
         picture = "data:image/svg+xml;base64," + b64encode(draw_graph(manifest).encode()).decode()
-        artifacts.create_image_artifact(
-            picture, f"{key}-graph", "Causal edges on the right, added ones left"
-        )
+        caption = "Causal edges on the right, added ones left"
+        artifacts.create_image_artifact(picture, f"{key}-graph", caption)
     blocked = bool(manifest.problems)
     place = run.workspace.place(release_id, REPORT) if blocked else run.releases.place(release_id)
     summary = render_summary(manifest, verdict, place)

@@ -46,13 +46,10 @@ def make_parts_on_dask(run: Run, snapshot: Snapshot, model: Model, definition: s
 
     numbers = range(len(part_rows(run, snapshot)))
     log.info("Making %s parts on Dask", len(numbers))
-    place = {
-        "root": workspace.root,
-        "folder": workspace.folder,
-        "unsafe": config.accept_unsafe_store,
-    }
+    unsafe = config.accept_unsafe_store
+    place = {"root": workspace.root, "folder": workspace.folder, "unsafe": unsafe, "job": key}
     with DaskTaskRunner(address=config.dask, client_kwargs={"set_as_default": False}) as cluster:
-        futures = [cluster.submit(make_part, place | {"job": key, "number": n}) for n in numbers]
+        futures = [cluster.submit(make_part, place | {"number": n}) for n in numbers]
         return [Ref.model_validate_json(future.result()) for future in futures]
 
 

@@ -33,12 +33,8 @@ def train_elsewhere(run: Run, split: Split, graph: list[GraphEdge], deployment: 
     job = TrainingJob(settings=settings, code=code_digest(), split=split, graph=graph)
     key = f"job-{digest(job)}"
     workspace.remember(key, job)
-    parameters = {
-        "workspace": workspace.root,
-        "folder": workspace.folder,
-        "job": key,
-        "accept_unsafe_store": config.accept_unsafe_store,
-    }
+    place = {"workspace": workspace.root, "folder": workspace.folder}
+    parameters = place | {"job": key, "accept_unsafe_store": config.accept_unsafe_store}
     try:
         child = cast(FlowRun, run_deployment(deployment, parameters=parameters, timeout=0))
     except ObjectNotFound:

@@ -69,12 +69,10 @@ class CutEdges:
         pool, surrogates = self._model.pool, {}
         for child, codes in self._codes.items():
             strangers = torch.randint(len(pool), (n_rows,), generator=random, device=pool.device)
-            surrogates[child] = {
-                parent: pool[strangers, parent]
-                if code is None
-                else strangers.new_full((n_rows,), code)
-                for parent, code in codes.items()
-            }
+            surrogates[child] = {parent: pool[strangers, parent] for parent in codes}
+            for parent, code in codes.items():
+                if code is not None:
+                    surrogates[child][parent].fill_(code)
         return surrogates
 
     def _code(self, parent: int, child: int, surrogate: Surrogate) -> int | None:

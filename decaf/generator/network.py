@@ -81,9 +81,8 @@ class Generator(nn.Module):
         lookups = codes[:, self.edge_parents] + self.edge_starts
         bags = self.first_edges + n_edges * torch.arange(n_rows, device=self.device)[:, None]
         summed = F.embedding_bag(lookups.flatten(), self.inputs(), bags.flatten(), mode="sum")
-        hidden = (
-            summed.view(n_rows, *self.hidden_bias.shape) + self.hidden_bias[self.lineup]
-        ).relu_()
+        summed = summed.view(n_rows, *self.hidden_bias.shape)
+        hidden = (summed + self.hidden_bias[self.lineup]).relu_()
 
         counts, cells = [n for n, _ in self._shapes], [n * size for n, size in self._shapes]
         weights = self.outputs().index_select(0, self.slots).split(cells)
@@ -143,9 +142,8 @@ class Mechanism:
         `surrogates` holds codes that stand in for some parents, for this mechanism alone (Eq. 4).
         """
         if not self.parents:
-            return self._read_out(self.inputs.new_zeros(1, self.inputs.shape[1])).expand(
-                -1, len(codes)
-            )
+            no_input = self.inputs.new_zeros(1, self.inputs.shape[1])
+            return self._read_out(no_input).expand(-1, len(codes))
         seen = torch.stack([(surrogates or {}).get(p, codes[:, p]) for p in self.parents], dim=1)
         return self._read_out(F.embedding_bag(seen.add_(self.starts), self.inputs, mode="sum"))
 

@@ -51,9 +51,7 @@ class Comparison:
         distances, influence = [], np.zeros(1)
         for cells in layouts:
             parts = cells[:split], cells[split:]
-            real, made = (
-                np.bincount(part, minlength=cells.max() + 1) / len(part) for part in parts
-            )
+            real, made = (np.bincount(own, minlength=cells.max() + 1) / len(own) for own in parts)
             pooled = np.bincount(cells) / len(cells)
             sizes = map(_effective_size, parts, self._people) if by_person else map(len, parts)
             noise = np.sqrt(sum(1 / size for size in sizes))

@@ -118,11 +118,7 @@ class _Recurrence:
     def marks_people(self, rare_below: int) -> bool:
         sizes, column = self._pure["size"], primitive(self._cells.iloc[:, 0])
         needed = _OF_NUMBERS if is_number(column) else _OF_TEXT
-        if (
-            self.mixed <= _OF_PERSONAL.most_mixed
-            and not is_number(column)
-            and personal_kind(column)
-        ):
+        if needed is _OF_TEXT and self.mixed <= _OF_PERSONAL.most_mixed and personal_kind(column):
             needed = _OF_PERSONAL
         is_widespread = (sizes >= rare_below).sum() >= needed.often_repeated
         is_widespread |= sizes.sum() >= needed.share_repeated * self._n_rows

@@ -85,9 +85,8 @@ class Bins:
         return rounded.where(fits, self.lows[0]).astype(self.dtype), fits
 
     def _between(self, codes: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        lows, highs = (
-            self._array(ends).take(codes, mode="clip") for ends in (self.lows, self.highs)
-        )
+        lows = self._array(self.lows).take(codes, mode="clip")
+        highs = self._array(self.highs).take(codes, mode="clip")
         rises = (highs - lows.astype(float)) * noise ** np.take(self.bends, codes, mode="clip")
         if lows.dtype.kind in "iu":
             step = int(self.step) or 1
@@ -116,10 +115,8 @@ def nearest(options: np.ndarray, values: np.ndarray) -> np.ndarray:
     """For each value, the position of the nearest of the sorted options."""
     above = options.searchsorted(values).clip(max=len(options) - 1)
     below = (above - 1).clip(0)
-    distance_below, distance_above = (
-        abs(options[i] - values.astype(float)) for i in (below, above)
-    )
-    return np.where(distance_below < distance_above, below, above)
+    to_below, to_above = (abs(options[i] - values.astype(float)) for i in (below, above))
+    return np.where(to_below < to_above, below, above)
 
 
 def decimals_of(values: np.ndarray) -> int | None:

@@ -89,9 +89,8 @@ class Evaluator:
             case ast.IfExp(test, body, otherwise):
                 chosen, yes, no = self.truth(test), self(body, like), self(otherwise, like)
                 _require_alike(yes, no)
-                values = no.values.mask(chosen.fillna(False)).combine_first(
-                    yes.values.where(chosen.fillna(False))
-                )
+                is_yes = chosen.fillna(False)
+                values = no.values.mask(is_yes).combine_first(yes.values.where(is_yes))
                 return Term(values.mask(chosen.isna()), yes.kind)
             case ast.Call(ast.Name(function), arguments, []):
                 return self._call(function, arguments)
@@ -150,9 +149,8 @@ class Evaluator:
             raise ExpressionError("puts text in order; declare the column numeric or a date")
         if "f" in (a.values.dtype.kind, b.values.dtype.kind):  # so that 0.1 + 0.2 == 0.3
             difference = a.values - b.values
-            difference = difference.mask(
-                (abs(difference) <= 1e-14 * abs(a.values)).fillna(False), 0
-            )
+            is_rounding = abs(difference) <= 1e-14 * abs(a.values)
+            difference = difference.mask(is_rounding.fillna(False), 0)
             return _COMPARISONS[type(sign)](difference, 0)
         return _COMPARISONS[type(sign)](a.values, b.values).astype("boolean")
 

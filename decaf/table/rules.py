@@ -49,9 +49,8 @@ class Rule:
         """The (lower, upper) columns of a rule such as `a < b <= c`."""
         if self.derived or not isinstance(self._node, ast.Compare):
             return []
-        links = zip(
-            pairwise([self._node.left, *self._node.comparators]), self._node.ops, strict=True
-        )
+        terms = [self._node.left, *self._node.comparators]
+        links = zip(pairwise(terms), self._node.ops, strict=True)
         return [
             (a.id, b.id) if isinstance(sign, ast.Lt | ast.LtE) else (b.id, a.id)
             for (a, b), sign in links

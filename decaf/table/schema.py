@@ -91,19 +91,13 @@ class TableSchema:
 
     def follow(self, rows: pd.DataFrame, leaders: Sequence[str]) -> None:
         """In each set of equivalents, the first of the leaders sets the others' values."""
-        for equivalents in self.equivalents:
-            equivalents.follow(
-                rows, next(n for n in [*leaders, *equivalents.names] if n in equivalents.names)
-            )
+        for linked in self.equivalents:
+            linked.follow(rows, next(n for n in [*leaders, *linked.names] if n in linked.names))
 
     def obeyed(self, rows: pd.DataFrame) -> dict[str, np.ndarray]:
         """By rule, which of these primitive rows obey it."""
-        return {
-            rule.text: self.together[rule.text].holds(rows)
-            if rule.together
-            else ~rule.broken(rows, self.scales)
-            for rule in self.rules
-        }
+        obeyed = {rule.text: ~rule.broken(rows, self.scales) for rule in self.rules}
+        return obeyed | {text: seen.holds(rows) for text, seen in self.together.items()}
 
     def allows(self, rows: pd.DataFrame) -> np.ndarray:
         # A formula can part equivalents again.

@@ -99,9 +99,8 @@ def show_diff(found: dict[str, Any], *, as_json: bool) -> None:
         say(f"{topic.replace('_', ' ').capitalize()}: {', '.join(found[topic]) or 'no change'}")
     for definition, drift in found["drift"].items():
         largest = [f"{name} {share:.1%}" for name, share in list(drift.items())[:5]]
-        say(
-            f"Largest drift in {definition}: {', '.join(largest) or 'unknown, as its data is gone'}"
-        )
+        listed = ", ".join(largest) or "unknown, as its data is gone"
+        say(f"Largest drift in {definition}: {listed}")
 
 
 def show_release(releases: Releases, release_id: str | None, *, as_json: bool) -> None:
@@ -120,14 +119,12 @@ def show_release(releases: Releases, release_id: str | None, *, as_json: bool) -
     if manifest.release_id not in revoked.releases:
         for definition, origin in revoked.datasets(manifest).items():
             say(f"Its {definition} dataset was revoked with release {origin}")
-    say(
-        f"Made {manifest.created_at:%Y-%m-%d %H:%M} UTC on {manifest.device}, seed {config['seed']}"
-    )
+    made = f"{manifest.created_at:%Y-%m-%d %H:%M} UTC"
+    say(f"Made {made} on {manifest.device}, seed {config['seed']}")
     say(f"Source: {manifest.source.rows:,} rows, SHA-256 {manifest.source.fingerprint}")
     if split:
-        say(
-            f"Held out: {split.held_out_rows:,} rows, audited {split.earlier_attempts} times before"
-        )
+        before = split.earlier_attempts
+        say(f"Held out: {split.held_out_rows:,} rows, audited {before} times before")
     say(f"Protected: {', '.join(config['protected'])}")
     say(f"Favourable: {config['target']} is {' or '.join(config['favourable'])}")
     for definition, dataset in manifest.datasets.items():
@@ -135,12 +132,8 @@ def show_release(releases: Releases, release_id: str | None, *, as_json: bool) -
     if manifest.changes:
         say(f"Since {manifest.changes.release_id}: {manifest.changes}")
     show_gates(manifest)
-    show_table(
-        [
-            {"file": file.path, "bytes": f"{file.size:,}", "rows": f"{file.rows or ''}"}
-            for file in manifest.files
-        ]
-    )
+    files = manifest.files
+    show_table([{"file": f.path, "bytes": f"{f.size:,}", "rows": str(f.rows or "")} for f in files])
 
 
 def _verdict(release_id: str, manifest: Manifest | None, revoked: Revoked) -> str:

@@ -100,12 +100,8 @@ class History(Record):
         histograms = self.last.split.histograms
         shares = {name: histogram.shares for name, histogram in histograms.items()}
         added, removed = edge_changes(self.last.graph, graph)
-        return Changes(
-            release_id=self.last.release_id,
-            drift=drift(histograms, shares, train),
-            added_edges=added,
-            removed_edges=removed,
-        )
+        since, moved = self.last.release_id, drift(histograms, shares, train)
+        return Changes(release_id=since, drift=moved, added_edges=added, removed_edges=removed)
 
     def _named(self, identical: Manifest) -> str:
         if identical.release_id in self.revoked.releases:
@@ -169,9 +165,6 @@ def _nothing_lost(run: Run, expected: str, lacks: str, lost: list[str]) -> Check
 
 
 def _revoked(what: str) -> Check:
-    return Check(
-        suite=SUITE,
-        expectation=f"other {what}, which was revoked",
-        passed=False,
-        remedy="mend the source or the config, or choose another seed",
-    )
+    expectation = f"other {what}, which was revoked"
+    remedy = "mend the source or the config, or choose another seed"
+    return Check(suite=SUITE, expectation=expectation, passed=False, remedy=remedy)

@@ -48,12 +48,8 @@ def look_back(run: Run, snapshot: Snapshot) -> History:
 @stage("validate")
 def validate(run: Run, snapshot: Snapshot, history: History) -> Manifest:
     checks = validate_counts(run.config, snapshot.counts)
-    checks += validate_suite(
-        run.config,
-        list(snapshot.types),
-        snapshot.rows,
-        lambda names: run.workspace.get_table(*snapshot.parts, columns=names),
-    )
+    read, names = partial(run.workspace.get_table, *snapshot.parts), list(snapshot.types)
+    checks += validate_suite(run.config, names, snapshot.rows, lambda some: read(columns=some))
     checks += history.checks(run, snapshot)
     log.info("%s of %s expectations met", sum(c.passed for c in checks), len(checks))
     return begin_manifest(run, snapshot, history, checks)
@@ -67,9 +63,8 @@ def split(run: Run, snapshot: Snapshot) -> Split:
     names = list(dict.fromkeys([*snapshot.stored_as, *key]))
     read = partial(workspace.get_table, columns=names)
     sides = split_rows(config, lambda: map(read, snapshot.parts))
-    real, held_out = (
-        RealRows.of(snapshot.for_model(side), side[key]) for side in (sides.train, sides.held_out)
-    )
+    real = RealRows.of(snapshot.for_model(sides.train), sides.train[key])
+    held_out = RealRows.of(snapshot.for_model(sides.held_out), sides.held_out[key])
     train, concealed = conceal_rare_values(config, real)
     even = replace(train, even_rows=sides.even_rows).even
     weights = None if sides.weights is None else pd.DataFrame({"weight": sides.weights})

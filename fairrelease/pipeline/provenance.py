@@ -50,7 +50,6 @@ def environment() -> dict[str, str]:
     """All that the bytes of a release depend on, beside its inputs and its device."""
     import torch
 
-    processor = (
-        f"{platform.system()} {platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
-    )
+    instructions = torch.backends.cpu.get_cpu_capability()
+    processor = f"{platform.system()} {platform.machine()} {instructions}"
     return software() | {"processor": processor, "threads": str(torch.get_num_threads())}

@@ -3,16 +3,8 @@
 from datetime import UTC, datetime
 
 from fairrelease.core.audit.results import Audit, Check
-from fairrelease.core.catalog.manifest import (
-    CARD,
-    CROISSANT,
-    MANIFEST,
-    REPORT,
-    Dataset,
-    File,
-    Manifest,
-    SplitRecord,
-)
+from fairrelease.core.catalog import manifest as stored
+from fairrelease.core.catalog.manifest import MANIFEST, REPORT, Dataset, File, Manifest, SplitRecord
 from fairrelease.core.documents.croissant import croissant
 from fairrelease.core.documents.pages import render_card, render_report
 from fairrelease.core.sources.snapshot import Snapshot
@@ -24,11 +16,8 @@ from fairrelease.pipeline.stage import log, stage
 
 
 def begin_manifest(run: Run, snapshot: Snapshot, history: History, checks: list[Check]) -> Manifest:
-    forced = (
-        [f"forced, with the inputs of release {history.identical.release_id}"]
-        if history.identical
-        else []
-    )
+    same = history.identical
+    forced = [f"forced, with the inputs of release {same.release_id}"] if same else []
     returned = f"The source, config and code went back to those of release {history.returns_to}"
     manifest = Manifest(
         name=run.config.name,
@@ -101,8 +90,8 @@ def report(run: Run, manifest: Manifest) -> Manifest:
 
     texts = {REPORT: render_report(manifest, [m for m in manifests if not revoked.touches(m)])}
     if not manifest.problems:
-        texts[CARD] = render_card(manifest, run.releases.place(release_id))
-        texts[CROISSANT] = croissant(manifest)
+        texts[stored.CARD] = render_card(manifest, run.releases.place(release_id))
+        texts[stored.CROISSANT] = croissant(manifest)
     refs = {path: workspace.put(text.encode(), path.split(".")[1]) for path, text in texts.items()}
     manifest = manifest.replace(documents=[File(path=p, **dict(ref)) for p, ref in refs.items()])
     workspace.keep_for(release_id, REPORT, texts[REPORT].encode())
@@ -114,8 +103,8 @@ def _interrupted(run: Run, manifest: Manifest) -> Manifest | None:
     """The manifest of a run that died while publishing these very files under this id."""
     if not run.releases.paths(run.release_id):
         return None
-    stored = run.workspace.kept_for(run.release_id, MANIFEST)
-    earlier = Manifest.from_json(stored, run.release_id) if stored else None
+    kept = run.workspace.kept_for(run.release_id, MANIFEST)
+    earlier = Manifest.from_json(kept, run.release_id) if kept else None
     if not earlier or earlier.problems or earlier.inputs != manifest.inputs:
         return None
     return earlier if earlier.data_files == manifest.data_files else None

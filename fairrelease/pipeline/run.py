@@ -50,9 +50,8 @@ def preflight(run: Run) -> None:
     releases.store.check()
     run.workspace.store.check()
     # The very command that made a release may be given again, to end Unchanged.
-    if not releases.exists(run.release_id) or (
-        releases.manifest(run.release_id).config != config.public()
-    ):
+    made = releases.exists(run.release_id) and releases.manifest(run.release_id)
+    if not made or made.config != config.public():
         require_unused(releases, run.release_id)
     if config.expectations:
         read_suite_file(config.expectations)

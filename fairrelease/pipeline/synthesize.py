@@ -28,9 +28,8 @@ def discover(run: Run, split: Split) -> list[GraphEdge]:
     else:
         roles = config.target, config.protected, asked.knowledge
         seed = derive_seed(config.seed, "discover")
-        table = TableSchema.fit(table, config.rules, config.target, config.protected).for_generator(
-            table
-        )
+        schema = TableSchema.fit(table, config.rules, config.target, config.protected)
+        table = schema.for_generator(table)
         graph = discover_for_generation(table, *roles, algorithm=asked.algorithm, seed=seed)
     edges = [GraphEdge(parent=a, child=b, **about) for a, b, about in graph.edges(data=True)]
     added = sum(edge.origin == "added" for edge in edges)

@@ -65,11 +65,8 @@ class HeldOut:
     @cached_property
     def _overlap_weights(self) -> dict[str, np.ndarray]:
         """By partition, the weights that give its groups one mix of explanatory values."""
-        return {
-            p.name: Overlap(self._explanatory, p.groups)(self._explanatory, p.groups)
-            for p in self.partitions
-            if p.groups.nunique() > 1
-        }
+        given, divided = self._explanatory, (p for p in self.partitions if p.groups.nunique() > 1)
+        return {p.name: Overlap(given, p.groups)(given, p.groups) for p in divided}
 
     def all_in(self, partition: Partition, group: str) -> pd.DataFrame:
         """The same people, all given the commonest protected values of one group.

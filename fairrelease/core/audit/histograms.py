@@ -61,11 +61,9 @@ def _shown(edge: float, kind: str | None) -> str:
     if kind in ("date", "datetime"):
         instant = str(np.datetime64(int(edge), "us"))
         return instant[: 10 if kind == "date" else 16].replace("T", " ")
-    return (
-        str(timedelta(seconds=round(edge / 1e6)))
-        if kind in ("time", "duration")
-        else f"{edge:.12g}"
-    )
+    if kind in ("time", "duration"):
+        return str(timedelta(seconds=round(edge / 1e6)))
+    return f"{edge:.12g}"
 
 
 def drift(
@@ -73,10 +71,9 @@ def drift(
 ) -> dict[str, float]:
     """Each column's total variation from these shares, largest first: 0 is alike, 1 disjoint."""
     distances = {
-        name: round(
-            float(abs(np.subtract(shares[name], cells.shares_in(table[name]))).sum()) / 2, 4
-        )
+        name: float(abs(np.subtract(shares[name], cells.shares_in(table[name]))).sum()) / 2
         for name, cells in histograms.items()
         if name in table and bool(cells.edges) == is_number(primitive(table[name]))
     }
-    return dict(sorted(distances.items(), key=lambda item: -item[1]))
+    rounded = {name: round(distance, 4) for name, distance in distances.items()}
+    return dict(sorted(rounded.items(), key=lambda item: -item[1]))

@@ -50,11 +50,8 @@ def columns_left_out(
 
     inputs, unseen = features(table), features(held_out.rows)
     is_swap = not DEBIASED[gate.gate].parity
-    swapped = [
-        [features(held_out.all_in(partition, group)) for group in judged]
-        for partition, judged in _judged(gate, held_out)
-        if is_swap
-    ]
+    to_swap = _judged(gate, held_out) if is_swap else []
+    swapped = [[features(held_out.all_in(p, group)) for group in judged] for p, judged in to_swap]
 
     def gap(used: np.ndarray) -> float:
         trees = _small_trees(inputs[:, used], labels)
@@ -67,11 +64,8 @@ def columns_left_out(
 
     # Audits run side by side, and trees this small lose time to a second thread.
     with threadpool_limits(1, user_api="openmp"):
-        return LeftOut(
-            gate=gate.gate,
-            with_all=gap(names.notna()),
-            without={name: gap(names != name) for name in names[_most_used(inputs, labels)]},
-        )
+        without = {name: gap(names != name) for name in names[_most_used(inputs, labels)]}
+        return LeftOut(gate=gate.gate, with_all=gap(names.notna()), without=without)
 
 
 def _small_trees(inputs: np.ndarray, labels: pd.Series) -> HistGradientBoostingClassifier:

@@ -57,20 +57,16 @@ def pointing_at(
     release_id: str | None, reached: tuple[int, datetime] | None, left_behind: set[str]
 ) -> dict[str, Any]:
     """The changes that make a release latest."""
-    return {
-        "release_id": release_id,
-        "reached": reached,
-        "left_behind": sorted(left_behind - {release_id}),
-        "replaced": None,
-    }
+    others = sorted(left_behind - {release_id})
+    return {"release_id": release_id, "reached": reached, "left_behind": others, "replaced": None}
 
 
 def _parse(store: Store, stored: bytes | None) -> Pointer:
+    if stored is None:
+        return Pointer(release_id=None)
     where = f"{store.location}/{POINTER}"
     try:
-        pointer = (
-            Pointer(release_id=None) if stored is None else Pointer.model_validate_json(stored)
-        )
+        pointer = Pointer.model_validate_json(stored)
     except ValidationError:
         raise IntegrityError(f"{where} is damaged; `fairrelease rollback` rewrites it.") from None
     if pointer.format_version > FORMAT_VERSION:

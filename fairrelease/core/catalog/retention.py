@@ -67,9 +67,8 @@ def _remove(releases: Releases, release_id: str) -> None:
 def _leftovers(releases: Releases, latest_id: str | None) -> list[str]:
     """Files without a manifest, and Parquet that an interrupted revocation did not get to."""
     folders: dict[str, dict[str, datetime]] = {}
-    for key, written in (
-        releases.store.listing("probes/") | releases.store.listing("releases/")
-    ).items():
+    stored = releases.store.listing("probes/") | releases.store.listing("releases/")
+    for key, written in stored.items():
         folders.setdefault(key.split("/")[1], {})[key] = written
     keys = {key for key in revoked_keys(releases) if key.split("/")[1] != latest_id}
     for name, files in folders.items():

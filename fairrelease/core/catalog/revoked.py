@@ -10,12 +10,8 @@ class Revoked(Record):
 
     def datasets(self, manifest: Manifest) -> dict[str, str]:
         """The definitions that have a revoked file, and the release with which that was revoked."""
-        return {
-            definition: self.files[file.sha256]
-            for definition, dataset in manifest.datasets.items()
-            for file in dataset.files
-            if file.sha256 in self.files
-        }
+        held = ((name, f.sha256) for name, own in manifest.datasets.items() for f in own.files)
+        return {name: self.files[checksum] for name, checksum in held if checksum in self.files}
 
     def touches(self, manifest: Manifest) -> bool:
         return manifest.release_id in self.releases or bool(self.datasets(manifest))

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from zoneinfo import available_timezones
 
 import pydantic
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationInfo
 
 from fairrelease.core import locations
 from fairrelease.decaf.errors import did_you_mean
@@ -81,9 +81,7 @@ Share = Annotated[Threshold, Field(le=1)]  # so that 5, meant as 5%, cannot turn
 
 
 class Section(pydantic.BaseModel):
-    model_config = pydantic.ConfigDict(
-        frozen=True, validate_default=True, hide_input_in_errors=True
-    )
+    model_config = ConfigDict(frozen=True, validate_default=True, hide_input_in_errors=True)
 
     @pydantic.model_validator(mode="before")
     @classmethod

@@ -7,9 +7,8 @@ from fairrelease.core.sources.profile import ColumnProfile, Profile, favourable_
 
 
 def render_draft(name: str, source: dict[str, str], profile: Profile) -> str:
-    templates = Environment(
-        loader=PackageLoader(__package__), trim_blocks=True, keep_trailing_newline=True
-    )
+    loader = PackageLoader(__package__)
+    templates = Environment(loader=loader, trim_blocks=True, keep_trailing_newline=True)
     templates.filters["scalar"] = yaml_scalar
     return templates.get_template("config.yaml").render(
         name=name,

@@ -86,11 +86,8 @@ def _guesses(distinct: pd.Series, day_first: bool | None) -> list[str]:
         found = {guess_datetime_format(t, first) for t in distinct[:9] for first in (True, False)}
     spellings = sorted(filter(None, found))
     unwanted = {True: ("%m",), False: ("%d",), None: ()}[day_first]
-    return [
-        spelling
-        for spelling in spellings
-        if "%m" not in spelling or not spelling.startswith((*unwanted, "%Y-%d", "%Y/%d", "%Y.%d"))
-    ]
+    starts = (*unwanted, "%Y-%d", "%Y/%d", "%Y.%d")
+    return [each for each in spellings if "%m" not in each or not each.startswith(starts)]
 
 
 def _zone(distinct: pd.Series) -> str | None:

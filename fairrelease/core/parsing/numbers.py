@@ -23,9 +23,8 @@ _WITH_UNIT = r"-?\d[\d.,]* [^\d\s]{1,10}|-?\d+[.,]\d+[^\d\s]{1,4}|[A-Z]{3} -?\d+
 
 def decimal_mark(columns: Iterable[pd.Series], delimiter: str) -> str | None:
     """The mark that a file's unmistakable numbers use. None if 1.234 could mean either."""
-    fitting = (
-        _marks_that_fit(without_marks(cells).dropna().drop_duplicates()) for cells in columns
-    )
+    distinct = (without_marks(cells).dropna().drop_duplicates() for cells in columns)
+    fitting = map(_marks_that_fit, distinct)
     proven = {marks[0] for marks in fitting if len(marks) == 1}
     if proven:
         return proven.pop() if len(proven) == 1 else None

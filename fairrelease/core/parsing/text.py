@@ -37,9 +37,8 @@ def first_row(cells: pd.Series) -> str:
 
 
 def declare(column: pd.Series, problem: str, choices: str) -> InputError:
-    return InputError(
-        f"Column {column.name!r} {problem}; under `columns`, set its `type` to {choices}."
-    )
+    remedy = f"under `columns`, set its `type` to {choices}"
+    return InputError(f"Column {column.name!r} {problem}; {remedy}.")
 
 
 def yaml_scalar(text: str) -> str:

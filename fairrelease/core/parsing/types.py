@@ -22,11 +22,7 @@ from fairrelease.decaf.table.roles import BOOLEANS
 from fairrelease.decaf.table.rows import RealRows
 from fairrelease.decaf.table.scales import TEMPORAL, kind_of
 
-_TREATMENTS = {
-    "id": "gets fresh values",
-    "year_only": "keeps only its year",
-    "drop": "is left out",
-}
+_TREATMENTS = {"id": "gets fresh values", "year_only": "keeps only its year"}
 
 
 @dataclass(frozen=True)
@@ -172,10 +168,8 @@ def _type_of(column: pd.Series, strict: bool = True) -> ColumnType:
 
 
 def _require_categories(column: pd.Series, stored: pa.DataType) -> None:
-    if column.nunique() > MAX_CATEGORIES:
-        problem = (
-            f"has {column.nunique():,} categories or more, over the limit of {MAX_CATEGORIES:,}"
-        )
+    if (n_values := column.nunique()) > MAX_CATEGORIES:
+        problem = f"has {n_values:,} categories or more, over the limit of {MAX_CATEGORIES:,}"
         raise declare(column, problem, "id or drop, or merge some with `map`")
     try:
         pa.array(column).cast(stored)

@@ -25,9 +25,7 @@ def find_header(rows: Sequence[Sequence[str]], roles: Sequence[str]) -> int:
     """The first row that names the most roles, so that a title above it does no harm."""
     widths = [sum(map(bool, row)) for row in rows]
     usual = np.median([width for width in widths if width] or [0])
-    fits = [
-        (roles_named(row, roles), w > usual * 0.75) for row, w in zip(rows, widths, strict=True)
-    ]
+    fits = [(roles_named(row, roles), widths[at] > usual * 0.75) for at, row in enumerate(rows)]
     return fits.index(max(fits)) if rows else 0
 
 

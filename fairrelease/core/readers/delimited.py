@@ -9,25 +9,20 @@ import pyarrow as pa
 
 from fairrelease.core.config import Source
 from fairrelease.core.errors import InputError
-from fairrelease.core.readers.cells import (
-    HEAD_LINES,
-    MAX_CELL_LENGTH,
-    find_header,
-    roles_named,
-    text_batches,
-)
+from fairrelease.core.readers import cells
+from fairrelease.core.readers.cells import find_header, roles_named, text_batches
 
 _DELIMITERS = ",;\t| "
 Rows = list[tuple[int, list[str]]]
 
-csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_LENGTH))
+csv.field_size_limit(max(csv.field_size_limit(), cells.MAX_CELL_LENGTH))
 
 
 def read_delimited(
     lines: Iterator[str], origin: str, source: Source, roles: Sequence[str]
 ) -> Iterator[pa.Table]:
     """`roles` are columns that the header should have."""
-    head = list(islice(lines, source.skip_rows, source.skip_rows + HEAD_LINES))
+    head = list(islice(lines, source.skip_rows, source.skip_rows + cells.HEAD_LINES))
     delimiter, rows = layout(head, source, roles)
     start = rows[0][0] if rows else 0
     first_line = source.skip_rows + start + 1
@@ -72,5 +67,5 @@ def _rows(
     except csv.Error:
         raise InputError(
             f"The row at line {line} of {origin} has a stray quote, or a cell over the limit of "
-            f"{MAX_CELL_LENGTH:,} characters; mend it."
+            f"{cells.MAX_CELL_LENGTH:,} characters; mend it."
         ) from None

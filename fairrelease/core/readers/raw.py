@@ -59,9 +59,8 @@ def open_raw(
 def _respelled(batch: pa.Table, named: Collection[str]) -> pa.Table:
     spellings = {name.casefold(): name for name in sorted(set(named) - set(batch.column_names))}
     titles = batch.column_names
-    return batch.rename_columns(
-        [t if t in named else spellings.get(t.casefold(), t) for t in titles]
-    )
+    respelt = [t if t in named else spellings.get(t.casefold(), t) for t in titles]
+    return batch.rename_columns(respelt)
 
 
 def _require_header(batch: pa.Table, origin: str, roles: Sequence[str]) -> None:

@@ -30,11 +30,9 @@ class SourceCounter:
     def __init__(self, config: Config, identifiers: list[str]) -> None:
         self._config, self._rules = config, read_rules(config.rules)
         self.rows = self.rows_without_target = 0
-        self.missing, self.rule_breakers, self.classes = (
-            Counter[str](),
-            Counter[str](),
-            Counter[str](),
-        )
+        self.missing = Counter[str]()
+        self.rule_breakers = Counter[str]()
+        self.classes = Counter[str]()
         self._group_counts: list[pd.DataFrame] = []
         self.examples = pd.DataFrame()  # the first row with each mix of protected and target values
         self.id_ends: dict[str, list[float]] = {name: [] for name in identifiers}

@@ -30,11 +30,8 @@ def find_entity_key(
     declared = {name: column.type for name, column in config.columns.items() if column.type}
     key, notes = config.entity_key, []
     found = _repeats(config, rows, types, key)
-    spare = (
-        repeats
-        for repeats in found
-        if all(declared.get(name) in ("id", "drop") and not missing[name] for name in repeats.names)
-    )
+    unused = {n for n, kind in declared.items() if kind in ("id", "drop") and not missing[n]}
+    spare = (repeats for repeats in found if unused.issuperset(repeats.names))
     if not key and (adopted := next(spare, None)):
         key = adopted.names
         notes.append(f"Rows repeat per person ({adopted}), so {entity_key_line(key)} is assumed")
@@ -90,9 +87,7 @@ def _no_key(
     others = [repr(repeats.names[0]) for repeats in found if repeats is not best][:_MOST_NAMED]
     also = f" So do those of {', '.join(others)}." if others else ""
     line = entity_key_line(best.names)
-    remedy = (
-        f"Replace `entity_key` by the line {line}" if config.entity_key else f"Add the line {line}"
-    )
+    remedy = f"{'Replace `entity_key` by' if config.entity_key else 'Add'} the line {line}"
     if any(missing[name] for name in best.names):
         remedy = "Give the source a column that says whose row it is, and name it as `entity_key`"
     elif any(types[name] not in ("id", "drop") for name in best.names):

@@ -84,9 +84,8 @@ def judgeability(config: Config, source: SourceTable) -> Iterator[str]:
         own = source.counter.groups.loc[(name, widths.index[1]), "rows"] * _held_out_share(source)
         if threshold and _held_out_share(source) == 1 / HELD_OUT_ONE_IN:
             growth = rows_to_narrow(own, second, threshold) / own
-            remedy = (
-                f"about {np.ceil(growth * source.counter.rows / 100) * 100:,.0f} rows, or {remedy},"
-            )
+            needed = np.ceil(growth * source.counter.rows / 100) * 100
+            remedy = f"about {needed:,.0f} rows, or {remedy},"
         yield (
             f"The gates will probably not be able to judge two groups of {name} at {threshold:g}, "
             f"which blocks a release: {remedy} would do."

@@ -94,9 +94,7 @@ def profile(source: Source) -> Profile:
     described = {name: _describe(reader, cells) for name, cells in sample.items()}
     found = Profile(spool.n_rows, names, [column for column, _ in described.values()])
     rows = pd.DataFrame({name: cells for name, (own, cells) in described.items() if own.type})
-    groups = {
-        column.name: rows[column.name] for column in found.protected if column.n_values <= MANY
-    }
+    groups = {c.name: rows[c.name] for c in found.protected if c.n_values <= MANY}
     identifiers = [column.name for column in found.columns if column.type == "id"]
     return replace(found, repeats=repeats_in(rows, identifiers, groups, [], RARE_BELOW))
 
@@ -134,9 +132,8 @@ def _names_if_headerless(source: Source) -> list[str] | None:
     """A first row is data if its cells turn up again in their own columns, or it has a fraction."""
     for file in open_files(source.uri):
         content, kind = unpacked(file)
-        head = list(
-            islice(lines_of(content, file.name, source), _LONG_HEAD * (kind == "delimited"))
-        )
+        n_lines = _LONG_HEAD if kind == "delimited" else 0
+        head = list(islice(lines_of(content, file.name, source), n_lines))
         rows = [[cell.strip() for cell in row] for _, row in layout(head, source, [])[1]]
         if len(rows) < 2:
             return None

@@ -28,11 +28,9 @@ def require_named_columns(config: Config, names: list[str]) -> None:
 
 def require_usable_columns(config: Config, types: Mapping[str, str], sample: pd.DataFrame) -> None:
     for role, wanted in _roles(config).items():
-        unfit = {
-            "id",
-            "drop",
-            *((*TEMPORAL, "year_only") if role in ("protected", "target") else ()),
-        }
+        unfit = {"id", "drop"}
+        if role in ("protected", "target"):
+            unfit |= {*TEMPORAL, "year_only"}
         if name := next((name for name in wanted if types[name] in unfit), None):
             raise InputError(
                 f"`{role}` names {name!r}, whose type is {types[name]}; set its `type` under "
@@ -64,9 +62,8 @@ def errors_removed(column: pd.Series, labels: np.ndarray) -> float:
     signs, baseline = np.where(labels, 1, -1), min(labels.sum(), (~labels).sum())
     if is_number(column) and column.nunique() > _MAX_LEVELS:  # a threshold, and missing apart
         below = pd.Series(signs).groupby(column.to_numpy(float, na_value=np.nan)).sum().cumsum()
-        margin = (abs(below) + abs(below.iloc[-1] - below)).max() + abs(
-            signs.sum() - below.iloc[-1]
-        )
+        known = below.iloc[-1]
+        margin = (abs(below) + abs(known - below)).max() + abs(signs.sum() - known)
     else:
         text = as_text(column)
         common = text.value_counts().index[: min(_MAX_LEVELS, len(text) // 20 + 2)]

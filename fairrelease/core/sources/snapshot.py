@@ -66,10 +66,8 @@ def take_snapshot(config: Config, workspace: Workspace) -> Snapshot:
     counter, identifiers = source.counter, {}
     n_rows = config.rows or counter.rows
     for name, ends in counter.id_ends.items():
-        real = source.rows[name].dropna()
-        identifiers[name] = Identifier.unlike(
-            pd.Series(ends, dtype=real.dtype) if ends else real, n_rows
-        )
+        real = pd.Series(ends, dtype=source.rows[name].dtype) if ends else source.rows[name]
+        identifiers[name] = Identifier.unlike(real, n_rows)
     schema = published_schema(source, identifiers, n_rows)
     return Snapshot(
         parts=source.parts,

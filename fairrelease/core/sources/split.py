@@ -41,9 +41,8 @@ def split_rows(config: Config, parts: Callable[[], Iterator[pd.DataFrame]]) -> S
     most_train = rows_within(_MAX_CELLS, n_columns, MAX_TRAINING_ROWS)
     luck = (tickets >> np.uint64(40)).astype(np.float32) / 2**24
     rate = np.float32(min(1, most_train / max((~held_out).sum(), 1)))
-    rates = np.maximum.reduce([_top_up(codes, held_out, most_train) for codes in classes]).clip(
-        rate
-    )
+    wanted = [_top_up(codes, held_out, most_train) for codes in classes]
+    rates = np.maximum.reduce(wanted).clip(rate)
 
     even = ~held_out & (luck < rate)
     extra = ~held_out & ~even & (luck < rates)
@@ -51,11 +50,7 @@ def split_rows(config: Config, parts: Callable[[], Iterator[pd.DataFrame]]) -> S
     even_rows, extra_rows, audited_rows = _gather(parts(), [even, extra, audited])
     train, held = to_frame(joined(even_rows + extra_rows)), to_frame(joined(audited_rows))
     for side in train, held:
-        if (
-            not 0
-            < is_favourable(primitive(side[config.target]), config.favourable).sum()
-            < len(side)
-        ):
+        if not 0 < is_favourable(primitive(side[config.target]), config.favourable).mean() < 1:
             raise BlockedError(
                 "the training or the held-out rows lack one of the two outcomes; supply more rows, "
                 "or an `entity_key` that has more values"

@@ -76,9 +76,8 @@ class S3Store:
         return self._put(key, data, condition) is None or self.read(key) == data
 
     def listing(self, prefix: str) -> dict[str, datetime]:
-        pages = self._client.get_paginator("list_objects_v2").paginate(
-            Bucket=self._bucket, Prefix=self._prefix + prefix
-        )
+        paginator = self._client.get_paginator("list_objects_v2")
+        pages = paginator.paginate(Bucket=self._bucket, Prefix=self._prefix + prefix)
         with self._explained():
             items = [item for page in pages for item in page.get("Contents", [])]
         times = {item["Key"].removeprefix(self._prefix): item["LastModified"] for item in items}

@@ -141,9 +141,8 @@ def sweep(
     kept = {key for key, written in files.items() if now - written < recent}
     kept |= {key for key in files if key.startswith("runs/") and key.split("/")[1] in release_ids}
     records = (key for key in kept if key.endswith(".json") and not key.startswith("objects/"))
-    needed = {
-        d.decode() for key in records for d in re.findall(b"[0-9a-f]{64}", store.read(key) or b"")
-    }
+    texts = (store.read(key) or b"" for key in records)
+    needed = {digest.decode() for text in texts for digest in re.findall(b"[0-9a-f]{64}", text)}
 
     def is_spent(key: str) -> bool:
         folder, _, name = key.partition("/")
