@@ -42,9 +42,9 @@ def run(
     allow_changes: Annotated[bool, typer.Option("--allow-changes", help=_CHANGES)] = False,
 ) -> None:
     """Make one release. Exits 0 if published or unchanged, 3 if blocked, 2 on bad input."""
-    from fairrelease.commands.run import run_release
+    from fairrelease.commands.run import run_config
 
-    run_release(config, release_id, force=force, allow_changes=allow_changes)
+    run_config(config, release_id, force=force, allow_changes=allow_changes)
 
 
 @app.command(rich_help_panel=_MAKING)

@@ -6,17 +6,17 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Definition:
-    name: str  # also that of the gate that measures its gap
+    name: str
     promise: str
     min_utility: float
-    gates: tuple[str, ...]  # the gaps that block it
+    gates: tuple[str, ...]  # the gaps that block it, its own last; a new gap has its name
     # Among whom rates must agree: everyone, or people who are alike in the explanatory columns.
     parity: Literal["everyone", "explanatory"] | None = None
 
     @property
     def own_gate(self) -> str:
         """The gap that its dataset is about. For the undebiased one, that is DP."""
-        return self.name if self.gates else "dp"
+        return self.gates[-1] if self.gates else "dp"
 
 
 _FTU = "a model trained on it should not use the protected columns"
@@ -51,3 +51,4 @@ _ALL = [
 ]
 DEFINITIONS = {definition.name: definition for definition in _ALL}
 DEBIASED = {definition.name: definition for definition in _ALL if definition.gates}
+GAPS = {definition.name: definition for definition in _ALL if definition.name in definition.gates}

@@ -17,7 +17,7 @@ from fairrelease.pipeline.run import Run, preflight
 _QUICK_BYTES = 20_000_000
 
 
-def run_release(path: Path, release_id: str | None, **options: bool) -> None:
+def run_config(path: Path, release_id: str | None, **options: bool) -> None:
     run = Run(load_config(path), release_id)
     try:
         preflight(run)

@@ -1,4 +1,4 @@
-"""The small values that stages hand each other. Rows and weights stay in the workspace."""
+"""The small values that stages hand each other. Rows and models stay in the workspace."""
 
 from typing import Any
 

@@ -15,7 +15,7 @@ from fairrelease.pipeline.stage import log, stage
 
 @stage("confirm")
 def confirm(run: Run, history: History, identical: Manifest) -> str:
-    """Say why nothing is new. Its publisher may have died before it moved latest."""
+    """Say why nothing is new, and move latest if the release's publisher died before it could."""
     found = f"Release {identical.release_id} has this source, config and code"
     if history.is_rolled_back:
         latest = read_pointer(run.releases.store).release_id

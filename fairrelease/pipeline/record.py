@@ -80,7 +80,7 @@ def record(
 
 @stage("report")
 def report(run: Run, manifest: Manifest) -> Manifest:
-    """Date it, rank it, and write its documents. The workspace keeps them, published or not."""
+    """Date and rank the manifest, and write its documents, which the workspace always keeps."""
     workspace, release_id = run.workspace, run.release_id
     if not manifest.problems and (interrupted := _interrupted(run, manifest)):
         return interrupted

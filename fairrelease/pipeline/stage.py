@@ -60,9 +60,9 @@ def describe_privately(run: Run, error: Exception) -> str:
 
 
 def cached(step: Affects, *, ignoring: str = "") -> Callable[[Work[P, R]], Work[P, R]]:
-    """The key has the software, the settings that reach `step`, and the positional arguments.
+    """Keyed by the software, the device, the settings that reach `step`, and the arguments.
 
-    Keyword arguments say only how the work is done, such as where it shows its progress.
+    Keyword arguments are no part of the key: they say only how the work is done.
     """
 
     def decorate(work: Work[P, R]) -> Work[P, R]:

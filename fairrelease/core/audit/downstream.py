@@ -9,7 +9,7 @@ from sklearn.dummy import DummyClassifier
 
 from fairrelease.core.audit.results import RARE
 from fairrelease.core.config import Config
-from fairrelease.decaf.fairness.definitions import DEBIASED
+from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.metrics.learners import LEARNERS, Features
 from fairrelease.decaf.metrics.overlap import Overlap
 from fairrelease.decaf.metrics.utility import auroc
@@ -59,7 +59,7 @@ class HeldOut:
 
     def weights(self, definition: str, partition: Partition) -> np.ndarray | None:
         """Each row's weight in its group's rate, where a definition's rates are weighted."""
-        is_weighted = DEBIASED[definition].parity == "explanatory"
+        is_weighted = GAPS[definition].parity == "explanatory"
         return self._overlap_weights.get(partition.name) if is_weighted else None
 
     @cached_property

@@ -1,7 +1,7 @@
 """What validation and the audit found, as it is stored in a manifest."""
 
 from fairrelease.core.records import Record
-from fairrelease.decaf.fairness.definitions import DEBIASED
+from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.metrics.estimate import Estimate
 
 MIN_SHOWN_PEOPLE = 10  # a smaller group's count or rate could point at a person
@@ -45,6 +45,7 @@ class GateResult(Record):
     gated: bool = True
     figure: Estimate | None  # None when it cannot be judged
     threshold: float
+    is_floor: bool = False  # the first manifests leave it out, and there only utility is one
     problem: str | None = None  # why the gate is not met
     measure: str  # which of the gate's measures the figure is
     real: Estimate | None = None
@@ -56,7 +57,7 @@ class GateResult(Record):
 
     @property
     def title(self) -> str:
-        return self.gate.upper() if self.gate in DEBIASED else self.aspect or self.gate
+        return self.gate.upper() if self.gate in GAPS else self.aspect or self.gate
 
     @property
     def verdict(self) -> str:

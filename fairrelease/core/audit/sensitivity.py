@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from fairrelease.core.audit.downstream import Downstream, HeldOut, Partition
 from fairrelease.core.audit.results import GateResult, LeftOut
 from fairrelease.core.config import Config
-from fairrelease.decaf.fairness.definitions import DEBIASED
+from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.metrics.gaps import at_rate, group_rates
 from fairrelease.decaf.table.columns import as_text, is_number
 from fairrelease.decaf.table.roles import is_favourable
@@ -23,7 +23,7 @@ _PROBE_ROWS = 2_000
 
 def across_cutoffs(gate: GateResult, downstream: Downstream) -> dict[int, float]:
     """The least fair learner's gap, by the percentage of people that it favours."""
-    if not DEBIASED[gate.gate].parity or not gate.figure:
+    if not GAPS[gate.gate].parity or not gate.figure:
         return {}
     held_out, learners = downstream.held_out, downstream.scores.values()
     return {
@@ -49,7 +49,7 @@ def columns_left_out(
         return np.column_stack([column.astype(float) for column in columns])
 
     inputs, unseen = features(table), features(held_out.rows)
-    is_swap = not DEBIASED[gate.gate].parity
+    is_swap = not GAPS[gate.gate].parity
     to_swap = _judged(gate, held_out) if is_swap else []
     swapped = [[features(held_out.all_in(p, group)) for group in judged] for p, judged in to_swap]
 

@@ -31,4 +31,5 @@ def interval(estimate: Estimate | None) -> str:
 
 
 def threshold(gate: GateResult) -> str:
-    return f"{'≥' if gate.gate == 'utility' else '≤'} {gate.threshold:g}" if gate.gated else ""
+    sign = "≥" if gate.is_floor or gate.gate == "utility" else "≤"
+    return f"{sign} {gate.threshold:g}" if gate.gated else ""

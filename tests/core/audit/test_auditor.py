@@ -8,6 +8,7 @@ from fairrelease.core.audit.gates import GATES
 from fairrelease.core.audit.gates.fairness import Measurement, judge
 from fairrelease.core.audit.sensitivity import columns_left_out
 from fairrelease.core.config import Gates, load_config
+from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.metrics.gaps import group_rates
 from fairrelease.decaf.simulation import lending
 from fairrelease.decaf.table.rows import RealRows
@@ -69,9 +70,9 @@ def fresh():
 
 
 def test_each_definition_is_held_to_its_own_gates_and_shown_all(audit, fresh):
-    assert failed(audit("dp", fresh)) == {"FTU", "DP"}
-    assert failed(audit("cf", fresh)) == {"FTU", "CF"}
-    undebiased = audit("none", fresh)
+    parity, undebiased = audit("dp", fresh), audit("none", fresh)
+    assert failed(parity) == {"FTU", "DP"}
+    assert [each.gate("utility").threshold for each in (parity, undebiased)] == [0.5, 0.8]
     assert failed(undebiased) == set()
     assert {result.gate for result in undebiased.gates} == {n for g in GATES for n in g.names}
     dp = undebiased.gates[1]
@@ -122,3 +123,40 @@ def test_columns_that_are_right_alone_and_wrong_together_are_blocked(make_config
     real = with_echoes(loans[:2_500])
     auditor = Auditor(make_config(), real[:1_500], real[1_500:])
     assert failed(auditor.audit("none", with_echoes(fresh[:1_500], seed=0))) == {"pairs"}
+
+
+def test_every_gap_has_a_threshold():
+    assert set(GAPS) <= set(Gates.model_fields)
+
+
+def applicants(n_rows, seed, *, start=0.0, favour=0.0):
+    """Men more often have the degree, and may be favoured on top of that."""
+    random = np.random.default_rng(seed)
+    is_male = random.random(n_rows) < 0.5
+    degree, skill = random.random(n_rows) < 0.3 + 0.4 * is_male, random.normal(size=n_rows)
+    merit = start + 2 * degree + skill + favour * is_male + random.logistic(size=n_rows)
+    table = pd.DataFrame({"sex": np.where(is_male, "m", "f"), "degree": degree, "skill": skill})
+    return table.assign(approved=np.where(merit > 1, "yes", "no"))
+
+
+def test_cf_lets_the_explained_gap_pass_and_blocks_the_rest(make_config):
+    config = make_config(explanatory="degree", gates={"ftu": 0.1, "cf": 0.1})
+    auditor = Auditor(config, applicants(1_500, 0), applicants(1_500, 1))
+    explained = auditor.audit("cf", applicants(1_500, 2))
+    assert explained.gate("cf").verdict == "passed"
+    assert explained.gate("dp").figure.value > 0.2
+    assert auditor.audit("cf", applicants(1_500, 2, favour=1.5)).gate("cf").verdict == "failed"
+
+
+def test_a_gap_is_found_where_hardly_anyone_reaches_probability_one_half(make_config):
+    train, held_out, table = (applicants(1_500, seed, start=-3.5) for seed in range(3))
+    problem = Auditor(make_config(), train, held_out).audit("dp", table).gate("dp").problem
+    assert "is over the threshold 0.05" in problem
+    assert "at the base rate" in problem
+
+
+def test_a_title_is_swapped_with_the_sex_that_it_matches(make_config, loans):
+    real = loans[:200].assign(title=loans.sex.map({"female": "Ms", "male": "Mr"}))
+    held_out = HeldOut(make_config(), real, RealRows.of(real))
+    swapped = held_out.all_in(held_out.partitions[0], "female")
+    assert set(swapped.sex + " " + swapped.title) == {"female Ms"}

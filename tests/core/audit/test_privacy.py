@@ -140,3 +140,9 @@ def test_numbers_that_collide_more_than_their_digits_suggest_are_no_leak(seed):
         for rows in (REAL[:700], OTHERS.loc[OTHERS.index.repeat(4)])
     )
     assert "singling out" not in failed(real, table)
+
+
+def test_numbers_that_cover_their_whole_range_single_nobody_out():
+    real = REAL.assign(rank=pd.Series([1, 2, 3, 4, 6, 7, 8, 9], [0, 1, 2, 3, 5, 6, 7, 8]))
+    table = OTHERS.assign(rank=pd.Series(range(1, 10)))
+    assert failed(real, table) == set()

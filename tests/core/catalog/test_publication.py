@@ -1,6 +1,7 @@
 """One behaviour suite, run on a folder and on S3."""
 
 import json
+import re
 
 import pytest
 from publishers import FIRST, SECOND, datasets_of, overwrite, publish_table
@@ -117,6 +118,7 @@ def test_a_later_version_s_gates_and_datasets_can_be_read(tmp_path, cli):
     datasets, contents = datasets_of({"equal_odds": [SECOND]})
     figure = {"value": 0.9, "low": 0.8, "high": 1}
     gate = {"gate": "ratio", "figure": figure, "threshold": 0.8, "measure": "lowest rate"}
+    gate["is_floor"] = True
     audit = Audit(definition="equal_odds", gates=[gate])
     later = {"equal_odds": datasets["equal_odds"].replace(audit=audit)}
     manifest = releases.manifest().replace(release_id="two", sequence=2, datasets=later)
@@ -124,6 +126,6 @@ def test_a_later_version_s_gates_and_datasets_can_be_read(tmp_path, cli):
 
     assert [m.release_id for m in Releases(tmp_path / "loans").history()] == ["two", "one"]
     assert releases.table("equal_odds").equals(SECOND)
-    assert "ratio" in cli("show", tmp_path / "loans")[1]
+    assert re.search(r"ratio .* ≥ 0.8", cli("show", tmp_path / "loans")[1])
     assert "equal_odds ratio" in cli("diff", tmp_path / "loans", "one")[1]
     assert cli("verify", tmp_path / "loans")[0] == 0

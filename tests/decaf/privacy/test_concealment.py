@@ -182,3 +182,15 @@ def test_validation_rows_are_other_people_s():
     assert sorted([*validation, *training]) == list(range(len(people)))
     assert len(set(people[validation])) == 100
     assert not set(people[validation]) & set(people[training])
+
+
+def test_training_learns_whose_the_rows_are(monkeypatch):
+    told = []
+
+    def split(people, random):
+        told.append(people)
+        return split_by_person(people, random)
+
+    monkeypatch.setattr("fairrelease.decaf.generator.training.split_by_person", split)
+    fitted(staff(40, 3)[["who", "sex"]], entity_key="who")
+    assert told[0].tolist() == np.arange(40).repeat(3).tolist()

@@ -12,7 +12,7 @@ from fairrelease.core.audit.inputs import AuditInputs, Gate
 from fairrelease.core.audit.results import MIN_SHOWN_PEOPLE, GateResult, GroupRate, breach
 from fairrelease.core.audit.sensitivity import across_cutoffs
 from fairrelease.core.config import Config, Gates
-from fairrelease.decaf.fairness.definitions import DEBIASED, DEFINITIONS
+from fairrelease.decaf.fairness.definitions import DEFINITIONS, GAPS
 from fairrelease.decaf.metrics import gaps
 from fairrelease.decaf.metrics.estimate import Estimate, rows_to_narrow
 from fairrelease.decaf.table.columns import as_text, is_number
@@ -47,7 +47,7 @@ def measure_gaps(config: Config, downstream: Downstream) -> list[GateResult]:
     """Every gap that can be measured, whether or not the dataset's definition is held to it."""
     results = [
         _parity_gap(name, config, downstream) if own.parity else _swap_gap(name, config, downstream)
-        for name, own in DEBIASED.items()
+        for name, own in GAPS.items()
         if config.explanatory or own.parity != "explanatory"
     ]
     return [result.replace(curve=across_cutoffs(result, downstream)) for result in results]
@@ -80,7 +80,7 @@ def _advice(result: GateResult) -> str:
     )
 
 
-GATE = Gate(tuple(DEBIASED), _beside_real_data, _advice, is_about_debiasing=True)
+GATE = Gate(tuple(GAPS), _beside_real_data, _advice, is_about_debiasing=True)
 
 
 def judge(
@@ -148,7 +148,7 @@ def _parity_gap(kind: str, config: Config, downstream: Downstream) -> GateResult
         weights = held_out.weights(kind, partition)
         rates = partial(gaps.group_rates, groups=partition.groups, weights=weights)
         measured.append((partition, [Measurement(*how, rates(who)) for how, who in decisions]))
-    if DEBIASED[kind].parity == "everyone":
+    if GAPS[kind].parity == "everyone":
         return judge(kind, measured, config.gates)
     details = _worst_stratum(held_out.rows[config.explanatory], downstream)
     return judge(kind, measured, config.gates, **details)

@@ -23,6 +23,7 @@ def _measure(inputs: AuditInputs) -> list[GateResult]:
         gate="utility",
         figure=figure,
         threshold=least,
+        is_floor=True,
         problem=breach("utility", figure, least, measure, strict=gates.strict, floor=True),
         measure=measure,
         real=utility_kept(truth, real, real),
