@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -16,6 +17,8 @@ from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.config import load_config
 from fairrelease.decaf.simulation import lending
 from fairrelease.pipeline.run import Run
+
+gc.set_threshold(100_000)  # the default spends a fifth of the imports on looking for cycles
 
 # A background job ignores Ctrl-C, and the processes that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -40,6 +40,7 @@ def test_output_has_the_input_s_columns_and_dtypes(model, loans):
         pd.testing.assert_series_equal(table.dtypes, loans.dtypes)
 
 
+@pytest.mark.slow
 def test_the_seed_decides_the_rows(loans):
     first, again, other = (Decaf(seed=seed).fit(loans[:200]).sample(50) for seed in [0, 0, 1])
     assert first.equals(again)

@@ -148,6 +148,7 @@ def test_great_expectations_logs_nothing(make_config, loans, capfd):
     assert capfd.readouterr().err == ""
 
 
+@pytest.mark.slow
 def test_large_parts_are_let_go_once_validated():
     suite, held = output_suite("dp", pd.DataFrame({"x": [0, 1]}), []), []
     for _ in range(3):

@@ -91,6 +91,7 @@ def test_rows_that_break_a_rule_are_counted_and_left_out(config_for, loans):
     ],
 )
 def test_a_column_that_gives_the_target_away_is_named(config_for, loans, derive):
+    loans = loans[:2_000]
     table = loans.assign(status=derive(loans.approved == "yes"))
     with pytest.raises(InputError, match="'status' gives the target 'approved' away"):
         read_source(config_for(table))

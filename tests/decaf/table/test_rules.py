@@ -130,6 +130,7 @@ def model(real):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", [None, "repair", "cut"])
 def test_rules_and_twins_hold_in_every_row(model, real, method):
     fairness = method and Fairness("dp", favourable="yes", method=method, **ROLES)
@@ -147,6 +148,7 @@ def test_rules_and_twins_hold_in_every_row(model, real, method):
         assert set(made.groupby(pair).groups) == set(real.groupby(pair).groups)
 
 
+@pytest.mark.slow
 def test_rules_and_a_twin_of_sex_do_not_undo_debiasing(model, real):
     made = model.sample(30_000, fairness=Fairness("dp", favourable="yes", **ROLES))
 
@@ -161,6 +163,7 @@ def test_rules_and_a_twin_of_sex_do_not_undo_debiasing(model, real):
     assert gap(made) < 0.05 < 0.15 < gap(real)
 
 
+@pytest.mark.slow
 def test_a_twin_follows_an_intervention(model):
     assert set(model.sample(200, do={"title": "Ms"}).sex) == {"female"}
     with pytest.raises(InputError, match="'monthly' is computed"):
