@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import poisson
 
-from ..table.bins import decimals_of, step_of
+from ..table.bins import common_step
 from ..table.columns import is_number
 from ..table.rows import RealRows
 
@@ -135,7 +135,7 @@ class _Probe:
         is_first, is_last = places == 0, places == len(values) - 1
         # A float32 has few digits, and so a grid of its own.
         finest = np.spacing(abs(values[places]) + 1e-30) if values.dtype.kind == "f" else 1
-        step = np.maximum(step_of(values, values[:1], decimals_of(values)), finest)
+        step = np.maximum(common_step(values), finest)
         room = (above.astype(float) - below) / step - 1 + is_first + is_last
         start = np.where(is_first, drawn.searchsorted(below), drawn.searchsorted(below, "right"))
         stop = np.where(is_last, drawn.searchsorted(above, "right"), drawn.searchsorted(above))
@@ -151,5 +151,5 @@ def _is_dense(column: pd.Series) -> bool:
     if not is_number(column):
         return False
     values = np.unique(column.dropna().to_numpy())
-    step = step_of(values, values[:1], decimals_of(values))
+    step = common_step(values)
     return bool(np.median(np.diff(values.astype(float))) < 1.5 * step)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..seeds import derive_seed
-from ..table.bins import FEW_NUMBERS, decimals_of, nearest, require_finite, step_of
+from ..table.bins import FEW_NUMBERS, common_step, decimals_of, nearest, require_finite, step_of
 
 _FEWEST_GROUPS = 3  # the outer two lend no range, since that would show the extremes
 _MANY_RARE = 0.1  # of the people beside a column's spikes
@@ -59,7 +59,7 @@ def _walls(values: np.ndarray, holders: np.ndarray, is_rare: np.ndarray) -> np.n
     beside_spikes = holders[holders <= holders.sum() / 10].sum()
     if len(values) <= FEW_NUMBERS or holders[is_rare].sum() <= _MANY_RARE * beside_spikes:
         return ~is_rare
-    step = step_of(values, values[:1], decimals_of(values))
+    step = common_step(values)
     touches = np.diff(values.astype(float)) < 1.5 * step
     return ~is_rare & ~np.append(touches, False) & ~np.append(False, touches)
 

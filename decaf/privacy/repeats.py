@@ -5,7 +5,7 @@ column, though strangers' rows often would, that value is one person's. A postco
 thing, and nor do rows that are alike by chance.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -64,12 +64,12 @@ def find_repeats(rows: RealRows, groups: Mapping[str, pd.Series], rare_below: in
     ]
     alone = [_Recurrence(rows, [name], *group) for name in names for group in groups.items()]
     found = {own.names[0]: own.repeats for own in alone if own.marks_people(rare_below)}
-    return list(found.values()) or list(_combined(rows, alone, groups, rare_below))[:1]
+    return list(found.values()) or _combined(rows, alone, groups, rare_below)
 
 
 def _combined(
     rows: RealRows, alone: list["_Recurrence"], groups: Mapping[str, pd.Series], rare_below: int
-) -> Iterator[Repeats]:
+) -> list[Repeats]:
     """Such as a postcode with an age. Most rows have to recur, since there are many to try."""
     for constant, labels in groups.items():
         mixed = [r.names[0] for r in alone if r.constant == constant and r.mixed > _WELL_MIXED]
@@ -77,8 +77,8 @@ def _combined(
             for names in combinations(mixed[:_COLUMNS_COMBINED], size):
                 own = _Recurrence(rows, list(names), constant, labels)
                 if own.marks_people(rare_below) and own.repeats.n_rows > len(labels) / 2:
-                    yield own.repeats
-                    return
+                    return [own.repeats]
+    return []
 
 
 def main_groups(labels: pd.Series) -> np.ndarray:

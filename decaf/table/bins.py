@@ -132,10 +132,7 @@ def _keeps_to_a_list(values: np.ndarray, counts: np.ndarray) -> bool:
     if not FEW_NUMBERS < len(values) <= _MAX_LISTED or alone > beside_spikes / 10:
         return False
     starts = _bin_starts(counts)
-    sizes, step = (
-        np.diff(starts, append=len(values)),
-        step_of(values, values[:1], decimals_of(values)),
-    )
+    sizes, step = np.diff(starts, append=len(values)), common_step(values)
     if len(values) <= _SOME_NUMBERS or not step:
         return True
     places = (values[starts + sizes - 1].astype(float) - values[starts]) / step + 1
@@ -155,6 +152,11 @@ def _bin_starts(counts: np.ndarray) -> np.ndarray:
     n_ranges = np.clip(np.sqrt(rest.sum()) // 2, 1, _RANGES)
     ranges = (np.arccos(1 - 2 * position) / np.pi * n_ranges).astype(int)
     return np.flatnonzero(np.append(True, common[1:] | common[:-1] | (np.diff(ranges) > 0)))
+
+
+def common_step(values: np.ndarray) -> float:
+    """The grid that all of these sorted values keep to."""
+    return step_of(values, values[:1], decimals_of(values))
 
 
 def step_of(values: np.ndarray, lows: np.ndarray, decimals: int | None) -> float:

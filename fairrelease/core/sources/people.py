@@ -76,8 +76,9 @@ def _is_label(column: pd.Series, kind: str) -> bool:
     """A column may be dropped for any reason, and may be of any type."""
     if not (is_number(column) or is_string_dtype(column.dtype) or column.dtype == "category"):
         return False
-    personal = personal_kind(column) not in (None, BIRTH_DATES)
-    return kind == "id" or personal or is_named_as_id(column)
+    return (
+        kind == "id" or is_named_as_id(column) or personal_kind(column) not in (None, BIRTH_DATES)
+    )
 
 
 def _no_key(
