@@ -15,11 +15,17 @@ _PGMPY = (
     f"{_GITHUB}/pgmpy/pgmpy/94105f10d4177e4420e2fa6766d819c19aa6b66e/pgmpy/utils/example_models"
 )
 _SACHS = f"{_GITHUB}/cmu-phil/example-causal-datasets/a23adc349a23fc34d258193b45c60522ca6355b4"
+_NIST = f"{_GITHUB}/usnistgov/SDNist/76b74a1ed2725f35980b786b8f00764117cd9bdb/BenchmarkData"
+_R = f"{_GITHUB}/vincentarelbundock/Rdatasets/1dcc2bf5f955cc1224a3e1307256e1fe86b68dae/csv"
 
 DOWNLOADS = Path(__file__).parent.parent / ".data"
 
 # Each file's address, with a zip's member after the #, and its SHA-256 once unpacked.
 FILES = {
+    "acs/national2019.csv": (
+        f"{_NIST}/ACSDataExcerpts/national/national2019.csv",
+        "9e039c8e47c9e998d60f66fd50ec620fc2d0703decdc21f3069c9844fbef979b",
+    ),
     "adult/adult.data": (
         f"{_UCI}/adult/adult.data",
         "5b00264637dbfec36bdeaab5676b0b309ff9eb788d63554ca0a249491c86603d",
@@ -32,6 +38,10 @@ FILES = {
         f"{_UCI}/00222/bank.zip#bank-full.csv",
         "d1513ec63b385506f7cfce9f2c5caa9fe99e7ba4e8c3fa264b3aaf0f849ed32d",
     ),
+    "boston/HMDA.csv": (
+        f"{_R}/AER/HMDA.csv",
+        "d142067a4bad8835339f562f57dd2b402e9a5ba7f3b77238d72f0f4efa6fee54",
+    ),
     "credit/crx.data": (
         f"{_UCI}/credit-screening/crx.data",
         "fff49bc186cbddb3ace7371d40d9fbbb3af4f126019c13ff3f562249b1454f4d",
@@ -43,6 +53,10 @@ FILES = {
     "german/german.data": (
         f"{_UCI}/statlog/german/german.data",
         "b21f3d81db8071257d5ff1deaeba1fd4303b62712e6fcc9715c7a86202cb5871",
+    ),
+    "meps/HealthInsurance.csv": (
+        f"{_R}/AER/HealthInsurance.csv",
+        "04b0608b161da60a3421690f76e7ed8067b21700760717788fba6a4ac288ccbc",
     ),
     "networks/alarm.bif": (
         f"{_PGMPY}/alarm.bif.gz",
@@ -59,6 +73,10 @@ FILES = {
     "networks/sachs.bif": (
         f"{_PGMPY}/sachs.bif.gz",
         "b7bd3931192f9e529f0f88bba15fca6cc61ba3c805d5c8ae57eba57ed3b332ec",
+    ),
+    "resume/resume.csv": (
+        f"{_R}/openintro/resume.csv",
+        "57031282a8bc735e1dc6e79bef45496940206d12793d108f6c1087ae8103b3ee",
     ),
     "sachs/graph.txt": (
         f"{_SACHS}/real/sachs/ground.truth/sachs.2005.ground.truth.graph.txt",

@@ -1,74 +1,159 @@
-"""How often the gates are wrong, on a simulated population whose true gaps are known.
+"""How often the gates are wrong, on real populations.
 
-Skill is alike in both groups. A proxy is normal around -1 in one group and +1 in the other, and
-approval rises with skill + weight * proxy + favour * (-1 or +1). So the best model's DP gap and FTU
-figure follow from the normal distribution, and can be set exactly.
+A small source is drawn from a large real table and released. The truth is how models trained on the
+release treat the table's remaining people.
 """
 
 import argparse
+import warnings
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, ndtri
 
-from benchmarks.auditing import Auditor
+from benchmarks.scoring import summary
 from benchmarks.study import Row, Study
-from fairrelease.core.config import Config
+from benchmarks.tables import config_of
+from fairrelease.core.audit.downstream import Downstream
+from fairrelease.core.audit.gates.fairness import measure_gaps
+from fairrelease.core.audit.judges import Judges
+from fairrelease.core.audit.results import GateResult
+from fairrelease.core.config import Config, Source
 from fairrelease.core.sources.split import is_held_out
-from fairrelease.decaf import Decaf
+from fairrelease.core.sources.table import for_model, read_source
+from fairrelease.core.storage.workspace import Ref
+from fairrelease.decaf.metrics.learners import LEARNERS
+from fairrelease.decaf.table.roles import is_favourable
+from fairrelease.decaf.table.rows import RealRows
+from fairrelease.decaf.table.scales import primitive_table
+from fairrelease.pipeline.run import Run
+from fairrelease.pipeline.sequence import Stages, run_release
 
-CONFIG = Config(
-    name="simulated",
-    source="unused",
-    destination="unused",
-    protected="group",
-    target="approved",
-    favourable="true",
-)
+# The example, the protected column and the source's rows. The last has about 400 in a group.
+CASES = {
+    "adult": ("adult", "sex", 3_000),
+    "acs": ("acs-sex", "SEX", 3_000),
+    "bank": ("bank", "marital", 3_000),
+    "diabetes": ("diabetes", "gender", 3_000),
+    "adult, by race": ("adult", "race", 4_200),
+}
+_POPULATION_ROWS = 25_000
+_SLACK = 0.02
 
 
-def population(n_rows: int, seed: list[int], *, dp: float = 0, ftu: float = 0) -> pd.DataFrame:
-    """Rows whose best model has this DP gap through the proxy, or this FTU figure directly."""
-    random = np.random.default_rng(seed)
-    side = random.choice([-1, 1], n_rows)
-    skill, proxy = random.normal(size=n_rows), random.normal(side)
-    shift, favour = ndtri((1 + dp) / 2), ndtri((1 + ftu) / 2)
-    merit = skill + shift / np.sqrt(1 - shift**2) * proxy + favour * side
-    return pd.DataFrame(
+class Trial:
+    """One source, and the rest of its population."""
+
+    def __init__(self, case: str, seed: int, folder: Path) -> None:
+        example, protected, n_rows = CASES[case]
+        config = config_of(example, protected=protected, definitions="dp", explanatory=[])
+        whole = read_source(config)
+        people = RealRows.of(whole.rows, whole.rows[whole.entity_key]).people
+        turns = np.random.default_rng(seed).permutation(people.max() + 1)[people]
+        order = np.argsort(turns, stable=True)
+        is_drawn = turns[order] < turns[order[n_rows]]
+        source, rest = whole.rows.iloc[order[is_drawn]], whole.rows.iloc[order[~is_drawn]]
+        source.to_parquet(folder / "source.parquet", index=False)
+        places = {"destination": str(folder / "releases"), "workspace": str(folder / "workspace")}
+        declared = {
+            name: config.column(name).model_copy(update={"type": kind})
+            for name, kind in whole.types.items()
+        }
+        changes = {"source": Source(uri=str(folder / "source.parquet")), "columns": declared}
+        self.config: Config = config.model_copy(update=places | changes | {"seed": seed})
+        self._types = whole.types
+        unseen = is_held_out(source[[n for n in source if declared[n].type != "drop"]], config)
+        sides = (self._real(source[own]) for own in (~unseen, unseen))
+        self.judges = Judges(self.config, *sides)
+        self.population = Judges(self.config, self._real(rest[:_POPULATION_ROWS]))
+
+    def modelled(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return primitive_table(for_model(rows, self._types, {})).reset_index(drop=True)
+
+    def true_gap(self, table: pd.DataFrame, gate: GateResult) -> float:
+        """The audit's own learners, on the population, between the groups that it judged."""
+        downstream, judged = (
+            Downstream(table, self.population),
+            [g for g in gate.groups if g.judged],
+        )
+        groups = self.population.groups("dp", self.population.partitions[0])
+        is_judged = groups.names.isin([group.group for group in judged])
+        rates = (groups.means(downstream.decisions(own)) for own in downstream.deciders)
+        return max(np.ptp(own[is_judged]) for own in rates)
+
+    def planted(self, table: pd.DataFrame, gate: GateResult, group: str) -> tuple[float, bool]:
+        """Favour one group until the true gap is twice the threshold. Does the DP gate pass it?"""
+        config, wanted = self.config, 2 * gate.threshold
+        labels = is_favourable(table[config.target], config.favourable)
+        scores = Downstream(table, self.judges).score(table)["linear"]
+        is_member = (table[config.protected[0]].astype("str") == group).to_numpy()
+        next_in_line = np.argsort(np.where(is_member & ~labels, -scores, np.inf))
+        tries, share = [], 0.06
+        while len(tries) < 6 and not any(0 <= gap - wanted < 0.01 for gap, _ in tries):
+            biased = table.copy()
+            raised = next_in_line[: round(share * is_member.sum())]
+            biased.loc[raised, config.target] = table[config.target][labels].iloc[0]
+            tries.append((self.true_gap(biased, gate), biased))
+            share *= (wanted + 0.004) / tries[-1][0]
+        gap, biased = min(tries, key=lambda own: (own[0] < wanted, abs(own[0] - wanted)))
+        return gap, measure_gaps(Downstream(biased, self.judges))[1].problem is None
+
+    def _real(self, rows: pd.DataFrame) -> RealRows:
+        return RealRows.of(self.modelled(rows), rows[self.config.entity_key])
+
+
+def verdicts(case: str, plant: bool, seed: int) -> list[Row]:
+    with TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        trial = Trial(case, seed, Path(folder))
+        run = Run(trial.config)
+        result = run_release(run, Stages())
+        dataset = result.manifest.datasets["dp"]
+        parts = (Ref(sha256=f.sha256, suffix="parquet", size=f.size) for f in dataset.files)
+        table, gate = trial.modelled(run.workspace.get_table(*parts)), dataset.audit.gate("dp")
+        truth = trial.true_gap(table, gate)
+        others = summary(LEARNERS, table, trial.population.rows, trial.config.fairness("dp"))
+        largest = sorted(gate.groups, key=lambda group: -(group.rows or 0))[:2]
+        plants = [trial.planted(table, gate, group.group) for group in largest if plant]
+    return [
         {
-            "group": np.where(side > 0, "a", "b"),
-            "skill": skill,
-            "proxy": proxy,
-            "approved": random.random(n_rows) < expit(3 * merit),
+            "case": case,
+            "published": result.status == "published",
+            "problems": "" if result.status == "published" else result.message,
+            "measured": gate.figure.value,
+            "true": truth,
+            "is_covered": gate.figure.low <= truth <= gate.figure.high,
+            "is_wrong": truth > gate.threshold + _SLACK,
+            "is_wrong_for_others": max(others["dp"], others["dp_base_rate"])
+            > gate.threshold + _SLACK,
+            "planted_gaps": [gap for gap, _ in plants],
+            "planted_passed": sum(passed for _, passed in plants),
+        }
+    ]
+
+
+def _tally(rows: pd.DataFrame) -> pd.Series:
+    published, planted = rows[rows["published"]], np.concatenate(list(rows["planted_gaps"]))
+    return pd.Series(
+        {
+            "Published": f"{len(published)} of {len(rows)}",
+            "Measured gap": f"{rows['measured'].mean():.3f}",
+            "True gap": f"{rows['true'].mean():.3f}",
+            "Interval holds it": f"{rows['is_covered'].sum()} of {len(rows)}",
+            "Published, truly over 0.07": published["is_wrong"].sum(),
+            "The same, other learners": published["is_wrong_for_others"].sum(),
+            "Planted gap": f"{planted.mean():.3f}" if len(planted) else "",
+            "Planted, passed": f"{rows['planted_passed'].sum()} of {len(planted)}",
         }
     )
 
 
-def verdicts(n_rows: int, seed: int) -> list[Row]:
-    source = population(n_rows, [seed, 0], dp=0.25)
-    held_out = is_held_out(source, CONFIG)
-    auditor = Auditor(CONFIG, source[~held_out], source[held_out])
-    model = Decaf(seed=seed).fit(auditor.train, target=CONFIG.target, protected=CONFIG.protected)
-    releases = {
-        "dp, true gap 0": population(n_rows, [seed, 1]),
-        "dp, by repair": model.sample(n_rows, fairness=CONFIG.fairness("dp")),
-        "dp, true gap twice the threshold": population(n_rows, [seed, 2], dp=2 * CONFIG.gates.dp),
-        "ftu, true gap twice the threshold": population(
-            n_rows, [seed, 3], ftu=2 * CONFIG.gates.ftu
-        ),
-    }
-    rows = []
-    for name, table in releases.items():
-        audit = auditor.audit(name.partition(",")[0], table)
-        rows.append(
-            {"release": name, "passed": not audit.problems, "blocked": bool(audit.problems)}
-        )
-    return rows
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="How often the gates are wrong.")
-    study, _ = Study.from_command_line(parser, "gates", n_seeds=20)
-    for n_rows in [30_000, 2_000]:
-        counts = study.run(verdicts, [(n_rows,)]).groupby("release", sort=False).sum()
-        study.table(f"{n_rows}-source-rows", counts)
+    parser.add_argument("--only", nargs="+", choices=CASES, default=CASES)
+    parser.add_argument("--no-plants", action="store_true", help="half the time")
+    study, args = Study.from_command_line(parser, "gates", n_seeds=13)
+    found = study.run(verdicts, [(case, not args.no_plants) for case in args.only])
+    for case, problems in found.loc[~found["published"], ["case", "problems"]].to_numpy():
+        print(f"{case}: {problems}")
+    study.table("gates", found.groupby("case", sort=False).apply(_tally))

@@ -24,7 +24,7 @@ def _release(name: str, seed: int, n_rows: int | None = None) -> tuple[RealData,
     config = config_of(name)
     source = read_source(config)
     real = RealRows.of(primitive_table(source.modelled_rows), source.rows[config.entity_key])
-    real = real.head(n_rows)
+    real = RealRows(real.table[:n_rows], real.people[:n_rows])
     is_held_out = (np.random.default_rng(seed).random(real.people.max() + 1) < 0.2)[real.people]
     train, held_out = (
         RealRows(real.table[side].reset_index(drop=True), real.people[side])
@@ -33,11 +33,11 @@ def _release(name: str, seed: int, n_rows: int | None = None) -> tuple[RealData,
     roles = {"target": config.target, "protected": config.protected}
     model = Decaf(seed=seed).fit(train.table, entity_key=pd.Series(train.people), **roles)
     table = model.sample(len(real.table), fairness=config.fairness("dp"))
-    return RealData(config, train, held_out, train), table
+    return RealData(config, train, held_out, train, len(real.table)), table
 
 
 def _gates(real: RealData, table: pd.DataFrame) -> list[GateResult]:
-    inputs = AuditInputs(real, "dp", table, [real.config.target], [], np.empty(0))
+    inputs = AuditInputs(real, "dp", table, [real.config.target], None, np.empty(0))
     return privacy.GATE.measure(inputs)
 
 

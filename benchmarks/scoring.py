@@ -35,6 +35,8 @@ UNMET_LEARNERS: dict[str, Callable[[int], BaseEstimator]] = {
 _ALL_LEARNERS = {
     **LEARNERS,
     **UNMET_LEARNERS,
+    # scikit-learn's own, as a team would take it, and not the one that the audit trains.
+    "mlp": lambda seed: MLPClassifier((100,), early_stopping=True, random_state=seed),
     # On a few hundred rows, an MLP that may stop early does so before it has learnt.
     "patient mlp": lambda seed: MLPClassifier((100,), random_state=seed),
 }

@@ -17,7 +17,7 @@ TABLES = ["adult", "bank", "diabetes", "german", "student"]
 
 def config_of(name: str, **changes: Any) -> Config:
     settings = YAML(typ="base").load(EXAMPLES / f"{name}.yaml") | changes
-    return Config.model_validate(settings, context={"folder": data_folder(name)})
+    return Config.model_validate(settings, context={"folder": data_folder(name.split("-")[0])})
 
 
 def load(name: str, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -165,6 +165,13 @@ class Decaf:
             self._samplers[request] = Sampler(model, fairness, cut, fitted.n_rows)
         return self._samplers[request]
 
+    @explained_memory_errors()
+    def calibrated_sampler(
+        self, fairness: Fairness | None, real: pd.DataFrame, n_rows: int
+    ) -> Sampler:
+        """For a table of `n_rows`, with repair calibrated on rows that the model was trained on."""
+        return Sampler(self._parts()[1], fairness, (), n_rows, real)
+
     def save(self, path: str | Path) -> None:
         """Write a folder of JSON and safetensors. It holds no rows, but can remake biased ones."""
         Path(path).mkdir(parents=True, exist_ok=True)

@@ -31,7 +31,12 @@ class Sampler:
     """One debiased view of a model. Building it does the slow part; sampling is then cheap."""
 
     def __init__(
-        self, model: StructuralModel, fairness: Fairness | None, cut: Cuts, n_rows: int
+        self,
+        model: StructuralModel,
+        fairness: Fairness | None,
+        cut: Cuts,
+        n_rows: int,
+        real: pd.DataFrame | None = None,
     ) -> None:
         self._model, self._fairness, self._repair = model, fairness, None
         edges = dict(cut) if isinstance(cut, Mapping) else {(a, b): Surrogate() for a, b in cut}
@@ -46,7 +51,7 @@ class Sampler:
         elif fairness and edges:
             raise InputError("Repair is fitted to the uncut model; use `method='cut'` with `cut`.")
         elif fairness:
-            self._repair = Repair(model, fairness, n_rows)
+            self._repair = Repair(model, fairness, n_rows, real)
         self._cut = CutEdges(model, edges, fairness)
         self.cut_edges = list(edges)
         self._repaired = [fairness.target] if fairness and self._repair else []

@@ -1,6 +1,5 @@
 """What the source, and each generated table, must look like."""
 
-from pathlib import Path
 from typing import Any
 
 import great_expectations as gx
@@ -47,18 +46,18 @@ def count_suites(config: Config, counts: Counts) -> list[tuple[pd.DataFrame, gx.
     return [(t, gx.ExpectationSuite(name="source", expectations=e)) for t, e in pairs if e]
 
 
-def user_suite(path: str) -> gx.ExpectationSuite:
-    listed = read_suite_file(path)
-    suite = gx.ExpectationSuite(name=Path(path).name)
-    for number, fields in enumerate(listed, start=1):
+def user_expectations(path: str) -> list[Any]:
+    """Each on its own, since a suite keeps only the last of one type on one column."""
+    expectations = []
+    for number, fields in enumerate(read_suite_file(path), start=1):
         try:
             fields.pop("id", None)  # it belongs to the context that the suite was saved from
-            suite.add_expectation_configuration(ExpectationConfiguration(**fields))
+            expectations.append(ExpectationConfiguration(**fields).to_domain_obj())
         except Exception:  # Great Expectations raises many kinds, with no common base
             raise InputError(
                 f"Expectation {number} of {path} is not valid; check its `type` and `kwargs`."
             ) from None
-    return suite
+    return expectations
 
 
 def output_suite(

@@ -4,6 +4,7 @@ import gc
 import logging
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import great_expectations as gx
@@ -31,22 +32,22 @@ def validate_counts(config: Config, counts: Counts) -> list[Check]:
 def validate_suite(
     config: Config, names: list[str], n_rows: int, load: Callable[[list[str]], pd.DataFrame]
 ) -> list[Check]:
-    """Run the user's suite on all rows, loading only the columns that an expectation mentions."""
+    """Run the user's suite on every row that was read, loading only the columns it mentions."""
     if not config.expectations:
         return []
-    suite, batches = suites.user_suite(config.expectations), dict[tuple[str, ...], list[Any]]()
-    for expectation in suite.expectations:
+    name, batches = Path(config.expectations).name, dict[tuple[str, ...], list[Any]]()
+    for expectation in suites.user_expectations(config.expectations):
         asked = expectation.configuration
         is_about_shape = asked.type.startswith("expect_table_column")
         settings = "" if is_about_shape else " ".join(map(str, asked.kwargs.values()))
-        mentioned = tuple(name for name in names if name in settings)
+        mentioned = tuple(column for column in names if column in settings)
         batches.setdefault(mentioned, []).append(expectation)
 
     checks, unread = [], pd.Series(np.broadcast_to(False, n_rows), copy=False)
     for mentioned, expectations in batches.items():
         loaded = load(list(mentioned)) if mentioned else {}
-        table = pd.DataFrame({name: loaded.get(name, unread) for name in names}, copy=False)
-        checks += validate(table, gx.ExpectationSuite(name=suite.name, expectations=expectations))
+        table = pd.DataFrame({column: loaded.get(column, unread) for column in names}, copy=False)
+        checks += validate(table, gx.ExpectationSuite(name=name, expectations=expectations))
     return checks
 
 

@@ -1,14 +1,17 @@
 """Scheduled, audited releases of fair synthetic tables."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fairrelease.core.errors import FairreleaseError, InputError, IntegrityError
 
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["FairreleaseError", "InputError", "IntegrityError", "read"]
+    from fairrelease.pipeline.any_table import AuditResult
+
+__all__ = ["FairreleaseError", "InputError", "IntegrityError", "audit", "read"]
 
 
 def read(location: str | Path, definition: str, release: str | None = None) -> "pd.DataFrame":
@@ -26,3 +29,29 @@ def read(location: str | Path, definition: str, release: str | None = None) -> "
     from fairrelease.core.catalog.releases import Releases
 
     return Releases(location).table(definition, release)
+
+
+def audit(
+    config: str | Path | Mapping[str, Any],
+    table: "pd.DataFrame | str | Path",
+    definition: str,
+    held_out: "pd.DataFrame | str | Path | None" = None,
+    *,
+    source: "pd.DataFrame | None" = None,
+    report: str | Path | None = None,
+) -> "AuditResult":
+    """Put a synthetic table from any tool through the gates. A block is a result, and no error.
+
+    Args:
+        config: A config file, or its keys as a mapping, which needs no `name` or `destination`.
+        definition: What the table is held to: "ftu", "dp", "cf" or "none".
+        held_out: Real rows that the tool never saw. Without them, some figures cannot be given.
+        source: The rows that the tool trained on, in place of the config's source.
+        report: A file to write the report to.
+
+    Raises:
+        InputError: The config or one of the tables cannot be used.
+    """
+    from fairrelease.pipeline.any_table import audit_any_table
+
+    return audit_any_table(config, table, definition, held_out, source, report)

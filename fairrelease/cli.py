@@ -1,8 +1,11 @@
 """The command line. Each command imports what it needs, so that `--help` and `pull` start fast."""
 
 import io
+import json
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -40,11 +43,13 @@ def run(
     release_id: NewId = None,
     force: Annotated[bool, typer.Option("--force", help="Even if nothing has changed.")] = False,
     allow_changes: Annotated[bool, typer.Option("--allow-changes", help=_CHANGES)] = False,
+    as_json: Json = False,
 ) -> None:
     """Make one release. Exits 0 if published or unchanged, 3 if blocked, 2 on bad input."""
     from fairrelease.commands.run import run_config
 
-    run_config(config, release_id, force=force, allow_changes=allow_changes)
+    with _errors_as_json(as_json):
+        run_config(config, release_id, as_json=as_json, force=force, allow_changes=allow_changes)
 
 
 @app.command(rich_help_panel=_MAKING)
@@ -74,11 +79,30 @@ def init(
 
 
 @app.command(rich_help_panel=_MAKING)
-def check(config: ConfigPath) -> None:
+def check(config: ConfigPath, as_json: Json = False) -> None:
     """Check a config, and show the source's groups, bias and proxies, without training."""
     from fairrelease.commands.check import check_config
 
-    check_config(config)
+    with _errors_as_json(as_json):
+        check_config(config, as_json=as_json)
+
+
+@app.command(rich_help_panel=_MAKING)
+def audit(
+    config: ConfigPath,
+    table: Annotated[str, typer.Argument(metavar="TABLE", help="Synthetic rows, from any tool.")],
+    definition: Annotated[str, typer.Option(help="ftu, dp, cf or none.")],
+    held_out: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Real rows that the tool never saw.")
+    ] = None,
+    as_json: Json = False,
+    report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write it as HTML.")] = None,
+) -> None:
+    """Audit a table that was made from the config's source. Exits 0, 3 or 2, as `run` does."""
+    from fairrelease.commands.audit import audit_file
+
+    with _errors_as_json(as_json):
+        audit_file(config, table, definition, held_out, report, as_json=as_json)
 
 
 @app.command(rich_help_panel=_SCHEDULING)
@@ -241,6 +265,18 @@ def main() -> None:
         traceback.print_tb(error.__traceback__)
         kind = type(error).__name__
         _exit(1, f"Error: unexpected {kind}; its text may quote a row, so is withheld.")
+
+
+@contextmanager
+def _errors_as_json(as_json: bool) -> Iterator[None]:
+    """So that a program always has something to parse. A block has printed its own."""
+    try:
+        yield
+    except (FairreleaseError, OSError) as error:
+        if as_json and not isinstance(error, BlockedError):
+            status = "bad input" if isinstance(error, InputError) else "failed"
+            print(json.dumps({"format_version": 1, "status": status, "problems": [str(error)]}))
+        raise
 
 
 def _releases(dataset: str, accept_unsafe: bool = False) -> "Releases":

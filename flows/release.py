@@ -8,6 +8,8 @@ from prefect.task_runners import ThreadPoolTaskRunner
 from pydantic import Field
 
 from fairrelease.core.config import DefinitionName, load_config
+from fairrelease.core.config.settings import MIN_ROWS
+from fairrelease.core.locations import NAME_PATTERN
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import run_release
 from fairrelease.tasks.stages import TaskStages
@@ -15,13 +17,13 @@ from fairrelease.tasks.stages import TaskStages
 
 @flow(name="release", task_runner=ThreadPoolTaskRunner(max_workers=4), persist_result=False)
 def release(
-    config: str,
+    config: Annotated[str, Field(min_length=1)],
     seed: int | None = None,
-    rows: Annotated[int, Field(ge=1)] | None = None,
+    rows: Annotated[int, Field(ge=MIN_ROWS)] | None = None,
     definitions: list[DefinitionName] | None = None,
     force: bool = False,
     allow_changes: bool = False,
-    release_id: str | None = None,
+    release_id: Annotated[str, Field(pattern=NAME_PATTERN)] | None = None,
     trainer: str | None = None,
 ) -> State:
     """Release one dataset. Ends Completed, Unchanged, or in a failed state named Blocked.

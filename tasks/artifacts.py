@@ -37,12 +37,10 @@ class TrainingBar:
 def show(run: Run, manifest: Manifest, verdict: str) -> None:
     """Under one key for each dataset, so the UI also lists its verdicts night by night."""
     key, release_id = re.sub("[^a-z0-9]", "-", manifest.name.lower()), manifest.release_id
+    place, name = run.releases.place(release_id), f"{key}-verdict"
+    report = run.workspace.place(release_id, REPORT) if manifest.problems else f"{place}/{REPORT}"
+    artifacts.create_markdown_artifact(render_summary(manifest, verdict, place, report), name)
     if manifest.datasets:
         picture = "data:image/svg+xml;base64," + b64encode(draw_graph(manifest).encode()).decode()
         caption = "Causal edges on the right, added ones left"
         artifacts.create_image_artifact(picture, f"{key}-graph", caption)
-    blocked = bool(manifest.problems)
-    place = run.workspace.place(release_id, REPORT) if blocked else run.releases.place(release_id)
-    summary = render_summary(manifest, verdict, place)
-    head = summary.partition("\n## ")[0]
-    artifacts.create_markdown_artifact(summary, f"{key}-verdict", description=head)

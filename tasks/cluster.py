@@ -31,7 +31,7 @@ def make_parts_on_dask(run: Run, snapshot: Snapshot, model: Model, definition: s
     job = GenerationJob(
         settings=config.public() | {"device": config.device},
         code=code_digest(),
-        snapshot=snapshot.replace(parts=[]),
+        snapshot=snapshot.replace(parts=[], as_read=[]),
         model=model,
         definition=definition,
         threads=torch.get_num_threads(),

@@ -8,6 +8,7 @@ from prefect import Task, get_client, get_run_logger
 from prefect.exceptions import FailedRun, MissingContextError
 from prefect.futures import wait
 from prefect.runtime import flow_run
+from prefect.states import Failed, State
 
 from fairrelease.core.catalog.manifest import GraphEdge, Manifest
 from fairrelease.core.errors import FairreleaseError
@@ -21,17 +22,19 @@ from fairrelease.tasks.cluster import make_parts_on_dask
 from fairrelease.tasks.options import as_task
 from fairrelease.tasks.remote import train_elsewhere
 
+_BLOCKED = "Blocked"
+
 
 class TaskStages(Stages):
     make_parts = staticmethod(make_parts_on_dask)
 
     def call(self, stage: Stage[P, R], run: Run, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        return _task(stage)(run, *args, **kwargs)
+        return _result(_task(stage)(run, *args, **kwargs, return_state=True))
 
     def each(self, stage: Stage[..., R], run: Run, calls: list[tuple], **kwargs: Any) -> list[R]:
         futures = [_task(stage).submit(run, *args, **kwargs) for args in calls]
         wait(futures)
-        return [future.result() for future in futures]
+        return [_result(future.state) for future in futures]
 
     def train(self, run: Run, split: Split, graph: list[GraphEdge]) -> Model:
         if run.trainer:
@@ -54,7 +57,20 @@ class TaskStages(Stages):
 
 @functools.cache
 def _task(stage: Stage) -> Task:
-    return as_task(name=stage.name, task_run_name=stage.title)(stage.work)
+    """One that finds a reason to block ends as Blocked, and still hands its result on."""
+
+    @functools.wraps(stage.work)
+    def work(*args: Any, **kwargs: Any) -> Any:
+        result = stage.work(*args, **kwargs)
+        if problems := stage.problems(result):
+            return Failed(name=_BLOCKED, message="; ".join(problems), data=result)
+        return result
+
+    return as_task(name=stage.name, task_run_name=stage.title)(work)
+
+
+def _result(state: State) -> Any:
+    return state.result(raise_on_failure=state.name != _BLOCKED)
 
 
 def _outside_a_run(record: logging.LogRecord) -> bool:

@@ -11,7 +11,6 @@ from functools import partial
 import networkx as nx
 import pandas as pd
 
-from benchmarks.auditing import Auditor
 from benchmarks.gates import CONFIG
 from benchmarks.paper.hiring import GRAPH, mistaken, population
 from benchmarks.scoring import summary
@@ -20,6 +19,7 @@ from fairrelease.core.sources.split import is_held_out
 from fairrelease.decaf import Decaf, Surrogate
 from fairrelease.decaf.fairness.edge_removal import edges_to_cut
 from fairrelease.decaf.metrics.learners import LEARNERS
+from fairrelease.pipeline.any_table import Auditor
 
 Releases = Iterator[tuple[str, pd.DataFrame]]
 
@@ -81,9 +81,9 @@ def measure(releases: Callable[..., Releases], quick: bool, seed: int) -> list[R
     held_out = is_held_out(source, CONFIG)
     auditor = Auditor(CONFIG, source[~held_out], source[held_out])
     rows = []
-    for name, table in releases(auditor.train, seed):
+    for name, table in releases(source[~held_out], seed):
         true = summary(LEARNERS, table, fresh, _REPAIR)
-        audit = auditor.audit("dp", table)
+        audit = auditor.audit("dp", table).audit
         gap = max(true["dp"], true["dp_base_rate"])
         unfair = gap > CONFIG.gates.dp or true["ftu"] > CONFIG.gates.ftu
         figures = {"AUROC": true["auroc"], "FTU": true["ftu"], "DP": gap}

@@ -18,6 +18,11 @@ class Definition:
         """The gap that its dataset is about. For the undebiased one, that is DP."""
         return self.gates[-1] if self.gates else "dp"
 
+    @property
+    def parity_gate(self) -> str:
+        """The gap between groups' rates that is shown for its dataset, gated or not."""
+        return self.own_gate if self.parity else "dp"
+
 
 _FTU = "a model trained on it should not use the protected columns"
 _ALL = [

@@ -48,6 +48,8 @@ class Fairness:
         criterion: For "cut", which columns count as proxies: all that are "d-connected" to a
             protected column, or only those on a "directed" path from one.
         surrogates: For "cut", stand-ins by edge, where the default "marginal" is not wanted.
+        ratio: For "repair", the least that one group's rate should be of another's.
+        selection_rates: For "repair", shares of people at which parity matters most.
     """
 
     definition: str
@@ -60,6 +62,8 @@ class Fairness:
     cuts: Mapping[str, Sequence[float]] = field(default_factory=dict)
     criterion: str = "d-connected"
     surrogates: Mapping[Edge, Surrogate] = field(default_factory=dict)
+    ratio: float | None = None
+    selection_rates: Sequence[float] = ()
 
     def __post_init__(self) -> None:
         require_choice(self.definition, DEBIASED, "definition")
@@ -81,6 +85,11 @@ class Fairness:
                 f"Column {repeated[0]!r} is named twice among `protected`, `target` and "
                 "`explanatory`; give it one role."
             )
+        if self.ratio is not None and not 0 <= self.ratio < 1:
+            raise InputError("`ratio` must be at least 0 and under 1, such as 0.8.")
+        rates = self.selection_rates
+        if not pd.api.types.is_list_like(rates) or not all(0 < rate < 1 for rate in rates):
+            raise InputError("`selection_rates` must list shares between 0 and 1, such as [0.3].")
         if self.method != "cut" and (self.surrogates or self.criterion != "d-connected"):
             raise InputError("`surrogates` and `criterion` apply only when `method` is cut.")
 

@@ -52,8 +52,3 @@ class Estimate:
 
     def __abs__(self) -> "Estimate":
         return Estimate(abs(self.value), max(0.0, self.low, -self.high), max(self.high, -self.low))
-
-
-def rows_to_narrow(n_rows: float, half_width: float, wanted: float) -> float:
-    """How many rows give a share the wanted half-width, where `n_rows` give it `half_width`."""
-    return (n_rows + Z**2) * (half_width / wanted) ** 2 - Z**2  # as Wilson's interval narrows

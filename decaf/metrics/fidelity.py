@@ -5,7 +5,8 @@ pooled, less what two samples of these sizes would show by chance. So 0 is ideal
 and chance can take a distance below it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -17,6 +18,20 @@ from .estimate import Estimate
 
 _MAX_CATEGORIES = 30
 _MAX_ROWS = 100_000
+_MAX_LINKED_ROWS = 30_000
+
+
+@dataclass(frozen=True)
+class Link:
+    """How strongly two columns go together in one table, and how much of that the other lacks.
+
+    Strength is the share of rows that would have to change to make the columns independent.
+    """
+
+    names: tuple[str, str]
+    strength: float
+    lacking: Estimate
+    is_real: bool  # or else the table has it, and the real rows lack it
 
 
 class Comparison:
@@ -44,6 +59,33 @@ class Comparison:
         """
         pairs = combinations(self._cells.values(), 2)
         return self._distance((a * (b.max() + 1) + b for a, b in pairs), by_person=True)
+
+    def links(self) -> Iterator[Link]:
+        """Of every pair of columns, in both directions.
+
+        Half of the people show in which cells a pair gathers, and the other half by how much, so
+        chance adds nothing to a link's strength.
+        """
+        starts, halves = (0, self._n_real), []
+        for start, people in zip(starts, self._people, strict=True):
+            sides = (pd.factorize(people[:_MAX_LINKED_ROWS])[0] % 2 == side for side in (0, 1))
+            halves += [start + np.flatnonzero(side) for side in sides]
+        sizes = (np.bincount(people[:_MAX_LINKED_ROWS]) for people in self._people)
+        error = np.sqrt(sum((own**2).sum() / own.sum() ** 2 for own in sizes)) / 2
+        rows, half_of = np.concatenate(halves), np.repeat(range(4), list(map(len, halves)))
+        cells = {name: own[rows] for name, own in self._cells.items()}
+        for (first, a), (second, b) in combinations(cells.items(), 2):
+            shape = 4, a.max() + 1, b.max() + 1
+            counts = np.bincount((half_of * shape[1] + a) * shape[2] + b, minlength=np.prod(shape))
+            shares = counts.reshape(shape) / np.maximum(list(map(len, halves)), 1)[:, None, None]
+            excess = shares - shares.sum(1, keepdims=True) * shares.sum(2, keepdims=True)
+            for own, other, is_real in (
+                (excess[:2], excess[2:], True),
+                (excess[2:], excess[:2], False),
+            ):
+                strength, matched = (((own[::-1] > 0) * side).sum() / 2 for side in (own, other))
+                lacking = Estimate.normal(strength - matched, error)
+                yield Link((first, second), float(strength), lacking, is_real)
 
     def _distance(self, layouts: Iterable[np.ndarray], by_person: bool = False) -> Estimate:
         """The mean over layouts, each of which gives every row of both tables a cell."""

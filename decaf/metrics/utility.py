@@ -11,26 +11,40 @@ def auroc(truth: np.ndarray, scores: np.ndarray) -> float:
     return float(_placements(truth, scores)[0].mean())
 
 
-def beats_guessing(truth: np.ndarray, scores: np.ndarray) -> bool:
-    """Whether the whole 95% interval of the AUROC lies above 0.5."""
+def auroc_estimate(truth: np.ndarray, scores: np.ndarray, people: np.ndarray) -> Estimate:
     placements = _placements(truth, scores)
-    error = np.sqrt(sum(side.var() / len(side) for side in placements))
-    return Estimate.normal(placements[0].mean(), error).low > 0.5
+    return Estimate.normal(placements[0].mean(), _error(truth, placements, people))
 
 
-def utility_kept(truth: np.ndarray, scores: np.ndarray, real_scores: np.ndarray) -> Estimate:
-    """(AUROC - 0.5) / (real data's AUROC - 0.5): 1 keeps all, 0 keeps nothing.
+def utility_kept(
+    truth: np.ndarray,
+    scores: np.ndarray,
+    real_scores: np.ndarray,
+    people: np.ndarray,
+    real_auroc: float | None = None,
+) -> Estimate:
+    """1 - (AUROC lost against real data) / (real data's AUROC - 0.5): 1 keeps all, 0 nothing.
 
-    The interval is DeLong's for two models on the same rows, carried through the ratio. Where the
-    real data is not clearly better than guessing there is nothing to keep: the figure is 0.
+    The interval is DeLong's for two models on the same rows, carried through the ratio.
+
+    Args:
+        real_auroc: For the divisor, where it is known from more rows than these.
     """
-    if not beats_guessing(truth, real_scores):
-        return Estimate(0.0, 0.0, 0.0)
     ours, real = _placements(truth, scores), _placements(truth, real_scores)
-    available = real[0].mean() - 0.5
-    kept = (ours[0].mean() - 0.5) / available
-    variance = sum((a - kept * b).var() / len(a) for a, b in zip(ours, real, strict=True))
-    return Estimate.normal(kept, np.sqrt(variance) / available)
+    available = (real_auroc or real[0].mean()) - 0.5
+    kept = 1 - (real[0].mean() - ours[0].mean()) / available
+    slope = 1 if real_auroc else kept
+    error = _error(truth, (ours[0] - slope * real[0], ours[1] - slope * real[1]), people)
+    return Estimate.normal(kept, error / available)
+
+
+def _error(
+    truth: np.ndarray, placements: tuple[np.ndarray, np.ndarray], people: np.ndarray
+) -> float:
+    """Clustered by person (Obuchowski, 1997)."""
+    influence = np.empty(len(truth))
+    influence[truth], influence[~truth] = ((own - own.mean()) / len(own) for own in placements)
+    return float(np.sqrt((np.bincount(people, influence) ** 2).sum()))
 
 
 def _placements(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@ from torch import Tensor
 from .solver import Linearised, invert
 
 _MAX_LOGIT_STEP = 3.0  # longer is quicker, but overshoots where the curvature is nearly nil
-_MAX_PROFILES = 1_000  # more find rarer protected values to swap, and take longer
+_MAX_SWAPS = 32  # more watch more pairs of groups in each step, which then takes longer
 
 
 class LinearLearner:
@@ -15,7 +15,6 @@ class LinearLearner:
     def __init__(self, features: Tensor, protected: Tensor, labels: Tensor, ridge: float) -> None:
         """Shapes: (rows, features), (rows, protected features) and (rows,)."""
         self._inputs = torch.cat([torch.ones_like(labels)[:, None], features, protected], dim=1)
-        self._profiles = protected[:: len(protected) // _MAX_PROFILES + 1]
         self._ridge = torch.full_like(self._inputs[0], ridge * len(labels))
         self._ridge[0] = 1e-3
         self._weights, self.logits = torch.zeros_like(self._ridge), torch.zeros_like(labels)
@@ -37,18 +36,26 @@ class LinearLearner:
                 self.logits + change / damping,
             )
 
+    def predict(self, features: Tensor, protected: Tensor) -> Tensor:
+        """Its logits for other rows."""
+        return torch.cat([features, protected], dim=1) @ self._weights[1:] + self._weights[0]
+
     def on_labels(self, constraints: Linearised) -> Linearised:
         """Constraints on this learner's logits, with their gradients in the labels instead."""
         in_weights = constraints.through(self._inputs)
         return in_weights.through(self._inverse_hessian).through(self._inputs.T)
 
-    def swap_gaps(self, allowed: float) -> Linearised:
-        """How far past `allowed` its favourable rate moves with the protected values."""
-        n_protected = self._profiles.shape[1]
-        effects = self._profiles @ self._weights[-n_protected:]
-        ends = self._profiles[torch.stack([effects.argmax(), effects.argmin()])]
+    def swap_gaps(self, profiles: Tensor, allowed: Tensor) -> Linearised:
+        """How far past `allowed` its favourable rate moves between two sets of protected values.
+
+        Shapes: (profiles, protected features) and (profiles, profiles).
+        """
+        n_profiles, n_protected = profiles.shape
         undecided = (2 * self.logits).sigmoid()
         density = 2 * (undecided * (1 - undecided)).mean()  # of logits at 0, where decisions flip
-        contrasts = density * (ends - ends.flip(0))
-        constraints = Linearised(contrasts @ self._weights[-n_protected:] - allowed, contrasts)
-        return constraints.through(self._inverse_hessian[-n_protected:]).through(self._inputs.T)
+        effects = density * profiles @ self._weights[-n_protected:]
+        violations = (effects[:, None] - effects - allowed).flatten()
+        worst, at = violations.topk(min(_MAX_SWAPS, n_profiles * (n_profiles - 1)))
+        contrasts = density * (profiles[at // n_profiles] - profiles[at % n_profiles])
+        in_weights = Linearised(worst, contrasts).through(self._inverse_hessian[-n_protected:])
+        return in_weights.through(self._inputs.T)

@@ -9,32 +9,36 @@ s(x) = logit p(x) + w . terms(x), and the weights w solve
                 |that learner's rate with one protected value - with another| <= tolerance
                 |mean sigmoid s - mean p| <= tolerance
 
-over generated rows. FTU alone drops the first two constraints, and the AUROC. The gaps are
-constraints and not penalties, since no one weight for a penalty suits every table.
+over generated rows, with the groups' rates corrected by real rows where there are any. FTU alone
+drops the first two constraints, and the AUROC. The gaps are constraints and not penalties, since no
+one weight for a penalty suits every table.
 
 This aims at Definition 4 of the paper: the best predictor of the generated target is fair on the
 real distribution. Flexible learners approach s itself. A linear one cannot, and so is simulated.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .constraints import Constraint, Iterate
+from .anchor import Anchor
+from .constraints import N_EVEN_CUTOFFS, Constraint, Decisions, Iterate
 from .learner import LinearLearner
 from .solver import Linearised, constrained_step, invert
 
 _KNOTS = 7  # of each curve: more follow the best score closer, and fit more noise
-_N_CUTOFFS = 12  # more leave less room for a gap between two of them, and take longer
 _STEPS, _UNAWARE_STEPS = 20, 4  # more meet the constraints more exactly, and take longer
 _CALIBRATION = 0.008  # higher keeps the probabilities truer, and costs AUROC
 _RIDGE = 2e-5  # higher keeps the correction small, and meets the constraints less well
 _EARLY_STOPPING_RIDGE = 1e-3  # higher stands for learners that stop sooner
+_SMALL_TABLE_ROWS = 8_000  # on fewer, an epoch has so few steps that learners stop sooner still
 _STEP_SIZE = 11.0  # in Newton steps on the cross-entropy: longer is quicker, and may oscillate
 _MIN_CURVATURE = 0.055  # lower lets rows whose outcome is nearly sure move further in a step
-_TRUST_RADIUS = 0.5  # a step's spread in log-odds: larger is quicker, and less nearly linear
+_TRUST_RADIUS = 0.7  # in log-odds, how far a step moves a group: larger is less nearly linear
+_DAMPED_FROM = 8  # steps shrink from here on, or small groups' rates would swing to and fro
 _SOFTNESS = 0.003  # higher copes with constraints that conflict, and meets each less exactly
 
 
@@ -51,6 +55,14 @@ class Evidence:
     logit: Tensor
     membership: Tensor
     features: Tensor
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`protected` has their own protected values as features, which only the learners see."""
+
+    evidence: Evidence
+    protected: Tensor
 
 
 class FairScore:
@@ -81,34 +93,53 @@ class FairScore:
 
 
 def fit_score(
-    evidence: Evidence, protected: Tensor, n_rows: int, constraints: list[Constraint], parity: bool
+    generated: Rows,
+    real: tuple[Rows, Anchor] | None,
+    n_rows: int,
+    constraints: list[Constraint],
+    selection_rates: Sequence[float],
+    *,
+    parity: bool,
 ) -> FairScore:
     """Solve the problem above by sequential quadratic programming.
 
     Args:
-        protected: The rows' own protected values as features, which only the learners see.
         n_rows: The size of table that learners will train on.
+        selection_rates: Shares of people at which parity is to be tight, beside the base rate.
     """
+    evidence, protected = generated.evidence, generated.protected
     score, unaware = FairScore(evidence), evidence.logit.sigmoid()
     terms, base_rate = score.terms(evidence), unaware.mean()
     scale = len(unaware) * base_rate * (1 - base_rate)
-    cutoffs = torch.arange(_N_CUTOFFS, device=unaware.device)
-    quantiles = torch.cat([(cutoffs.to(unaware) + 0.5) / _N_CUTOFFS, 1 - base_rate[None]])
+    cutoffs = torch.arange(N_EVEN_CUTOFFS, device=unaware.device)
+    gated = torch.cat([unaware.new_tensor(selection_rates), base_rate[None]])
+    quantiles = torch.cat([(cutoffs.to(unaware) + 0.5) / N_EVEN_CUTOFFS, 1 - gated])
     members = evidence.membership / evidence.membership.sum(1, keepdim=True)
     curvature = unaware * (1 - unaware) / scale + _MIN_CURVATURE / len(unaware)
     hessian = (terms.T * curvature) @ terms + 1e-3 * torch.eye(terms.shape[1]).to(terms)
     inverse_hessian = invert(hessian)
     linear = LinearLearner(evidence.features, protected, unaware, 1 / n_rows)
     # A learner that stops early shares a proxy's weight with the protected column, as ridge does.
-    early_stopped = LinearLearner(evidence.features, protected, unaware, _EARLY_STOPPING_RIDGE)
+    early_ridge = _EARLY_STOPPING_RIDGE * min(max(_SMALL_TABLE_ROWS / n_rows, 1), 3)
+    early_stopped = LinearLearner(evidence.features, protected, unaware, early_ridge)
+    known, anchor = real or (generated, None)
+    known_terms = score.terms(known.evidence) if real else terms
+
+    unrepaired = Decisions(evidence.logit, quantiles).leads(members)
 
     score.weights = terms.new_zeros(terms.shape[1])
     steps = _STEPS if parity else _UNAWARE_STEPS
     for step in range(steps):
         logits = evidence.logit + terms @ score.weights
-        at = Iterate(logits, logits.sigmoid(), base_rate, quantiles, members, linear, early_stopped)
-        linear.learn(at.probabilities)
-        early_stopped.learn(at.probabilities)
+        linear.learn(logits.sigmoid())
+        early_stopped.learn(logits.sigmoid())
+        at = Iterate(
+            *(logits, logits.sigmoid(), base_rate, quantiles, members, linear, early_stopped),
+            anchor=anchor,
+            real_logits=known.evidence.logit + known_terms @ score.weights,
+            real_linear_logits=linear.predict(known.evidence.features, known.protected),
+            unrepaired=unrepaired,
+        )
         gradient = _CALIBRATION * (at.probabilities - unaware)
         if parity:  # AUROC is a mean over evenly spaced cutoffs
             gradient -= at.decisions.gradients(cutoffs, unaware).mean(0)
@@ -118,5 +149,8 @@ def fit_score(
             Linearised.join([constraint(at) for constraint in constraints]).through(terms),
             _SOFTNESS,
         )
-        score.weights += change / ((terms @ change).std() / _TRUST_RADIUS).clamp(min=1)
+        moves = terms @ change
+        spread = (members @ (moves - moves.mean()).square()).sqrt().max()
+        damping = min(1, _DAMPED_FROM / (step + 1)) ** 2
+        score.weights += damping * change / (spread / _TRUST_RADIUS).clamp(min=1)
     return score

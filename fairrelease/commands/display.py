@@ -1,6 +1,7 @@
 """Releases in a terminal. Markup is off, so users' text stays text."""
 
 import json
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,12 +14,19 @@ from fairrelease.core.catalog.pointer import read_pointer
 from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.catalog.revoked import Revoked
 from fairrelease.core.documents.figures import gate_rows
+from fairrelease.core.documents.statements import by_importance, headline, statements
+from fairrelease.core.documents.wording import next_steps
 
 _console = Console(markup=False, emoji=False, highlight=False)
+_STYLES = {"failed": "bold red", "undecided": "bold red", "under 4/5": "yellow", "not gated": "dim"}
 
 
 def say(text: str) -> None:
     _console.print(text, soft_wrap=True)
+
+
+def show_json(value: Any) -> None:
+    print(json.dumps(value, indent=1))
 
 
 def show_table(rows: Sequence[dict[str, str]]) -> None:
@@ -27,11 +35,12 @@ def show_table(rows: Sequence[dict[str, str]]) -> None:
         return
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for title in rows[0]:
-        table.add_column(title, overflow="fold")
+        width = max(len(row[title]) for row in rows)
+        table.add_column(textwrap.fill(title, max(width, 10)), overflow="fold")
     previous = None
     for row in rows:
         first, *others = row.values()
-        style = {"failed": "bold red", "not gated": "dim"}.get(row.get("verdict", ""))
+        style = _STYLES.get(row.get("verdict", ""))
         table.add_row("" if first == previous else first, *others, style=style)
         previous = first
     _console.print(table)
@@ -41,9 +50,18 @@ def show_gates(manifest: Manifest) -> None:
     show_table(gate_rows(manifest))
     for note in manifest.notes:
         say(f"Note: {note}.")
-    for definition, dataset in manifest.datasets.items():
+    for definition, dataset in by_importance(manifest):
+        say(f"{definition}: {headline(dataset.audit)}")
+        for statement in statements(dataset.audit):
+            if statement.tone in ("caution", "bad"):
+                say(f"  {statement.label}: {statement.text}")
         for flag in dataset.audit.flags:
-            say(f"Note on {definition}: {flag}.")
+            say(f"  Note: {flag}.")
+
+
+def show_next_steps(manifest: Manifest) -> None:
+    for step in next_steps(manifest):
+        say(f"To try: {step}")
 
 
 def show_history(releases: Releases, *, as_json: bool) -> None:
@@ -63,7 +81,7 @@ def show_history(releases: Releases, *, as_json: bool) -> None:
         for name, manifest in (readable | {i: readable.get(i) for i in releases.ids()}).items()
     ]
     if as_json:
-        print(json.dumps(entries, indent=1))
+        show_json(entries)
         return
     show_table(
         [
@@ -84,7 +102,7 @@ def show_history(releases: Releases, *, as_json: bool) -> None:
 
 def show_diff(found: dict[str, Any], *, as_json: bool) -> None:
     if as_json:
-        print(json.dumps(found, indent=1))
+        show_json(found)
         return
     same = "identical" if found["identical_data"] else "different"
     say(f"From {found['old']} to {found['new']}: the Parquet files are {same}.")
@@ -110,7 +128,7 @@ def show_release(releases: Releases, release_id: str | None, *, as_json: bool) -
     verdict = _verdict(manifest.release_id, manifest, revoked)
     if as_json:
         since = {"verdict": verdict, "events": [event.model_dump(mode="json") for event in events]}
-        print(json.dumps(json.loads(manifest.to_json()) | since, indent=1))
+        show_json(json.loads(manifest.to_json()) | since)
         return
     config, split = manifest.config, manifest.split
     say(f"{manifest.name} {manifest.release_id}: {verdict}")

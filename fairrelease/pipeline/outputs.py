@@ -3,7 +3,7 @@
 from typing import Any
 
 from fairrelease.core.audit.histograms import Histogram
-from fairrelease.core.audit.results import GateResult
+from fairrelease.core.audit.results import Baseline
 from fairrelease.core.catalog.manifest import Debiasing, File, GraphEdge, Phase
 from fairrelease.core.records import Record
 from fairrelease.core.sources.snapshot import Snapshot
@@ -41,6 +41,8 @@ class TrainingJob(Job):
 
 class Model(Record):
     files: dict[str, Ref]
+    rows: Ref  # that it was trained on; repair is calibrated on the first `even_rows`
+    even_rows: int
     graph: list[GraphEdge]
     seed: int
     training: list[Phase]
@@ -55,11 +57,9 @@ class GenerationJob(Job):
     threads: int
 
 
-class Baseline(Record):
-    """How learners do on the real rows."""
-
-    gates: list[GateResult]
-    scores: Ref
+class RealFigures(Record):
+    baseline: Baseline
+    scores: Ref  # of the best learner that was trained on the real rows
 
 
 class Candidate(Record):

@@ -16,7 +16,7 @@ from fairrelease.decaf.table.rows import RealRows
 from fairrelease.expectations.validation import validate_counts, validate_suite
 from fairrelease.pipeline.history import History, read_history
 from fairrelease.pipeline.outputs import Split
-from fairrelease.pipeline.record import add_checks, begin_manifest
+from fairrelease.pipeline.record import add_checks, begin_manifest, unmet_checks
 from fairrelease.pipeline.run import Run, preflight
 from fairrelease.pipeline.stage import cached, log, stage
 
@@ -45,11 +45,11 @@ def look_back(run: Run, snapshot: Snapshot) -> History:
     return read_history(run, snapshot)
 
 
-@stage("validate")
+@stage("validate", problems=unmet_checks)
 def validate(run: Run, snapshot: Snapshot, history: History) -> Manifest:
     checks = validate_counts(run.config, snapshot.counts)
-    read, names = partial(run.workspace.get_table, *snapshot.parts), list(snapshot.types)
-    checks += validate_suite(run.config, names, snapshot.rows, lambda some: read(columns=some))
+    read, names = partial(run.workspace.get_table, *snapshot.as_read), list(snapshot.types)
+    checks += validate_suite(run.config, names, snapshot.rows_read, lambda some: read(columns=some))
     checks += history.checks(run, snapshot)
     log.info("%s of %s expectations met", sum(c.passed for c in checks), len(checks))
     return begin_manifest(run, snapshot, history, checks)
@@ -90,7 +90,7 @@ def split(run: Run, snapshot: Snapshot) -> Split:
     return rows
 
 
-@stage("compare-groups")
+@stage("compare-groups", problems=unmet_checks)
 def compare_groups(run: Run, manifest: Manifest, history: History, split: Split) -> Manifest:
     """After the split, since a group that is concealed there is lost too."""
     return add_checks(manifest, history.group_checks(run, run.workspace.get_table(split.train)))

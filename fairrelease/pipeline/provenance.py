@@ -28,7 +28,7 @@ def digest(*values: Any) -> str:
 
 def inputs_digest(config: Config, snapshot: Snapshot) -> str:
     """Equal for equal rows, settings and code, however and wherever the source was saved."""
-    suite = config.expectations and read_suite_file(config.expectations)
+    suite = config.expectations and (read_suite_file(config.expectations), snapshot.as_read)
     return digest(snapshot.parts, snapshot.stored_as, config.public(), suite, code_digest())
 
 

@@ -25,6 +25,11 @@ def confirm(run: Run, history: History, identical: Manifest) -> str:
     return found + _aside(latest, identical)
 
 
+def named_release(confirmation: str) -> str:
+    """The release that `confirm` found. A flow hands back nothing but its message."""
+    return confirmation.split()[1]
+
+
 @stage("publish")
 def publish(run: Run, manifest: Manifest, require_running: Callable[[], None]) -> str:
     def fetch(file: File) -> bytes:

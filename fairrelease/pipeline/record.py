@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from fairrelease.core.audit.results import Audit, Check
+from fairrelease.core.audit.results import Audit, Check, failed_checks
 from fairrelease.core.catalog import manifest as stored
 from fairrelease.core.catalog.manifest import MANIFEST, REPORT, Dataset, File, Manifest, SplitRecord
 from fairrelease.core.documents.croissant import croissant
@@ -43,7 +43,11 @@ def add_checks(manifest: Manifest, checks: list[Check]) -> Manifest:
     )
 
 
-@stage("record")
+def unmet_checks(manifest: Manifest) -> list[str]:
+    return failed_checks(manifest.checks)
+
+
+@stage("record", problems=unmet_checks)
 def record(
     run: Run,
     manifest: Manifest,
@@ -61,7 +65,8 @@ def record(
     changes = history.changes(run.workspace.get_table(split.train)[: split.even_rows], model.graph)
     if changes:
         log.info("Since %s: %s", changes.release_id, changes)
-    attempts = run.workspace.earlier_attempts(split.held_out, run.release_id)
+    real_rows = [snapshot.fingerprint, split.held_out.sha256]
+    attempts = run.workspace.earlier_attempts(real_rows, run.release_id)
     elsewhere = dict(model.environment.items() - manifest.versions.items())
     checksums = {file.sha256 for made, _ in audited for file in made.files}
     return manifest.replace(

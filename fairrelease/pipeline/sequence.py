@@ -91,7 +91,7 @@ def _make_and_audit(
         if failed_checks(manifest.checks):
             return manifest
     model, candidates = make_datasets(run, stages, source, split, history.pinned_graph(run, source))
-    baseline = stages.call(audit.audit_real_data, run, split)
+    baseline = stages.call(audit.audit_real_data, run, source, split)
     audits = stages.each(audit.audit, run, [(source, split, baseline, made) for made in candidates])
     audited = list(zip(candidates, audits, strict=True))
     return stages.call(record.record, run, manifest, source, history, split, model, audited)

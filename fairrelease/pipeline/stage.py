@@ -7,9 +7,9 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Concatenate, Generic, ParamSpec, TypeVar, get_type_hints
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_type_hints
 
-from fairrelease.core.config import Affects
+from fairrelease.core.config import Affects, Config
 from fairrelease.core.errors import FairreleaseError
 from fairrelease.pipeline.provenance import digest, software
 from fairrelease.pipeline.run import Run
@@ -27,9 +27,12 @@ class Stage(Generic[P, R]):
     name: str
     title: str  # of one call; it may hold arguments in braces
     work: Work[P, R]
+    problems: Callable[[R], list[str]]  # in its result, for which the release will be blocked
 
 
-def stage(name: str, title: str | None = None) -> Callable[[Work[P, R]], Stage[P, R]]:
+def stage(
+    name: str, title: str | None = None, problems: Callable[[Any], list[str]] = lambda _: []
+) -> Callable[[Work[P, R]], Stage[P, R]]:
     def decorate(work: Work[P, R]) -> Stage[P, R]:
         @functools.wraps(work)
         def guarded(run: Run, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -41,7 +44,7 @@ def stage(name: str, title: str | None = None) -> Callable[[Work[P, R]], Stage[P
                 message = f"The {name} stage failed: {describe_privately(run, error)}."
             raise FairreleaseError(message)  # out here, it carries no trace of the original
 
-        return Stage(name, title or name, guarded)
+        return Stage(name, title or name, guarded, problems)
 
     return decorate
 
@@ -59,10 +62,13 @@ def describe_privately(run: Run, error: Exception) -> str:
         return cause
 
 
-def cached(step: Affects, *, ignoring: str = "") -> Callable[[Work[P, R]], Work[P, R]]:
+def cached(
+    step: Affects, *, ignoring: str = "", also: Callable[[Config], object] | None = None
+) -> Callable[[Work[P, R]], Work[P, R]]:
     """Keyed by the software, the device, the settings that reach `step`, and the arguments.
 
-    Keyword arguments are no part of the key: they say only how the work is done.
+    `also` picks out part of a later step's setting. Keyword arguments are no part of the key: they
+    say only how the work is done.
     """
 
     def decorate(work: Work[P, R]) -> Work[P, R]:
@@ -70,7 +76,7 @@ def cached(step: Affects, *, ignoring: str = "") -> Callable[[Work[P, R]], Work[
         def reusing(run: Run, /, *args: P.args, **kwargs: P.kwargs) -> R:
             settings = run.config.public(up_to=step) | {"device": run.training_device}
             settings.pop(ignoring, None)
-            key = f"{work.__name__}-{digest(software(), settings, args)}"
+            key = f"{work.__name__}-{digest(software(), settings, also and also(run.config), args)}"
             if run.reuse and (result := run.workspace.recall(key, result_type)) is not None:
                 log.info("Reused from an earlier run")
                 return result

@@ -70,6 +70,8 @@ def train(
     )
     return Model(
         files={name: run.workspace.put(data, name) for name, data in model.to_files().items()},
+        rows=split.train,
+        even_rows=split.even_rows,
         graph=graph,
         seed=seed,
         training=[Phase(name=name, losses=by_step) for name, by_step in losses.items()],
@@ -98,7 +100,8 @@ class PartMaker:
         saved = {name: run.workspace.get(ref) for name, ref in model.files.items()}
         fairness = config.fairness(definition) if definition in DEBIASED else None
         generator = Decaf.from_files(saved, device=config.device)
-        self._sampler = generator.sampler(fairness)
+        real, n_rows = run.workspace.get_table(model.rows), snapshot.rows_to_make(config)
+        self._sampler = generator.calibrated_sampler(fairness, real[: model.even_rows], n_rows)
         self._schema = run.workspace.get_arrow(snapshot.template).schema
         self.rows, self.device = part_rows(run, snapshot), str(generator.device)
         self.seed = derive_seed(config.seed, "generate", definition)
@@ -116,7 +119,7 @@ class PartMaker:
 
 
 @stage("generate", "generate {definition}")
-@cached(Affects.GENERATE)
+@cached(Affects.GENERATE, also=lambda config: config.gates.ratio)  # repair aims at it
 def generate(
     run: Run,
     snapshot: Snapshot,

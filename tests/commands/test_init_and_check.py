@@ -1,5 +1,6 @@
 """`init` and `check`."""
 
+import json
 from pathlib import Path
 
 import pandas as pd
@@ -33,6 +34,7 @@ def test_a_draft_runs_as_it_is_and_shows_no_rare_value(init, cli, loans, tmp_pat
     config = load_config("configs/a.yaml")
     assert (code, config.name, config.entity_key) == (0, "my-loans", ["who_id"])
     assert (config.protected, config.target, config.favourable) == (["sex"], "approved", ["yes"])
+    assert config.gates.ratio == 0.8
     assert config.columns["email"].type == "id"
     assert "Other candidates: age" in text
     assert "CANARY" not in text
@@ -70,10 +72,34 @@ def test_check_shows_the_bias_the_proxies_and_what_can_be_judged(
     assert "Strongest proxies of sex, from 0 to 1: sector" in output
     assert "able to judge 2 of the 2 groups of sex at 0.05" in output
 
-    loans[:1_000].to_csv(tmp_path / "few.csv", index=False)
+    loans[:600].to_csv(tmp_path / "few.csv", index=False)
     _, output, _ = cli("check", write_config(source="few.csv"))
-    assert "probably not be able to judge two groups of sex at 0.05" in output
-    assert "about 4,200 rows, or thresholds of 0.12" in output
+    assert "will not be able to judge two groups of sex at 0.05" in output
+    assert "ready to run" not in output
+
+
+def test_what_check_advises_is_published(cli, write_config, release, loans, tmp_path):
+    loans[:500].to_csv(tmp_path / "few.csv", index=False)
+    settings = {"source": "few.csv", "definitions": ["dp"], "objective": "likelihood"}
+    code, output, _ = cli("check", write_config(**settings, gates={"ratio": 0.8}), "--json")
+    found = json.loads(output)
+    assert (code, found["status"], found["rows"]) == (0, "likely blocked", 500)
+    config = write_config(**settings, gates=found["advised_gates"])
+    assert "ready to run" in cli("check", config)[1]
+    assert release(config).status == "published"
+
+
+def test_check_foresees_a_target_that_nothing_predicts(cli, write_config, loans, tmp_path):
+    noise = loans[:2_000].assign(approved=loans.approved[2_000:4_000].array)
+    noise.to_csv(tmp_path / "noise.csv", index=False)
+    _, output, _ = cli("check", write_config(source="noise.csv"))
+    assert ("no better than guessing" in output, "ready to run" in output) == (True, False)
+
+
+def test_check_gives_a_block_as_json(cli, write_config, loans, tmp_path):
+    loans[:60].to_csv(tmp_path / "few.csv", index=False)
+    code, output, _ = cli("check", write_config(source="few.csv"), "--json")
+    assert (code, json.loads(output)["status"]) == (3, "blocked")
 
 
 @pytest.mark.parametrize(
@@ -81,6 +107,7 @@ def test_check_shows_the_bias_the_proxies_and_what_can_be_judged(
     [
         *[("adult", 48_842), ("bank", 45_211), ("credit", 690), ("diabetes", 101_766)],
         *[("german", 1_000), ("sachs", 7_466), ("student", 649)],
+        *[("acs-sex", 23_006), ("boston", 2_380), ("meps-gender", 8_802), ("resume", 4_870)],
     ],
 )
 def test_every_public_table_is_read_as_published(real_data, name, n_rows):

@@ -18,8 +18,9 @@ from fairrelease.decaf.generator.likelihood import (
 from fairrelease.decaf.generator.network import Generator
 from fairrelease.decaf.generator.structural import StructuralModel
 from fairrelease.decaf.generator.training import Training
-from fairrelease.decaf.repair.constraints import Tolerances, constraints_for
-from fairrelease.decaf.repair.score import Evidence, fit_score
+from fairrelease.decaf.repair.anchor import Anchor
+from fairrelease.decaf.repair.constraints import Sizes, Tolerances, constraints_for
+from fairrelease.decaf.repair.score import Evidence, Rows, fit_score
 from fairrelease.decaf.simulation import LENDING_GRAPH
 from fairrelease.decaf.table.columns import fit_columns
 from fairrelease.decaf.table.schema import TableSchema
@@ -89,11 +90,16 @@ def test_sampling_stays_on_the_device(training, columns):
 def test_repair_stays_on_the_device(monkeypatch):
     monkeypatch.setattr("fairrelease.decaf.repair.score._STEPS", 1)
     monkeypatch.setattr("fairrelease.decaf.repair.solver._ITERATIONS", 1)
-    shapes = [(99,), (2, 99), (99, 5), (99, 2), (2, 2)]
-    *known, protected, scale = (torch.empty(shape, device="meta") for shape in shapes)
-    evidence, constraints = Evidence(*known), constraints_for(Tolerances(), scale)
+
+    def empty(*shapes):
+        return [torch.empty(shape, device="meta") for shape in shapes]
+
+    rows = Rows(Evidence(*empty(99, (2, 99), (99, 5))), *empty((99, 2)))
+    anchor = Anchor.of(*empty(99, (2, 99)))
+    constraints = constraints_for(Tolerances(), Sizes(*empty((2, 2), (2, 2), 2, (2, 2), (2, 2))))
     with OneDevice():
-        assert fit_score(evidence, protected, 1_000, constraints, True)(evidence).is_meta
+        score = fit_score(rows, (rows, anchor), 1_000, constraints, [0.1], parity=True)
+        assert score(rows.evidence).is_meta
 
 
 def test_running_out_of_memory_says_what_to_lower(loans, monkeypatch):

@@ -14,7 +14,7 @@ def test_the_guide_the_readme_and_every_python_example_run(
     cli, prefect_server, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
-    loans = lending(16_000, seed=0)  # on fewer rows, chance alone often blocks a release
+    loans = lending(5_000, seed=0)
     loans.to_csv("loans.csv", index=False)
 
     def follow(page):

@@ -75,6 +75,27 @@ def test_the_user_s_suite_sees_every_column_s_name_and_the_columns_of_a_conditio
     assert f"({refused.sum():,} rows" in problem
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_two_expectations_of_one_type_on_one_column_are_both_kept(with_suite, loans, order):
+    kind = {"type": "expect_column_values_to_be_between"}
+    strict = kind | {"kwargs": {"column": "age", "min_value": 30}}
+    lax = kind | {"kwargs": {"column": "age", "min_value": 0}, "severity": "warning"}
+    checks = validate_source(with_suite(*[strict, lax][::order]), loans)
+    assert sorted(check.passed for check in checks if check.suite == "suite.json") == [False, True]
+    assert len(failed_checks(checks)) == 1
+
+
+def test_the_user_s_suite_sees_the_rows_that_are_left_out(
+    with_suite, write_tiny_config, release, cli, tmp_path
+):
+    with_suite({"type": "expect_column_values_to_not_be_null", "kwargs": {"column": "approved"}})
+    config = write_tiny_config(expectations="suite.json")
+    with (tmp_path / "tiny.csv").open("a") as file:
+        file.write("male,700,school,\n")
+    assert "'approved' (1 rows break this)" in release(config).message
+    assert cli("check", config)[0] == 3
+
+
 def test_an_empty_or_unknown_suite_is_refused(with_suite, loans):
     with pytest.raises(InputError, match="lists no `expectations`"):
         validate_source(with_suite(), loans)

@@ -3,6 +3,7 @@
 import time
 
 import duckdb
+import jsonschema
 import numpy as np
 import pandas as pd
 import pytest
@@ -21,12 +22,7 @@ from fairrelease.pipeline.sequence import Stages, run_release
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect_server")]
 
-# With 1,600 held-out rows, a gap is known only to about 0.05.
-QUICK = {
-    "objective": "likelihood",
-    "definitions": ["dp"],
-    "gates": {"ftu": 0.1, "dp": 0.1, "cf": 0.1},
-}
+QUICK = {"objective": "likelihood", "definitions": ["dp"]}
 
 
 @pytest.fixture
@@ -34,15 +30,15 @@ def run(write_config):
     return lambda **settings: release(str(write_config(**QUICK | settings)), return_state=True)
 
 
-def task_names(state, expected):
+def task_states(state, is_complete):
     this_run = FlowRunFilter(id={"any_": [state.state_details.flow_run_id]})
     with get_client(sync_client=True) as client:
         for _ in range(100):  # the server records them a little later
-            names = {task.name for task in client.read_task_runs(flow_run_filter=this_run)}
-            if names == expected:
+            states = {t.name: t.state_name for t in client.read_task_runs(flow_run_filter=this_run)}
+            if is_complete(states):
                 break
             time.sleep(0.2)
-    return names
+    return states
 
 
 def test_a_release_to_s3(run, bucket, loans):
@@ -77,7 +73,7 @@ def test_a_release_to_s3(run, bucket, loans):
         "show",
     }
     stages |= {f"{stage} {name}" for stage in ["generate", "audit"] for name in definitions}
-    assert task_names(state, stages) == stages
+    assert set(task_states(state, lambda states: set(states) == stages)) == stages
 
 
 def test_a_storage_error_is_retried_and_gives_the_bytes_of_a_run_without_prefect(
@@ -105,6 +101,18 @@ def test_a_storage_error_is_retried_and_gives_the_bytes_of_a_run_without_prefect
     assert (unchanged.name, unchanged.is_completed()) == ("Unchanged", True)
     blocked = release(str(write_tiny_config(rows=900, gates={"utility": 2})), return_state=True)
     assert (blocked.name, blocked.is_failed()) == ("Blocked", True)
+    states = task_states(blocked, lambda states: states.get("show") == "Completed")
+    assert {name: own for name, own in states.items() if own != "Completed"} == {
+        "audit none": "Blocked"
+    }
+
+
+@pytest.mark.parametrize("asked", [{"rows": 99}, {"release_id": "../x"}, {"definitions": ["x"]}])
+def test_the_form_refuses_what_the_config_would(asked):
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(
+            {"config": "a.yaml"} | asked, release.parameters.model_dump_for_openapi()
+        )
 
 
 def test_a_mistake_found_late_is_logged_without_a_traceback(run, caplog):

@@ -5,6 +5,7 @@ import re
 import pytest
 from publishers import publish_table
 
+from fairrelease import FairreleaseError
 from fairrelease.core.catalog.releases import Releases
 from fairrelease.decaf import Decaf
 from fairrelease.decaf.repair.target import Repair
@@ -12,12 +13,7 @@ from fairrelease.decaf.simulation import LENDING_GRAPH
 
 pytestmark = pytest.mark.slow
 
-# With 800 held-out rows, a gap is known only to about 0.07.
-QUICK = {
-    "objective": "likelihood",
-    "definitions": ["dp"],
-    "gates": {"ftu": 0.1, "dp": 0.1, "cf": 0.1},
-}
+QUICK = {"objective": "likelihood", "definitions": ["dp"]}
 
 
 @pytest.fixture
@@ -66,11 +62,15 @@ def test_shuffled_labels(blocked, monkeypatch):
     assert "dp: utility" in blocked()
 
 
-def test_an_error_in_the_audit_blocks_and_keeps_its_text_private(blocked, monkeypatch, caplog):
+def test_an_error_in_the_audit_is_a_failure_and_keeps_its_text_private(
+    run, monkeypatch, caplog, tmp_path
+):
     monkeypatch.setattr("fairrelease.pipeline.audit.audit_table", lambda *_: float("CANARY"))
-    message = blocked()
-    assert "the audit of dp failed: ValueError" in message
-    assert "CANARY" not in message + caplog.text
+    with pytest.raises(FairreleaseError, match="The audit stage failed: ValueError") as raised:
+        run()
+    assert type(raised.value) is FairreleaseError
+    assert "CANARY" not in str(raised.value) + caplog.text
+    assert not Releases(tmp_path / "releases/loans").ids()
 
 
 def test_a_failed_expectation_blocks_before_training(blocked, monkeypatch, tmp_path, loans):

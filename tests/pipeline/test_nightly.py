@@ -88,6 +88,12 @@ def test_a_block_repeats_and_a_new_threshold_trains_nothing(night, published, fo
     assert published.manifest().split.earlier_attempts == 1
 
 
+def test_a_new_map_does_not_hide_earlier_attempts(night, published):
+    night("one", {"gates": {"utility": 2}})
+    night("two", {"columns": {"education": {"map": {"master": "higher"}}}})
+    assert published.manifest().split.earlier_attempts == 1
+
+
 def test_a_new_description_audits_nothing(night, forbid):
     night("one")
     forbid("audit")

@@ -2,28 +2,58 @@
 
 import numpy as np
 
+from fairrelease.core.audit import consequences
 from fairrelease.core.audit.downstream import Downstream
 from fairrelease.core.audit.gates import GATES
-from fairrelease.core.audit.gates.fairness import measure_gaps
+from fairrelease.core.audit.gates.fairness import measure_gaps, measure_ratio
+from fairrelease.core.audit.gates.utility import real_auroc
 from fairrelease.core.audit.inputs import AuditInputs, RealData
-from fairrelease.core.audit.results import Audit, GateResult
-from fairrelease.core.audit.sensitivity import columns_left_out
-from fairrelease.decaf.fairness.definitions import DEFINITIONS
+from fairrelease.core.audit.precision import RATIO
+from fairrelease.core.audit.results import Audit, Baseline
+from fairrelease.core.audit.sensitivity import with_fewer_columns
+from fairrelease.decaf.fairness.definitions import DEFINITIONS, GAPS
 
 
-def baseline(real: RealData) -> tuple[list[GateResult], np.ndarray]:
-    """The gaps of learners trained on real rows, and the best one's scores."""
-    downstream = Downstream(real.config, real.train.even.table, real.judges)
-    return measure_gaps(real.config, downstream), downstream.best_scores
+def measure_baseline(real: RealData) -> tuple[Baseline, np.ndarray]:
+    """The figures of learners trained on real rows, and the best one's scores."""
+    downstream = Downstream(real.train.even.table, real.judges)
+    gaps = measure_gaps(downstream)
+    auroc, is_cross_validated = real_auroc(downstream)
+    baseline = Baseline(
+        gaps=gaps,
+        ratios={g.gate: measure_ratio(g.gate, downstream) for g in gaps if GAPS[g.gate].parity},
+        auroc=auroc,
+        is_cross_validated=is_cross_validated,
+        errors=consequences.error_rates(downstream),
+        effects=consequences.linear_effects(downstream),
+    )
+    return baseline, downstream.scores[downstream.best]
 
 
 def audit_table(inputs: AuditInputs) -> Audit:
-    results = [result for gate in GATES for result in gate.measure(inputs)]
+    results = [
+        result.replace(remedies=gate.remedies(result, inputs)) if result.blocks else result
+        for gate in GATES
+        for result in gate.measure(inputs)
+    ]
+    downstream, judges = inputs.downstream, inputs.real.judges
     own = next(r for r in results if r.gate == DEFINITIONS[inputs.definition].own_gate)
-    left_out = columns_left_out(inputs.real.config, own, inputs.real.judges, inputs.table)
     flags = [
         f"the {learner} learner predicts one class for everyone at probability 0.5"
-        for learner, scores in inputs.downstream.scores.items()
-        if len(set(scores > 0.5)) == 1
+        for learner, scores in downstream.scores.items()
+        if len(np.unique(scores > 0.5)) == 1
     ]
-    return Audit(definition=inputs.definition, gates=results, flags=flags, left_out=left_out)
+    return Audit(
+        definition=inputs.definition,
+        gates=[result for result in results if result.gate != RATIO],
+        ratio=next(result for result in results if result.gate == RATIO),
+        flags=flags,
+        left_out=with_fewer_columns(own, judges, inputs.table),
+        audited_rows=len(inputs.table),
+        judged_rows=len(judges.rows),
+        favourable_share=downstream.labels.mean(),
+        source_favourable_share=judges.truth.mean(),
+        errors=consequences.error_rates(downstream),
+        real_errors=inputs.baseline.errors,
+        effects=consequences.changed_effects(inputs.baseline.effects, downstream),
+    )

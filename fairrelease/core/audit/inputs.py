@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from fairrelease.core.audit.downstream import Downstream, HeldOut
-from fairrelease.core.audit.results import GateResult
+from fairrelease.core.audit.downstream import Downstream
+from fairrelease.core.audit.judges import Judges
+from fairrelease.core.audit.results import Baseline, GateResult
 from fairrelease.core.config import Config
 from fairrelease.decaf.table.rows import RealRows
 
@@ -17,12 +18,13 @@ from fairrelease.decaf.table.rows import RealRows
 class RealData:
     config: Config
     train: RealRows  # as the generator saw them
-    held_out: RealRows
+    held_out: RealRows | None  # which another tool's table may come without
     unconcealed: RealRows  # the training rows with their rare values
+    source_rows: int
 
     @cached_property
-    def judges(self) -> HeldOut:
-        return HeldOut(self.config, self.train.table, self.held_out)
+    def judges(self) -> Judges:
+        return Judges(self.config, self.unconcealed.even, self.held_out)
 
 
 @dataclass(frozen=True)
@@ -31,17 +33,17 @@ class AuditInputs:
     definition: str
     table: pd.DataFrame
     changed_columns: list[str]  # by debiasing
-    real_gaps: list[GateResult]  # of learners trained on the real rows
-    real_scores: np.ndarray  # of the best of them, on the held-out rows
+    baseline: Baseline
+    real_scores: np.ndarray  # of the best learner on real rows, for the judges
+    is_ours: bool = True  # made by this config, whose keys can therefore mend it
 
     @cached_property
     def downstream(self) -> Downstream:
-        return Downstream(self.real.config, self.table, self.real.judges)
+        return Downstream(self.table, self.real.judges)
 
 
 @dataclass(frozen=True)
 class Gate:
     names: tuple[str, ...]  # that its results have
     measure: Callable[[AuditInputs], list[GateResult]]
-    advice: Callable[[GateResult], str]  # what to try when it blocks
-    is_about_debiasing: bool = False
+    remedies: Callable[[GateResult, AuditInputs], list[str]]  # what to try when it blocks

@@ -1,11 +1,16 @@
 """What validation and the audit found, as it is stored in a manifest."""
 
+from typing import Literal, Self
+
 from fairrelease.core.records import Record
 from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.metrics.estimate import Estimate
 
 MIN_SHOWN_PEOPLE = 10  # a smaller group's count or rate could point at a person
 RARE = "(rare values)"
+NEEDS_HELD_OUT = "it needs real rows that the tool never saw"
+
+Status = Literal["within", "past", "undecided"]
 
 
 class Check(Record):
@@ -27,14 +32,37 @@ class Check(Record):
 
 
 class GroupRate(Record):
-    """A group's favourable rate. Under 10 people, neither count nor rate is kept."""
+    """How one group fares. Under 10 people, no count or figure is kept."""
 
     partition: str
     group: str
     judged: bool
+    status: Status | None = None  # the first manifests have only `judged`
     rows: int | None = None
-    rate: Estimate | None = None
-    real: Estimate | None = None  # for learners trained on the real rows
+    people: int | None = None
+    share: float | None = None  # of all people
+    source_rate: float | None = None  # how many really have the favourable outcome
+    rate: Estimate | None = None  # how many are favoured by a learner trained on the dataset
+    real: Estimate | None = None  # the same for one trained on the real rows
+    figure: Estimate | None = None  # the gate's, between this group and the one furthest from it
+
+
+class Pair(Record):
+    """The two groups between which a gate's figure lies, and how often each is favoured."""
+
+    partition: str
+    high: str
+    low: str
+    high_rate: float
+    low_rate: float
+    is_swapped: bool = False  # the rates are of the same people, as members of each group
+
+    def __str__(self) -> str:
+        high, low = f"{self.high_rate:.1%}", f"{self.low_rate:.1%}"
+        if self.is_swapped:
+            high += " of the same people as"
+            return f"a model favours {high} {self.high!r}, and {low} as {self.low!r}"
+        return f"a model favours {high} of {self.high!r}, and {low} of {self.low!r}"
 
 
 class GateResult(Record):
@@ -47,11 +75,15 @@ class GateResult(Record):
     threshold: float
     is_floor: bool = False  # the first manifests leave it out, and there only utility is one
     problem: str | None = None  # why the gate is not met
+    remedies: list[str] = []
+    is_given: bool = True  # or else `measure` says what it would take
     measure: str  # which of the gate's measures the figure is
-    real: Estimate | None = None
+    real: Estimate | None = None  # for learners trained on the real rows, or for held-out rows
     real_passes: bool | None = None
     details: dict[str, float] = {}
+    pair: Pair | None = None
     groups: list[GroupRate] = []
+    undecided: dict[str, float] = {}  # by partition, the share of people in undecided groups
     curve: dict[int, float] = {}  # the gap, by the percentage of people favoured
     real_curve: dict[int, float] = {}
 
@@ -60,18 +92,89 @@ class GateResult(Record):
         return self.gate.upper() if self.gate in GAPS else self.aspect or self.gate
 
     @property
+    def name(self) -> str:
+        """As it is called in a sentence."""
+        if self.gate in GAPS:
+            return f"{self.title} gap"
+        return "impact ratio" if self.gate == "ratio" else self.title
+
+    @property
+    def blocks(self) -> bool:
+        return self.gated and self.problem is not None
+
+    def is_past(self, value: float) -> bool:
+        is_floor = self.is_floor or self.gate == "utility"
+        return not (value >= self.threshold if is_floor else value <= self.threshold)
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether its whole interval is on one side of the threshold."""
+        return bool(self.figure and self.is_past(self.figure.low) == self.is_past(self.figure.high))
+
+    @property
     def verdict(self) -> str:
+        """An undecided gate blocks too: it is not past its threshold, but too little is known."""
+        if not self.is_given:
+            return "not given"
         if not self.gated:
             return "not gated"
-        return "failed" if self.problem else "passed"
+        if not self.problem:
+            return "passed"
+        return "failed" if self.figure and self.is_past(self.figure.value) else "undecided"
+
+    def not_given(self, reason: str) -> Self:
+        return self.replace(figure=None, gated=False, problem=None, is_given=False, measure=reason)
+
+
+class Subset(Record):
+    columns: list[str]
+    gap: float
 
 
 class LeftOut(Record):
-    """One gate's gap for a learner that has all columns, and all but one."""
+    """One gate's gap for a learner that has all columns, all but one, or only the best few."""
 
     gate: str
     with_all: float
     without: dict[str, float]
+    best: list[Subset] = []
+    forest: float | None = None  # for a random forest that has all columns
+
+
+class ErrorRates(Record):
+    """How often a group's people are favoured, by the outcome that they have in the source."""
+
+    partition: str
+    group: str
+    true_positive: Estimate | None
+    false_positive: Estimate | None
+
+
+class Effect(Record):
+    """By how much a number, or one value of a column, moves the probability of being favoured."""
+
+    column: str
+    value: str | None
+    size: Estimate
+
+
+class EffectChange(Record):
+    column: str
+    value: str | None
+    before: float
+    after: float
+    is_reversed: bool
+
+
+class Baseline(Record):
+    """How learners do when they are trained on the real rows."""
+
+    gaps: list[GateResult]
+    ratios: dict[str, GateResult]  # by the gap whose weights they use
+    auroc: Estimate
+    is_cross_validated: bool
+    errors: list[ErrorRates]
+    effects: list[Effect]
 
 
 class Audit(Record):
@@ -80,15 +183,29 @@ class Audit(Record):
     definition: str
     checks: list[Check] = []
     gates: list[GateResult] = []
+    ratio: GateResult | None = None  # apart, since the first readers refuse a gate of a new name
     flags: list[str] = []
     left_out: LeftOut | None = None
+    audited_rows: int | None = None  # of the dataset
+    judged_rows: int | None = None  # real ones
+    favourable_share: float | None = None  # of the dataset's labels
+    source_favourable_share: float | None = None
+    errors: list[ErrorRates] = []
+    real_errors: list[ErrorRates] = []
+    effects: list[EffectChange] = []
+
+    @property
+    def results(self) -> list[GateResult]:
+        """Every gate, with the ratio after the gaps."""
+        n_gaps, ratio = sum(g.gate in GAPS for g in self.gates), [self.ratio] if self.ratio else []
+        return [*self.gates[:n_gaps], *ratio, *self.gates[n_gaps:]]
 
     def gate(self, kind: str) -> GateResult | None:
-        return next((gate for gate in self.gates if gate.gate == kind), None)
+        return next((gate for gate in self.results if gate.gate == kind), None)
 
     @property
     def problems(self) -> list[str]:
-        failed = [gate.problem for gate in self.gates if gate.gated and gate.problem]
+        failed = [gate.problem for gate in self.results if gate.blocks]
         return failed_checks(self.checks) + [f"{self.definition}: {p}" for p in failed]
 
 

@@ -1,101 +1,116 @@
-"""How a gap moves with another cutoff, or with a column left out. Reported, never gated."""
+"""How a gap moves with another cutoff, fewer columns or another learner. Reported, never gated."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.base import BaseEstimator
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import mutual_info_score
 from threadpoolctl import threadpool_limits
 
-from fairrelease.core.audit.downstream import Downstream, HeldOut, Partition
-from fairrelease.core.audit.results import GateResult, LeftOut
-from fairrelease.core.config import Config
+from fairrelease.core.audit.downstream import Downstream, gated_cutoffs
+from fairrelease.core.audit.judges import Judges, Partition
+from fairrelease.core.audit.results import GateResult, LeftOut, Subset
 from fairrelease.decaf.fairness.definitions import GAPS
-from fairrelease.decaf.metrics.gaps import at_rate, group_rates
-from fairrelease.decaf.table.columns import as_text, is_number
+from fairrelease.decaf.metrics.gaps import at_rate
+from fairrelease.decaf.metrics.learners import LabelRates, quick_trees
 from fairrelease.decaf.table.roles import is_favourable
 
 _PERCENTS = range(5, 100, 5)
 _MAX_ROWS = 30_000
 _MAX_LEFT_OUT = 24
 _PROBE_ROWS = 2_000
+_SWAPPED_ROWS = 5_000
+_BEST_FEW = (3, 5, 10)
 
 
 def across_cutoffs(gate: GateResult, downstream: Downstream) -> dict[int, float]:
     """The least fair learner's gap, by the percentage of people that it favours."""
-    if not GAPS[gate.gate].parity or not gate.figure:
+    judges, learners = downstream.judges, downstream.scores.values()
+    if not any(_judged(gate, judges)):
         return {}
-    held_out, learners = downstream.held_out, downstream.scores.values()
     return {
-        percent: max(_parity(gate, held_out, at_rate(scores, percent / 100)) for scores in learners)
+        percent: max(_parity(gate, judges, at_rate(scores, percent / 100)) for scores in learners)
         for percent in _PERCENTS
     }
 
 
-def columns_left_out(
-    config: Config, gate: GateResult, held_out: HeldOut, table: pd.DataFrame
-) -> LeftOut | None:
-    """The gate's gap for small boosted trees, which are quick enough to train once a column."""
-    table = table.sample(min(len(table), _MAX_ROWS), random_state=0)
-    labels = pd.Series(is_favourable(table[config.target], config.favourable), table.index)
+def with_fewer_columns(gate: GateResult, judges: Judges, table: pd.DataFrame) -> LeftOut | None:
+    """The gate's gap for small boosted trees, which are quick to train often, and for a forest."""
+    config, table = judges.config, table.sample(min(len(table), _MAX_ROWS), random_state=0)
+    labels = is_favourable(table[config.target], config.favourable)
     names = table.dropna(axis=1, how="all").columns.drop(config.target)
-    if not gate.figure or labels.nunique() < 2 or len(names) < 2:
+    if not any(_judged(gate, judges)) or not 0 < labels.mean() < 1 or len(names) < 2:
         return None
-    # A category is coded by its favourable rate, so that each column is one feature.
-    codes = {n: labels.groupby(as_text(table[n])).mean() for n in names if not is_number(table[n])}
+    features = LabelRates(table[names], labels)
+    inputs, real = features.fitted, features(judges.rows)
+    tried = np.random.default_rng(0).permutation(len(real))[:_SWAPPED_ROWS]
+    swapped = [
+        [features(judges.all_in(partition, group, tried)) for group in judged]
+        for partition, judged in _judged(gate, judges)
+        if not GAPS[gate.gate].parity
+    ]
 
-    def features(rows: pd.DataFrame) -> np.ndarray:
-        columns = [as_text(rows[n]).map(codes[n]) if n in codes else rows[n] for n in names]
-        return np.column_stack([column.astype(float) for column in columns])
+    def gap(used: np.ndarray, learner: BaseEstimator | None = None) -> float:
+        model = (quick_trees() if learner is None else learner).fit(inputs[:, used], labels)
+        scores = model.predict_proba(real[:, used])[:, 1]
+        cutoffs = gated_cutoffs(judges, scores).values()
+        if not swapped:
+            return max(_parity(gate, judges, cutoff(scores)) for cutoff in cutoffs)
+        tries = [[model.predict_proba(rows[:, used])[:, 1] for rows in own] for own in swapped]
+        spreads = (
+            np.ptp(cutoff(np.array(own)).mean(axis=1)) for own in tries for cutoff in cutoffs
+        )
+        return round(float(max(spreads)), 4)
 
-    inputs, unseen = features(table), features(held_out.rows)
-    is_swap = not GAPS[gate.gate].parity
-    to_swap = _judged(gate, held_out) if is_swap else []
-    swapped = [[features(held_out.all_in(p, group)) for group in judged] for p, judged in to_swap]
-
-    def gap(used: np.ndarray) -> float:
-        trees = _small_trees(inputs[:, used], labels)
-        if is_swap:
-            rates = [[trees.predict(rows[:, used]).mean() for rows in each] for each in swapped]
-            return round(float(max(map(np.ptp, rates))), 4)
-        scores = trees.predict_proba(unseen[:, used])[:, 1]
-        cutoffs = scores > 0.5, at_rate(scores, held_out.truth.mean())
-        return max(_parity(gate, held_out, chosen) for chosen in cutoffs)
-
+    ranked = names[np.argsort([-_information(column, labels) for column in inputs.T], stable=True)]
+    forest = RandomForestClassifier(40, min_samples_leaf=3, random_state=0)
     # Audits run side by side, and trees this small lose time to a second thread.
     with threadpool_limits(1, user_api="openmp"):
-        without = {name: gap(names != name) for name in names[_most_used(inputs, labels)]}
-        return LeftOut(gate=gate.gate, with_all=gap(names.notna()), without=without)
+        return LeftOut(
+            gate=gate.gate,
+            with_all=gap(names.notna()),
+            without={name: gap(names != name) for name in names[_most_used(inputs, labels)]},
+            best=[
+                Subset(columns=list(ranked[:size]), gap=gap(names.isin(ranked[:size])))
+                for size in _BEST_FEW
+                if size < len(names)
+            ],
+            forest=gap(names.notna(), forest),
+        )
 
 
-def _small_trees(inputs: np.ndarray, labels: pd.Series) -> HistGradientBoostingClassifier:
-    return HistGradientBoostingClassifier(
-        learning_rate=0.3, max_iter=30, max_leaf_nodes=16, max_bins=63, early_stopping=False
-    ).fit(inputs, labels)
+def _information(column: np.ndarray, labels: np.ndarray) -> float:
+    """What a column tells about the label alone, by which ordinary feature selection ranks it."""
+    deciles = np.nanquantile(column, np.linspace(0.1, 0.9, 9))
+    return float(
+        mutual_info_score(np.where(np.isnan(column), -1, deciles.searchsorted(column)), labels)
+    )
 
 
-def _most_used(inputs: np.ndarray, labels: pd.Series) -> np.ndarray:
+def _most_used(inputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The columns whose shuffling moves the scores most. The rows are in random order."""
     columns = np.arange(inputs.shape[1])
     if len(columns) <= _MAX_LEFT_OUT:
         return columns
-    trees, probe = _small_trees(inputs, labels), inputs[:_PROBE_ROWS]
+    trees, probe = quick_trees().fit(inputs, labels), inputs[:_PROBE_ROWS]
     scores = trees.predict_proba(probe)
     shuffled = (np.where(columns == column, probe[::-1], probe) for column in columns)
     moves = [abs(trees.predict_proba(rows) - scores).mean() for rows in shuffled]
     return np.sort(np.argsort(moves, stable=True)[-_MAX_LEFT_OUT:])
 
 
-def _parity(gate: GateResult, held_out: HeldOut, chosen: np.ndarray) -> float:
+def _parity(gate: GateResult, judges: Judges, chosen: np.ndarray) -> float:
     spreads = []
-    for partition, judged in _judged(gate, held_out):
-        rates = group_rates(chosen, partition.groups, held_out.weights(gate.gate, partition))
-        spreads.append(np.ptp([rates[group].value for group in judged]))
+    for partition, judged in _judged(gate, judges):
+        groups = judges.groups(gate.gate, partition)
+        spreads.append(np.ptp(groups.means(chosen)[groups.names.isin(judged)]))
     return round(float(max(spreads)), 4)
 
 
-def _judged(gate: GateResult, held_out: HeldOut) -> Iterator[tuple[Partition, list[str]]]:
-    for partition in held_out.partitions:
+def _judged(gate: GateResult, judges: Judges) -> Iterator[tuple[Partition, list[str]]]:
+    for partition in judges.partitions:
         judged = [g.group for g in gate.groups if g.judged and g.partition == partition.name]
         if len(judged) > 1:
             yield partition, judged

@@ -73,7 +73,7 @@ def _figures(manifest: Manifest) -> dict[str, float]:
     return {
         f"{definition} {gate.title}": round(gate.figure.value, 3)
         for definition, dataset in manifest.datasets.items()
-        for gate in dataset.audit.gates
+        for gate in dataset.audit.results
         if gate.figure
     }
 

@@ -1,6 +1,7 @@
 """From a YAML file to a `Config`, or to one clear error."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,6 +22,30 @@ def load_config(path: str | Path, **overrides: Any) -> Config:
 
     An override that is None leaves its setting alone.
     """
+    settings = _read_settings(path) | {
+        k: value for k, value in overrides.items() if value is not None
+    }
+    return validated(Config, settings, Path(path).absolute().parent, Path(path).name)
+
+
+def config_for_audit(given: str | Path | Mapping[str, Any], *, has_source: bool) -> Config:
+    """An audit publishes nothing, and so needs no name or destination."""
+    defaults = {"name": "audit", "destination": os.devnull}
+    frame = {"source": os.devnull} if has_source else {}
+    if isinstance(given, Mapping):
+        return validated(Config, defaults | frame | _as_typed(given), Path.cwd(), "The config")
+    path = Path(given).absolute()
+    return validated(Config, defaults | frame | _read_settings(given), path.parent, path.name)
+
+
+def _as_typed(value: Any) -> Any:
+    """Python's values as a YAML file would give them: every scalar as text."""
+    if isinstance(value, Mapping):
+        return {str(key): _as_typed(own) for key, own in value.items() if own is not None}
+    return list(map(_as_typed, value)) if isinstance(value, list | tuple) else str(value)
+
+
+def _read_settings(path: str | Path) -> dict[str, Any]:
     shown, path = without_secrets(str(path)), Path(path).absolute()
     try:
         if path.stat().st_size > MAX_BYTES:
@@ -41,8 +66,7 @@ def load_config(path: str | Path, **overrides: Any) -> Config:
         ) from None
     if not isinstance(settings, dict):
         raise InputError(f"{path.name} holds no settings; write one `key: value` on each line.")
-    settings |= {key: value for key, value in overrides.items() if value is not None}
-    return validated(Config, settings, path.parent, path.name)
+    return settings
 
 
 def validated(kind: type[S], settings: dict[str, Any], folder: Path, origin: str) -> S:

@@ -48,6 +48,7 @@ class Gates(Section):
     ftu: Share = 0.05
     dp: Share = 0.05
     cf: Share = 0.05
+    ratio: Annotated[Threshold, Field(lt=1)] | None = None
     utility: Threshold | None = None
     fidelity: Share | None = None
     privacy: Share | None = None

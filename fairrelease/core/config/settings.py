@@ -49,6 +49,13 @@ class Config(Section):
     rules: Annotated[Texts, Affects.SPLIT] = []
     graph: Annotated[Graph, Affects.DISCOVER] = Graph()
     gates: Annotated[Gates, Affects.AUDIT] = Gates()
+    selection_rates: Annotated[
+        list[Annotated[float, Field(gt=0, lt=1)]],
+        Field(max_length=10),
+        BeforeValidator(lambda rates: [rates] if isinstance(rates, str | float) else rates),
+        AfterValidator(lambda rates: sorted(set(rates))),
+        Affects.GENERATE,
+    ] = []
     rare_below: Annotated[_Count, Affects.SPLIT] = RARE_BELOW
     description: Annotated[str | None, Affects.PUBLISH] = None
     license: Annotated[str | None, Affects.PUBLISH] = None
@@ -91,6 +98,9 @@ class Config(Section):
         roles = [self.target, *self.protected, *self.explanatory, *self.entity_key]
         return {*roles, *self.columns}.union(*lists, *(Rule(text).columns for text in self.rules))
 
+    def column(self, name: str) -> Column:
+        return self.columns.get(name, Column())
+
     def fairness(self, definition: str) -> Fairness:
         return Fairness(
             definition,
@@ -102,6 +112,8 @@ class Config(Section):
             cuts=self.cuts,
             criterion=self.cut.criterion,
             surrogates={s.edge: Surrogate(s.kind, s.value) for s in self.cut.surrogates},
+            ratio=self.gates.ratio,
+            selection_rates=self.selection_rates,
         )
 
     def public(self, up_to: Affects = Affects.PUBLISH) -> dict[str, Any]:

@@ -1,25 +1,74 @@
 """Gates as text, worded alike in the terminal, the Prefect UI and the report."""
 
+from fairrelease.core.audit.precision import FOUR_FIFTHS, RATIO
 from fairrelease.core.audit.results import GateResult
 from fairrelease.core.catalog.manifest import Manifest
 from fairrelease.decaf.metrics.estimate import Estimate
 
 
 def gate_rows(manifest: Manifest) -> list[dict[str, str]]:
-    """A row for each gate of each dataset: real data's figure, then the release's."""
-    return [
-        {
-            "dataset": definition,
-            "gate": gate.title,
-            "real data": figure(gate.real),
-            "release": figure(gate.figure),
-            "95% interval": interval(gate.figure),
-            "threshold": threshold(gate),
-            "verdict": gate.verdict,
-        }
-        for definition, dataset in manifest.datasets.items()
-        for gate in dataset.audit.gates
-    ]
+    """A row for each gate of each dataset, beside that of a model trained on the real rows."""
+    rows = []
+    for definition, dataset in manifest.datasets.items():
+        for gate in dataset.audit.results:
+            is_of_models = gate.gate not in ("utility", "fidelity", "privacy")
+            if gate.gate == "utility" and gate.details:
+                real, best = aurocs(gate)
+                rows.append(_row(definition, "AUROC", f"{real:.3f}", f"{best:.3f}", "", "", ""))
+            figures = figure(gate.real) if is_of_models else "", figure(gate.figure)
+            judged = interval(gate.figure), threshold(gate), verdict(gate)
+            rows.append(_row(definition, gate.title, *figures, *judged))
+    return rows
+
+
+def _row(*cells: str) -> dict[str, str]:
+    titles = "dataset", "gate", "model of real rows", "this table", "95% interval", "threshold"
+    return dict(zip([*titles, "verdict"], cells, strict=True))
+
+
+def aurocs(utility: GateResult) -> tuple[float, float]:
+    """Of the best learner trained on the real rows, and on the dataset."""
+    found = dict(utility.details)
+    return found.pop("auroc_real_data"), max(found.values())
+
+
+def verdict(gate: GateResult) -> str:
+    """For people. A pass whose interval crosses the threshold is an unsure one."""
+    if gate.gate == RATIO and not gate.gated and gate.figure and gate.figure.value < FOUR_FIFTHS:
+        return "under 4/5"
+    return "unsure pass" if gate.verdict == "passed" and is_unsure(gate) else gate.verdict
+
+
+def is_unsure(gate: GateResult) -> bool:
+    """The thresholds of fidelity and privacy already allow for chance."""
+    return gate.gate not in ("fidelity", "privacy") and not gate.is_sure
+
+
+def tone(gate: GateResult) -> str:
+    tones = {"passed": "good", "not gated": "plain"}
+    return "bad" if gate.blocks else tones.get(verdict(gate), "caution")
+
+
+def beside(gate: GateResult) -> str:
+    """Which of its measures a figure is, and what real rows give."""
+    text = f"{gate.measure[0].upper()}{gate.measure[1:]}."
+    if gate.gate in ("fidelity", "privacy") or not gate.is_given:
+        control = gate.gate == "fidelity" and gate.real
+        return f"{text} Held-out real rows: {figure(gate.real)}." if control else text
+    if gate.gate == "utility":
+        return text
+    if "flipped_decisions" in gate.details:
+        text += f" Up to {gate.details['flipped_decisions']:.1%} of decisions change, either way."
+    if "worst_large_stratum" in gate.details:
+        text += f" In the worst set of like people: {gate.details['worst_large_stratum']:.3f}."
+    too = ", which passes too" if gate.gated and gate.real_passes else ""
+    return f"{text} A model trained on the real rows: {figure(gate.real)}{too}."
+
+
+def rate(estimate: Estimate | None) -> str:
+    if not estimate:
+        return "too few people"
+    return f"{estimate.value:.0%} ({100 * estimate.low:z.0f} to {100 * estimate.high:.0f})"
 
 
 def figure(estimate: Estimate | None) -> str:

@@ -1,6 +1,7 @@
 """The report, the data card, and the summary for the Prefect UI. Users' text stays text in all."""
 
 import re
+import textwrap
 from functools import cache
 from typing import Any
 
@@ -9,25 +10,27 @@ import networkx as nx
 from markupsafe import Markup, escape
 
 from fairrelease.core.catalog.manifest import Manifest
-from fairrelease.core.documents import figures, wording
+from fairrelease.core.documents import figures, statements, wording
 from fairrelease.decaf.fairness.definitions import DEFINITIONS
 
 _TREND_RELEASES = 30
+_BOX_LETTERS = 19
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|#~&$@]|\b_|_\b|:(?=//)|(?<=www)\.")
 
 
-def render_report(manifest: Manifest, earlier: list[Manifest]) -> str:
+def render_report(manifest: Manifest, earlier: list[Manifest], *, is_release: bool = True) -> str:
     """One page that needs no network and runs no script. `earlier` is newest first."""
     trend = [*reversed(earlier[: _TREND_RELEASES - 1]), manifest]
-    return _render("report.html", manifest, trend=trend, graph=draw_graph(manifest))
+    graph = draw_graph(manifest) if is_release else ""
+    return _render("report.html", manifest, trend=trend, graph=graph, is_release=is_release)
 
 
 def render_card(manifest: Manifest, place: str) -> str:
     return _render("card.md", manifest, place=place)
 
 
-def render_summary(manifest: Manifest, verdict: str, place: str) -> str:
-    return _render("summary.md", manifest, verdict=verdict, place=place)
+def render_summary(manifest: Manifest, verdict: str, place: str, report: str) -> str:
+    return _render("summary.md", manifest, verdict=verdict, place=place, report=report)
 
 
 def draw_graph(manifest: Manifest) -> str:
@@ -39,7 +42,12 @@ def draw_graph(manifest: Manifest) -> str:
         graph, lambda name: (name == target, name not in manifest.config["protected"])
     )
     cut = {edge for dataset in manifest.datasets.values() for edge in dataset.debiasing.cut_edges}
-    return _render("graph.svg", manifest, order=list(order), cut=cut)
+    boxes, top = {}, 4
+    for name in order:
+        lines = textwrap.wrap(name, _BOX_LETTERS) or [name]
+        boxes[name] = {"lines": lines, "top": top, "bottom": (bottom := top + 10 + 16 * len(lines))}
+        top = bottom + 8
+    return _render("graph.svg", manifest, boxes=boxes, cut=cut) if boxes else ""
 
 
 def _render(template: str, manifest: Manifest, **values: Any) -> str:
@@ -62,17 +70,20 @@ def _environment(is_markdown: bool) -> jinja2.Environment:
         "figure": figures.figure,
         "interval": figures.interval,
         "threshold": figures.threshold,
+        "verdict": figures.verdict,
+        "rate": figures.rate,
         "thousands": "{:,}".format,
         "percent": "{:.1%}".format,
         "python": repr,
         "code": _with_code,
     }
-    environment.globals |= {"wording": wording, "figures": figures, "definitions": DEFINITIONS}
+    environment.globals |= {"wording": wording, "figures": figures, "statements": statements}
+    environment.globals["definitions"] = DEFINITIONS
     return environment
 
 
 def _with_code(text: str) -> Markup:
-    return Markup(re.sub(r"`([\w.: -]+)`", r"<code>\1</code>", str(escape(text))))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _as_markdown(value: Any) -> str:

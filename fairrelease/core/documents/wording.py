@@ -1,20 +1,62 @@
-"""What a release promises, what it does not, and what to try when it is blocked."""
+"""What each gate means, what a release does not promise, and what to try when it is blocked."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from fairrelease.core.audit.gates import GATES
-from fairrelease.core.audit.results import GateResult
 from fairrelease.core.catalog.manifest import Manifest
 
 LIMITS = [
-    "A pass holds for this target, these columns, these kinds of learner and this population.",
-    "Repair balances proxies against each other, so a model trained on a subset of the columns "
-    "can have a gap again.",
-    "Each dataset is held to its own definition only: an ftu dataset still has a DP gap.",
-    "Groups with too few rows were not judged.",
+    "A pass holds for this target, these columns, these kinds of model and this population.",
+    "Debiasing balances columns against each other, so a model trained on only some of them can "
+    "have a gap again.",
+    "Each dataset is held to its own definition only: an ftu dataset still has a gap "
+    "between groups.",
+    "Nothing is promised for a group that is undecided.",
     "Values that many people share are published as they are, and so is what is true of a group.",
-    "The privacy figures are evidence against copying, not differential privacy.",
+    "The privacy figures are evidence against copying, not a mathematical guarantee such as "
+    "differential privacy.",
+    "No gate is a legal test.",
 ]
+
+
+class Meaning(NamedTuple):
+    label: str
+    text: str
+
+
+MEANINGS = {
+    "ftu": Meaning(
+        "Use of the group (FTU gap)",
+        "How many more people are favoured when only their protected value is changed.",
+    ),
+    "dp": Meaning(
+        "Gap between groups (DP gap)", "How much more often one group is favoured than another."
+    ),
+    "cf": Meaning(
+        "Gap between like people (CF gap)",
+        "The gap between groups, among people who are alike in the explanatory columns.",
+    ),
+    "ratio": Meaning("Impact ratio", "The least favoured group's rate over the most favoured's."),
+    "utility": Meaning(
+        "Utility", "How much a model keeps of the lead over guessing that real rows would give it."
+    ),
+    "shapes": Meaning(
+        "Shapes", "The share of rows that would have to change for the worst column to look real."
+    ),
+    "pairs": Meaning("Pairs", "The same for two columns together, on average."),
+    "worst pair": Meaning(
+        "Worst pair", "The share of rows by which a link between two columns is most wrong."
+    ),
+    "copies": Meaning("Copies", "How many more rows equal a real one than chance explains."),
+    "nearness": Meaning("Nearness", "How many more rows nearly equal one."),
+    "membership": Meaning("Membership", "How well the rows tell who was in the source; 0 is not."),
+    "singling out": Meaning(
+        "Singling out", "Values that only one real person has; 1 is the most that chance explains."
+    ),
+    "inference": Meaning(
+        "Inference", "How much more the rows tell of people in the source than of strangers."
+    ),
+}
 
 
 def next_steps(manifest: Manifest) -> list[str]:
@@ -33,13 +75,5 @@ def _steps(manifest: Manifest) -> Iterator[str]:
     if manifest.refusal:
         yield "Do what the reason above says, then run again. Finished stages are reused."
     for dataset in manifest.datasets.values():
-        for gate in dataset.audit.gates:
-            if gate.verdict == "failed":
-                yield from _for_gate(gate, manifest)
-
-
-def _for_gate(result: GateResult, manifest: Manifest) -> Iterator[str]:
-    gate = next(gate for gate in GATES if result.gate in gate.names)
-    if manifest.config["method"] == "cut" and gate.is_about_debiasing:
-        yield "Set `method: repair`. Cutting edges needs a correct graph, and costs more utility."
-    yield gate.advice(result)
+        for gate in dataset.audit.results:
+            yield from gate.remedies

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from tempfile import TemporaryFile
 
+import pandas as pd
 import pyarrow as pa
 
 from fairrelease.core.config import Source
@@ -19,9 +20,15 @@ from fairrelease.core.tables import to_parquet
 
 @contextmanager
 def open_raw(
-    source: Source, roles: Sequence[str] = (), named: Collection[str] = ()
+    source: Source,
+    roles: Sequence[str] = (),
+    named: Collection[str] = (),
+    frame: pd.DataFrame | None = None,
 ) -> Iterator[tuple[Spool, str]]:
-    """The table and its fingerprint. `named` columns are found in any letter case."""
+    """The table and its fingerprint. `named` columns are found in any letter case.
+
+    A `frame` is read in place of the source's files.
+    """
     with TemporaryFile() as file:
         spool, digests = Spool(file), []
 
@@ -33,7 +40,10 @@ def open_raw(
                     _require_same_columns(batch, origin, spool)
                 spool.add(batch, origin)
 
-        if source.query:
+        if frame is not None:
+            add([_from_frame(frame)], origin := "The DataFrame")
+            digests = [sha256(to_parquet(part)) for part in spool]
+        elif source.query:
             from fairrelease.core.readers import database  # SQLAlchemy is slow to import
 
             with closing(database.read_query(source.uri, source.query)) as batches:
@@ -54,6 +64,18 @@ def open_raw(
                 "the config if the change is expected."
             )
         yield spool, fingerprint
+
+
+def _from_frame(frame: pd.DataFrame) -> pa.Table:
+    arrays = []
+    for name, column in frame.items():
+        try:
+            arrays.append(pa.array(column, from_pandas=True))
+        except pa.ArrowException:
+            raise InputError(
+                f"Column {name!r} of the DataFrame mixes kinds of value; give it one dtype."
+            ) from None
+    return pa.table(arrays, names=list(map(str, frame.columns)))
 
 
 def _respelled(batch: pa.Table, named: Collection[str]) -> pa.Table:

@@ -55,6 +55,10 @@ class SourceCounter:
             self._count_roles(primitive_table(rows[[*self._config.protected, self._config.target]]))
         return rows
 
+    @property
+    def rows_read(self) -> int:
+        return self.rows + self.rows_without_target + self.rule_breakers.total()
+
     def require_rows(self) -> None:
         left_out = self.rule_breakers.total()
         if left_out > self.rows:

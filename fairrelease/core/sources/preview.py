@@ -1,4 +1,4 @@
-"""What a source promises before any training: its bias, its proxies, and what can be judged."""
+"""What a source promises before any training: its bias, its proxies and its groups."""
 
 from collections.abc import Iterator
 
@@ -8,11 +8,8 @@ from scipy.stats.contingency import crosstab, expected_freq
 
 from fairrelease.core.audit.results import MIN_SHOWN_PEOPLE
 from fairrelease.core.config import Config
-from fairrelease.core.sources.split import HELD_OUT_ONE_IN, held_out_limit
 from fairrelease.core.sources.table import SourceTable
 from fairrelease.decaf.discovery.search import coarse_codes
-from fairrelease.decaf.fairness.definitions import DEFINITIONS
-from fairrelease.decaf.metrics.estimate import Estimate, rows_to_narrow
 from fairrelease.decaf.table.roles import partitions
 from fairrelease.decaf.table.rows import number_rows
 from fairrelease.decaf.table.scales import primitive_table
@@ -54,46 +51,6 @@ def people_by_group(config: Config, source: SourceTable) -> pd.Series:
     roles = primitive_table(source.rows[config.protected])
     groups = partitions(roles, config.protected, config.cuts)
     return pd.concat({name: people.groupby(own).nunique() for name, own in groups.items()})
-
-
-def margins(config: Config, source: SourceTable) -> pd.Series:
-    """By partition and group, the half-width that the audit can expect of the group's rate."""
-    groups = source.counter.groups
-    rate = groups["favourable"].sum() / groups["rows"].sum()
-    held_out = groups["rows"] * _held_out_share(source)
-    return held_out.map(lambda n_rows: Estimate.share(rate, n_rows).half_width)
-
-
-def threshold_of(config: Config) -> float | None:
-    gated = set().union(*(DEFINITIONS[name].gates for name in config.definitions))
-    return min((getattr(config.gates, kind) for kind in gated), default=None)
-
-
-def judgeability(config: Config, source: SourceTable) -> Iterator[str]:
-    if (threshold := threshold_of(config)) is None:
-        return
-    for name in config.protected:
-        widths = margins(config, source).loc[name].sort_values()
-        if len(widths) < 2:
-            continue
-        if (second := widths.iloc[1]) < threshold:
-            judged = f"{(widths < threshold).sum()} of the {len(widths)} groups"
-            yield f"The gates should be able to judge {judged} of {name} at {threshold:g}."
-            continue
-        remedy = f"thresholds of {np.ceil(second * 110) / 100:g} under `gates`"
-        own = source.counter.groups.loc[(name, widths.index[1]), "rows"] * _held_out_share(source)
-        if threshold and _held_out_share(source) == 1 / HELD_OUT_ONE_IN:
-            growth = rows_to_narrow(own, second, threshold) / own
-            needed = np.ceil(growth * source.counter.rows / 100) * 100
-            remedy = f"about {needed:,.0f} rows, or {remedy},"
-        yield (
-            f"The gates will probably not be able to judge two groups of {name} at {threshold:g}, "
-            f"which blocks a release: {remedy} would do."
-        )
-
-
-def _held_out_share(source: SourceTable) -> float:
-    return min(1 / HELD_OUT_ONE_IN, held_out_limit(len(source.types)) / source.counter.rows)
 
 
 def _association(codes: pd.Series, other: pd.Series) -> float:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-import numpy as np
 import pandas as pd
 
 from fairrelease.core.config import Config
@@ -10,14 +9,10 @@ from fairrelease.core.errors import InputError
 from fairrelease.core.parsing.text import UNKNOWN, first_row
 from fairrelease.decaf.errors import require_columns
 from fairrelease.decaf.graph import build_graph, require_edges
-from fairrelease.decaf.table.columns import as_text, fit_columns, is_number
-from fairrelease.decaf.table.roles import is_favourable, require_groups
+from fairrelease.decaf.table.columns import fit_columns, is_number
+from fairrelease.decaf.table.roles import require_groups
 from fairrelease.decaf.table.rules import Rule
 from fairrelease.decaf.table.scales import TEMPORAL, primitive
-
-_MAX_LEVELS = 50
-_LEAK = 0.95  # of the errors that guessing makes, the share that one column may not remove
-_MIN_MINORITY_ROWS = 20
 
 
 def require_named_columns(config: Config, names: list[str]) -> None:
@@ -54,21 +49,6 @@ def require_sound_rows(config: Config, sample: pd.DataFrame, examples: pd.DataFr
         require_edges(graph, [surrogate.edge for surrogate in config.cut.surrogates])
     config.graph.knowledge.allowed(list(sample))
     fit_columns(sample)
-    _require_no_copy_of_target(config, sample)
-
-
-def errors_removed(column: pd.Series, labels: np.ndarray) -> float:
-    """Of the errors in guessing two classes, the share that one simple rule on a column removes."""
-    signs, baseline = np.where(labels, 1, -1), min(labels.sum(), (~labels).sum())
-    if is_number(column) and column.nunique() > _MAX_LEVELS:  # a threshold, and missing apart
-        below = pd.Series(signs).groupby(column.to_numpy(float, na_value=np.nan)).sum().cumsum()
-        known = below.iloc[-1]
-        margin = (abs(below) + abs(known - below)).max() + abs(signs.sum() - known)
-    else:
-        text = as_text(column)
-        common = text.value_counts().index[: min(_MAX_LEVELS, len(text) // 20 + 2)]
-        margin = abs(np.bincount(common.get_indexer(text) + 1, signs)).sum()
-    return float(1 - (len(labels) - margin) / 2 / max(baseline, 1))
 
 
 def _roles(config: Config) -> dict[str, list[str]]:
@@ -78,21 +58,6 @@ def _roles(config: Config) -> dict[str, list[str]]:
         "explanatory": config.explanatory,
         "rules": [name for text in config.rules for name in Rule(text).columns],
     }
-
-
-def _require_no_copy_of_target(config: Config, sample: pd.DataFrame) -> None:
-    favourable = is_favourable(sample[config.target], config.favourable)
-    if min(favourable.sum(), (~favourable).sum()) < _MIN_MINORITY_ROWS:
-        return
-    accepted = [name for name, column in config.columns.items() if column.decides_target]
-    for name in sample.columns.difference([config.target, *config.protected, *accepted]):
-        if errors_removed(sample[name], favourable) >= _LEAK:
-            raise InputError(
-                f"Column {name!r} gives the target {config.target!r} away, as a copy of it or "
-                "something derived from it would, and so would keep the biased outcome in the "
-                "release. Under `columns`, set its `type` to drop, or `decides_target: true` if "
-                "it is a real cause."
-            )
 
 
 def _require_known_outcomes(target: pd.Series) -> None:

@@ -26,6 +26,8 @@ class Snapshot(Record):
     stored_as: dict[str, str]
     notes: list[str]
     entity_key: list[str] = []  # the config's, or else an identifier that was found to repeat
+    as_read: list[Ref] = []  # for the user's suite: the parts with the rows that were left out
+    rows_read: int = 0
 
     @property
     def rows(self) -> int:
@@ -80,4 +82,6 @@ def take_snapshot(config: Config, workspace: Workspace) -> Snapshot:
         stored_as={field.name: stored_as(field.type) for field in schema},
         notes=source.notes,
         entity_key=source.entity_key,
+        as_read=source.as_read,
+        rows_read=counter.rows_read,
     )

@@ -59,6 +59,13 @@ def split_rows(config: Config, parts: Callable[[], Iterator[pd.DataFrame]]) -> S
     return Sides(train, held, int(even.sum()), weights)
 
 
+def audited_rows(n_rows: int, n_columns: int) -> float:
+    """How many of a source's rows the two sides hold together, top-ups aside."""
+    held_out = n_rows / HELD_OUT_ONE_IN
+    most_train = rows_within(_MAX_CELLS, n_columns, MAX_TRAINING_ROWS)
+    return min(held_out, held_out_limit(n_columns)) + min(n_rows - held_out, most_train)
+
+
 def held_out_limit(n_columns: int) -> int:
     return rows_within(_MAX_CELLS // 2, n_columns, MAX_HELD_OUT_ROWS)
 

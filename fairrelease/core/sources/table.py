@@ -14,8 +14,10 @@ from fairrelease.core.readers.raw import open_raw
 from fairrelease.core.readers.spool import Spool
 from fairrelease.core.sources import requirements
 from fairrelease.core.sources.counts import SourceCounter
+from fairrelease.core.sources.leaks import require_no_leak
 from fairrelease.core.sources.people import find_entity_key
 from fairrelease.core.tables import joined, rows_within, to_arrow, to_frame
+from fairrelease.decaf.table.rows import RealRows
 from fairrelease.decaf.table.scales import primitive_table, year_start
 
 SAMPLE_ROWS, _SAMPLE_CELLS = 150_000, 6_000_000
@@ -30,7 +32,8 @@ class SourceTable:
     counter: SourceCounter
     parts: list[Any]  # what `keep` returned
     entity_key: list[str]
-    people_notes: list[str]
+    found_notes: list[str]
+    as_read: list[Any]  # the same with the rows that were left out, if the user's suite needs them
 
     @property
     def types(self) -> dict[str, ColumnType]:
@@ -46,7 +49,7 @@ class SourceTable:
 
     @property
     def notes(self) -> list[str]:
-        return [*self._personal_notes(), *self.people_notes, *self.counter.notes]
+        return [*self._personal_notes(), *self.found_notes, *self.counter.notes]
 
     def _personal_notes(self) -> Iterator[str]:
         for name, reading in self.readings.items():
@@ -71,10 +74,12 @@ def modelled(types: Mapping[str, str], missing: Mapping[str, int] | None = None)
     return [name for name, kind in types.items() if kind not in ("id", "drop") or name in gappy]
 
 
-def read_source(config: Config, keep: Callable[[pd.DataFrame], Any] = len) -> SourceTable:
+def read_source(
+    config: Config, keep: Callable[[pd.DataFrame], Any] = len, frame: pd.DataFrame | None = None
+) -> SourceTable:
     """Pass every part to `keep`. Memory does not grow with the source."""
     roles = [config.target, *config.protected]
-    with open_raw(config.source, roles, config.named_columns) as (spool, fingerprint):
+    with open_raw(config.source, roles, config.named_columns, frame) as (spool, fingerprint):
         requirements.require_named_columns(config, spool.schema.names)
         sample = raw_sample(spool)
         reader = Reader(sample, spool.schema, config.source, _declared(config), config.entity_key)
@@ -82,17 +87,20 @@ def read_source(config: Config, keep: Callable[[pd.DataFrame], Any] = len) -> So
         readings = {name: reader.choose(cells) for name, cells in evidence.items()}
         while True:
             try:
-                rows, counter, parts = _read_through(config, spool, readings, sample, keep)
+                rows, counter, parts, as_read = _read_through(config, spool, readings, sample, keep)
                 break
             except _Surprise as surprise:  # so the sample was not evidence enough
                 name = surprise.cells.name
                 evidence[name] = pd.concat([evidence[name], surprise.cells])
                 readings[name] = reader.choose(evidence[name])
     types = {name: reading.type for name, reading in readings.items()}
-    people = find_entity_key(config, rows, types, counter.missing)
-    source = SourceTable(rows, readings, spool.schema, fingerprint, counter, parts, *people)
-    requirements.require_sound_rows(config, primitive_table(source.modelled_rows), counter.examples)
-    return source
+    key, notes = find_entity_key(config, rows, types, counter.missing)
+    seen = primitive_table(for_model(rows, types, counter.missing))
+    requirements.require_sound_rows(config, seen, counter.examples)
+    notes += require_no_leak(config, seen, RealRows.of(rows, rows[key]).people)
+    return SourceTable(
+        rows, readings, spool.schema, fingerprint, counter, parts, key, notes, as_read
+    )
 
 
 def raw_sample(spool: Spool) -> pd.DataFrame:
@@ -108,7 +116,7 @@ class _Surprise(Exception):
 def _declared(config: Config) -> dict[str, Column]:
     columns = dict(config.columns)
     for name in config.entity_key:
-        given = columns.get(name, Column())
+        given = config.column(name)
         columns[name] = given.model_copy(update={"type": given.type or "id"})
     return columns
 
@@ -119,20 +127,23 @@ def _read_through(
     readings: dict[str, Reading],
     sample: pd.DataFrame,
     keep: Callable[[pd.DataFrame], Any],
-) -> tuple[pd.DataFrame, SourceCounter, list[Any]]:
+) -> tuple[pd.DataFrame, SourceCounter, list[Any], list[Any]]:
     types = {name: reading.type for name, reading in readings.items()}
     roles = _parsed(sample[[config.target, *config.protected]], readings)
     requirements.require_usable_columns(config, types, roles)
     counter = SourceCounter(config, [name for name in types if types[name] == "id"])
-    parts, sampled, start = [], [], 0
+    parts, as_read, sampled, start = [], [], [], 0
     for raw in spool:
         part = to_frame(raw).set_axis(pd.RangeIndex(start, start + len(raw)))
         start += len(raw)
-        if len(rows := counter.usable(_parsed(part, readings))):
+        part = _parsed(part, readings)
+        if config.expectations:
+            as_read.append(keep(part))
+        if len(rows := counter.usable(part)):
             parts.append(keep(rows))
             sampled.append(to_arrow(rows[rows.index.isin(sample.index)]))
     counter.require_rows()
-    return to_frame(joined(sampled)), counter, parts
+    return to_frame(joined(sampled)), counter, parts, as_read
 
 
 def _parsed(raw: pd.DataFrame, readings: dict[str, Reading]) -> pd.DataFrame:

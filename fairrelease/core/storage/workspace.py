@@ -105,13 +105,15 @@ class Workspace:
             return None
         return result if all(map(self.holds, _refs(result))) else None
 
-    def record_attempt(self, held_out: Ref, release_id: str) -> None:
-        self.keep(f"attempts/{held_out.sha256}/{release_id}", b"")
+    def record_attempt(self, digests: list[str], release_id: str) -> None:
+        """Under the source's digest, which no setting changes, and under its rows' as read."""
+        for digest in digests:
+            self.keep(f"attempts/{digest}/{release_id}", b"")
 
-    def earlier_attempts(self, held_out: Ref, release_id: str) -> int:
-        """How many other runs these held-out rows have judged. Each was a chance to get lucky."""
-        folder = f"attempts/{held_out.sha256}/"
-        return len(self.store.listing(folder).keys() - {folder + release_id})
+    def earlier_attempts(self, digests: list[str], release_id: str) -> int:
+        """How many other runs these real rows have judged. Each was a chance to get lucky."""
+        keys = (key for digest in digests for key in self.store.listing(f"attempts/{digest}/"))
+        return len({key.rpartition("/")[2] for key in keys} - {release_id})
 
 
 def folder_for(dataset: str) -> str:

@@ -1,67 +1,21 @@
 import numpy as np
 import pandas as pd
 import pytest
+from applicants import applicants, auditor_of, failed
 
-from benchmarks.auditing import Auditor
-from fairrelease.core.audit.downstream import HeldOut, Partition
 from fairrelease.core.audit.gates import GATES
-from fairrelease.core.audit.gates.fairness import Measurement, judge
-from fairrelease.core.audit.sensitivity import columns_left_out
-from fairrelease.core.config import Gates, load_config
-from fairrelease.decaf.fairness.definitions import GAPS
-from fairrelease.decaf.metrics.gaps import group_rates
+from fairrelease.core.audit.judges import Judges
+from fairrelease.core.audit.results import GateResult, GroupRate
+from fairrelease.core.audit.sensitivity import with_fewer_columns
+from fairrelease.core.documents.statements import headline
 from fairrelease.decaf.simulation import lending
 from fairrelease.decaf.table.rows import RealRows
 
 
-def dp_gate(gates=None, **groups):
-    """Each group is given as (rows, favourable rate)."""
-    labels = pd.Series(np.repeat(list(groups), [rows for rows, _ in groups.values()]))
-    chosen = np.concatenate([np.arange(rows) < rows * rate for rows, rate in groups.values()])
-    measurement = Measurement("trees", "at probability 0.5", group_rates(chosen, labels))
-    return judge("dp", [(Partition("race", ["race"], labels, []), [measurement])], gates or Gates())
-
-
-def test_a_figure_over_its_threshold_blocks():
-    assert dp_gate(a=(2000, 0.5), b=(2000, 0.46)).verdict == "passed"
-    problem = dp_gate(a=(2000, 0.5), b=(2000, 0.44)).problem
-    assert problem.startswith("DP gap 0.060 is over the threshold 0.05")
-
-
-def test_strict_blocks_on_the_upper_bound():
-    assert "95% bound" in dp_gate(Gates(strict=True), a=(2000, 0.5), b=(2000, 0.46)).problem
-    assert dp_gate(Gates(strict=True), a=(2000, 0.5), b=(2000, 0.5)).verdict == "passed"
-
-
-def test_a_small_group_blocks_only_under_strict_or_beyond_doubt():
-    large = {"a": (2000, 0.5), "b": (2000, 0.5)}
-    assert dp_gate(**large, c=(40, 0.4)).verdict == "passed"
-    assert (
-        "'c' of race has too few rows" in dp_gate(Gates(strict=True), **large, c=(40, 0.4)).problem
-    )
-    assert "for the small group 'c'" in dp_gate(**large, c=(40, 0.1)).problem
-
-
-def test_a_tiny_group_is_listed_without_count_or_rate():
-    tiny = dp_gate(a=(2000, 0.5), b=(2000, 0.5), c=(9, 0.5)).groups[-1]
-    assert (tiny.group, tiny.judged, tiny.rows, tiny.rate) == ("c", False, None, None)
-
-
-def test_too_few_rows_block_and_the_remedies_named_do_work():
-    problem = dp_gate(a=(100, 0.5), b=(100, 0.5)).problem
-    assert "about 770 held-out rows, or a threshold of 0.1, would do" in problem
-    assert dp_gate(Gates(dp=0.1), a=(100, 0.5), b=(100, 0.5)).verdict == "passed"
-    assert dp_gate(a=(385, 0.5), b=(385, 0.5)).verdict == "passed"
-
-
 @pytest.fixture(scope="module")
-def audit(loans, write_config_in, tmp_path_factory):
-    config = load_config(write_config_in(tmp_path_factory.mktemp("audit"), explanatory="education"))
-    return Auditor(config, loans[:3_000], loans[3_000:]).audit
-
-
-def failed(audit):
-    return {gate.title for gate in audit.gates if gate.verdict == "failed"}
+def audit(loans):
+    auditor = auditor_of(loans[:3_750], explanatory=["education"])
+    return lambda definition, table: auditor.audit(definition, table).audit
 
 
 @pytest.fixture(scope="module")
@@ -73,22 +27,21 @@ def test_each_definition_is_held_to_its_own_gates_and_shown_all(audit, fresh):
     parity, undebiased = audit("dp", fresh), audit("none", fresh)
     assert failed(parity) == {"FTU", "DP"}
     assert [each.gate("utility").threshold for each in (parity, undebiased)] == [0.5, 0.8]
-    assert failed(undebiased) == set()
-    assert {result.gate for result in undebiased.gates} == {n for g in GATES for n in g.names}
-    dp = undebiased.gates[1]
+    assert (failed(undebiased), str(headline(undebiased))) == (set(), "not debiased")
+    assert {result.gate for result in undebiased.results} == {n for g in GATES for n in g.names}
+    dp = undebiased.gate("dp")
     assert (dp.verdict, dp.real_passes) == ("not gated", False)
     assert dp.figure.value == pytest.approx(dp.real.value, abs=0.08)
+    assert not any(effect.is_reversed for effect in undebiased.effects)
 
 
 def test_of_a_wide_table_the_columns_that_matter_are_left_out(loans, make_config):
     random = np.random.default_rng(0)
     wide = loans[:1_500].assign(**{f"x{n}": random.integers(0, 3, 1_500) for n in range(40)})
     wide = wide[wide.columns[::-1]]
-    config = make_config()
-    gate = dp_gate(a=(2000, 0.5), b=(2000, 0.5))
-    groups = zip(gate.groups, loans.sex.unique(), strict=True)
-    gate = gate.replace(groups=[g.replace(partition="sex", group=name) for g, name in groups])
-    left_out = columns_left_out(config, gate, HeldOut(config, wide, RealRows.of(wide)), wide)
+    groups = [GroupRate(partition="sex", group=name, judged=True) for name in loans.sex.unique()]
+    gate = GateResult(gate="dp", figure=None, threshold=0.05, measure="", groups=groups)
+    left_out = with_fewer_columns(gate, Judges(make_config(), RealRows.of(wide)), wide)
     assert len(left_out.without) == 24
     assert {"sex", "income"} <= set(left_out.without)
     assert left_out.without["sex"] < left_out.with_all
@@ -100,9 +53,27 @@ def test_a_constant_target_is_fair_but_blocked_and_flagged(audit, fresh):
     assert len(result.flags) == 3
 
 
+def test_a_weak_signal_is_told_from_none_and_from_shuffled_labels():
+    def weak(seed, strength=0.35):
+        return applicants(2_000, seed, lambda table: strength * table.skill - 1.5)
+
+    auditor = auditor_of(weak(0))
+    assert auditor.audit("dp", weak(1)).audit.gate("utility").verdict == "passed"
+    backwards = auditor.audit("dp", weak(1, -0.1)).audit.gate("utility")
+    assert backwards.verdict == "failed"
+    noise = auditor_of(weak(0, 0)).audit("dp", weak(1, 0)).audit.gate("utility")
+    assert "no better than guessing" in noise.problem
+
+
 def test_copied_rows_are_blocked_even_with_new_labels(audit, fresh, loans):
     copied = pd.concat([loans[:300].assign(approved="no"), fresh[300:]], ignore_index=True)
-    assert failed(audit("none", copied)) == {"copies", "nearness", "singling out", "inference"}
+    assert failed(audit("ftu", copied)) == {
+        "FTU",
+        "copies",
+        "nearness",
+        "singling out",
+        "inference",
+    }
 
 
 def test_a_generator_that_memorises_is_blocked_though_it_blurs_its_copies(audit, loans):
@@ -115,48 +86,32 @@ def test_a_distorted_column_is_blocked_and_named(audit, fresh):
     assert "worst column, age" in audit("none", fresh.assign(age=fresh.age + 8)).problems[0]
 
 
-def test_columns_that_are_right_alone_and_wrong_together_are_blocked(make_config, loans, fresh):
-    def with_echoes(table, seed=None):
-        ages = table.age if seed is None else table.age.sample(frac=1, random_state=seed).to_numpy()
-        return table[["sex", "credit_score", "age", "approved"]].assign(decade=ages // 10)
-
-    real = with_echoes(loans[:2_500])
-    auditor = Auditor(make_config(), real[:1_500], real[1_500:])
-    assert failed(auditor.audit("none", with_echoes(fresh[:1_500], seed=0))) == {"pairs"}
+def shuffled(table, *names):
+    random = np.random.default_rng(0)
+    return table.assign(**{name: random.permutation(table[name]) for name in names})
 
 
-def test_every_gap_has_a_threshold():
-    assert set(GAPS) <= set(Gates.model_fields)
+def test_shuffled_columns_are_blocked(audit, fresh):
+    assert "worst pair" in failed(audit("dp", shuffled(fresh, *fresh)))
 
 
-def applicants(n_rows, seed, *, start=0.0, favour=0.0):
-    """Men more often have the degree, and may be favoured on top of that."""
-    random = np.random.default_rng(seed)
-    is_male = random.random(n_rows) < 0.5
-    degree, skill = random.random(n_rows) < 0.3 + 0.4 * is_male, random.normal(size=n_rows)
-    merit = start + 2 * degree + skill + favour * is_male + random.logistic(size=n_rows)
-    table = pd.DataFrame({"sex": np.where(is_male, "m", "f"), "degree": degree, "skill": skill})
-    return table.assign(approved=np.where(merit > 1, "yes", "no"))
-
-
-def test_cf_lets_the_explained_gap_pass_and_blocks_the_rest(make_config):
-    config = make_config(explanatory="degree", gates={"ftu": 0.1, "cf": 0.1})
-    auditor = Auditor(config, applicants(1_500, 0), applicants(1_500, 1))
-    explained = auditor.audit("cf", applicants(1_500, 2))
-    assert explained.gate("cf").verdict == "passed"
-    assert explained.gate("dp").figure.value > 0.2
-    assert auditor.audit("cf", applicants(1_500, 2, favour=1.5)).gate("cf").verdict == "failed"
-
-
-def test_a_gap_is_found_where_hardly_anyone_reaches_probability_one_half(make_config):
-    train, held_out, table = (applicants(1_500, seed, start=-3.5) for seed in range(3))
-    problem = Auditor(make_config(), train, held_out).audit("dp", table).gate("dp").problem
-    assert "is over the threshold 0.05" in problem
-    assert "at the base rate" in problem
+def test_one_lost_or_invented_link_among_many_columns_is_blocked_and_named():
+    noise = {f"x{n}": lambda random, t: random.integers(0, 5, len(t)) for n in range(8)}
+    echo = {"echo": lambda random, t: (t.x0 + random.normal(0, 2, len(t))).round()}
+    real, table = (applicants(2_500, seed, **noise, **echo) for seed in (0, 1))
+    auditor = auditor_of(real)
+    assert not failed(auditor.audit("none", table).audit)
+    lost = auditor.audit("none", shuffled(table, "echo"))
+    assert (failed(lost.audit), "lost from the link between x0 and echo" in lost.problems[0]) == (
+        {"worst pair"},
+        True,
+    )
+    (problem,) = auditor.audit("none", table.assign(x2=table.x1)).problems
+    assert "invented in the link between x1 and x2" in problem
 
 
 def test_a_title_is_swapped_with_the_sex_that_it_matches(make_config, loans):
     real = loans[:200].assign(title=loans.sex.map({"female": "Ms", "male": "Mr"}))
-    held_out = HeldOut(make_config(), real, RealRows.of(real))
-    swapped = held_out.all_in(held_out.partitions[0], "female")
+    judges = Judges(make_config(), RealRows.of(real))
+    swapped = judges.all_in(judges.partitions[0], "female", np.arange(200))
     assert set(swapped.sex + " " + swapped.title) == {"female Ms"}

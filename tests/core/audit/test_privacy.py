@@ -27,8 +27,8 @@ def gates_for(real, table, *, key="who", even_rows=None, **settings):
         for side in (people % 5 > 0, people % 5 == 0)
     )
     train = replace(train, even_rows=even_rows)
-    data, rows = RealData(config, train, held_out, train), primitive_table(table[names])
-    results = privacy.GATE.measure(AuditInputs(data, "dp", rows, ["approved"], [], np.empty(0)))
+    data, rows = RealData(config, train, held_out, train, len(real)), primitive_table(table[names])
+    results = privacy.GATE.measure(AuditInputs(data, "dp", rows, ["approved"], None, np.empty(0)))
     return {result.title: result for result in results}
 
 

@@ -10,12 +10,13 @@ from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.decaf.metrics.fidelity import Comparison
 from fairrelease.decaf.metrics.overlap import Overlap
 from fairrelease.decaf.metrics.privacy import Nearness, copied_share
-from fairrelease.decaf.metrics.utility import auroc, utility_kept
+from fairrelease.decaf.metrics.utility import auroc, auroc_estimate, utility_kept
 from fairrelease.decaf.table.rows import RealRows
 
 
 def parity(chosen, groups, weights=None):
-    return gaps.parity_gap(gaps.group_rates(np.array(chosen), pd.Series(groups), weights).values())
+    rates = gaps.group_rates(np.array(chosen), pd.Series(groups), weights).values()
+    return max(rates) - min(rates)
 
 
 def test_parity_by_hand():
@@ -35,9 +36,23 @@ def test_parity_agrees_with_fairlearn(seed):
 
 
 def test_opposite_flips_cancel_in_the_gap_but_not_in_the_flipped_share():
-    decisions = np.array([[1, 1, 0, 0, 1], [0, 0, 1, 0, 1]], dtype=bool)
-    assert gaps.swap_gap(decisions).value == pytest.approx(0.2)
+    decisions = np.array([[1, 1, 0, 0, 1], [0, 0, 1, 0, 1]])
+    assert gaps.paired_change(decisions[0] - decisions[1], np.arange(5)).value == pytest.approx(0.2)
     assert gaps.flipped_share(decisions) == pytest.approx(0.6)
+
+
+@pytest.mark.parametrize("scores", [np.zeros(200), np.arange(200) % 3 / 4, np.arange(200) / 200])
+def test_a_cutoff_favours_the_share_asked_for_even_among_ties(scores):
+    assert gaps.at_rate(scores, 0.11).mean() == pytest.approx(0.11)
+
+
+def test_a_person_s_like_rows_narrow_no_interval():
+    truth, scores, people = np.arange(60) % 2 == 0, np.arange(60) % 7 / 7, np.arange(60)
+    for figure in [
+        lambda at: auroc_estimate(truth[at], scores[at], people[at]),
+        lambda at: gaps.Groups(pd.Series(truth[at]), people[at]).rates(scores[at] > 0.5)[0],
+    ]:
+        assert figure(people.repeat(5)).half_width == pytest.approx(figure(people).half_width)
 
 
 @pytest.mark.parametrize("hits", [0, 7, 40])
@@ -66,16 +81,8 @@ def test_auroc_agrees_with_scikit_learn_on_ties(loans):
 
 def test_utility_by_hand():
     truth, perfect = np.array([False, False, True, True]), np.arange(4)
-    assert utility_kept(truth, np.array([0, 2, 1, 3]), perfect).value == 0.5
-    assert utility_kept(truth, np.zeros(4), perfect).value == 0
-
-
-def test_nothing_is_kept_where_real_data_beats_guessing_only_by_luck():
-    random = np.random.default_rng(0)
-    truth, noise = random.random(400) < 0.5, random.random(400)
-    lucky = max([noise, -noise], key=lambda scores: auroc(truth, scores))
-    assert utility_kept(truth, lucky, lucky).value == 0
-    assert utility_kept(truth, noise + truth / 4, noise + truth / 4).value == 1
+    assert utility_kept(truth, np.array([0, 2, 1, 3]), perfect, perfect).value == 0.5
+    assert utility_kept(truth, np.zeros(4), perfect, perfect).value == 0
 
 
 def unlinked(table):

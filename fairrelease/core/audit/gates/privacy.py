@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 from fairrelease.core.audit.inputs import AuditInputs, Gate, RealData
-from fairrelease.core.audit.results import GateResult, breach
+from fairrelease.core.audit.results import NEEDS_HELD_OUT, GateResult, breach
 from fairrelease.decaf.metrics import privacy
 from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.decaf.metrics.inference import inferences
 from fairrelease.decaf.metrics.singling_out import exposures, unnamed_people
+from fairrelease.decaf.table.rows import RealRows
 
 # On top of what chance explains.
 _ALLOWED = {"copies": 0.01, "nearness": 0.01, "membership": 0.05, "inference": 0.03}
@@ -32,30 +33,58 @@ _ADVICE = (
     "If one person has many rows, set `entity_key`. If a column that the gate names, or another, "
     "identifies people, set its `type` to id or drop. Or raise `rare_below`."
 )
+_ADVICE_FOR_OTHERS = (
+    "The table gives real people away, so do not share it. Have the tool train for less long, "
+    "or without the columns that identify people."
+)
 
 
 def _measure(inputs: AuditInputs) -> list[GateResult]:
     """A copy with a redrawn label is still a copy, so whole rows are compared without those."""
     real, kept = inputs.real, list(inputs.table.columns.drop(inputs.changed_columns))
-    train, held_out = real.unconcealed.table[kept], real.held_out.table[kept]
+    if (strangers := real.held_out) is None:
+        return _without_held_out(real, inputs.table[kept])
+    train, held_out = real.unconcealed.table[kept], strangers.table[kept]
     rows, nearness = inputs.table[kept], privacy.Nearness(train, held_out)
     copies = privacy.copied_share(train, rows), privacy.copied_share(train, held_out)
     near = nearness.share(rows), nearness.baseline
     return [
-        _share(real, "copies", *copies, len(rows)),
-        _share(real, "nearness", *near, min(len(rows), privacy.MAX_QUERIES)),
-        _membership(real, rows),
-        _singling_out(real, inputs.table, kept),
-        _inference(real, inputs.table),
+        _share(real, strangers, "copies", *copies, len(rows)),
+        _share(real, strangers, "nearness", *near, min(len(rows), privacy.MAX_QUERIES)),
+        _membership(real, strangers, rows),
+        _singling_out(real, strangers, inputs.table, kept),
+        _inference(real, strangers, inputs.table),
     ]
 
 
-GATE = Gate(("privacy",), _measure, lambda _: _ADVICE)
+def _remedies(_: GateResult, inputs: AuditInputs) -> list[str]:
+    return [_ADVICE if inputs.is_ours else _ADVICE_FOR_OTHERS]
 
 
-def _share(real: RealData, aspect: str, made: Estimate, control: Estimate, rows: int) -> GateResult:
+GATE = Gate(("privacy",), _measure, _remedies)
+
+
+def _without_held_out(real: RealData, rows: pd.DataFrame) -> list[GateResult]:
+    """Copies can still be told: the control is how often two real people have the same row."""
+    train, names = real.unconcealed, list(rows)
+    control = Estimate.share(float(np.mean(train.support(names) > 1)), len(train.table))
+    made = privacy.copied_share(train.table[names], rows)
+    copies = _share(real, train, "copies", made, control, len(rows))
+    measure = "share of rows equal to a training row, less that of training rows equal to another's"
+    problem = copies.problem and copies.problem.replace(copies.measure, measure)
+    others = (
+        GateResult(gate="privacy", aspect=aspect, figure=None, threshold=0, measure="")
+        for aspect in list(_MEASURES)[1:]
+    )
+    unknown = [result.not_given(NEEDS_HELD_OUT) for result in others]
+    return [copies.replace(measure=measure, problem=problem), *unknown]
+
+
+def _share(
+    real: RealData, strangers: RealRows, aspect: str, made: Estimate, control: Estimate, rows: int
+) -> GateResult:
     # One person's rows are alike, and so say less than as many strangers' would (Kish, 1965).
-    sizes = np.unique(real.held_out.people, return_counts=True)[1]
+    sizes = np.unique(strangers.people, return_counts=True)[1]
     alike = control.value * (1 - control.value) * (sizes * (sizes - 1)).sum() / sizes.sum() ** 2
     error = np.sqrt((Estimate.share(control.value, rows) - control).error ** 2 + alike)
     result = _within_chance(real, aspect, made - control, float(error))
@@ -63,20 +92,22 @@ def _share(real: RealData, aspect: str, made: Estimate, control: Estimate, rows:
     return result.replace(real=control - control, details=details)
 
 
-def _membership(real: RealData, rows: pd.DataFrame) -> GateResult:
-    sides = real.unconcealed.even, real.held_out
+def _membership(real: RealData, held_out: RealRows, rows: pd.DataFrame) -> GateResult:
+    sides = real.unconcealed.even, held_out
     members, strangers = (side.one_row_each()[rows.columns] for side in sides)
     advantage = privacy.membership_advantage(members, strangers, rows)
     return _within_chance(real, "membership", advantage, advantage.error)  # set by the sizes alone
 
 
-def _singling_out(real: RealData, table: pd.DataFrame, kept: list[str]) -> GateResult:
+def _singling_out(
+    real: RealData, held_out: RealRows, table: pd.DataFrame, kept: list[str]
+) -> GateResult:
     config, allowed = real.config, real.config.gates.privacy or 0
     declared = [name for name, column in config.columns.items() if column.type]
     undeclared = table.columns.difference([*declared, *config.protected], sort=False)
     constants = [name for name in config.protected if name not in config.cuts]
     probes = [
-        *exposures(real.unconcealed, real.held_out, table, kept),
+        *exposures(real.unconcealed, held_out, table, kept),
         *unnamed_people(real.unconcealed, table, list(undeclared), constants),
     ]
     worst = max(probes, key=lambda own: own.found / (own.most + allowed * own.owned))
@@ -87,9 +118,9 @@ def _singling_out(real: RealData, table: pd.DataFrame, kept: list[str]) -> GateR
     return _judged("singling out", figure, 1, where=where, details=details)
 
 
-def _inference(real: RealData, table: pd.DataFrame) -> GateResult:
+def _inference(real: RealData, held_out: RealRows, table: pd.DataFrame) -> GateResult:
     chosen, results = real.config.gates.privacy, []
-    for attack in inferences(real.unconcealed.even, real.held_out, table, real.config.protected):
+    for attack in inferences(real.unconcealed.even, held_out, table, real.config.protected):
         guessed, control = attack.of_training, attack.of_held_out
         # Four standard errors and not three, as there are many attacks.
         margin = 4 * (Estimate.share(control.value, attack.n_training) - control).error

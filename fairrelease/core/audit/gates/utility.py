@@ -1,24 +1,41 @@
 """Whether models trained on a dataset still predict the target for real people."""
 
-from fairrelease.core.audit.inputs import AuditInputs, Gate
-from fairrelease.core.audit.results import GateResult, breach
-from fairrelease.decaf.fairness.definitions import DEFINITIONS
-from fairrelease.decaf.metrics.utility import auroc, beats_guessing, utility_kept
+import numpy as np
+import pandas as pd
 
-_ADVICE = (
-    "Little of the signal survives this definition. Try cf with `explanatory` columns, or ftu, or "
-    "supply more rows."
-)
+from fairrelease.core.audit.downstream import Downstream
+from fairrelease.core.audit.inputs import AuditInputs, Gate
+from fairrelease.core.audit.remedies import utility_remedies
+from fairrelease.core.audit.results import NEEDS_HELD_OUT, GateResult, breach
+from fairrelease.decaf.fairness.definitions import DEFINITIONS
+from fairrelease.decaf.metrics.estimate import Estimate
+from fairrelease.decaf.metrics.predictability import cross_validated_auroc
+from fairrelease.decaf.metrics.utility import auroc, auroc_estimate, utility_kept
+
+_MEASURE = "share of real data's AUROC above 0.5 that the best learner keeps"
+_PRECISE = 1 / 3  # the most that the real AUROC's margin may be of its lead over guessing
+_PLENTY_OF_ROWS = 20_000
+
+
+def real_auroc(real: Downstream) -> tuple[Estimate, bool]:
+    """How well real rows predict the target, and whether that took cross-validation to tell.
+
+    Where the signal is weak and the held-out rows are few, they cannot tell it from guessing.
+    """
+    judges, config = real.judges, real.judges.config
+    if (rows := judges.is_held_out).any():
+        people = pd.factorize(judges.people[rows])[0]
+        found = auroc_estimate(judges.truth[rows], real.scores[real.best][rows], people)
+        if found.half_width < _PRECISE * (found.value - 0.5) or rows.sum() > _PLENTY_OF_ROWS:
+            return found, False
+    inputs = judges.rows.drop(columns=config.target)
+    return cross_validated_auroc(inputs, judges.truth, judges.people), True
 
 
 def _measure(inputs: AuditInputs) -> list[GateResult]:
-    gates, truth, real = inputs.real.config.gates, inputs.real.judges.truth, inputs.real_scores
-    figure = utility_kept(truth, inputs.downstream.best_scores, real)
+    gates, judges, real = inputs.real.config.gates, inputs.real.judges, inputs.baseline.auroc
     least = DEFINITIONS[inputs.definition].min_utility if gates.utility is None else gates.utility
-    measure = "share of real data's AUROC above 0.5 that the best learner keeps"
-    if not beats_guessing(truth, real):
-        measure = "even the real rows predict the target no better than guessing"
-    aurocs = inputs.downstream.aurocs | {"real_data": auroc(truth, real)}
+    figure, measure = _kept(inputs)
     result = GateResult(
         gate="utility",
         figure=figure,
@@ -26,10 +43,40 @@ def _measure(inputs: AuditInputs) -> list[GateResult]:
         is_floor=True,
         problem=breach("utility", figure, least, measure, strict=gates.strict, floor=True),
         measure=measure,
-        real=utility_kept(truth, real, real),
-        details={f"auroc_{name}": value for name, value in aurocs.items()},
     )
-    return [result]
+    if not (
+        rows := judges.is_held_out
+    ).any():  # the training rows can show a table useless, no more
+        return [result if result.problem else result.not_given(NEEDS_HELD_OUT)]
+    aurocs = inputs.downstream.aurocs
+    aurocs = aurocs | {"real_data": auroc(judges.truth[rows], inputs.real_scores[rows])}
+    details = {f"auroc_{name}": value for name, value in aurocs.items()}
+    return [result.replace(real=Estimate(*[float(real.low > 0.5)] * 3), details=details)]
 
 
-GATE = Gate(("utility",), _measure, lambda _: _ADVICE, is_about_debiasing=True)
+GATE = Gate(("utility",), _measure, utility_remedies)
+
+
+def _kept(inputs: AuditInputs) -> tuple[Estimate, str]:
+    """With a weak signal, the training rows must agree: luck alone could pass on the others."""
+    judges, baseline = inputs.real.judges, inputs.baseline
+    if not baseline.auroc.low > 0.5:
+        return Estimate(
+            0.0, 0.0, 0.0
+        ), "even the real rows predict the target no better than guessing"
+    scores, known = inputs.downstream.scores[inputs.downstream.best], baseline.auroc.value
+
+    def on(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return judges.truth[rows], scores[rows], pd.factorize(judges.people[rows])[0]
+
+    figures = []
+    if (unseen := judges.is_held_out).any():
+        truth, ours, people = on(unseen)
+        divisor = known if baseline.is_cross_validated else None
+        kept = utility_kept(truth, ours, inputs.real_scores[unseen], people, divisor)
+        figures.append((kept, _MEASURE))
+    if baseline.is_cross_validated:
+        seen = auroc_estimate(*on(~unseen))
+        kept = Estimate.normal((seen.value - 0.5) / (known - 0.5), seen.error / (known - 0.5))
+        figures.append((kept, f"{_MEASURE}, on the training rows"))
+    return min(figures)

@@ -21,6 +21,11 @@ target:{{ " " ~ targets[0].name | scalar if targets }}
 favourable:{{ " " ~ favourable | scalar if targets }}
 
 definitions: [ftu, dp]  # add cf, with the `explanatory` columns that may justify a gap
+
+# Block the release if one group is favoured under four-fifths as often as another.
+gates: {ratio: 0.8}
+# selection_rates: [0.05, 0.3]  # the shares of people that teams will select, if you know them
+
 {% if profile.entity_key %}
 {% if profile.repeats %}
 # Rows seem to repeat per person: {{ profile.repeats[0] }}.

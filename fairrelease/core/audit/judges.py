@@ -1,0 +1,104 @@
+"""The real people on whom models are tried.
+
+A gap needs no labels, so training rows and held-out ones both judge it. Whatever needs labels is
+judged on the held-out rows alone.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from fairrelease.core.audit.results import RARE
+from fairrelease.core.config import Config
+from fairrelease.decaf.fairness.definitions import GAPS
+from fairrelease.decaf.metrics.gaps import Groups
+from fairrelease.decaf.table.columns import as_text
+from fairrelease.decaf.table.combinations import find_equivalents, with_equivalents
+from fairrelease.decaf.table.roles import is_favourable, partitions
+from fairrelease.decaf.table.rows import RealRows
+
+
+@dataclass(frozen=True)
+class Partition:
+    """One way of dividing people: by a protected column, or by all of them."""
+
+    name: str
+    columns: list[str]
+    labels: pd.Series  # each row's group
+
+
+class Judges:
+    def __init__(self, config: Config, train: RealRows, held_out: RealRows | None = None) -> None:
+        """Both have their rare values still."""
+        self.config, self._train, self._groups = config, train, dict[tuple, Groups]()
+        sides = [train, held_out] if held_out else [train]
+        self.rows = pd.concat([side.table for side in sides], ignore_index=True)
+        self.is_held_out = np.arange(len(self.rows)) >= len(train.table)
+        people = np.concatenate([side.people for side in sides])
+        self.people = pd.factorize(2 * people + self.is_held_out)[0]
+        self.truth = is_favourable(self.rows[config.target], config.favourable)
+        shown = pd.DataFrame({name: self._named(name) for name in config.protected})
+        found = partitions(shown, config.protected, config.cuts)
+        columns = [*([name] for name in config.protected), config.protected]
+        self.partitions = [
+            Partition(name, named, labels)
+            for (name, labels), named in zip(found.items(), columns, strict=False)
+        ]
+
+    @property
+    def labelled(self) -> np.ndarray:
+        """The rows whose labels are used: the held-out ones or, without any, all."""
+        return self.is_held_out if self.is_held_out.any() else ~self.is_held_out
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """The shares of people that the gated cutoffs favour, by name."""
+        asked = {f"favouring the top {100 * r:g}%": r for r in self.config.selection_rates}
+        return {"at the base rate": float(self.truth.mean()), **asked}
+
+    def groups(self, gap: str, partition: Partition, *, held_out: bool = False) -> Groups:
+        """With the weights that a gap gives to rows, if it gives any."""
+        is_weighted = GAPS[gap].parity == "explanatory" and partition.labels.nunique() > 1
+        if (key := (partition.name, is_weighted, held_out)) not in self._groups:
+            rows = self.is_held_out if held_out else np.ones(len(self.rows), bool)
+            weights = self._overlap_weights[partition.name][rows] if is_weighted else None
+            self._groups[key] = Groups(partition.labels[rows], self.people[rows], weights)
+        return self._groups[key]
+
+    def all_in(self, partition: Partition, group: str, rows: np.ndarray) -> pd.DataFrame:
+        """The people in these rows, all given the commonest protected values of one group.
+
+        An equivalent of a protected column, such as a title beside a sex, is swapped with it.
+        """
+        columns = with_equivalents(partition.columns, self._equivalents)
+        members = self.rows.loc[partition.labels == group, columns]
+        hashes = pd.util.hash_pandas_object(members, index=False)
+        typical = members[hashes == hashes.mode()[0]].iloc[np.zeros(len(rows), dtype=int)]
+        swapped = self.rows.iloc[rows].copy()
+        swapped[columns] = typical.set_axis(swapped.index)
+        return swapped
+
+    @cached_property
+    def _equivalents(self) -> list[list[str]]:
+        return find_equivalents(RealRows.of(self._train.table))
+
+    @cached_property
+    def _overlap_weights(self) -> dict[str, np.ndarray]:
+        """By partition, the weights that give its groups one mix of explanatory values."""
+        from fairrelease.decaf.metrics.overlap import Overlap  # scikit-learn is slow to import
+
+        given = self.rows[self.config.explanatory]
+        divided = (p for p in self.partitions if p.labels.nunique() > 1)
+        return {p.name: Overlap(given, p.labels)(given, p.labels) for p in divided}
+
+    def _named(self, name: str) -> pd.Series:
+        """A value that few people in the training rows have is too rare to be named."""
+        values, train = self.rows[name], self._train
+        if name in self.config.cuts:
+            return values
+        common = as_text(
+            values[: len(train.table)][train.support([name]) >= self.config.rare_below]
+        )
+        return as_text(values).where(as_text(values).isin(common) | values.isna(), RARE)

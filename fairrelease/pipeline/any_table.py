@@ -1,0 +1,241 @@
+"""Audit a synthetic table from any tool, with a release's gates and report."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fairrelease.core.audit.auditor import audit_table, measure_baseline
+from fairrelease.core.audit.histograms import Histogram
+from fairrelease.core.audit.inputs import AuditInputs, RealData
+from fairrelease.core.audit.results import Audit, Check
+from fairrelease.core.catalog.manifest import (
+    Dataset,
+    Debiasing,
+    Manifest,
+    SourceRecord,
+    SplitRecord,
+)
+from fairrelease.core.config import Config, config_for_audit
+from fairrelease.core.config.settings import MIN_ROWS
+from fairrelease.core.documents.pages import render_report
+from fairrelease.core.documents.statements import statements
+from fairrelease.core.documents.verdicts import verdict_of
+from fairrelease.core.errors import InputError
+from fairrelease.core.sources.companion import Table, read_companion
+from fairrelease.core.sources.table import SourceTable, for_model, modelled, read_source
+from fairrelease.decaf.errors import require_choice
+from fairrelease.decaf.fairness.definitions import DEBIASED, DEFINITIONS
+from fairrelease.decaf.metrics.privacy import copied_share
+from fairrelease.decaf.table.columns import is_number
+from fairrelease.decaf.table.roles import is_favourable
+from fairrelease.decaf.table.rows import RealRows
+from fairrelease.decaf.table.rules import read_rules
+from fairrelease.decaf.table.scales import primitive_table
+from fairrelease.decaf.table.schema import scales_of
+from fairrelease.pipeline.provenance import software
+
+_LEAST_OF_AN_OUTCOME = 5  # rows
+_MOST_SHARED = 0.02  # of the held-out rows, beyond what chance explains
+
+
+@dataclass(frozen=True, repr=False)
+class AuditResult:
+    """The verdict on one table."""
+
+    manifest: Manifest
+
+    @property
+    def audit(self) -> Audit:
+        (dataset,) = self.manifest.datasets.values()
+        return dataset.audit
+
+    @property
+    def passed(self) -> bool:
+        return not self.problems
+
+    @property
+    def verdict(self) -> str:
+        """Either "passed" or "blocked"."""
+        return self.manifest.verdict
+
+    @property
+    def problems(self) -> list[str]:
+        return self.manifest.problems
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every figure, as `--json` prints it."""
+        return verdict_of(self.manifest, self.verdict)
+
+    def to_html(self) -> str:
+        """The report."""
+        return render_report(self.manifest, [], is_release=False)
+
+    def __repr__(self) -> str:
+        said = (f"{own.label}: {own.text}" for own in statements(self.audit))
+        return "\n".join([f"{self.manifest.name}: {self.verdict}", *self.problems, *said])
+
+
+class Auditor:
+    """Reads the real rows, and trains on them, once for any number of tables."""
+
+    def __init__(
+        self, config: Config, source: pd.DataFrame | None = None, held_out: Table | None = None
+    ) -> None:
+        self._config, self._source = config, read_source(config, frame=source)
+        train = self._real_rows(self._source.rows, "The source", MIN_ROWS)
+        unseen = None
+        if held_out is not None:
+            rows = read_companion(config, self._source, held_out, role := "The held-out table")
+            rows = rows.dropna(subset=config.target)
+            unseen = self._real_rows(rows, role, MIN_ROWS // 5)
+            self._require_strangers(train, unseen, rows)
+        self._real = RealData(config, train, unseen, train, self._source.counter.rows)
+        self._baseline = measure_baseline(self._real)
+
+    def audit(self, definition: str, table: Table) -> AuditResult:
+        config, real = self._config, self._real
+        _require_definition(config, definition)
+        read = read_companion(config, self._source, table, "The table")
+        rows = self._modelled(read.dropna(subset=config.target))
+        _require_rows(rows, "The table", MIN_ROWS)
+        changed = [config.target] if definition in DEBIASED else []
+        inputs = AuditInputs(real, definition, rows, changed, *self._baseline, is_ours=False)
+        audit = audit_table(inputs).replace(checks=list(self._checks(definition, read)))
+
+        histograms = {
+            n: Histogram.of(own, real.train.people) for n, own in real.train.table.items()
+        }
+        dataset = Dataset(
+            seed=config.seed,
+            debiasing=Debiasing(method="none"),
+            files=[],
+            audit=audit,
+            shares={name: cells.shares_in(rows[name]) for name, cells in histograms.items()},
+        )
+        split = SplitRecord(
+            training_rows=len(real.train.table),
+            held_out_rows=len(real.held_out.table) if real.held_out else 0,
+            earlier_attempts=0,
+            histograms=histograms,
+        )
+        manifest = Manifest(
+            name=config.name,
+            release_id="",
+            created_at=datetime.now(UTC),
+            config=config.public(),
+            source=_record(self._source),
+            versions=software(),
+            notes=list(self._notes(read, len(rows))),
+            split=split,
+            datasets={definition: dataset},
+        )
+        return AuditResult(manifest)
+
+    def _modelled(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return primitive_table(for_model(rows, self._source.types, {})).reset_index(drop=True)
+
+    def _real_rows(self, rows: pd.DataFrame, role: str, least: int) -> RealRows:
+        config, key, table = self._config, self._source.entity_key, self._modelled(rows)
+        _require_rows(table, role, least)
+        if not set(key) <= set(rows):
+            raise InputError(f"{role} lacks the `entity_key`; add it, so that people are counted.")
+        favourable = is_favourable(table[config.target], config.favourable)
+        if min(favourable.sum(), (~favourable).sum()) < _LEAST_OF_AN_OUTCOME:
+            raise InputError(
+                f"{role} has under {_LEAST_OF_AN_OUTCOME} rows with one of the two outcomes of "
+                f"{config.target!r}; supply more rows, or check `favourable`."
+            )
+        return RealRows.of(table, rows[key])
+
+    def _require_strangers(self, train: RealRows, unseen: RealRows, rows: pd.DataFrame) -> None:
+        """A copy of the training rows would look innocent beside rows that are among them."""
+        by_chance = (train.support(list(train.table)) > 1).mean()
+        shared = copied_share(train.table, unseen.table).low - by_chance
+        if key := self._source.entity_key:
+            keys = (own[key].astype("str") for own in (self._source.rows, rows))
+            shared = max(shared, copied_share(*keys).value)
+        if shared > _MOST_SHARED + 3 * (by_chance * (1 - by_chance) / len(train.table)) ** 0.5:
+            raise InputError(
+                "The held-out table has people who are in the source too. The source must be only "
+                "what the tool trained on, and the held-out rows those of other people."
+            )
+
+    def _checks(self, definition: str, table: pd.DataFrame) -> Iterator[Check]:
+        """The rules, and the identifiers, which no gate sees. Numbered ones agree by chance."""
+        found: dict[tuple[str, str | None], pd.Series] = {}
+        for rule in read_rules(self._config.rules):
+            named = table[rule.columns]
+            broken = rule.broken(primitive_table(named), scales_of(named))
+            found[f"the rule {rule.text}", None] = pd.Series(broken)
+        for name, kind in self._source.types.items():
+            if kind == "id" and name in table and not is_number(self._source.rows[name]):
+                real = RealRows.of(self._source.rows[[name]].astype("str"))
+                is_rare = RealRows(real.table, self._real.train.people).support([name])
+                rare = real.table[name][is_rare < self._config.rare_below].dropna()
+                found["no real person's value", name] = table[name].astype("str").isin(rare)
+        for (expectation, column), is_wrong in found.items():
+            yield Check(
+                suite=definition,
+                expectation=expectation,
+                column=column,
+                passed=not is_wrong.any(),
+                unexpected_rows=int(is_wrong.sum()),
+                remedy="remove those rows, or that column, from the table",
+            )
+
+    def _notes(self, table: pd.DataFrame, n_rows: int) -> Iterator[str]:
+        source = self._source
+        if others := table.columns.difference(modelled(source.types), sort=False).tolist():
+            yield (
+                f"The table's {', '.join(map(repr, others))} went unjudged, as identifiers, "
+                "dropped columns or ones that the source lacks. Remove them before training"
+            )
+        if len(table) > n_rows:
+            yield f"{len(table) - n_rows:,} of the table's rows have no target, and were left out"
+        if len(source.rows) < source.counter.rows:
+            yield (
+                f"A sample of {len(source.rows):,} source rows was used, so the privacy figures "
+                "miss copies of the others"
+            )
+
+
+def audit_any_table(
+    given: str | Path | Mapping[str, Any],
+    table: Table,
+    definition: str,
+    held_out: Table | None,
+    source: pd.DataFrame | None,
+    report: str | Path | None,
+) -> AuditResult:
+    config = config_for_audit(given, has_source=source is not None)
+    _require_definition(config, definition := definition.lower())
+    if report is not None and (Path(report).is_dir() or not Path(report).parent.is_dir()):
+        raise InputError(f"Cannot write the report to {report}; name a file in an existing folder.")
+    result = Auditor(config, source, held_out).audit(definition, table)
+    if report is not None:
+        Path(report).write_text(result.to_html(), encoding="utf-8")
+    return result
+
+
+def _require_definition(config: Config, definition: str) -> None:
+    require_choice(definition, DEFINITIONS, "definition")
+    if definition in DEBIASED:
+        config.fairness(definition)
+
+
+def _require_rows(table: pd.DataFrame, role: str, least: int) -> None:
+    if len(table) < least:
+        raise InputError(f"{role} has {len(table)} rows with a target; supply at least {least}.")
+
+
+def _record(source: SourceTable) -> SourceRecord:
+    return SourceRecord(
+        fingerprint=source.fingerprint,
+        rows=source.counter.rows,
+        rows_without_target=source.rows_without_target,
+        columns=dict(source.types),
+    )
