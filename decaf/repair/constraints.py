@@ -94,8 +94,9 @@ class Tolerances:
 
         As with a gap's threshold, most of what a `ratio` allows is left for the learners' luck.
         """
-        swap = cls.swap * min(max((_LARGE_TABLE_ROWS / n_rows) ** 0.5, 1), 2.5)
-        return cls(swap=swap, of_rate=(1 - ratio) / 5 if ratio else cls.of_rate)
+        lean = min(max((_LARGE_TABLE_ROWS / n_rows) ** 0.5, 1), 2.75)
+        of_rate = (1 - ratio) / 5 if ratio else cls.of_rate
+        return cls(swap=cls.swap * lean, early_swap=cls.early_swap / lean, of_rate=of_rate)
 
 
 @dataclass(frozen=True)

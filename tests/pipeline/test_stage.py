@@ -23,6 +23,7 @@ CHANGES = {
     Affects.GENERATE: {
         "explanatory": ["age"],
         "rows": 500,
+        "selection_rates": [0.1],
         "method": "repair",
         "cut": {"criterion": "directed"},
     },

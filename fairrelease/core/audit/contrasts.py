@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from fairrelease.core.audit.downstream import Decider, Downstream
 from fairrelease.core.audit.judges import Partition
 from fairrelease.core.audit.precision import RATIO, Demand
 from fairrelease.core.audit.results import MIN_SHOWN_PEOPLE
-from fairrelease.decaf.metrics.estimate import Estimate
+from fairrelease.decaf.metrics.estimate import Estimate, Z
 from fairrelease.decaf.metrics.gaps import Groups, flipped_share, paired_change
 
 _SWAPPED_ROWS = 10_000  # a paired figure is then known to about 0.004
@@ -23,11 +24,11 @@ class Contrasts:
     Attributes:
         value: By how much a row's group is favoured over a column's; 0 is fair.
         below, above: How far its 95% interval reaches either way.
+        luck: How much of it may be luck, as the largest of many figures.
         favoured: How often a row's group is favoured in that comparison.
         rates: Each group's own rate.
         is_precise: Whether each group has people enough for these figures.
         is_shown: Whether they may stand for a group that has not.
-        luck: The standard error of the learner's own luck, where that is the larger one.
     """
 
     measure: str
@@ -35,12 +36,12 @@ class Contrasts:
     value: np.ndarray
     below: np.ndarray
     above: np.ndarray
+    luck: np.ndarray
     favoured: np.ndarray
     rates: list[Estimate]
     is_precise: np.ndarray
     is_shown: bool = True
     flipped: float | None = None
-    luck: np.ndarray | None = None
 
 
 def shown_names(groups: Groups) -> pd.Index:
@@ -52,28 +53,52 @@ def by_rates(
     gap: str, demand: Demand, partition: Partition, downstream: Downstream
 ) -> Iterator[Contrasts]:
     """On all rows, and then on the held-out ones, in case the training rows flatter a table."""
-    judges = downstream.judges
+    judges, is_ratio = downstream.judges, demand.gate == RATIO
     groups, shares = judges.groups(gap, partition), judges.shares.values()
     names = shown_names(groups)
     at = groups.names.get_indexer(names)
-    compare = _ratios if demand.gate == RATIO else _differences
+
+    def contrasts(
+        measure: str, learner: str, rates: list[Estimate], is_precise: np.ndarray, is_shown: bool
+    ) -> Contrasts:
+        columns = np.array([(own.value, own.low, own.high) for own in rates]).T.reshape(3, -1, 1)
+        value, below, above = _ratios(columns) if is_ratio else _differences(columns)
+        return Contrasts(
+            measure,
+            learner,
+            value,
+            below,
+            above,
+            luck=below / Z * _luck_of_many(is_precise),
+            favoured=np.broadcast_to(columns[0], value.shape),
+            rates=rates,
+            is_precise=is_precise,
+            is_shown=is_shown,
+        )
+
     for decider in downstream.deciders:
         chosen = downstream.decisions(decider)
         rates = groups.rates(chosen)
         # A ratio of two tiny rates is mostly chance, however large the groups are.
-        own = [max(chosen.mean(), 1e-9)] if demand.gate == RATIO else shares
-        is_precise = groups.least_size[at] >= demand.people_needed(own)
-        is_shown = demand.gate != RATIO or chosen.mean() >= min(shares) / 2
-        rates = [rates[group] for group in at]
-        yield Contrasts(str(decider), decider.learner, *compare(rates), rates, is_precise, is_shown)
-
+        needed = demand.people_needed([max(chosen.mean(), 1e-9)] if is_ratio else shares)
+        yield contrasts(
+            str(decider),
+            decider.learner,
+            [rates[group] for group in at],
+            is_precise=groups.least_size[at] >= needed,
+            is_shown=not is_ratio or chosen.mean() >= min(shares) / 2,
+        )
         if judges.is_held_out.any():
             unseen = judges.groups(gap, partition, held_out=True)
             found = pd.Series(unseen.rates(chosen[judges.is_held_out]), unseen.names)
             found = found[shown_names(unseen)]
-            rates = [found.get(name, Estimate(0.5, 0.0, 1.0)) for name in names]
-            measure, never = f"{decider}, on the held-out people", np.zeros_like(is_precise)
-            yield Contrasts(measure, decider.learner, *compare(rates), rates, never, False)
+            yield contrasts(
+                f"{decider}, on the held-out people",
+                decider.learner,
+                [found.get(name, Estimate(0.5, 0.0, 1.0)) for name in names],
+                is_precise=np.zeros(len(names), bool),
+                is_shown=False,
+            )
 
 
 def by_swapping(
@@ -96,10 +121,8 @@ def by_swapping(
         int(number): downstream.score(judges.all_in(partition, names[number], tried))
         for number in np.flatnonzero(is_large)
     }
-
-    # A learner that saw few rows of a group has about this much luck in how it treats the group.
-    rate, seen = judges.truth.mean(), len(downstream.table) * groups.n_rows[at] / len(judges.rows)
-    luck = np.sqrt(rate * (1 - rate) * (1 / seen[:, None] + 1 / seen))
+    taught = len(downstream.table) * groups.n_rows[at] / len(judges.rows)
+    luck = _learners_luck(taught, judges.truth.mean(), is_precise, demand.limit)
 
     def contrasts(decider: Decider) -> Contrasts:
         chosen = downstream.decisions(decider)
@@ -115,32 +138,53 @@ def by_swapping(
                 favoured[one, other], favoured[other, one] = own.mean(), own.mean() - change.value
         rates = groups.rates(chosen)
         return Contrasts(
-            *(str(decider), decider.learner, value, margin, margin, favoured),
+            str(decider),
+            decider.learner,
+            value,
+            below=margin,
+            above=margin,
+            luck=luck,
+            favoured=favoured,
             rates=[rates[group] for group in at],
             is_precise=is_precise,
             flipped=flipped_share(np.array(list(swapped.values()))[:, is_everyone]),
-            luck=luck,
         )
 
     return map(contrasts, downstream.deciders if len(names) else [])
 
 
-def _differences(rates: list[Estimate]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """With Newcombe's intervals (1998)."""
-    value, low, high = _columns(rates)
+def _differences(rates: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Of values, lows and highs, shape (3, groups, 1), with Newcombe's intervals (1998)."""
+    value, low, high = rates
     below, above = np.hypot(value - low, (high - value).T), np.hypot(high - value, (value - low).T)
-    return value - value.T, below, above, value + np.zeros_like(value.T)
+    return value - value.T, below, above
 
 
-def _ratios(rates: list[Estimate]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """1 - (a column's rate over a row's), with the same intervals on the rates' logarithms."""
-    value, low, high = np.log(_columns(rates).clip(1e-9))
-    ratio = np.exp(value.T - value)
-    most = ratio * np.exp(np.hypot(value - low, (high - value).T))
-    least = ratio * np.exp(-np.hypot(high - value, (value - low).T))
-    return 1 - ratio, most - ratio, ratio - least, _columns(rates)[0] + np.zeros_like(value.T)
+def _ratios(rates: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """1 - (a column's rate over a row's), by the difference of their logarithms."""
+    difference, below, above = _differences(np.log(rates.clip(1e-9)))
+    ratio = np.exp(-difference)
+    return 1 - ratio, ratio * np.expm1(below), -ratio * np.expm1(-above)
 
 
-def _columns(rates: list[Estimate]) -> np.ndarray:
-    """Values, lows and highs, shape (3, groups, 1)."""
-    return np.array([(rate.value, rate.low, rate.high) for rate in rates]).T.reshape(3, -1, 1)
+def _luck_of_many(is_compared: np.ndarray) -> float:
+    """In standard errors, how much wider chance makes these groups' gap than two groups'.
+
+    By Blom's approximation to the expected range of normal values.
+    """
+    many, two = (ndtri((n - 0.375) / (n + 0.25)) for n in (max(is_compared.sum(), 2), 2))
+    return float(np.sqrt(2) * (many - two))
+
+
+def _learners_luck(
+    taught: np.ndarray, rate: float, is_compared: np.ndarray, limit: float
+) -> np.ndarray:
+    """A paired figure is exact, but the learner's own treatment of a group is partly luck.
+
+    Where it was `taught` so few of a group's rows that luck alone could pass the limit, only what
+    lies beyond that luck counts.
+    """
+    variances = rate * (1 - rate) / taught
+    is_few = Z * np.sqrt(variances) > limit
+    errors = np.where(is_few[:, None] | is_few, Z, _luck_of_many(is_compared))
+    return errors * np.sqrt(variances[:, None] + variances)

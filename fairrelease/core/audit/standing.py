@@ -31,9 +31,9 @@ class Standing:
 
     def __init__(self, measured: list[Contrasts], limit: float, n_cutoffs: int) -> None:
         self._measured = measured
-        self._value, below, above = (
+        self._value, below, above, luck = (
             np.array([getattr(each, name) for each in measured])
-            for name in ["value", "below", "above"]
+            for name in ["value", "below", "above", "luck"]
         )
         is_precise = np.array([each.is_precise for each in measured])
         n_groups, has_enough = is_precise.shape[1], is_precise.any(axis=0)
@@ -42,8 +42,6 @@ class Standing:
         self._low = self._value - below / Z * -ndtri(0.025 / n_tries)
         self._high = self._value + above * (1 + _OPTIMISM)
 
-        errors = [each.below / Z if each.luck is None else each.luck for each in measured]
-        luck = np.array(errors) * _luck_of_many(int(has_enough.sum()))
         luck[:, :2, :2] = 0  # the two largest groups would be compared in any case
         are_precise = is_precise[:, :, None] & is_precise[:, None] & self._is_other
         self._past = np.where(are_precise, self._value - luck, self._low) > limit
@@ -89,12 +87,3 @@ def _either(pairs: np.ndarray) -> np.ndarray:
     """Which two groups are marked, by any decider and in either direction."""
     marked = np.asarray(pairs.any(axis=0))
     return marked | marked.T
-
-
-def _luck_of_many(n_groups: int) -> float:
-    """In standard errors, how much wider chance makes this many groups' gap than two groups'.
-
-    By Blom's approximation to the expected range of normal values.
-    """
-    many, two = (ndtri((n - 0.375) / (n + 0.25)) for n in (max(n_groups, 2), 2))
-    return float(np.sqrt(2) * (many - two))

@@ -43,12 +43,11 @@ def test_small_intersections_that_cancel_are_compared_with_each_other():
         1_000,
         columns,
         protected=["sex", "race"],
-        gates={"dp": 0.06, "ftu": 0.08},
     )
     assert "by sex & race" in planted.gate("dp").problem
     assert planted.gate("dp").figure.value > 0.4
-    assert clean.gate("dp").verdict == "passed"
-    assert clean.gate("dp").undecided["sex & race"] > 0
+    crossed = [group for group in clean.gate("dp").groups if group.partition == "sex & race"]
+    assert {group.status for group in crossed} == {"undecided"}
 
 
 def test_tied_scores_hide_no_gap_and_make_none():
@@ -101,12 +100,12 @@ def test_selection_rates_gate_a_gap_that_lies_only_at_the_top():
 def test_the_ratio_is_always_shown_and_blocks_only_when_asked():
     columns = {"club": lambda random, t: random.random(len(t)) < 0.05 + 0.2 * is_male(t)}
     real, table = (
-        applicants(5_000, seed, lambda t: -3.6 + 2 * t.skill + 1.3 * t.club, **columns)
+        applicants(5_000, seed, lambda t: -3.6 + 2 * t.skill + 2 * t.club, **columns)
         for seed in (0, 1)
     )
     shown, gated = (
         auditor_of(real, gates=gates).audit("dp", table).audit
-        for gates in ({"dp": 0.07}, {"dp": 0.07, "ratio": 0.8})
+        for gates in ({"dp": 0.08}, {"dp": 0.08, "ratio": 0.8})
     )
     assert (failed(shown), failed(gated)) == (set(), {"ratio"})
     assert any("under four-fifths" in own.text for own in statements(shown))

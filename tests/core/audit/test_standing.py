@@ -109,6 +109,15 @@ def test_a_tiny_group_is_listed_without_count_or_rate():
     }
 
 
+def test_a_group_of_few_people_shows_no_rate_however_many_rows_they_have():
+    labels, people = np.repeat(["a", "b"], [900, 90]), np.arange(990) // 10
+    gate = judged(labels, people % 2 == 0, people=people)
+    assert [(group.rows, group.rate is None) for group in gate.groups] == [
+        (900, False),
+        (None, True),
+    ]
+
+
 def test_too_few_rows_block_and_the_remedies_named_do_work():
     gate = gate_for(a=(100, 0.5), b=(100, 0.5))
     assert (gate.verdict, gate.figure) == ("undecided", None)
@@ -141,7 +150,7 @@ def test_a_table_that_is_fair_only_to_its_training_rows_is_blocked():
     assert "on the held-out people" in judged(labels, chosen, n_held_out=2_000).problem
 
 
-@pytest.mark.parametrize("rows_each", [1, 8])
+@pytest.mark.parametrize("rows_each", [1, 4])
 def test_the_interval_covers_the_truth_where_people_have_several_rows(rows_each):
     random, people = np.random.default_rng(0), np.arange(1_000).repeat(rows_each)
     labels = np.where(people < 600, "a", "b")

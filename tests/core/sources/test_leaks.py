@@ -19,7 +19,7 @@ def read(table, **columns):
 
 def completed():
     """One column is right on 95% of the rows, and another marks where it is not."""
-    is_late = ~IS_APPROVED & (RANDOM.random(2_000) < 0.1)
+    is_late = ~IS_APPROVED & (RANDOM.random(2_000) < 0.11)
     days = np.where(is_late, 800, 100) + RANDOM.integers(0, 500, 2_000)
     return PEOPLE.assign(ever=IS_APPROVED | is_late, days=days)
 

@@ -6,14 +6,11 @@ import pytest
 from people import GIVEN, letters, staff, uneven
 
 from fairrelease import InputError
-from fairrelease.core.audit.downstream import Partition
-from fairrelease.core.audit.gates.fairness import Measurement, judge
 from fairrelease.core.audit.histograms import Histogram, drift
-from fairrelease.core.config import Gates, load_config
+from fairrelease.core.config import load_config
 from fairrelease.core.errors import BlockedError
 from fairrelease.core.sources.snapshot import take_snapshot
 from fairrelease.core.sources.table import read_source
-from fairrelease.decaf.metrics.gaps import group_rates
 from fairrelease.pipeline.prepare import split as split_stage
 from fairrelease.pipeline.run import Run
 
@@ -209,13 +206,3 @@ def test_histograms_name_no_class_of_few_people_and_measure_drift():
     assert histograms["c"].labels == ["a", "(other)", "(missing)"]
     shares = {name: cells.shares for name, cells in histograms.items()}
     assert drift(histograms, shares, table.assign(n=table.n + 50)) == {"n": 0.5, "c": 0}
-
-
-def test_a_group_of_few_people_shows_no_rate_however_many_rows_they_have():
-    groups, people = pd.Series(["a"] * 900 + ["b"] * 90), np.arange(990) // 10
-    measurement = Measurement("trees", "at probability 0.5", group_rates(people % 2 == 0, groups))
-    gate = judge("dp", [(Partition("race", ["race"], groups, [], people), [measurement])], Gates())
-    assert [(group.rows, group.rate is None) for group in gate.groups] == [
-        (900, False),
-        (None, True),
-    ]
