@@ -10,6 +10,7 @@ from fairlearn.metrics import demographic_parity_difference
 from fairlearn.reductions import DemographicParity, ExponentiatedGradient
 from matplotlib.figure import Figure
 
+import fairrelease
 from benchmarks.peers import ask
 from benchmarks.scoring import likeness, summary
 from benchmarks.study import Row, Study, means
@@ -76,9 +77,15 @@ def synthesized(name: str, maker: str, seed: int) -> list[Row]:
             tables[f"fairrelease, {asked.definition}"] = model.sample(len(train), fairness=asked)
     return [
         _row(name, data, summary(LEARNERS, table, test, roles) | likeness(train, test, table))
-        | {"Seconds to fit": seconds["fit"]}
+        | {"Seconds to fit": seconds["fit"], "Passes as dp": _passes(table, train, test, roles)}
         for data, table in tables.items()
     ]
+
+
+def _passes(table: pd.DataFrame, train: pd.DataFrame, test: pd.DataFrame, roles: Fairness) -> float:
+    """Whether `fairrelease.audit` passes it at the default gates."""
+    config = {name: getattr(roles, name) for name in ["protected", "target", "favourable"]}
+    return float(fairrelease.audit(config, table, "dp", test, source=train).passed)
 
 
 def ceiling(name: str, seed: int) -> list[Row]:

@@ -1,7 +1,7 @@
 """Every two groups compared, for every learner and cutoff: by gap, by ratio and by swapping."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from fairrelease.decaf.metrics.estimate import Estimate, Z
 from fairrelease.decaf.metrics.gaps import Groups, flipped_share, paired_change
 
 _SWAPPED_ROWS = 10_000  # a paired figure is then known to about 0.004
+_UNKNOWN = Estimate(0.5, 0.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Contrasts:
         rates: Each group's own rate.
         is_precise: Whether each group has people enough for these figures.
         is_shown: Whether they may stand for a group that has not.
+        is_second_look: Whether they are of the held-out rows alone.
     """
 
     measure: str
@@ -41,6 +43,7 @@ class Contrasts:
     rates: list[Estimate]
     is_precise: np.ndarray
     is_shown: bool = True
+    is_second_look: bool = False
     flipped: float | None = None
 
 
@@ -58,14 +61,12 @@ def by_rates(
     names = shown_names(groups)
     at = groups.names.get_indexer(names)
 
-    def contrasts(
-        measure: str, learner: str, rates: list[Estimate], is_precise: np.ndarray, is_shown: bool
-    ) -> Contrasts:
+    def contrasts(decider: Decider, rates: list[Estimate], is_precise: np.ndarray) -> Contrasts:
         columns = np.array([(own.value, own.low, own.high) for own in rates]).T.reshape(3, -1, 1)
         value, below, above = _ratios(columns) if is_ratio else _differences(columns)
         return Contrasts(
-            measure,
-            learner,
+            str(decider),
+            decider.learner,
             value,
             below,
             above,
@@ -73,31 +74,27 @@ def by_rates(
             favoured=np.broadcast_to(columns[0], value.shape),
             rates=rates,
             is_precise=is_precise,
-            is_shown=is_shown,
         )
 
     for decider in downstream.deciders:
         chosen = downstream.decisions(decider)
-        rates = groups.rates(chosen)
+        rates = pd.Series(groups.rates(chosen))[at].tolist()
         # A ratio of two tiny rates is mostly chance, however large the groups are.
         needed = demand.people_needed([max(chosen.mean(), 1e-9)] if is_ratio else shares)
-        yield contrasts(
-            str(decider),
-            decider.learner,
-            [rates[group] for group in at],
-            is_precise=groups.least_size[at] >= needed,
-            is_shown=not is_ratio or chosen.mean() >= min(shares) / 2,
-        )
+        on_all = contrasts(decider, rates, groups.least_size[at] >= needed)
+        yield replace(on_all, is_shown=not is_ratio or chosen.mean() >= min(shares) / 2)
+
         if judges.is_held_out.any():
             unseen = judges.groups(gap, partition, held_out=True)
             found = pd.Series(unseen.rates(chosen[judges.is_held_out]), unseen.names)
             found = found[shown_names(unseen)]
-            yield contrasts(
-                f"{decider}, on the held-out people",
-                decider.learner,
-                [found.get(name, Estimate(0.5, 0.0, 1.0)) for name in names],
-                is_precise=np.zeros(len(names), bool),
+            own = [found.get(name, _UNKNOWN) for name in names]
+            yield replace(
+                contrasts(decider, own, np.zeros(len(names), bool)),
+                measure=f"{decider}, on the held-out people",
+                rates=rates,
                 is_shown=False,
+                is_second_look=True,
             )
 
 

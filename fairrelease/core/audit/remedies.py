@@ -16,6 +16,8 @@ _USE_REPAIR = "Set `method: repair`. Cutting edges needs a correct graph, and co
 _NO_SEEDS = "Trying other seeds until one passes proves nothing, and the manifest counts attempts."
 _PLENTY_OF_ROWS = 50_000  # on more, a learner's own luck hardly moves a gap
 _ROWS_OF_A_GROUP = 3_000  # the same for one group
+_MOST_AUDITED = 200_000
+_NEAR = 0.05  # a gap that is further past its threshold is no luck
 
 
 def fairness_remedies(result: GateResult, inputs: AuditInputs) -> list[str]:
@@ -27,8 +29,9 @@ def fairness_remedies(result: GateResult, inputs: AuditInputs) -> list[str]:
     if not inputs.is_ours:
         steps.append(f"Debias the table further: models trained on it disfavour {_low(result)}.")
     wanted = max(_PLENTY_OF_ROWS, _ROWS_OF_A_GROUP / (smallest.share or 1))
-    if inputs.is_ours and len(inputs.table) < min(wanted, 200_000) / 2:
-        rows = min(ceil(wanted / 10_000) * 10_000, 200_000)
+    is_near = abs(result.figure.value - result.threshold) < _NEAR * (3 if result.is_floor else 1)
+    if inputs.is_ours and is_near and len(inputs.table) < min(wanted, _MOST_AUDITED) / 2:
+        rows = min(ceil(wanted / 10_000) * 10_000, _MOST_AUDITED)
         steps.append(
             f"Generate more rows, with `rows: {rows}`. Models trained on {len(inputs.table):,} "
             "pick up luck, which shows as a gap."

@@ -225,8 +225,15 @@ def breach(
     bound, side = (figure.low, "under") if floor else (figure.high, "over")
     for value, label in [(figure.value, name), (bound, f"the 95% bound of {name}")][: 1 + strict]:
         if not (value >= threshold if floor else value <= threshold):
-            return f"{label} {value:.3f} is {side} the threshold {threshold:.3g} ({measure})"
+            shown = beside_threshold(value, threshold)
+            return f"{label} {shown} is {side} the threshold {threshold:.3g} ({measure})"
     return None
+
+
+def beside_threshold(value: float, threshold: float) -> str:
+    """Three decimals, or as many as it takes to tell the two apart."""
+    decimals = next((n for n in range(3, 7) if round(value, n) != threshold), 3)
+    return f"{value:z.{decimals}f}"
 
 
 def failed_checks(checks: list[Check]) -> list[str]:

@@ -45,6 +45,9 @@ class Standing:
         luck[:, :2, :2] = 0  # the two largest groups would be compared in any case
         are_precise = is_precise[:, :, None] & is_precise[:, None] & self._is_other
         self._past = np.where(are_precise, self._value - luck, self._low) > limit
+        is_second_look = np.array([each.is_second_look for each in measured])
+        if self._past[~is_second_look].any():  # then it would only add its luck to the figure
+            self._past[is_second_look] = False
         self.is_past = np.asarray(_either(self._past).any(axis=1))
         # Where only that allowance keeps a pair from being past, its smaller group is undecided.
         is_borderline = np.tril(_either(are_precise & (self._value > limit))).any(axis=1)

@@ -1,7 +1,7 @@
 """Gates as text, worded alike in the terminal, the Prefect UI and the report."""
 
 from fairrelease.core.audit.precision import FOUR_FIFTHS, RATIO
-from fairrelease.core.audit.results import GateResult
+from fairrelease.core.audit.results import GateResult, beside_threshold
 from fairrelease.core.catalog.manifest import Manifest
 from fairrelease.decaf.metrics.estimate import Estimate
 
@@ -15,9 +15,9 @@ def gate_rows(manifest: Manifest) -> list[dict[str, str]]:
             if gate.gate == "utility" and gate.details:
                 real, best = aurocs(gate)
                 rows.append(_row(definition, "AUROC", f"{real:.3f}", f"{best:.3f}", "", "", ""))
-            figures = figure(gate.real) if is_of_models else "", figure(gate.figure)
-            judged = interval(gate.figure), threshold(gate), verdict(gate)
-            rows.append(_row(definition, gate.title, *figures, *judged))
+            figures = figure(gate.real) if is_of_models else "", judged(gate)
+            ending = interval(gate.figure), threshold(gate), verdict(gate)
+            rows.append(_row(definition, gate.title, *figures, *ending))
     return rows
 
 
@@ -52,6 +52,8 @@ def tone(gate: GateResult) -> str:
 def beside(gate: GateResult) -> str:
     """Which of its measures a figure is, and what real rows give."""
     text = f"{gate.measure[0].upper()}{gate.measure[1:]}."
+    if gate.pair:
+        text = f"At its worst for the {gate.measure}."
     if gate.gate in ("fidelity", "privacy") or not gate.is_given:
         control = gate.gate == "fidelity" and gate.real
         return f"{text} Held-out real rows: {figure(gate.real)}." if control else text
@@ -73,6 +75,12 @@ def rate(estimate: Estimate | None) -> str:
 
 def figure(estimate: Estimate | None) -> str:
     return f"{estimate.value:z.3f}" if estimate else "n/a"
+
+
+def judged(gate: GateResult) -> str:
+    if gate.figure and gate.blocks:
+        return beside_threshold(gate.figure.value, gate.threshold)
+    return figure(gate.figure)
 
 
 def interval(estimate: Estimate | None) -> str:

@@ -8,7 +8,7 @@ from fairrelease import InputError
 from fairrelease.core.config import config_for_audit
 from fairrelease.core.sources.table import read_source
 
-RANDOM = np.random.default_rng(0)
+RANDOM = np.random.default_rng(7)
 PEOPLE = applicants(2_000, 0, age=lambda random, table: random.integers(20, 60, len(table)))
 IS_APPROVED = (PEOPLE.approved == "yes").to_numpy()
 

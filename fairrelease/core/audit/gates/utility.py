@@ -12,7 +12,7 @@ from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.decaf.metrics.predictability import cross_validated_auroc
 from fairrelease.decaf.metrics.utility import auroc, auroc_estimate, utility_kept
 
-_MEASURE = "share of real data's AUROC above 0.5 that the best learner keeps"
+_MEASURE = "share that the best learner keeps of the AUROC above 0.5 that real rows give"
 _PRECISE = 1 / 3  # the most that the real AUROC's margin may be of its lead over guessing
 _PLENTY_OF_ROWS = 20_000
 
