@@ -37,10 +37,12 @@ class TrainingBar:
 def show(run: Run, manifest: Manifest, verdict: str) -> None:
     """Under one key for each dataset, so the UI also lists its verdicts night by night."""
     key, release_id = re.sub("[^a-z0-9]", "-", manifest.name.lower()), manifest.release_id
-    place, name = run.releases.place(release_id), f"{key}-verdict"
-    report = run.workspace.place(release_id, REPORT) if manifest.problems else f"{place}/{REPORT}"
-    artifacts.create_markdown_artifact(render_summary(manifest, verdict, place, report), name)
     if manifest.datasets:
         picture = "data:image/svg+xml;base64," + b64encode(draw_graph(manifest).encode()).decode()
         caption = "Causal edges on the right, added ones left"
         artifacts.create_image_artifact(picture, f"{key}-graph", caption)
+    place = run.releases.place(release_id)
+    report = run.workspace.place(release_id, REPORT) if manifest.problems else f"{place}/{REPORT}"
+    summary = render_summary(manifest, verdict, place, report)
+    # Last, since the UI lists the newest first.
+    artifacts.create_markdown_artifact(summary, f"{key}-verdict", "Start here")

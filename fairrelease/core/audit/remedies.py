@@ -13,7 +13,6 @@ from fairrelease.core.parsing.text import yaml_scalar
 from fairrelease.decaf.fairness.definitions import DEFINITIONS
 
 _USE_REPAIR = "Set `method: repair`. Cutting edges needs a correct graph, and costs more utility."
-_NO_SEEDS = "Trying other seeds until one passes proves nothing, and the manifest counts attempts."
 _PLENTY_OF_ROWS = 50_000  # on more, a learner's own luck hardly moves a gap
 _ROWS_OF_A_GROUP = 3_000  # the same for one group
 _MOST_AUDITED = 200_000
@@ -43,7 +42,7 @@ def fairness_remedies(result: GateResult, inputs: AuditInputs) -> list[str]:
             f"Supply more source rows. From {inputs.real.source_rows:,}, the {result.name} may "
             f"truly be anywhere from {low:.3f} to {high:.3f}; four times as many would halve that."
         )
-    return [*steps, _accepting(result, inputs), *([_NO_SEEDS] if inputs.is_ours else [])]
+    return [*steps, _accepting(result, inputs)]
 
 
 def utility_remedies(result: GateResult, inputs: AuditInputs) -> list[str]:
@@ -94,10 +93,11 @@ def _merging(group: GroupRate, result: GateResult, inputs: AuditInputs) -> list[
     """Only where two groups would remain."""
     name, config = group.partition, inputs.real.config
     own = sorted((g for g in result.groups if g.partition == name), key=lambda g: g.rows or 0)
+    if name not in config.protected:  # an intersection is as fine as its finest column
+        singles = [g for g in result.groups if g.partition in config.protected and g.rows]
+        return _merging(min(singles, key=lambda g: g.rows or 0), result, inputs) if singles else []
     if len(own) < 3:
         return []
-    if name not in config.protected:
-        return [f"Merge small groups of one of {name} with a `map`, so that fewer are compared."]
     if name in config.cuts:
         return [f"Give {name} fewer `cuts`, so that its groups are larger."]
     values = {str(value) for value in inputs.real.judges.rows[name].dropna().unique()}

@@ -4,7 +4,7 @@ from typing import Any
 
 from fairrelease.core.audit.results import Audit, GateResult
 from fairrelease.core.catalog.manifest import Manifest
-from fairrelease.core.documents.statements import headline, statements
+from fairrelease.core.documents.statements import headline, overall, statements
 from fairrelease.core.documents.wording import next_steps
 
 FORMAT_VERSION = 1
@@ -14,7 +14,7 @@ def verdict_of(manifest: Manifest, status: str, **places: str | None) -> dict[st
     return {
         "format_version": FORMAT_VERSION,
         "status": status,
-        "verdict": manifest.verdict,
+        "verdict": overall(manifest).word,
         "name": manifest.name,
         "release_id": manifest.release_id or None,
         **places,

@@ -77,3 +77,7 @@ def _steps(manifest: Manifest) -> Iterator[str]:
     for dataset in manifest.datasets.values():
         for gate in dataset.audit.results:
             yield from gate.remedies
+    if manifest.release_id and any(
+        dataset.audit.problems for dataset in manifest.datasets.values()
+    ):
+        yield "Trying other seeds until one passes proves nothing, and attempts are counted."

@@ -4,6 +4,7 @@ Repair changes only the target. Such columns would keep the biased outcome in a 
 that leans on them would look fair while one on the legitimate columns is not.
 """
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -31,17 +32,15 @@ def require_no_leak(config: Config, sample: pd.DataFrame, people: np.ndarray) ->
     names = list(sample.columns.difference([config.target, *config.protected, *accepted]))
     alone = pd.Series({name: errors_removed(sample[name], labels) for name in names}, dtype=float)
     leaks, names = list(alone.index[alone >= _LEAK]), list(alone.index[alone < _LEAK])
-    if len(names) < 2:
-        trial = None
-    else:
-        trial = _Trial(sample[names], labels, people)
-        for _ in range(_MOST_SETS):  # so that the user hears of all at once
-            if len(names) < 2 or trial.errors_removed(names) < _LEAK:
-                break
-            leaks += (found := trial.fewest(names, _LEAK))
-            names = [name for name in names if name not in found]
+    trial = _Trial(sample[names], labels, people) if len(names) > 1 else None
+    for _ in range(_MOST_SETS):  # so that the user hears of all at once
+        if trial and len(names) > 1 and trial.errors_removed(names) >= _LEAK:
+            leaks += trial.fewest(names, _LEAK)
+            names = [name for name in names if name not in leaks]
     if leaks:
-        raise _leaked(config.target, leaks)
+        # A near copy that was not needed this time would be all that is left to lean on.
+        named = alone[[*leaks, *(name for name in names if alone[name] >= _SUSPECT)]]
+        raise _leaked(config.target, list(named.sort_values(ascending=False, kind="stable").index))
     if trial and (removed := trial.errors_removed(names)) >= _SUSPECT:
         return [
             f"{_columns(trial.fewest(names, _SUSPECT))} can almost tell {config.target!r}: a model "
@@ -123,7 +122,8 @@ class _Trial:
         (inputs, labels), used = self._seen, self._names.isin(names)
         if len(np.unique(labels)) < 2 or len(np.unique(self._unseen[1])) < 2:
             return []
-        return [make().fit(inputs[:, used], labels) for make in (quick_trees, quick_linear)]
+        with warnings.catch_warnings(action="ignore"):  # on a leak, the linear one cannot converge
+            return [make().fit(inputs[:, used], labels) for make in (quick_trees, quick_linear)]
 
     def _at_best_cutoff(self, scores: np.ndarray) -> float:
         _, labels, weights = self._unseen

@@ -44,6 +44,13 @@ def test_all_leaks_are_named_at_once():
         read(completed().assign(copy=IS_APPROVED))
 
 
+def test_near_copies_of_a_leak_are_named_with_it():
+    table = completed()
+    table["charge"] = np.where(table.ever, RANDOM.choice(["felony", "other"], 2_000), None)
+    with pytest.raises(InputError, match=r"Columns '(ever|charge)', '(ever|charge)' and 'days'"):
+        read(table)
+
+
 def test_a_column_that_nearly_tells_gets_a_note():
     (note,) = read(completed(), days={"type": "drop"}).notes
     assert note.startswith("Column 'ever' can almost tell 'approved'")

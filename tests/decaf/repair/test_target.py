@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 from fairrelease.decaf import Decaf, InputError
 from fairrelease.decaf.metrics.learners import Features
 from fairrelease.decaf.metrics.overlap import Overlap
+from fairrelease.decaf.repair.labels import draw_labels
 from fairrelease.decaf.simulation import LENDING_GRAPH
 
 LEARNERS = [LogisticRegression(), HistGradientBoostingClassifier(random_state=0)]
@@ -40,6 +41,31 @@ def test_dp_holds_on_real_people_at_every_cut_and_stays_useful(model, fair, stra
         assert spread(scores > cut, strangers.sex) < 0.06
     assert swap_gap(score, strangers) < 0.03
     assert roc_auc_score(strangers.approved == "yes", scores) > 0.8
+
+
+def test_real_rows_correct_a_generator_that_understates_a_proxy(loans, fair, strangers):
+    """Its graph hides from it that the sector depends on sex."""
+
+    def favouring_technology(table):
+        is_raised = (table.sector == "technology") & (table.credit_score > 600)
+        return table.assign(approved=table.approved.mask(is_raised, "yes"))
+
+    real, people = favouring_technology(loans[:3_000]), favouring_technology(strangers)
+    edges = [*(edge for edge in LENDING_GRAPH if edge != ("sex", "sector")), ("sector", "approved")]
+    blind = Decaf(objective="likelihood").fit(real, graph=edges, rare_below=1)
+    samplers = blind.sampler(fair("dp")), blind.calibrated_sampler(fair("dp"), real, 10_000)
+    scores = (train(LEARNERS[0], sampler.sample(10_000, 0))(people) for sampler in samplers)
+    plain, calibrated = (spread(own > 0.5, people.sex) for own in scores)
+    assert calibrated < 0.04 < 0.07 < plain
+
+
+def test_labels_are_drawn_with_little_luck_in_any_feature():
+    random = np.random.default_rng(0)
+    features, probabilities = random.normal(size=(2_000, 10)), random.random(2_000)
+    drawn = draw_labels(probabilities, np.arange(2_000) % 2, features, 0.5)
+    by_coin = np.sqrt((probabilities * (1 - probabilities)).sum())
+    assert abs((drawn - probabilities) @ features).max() < by_coin / 5
+    assert drawn[probabilities < 0.2].mean() == pytest.approx(0.1, abs=0.02)
 
 
 def test_ftu_removes_the_direct_effect_and_leaves_the_proxies(model, fair, strangers):
