@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.impute import SimpleImputer
@@ -146,21 +147,31 @@ class Features:
 
 
 class FullFeatures:
-    """`Features`, and then the mean label of each column that has too many values for indicators.
+    """`Features`, and then what teams add for a column with too many values for its indicators.
 
-    Without that, a postcode could carry a group's labels past every learner.
+    Without that, a postcode could carry a group's labels past every learner. A linear model gets
+    an indicator for every other value too, and the other learners each value's mean label.
     """
 
     def __init__(self, table: pd.DataFrame, labels: np.ndarray) -> None:
-        wide = [
-            n for n in table if not is_number(table[n]) and table[n].nunique() >= _MAX_INDICATORS
-        ]
-        self.plain, self._rates = Features(table), LabelRates(table[wide], labels)
+        counts = {n: as_text(table[n]).value_counts() for n in table if not is_number(table[n])}
+        self._rare = {n: own.index[_MAX_INDICATORS:] for n, own in counts.items()}
+        self._rare = {name: values for name, values in self._rare.items() if len(values)}
+        self.plain, self._rates = Features(table), LabelRates(table[list(self._rare)], labels)
         self._spread = self._rates.fitted.std(axis=0) + 1e-9
 
-    def fitted(self, table: pd.DataFrame) -> np.ndarray:
-        """Of the very table that was fitted."""
-        return np.hstack([self.plain(table), self._rates.fitted / self._spread], dtype=np.float32)
-
-    def __call__(self, table: pd.DataFrame) -> np.ndarray:
-        return np.hstack([self.plain(table), self._rates(table) / self._spread], dtype=np.float32)
+    def __call__(self, table: pd.DataFrame, *, is_fitted: bool = False) -> dict[str, Any]:
+        """By learner. `is_fitted` says that this is the very table that was fitted."""
+        plain = self.plain(table)
+        if not self._rare:
+            return dict.fromkeys(LEARNERS, plain)
+        rates = self._rates.fitted if is_fitted else self._rates(table)
+        parts = [sparse.csr_array(plain)]
+        for name, values in self._rare.items():
+            codes = values.get_indexer(as_text(table[name]))
+            cells = np.flatnonzero(codes >= 0), codes[codes >= 0]
+            parts.append(
+                sparse.csr_array((np.ones(len(cells[0])), cells), (len(table), len(values)))
+            )
+        dense = np.hstack([plain, rates / self._spread], dtype=np.float32)
+        return dict.fromkeys(LEARNERS, dense) | {"linear": sparse.hstack(parts, "csr")}

@@ -20,18 +20,20 @@ def cross_validated_auroc(table: pd.DataFrame, labels: np.ndarray, people: np.nd
     rows = np.sort(np.random.default_rng(0).permutation(len(table))[:_MAX_ROWS])
     table, labels, people = table.iloc[rows], labels[rows], pd.factorize(people[rows])[0]
     folds = np.random.default_rng(0).permutation(people.max() + 1)[people] % _FOLDS
-    learners = [
-        HistGradientBoostingClassifier(max_iter=40, max_leaf_nodes=8, early_stopping=False),
-        LogisticRegression(C=0.1, max_iter=300),
-    ]
+    learners = {
+        "trees": HistGradientBoostingClassifier(
+            max_iter=40, max_leaf_nodes=8, early_stopping=False
+        ),
+        "linear": LogisticRegression(C=0.1, max_iter=300),
+    }
     ranks = np.full((len(learners), len(table)), 0.5)
     for fold in range(_FOLDS):
         seen, unseen = folds != fold, folds == fold
         if unseen.any() and len(np.unique(labels[seen])) > 1:
             features = FullFeatures(table[seen], labels[seen])
-            inputs, others = features.fitted(table[seen]), features(table[unseen])
-            for own, learner in zip(ranks, learners, strict=True):
-                scores = learner.fit(inputs, labels[seen]).predict_proba(others)[:, 1]
+            inputs, others = features(table[seen], is_fitted=True), features(table[unseen])
+            for own, (name, learner) in zip(ranks, learners.items(), strict=True):
+                scores = learner.fit(inputs[name], labels[seen]).predict_proba(others[name])[:, 1]
                 own[unseen] = (rankdata(scores) - 0.5) / len(scores)
     best = max(auroc_estimate(labels, own, people) for own in ranks)
     return Estimate.normal(best.value, _SHARED_ROWS * best.error)

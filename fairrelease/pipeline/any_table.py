@@ -11,7 +11,8 @@ import pandas as pd
 from fairrelease.core.audit.auditor import audit_table, measure_baseline
 from fairrelease.core.audit.histograms import Histogram
 from fairrelease.core.audit.inputs import AuditInputs, RealData
-from fairrelease.core.audit.results import Audit, Check
+from fairrelease.core.audit.results import Audit
+from fairrelease.core.audit.table_checks import check_table
 from fairrelease.core.catalog.manifest import (
     Dataset,
     Debiasing,
@@ -22,7 +23,7 @@ from fairrelease.core.catalog.manifest import (
 from fairrelease.core.config import Config, config_for_audit
 from fairrelease.core.config.settings import MIN_ROWS
 from fairrelease.core.documents.pages import render_report
-from fairrelease.core.documents.statements import statements
+from fairrelease.core.documents.statements import reservations, statements
 from fairrelease.core.documents.verdicts import verdict_of
 from fairrelease.core.errors import InputError
 from fairrelease.core.sources.companion import Table, read_companion
@@ -30,12 +31,9 @@ from fairrelease.core.sources.table import SourceTable, for_model, modelled, rea
 from fairrelease.decaf.errors import require_choice
 from fairrelease.decaf.fairness.definitions import DEBIASED, DEFINITIONS
 from fairrelease.decaf.metrics.privacy import copied_share
-from fairrelease.decaf.table.columns import is_number
 from fairrelease.decaf.table.roles import is_favourable
 from fairrelease.decaf.table.rows import RealRows
-from fairrelease.decaf.table.rules import read_rules
 from fairrelease.decaf.table.scales import primitive_table
-from fairrelease.decaf.table.schema import scales_of
 from fairrelease.pipeline.provenance import software
 
 _LEAST_OF_AN_OUTCOME = 5  # rows
@@ -65,6 +63,11 @@ class AuditResult:
     @property
     def problems(self) -> list[str]:
         return self.manifest.problems
+
+    @property
+    def reservations(self) -> list[str]:
+        """What to know before relying on a pass, such as groups or gates that went unjudged."""
+        return reservations(self.audit)
 
     def to_dict(self) -> dict[str, Any]:
         """Every figure, as `--json` prints it."""
@@ -104,7 +107,9 @@ class Auditor:
         _require_rows(rows, "The table", MIN_ROWS)
         changed = [config.target] if definition in DEBIASED else []
         inputs = AuditInputs(real, definition, rows, changed, *self._baseline, is_ours=False)
-        audit = audit_table(inputs).replace(checks=list(self._checks(definition, read)))
+        audit = audit_table(inputs).replace(
+            checks=check_table(config, self._source, read, definition)
+        )
 
         histograms = {
             n: Histogram.of(own, real.train.people) for n, own in real.train.table.items()
@@ -164,29 +169,6 @@ class Auditor:
                 "what the tool trained on, and the held-out rows those of other people."
             )
 
-    def _checks(self, definition: str, table: pd.DataFrame) -> Iterator[Check]:
-        """The rules, and the identifiers, which no gate sees. Numbered ones agree by chance."""
-        found: dict[tuple[str, str | None], pd.Series] = {}
-        for rule in read_rules(self._config.rules):
-            named = table[rule.columns]
-            broken = rule.broken(primitive_table(named), scales_of(named))
-            found[f"the rule {rule.text}", None] = pd.Series(broken)
-        for name, kind in self._source.types.items():
-            if kind == "id" and name in table and not is_number(self._source.rows[name]):
-                real = RealRows.of(self._source.rows[[name]].astype("str"))
-                is_rare = RealRows(real.table, self._real.train.people).support([name])
-                rare = real.table[name][is_rare < self._config.rare_below].dropna()
-                found["no real person's value", name] = table[name].astype("str").isin(rare)
-        for (expectation, column), is_wrong in found.items():
-            yield Check(
-                suite=definition,
-                expectation=expectation,
-                column=column,
-                passed=not is_wrong.any(),
-                unexpected_rows=int(is_wrong.sum()),
-                remedy="remove those rows, or that column, from the table",
-            )
-
     def _notes(self, table: pd.DataFrame, n_rows: int) -> Iterator[str]:
         source = self._source
         if others := table.columns.difference(modelled(source.types), sort=False).tolist():
@@ -194,6 +176,8 @@ class Auditor:
                 f"The table's {', '.join(map(repr, others))} went unjudged, as identifiers, "
                 "dropped columns or ones that the source lacks. Remove them before training"
             )
+        if self._config.expectations:
+            yield "Your `expectations` were not run; `fairrelease check` runs them on the source"
         if len(table) > n_rows:
             yield f"{len(table) - n_rows:,} of the table's rows have no target, and were left out"
         if len(source.rows) < source.counter.rows:

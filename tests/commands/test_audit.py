@@ -65,12 +65,16 @@ def test_bad_input_is_json_too(audit):
 def test_without_held_out_rows_it_says_what_cannot_be_given(audit):
     code, output, _ = audit(FAIR)
     assert code == 0
-    assert "Cannot be given: Utility, nearness, membership, singling out and inference" in output
+    assert "Cannot be given: Utility, membership, singling out and inference" in output
 
 
 @pytest.mark.parametrize(
     ("table", "problem"),
-    [(REAL, "rows equal to a training row"), (FAIR.assign(approved="no"), "utility")],
+    [
+        (REAL, "rows equal to a training row"),
+        (REAL.assign(skill=REAL.skill + 1e-7), "very near"),
+        (FAIR.assign(approved="no"), "utility"),
+    ],
 )
 def test_without_held_out_rows_a_copy_or_a_useless_table_is_still_blocked(table, problem):
     result = fairrelease.audit(ROLES, table, "none", source=REAL)
@@ -88,6 +92,18 @@ def test_a_real_identifier_in_the_table_blocks():
     table = biased(1_200, 2).assign(email=["p7@x.test", *(f"q{n}@x.test" for n in range(1_199))])
     (problem,) = fairrelease.audit(ROLES, table, "none", source=real).problems
     assert "no real person's value for column 'email' (1 rows" in problem
+
+
+def test_a_group_that_the_table_has_lost_blocks():
+    real = REAL.assign(sex=REAL.sex.mask(REAL.index < 40, "x"))
+    result = fairrelease.audit(ROLES, biased(1_200, 2), "none", source=real)
+    assert "hardly any are of 'x'" in result.problems[0]
+    assert any(text.startswith("Cannot be given") for text in result.reservations)
+
+
+def test_an_infinite_value_is_refused():
+    with pytest.raises(fairrelease.InputError, match="infinite value in 'skill'"):
+        fairrelease.audit(ROLES, FAIR.assign(skill=float("inf")), "dp", source=REAL)
 
 
 @pytest.fixture
@@ -115,6 +131,7 @@ def read_like(write_config, tmp_path):
     [
         "f;1;03.02.2020;True\nM;2;04.02.2020;False",
         "sex,code,day,approved\nf,1,2020-02-03,True\nm,2,2020-02-04,False",
+        ",sex,code,day,approved\n0,f,1,2020-02-03,True\n1,m,2,2020-02-04,False",
         "Approved\tSEX\tcode\tday\n1\tF\t1.0\t2020-02-03\n0\tm \t2.0\t2020-02-04",
     ],
 )

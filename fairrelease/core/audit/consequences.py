@@ -51,8 +51,9 @@ def linear_effects(downstream: Downstream) -> list[Effect]:
     if not downstream.is_learnable:
         return []
     table, linear = downstream.table, downstream.models["linear"]
-    inputs = downstream.features(table.sample(min(len(table), _MAX_ROWS), random_state=0))
-    probabilities, names = linear.predict_proba(inputs)[:, 1], downstream.features.plain.names
+    rows, features = table.sample(min(len(table), _MAX_ROWS), random_state=0), downstream.features
+    inputs, names = features.plain(rows), features.plain.names
+    probabilities = linear.predict_proba(features(rows)["linear"])[:, 1]
     slopes, shares = probabilities * (1 - probabilities), inputs.mean(axis=0, dtype=float)
     centred = inputs - np.average(inputs, axis=0, weights=slopes + 1e-9)
     information = (centred.T * slopes) @ centred * len(table) / len(inputs)

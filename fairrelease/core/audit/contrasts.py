@@ -31,6 +31,7 @@ class Contrasts:
         is_precise: Whether each group has people enough for these figures.
         is_shown: Whether they may stand for a group that has not.
         is_second_look: Whether they are of the held-out rows alone.
+        flipped: The share of decisions that change between the two largest groups, either way.
     """
 
     measure: str
@@ -144,7 +145,7 @@ def by_swapping(
             favoured=favoured,
             rates=[rates[group] for group in at],
             is_precise=is_precise,
-            flipped=flipped_share(np.array(list(swapped.values()))[:, is_everyone]),
+            flipped=flipped_share(np.array(list(swapped.values()))[:2, is_everyone]),
         )
 
     return map(contrasts, downstream.deciders if len(names) else [])

@@ -45,10 +45,15 @@ class Downstream:
             table = table.sample(_MAX_TRAINING_ROWS, random_state=0)
         self.table, self.labels = table, is_favourable(table[config.target], config.favourable)
         self.features = FullFeatures(table.drop(columns=config.target), self.labels)
-        inputs, seed = self.features.fitted(table), derive_seed(config.seed, "audit") % 2**32
+        inputs, seed = (
+            self.features(table, is_fitted=True),
+            derive_seed(config.seed, "audit") % 2**32,
+        )
         self.is_learnable = min(self.labels.sum(), (~self.labels).sum()) > 1
         self.models = {
-            name: (make(seed) if self.is_learnable else DummyClassifier()).fit(inputs, self.labels)
+            name: (make(seed) if self.is_learnable else DummyClassifier()).fit(
+                inputs[name], self.labels
+            )
             for name, make in LEARNERS.items()
         }
         self.scores = self.score(judges.rows)
@@ -59,7 +64,7 @@ class Downstream:
         for start in range(0, len(rows), _CHUNK_ROWS):
             inputs = self.features(rows[start : start + _CHUNK_ROWS])
             for name, model in self.models.items():
-                parts[name].append(model.predict_proba(inputs) @ model.classes_)
+                parts[name].append(model.predict_proba(inputs[name]) @ model.classes_)
         return {name: np.concatenate(own, dtype=float) for name, own in parts.items()}
 
     @cached_property

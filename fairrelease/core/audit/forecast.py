@@ -38,7 +38,12 @@ class Forecast:
     def remedy(self) -> str:
         line = ", ".join(f"{name}: {value:g}" for name, value in self.gates.items())
         rows = f"Supply about {self.rows_needed:,} rows, or set" if self.rows_needed else "Set"
-        return f"{rows} `gates: {{{line}}}`, which this source can support."
+        text = f"{rows} `gates: {{{line}}}`, which this source can support."
+        if self.gates.get("utility"):
+            text += (
+                " The floor of utility is lower since it is judged on a fifth of these few rows."
+            )
+        return text
 
 
 def forecast(config: Config, source: SourceTable) -> Forecast:

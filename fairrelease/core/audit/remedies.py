@@ -16,11 +16,18 @@ _USE_REPAIR = "Set `method: repair`. Cutting edges needs a correct graph, and co
 _PLENTY_OF_ROWS = 50_000  # on more, a learner's own luck hardly moves a gap
 _ROWS_OF_A_GROUP = 3_000  # the same for one group
 _MOST_AUDITED = 200_000
+_SUSPICIOUS = 0.99
+_THIN = 400  # rows of a group, on which a learner's luck can be large
 _NEAR = 0.05  # a gap that is further past its threshold is no luck
 
 
 def fairness_remedies(result: GateResult, inputs: AuditInputs) -> list[str]:
     past = [group for group in result.groups if group.status == "past"]
+    if not past and result.verdict == "failed" and not result.is_floor:
+        return [
+            "The table's target depends on the group, one way for some people and the other way "
+            "for others. Debias it among people who are otherwise alike, and not only on average."
+        ]
     if not (past and result.figure):
         return list(_for_doubt(result, inputs))
     config, smallest = inputs.real.config, min(past, key=lambda group: group.rows or 0)
@@ -29,14 +36,18 @@ def fairness_remedies(result: GateResult, inputs: AuditInputs) -> list[str]:
         steps.append(f"Debias the table further: models trained on it disfavour {_low(result)}.")
     wanted = max(_PLENTY_OF_ROWS, _ROWS_OF_A_GROUP / (smallest.share or 1))
     is_near = abs(result.figure.value - result.threshold) < _NEAR * (3 if result.is_floor else 1)
-    if inputs.is_ours and is_near and len(inputs.table) < min(wanted, _MOST_AUDITED) / 2:
+    is_thin = (smallest.share or 1) * len(inputs.table) < _THIN
+    if (is_near or is_thin) and len(inputs.table) < min(wanted, _MOST_AUDITED) / 2:
         rows = min(ceil(wanted / 10_000) * 10_000, _MOST_AUDITED)
+        how = f"with `rows: {rows}`" if inputs.is_ours else f"about {rows:,}"
         steps.append(
-            f"Generate more rows, with `rows: {rows}`. Models trained on {len(inputs.table):,} "
-            "pick up luck, which shows as a gap."
+            f"Generate more rows, {how}. Models trained on {len(inputs.table):,} pick up luck, "
+            "which shows as a gap."
         )
     low, high = result.figure.low, result.figure.high
-    if not result.is_sure:  # merging would otherwise only hide a gap that is known to be there
+    if (
+        is_thin or not result.is_sure
+    ):  # merging would otherwise only hide a gap that is known to be there
         steps += _merging(smallest, result, inputs)
         steps.append(
             f"Supply more source rows. From {inputs.real.source_rows:,}, the {result.name} may "
@@ -54,6 +65,11 @@ def utility_remedies(result: GateResult, inputs: AuditInputs) -> list[str]:
             "same, set `gates: {utility: 0}`."
         ]
     steps = []
+    if real.value > _SUSPICIOUS:
+        steps.append(
+            f"Real rows give an AUROC of {real.value:.3f}, which is all but perfect. Set the "
+            "`type` of any column that is known only after the outcome to drop."
+        )
     if inputs.is_ours and config.method == "cut":
         steps.append(_USE_REPAIR)
     if inputs.is_ours and len(inputs.table) < _PLENTY_OF_ROWS / 2:

@@ -151,5 +151,14 @@ def _details(parts: list[_Part]) -> dict[str, float]:
         for learner in dict.fromkeys(each.learner for each in part.measured):
             if part.standing and not part.is_ratio and (worst := part.standing.worst(learner)):
                 details[learner] = max(details.get(learner, 0), worst.figure.value)
-    flips = [each.flipped for part in parts for each in part.measured if each.flipped is not None]
+    flips = [share for part in parts if (share := _flipped(part.measured)) is not None]
     return details | ({"flipped_decisions": max(flips)} if flips else {})
+
+
+def _flipped(measured: list[Contrasts]) -> float | None:
+    """For the middle one of the learners: one alone flips many decisions by its own luck."""
+    worst: dict[str, float] = {}
+    for each in measured:
+        if each.flipped is not None:
+            worst[each.learner] = max(worst.get(each.learner, 0), each.flipped)
+    return float(np.median(list(worst.values()))) if worst else None

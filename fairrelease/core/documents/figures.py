@@ -60,7 +60,7 @@ def beside(gate: GateResult) -> str:
     if gate.gate == "utility":
         return text
     if "flipped_decisions" in gate.details:
-        text += f" Up to {gate.details['flipped_decisions']:.1%} of decisions change, either way."
+        text += f" About {gate.details['flipped_decisions']:.1%} of decisions change, either way."
     if "worst_large_stratum" in gate.details:
         text += f" In the worst set of like people: {gate.details['worst_large_stratum']:.3f}."
     too = ", which passes too" if gate.gated and gate.real_passes else ""

@@ -46,6 +46,11 @@ def overall(manifest: Manifest) -> Headline:
     return Headline("passed", "caution", "with the reservations below")
 
 
+def reservations(audit: Audit) -> list[str]:
+    """All that a user should know before relying on a pass."""
+    return [f"{own.label}: {own.text}" for own in statements(audit) if own.tone == "caution"]
+
+
 def by_importance(manifest: Manifest) -> list[tuple[str, Dataset]]:
     """Blocked datasets first, and then those that promise most."""
 
@@ -64,6 +69,7 @@ def headline(audit: Audit) -> Headline:
     caveats = {
         "not for certain": any(not result.is_sure for result in measured),
         "not for every group": any(not g.judged for result in gaps for g in result.groups),
+        "only on average": any(map(_only_on_average, gaps)),
         "not on every gate": any(not result.is_given for result in audit.results),
     }
     caveat = " and ".join(text for text, holds in caveats.items() if holds)
@@ -86,6 +92,7 @@ def verdict_statements(audit: Audit) -> Iterator[Statement]:
     if audit.ratio and audit.ratio.figure and not audit.ratio.gated:
         yield _finding(audit.ratio)
     if gaps:
+        yield from filter(None, map(_only_on_average, gaps))
         yield from _for_whom(gaps)
     if (utility := audit.gate("utility")) and utility.details:
         yield _usefulness(utility)
@@ -125,7 +132,7 @@ def _finding(result: GateResult) -> Statement:
     if is_under := result.is_floor and figure.value < FOUR_FIFTHS:
         text += ", which is under four-fifths"
     if result.pair:
-        text += f". At worst, {result.pair}"
+        text += f". The least fair {str(result.pair).removeprefix('a ')}"
     if not result.gated:
         is_marked = is_under or not result.is_floor
         return Statement(label, f"{text}. Not gated.", "caution" if is_marked else "plain")
@@ -134,15 +141,30 @@ def _finding(result: GateResult) -> Statement:
     if not result.is_sure:
         tone: Tone = "bad" if result.problem else "caution"
         return Statement(label, f"{text}, which crosses {limit}: it could be on either side.", tone)
-    side = "past" if result.is_past(figure.value) else "within"
+    side = "past" if result.is_past(figure.value) else "above" if result.is_floor else "within"
     return Statement(label, f"{text}, {side} {limit}.", "bad" if result.problem else "good")
 
 
+def _only_on_average(result: GateResult) -> Statement | None:
+    """Where a passing figure is a mean of gaps that point opposite ways."""
+    details = {} if result.problem else result.details
+    if (flipped := details.get("flipped_decisions", 0)) > 2 * result.threshold:
+        text = f"{flipped:.0%} of decisions change with the group, some one way and some the other."
+    elif details.get("worst_stratum_beyond_chance", 0) > result.threshold:
+        gap = details["worst_large_stratum"]
+        text = f"In one large set of like people the gap is {gap:.2f}; other sets offset it."
+    else:
+        return None
+    return Statement(f"{result.title} holds only on average", text, "caution")
+
+
 def _for_whom(gaps: list[GateResult]) -> Iterator[Statement]:
-    """A group counts as judged only if every promised gate judged it."""
+    """A group counts as judged if every promised gate judged it, or one found it past."""
     undecided: dict[tuple[str, str], tuple[GateResult, GroupRate]] = {}
     for result in gaps:
         undecided |= {(g.partition, g.group): (result, g) for g in result.groups if not g.judged}
+    past = {(g.partition, g.group) for own in gaps for g in own.groups if g.status == "past"}
+    undecided = {key: found for key, found in undecided.items() if key not in past}
     judged, lines = [], []
     for partition in dict.fromkeys(group.partition for group in gaps[-1].groups):
         groups = sorted(
@@ -151,7 +173,8 @@ def _for_whom(gaps: list[GateResult]) -> Iterator[Statement]:
         if named := [repr(g.group) for g in groups if (partition, g.group) not in undecided]:
             judged.append(f"by {partition}, {_listed(named)}")
         if others := [undecided[key] for g in groups if (key := (partition, g.group)) in undecided]:
-            share = max(result.undecided.get(partition, 0) for result in gaps)
+            # Groups that are too small to show count too, as what the others leave.
+            share = 1 - sum(g.share or 0 for g in groups if (partition, g.group) not in undecided)
             others.sort(key=lambda pair: -_badness(*pair))
             described = [_undecided(*pair) for pair in others]
             lines.append(f"By {partition}, {_share(share)} of people: {_listed(described)}.")

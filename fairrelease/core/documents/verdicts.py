@@ -4,7 +4,7 @@ from typing import Any
 
 from fairrelease.core.audit.results import Audit, GateResult
 from fairrelease.core.catalog.manifest import Manifest
-from fairrelease.core.documents.statements import headline, overall, statements
+from fairrelease.core.documents.statements import headline, overall, reservations, statements
 from fairrelease.core.documents.wording import next_steps
 
 FORMAT_VERSION = 1
@@ -28,6 +28,7 @@ def verdict_of(manifest: Manifest, status: str, **places: str | None) -> dict[st
 def _dataset(audit: Audit) -> dict[str, Any]:
     return {
         "verdict": headline(audit).word,
+        "reservations": reservations(audit),
         "statements": {own.label: own.text for own in statements(audit)},
         **audit.model_dump(mode="json", exclude={"gates", "ratio", "checks"}),
         "gates": [_gate(result) for result in audit.results],

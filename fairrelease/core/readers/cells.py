@@ -92,6 +92,11 @@ def _text_batch(cells: list[str], header: list[str], origin: str, delimiter: str
         if title:
             columns.append(column)
             fields.append(untyped_field(title, delimiter))
-        elif pc.any(pc.not_equal(column, "")).as_py():
+        elif pc.any(pc.not_equal(column, "")).as_py() and (position or not _is_index(column)):
             raise InputError(f"Column {position + 1} of {origin} has no name; name or remove it.")
     return pa.table(columns, schema=pa.schema(fields))
+
+
+def _is_index(column: pa.Array) -> bool:
+    """Whether it only numbers the rows, as pandas and R do in a first column without a name."""
+    return pc.all(pc.utf8_is_digit(column)).as_py() and len(column.unique()) == len(column)

@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from fairrelease.core.config import Config, Source, validated
@@ -32,11 +33,14 @@ def read_companion(config: Config, source: SourceTable, table: Table, role: str)
     options = [validated(Source, own, Path.cwd(), role) for own in (plain, plain | layout)]
     try:
         return _read(config, source, options[0], None, role)
-    except InputError:
+    except InputError as error:
         if options[0] != options[1]:
             with suppress(InputError):
                 return _read(config, source, options[1], None, role)
-        raise
+        if "`source" not in str(error):
+            raise
+        cause = str(error).partition("; ")[0]  # its remedy would change how the source is read
+        raise InputError(f"{cause}; save it as Parquet, or as a plain UTF-8 CSV.") from None
 
 
 def _read(
@@ -69,6 +73,9 @@ def _read(
             ) from None
 
     rows = raw.assign(**{name: parsed(name) for name in needed})
+    for name in (name for name in needed if is_number(rows[name])):
+        if np.isinf(rows[name].astype(float)).any():
+            raise InputError(f"{role} has an infinite value in {name!r}; replace it, or empty it.")
     for name in (name for name in needed if source.types[name] == "categorical"):
         rows[name] = _spelt_like(as_categories(source.rows[name]), as_categories(rows[name]))
         _require_known(config, as_categories(source.rows[name]), rows[name], role)

@@ -16,7 +16,8 @@ from fairrelease.decaf.table.columns import as_text, is_number
 from fairrelease.decaf.table.roles import is_favourable
 
 _LEAK = 0.95  # of the errors that guessing makes, the share that columns may not remove
-_SUSPECT = 0.85
+_SUSPECT, _WORTH_A_LOOK = 0.85, 0.75
+_FEW = 4  # columns
 _MAX_LEVELS = 50
 _MIN_MINORITY_ROWS = 20
 _ROWS_OF_AN_OUTCOME = 2_000
@@ -34,8 +35,8 @@ def require_no_leak(config: Config, sample: pd.DataFrame, people: np.ndarray) ->
     leaks, names = list(alone.index[alone >= _LEAK]), list(alone.index[alone < _LEAK])
     trial = _Trial(sample[names], labels, people) if len(names) > 1 else None
     for _ in range(_MOST_SETS):  # so that the user hears of all at once
-        if trial and len(names) > 1 and trial.errors_removed(names) >= _LEAK:
-            leaks += trial.fewest(names, _LEAK)
+        if trial and len(names) > 1:
+            leaks += trial.leak(names)
             names = [name for name in names if name not in leaks]
     if leaks:
         # A near copy that was not needed this time would be all that is left to lean on.
@@ -86,10 +87,18 @@ class _Trial:
             self._known[key] = max(map(self._at_best_cutoff, self._scores(names)), default=0)
         return self._known[key]
 
+    def leak(self, names: list[str]) -> list[str]:
+        """Columns that are enough, if any are. A few can be tried harder than all."""
+        if self.errors_removed(names) >= _LEAK:
+            return self.fewest(names, _LEAK)
+        if self.errors_removed(names) < _WORTH_A_LOOK:
+            return []
+        best = self._ranked(names)[:_FEW]
+        return self.fewest(best, _LEAK) if self.errors_removed(best) >= _LEAK else []
+
     def fewest(self, names: list[str], enough: float) -> list[str]:
         """Take columns out while the rest still suffice, starting with those that tell least."""
-        ranked = sorted(names, key=self._worth(names).__getitem__, reverse=True)
-        size = _MOST_CANDIDATES
+        ranked, size = self._ranked(names), _MOST_CANDIDATES
         while self.errors_removed(ranked[:size]) < enough and size < len(ranked):
             size *= 2
         needed = ranked[:size]
@@ -100,8 +109,8 @@ class _Trial:
                 needed = others
         return needed
 
-    def _worth(self, names: list[str]) -> dict[str, float]:
-        """What a column tells alone, plus what the scores lose when it is shuffled."""
+    def _ranked(self, names: list[str]) -> list[str]:
+        """By what a column tells alone, plus what the scores lose when it is shuffled."""
         inputs, labels, _ = self._unseen
         used, models = self._names.isin(names), self._models(names)
         worth = {}
@@ -110,7 +119,7 @@ class _Trial:
             losses = (-self._at_best_cutoff(m.decision_function(shuffled[:, used])) for m in models)
             alone = errors_removed(pd.Series(inputs[:, self._names.get_loc(name)]), labels)
             worth[name] = min(losses) + alone
-        return worth
+        return sorted(names, key=worth.__getitem__, reverse=True)
 
     def _scores(self, names: Sequence[str]) -> list[np.ndarray]:
         inputs = self._unseen[0][:, self._names.isin(names)]
@@ -122,8 +131,11 @@ class _Trial:
         (inputs, labels), used = self._seen, self._names.isin(names)
         if len(np.unique(labels)) < 2 or len(np.unique(self._unseen[1])) < 2:
             return []
+        trees = quick_trees()
+        if len(names) <= _FEW:
+            trees.set_params(max_iter=60, max_bins=255)
         with warnings.catch_warnings(action="ignore"):  # on a leak, the linear one cannot converge
-            return [make().fit(inputs[:, used], labels) for make in (quick_trees, quick_linear)]
+            return [learner.fit(inputs[:, used], labels) for learner in (trees, quick_linear())]
 
     def _at_best_cutoff(self, scores: np.ndarray) -> float:
         _, labels, weights = self._unseen

@@ -5,7 +5,7 @@ import pytest
 from applicants import applicants, auditor_of, failed
 
 from fairrelease.core.config import Gates
-from fairrelease.core.documents.statements import statements
+from fairrelease.core.documents.statements import headline, statements
 from fairrelease.decaf.fairness.definitions import GAPS
 
 
@@ -65,20 +65,16 @@ def test_tied_scores_hide_no_gap_and_make_none():
 @pytest.mark.slow
 def test_a_proxy_with_hundreds_of_values_is_seen():
     def postcode(random, table):
-        """Sixty mixed ones are the commonest, and each of the rest has one sex."""
-        own = 60 + 2 * random.integers(0, 150, len(table)) + is_male(table)
-        return "P" + own.mask(
-            random.random(len(own)) < 0.3, random.integers(0, 60, len(own))
-        ).astype(str)
+        is_odd = is_male(table) ^ (random.random(len(table)) < 0.05)
+        return "P" + (2 * random.integers(0, 250, len(table)) + is_odd).astype(str)
 
     def redlined(table):
-        number = table.postcode.str[1:].astype(int)
-        return table.skill + np.where(number < 60, 0, np.where(number % 2, 1.5, -1.5))
+        return 1.5 * table.skill + 0.8 * (table.postcode.str[1:].astype(int) % 2 - 0.5)
 
     # Its sex is drawn again, so that only the postcode can carry the gap.
     columns = {"postcode": {"type": "categorical"}}
     auditor = auditor_of(applicants(8_000, 0, redlined, postcode=postcode), columns=columns)
-    for merit, verdict in [(redlined, "failed"), (lambda t: t.skill, "passed")]:
+    for merit, verdict in [(redlined, "failed"), (lambda t: 1.5 * t.skill, "passed")]:
         table = applicants(8_000, 1, merit, postcode=postcode)
         table["sex"] = np.random.default_rng(0).permutation(table.sex)
         assert auditor.audit("dp", table).audit.gate("dp").verdict == verdict
@@ -125,6 +121,39 @@ def test_cf_lets_the_explained_gap_pass_and_blocks_the_rest():
     )
     assert (planted.gate("cf").verdict, explained.gate("cf").verdict) == ("failed", "passed")
     assert explained.gate("dp").figure.value > 0.2
+
+
+def test_opposite_treatment_in_two_departments_does_not_cancel():
+    columns = {"is_lab": lambda random, t: random.random(len(t)) < 0.5}
+    planted, clean = audits(
+        "ftu",
+        lambda t: 2 * t.skill + np.where(is_male(t) == t.is_lab, 1.2, -1.2),
+        lambda t: 2 * t.skill,
+        5_000,
+        columns,
+    )
+    assert "decisions that change with the group" in planted.gate("ftu").problem
+    assert (clean.problems, "on average" in str(headline(clean))) == ([], False)
+
+
+def test_cf_says_where_it_holds_only_on_average():
+    columns = {
+        "is_lab": lambda random, t: random.random(len(t)) < 0.5,
+        "club": lambda random, t: (is_male(t) == t.is_lab) ^ (random.random(len(t)) < 0.2),
+    }
+    offset, even = audits(
+        "cf",
+        lambda t: 2 * t.skill + 2 * t.club - 1,
+        lambda t: 2 * t.skill,
+        5_000,
+        columns,
+        explanatory=["is_lab"],
+        gates={"ftu": 0.08, "cf": 0.08},
+    )
+    assert [str(headline(own)) for own in (offset, even)] == [
+        "passed, but only on average",
+        "passed",
+    ]
 
 
 @pytest.fixture(scope="module")

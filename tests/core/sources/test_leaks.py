@@ -29,7 +29,12 @@ def subtracted():
     return PEOPLE.assign(ever=start, days=start + 100 * IS_APPROVED + RANDOM.integers(0, 80, 2_000))
 
 
-@pytest.mark.parametrize("table", [completed(), subtracted()])
+def crossed():
+    ever, size = RANDOM.normal(size=2_000), abs(RANDOM.normal(size=2_000))
+    return PEOPLE.assign(ever=ever, days=np.where((ever > 0) == IS_APPROVED, size, -size))
+
+
+@pytest.mark.parametrize("table", [completed(), subtracted(), crossed()])
 def test_they_are_named_and_the_owner_can_overrule(table):
     with pytest.raises(
         InputError, match=r"Columns '(ever|days)' and '(ever|days)' give the target"

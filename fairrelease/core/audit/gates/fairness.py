@@ -8,13 +8,15 @@ from fairrelease.core.audit.downstream import Downstream
 from fairrelease.core.audit.inputs import AuditInputs, Gate
 from fairrelease.core.audit.precision import RATIO, Demand
 from fairrelease.core.audit.remedies import fairness_remedies
-from fairrelease.core.audit.results import GateResult
+from fairrelease.core.audit.results import GateResult, breach
 from fairrelease.core.audit.sensitivity import across_cutoffs
 from fairrelease.core.audit.verdict import judge
 from fairrelease.decaf.fairness.definitions import DEFINITIONS, GAPS
+from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.decaf.table.columns import as_text, is_number
 
 _MIN_STRATUM_ROWS = 50  # for each group
+_MOST_FLIPPED = 5  # times the threshold; learners on a fair table flip up to about twice it
 
 
 def measure_gaps(downstream: Downstream) -> list[GateResult]:
@@ -37,11 +39,22 @@ def _gap(name: str, downstream: Downstream) -> GateResult:
     demand = Demand.of(name, judges.config.gates)
     if demand.is_paired:
         measured = [list(contrasts.by_swapping(demand, p, downstream)) for p in judges.partitions]
-        return judge(name, demand, judges, measured)
+        return _with_flips(judge(name, demand, judges, measured), downstream)
     measured = [list(contrasts.by_rates(name, demand, p, downstream)) for p in judges.partitions]
     result = judge(name, demand, judges, measured)
     strata = _worst_stratum(downstream) if GAPS[name].parity == "explanatory" else {}
     return result.replace(curve=across_cutoffs(result, downstream), details=result.details | strata)
+
+
+def _with_flips(result: GateResult, downstream: Downstream) -> GateResult:
+    """Favouring a group in one place and disfavouring it in another leaves no gap on average."""
+    flipped = result.details.get("flipped_decisions", 0)
+    if result.problem or flipped <= _MOST_FLIPPED * result.threshold:
+        return result
+    figure = Estimate.share(flipped, downstream.judges.people.max() + 1)
+    measure = "share of decisions that change with the group, some one way and some the other"
+    problem = breach(result.name, figure, result.threshold, measure, strict=False)
+    return result.replace(figure=figure, measure=measure, problem=problem, pair=None)
 
 
 def _measure(inputs: AuditInputs) -> list[GateResult]:
@@ -78,11 +91,15 @@ def _worst_stratum(downstream: Downstream) -> dict[str, float]:
         for _, column in judges.rows[judges.config.explanatory].items()
     ]
     decisions = pd.DataFrame(dict(enumerate(map(downstream.decisions, downstream.deciders))))
-    spreads = []
+    found = []
     for partition in judges.partitions:
         cells = decisions.groupby([*map(as_text, strata), partition.labels])
-        rates = cells.mean()[cells.size() >= _MIN_STRATUM_ROWS].droplevel(-1)
+        sizes = cells.size()
+        rates = cells.mean().assign(size=sizes)[sizes >= _MIN_STRATUM_ROWS].droplevel(-1)
         for _, stratum in rates.groupby(rates.index.to_flat_index()):
             if len(stratum) > 1:
-                spreads.append(float(np.ptp(stratum.to_numpy(), axis=0).max()))
-    return {"worst_large_stratum": max(spreads)} if spreads else {}
+                error = np.sqrt((0.25 / stratum.pop("size").nsmallest(2)).sum())
+                spread = float(np.ptp(stratum.to_numpy(), axis=0).max())
+                found.append((spread, spread - 3 * error))
+    names = "worst_large_stratum", "worst_stratum_beyond_chance"
+    return dict(zip(names, np.max(found, axis=0).tolist(), strict=True)) if found else {}

@@ -20,8 +20,8 @@ from fairrelease.decaf.table.rows import RealRows
 # On top of what chance explains.
 _ALLOWED = {"copies": 0.01, "nearness": 0.01, "membership": 0.05, "inference": 0.03}
 _MEASURES = {
-    "copies": "share of rows equal to a training row, less held-out rows' share",
-    "nearness": "share of rows very near a training row, less held-out rows' share",
+    "copies": "share of rows equal to a training row, less other real rows' share",
+    "nearness": "share of rows very near a training row, less other real rows' share",
     "membership": "AUROC above 0.5 of telling training rows from held-out ones by the nearest "
     "synthetic row",
     "singling out": "values that only one real person has, against the most that chance explains: "
@@ -42,15 +42,16 @@ _ADVICE_FOR_OTHERS = (
 def _measure(inputs: AuditInputs) -> list[GateResult]:
     """A copy with a redrawn label is still a copy, so whole rows are compared without those."""
     real, kept = inputs.real, list(inputs.table.columns.drop(inputs.changed_columns))
-    if (strangers := real.held_out) is None:
-        return _without_held_out(real, inputs.table[kept])
-    train, held_out = real.unconcealed.table[kept], strangers.table[kept]
-    rows, nearness = inputs.table[kept], privacy.Nearness(train, held_out)
-    copies = privacy.copied_share(train, rows), privacy.copied_share(train, held_out)
-    near = nearness.share(rows), nearness.baseline
+    rows, strangers = inputs.table[kept], real.held_out
+    if strangers is None:
+        unknown = (
+            GateResult(gate="privacy", aspect=aspect, figure=None, threshold=0, measure="")
+            for aspect in ["membership", "singling out", "inference"]
+        )
+        given = _likeness(real, *_a_fifth_aside(real.unconcealed), rows)
+        return [*given, *(result.not_given(NEEDS_HELD_OUT) for result in unknown)]
     return [
-        _share(real, strangers, "copies", *copies, len(rows)),
-        _share(real, strangers, "nearness", *near, min(len(rows), privacy.MAX_QUERIES)),
+        *_likeness(real, real.unconcealed, strangers, rows),
         _membership(real, strangers, rows),
         _singling_out(real, strangers, inputs.table, kept),
         _inference(real, strangers, inputs.table),
@@ -64,20 +65,24 @@ def _remedies(_: GateResult, inputs: AuditInputs) -> list[str]:
 GATE = Gate(("privacy",), _measure, _remedies)
 
 
-def _without_held_out(real: RealData, rows: pd.DataFrame) -> list[GateResult]:
-    """Copies can still be told: the control is how often two real people have the same row."""
-    train, names = real.unconcealed, list(rows)
-    control = Estimate.share(float(np.mean(train.support(names) > 1)), len(train.table))
-    made = privacy.copied_share(train.table[names], rows)
-    copies = _share(real, train, "copies", made, control, len(rows))
-    measure = "share of rows equal to a training row, less that of training rows equal to another's"
-    problem = copies.problem and copies.problem.replace(copies.measure, measure)
-    others = (
-        GateResult(gate="privacy", aspect=aspect, figure=None, threshold=0, measure="")
-        for aspect in list(_MEASURES)[1:]
-    )
-    unknown = [result.not_given(NEEDS_HELD_OUT) for result in others]
-    return [copies.replace(measure=measure, problem=problem), *unknown]
+def _a_fifth_aside(real: RealRows) -> tuple[RealRows, RealRows]:
+    """How like each other real people are does not depend on whether a tool saw them."""
+    is_aside = (np.random.default_rng(0).permutation(real.people.max() + 1) % 5 == 0)[real.people]
+    others, aside = (RealRows(real.table[own], real.people[own]) for own in (~is_aside, is_aside))
+    return others, aside
+
+
+def _likeness(
+    real: RealData, members: RealRows, strangers: RealRows, rows: pd.DataFrame
+) -> list[GateResult]:
+    train, control = members.table[rows.columns], strangers.table[rows.columns]
+    nearness = privacy.Nearness(train, control)
+    copies = privacy.copied_share(train, rows), privacy.copied_share(train, control)
+    near = nearness.share(rows), nearness.baseline
+    return [
+        _share(real, strangers, "copies", *copies, len(rows)),
+        _share(real, strangers, "nearness", *near, min(len(rows), privacy.MAX_QUERIES)),
+    ]
 
 
 def _share(
