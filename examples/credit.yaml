@@ -12,5 +12,4 @@ favourable: "+"
 columns:
   creditscore: {type: numeric}  # padded with zeros, which would make it a code
   zip: {type: numeric}
-definitions: [ftu]  # dp is blocked: on 140 held-out rows, its gap is 0.3, give or take 0.25
-gates: {ftu: 0.25}  # 690 rows cannot show a smaller figure
+gates: {ftu: 0.12, dp: 0.15, utility: 0.3}  # as `check` advises for 690 rows

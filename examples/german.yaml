@@ -14,5 +14,4 @@ columns:
   age: {cuts: [25]}
   # To protect sex instead:
   # personal_status_sex: {map: {A91: male, A92: female, A93: male, A94: male}}
-definitions: [ftu]  # dp is blocked: on 200 held-out rows, its gap is 0.3, give or take 0.2
-gates: {ftu: 0.2}  # 1,000 rows cannot show a smaller figure
+gates: {ftu: 0.11, dp: 0.14, utility: 0.15}  # as `check` advises for 1,000 rows

@@ -7,4 +7,3 @@ target: akt
 favourable: ">= 37"
 columns:
   pka: {cuts: [450]}
-gates: {ftu: 0.1, dp: 0.1}

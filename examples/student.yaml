@@ -5,4 +5,4 @@ destination: releases
 protected: [sex]
 target: G3
 favourable: ">= 10"
-gates: {ftu: 0.15, dp: 0.15}  # 649 rows cannot show a smaller gap
+gates: {ftu: 0.09, dp: 0.12, utility: 0.4}  # as `check` advises for 649 rows
