@@ -67,7 +67,7 @@ def show_next_steps(manifest: Manifest) -> None:
 def show_history(releases: Releases, *, as_json: bool) -> None:
     releases.require_any()
     latest_id, revoked = read_pointer(releases.store).release_id, releases.revoked()
-    readable = {manifest.release_id: manifest for manifest in releases.history()}
+    readable = {m.release_id: m for m in releases.history(skip_newer=True)}
     events = releases.events.all()
     entries: list[dict[str, Any]] = [
         {

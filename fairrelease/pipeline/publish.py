@@ -5,6 +5,7 @@ from collections.abc import Callable
 from fairrelease.core.catalog import publication
 from fairrelease.core.catalog.manifest import File, Manifest
 from fairrelease.core.catalog.pointer import read_pointer
+from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.catalog.retention import prune
 from fairrelease.core.config import Retention
 from fairrelease.core.storage.workspace import Ref, sweep
@@ -21,7 +22,7 @@ def confirm(run: Run, history: History, identical: Manifest) -> str:
         latest = read_pointer(run.releases.store).release_id
         found += ", and was rolled back"
     else:
-        latest = publication.advance(run.releases, identical)
+        latest = publication.advance(_in_turn(run), identical)
     return found + _aside(latest, identical)
 
 
@@ -37,16 +38,20 @@ def publish(run: Run, manifest: Manifest, require_running: Callable[[], None]) -
         return run.workspace.get(Ref(sha256=file.sha256, suffix=suffix, size=file.size))
 
     require_running()
-    latest = publication.publish(run.releases, manifest, fetch)
+    latest = publication.publish(_in_turn(run), manifest, fetch)
     return f"Published {run.releases.place(run.release_id)}" + _aside(latest, manifest)
 
 
 @stage("prune")
 def apply_retention(run: Run, retention: Retention) -> None:
-    pruned = prune(run.releases, retention.releases, retention.days, dry_run=False)
+    pruned = prune(_in_turn(run), retention.releases, retention.days, dry_run=False)
     swept = sweep(run.workspace, run.releases.standing_ids(), retention.days, dry_run=False)
     n_files = len(pruned.leftovers + swept)
     log.info("Pruned %s releases and %s other files", len(pruned.releases), n_files)
+
+
+def _in_turn(run: Run) -> Releases:
+    return run.releases.guarded(run.workspace.require_turn)
 
 
 def _aside(latest: str | None, manifest: Manifest) -> str:

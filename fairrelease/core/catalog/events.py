@@ -6,16 +6,18 @@ from typing import Literal
 
 from pydantic import Field, ValidationError
 
+from fairrelease.core.catalog.formats import refuse_newer
 from fairrelease.core.errors import IntegrityError
 from fairrelease.core.records import Record
 from fairrelease.core.storage.store import Store
 
+FORMAT_VERSION = 1
 Kind = Literal["rollback", "revoke", "prune", "override"]
 _ROLLBACK = re.compile(r"events/rollback-(\d{8}T\d{12}Z)-(.+)\.json")
 
 
 class Event(Record):
-    format_version: int = 1
+    format_version: int = FORMAT_VERSION
     kind: Kind
     release_id: str
     at: datetime = Field(default_factory=lambda: datetime.now(UTC))
@@ -70,8 +72,11 @@ class Events:
         return self._read(revoked) or self._read(pruned)
 
     def _read(self, key: str) -> Event | None:
-        data = self._store.read(key)
+        data, where = self._store.read(key), f"{self._store.location}/{key}"
+        if data is None:
+            return None
         try:
-            return None if data is None else Event.model_validate_json(data)
+            return Event.model_validate_json(data)
         except ValidationError:
-            raise IntegrityError(f"{self._store.location}/{key} is damaged; restore it.") from None
+            refuse_newer(data, FORMAT_VERSION, where)
+            raise IntegrityError(f"{where} is damaged; restore it.") from None

@@ -8,7 +8,8 @@ from pydantic import Field, ValidationError
 
 from fairrelease.core.audit.histograms import Histogram
 from fairrelease.core.audit.results import Audit, Check, failed_checks
-from fairrelease.core.errors import InputError, IntegrityError
+from fairrelease.core.catalog.formats import NewerFormatError, refuse_newer
+from fairrelease.core.errors import IntegrityError
 from fairrelease.core.records import Record, sha256
 
 FORMAT_VERSION = 1
@@ -73,6 +74,8 @@ class SourceRecord(Record):
     rows_without_target: int
     columns: dict[str, str]  # name -> type
     stored_as: dict[str, str] = {}  # published name -> integer, float, text, date and so on
+    # Parquet has no type for durations, so most readers see whole numbers: seconds, say.
+    units: dict[str, str] = {}
 
 
 class SplitRecord(Record):
@@ -162,13 +165,16 @@ class Manifest(Record):
 
     @classmethod
     def from_json(cls, data: bytes, where: str) -> Self:
+        refuse_newer(data, FORMAT_VERSION, where)
         try:
             fields = json.loads(data)
-            if fields["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{where} has a newer format; upgrade fairrelease to read it.")
-            if fields.pop("checksum") == _checksum(fields):
+            if "format_version" in fields and fields.pop("checksum") == _checksum(fields):
                 return cls.model_validate(fields)
-        except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, ValidationError):
+        except ValidationError as error:
+            # It is as it was written, so a choice that we do not know is a later version's.
+            if all(problem["type"] == "literal_error" for problem in error.errors()):
+                raise NewerFormatError(where) from None
+        except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, AttributeError):
             pass
         raise IntegrityError(f"{where} was edited or damaged; restore it or use another release.")
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from fairrelease.core.errors import InputError, IntegrityError, TransientError
+from fairrelease.core.catalog.formats import refuse_newer
+from fairrelease.core.errors import IntegrityError, TransientError
 from fairrelease.core.records import Record
 from fairrelease.core.storage.store import Store
 
@@ -65,10 +66,8 @@ def _parse(store: Store, stored: bytes | None) -> Pointer:
     if stored is None:
         return Pointer(release_id=None)
     where = f"{store.location}/{POINTER}"
+    refuse_newer(stored, FORMAT_VERSION, where)
     try:
-        pointer = Pointer.model_validate_json(stored)
+        return Pointer.model_validate_json(stored)
     except ValidationError:
         raise IntegrityError(f"{where} is damaged; `fairrelease rollback` rewrites it.") from None
-    if pointer.format_version > FORMAT_VERSION:
-        raise InputError(f"{where} has a newer format; upgrade fairrelease to read it.")
-    return pointer

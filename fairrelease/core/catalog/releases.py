@@ -1,14 +1,17 @@
 """One dataset's releases at its destination, from the reader's side."""
 
+import copy
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Self
 
 import pandas as pd
 import pyarrow as pa
 
 from fairrelease.core.catalog.events import Events
+from fairrelease.core.catalog.formats import NewerFormatError
 from fairrelease.core.catalog.manifest import MANIFEST, File, Manifest
 from fairrelease.core.catalog.pointer import read_pointer
 from fairrelease.core.catalog.revoked import Revoked
@@ -16,6 +19,8 @@ from fairrelease.core.errors import InputError, IntegrityError
 from fairrelease.core.locations import NAME_PATTERN
 from fairrelease.core.records import sha256
 from fairrelease.core.storage import open_store
+from fairrelease.core.storage.guarded import GuardedStore
+from fairrelease.core.storage.store import Guard
 from fairrelease.core.tables import from_parquet
 
 _LISTED_FILE = re.compile(r'"path": "(data/[^"]+)",[^{}]*"sha256": "([0-9a-f]{64})"')
@@ -40,6 +45,13 @@ class Releases:
     def __init__(self, location: str | Path, *, accept_unsafe: bool = False) -> None:
         self.store = open_store(str(location).rstrip("/"), accept_unsafe=accept_unsafe)
         self.events = Events(self.store)
+
+    def guarded(self, guard: Guard) -> Self:
+        """The same releases, for a writer that must pass `guard` before each change."""
+        guarded = copy.copy(self)
+        guarded.store = GuardedStore(self.store, guard)
+        guarded.events = Events(guarded.store)
+        return guarded
 
     def place(self, release_id: str) -> str:
         return f"{self.store.location}/{release_key(release_id)}".rstrip("/")
@@ -111,12 +123,20 @@ class Releases:
             raise IntegrityError(f"{where} belongs to another run; restore it.")
         return manifest
 
-    def history(self) -> list[Manifest]:
-        """The releases whose manifests can be read, revoked ones too, newest first."""
+    def history(self, *, skip_newer: bool = False) -> list[Manifest]:
+        """The releases whose manifests are whole, revoked ones too, newest first.
+
+        One of a newer format raises, since whoever decides without it would misjudge what is
+        latest, rolled back or unchanged. Only a listing may skip it.
+        """
 
         def readable(release_id: str) -> Manifest | None:
             try:
                 return self.manifest(release_id)
+            except NewerFormatError:
+                if not skip_newer:
+                    raise
+                return None
             except (IntegrityError, InputError):
                 # A store that refuses us must not pass for one without a history.
                 self.exists(release_id)
@@ -206,6 +226,8 @@ class Releases:
         """
         try:
             return self.revoked()
+        except NewerFormatError:
+            raise
         except (InputError, PermissionError):
             return Revoked()
 

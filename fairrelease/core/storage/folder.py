@@ -10,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from fairrelease.core.errors import FairreleaseError, InputError
+from fairrelease.core.storage.store import Guard, lost_turn
 
 
 class FolderStore:
@@ -59,15 +60,20 @@ class FolderStore:
                 os.removedirs((self._root / key).parent)
 
     @contextmanager
-    def lock(self, on_wait: Callable[[], None]) -> Iterator[None]:
+    def lock(self, on_wait: Callable[[], None]) -> Iterator[Guard]:
         turn = FileLock(self._root / ".turn", thread_local=False)
+
+        def require_held() -> None:
+            if not turn.is_locked:
+                raise lost_turn(self.location)
+
         try:
             turn.acquire(blocking=False)
         except Timeout:
             on_wait()
             turn.acquire()
         try:
-            yield
+            yield require_held
         finally:
             turn.release()
 

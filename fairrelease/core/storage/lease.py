@@ -1,6 +1,7 @@
 """A lock for stores that have none: an object that its holder keeps changing.
 
-A waiter takes over once it has seen no change for a while, so no two clocks need to agree.
+A waiter takes over once it has seen no change for a while, so no two clocks need to agree. A holder
+that was only stalled has then lost the lock, and learns so from the store before it does any harm.
 """
 
 import threading
@@ -9,40 +10,64 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from fairrelease.core.errors import FairreleaseError
-from fairrelease.core.storage.store import Store
+from fairrelease.core.errors import FairreleaseError, TransientError
+from fairrelease.core.storage.store import Guard, Store, lost_turn
 
 EXPIRY_SECONDS = 45.0
 _KEY = "turn"
 _FREE = b""
+_MAX_TRIES = 20
 
 
 @contextmanager
-def lease(store: Store, on_wait: Callable[[], None]) -> Iterator[None]:
+def lease(store: Store, on_wait: Callable[[], None]) -> Iterator[Guard]:
     holder, done = uuid.uuid4().hex.encode(), threading.Event()
 
-    def rewrite(data: bytes) -> None:
-        with suppress(FairreleaseError):  # at worst, the lease expires
-            current = store.read(_KEY)
-            if current and current.startswith(holder):
-                store.swap(_KEY, current, data)
-
     def renew() -> None:
+        _rewrite(store, holder, holder + uuid.uuid4().hex.encode())
+
+    def try_to_renew() -> None:
+        with suppress(FairreleaseError):  # at worst, the lease expires
+            renew()
+
+    def keep_renewing() -> None:
         while not done.wait(EXPIRY_SECONDS / 10):
-            rewrite(holder + uuid.uuid4().hex.encode())
+            # A request can stall for longer than the lease lasts, and must not hold up the next.
+            threading.Thread(target=try_to_renew, daemon=True).start()
+
+    def require_held() -> None:
+        for _ in range(_MAX_TRIES):
+            began = time.monotonic()
+            renew()
+            if time.monotonic() - began < EXPIRY_SECONDS / 2:  # a later reply proves nothing
+                return
+        raise _too_slow(store)
 
     current = store.read(_KEY)
     if current or not store.swap(_KEY, current, holder):
         on_wait()
         _wait_to_take(store, holder)
-    renewing = threading.Thread(target=renew, daemon=True)
-    renewing.start()
+    threading.Thread(target=keep_renewing, daemon=True).start()
     try:
-        yield
+        yield require_held
     finally:
         done.set()
-        renewing.join()
-        rewrite(_FREE)
+        with suppress(FairreleaseError):
+            _rewrite(store, holder, _FREE)
+
+
+def _rewrite(store: Store, holder: bytes, data: bytes) -> None:
+    for _ in range(_MAX_TRIES):  # the holder's other renewals may get in between
+        current = store.read(_KEY)
+        if not (current and current.startswith(holder)):
+            raise lost_turn(store.location)
+        if store.swap(_KEY, current, data):
+            return
+    raise _too_slow(store)
+
+
+def _too_slow(store: Store) -> TransientError:
+    return TransientError(f"{store.location} answers too slowly to keep a turn there; try again.")
 
 
 def _wait_to_take(store: Store, holder: bytes) -> None:

@@ -1,12 +1,16 @@
 """A store in an S3 bucket. Credentials and the endpoint come from the usual AWS settings."""
 
+import base64
+import hashlib
+import re
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import datetime
 from functools import cached_property
 from http import HTTPStatus
-from typing import IO
+from typing import IO, Any
+from urllib.parse import urlsplit
 
 import boto3
 from botocore import exceptions
@@ -14,15 +18,29 @@ from botocore.config import Config
 
 from fairrelease.core.errors import FairreleaseError, InputError, TransientError
 from fairrelease.core.storage.lease import lease
+from fairrelease.core.storage.store import Guard
 
 _CLIENT = Config(
     connect_timeout=5,
     retries={"mode": "standard", "total_max_attempts": 3},
-    # Some S3-compatible stores reject boto3's checksums; manifests carry SHA-256 anyway.
+    # Some S3-compatible stores reject boto3's checksums. All take the MD5 that `_put` sends.
     request_checksum_calculation="when_required",
     response_checksum_validation="when_required",
 )
 _RETRY_STATUSES = {408, 409, 429}
+_RETRY_CODES = {"RequestTimeout", "BadDigest", "KMS.ThrottlingException"}
+# By what a refusal's code or text mentions. The first match counts.
+_REMEDIES = {
+    r"\bkms\b": "check that the bucket's KMS key is enabled, and that these credentials have "
+    "kms:Decrypt and, to write, kms:GenerateDataKey on it",
+    r"object ?lock|\bworm\b": "the bucket's Object Lock settings forbid this, so change them or "
+    "use another bucket",
+    r"Redirect|region": "set AWS_DEFAULT_REGION to the bucket's region",
+    r"TimeTooSkewed": "set this machine's clock",
+    r"Denied|Forbidden|Disabled|AccessKey|Signature|Token|Authoriz|^40[13]": "check the AWS "
+    "credentials and the bucket policy",
+    r"": "check the bucket's name and settings, and that AWS_ENDPOINT_URL is an S3 server",
+}
 _CONDITION_FAILED = {"PreconditionFailed", "NoSuchKey"}
 _NETWORK_ERRORS = (
     exceptions.ConnectionError,
@@ -37,7 +55,7 @@ class S3Store:
         self._bucket, _, prefix = location.removeprefix("s3://").partition("/")
         self._prefix = prefix.strip("/") + "/" if prefix.strip("/") else ""
         with self._explained():
-            self._client = boto3.Session().client("s3", config=_CLIENT)
+            self._client = _connect()
 
     def check(self) -> None:
         with self._explained():
@@ -87,7 +105,7 @@ class S3Store:
         with self._explained():
             self._client.delete_object(**self._address(key))
 
-    def lock(self, on_wait: Callable[[], None]) -> AbstractContextManager[None]:
+    def lock(self, on_wait: Callable[[], None]) -> AbstractContextManager[Guard]:
         return lease(self, on_wait)
 
     @cached_property
@@ -103,9 +121,13 @@ class S3Store:
 
     def _put(self, key: str, data: bytes, condition: dict[str, str]) -> str | None:
         """None if it was written, and otherwise the code with which its condition was refused."""
+        # A bucket with Object Lock refuses any write that has no checksum.
+        md5 = base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
         with self._explained():
             try:
-                self._client.put_object(**self._address(key), Body=data, **condition)
+                self._client.put_object(
+                    **self._address(key), Body=data, ContentMD5=md5, **condition
+                )
             except exceptions.ClientError as error:
                 code = error.response["Error"]["Code"]
                 if not condition or code not in {*_CONDITION_FAILED, "NotImplemented"}:
@@ -138,11 +160,11 @@ class S3Store:
                 ) from None
             if status == HTTPStatus.INSUFFICIENT_STORAGE:
                 raise FairreleaseError(f"{self.location} is full; free some space.") from None
-            if status >= 500 or status in _RETRY_STATUSES or code == "RequestTimeout":
+            if status >= 500 or status in _RETRY_STATUSES or code in _RETRY_CODES:
                 raise TransientError(f"{self.location} answered {code}; try again.") from None
-            raise InputError(
-                f"{self.location} answered {code}; check the AWS credentials and the bucket policy."
-            ) from None
+            said = f"{status} {code} {error.response['Error'].get('Message')}"
+            remedy = next(text for sign, text in _REMEDIES.items() if re.search(sign, said, re.I))
+            raise InputError(f"{self.location} answered {code}; {remedy}.") from None
         except _NETWORK_ERRORS as error:
             raise TransientError(
                 f"Cannot reach {self.location} ({type(error).__name__}); check the network and "
@@ -153,3 +175,19 @@ class S3Store:
                 f"Cannot use {self.location} ({type(error).__name__}); check the bucket's name and "
                 "the AWS variables, such as AWS_ACCESS_KEY_ID or AWS_PROFILE."
             ) from None
+
+
+def _connect() -> Any:
+    """The endpoint is never shown, as it may hold a login."""
+    try:
+        client = boto3.Session().client("s3", config=_CLIENT)
+        endpoint = urlsplit(client.meta.endpoint_url)
+        if endpoint.scheme in ("http", "https") and endpoint.port != 0:
+            return client
+    except ValueError as error:
+        if isinstance(error, exceptions.BotoCoreError):
+            raise
+    raise InputError(
+        "The AWS settings cannot be used; check that AWS_ENDPOINT_URL, or whatever else sets the "
+        "endpoint, starts with https:// or http://, as in https://minio.internal:9000."
+    )

@@ -5,8 +5,13 @@ from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from typing import Protocol
 
+from fairrelease.core.errors import FairreleaseError
+
 GRACE = timedelta(hours=24)
 """Files that belong to no release may be a run's in flight, until they have lain this long."""
+
+Guard = Callable[[], None]
+"""Raises unless the caller may still change things."""
 
 
 class Store(Protocol):
@@ -35,5 +40,15 @@ class Store(Protocol):
     def delete(self, key: str) -> None:
         """Remove the object, if there is one."""
 
-    def lock(self, on_wait: Callable[[], None]) -> AbstractContextManager[None]:
-        """One holder at a time, across machines. A holder that dies lets go."""
+    def lock(self, on_wait: Callable[[], None]) -> AbstractContextManager[Guard]:
+        """One holder at a time, across machines. A holder that dies lets go.
+
+        So may one that stalls: the guard then raises `FairreleaseError`.
+        """
+
+
+def lost_turn(location: str) -> FairreleaseError:
+    return FairreleaseError(
+        f"This process lost its turn at {location} while it or the storage was stalled, and so "
+        "published and removed nothing more; see how the run that took over ends, or run again."
+    )

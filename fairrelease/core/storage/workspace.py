@@ -6,7 +6,7 @@ changes, and the same reference works on any machine that shares the workspace.
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -21,7 +21,7 @@ from fairrelease.core.errors import IntegrityError
 from fairrelease.core.locations import is_url, real_location
 from fairrelease.core.records import Record, sha256
 from fairrelease.core.storage import open_store
-from fairrelease.core.storage.store import GRACE
+from fairrelease.core.storage.store import GRACE, Guard
 from fairrelease.core.tables import from_parquet, joined, to_arrow, to_frame, to_parquet
 
 _LAYOUT = "v1"
@@ -42,17 +42,20 @@ class Workspace:
     def __init__(self, root: str, folder: str, *, accept_unsafe: bool = False) -> None:
         self.root, self.folder = root.rstrip("/"), folder
         self.store = open_store(f"{self.root}/{_LAYOUT}/{folder}", accept_unsafe=accept_unsafe)
+        self.require_turn: Guard = lambda: None  # raises once a turn that was taken is lost
 
     @classmethod
     def of(cls, config: Config) -> Self:
         folder = folder_for(config.dataset)
         return cls(config.workspace, folder, accept_unsafe=config.accept_unsafe_store)
 
-    def turn(self, on_wait: Callable[[], None]) -> AbstractContextManager[None]:
+    @contextmanager
+    def turn(self, on_wait: Callable[[], None]) -> Iterator[None]:
         """Whoever changes the workspace holds this, so a dataset has one run at a time."""
         if not is_url(self.store.location):
             Path(self.store.location).mkdir(mode=0o700, parents=True, exist_ok=True)
-        return self.store.lock(on_wait)
+        with self.store.lock(on_wait) as self.require_turn:
+            yield
 
     def put(self, data: bytes, suffix: str) -> Ref:
         ref = Ref(sha256=sha256(data), suffix=suffix, size=len(data))
@@ -154,5 +157,6 @@ def sweep(
 
     spent = [key for key in files if key not in kept and is_spent(key)]
     for key in [] if dry_run else spent:
+        workspace.require_turn()
         store.delete(key)
     return spent
