@@ -4,25 +4,39 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+from pydantic import ValidationError
 
-from fairrelease.core.catalog.manifest import Manifest
-from fairrelease.core.config import detached_config
+from fairrelease.core.catalog.formats import NewerFormatError, refuse_newer
+from fairrelease.core.catalog.manifest import GraphEdge, Manifest
+from fairrelease.core.config import Config, detached_config
 from fairrelease.core.errors import InputError, IntegrityError
 from fairrelease.core.storage.workspace import Workspace
 from fairrelease.decaf.devices import choose_device
 from fairrelease.pipeline import prepare
-from fairrelease.pipeline.outputs import RECIPE, Recipe
+from fairrelease.pipeline.outputs import RECIPE, Model, Recipe, Split
 from fairrelease.pipeline.provenance import environment
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages, make_datasets
 
+_TRAINING_THREADS = "threads (training)"
+
+
+class _AsTrained(Stages):
+    """Trains on as many threads as the trainer had, which may have been another machine."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        self._threads = int(manifest.versions.get(_TRAINING_THREADS, manifest.versions["threads"]))
+
+    def train(self, run: Run, split: Split, graph: list[GraphEdge]) -> Model:
+        with _threads(self._threads):
+            return super().train(run, split, graph)
+
 
 def reproduce(manifest: Manifest, workspace: Workspace) -> None:
     """Raise `IntegrityError` unless every Parquet file comes out the same. Nothing is reused."""
-    recipe = _recipe(manifest, workspace)
-
-    config = detached_config(manifest.config | {"device": _available(recipe.generation_device)})
-    run, stages = Run(config, manifest.release_id, workspace=workspace, reuse=False), Stages()
+    recipe, stages = _recipe(manifest, workspace), _AsTrained(manifest)
+    config = _config(manifest, _available(recipe.generation_device))
+    run = Run(config, manifest.release_id, workspace=workspace, reuse=False)
     run.training_device = _available(manifest.device)
     with _threads(int(manifest.versions["threads"])):
         split = stages.call(prepare.split, run, recipe.snapshot)
@@ -49,6 +63,13 @@ def reproduce(manifest: Manifest, workspace: Workspace) -> None:
     )
 
 
+def _config(manifest: Manifest, device: str) -> Config:
+    try:
+        return detached_config(manifest.config | {"device": device})
+    except ValidationError:
+        raise NewerFormatError(f"The config of release {manifest.release_id}") from None
+
+
 def _recipe(manifest: Manifest, workspace: Workspace) -> Recipe:
     stored = workspace.kept_for(manifest.release_id, RECIPE)
     if stored is None:
@@ -56,6 +77,8 @@ def _recipe(manifest: Manifest, workspace: Workspace) -> Recipe:
             f"{workspace.store.location} has no snapshot of the source of release "
             f"{manifest.release_id}; give --workspace as the config has it."
         )
+    known = Recipe.model_fields["format_version"].default
+    refuse_newer(stored, known, workspace.place(manifest.release_id, RECIPE))
     recipe = Recipe.model_validate_json(stored)
     same_source = recipe.snapshot.fingerprint == manifest.source.fingerprint
     if not (same_source and all(map(workspace.holds, recipe.snapshot.parts))):
@@ -69,6 +92,7 @@ def _recipe(manifest: Manifest, workspace: Workspace) -> Recipe:
 def _differences(manifest: Manifest, recipe: Recipe) -> list[str]:
     here = environment()
     pairs = {n: (was, here.get(n.split(" (")[0])) for n, was in manifest.versions.items()}
+    pairs.pop(_TRAINING_THREADS, None)  # training was given as many
     pairs["the training device"] = manifest.device, _available(manifest.device)
     pairs["the generating device"] = recipe.generation_device, _available(recipe.generation_device)
     return [f"{name} was {was} and is {now}" for name, (was, now) in pairs.items() if was != now]

@@ -6,10 +6,12 @@ from datetime import timedelta
 
 import pandas as pd
 import pytest
+import torch
 
 from fairrelease import FairreleaseError, InputError
 from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.catalog.withdrawal import revoke, roll_back
+from fairrelease.core.storage.workspace import Workspace
 from fairrelease.pipeline import reproduction, synthesize
 
 pytestmark = pytest.mark.slow
@@ -193,6 +195,34 @@ def test_reproduce_names_what_differs(night, published, cli, tmp_path, monkeypat
     for table in workspace.rglob("*.parquet"):
         table.unlink()
     assert "The source differs" in reproduce()[1]
+
+
+def test_reproduce_trains_on_as_many_threads_as_the_trainer_had(night, tmp_path, monkeypatch):
+    here, seen = synthesize.environment(), {}
+    theirs = int(here["threads"]) + 1
+    with monkeypatch.context() as patch:
+        patch.setattr(synthesize, "environment", lambda: here | {"threads": str(theirs)})
+        manifest = night("one").manifest
+
+    def spy_on(method):
+        work = getattr(synthesize.Decaf, method)
+
+        def spy(*arguments, **options):
+            seen[method] = torch.get_num_threads()
+            with reproduction._threads(int(here["threads"])):  # as the release really was made
+                return work(*arguments, **options)
+
+        monkeypatch.setattr(synthesize.Decaf, method, spy)
+
+    spy_on("fit")
+    spy_on("calibrated_sampler")
+    workspace = Workspace(str(tmp_path / ".fairrelease"), manifest.workspace_folder)
+    reproduction.reproduce(manifest, workspace)
+    assert seen == {"fit": theirs, "calibrated_sampler": theirs - 1}
+
+    later = manifest.replace(config=manifest.config | {"epsilon": 1})
+    with pytest.raises(InputError, match="newer format; upgrade"):
+        reproduction.reproduce(later, workspace)
 
 
 def test_retention_clears_the_workspace_of_all_but_what_reproduce_needs(
