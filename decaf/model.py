@@ -39,7 +39,7 @@ class Decaf:
         objective: "likelihood", "adversarial" (the paper's), or "hybrid": the first, then a bounded
             phase of the second, kept only for the mechanisms that it improves.
         adversarial_loss: "wasserstein" (WGAN-GP) or "minimax" (Eq. 3 of the paper).
-        device: "cpu", "cuda", "cuda:N", or "auto", which is CUDA where there is one.
+        device: "cpu", "cuda", "cuda:N", or "auto", which is CUDA where that works.
         batch_rows: Rows in a training step; by default chosen from the table's size.
     """
 

@@ -75,5 +75,10 @@ def match_marginals(
 
 def _shares(codes: Tensor, size: int, weights: Tensor | None = None) -> Tensor:
     weights = torch.ones_like(codes, dtype=torch.float32) if weights is None else weights
-    counts = torch.zeros(size, device=codes.device).index_add_(0, codes, weights)
+    counts = torch.zeros(size, device=codes.device)
+    # Each adds in a fixed order on its own kind of device, and in any order on the other.
+    if codes.is_cpu:
+        counts.index_add_(0, codes, weights)
+    else:
+        counts.index_put_((codes,), weights, accumulate=True)
     return counts.clamp(weights.min() / 10) / weights.sum()

@@ -1,5 +1,8 @@
 """The meta device has shapes and no values: any read from it, or tensor left behind, raises."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -7,8 +10,8 @@ import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
-from fairrelease import FairreleaseError
-from fairrelease.decaf import Decaf, Surrogate
+from fairrelease import FairreleaseError, InputError
+from fairrelease.decaf import Decaf, Surrogate, devices
 from fairrelease.decaf.generator.adversarial import LOSSES, Critic, fit_adversarially
 from fairrelease.decaf.generator.likelihood import (
     fit_likelihood,
@@ -102,6 +105,58 @@ def test_repair_stays_on_the_device(monkeypatch):
         assert score(rows.evidence).is_meta
 
 
+def test_weighted_shares_avoid_the_sums_that_cuda_leaves_unordered(training):
+    called = set()
+
+    class Recording(TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            called.add(function.__name__.rstrip("_"))
+            return function(*args, **(kwargs or {}))
+
+    with Recording():
+        weights = torch.empty(len(training.rows), device="meta")
+        match_marginals(training.generator, training.rows, training.random, weights)
+    assert "index_put" in called
+    assert not called & {"index_add", "scatter_add", "scatter_reduce", "bincount", "put"}
+
+
+@pytest.fixture
+def listed_gpu(monkeypatch):
+    """torch lists a GPU, and the CPU stands in for it."""
+    eye = torch.eye
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch, "eye", lambda size, device: eye(size))
+
+
+@pytest.mark.parametrize("fault", ["no kernel image is available", "The NVIDIA driver is too old"])
+def test_a_gpu_that_cannot_compute_is_refused_or_passed_over(listed_gpu, monkeypatch, fault):
+    def fail(*_, **__):
+        raise RuntimeError(f"{fault}\nand advice on debugging")
+
+    assert devices.choose_device("auto").type == "cuda"
+    monkeypatch.setattr(torch, "eye", fail)
+    with pytest.raises(InputError, match=rf"\({fault}\); update the NVIDIA driver"):
+        devices.choose_device("cuda:0")
+    with pytest.warns(RuntimeWarning, match=f"Using the CPU.*{fault}"):
+        assert devices.choose_device("auto").type == "cpu"
+
+
+def test_linear_algebra_is_loaded_by_one_thread_before_any_model_exists(listed_gpu, monkeypatch):
+    factorise, steps = torch.linalg.cholesky_ex, []
+
+    def load(matrix):
+        steps.append("begun")
+        time.sleep(0.02)
+        steps.append("loaded")
+        return factorise(matrix)
+
+    monkeypatch.setattr(torch.linalg, "cholesky_ex", load)
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda _: Decaf(device="cuda"), range(3)))
+    assert steps == ["begun", "loaded"] * 3
+
+
 def test_running_out_of_memory_says_what_to_lower(loans, monkeypatch):
     def exhaust(training):
         raise torch.OutOfMemoryError
@@ -127,3 +182,10 @@ def test_repair_and_cuts_run_on_cuda(model, fair):
     assert table.approved.eq("yes").groupby(table.sex).mean().diff().abs().max() < 0.04
     request = {"cut": {("income", "amount"): Surrogate("max")}, "do": {"sex": "female"}}
     pd.testing.assert_frame_equal(on_gpu.sample(500, **request), on_gpu.sample(500, **request))
+
+
+@needs_cuda
+def test_training_with_fractional_weights_gives_equal_bytes_on_cuda(loans):
+    options = {"graph": LENDING_GRAPH, "weights": np.linspace(0.1, 3, len(loans))}
+    first, second = (Decaf(device="cuda").fit(loans, **options).to_files() for _ in range(2))
+    assert first == second
