@@ -7,6 +7,7 @@ import ast
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import reduce
 from typing import Any
 
@@ -18,6 +19,7 @@ from .columns import is_number
 from .roles import BOOLEANS
 from .scales import DAY, Scale, ticks_of
 
+_MAX_PLACES = 38  # of a decimal
 _SPANS = {"days": DAY, "hours": DAY // 24, "minutes": DAY // 1_440}
 _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
@@ -129,6 +131,8 @@ class Evaluator:
                 raise ExpressionError(
                     f'has {value!r}, which is no {like.kind}; write as in "2024-01-31" or "09:30"'
                 ) from None
+        if isinstance(value, int) and value >= 2**64:  # pandas would hold it as an object
+            value = float(Decimal(value))
         cells = pd.array([value]).take(np.zeros(len(self._table), int))
         return Term(pd.Series(cells, self._table.index), kind)
 
@@ -163,6 +167,8 @@ class Evaluator:
             case "round", [Term(values, "number")], _:
                 return Term(values.round(), "number")
             case "round", [Term(values, "number"), _], [_, ast.Constant(int(places))]:
+                if places > _MAX_PLACES:
+                    raise ExpressionError(f"rounds to too many places; use {_MAX_PLACES} or fewer")
                 return Term(values.round(places), "number")
             case unit, [Term(values, "number")], _ if unit in _SPANS:
                 return Term(values * _SPANS[unit], "duration")

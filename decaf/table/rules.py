@@ -89,6 +89,8 @@ class Rule:
             yield
         except ExpressionError as error:
             raise InputError(f"The rule {self.text!r} {error}.") from None
+        except RecursionError:
+            raise InputError(f"The rule {self.text!r} is nested too deeply; split it.") from None
 
 
 def read_rules(texts: Iterable[str], target: str | None = None) -> list[Rule]:

@@ -30,7 +30,12 @@ _URL = re.compile(
 
 
 def is_url(location: str) -> bool:
-    return re.match(r"[A-Za-z][A-Za-z0-9+_.-]+://", location) is not None
+    """A database's URL may be, or begin with, a variable such as ${DATABASE_URL}."""
+    return re.match(r"[A-Za-z][A-Za-z0-9+_.-]+://|\$\{\w+\}", location) is not None
+
+
+def has_secret(url: str) -> bool:
+    return re.search(rf"://([^/]*@|[^/]*:.*@)|{_SECRET}", url, re.IGNORECASE) is not None
 
 
 def real_location(location: str) -> str:
@@ -58,6 +63,8 @@ def refuse_connection_string(location: str, folder: Path = Path()) -> None:
 def require_place(location: str, folder: Path = Path()) -> None:
     """Raise `InputError` unless files can be kept there."""
     refuse_connection_string(location, folder)
+    if location.startswith("${"):
+        raise InputError("Only a database's URL can use a ${VARIABLE}; write this place out.")
     if is_url(location) and not location.startswith("s3://"):
         scheme = location.partition(":")[0]
         raise InputError(f"Cannot keep files at {scheme}://; give a folder or an s3:// URL.")
@@ -68,6 +75,9 @@ def without_secrets(location: str) -> str:
     if not is_url(location):
         is_safe = "@" not in location and not _CONNECTION_STRING.search(location)
         return location if is_safe else "(a place not shown, as it may hold a password)"
+    if location.startswith("${"):
+        variable, _, rest = location.partition("}")
+        return variable + ("}..." if rest else "}")
     scheme, _, rest = location.partition("://")
     if scheme == "s3" and not _S3_LOGIN.match(location):
         return location

@@ -1,4 +1,4 @@
-"""From a YAML file to a `Config`, or to one clear error."""
+"""From a YAML file to a `Config`, or to one error that names all that is wrong with it."""
 
 import os
 from collections.abc import Mapping
@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
-from ruamel.yaml import YAML, YAMLError
+from pydantic_core import ErrorDetails
 
-from fairrelease.core.config.base import Section
+from fairrelease.core.config.base import MAX_PROBLEMS, Section
+from fairrelease.core.config.document import settings_in
 from fairrelease.core.config.settings import Config
 from fairrelease.core.errors import InputError
-from fairrelease.core.locations import without_secrets
 
-MAX_BYTES = 1_000_000
 S = TypeVar("S", bound=Section)
 
 
@@ -22,10 +21,9 @@ def load_config(path: str | Path, **overrides: Any) -> Config:
 
     An override that is None leaves its setting alone.
     """
-    settings = _read_settings(path) | {
-        k: value for k, value in overrides.items() if value is not None
-    }
-    return validated(Config, settings, Path(path).absolute().parent, Path(path).name)
+    given = {key: value for key, value in overrides.items() if value is not None}
+    with settings_in(path) as settings:
+        return validated(Config, settings | given, Path(path).absolute().parent, Path(path).name)
 
 
 def config_for_audit(given: str | Path | Mapping[str, Any], *, has_source: bool) -> Config:
@@ -35,7 +33,8 @@ def config_for_audit(given: str | Path | Mapping[str, Any], *, has_source: bool)
     if isinstance(given, Mapping):
         return validated(Config, defaults | frame | _as_typed(given), Path.cwd(), "The config")
     path = Path(given).absolute()
-    return validated(Config, defaults | frame | _read_settings(given), path.parent, path.name)
+    with settings_in(given) as settings:
+        return validated(Config, defaults | frame | settings, path.parent, path.name)
 
 
 def _as_typed(value: Any) -> Any:
@@ -45,35 +44,21 @@ def _as_typed(value: Any) -> Any:
     return list(map(_as_typed, value)) if isinstance(value, list | tuple) else str(value)
 
 
-def _read_settings(path: str | Path) -> dict[str, Any]:
-    shown, path = without_secrets(str(path)), Path(path).absolute()
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(
-                f"{path.name} is over the limit of {MAX_BYTES:,} bytes for a config; give the "
-                "YAML file, not the table."
-            )
-        settings = YAML(typ="base").load(path)
-    except OSError as error:
-        raise InputError(f"Cannot read the config {shown}: {error.strerror}.") from None
-    except (YAMLError, RecursionError) as error:
-        # The parser's own text quotes the line, which may hold a signed URL.
-        mark = getattr(error, "problem_mark", None)
-        where = f" near line {mark.line + 1}" if mark else ""
-        raise InputError(
-            f"{path.name} is not valid YAML{where}; look for a repeated key, a wrong indent, or a "
-            'value such as ">50K" that needs quotes.'
-        ) from None
-    if not isinstance(settings, dict):
-        raise InputError(f"{path.name} holds no settings; write one `key: value` on each line.")
-    return settings
-
-
 def validated(kind: type[S], settings: dict[str, Any], folder: Path, origin: str) -> S:
     try:
         return kind.model_validate(settings, context={"folder": folder})
     except ValidationError as error:
-        raise InputError(f"{origin}: {_first_problem(error)}") from None
+        found = error.errors()
+    found += _among_the_rest(kind, settings, folder, found)
+    problems = list(dict.fromkeys(map(_in_words, found)))
+    if len(problems) == 1:
+        raise InputError(f"{origin}: {problems[0]}")
+    listed = "".join(f"\n- {problem}" for problem in problems[:MAX_PROBLEMS])
+    raise InputError(
+        f"{origin} has {len(problems)} problems:{listed}"
+        if len(problems) <= MAX_PROBLEMS
+        else f"{origin} has over {MAX_PROBLEMS} problems, of which these are the first:{listed}"
+    )
 
 
 def detached_config(settings: dict[str, Any]) -> Config:
@@ -81,8 +66,22 @@ def detached_config(settings: dict[str, Any]) -> Config:
     return Config.model_validate(settings | {"source": os.devnull, "destination": os.devnull})
 
 
-def _first_problem(error: ValidationError) -> str:
-    problem = error.errors()[0]
+def _among_the_rest(
+    kind: type[Section], settings: dict[str, Any], folder: Path, found: list[ErrorDetails]
+) -> list[ErrorDetails]:
+    """Conflicts between the sound settings, for which pydantic looks only once all are sound."""
+    faulty = {str(problem["loc"][0]) for problem in found if problem["loc"]}
+    sound = {key: settings[key] for key in settings.keys() & kind.model_fields.keys() - faulty}
+    try:
+        kind.model_validate(sound, context={"folder": folder})
+    except ValidationError as error:
+        conflicts = (problem for problem in error.errors() if not problem["loc"])
+        # One that names a faulty setting may come only from leaving that out.
+        return [c for c in conflicts if not any(f"`{key}" in c["msg"] for key in faulty)]
+    return []
+
+
+def _in_words(problem: ErrorDetails) -> str:
     key = ".".join(map(str, problem["loc"]))
     if problem["type"] == "missing":
         return f"`{key}` is missing; add it."

@@ -1,5 +1,6 @@
 """The optional sections of a config."""
 
+import re
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
@@ -82,4 +83,12 @@ class Schedule(Section):
                 f"{self.cron!r} is no cron schedule; give minute, hour, day, month and weekday, "
                 'such as "0 2 * * *".'
             ) from None
+        _, _, day, _, weekday = self.cron.upper().split()
+        is_mixed = len({"#" in item for item in weekday.split(",")}) > 1
+        if re.search("W|L[^,]", day) or "L" in weekday or is_mixed:
+            raise ValueError(
+                f"{self.cron!r} is no cron schedule that Prefect can keep; of the special forms, "
+                "use only L as the day, for a month's last, or weekdays that are all like 5#2, "
+                "its second Friday."
+            )
         return self

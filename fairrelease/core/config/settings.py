@@ -1,5 +1,7 @@
 """One dataset's settings."""
 
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -8,6 +10,7 @@ from fairrelease.core.config import base
 from fairrelease.core.config.base import PRIVATE, Affects, Location, Section, Texts, short_for
 from fairrelease.core.config.options import AllowedChanges, Cut, Gates, Graph, Retention, Schedule
 from fairrelease.core.config.source import Column, Source
+from fairrelease.core.errors import InputError
 from fairrelease.core.locations import NAME_PATTERN, is_inside
 from fairrelease.decaf.fairness.definitions import DEBIASED, DEFINITIONS
 from fairrelease.decaf.fairness.request import Fairness, Surrogate
@@ -59,29 +62,43 @@ class Config(Section):
     rare_below: Annotated[_Count, Affects.SPLIT] = RARE_BELOW
     description: Annotated[str | None, Affects.PUBLISH] = None
     license: Annotated[str | None, Affects.PUBLISH] = None
+    creator: Annotated[str | None, Affects.PUBLISH] = None
+    url: Annotated[base.PublicUrl | None, Affects.PUBLISH] = None
     changes: Annotated[AllowedChanges, PRIVATE] = AllowedChanges()
     schedule: Annotated[Schedule | None, BeforeValidator(short_for("cron")), PRIVATE] = None
     notify: Annotated[Texts, PRIVATE] = []
     retention: Annotated[Retention | None, PRIVATE] = None
+    timeout_hours: Annotated[float, Field(gt=0, le=8_760), PRIVATE] = 12
     dask: Annotated[str | None, PRIVATE] = None
     accept_unsafe_store: Annotated[bool, PRIVATE] = False
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        for definition in {"ftu", *self.definitions} & DEBIASED.keys():
-            self.fairness(definition)
-        read_rules(self.rules, self.target)
+        base.refuse_all(self._conflicts())
+        return self
+
+    def _conflicts(self) -> Iterator[str]:
+        definitions = sorted({"ftu", *self.definitions} & DEBIASED.keys())
+        checks: list[Callable[[], object]] = [
+            *(partial(self.fairness, definition) for definition in definitions),
+            *(partial(read_rules, [rule], self.target) for rule in self.rules),
+            partial(read_rules, self.rules, self.target),
+        ]
+        for check in checks:
+            try:
+                check()
+            except InputError as error:
+                yield str(error)
         if self.rows and self.rows < MIN_ROWS:
-            raise ValueError(
+            yield (
                 f"`rows` is {self.rows}, and the audit needs at least {MIN_ROWS} to train on; ask "
                 "for more, and take fewer after pulling."
             )
         if is_inside(self.workspace, self.destination):
-            raise ValueError(
+            yield (
                 "the workspace holds real rows and lies inside the destination, which downstream "
                 "teams can read; set `workspace` to a place outside it."
             )
-        return self
 
     @property
     def dataset(self) -> str:

@@ -33,6 +33,8 @@ def broken_rows(text):
     ("text", "broken"),
     [
         ("0 <= a < 50", [0]),
+        ("a * 100000000000000000000000 < 1e24", [0]),
+        pytest.param("b > 1" + "0" * 400, [0, 1, 2], id="past any float"),
         ("a * a > 5000", [1]),
         ("a > -3", []),
         ("not missing(a)", [2]),
@@ -73,6 +75,9 @@ def test_which_rows_break_a_rule(text, broken):
         ("a is 1", "unknown way"),
         ("a.real > 0", "rules do not have"),
         ("print(a) > 0", "calls print wrongly"),
+        ("round(a, 999999999999) < 9", "too many places"),
+        ("round(a / 3, 400) < 9", "too many places"),
+        pytest.param("-" * 300 + "a < 1", "nested too deeply|Cannot read", id="deep"),
         ("import os", "Cannot read"),
     ],
 )
