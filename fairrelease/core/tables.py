@@ -57,3 +57,9 @@ def to_parquet(table: pa.Table) -> bytes:
 
 def from_parquet(data: bytes, columns: list[str] | None = None) -> pa.Table:
     return pq.ParquetFile(pa.BufferReader(data)).read(columns)
+
+
+def duration_units(schema: pa.Schema) -> dict[str, str]:
+    """By column, in words."""
+    words = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+    return {f.name: words[f.type.unit] for f in schema if pa.types.is_duration(f.type)}

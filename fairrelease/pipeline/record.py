@@ -8,6 +8,7 @@ from fairrelease.core.catalog.manifest import MANIFEST, REPORT, Dataset, File, M
 from fairrelease.core.documents.croissant import croissant
 from fairrelease.core.documents.pages import render_card, render_report
 from fairrelease.core.sources.snapshot import Snapshot
+from fairrelease.core.tables import duration_units
 from fairrelease.pipeline.history import SUITE, History
 from fairrelease.pipeline.outputs import RECIPE, Candidate, Model, Recipe, Split
 from fairrelease.pipeline.provenance import environment
@@ -69,7 +70,9 @@ def record(
     attempts = run.workspace.earlier_attempts(real_rows, run.release_id)
     elsewhere = dict(model.environment.items() - manifest.versions.items())
     checksums = {file.sha256 for made, _ in audited for file in made.files}
+    units = duration_units(run.workspace.get_arrow(snapshot.template).schema)
     return manifest.replace(
+        source=manifest.source.replace(units=units),
         versions=manifest.versions | {f"{n} (training)": elsewhere[n] for n in sorted(elsewhere)},
         checks=manifest.checks + history.revived(run, checksums),
         split=SplitRecord(**dict(split), earlier_attempts=attempts),
@@ -96,7 +99,7 @@ def report(run: Run, manifest: Manifest) -> Manifest:
     texts = {REPORT: render_report(manifest, [m for m in manifests if not revoked.touches(m)])}
     if not manifest.problems:
         texts[stored.CARD] = render_card(manifest, run.releases.place(release_id))
-        texts[stored.CROISSANT] = croissant(manifest)
+        texts[stored.CROISSANT] = croissant(manifest, run.releases.place(release_id))
     refs = {path: workspace.put(text.encode(), path.split(".")[1]) for path, text in texts.items()}
     manifest = manifest.replace(documents=[File(path=p, **dict(ref)) for p, ref in refs.items()])
     workspace.keep_for(release_id, REPORT, texts[REPORT].encode())

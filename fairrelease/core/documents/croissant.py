@@ -1,11 +1,13 @@
 """A release's metadata in Croissant 1.0, which data catalogues and loaders read."""
 
 import json
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from fairrelease.core.catalog.manifest import Manifest
 from fairrelease.core.documents.wording import LIMITS
+from fairrelease.core.locations import is_url
 from fairrelease.decaf.fairness.definitions import DEFINITIONS
 
 _PARQUET = "application/x-parquet"
@@ -17,7 +19,14 @@ _TYPES = {
     "date": "sc:Date",
     "datetime": "sc:DateTime",
     "time": "sc:Time",
+    # mlcroissant has no duration, and fails to cast one to any number or text. It hands on what
+    # it reads only under a media type, so one follows the true type, and the field says why.
+    "duration": ["sc:Duration", "sc:VideoObject"],
 }
+_DURATION = (
+    "A duration, stored as a whole number of {unit}. It is no video: that type is listed only so "
+    "that mlcroissant, which knows no durations, loads the value as it is."
+)
 _TERMS = """
     citeAs column containedIn equivalentProperty extract field fileObject fileProperty fileSet
     format includes isLiveDataset jsonPath key md5 parentField path recordSet references regex
@@ -37,9 +46,13 @@ _CONTEXT = {
 } | {term: f"cr:{term}" for term in _TERMS.split()}
 
 
-def croissant(manifest: Manifest) -> str:
-    """Paths are relative, so the file holds wherever the release's folder is copied."""
+def croissant(manifest: Manifest, place: str) -> str:
+    """Paths are relative, so the file holds wherever the release's folder is copied.
+
+    The specification requires a URL, a creator and a licence, so none is left out or made up.
+    """
     config = manifest.config
+    creator = config.get("creator") or f"The publisher of {manifest.name}, who is not named"
     parts = [
         {
             "@type": "cr:FileObject",
@@ -67,7 +80,9 @@ def croissant(manifest: Manifest) -> str:
         "name": manifest.name,
         "description": config["description"]
         or f"Synthetic rows for predicting {config['target']}.",
-        "license": config["license"],
+        "license": config["license"] or "Not stated; ask the publisher before you share it.",
+        "creator": {"@type": "sc:Organization", "name": creator},
+        "url": config.get("url") or (place if is_url(place) else Path(place).absolute().as_uri()),
         "identifier": manifest.release_id,
         "version": f"{manifest.sequence}.0.0",
         "datePublished": manifest.created_at.isoformat(),
@@ -80,7 +95,8 @@ def croissant(manifest: Manifest) -> str:
 
 
 def _record_set(manifest: Manifest, definition: str) -> dict[str, Any]:
-    columns = manifest.source.stored_as.items()
+    columns, units = manifest.source.stored_as.items(), manifest.source.units
+    about = {name: {"description": _DURATION.format(unit=unit)} for name, unit in units.items()}
     return {
         "@type": "cr:RecordSet",
         "@id": definition,
@@ -93,6 +109,7 @@ def _record_set(manifest: Manifest, definition: str) -> dict[str, Any]:
                 "name": name,
                 "dataType": _TYPES.get(kind, "sc:Text"),
                 "source": {"fileSet": {"@id": f"{definition}-parts"}, "extract": {"column": name}},
+                **about.get(name, {}),
             }
             for name, kind in columns
         ],
