@@ -1,22 +1,26 @@
 """What the Prefect server does by itself for a dataset: end dead runs, and tell someone."""
 
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from uuid import UUID
 
 from prefect import get_client
 from prefect.automations import Automation
 from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.objects import BlockDocument
 from prefect.events.actions import ActionTypes, ChangeFlowRunState, SendNotification
 from prefect.events.schemas.automations import EventTrigger, Posture
 from prefect.exceptions import ObjectNotFound
 
 from fairrelease.core.errors import InputError
+from fairrelease.tasks.stages import SILENCED
 
 HEARTBEAT_SECONDS = 30
 SILENCE = timedelta(seconds=4 * HEARTBEAT_SECONDS)
-_STALL = timedelta(minutes=30)
+_STALL = QUEUE_WAIT = timedelta(minutes=30)
 _RUN = "prefect.flow-run."
-_BODY = "{{ flow_run.state.message }}\n\n{{ flow_run|ui_url }}"
+_QUEUED = {"Late", "AwaitingConcurrencySlot"}  # the second, under a limit set in the UI
+_UNQUEUED = {"Pending", "Submitting", "Running", "Cancel*", "Crashed", "Failed", "deleted"}
 
 
 def install_automations(name: str, notify: list[str]) -> list[str]:
@@ -30,16 +34,16 @@ def install_automations(name: str, notify: list[str]) -> list[str]:
         def crash(message: str) -> list[ActionTypes]:
             return [ChangeFlowRunState(state="CRASHED", message=message)]
 
-        def tell(what: str) -> list[ActionTypes]:
-            subject = f"fairrelease {name}: {what}"
+        def tell(what: str, why: str) -> list[ActionTypes]:
+            subject, body = f"fairrelease {name}: {what}", why + "\n\n{{ flow_run|ui_url }}"
             return [
-                SendNotification(block_document_id=b, subject=subject, body=_BODY) for b in blocks
+                SendNotification(block_document_id=b, subject=subject, body=body) for b in blocks
             ]
 
         wanted = {
             "end runs whose worker died": (
                 _nothing_after({"heartbeat"}, SILENCE, both),
-                crash("Its heartbeat stopped, so its process or its machine died."),
+                crash(SILENCED),
             ),
             "end runs that never started": (
                 _nothing_after({"Pending", "Submitting"}, _STALL, both),
@@ -47,11 +51,14 @@ def install_automations(name: str, notify: list[str]) -> list[str]:
             ),
             "notify on Blocked, Failed and Crashed": (
                 _trigger(release, expect={_RUN + s for s in ["Blocked", "Failed", "Crashed"]}),
-                tell("{{ flow_run.state.name }}"),
+                tell("{{ flow_run.state.name }}", "{{ flow_run.state.message }}"),
             ),
             "notify when no worker takes a run": (
-                _nothing_after({"Late"}, _STALL, release),
-                tell("no worker has taken the run"),
+                _nothing_after(_QUEUED, QUEUE_WAIT, release, signs=_UNQUEUED),
+                tell(
+                    "no worker has taken the run",
+                    "It is still queued: no worker is running, or an earlier run has not ended.",
+                ),
             ),
         }
         installed = []
@@ -70,7 +77,7 @@ def find_blocks(notify: list[str]) -> list[UUID]:
     with get_client(sync_client=True) as client:
         known = {
             f"{block.block_type.slug}/{block.name}": block.id
-            for block in client.read_block_documents(include_secrets=False)
+            for block in (_all_blocks(client) if notify else [])
             if block.block_type
             and block.block_schema
             and "notify" in block.block_schema.capabilities
@@ -85,6 +92,13 @@ def find_blocks(notify: list[str]) -> list[UUID]:
     return [known[name] for name in notify]
 
 
+def _all_blocks(client: SyncPrefectClient) -> Iterator[BlockDocument]:
+    offset = 0
+    while page := client.read_block_documents(offset=offset, include_secrets=False):
+        yield from page
+        offset += len(page)
+
+
 def _deployment(client: SyncPrefectClient, name: str) -> list[str]:
     try:
         return [f"prefect.deployment.{client.read_deployment_by_name(name).id}"]
@@ -92,11 +106,13 @@ def _deployment(client: SyncPrefectClient, name: str) -> list[str]:
         return []
 
 
-def _nothing_after(events: set[str], within: timedelta, deployments: list[str]) -> EventTrigger:
-    """Any event counts as a sign of life: a list of the standard states would miss Blocked."""
-    after = {_RUN + event for event in events}
+def _nothing_after(
+    events: set[str], within: timedelta, deployments: list[str], signs: Iterable[str] = ("*",)
+) -> EventTrigger:
+    """By default any event is a sign of life: a list of the standard states would miss Blocked."""
+    after, expect = ({_RUN + event for event in listed} for listed in (events, signs))
     return _trigger(
-        deployments, posture=Posture.Proactive, after=after, expect={_RUN + "*"}, within=within
+        deployments, posture=Posture.Proactive, after=after, expect=expect, within=within
     )
 
 

@@ -58,7 +58,7 @@ services:
     volumes: ["minio:/opt/conda/data"]
     ports: ["127.0.0.1:9000:9000"]
 
-  worker:
+  worker: &worker
     <<: *fairrelease
     environment:
       <<: *aws
@@ -67,6 +67,16 @@ services:
     depends_on:
       server: {condition: service_healthy}
       minio: {condition: service_started}
+
+  gpu-worker:  # only with --profile gpu; the host needs the NVIDIA Container Toolkit
+    <<: *worker
+    profiles: [gpu]
+    command: [prefect, worker, start, --pool, gpu, --type, process]
+    volumes: []
+    deploy:
+      resources:
+        reservations:
+          devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]
 
 volumes:
   postgres:

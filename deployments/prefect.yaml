@@ -2,6 +2,7 @@
 #
 #   export FAIRRELEASE_NAME=adult FAIRRELEASE_CONFIG=/path/on/the/worker/adult.yaml
 #   prefect work-pool create fairrelease --type process
+#   prefect work-queue create release-$FAIRRELEASE_NAME --pool fairrelease --limit 1
 #   prefect --no-prompt deploy --all --prefect-file deployments/prefect.yaml
 #   fairrelease automate $FAIRRELEASE_CONFIG
 #   prefect worker start --pool fairrelease
@@ -10,6 +11,7 @@ definitions:
   job_variables: &job_variables
     env:
       PREFECT_FLOWS_HEARTBEAT_FREQUENCY: "30"  # two silent minutes end a run
+      PREFECT_CLIENT_MAX_RETRIES: "9"  # outlasts a restart of the server
       DO_NOT_TRACK: "1"
       GX_ANALYTICS_ENABLED: "false"
       PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY: "false"
@@ -24,11 +26,10 @@ deployments:
     schedules:
       - cron: "0 2 * * *"
         timezone: UTC
-    concurrency_limit:
-      limit: 1
-      collision_strategy: ENQUEUE
+    concurrency_limit: null  # with one, restarting the server would end a running release
     work_pool:
       name: fairrelease
+      work_queue_name: "release-{{ $FAIRRELEASE_NAME }}"
       job_variables: *job_variables
 
   # To train on GPUs, name their pool here and set `trainer` above.

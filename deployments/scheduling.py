@@ -1,4 +1,9 @@
-"""A config as Prefect deployments: served by this process, or handed to work pools."""
+"""A config as Prefect deployments: served by this process, or handed to work pools.
+
+The workspace's lock keeps a dataset to one run at a time. So that waiting runs occupy no worker,
+they also queue at the server, but not by a deployment's concurrency limit: that rests on a lease
+which a restarted server has forgotten, and Prefect then ends the run that holds it.
+"""
 
 from pathlib import Path
 from typing import Any, cast
@@ -6,13 +11,12 @@ from uuid import UUID
 
 import prefect
 from prefect import Flow, get_client
-from prefect.client.schemas.objects import ConcurrencyLimitConfig
 from prefect.deployments.runner import RunnerDeployment
 from prefect.exceptions import ObjectNotFound
 from prefect.schedules import Cron
 from prefect.types.entrypoint import EntrypointType
 
-from fairrelease.core.config import Config
+from fairrelease.core.config import Config, Schedule
 from fairrelease.core.errors import InputError
 from fairrelease.core.telemetry import TELEMETRY_OFF
 from fairrelease.deployments.automations import HEARTBEAT_SECONDS, find_blocks, install_automations
@@ -20,14 +24,17 @@ from fairrelease.flows.release import release
 from fairrelease.flows.train import training
 
 _SLUG = "config"
-RUN_ENVIRONMENT = TELEMETRY_OFF | {"PREFECT_FLOWS_HEARTBEAT_FREQUENCY": str(HEARTBEAT_SECONDS)}
+RUN_ENVIRONMENT = TELEMETRY_OFF | {
+    "PREFECT_FLOWS_HEARTBEAT_FREQUENCY": str(HEARTBEAT_SECONDS),
+    "PREFECT_CLIENT_MAX_RETRIES": "9",  # waits 17 minutes in all for a server that is restarting
+}
 
 
 def serve(config: Config, path: Path, name: str) -> None:
     """Take scheduled and on-demand runs until stopped, which pauses the schedule."""
     deployment = _release(config, name, {"config": str(path)})
     _register([deployment], config, name)
-    prefect.serve(deployment)
+    prefect.serve(deployment, limit=1)
 
 
 def deploy(config: Config, path: str, name: str, pool: str, train_pool: str | None) -> None:
@@ -37,6 +44,13 @@ def deploy(config: Config, path: str, name: str, pool: str, train_pool: str | No
     if train_pool:
         deployments.insert(0, _deployment(training, name, train_pool))
     _register(deployments, config, name)
+    with get_client(sync_client=True) as client:
+        queue = client.read_work_queue_by_name(_queue(name), pool)
+        client.update_work_queue(queue.id, concurrency_limit=1)
+
+
+def _queue(name: str) -> str:
+    return f"release-{name}"
 
 
 def _release(
@@ -53,18 +67,26 @@ def _release(
             f"The deployment release/{name} publishes to another destination; give this one "
             "another --name, or delete that one."
         )
-    when = config.schedule
     return _deployment(
         release,
         name,
         pool,
         description=description,
         parameters=parameters,
-        schedules=[Cron(when.cron, timezone=when.timezone, slug=_SLUG)] if when else None,
+        schedules=[_cron(config.schedule)] if config.schedule else None,
         paused=False,  # a `serve` that stopped has left it paused
-        # The workspace's lock has the last word; this keeps waiting runs from occupying workers.
-        concurrency_limit=ConcurrencyLimitConfig(limit=1, collision_strategy="ENQUEUE"),
+        work_queue_name=_queue(name) if pool else None,
+        concurrency_limit=None,  # takes away that of an earlier version
     )
+
+
+def _cron(when: Schedule) -> prefect.schedules.Schedule:
+    try:
+        return Cron(when.cron, timezone=when.timezone, slug=_SLUG)
+    except ValueError:
+        raise InputError(
+            f'Prefect cannot keep the schedule {when.cron!r}; give one such as "0 2 * * *".'
+        ) from None
 
 
 def _deployment(flow: Flow, name: str, pool: str | None, **settings: Any) -> RunnerDeployment:

@@ -13,6 +13,7 @@ from fairrelease.core.locations import NAME_PATTERN
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import run_release
 from fairrelease.tasks.stages import TaskStages
+from fairrelease.tasks.time_limit import time_limit
 
 
 @flow(name="release", task_runner=ThreadPoolTaskRunner(max_workers=4), persist_result=False)
@@ -40,7 +41,9 @@ def release(
     """
     settings = load_config(config, seed=seed, rows=rows, definitions=definitions or None)
     run = Run(settings, release_id, force=force, allow_changes=allow_changes, trainer=trainer)
-    result = run_release(run, TaskStages())
+    stages = TaskStages()
+    with time_limit(settings.timeout_hours, stages.wait_for_threads):
+        result = run_release(run, stages)
     if result.status == "blocked":
         return Failed(name="Blocked", message=result.message)
     name = "Unchanged" if result.status == "unchanged" else "Completed"

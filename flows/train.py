@@ -6,6 +6,7 @@ from fairrelease.core.storage.workspace import Workspace
 from fairrelease.pipeline.outputs import TrainingJob
 from fairrelease.tasks.remote import hand_back, open_job
 from fairrelease.tasks.stages import TaskStages
+from fairrelease.tasks.time_limit import time_limit
 
 
 @flow(name="train", persist_result=False)
@@ -14,4 +15,5 @@ def training(workspace: str, folder: str, job: str, accept_unsafe_store: bool = 
     shared = Workspace(workspace, folder, accept_unsafe=accept_unsafe_store)
     run, asked = open_job(shared, job, TrainingJob)
     stages = TaskStages()
-    stages.call(hand_back, run, job, stages.train(run, asked.split, asked.graph))
+    with time_limit(run.config.timeout_hours, stages.wait_for_threads):
+        stages.call(hand_back, run, job, stages.train(run, asked.split, asked.graph))

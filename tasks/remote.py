@@ -29,7 +29,8 @@ J = TypeVar("J", bound=Job)
 def train_elsewhere(run: Run, split: Split, graph: list[GraphEdge], deployment: str) -> Model:
     """Only the job's name goes through Prefect. The job and its model lie in the workspace."""
     workspace, config = run.workspace, run.config
-    settings = config.public() | {"device": run.training_device}
+    private = {"device": run.training_device, "timeout_hours": config.timeout_hours}
+    settings = config.public() | private
     job = TrainingJob(settings=settings, code=code_digest(), split=split, graph=graph)
     key = f"job-{digest(job)}"
     workspace.remember(key, job)

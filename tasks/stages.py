@@ -6,7 +6,7 @@ from typing import Any
 
 from prefect import Task, get_client, get_run_logger
 from prefect.exceptions import FailedRun, MissingContextError
-from prefect.futures import wait
+from prefect.futures import PrefectFuture, wait
 from prefect.runtime import flow_run
 from prefect.states import Failed, State
 
@@ -22,19 +22,26 @@ from fairrelease.tasks.cluster import make_parts_on_dask
 from fairrelease.tasks.options import as_task
 from fairrelease.tasks.remote import train_elsewhere
 
+SILENCED = "Its heartbeat stopped, so its process or its machine died."
 _BLOCKED = "Blocked"
 
 
 class TaskStages(Stages):
     make_parts = staticmethod(make_parts_on_dask)
 
+    def __init__(self) -> None:
+        self._futures: list[PrefectFuture] = []
+
     def call(self, stage: Stage[P, R], run: Run, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return _result(_task(stage)(run, *args, **kwargs, return_state=True))
 
     def each(self, stage: Stage[..., R], run: Run, calls: list[tuple], **kwargs: Any) -> list[R]:
-        futures = [_task(stage).submit(run, *args, **kwargs) for args in calls]
-        wait(futures)
-        return [_result(future.state) for future in futures]
+        self._futures = [_task(stage).submit(run, *args, **kwargs) for args in calls]
+        self.wait_for_threads()
+        return [_result(future.state) for future in self._futures]
+
+    def wait_for_threads(self) -> None:
+        wait(self._futures)
 
     def train(self, run: Run, split: Split, graph: list[GraphEdge]) -> Model:
         if run.trainer:
@@ -51,7 +58,8 @@ class TaskStages(Stages):
         """Cancelling in the UI stops only processes that a worker started, and takes a while."""
         with get_client(sync_client=True) as client:
             state = client.read_flow_run(flow_run.id).state
-        if not (state and state.is_running()):
+        # A server that was down has missed the heartbeats, and takes a live run for dead.
+        if not (state and (state.is_running() or state.message == SILENCED)):
             raise FairreleaseError("The run was cancelled or given up, so it published nothing.")
 
 

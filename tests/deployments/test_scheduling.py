@@ -7,6 +7,7 @@ import sys
 import threading
 from contextlib import ExitStack
 from datetime import timedelta
+from functools import partialmethod
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from importlib.resources import files
 from zoneinfo import ZoneInfo
@@ -14,10 +15,12 @@ from zoneinfo import ZoneInfo
 import pytest
 from prefect import get_client
 from prefect.blocks.notifications import CustomWebhookNotificationBlock
-from prefect.client.schemas.actions import WorkPoolCreate
+from prefect.blocks.system import Secret
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.actions import DeploymentUpdate, WorkPoolCreate
 from prefect.deployments import run_deployment
 from prefect.exceptions import PrefectHTTPStatusError
-from prefect.states import Cancelling
+from prefect.states import Cancelling, Late, Scheduled
 from prefect.workers.process import ProcessWorker
 from servers import eventually, prefect, process
 
@@ -96,6 +99,9 @@ def test_serve_takes_runs_from_a_typed_form_and_tells_of_bad_nights(
         with Workspace.of(load_config(config)).turn(pytest.fail):  # keeps the run going
             cancelled = start("served")
             wait_until_running(client, cancelled)
+            # A restarted server would have forgotten a lease, and Prefect would end the run.
+            running = client.read_flow_run(cancelled).state
+            assert running.state_details.deployment_concurrency_lease_id is None
             client.set_flow_run_state(cancelled, Cancelling())
             assert ending(client, cancelled).name == "Cancelled"
 
@@ -166,6 +172,41 @@ def test_a_run_whose_worker_died_is_ended_and_reported(
     assert ending(client, dying).name == "Crashed"
     eventually(lambda: len(notifications) == 2)
     assert [told["subject"].split()[-1] for told in notifications] == ["Failed", "Crashed"]
+
+
+def test_runs_queue_one_behind_another_and_those_that_stay_there_are_reported(
+    client, cli, write_config, notifications, monkeypatch
+):
+    monkeypatch.setattr(automations, "QUEUE_WAIT", timedelta(seconds=10))
+    config = write_config(name="queued", notify="custom-webhook/team")
+    assert cli("deploy", config, "--pool", "idle")[0] == 0
+    deployment = client.read_deployment_by_name("release/queued")
+    client.update_deployment(deployment.id, DeploymentUpdate(concurrency_limit=1))  # as before
+    assert cli("deploy", config, "--pool", "idle")[0] == 0
+    assert client.read_deployment(deployment.id).global_concurrency_limit is None
+    assert client.read_work_queue_by_name(deployment.work_queue_name, "idle").concurrency_limit == 1
+
+    gone, late, held = (start("queued") for _ in range(3))
+    slot = {"name": "AwaitingConcurrencySlot"}
+    for run_id, states in {
+        gone: [Late(), Cancelling()],
+        late: [Late()],
+        held: [Late(), Scheduled(**slot), Scheduled(**slot)],
+    }.items():
+        for state in states:
+            client.set_flow_run_state(run_id, state, force=True)
+    eventually(lambda: len(notifications) >= 2)
+    assert {told["body"].split("/")[-1] for told in notifications} == {str(late), str(held)}
+    assert "still queued" in notifications[0]["body"]
+
+
+def test_a_notification_block_is_found_on_any_page(client, notifications, monkeypatch):
+    for name in ["a", "z"]:
+        Secret(value=name).save(name, overwrite=True)
+    one_a_page = partialmethod(SyncPrefectClient.read_block_documents, limit=1)
+    monkeypatch.setattr(SyncPrefectClient, "read_block_documents", one_a_page)
+    team = client.read_block_document_by_name("team", "custom-webhook")
+    assert automations.find_blocks(["custom-webhook/team"]) == [team.id]
 
 
 def test_datasets_share_a_server_and_mistakes_deploy_nothing(client, cli, write_config):

@@ -3,21 +3,24 @@
 import os
 import random
 import signal
+import threading
 import time
 
 import publishers
 import pytest
 from prefect import get_client
 from prefect.runtime import flow_run
-from prefect.states import Cancelling
+from prefect.states import Cancelling, Crashed
 from servers import eventually
 
 from fairrelease.core.config import load_config
 from fairrelease.core.storage import lease
 from fairrelease.decaf import Decaf
 from fairrelease.flows.release import release
+from fairrelease.pipeline import prepare
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages, run_release
+from fairrelease.tasks.stages import SILENCED
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect_server")]
 KILLS = 3
@@ -88,6 +91,28 @@ def test_a_run_that_is_cancelled_but_not_stopped_publishes_nothing(config, monke
     assert "The run was cancelled" in caplog.text
     assert Run(load_config(config(0))).releases.store.listing("") == {}
     assert_whole_and_recoverable(config(0), 0)
+
+
+def test_a_run_that_a_restarted_server_took_for_dead_publishes(write_tiny_config, monkeypatch):
+    fit = Decaf.fit
+
+    def fall_silent_and_train(*arguments, **options):
+        with get_client(sync_client=True) as client:
+            client.set_flow_run_state(flow_run.id, Crashed(message=SILENCED))
+        return fit(*arguments, **options)
+
+    monkeypatch.setattr(Decaf, "fit", fall_silent_and_train)
+    state = release(str(write_tiny_config()), return_state=True)
+    assert (state.name, state.message.split()[0]) == ("Completed", "Published")
+
+
+def test_a_run_that_hangs_fails_at_its_limit_and_gives_up_its_turn(write_tiny_config, monkeypatch):
+    monkeypatch.setattr(prepare, "take_snapshot", lambda *_: threading.Event().wait())
+    path = write_tiny_config(timeout_hours=0.0003)
+    state = release(str(path), return_state=True)
+    assert (state.name, "raise `timeout_hours`" in state.message) == ("Failed", True)
+    with Run(load_config(path)).workspace.turn(pytest.fail):
+        pass
 
 
 def test_runs_of_one_dataset_take_turns(config):

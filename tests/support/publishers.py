@@ -1,14 +1,19 @@
 """Publishers for tests, some of which run in a process of their own so that it can be killed."""
 
+import hashlib
 import json
 import multiprocessing
 import os
 import signal
+import threading
+import time
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 import pandas as pd
 
+from fairrelease import FairreleaseError
 from fairrelease.core.catalog.manifest import Dataset, Manifest
 from fairrelease.core.catalog.publication import publish
 from fairrelease.core.catalog.releases import Releases
@@ -140,3 +145,18 @@ def run_command(*arguments):
 
     sys.argv = ["fairrelease", *map(str, arguments)]
     main()
+
+
+def outlast_the_time_limit(hang):
+    """Hang where no exception reaches: in a thread, or in native code. Or not at all."""
+    from fairrelease.tasks import time_limit
+
+    time_limit.GRACE_SECONDS = 0.5
+    stuck = threading.Thread(target=threading.Event().wait if hang == "thread" else None)
+    with suppress(FairreleaseError), time_limit.time_limit(0.1 / 3600, stuck.join):
+        stuck.start()
+        if hang == "native":
+            hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)
+        if hang != "nowhere":
+            threading.Event().wait()
+    time.sleep(1)

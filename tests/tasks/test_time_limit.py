@@ -1,0 +1,18 @@
+import publishers
+import pytest
+
+from fairrelease.tasks.time_limit import time_limit
+
+
+@pytest.mark.slow
+def test_only_a_process_that_cannot_be_interrupted_is_ended():
+    hangs = ["nowhere", "interruptibly", "thread", "native"]
+    children = [publishers.start(publishers.outlast_the_time_limit, hang) for hang in hangs]
+    for child in children:
+        child.join(60)
+    assert [child.exitcode for child in children] == [0, 0, 1, 1]
+
+
+def test_another_timeout_is_not_taken_for_the_limit():
+    with pytest.raises(TimeoutError, match="a socket's"), time_limit(1, pytest.fail):
+        raise TimeoutError("a socket's")
