@@ -3,10 +3,13 @@
 import io
 from collections.abc import Iterable
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 _NATIVE = [
     pa.types.is_integer,
     pa.types.is_floating,
@@ -23,6 +26,18 @@ _NATIVE = [
 def rows_within(cells: int, n_columns: int, most: int) -> int:
     """How many rows of this width may be held at once."""
     return min(most, cells // max(n_columns, 1))
+
+
+def cell_sizes(cells: pa.ChunkedArray) -> np.ndarray:
+    """The bytes of text in each row, once it is spelt out."""
+
+    def sizes(chunk: pa.Array) -> pa.Array:
+        if pa.types.is_dictionary(chunk.type):
+            return sizes(chunk.dictionary).take(chunk.indices)
+        is_text = chunk.type in TEXT_TYPES
+        return pc.binary_length(chunk) if is_text else pa.nulls(len(chunk), pa.int32())
+
+    return np.concatenate([[0], *(sizes(c).fill_null(0).to_numpy() for c in cells.chunks)])[1:]
 
 
 def to_frame(table: pa.Table) -> pd.DataFrame:

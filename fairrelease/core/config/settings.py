@@ -48,6 +48,7 @@ class Config(Section):
     batch_rows: Annotated[_Count | None, Affects.TRAIN] = None
     entity_key: Annotated[Texts, Affects.SPLIT] = []
     expectations: Annotated[Location | None, PRIVATE] = None
+    keep: Annotated[Texts, Affects.SPLIT] = []
     columns: Annotated[dict[str, Column], Affects.SPLIT] = {}
     rules: Annotated[Texts, Affects.SPLIT] = []
     graph: Annotated[Graph, Affects.DISCOVER] = Graph()
@@ -110,10 +111,19 @@ class Config(Section):
 
     @property
     def named_columns(self) -> set[str]:
+        return {*self.needed_columns, *self.keep, *self.columns}
+
+    @property
+    def kept_columns(self) -> set[str] | None:
+        """None for all. A column that has a role need not be listed under `keep` too."""
+        return {*self.needed_columns, *self.keep} if self.keep else None
+
+    @property
+    def needed_columns(self) -> set[str]:
         graph, cut = self.graph, [surrogate.edge for surrogate in self.cut.surrogates]
         lists = [*(graph.edges or []), *graph.required, *graph.forbidden, *graph.tiers, *cut]
-        roles = [self.target, *self.protected, *self.explanatory, *self.entity_key]
-        return {*roles, *self.columns}.union(*lists, *(Rule(text).columns for text in self.rules))
+        roles = {self.target, *self.protected, *self.explanatory, *self.entity_key}
+        return roles.union(*lists, *(Rule(text).columns for text in self.rules))
 
     def column(self, name: str) -> Column:
         return self.columns.get(name, Column())

@@ -15,6 +15,7 @@ ColumnType = Literal[
 class Source(Section):
     uri: SourceLocation = Field(repr=False)  # may be signed
     query: str | None = Field(None, repr=False)
+    timeout_minutes: Annotated[float, Field(gt=0, le=100_000)] = 120
     sheet: str | None = None
     sha256: Annotated[str, Field(pattern="^[0-9a-fA-F]{64}$")] | None = None
     names: list[str] | None = None
@@ -31,5 +32,6 @@ class Column(Section):
     cuts: Annotated[list[float], BeforeValidator(as_list)] = []
     map: dict[str, str] = {}
     format: str | None = None
+    latest_year: Annotated[int, Field(ge=1800, le=2200)] | None = None
     timezone: Zone | None = None
     decides_target: bool = False

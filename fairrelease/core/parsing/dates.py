@@ -1,6 +1,8 @@
 """Read text as dates, times or durations, where that can be done in only one way."""
 
+import re
 import warnings
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 
 import pandas as pd
@@ -9,40 +11,85 @@ from pandas.tseries.api import guess_datetime_format
 
 from fairrelease.core.config import Column
 from fairrelease.core.errors import InputError
-from fairrelease.core.parsing.text import Parser, first_row, require_fit, without_marks
+from fairrelease.core.parsing import centuries
+from fairrelease.core.parsing.date_numbers import COMPACT, SERIAL, read_serials, read_spelt
+from fairrelease.core.parsing.text import Parser, first_row, matches, require_fit, without_marks
 from fairrelease.decaf.privacy.personal import MANY
 from fairrelease.decaf.table.scales import Scale, dtype_name, primitive
 
 _END, _MONTH = r"(\d{4}|\d{1,2})", r"[A-Za-z]{3,9}\.?"  # either end is a year or a day
 LOOKS_LIKE_DATE = (
     rf"([A-Za-z]{{3,9}},? )?({_END}([./-]\d{{1,2}}[./-]|\.?[ /-]{_MONTH}[ /-]){_END}"
-    rf"|{_MONTH} \d{{1,2}},? \d{{4}})($|[ T,])"
+    rf"|{_MONTH} \d{{1,2}},? \d{{4}}|\d{{8}}T\d{{4,6}}Z?)($|[ T,])"
 )
 _LOOKS = {
     "date": LOOKS_LIKE_DATE,
     "time": r"([01]?\d|2[0-3]):\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?$",
     "duration": r"(-?\d+ days?,? \+?|-)?\d+:\d\d:\d\d(\.\d+)?$|-?\d+ days?$|-?P[\dT][\dDTHMS.]+$",
 }
-_OFFSET = r".*:\d\d(?:\.\d+)? ?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
+_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_RUN_TOGETHER = rf"(?i)^(\d\d?)({_MONTHS})(\d\d|\d{{4}})($|[: ])"  # as Stata and SAS write
+_SHORT_YEAR = r"(\d\d?([./-])\d\d?[./-]|\d\d?([ /-])[A-Za-z]{3,9}[ /-])\d\d($| .*)"
+_SHORT_ORDERS = [("%d", "%m", "%y"), ("%m", "%d", "%y"), ("%y", "%m", "%d")]
+_NUMBER = r"\d+(\.\d+)?"
+_OFFSET = r".*(?::\d\d|T\d{4,6})(?:\.\d+)? ?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
 _CLOCKS = ["%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M%p", "%I:%M:%S%p"]
 _ISO = "ISO8601"
 
 
-def time_parser(distinct: pd.Series, column: Column, day_first: bool | None) -> Parser | None:
+@dataclass(frozen=True)
+class _Spelling:
+    format: str
+    is_given: bool = False
+    has_serials: bool = False
+    latest_year: int | None = None  # for years of two digits
+
+    def read(self, cells: pd.Series) -> pd.Series:
+        if self.is_given:
+            instants = read_spelt(cells.str.replace(r"^(\d+)\.0$", r"\1", regex=True), self.format)
+        else:
+            instants = read_spelt(cells := plain_dates(cells), self.format)
+        if self.latest_year:
+            instants = centuries.in_century(instants, self.latest_year)
+        if self.has_serials:
+            instants = instants.mask(matches(cells, SERIAL), read_serials(cells))
+        if not self.is_given and self.format not in COMPACT:
+            instants = instants.fillna(read_spelt(cells.where(cells.str.isdigit()), COMPACT[0]))
+        return instants
+
+
+def plain_dates(cells: pd.Series) -> pd.Series:
+    """24jan2023 as 24 jan 2023, and 20230124.0 without the fraction that pandas gave it."""
+    if not matches(cells, r"\d+(\.0|[A-Za-z]{3}\d.*)").any():
+        return cells
+    spaced = cells.str.replace(_RUN_TOGETHER, r"\1 \2 \3 ", regex=True).str.strip()
+    return spaced.str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+
+
+def time_parser(
+    distinct: pd.Series, column: Column, day_first: bool | None, *, must: bool
+) -> Parser | None:
     """For a column with these values, or None if they have nothing to do with time."""
-    shares = {kind: distinct.str.match(look).mean() for kind, look in _LOOKS.items()}
-    asked = str(column.type or "date" * bool(column.format))
-    kind = asked or max(shares, key=shares.__getitem__)
-    is_sure = bool(asked) or (len(distinct) > MANY and shares[kind] > 0.9)
-    if not (is_sure or (kind == "date" and shares[kind] == 1)):
+    if not must and not matches(distinct, r"(?s).*\d.*").any():
+        return None
+    plain = plain_dates(distinct)
+    shares = {kind: plain.str.match(look).mean() for kind, look in _LOOKS.items()}
+    if shares["date"]:  # a spreadsheet turns some dates into numbers, and leaves the others
+        shares["date"] += matches(plain, r"\d{5}(\.\d+)?|\d{8}").mean()
+    kind = str(column.type or "date") if must else max(shares, key=shares.__getitem__)
+    is_sure = must or (len(distinct) > MANY and shares[kind] > 0.9)
+    if not (is_sure or (kind == "date" and shares[kind] > 0.999)):
         return None
     if kind in ("time", "duration"):
         parser = partial(_spans, is_clock=kind == "time")
         unread = distinct[_elapsed(distinct, kind == "time").isna()]
     else:
-        spelling, unread = _spelling(distinct, column.format, day_first)
+        spelling = _spelling(distinct, column, day_first, is_sure)
+        instants = spelling.read(distinct)
+        unread = distinct[instants.isna() | _are_strays(plain, instants, spelling)]
         has_time = column.type == "datetime" or distinct.str.contains(":").any()
-        has_time |= "%H" in spelling or "%I" in spelling
+        has_time |= (instants.dropna() != instants.dropna().dt.normalize()).any()
+        has_time |= "%H" in spelling.format or "%I" in spelling.format
         zone = column.timezone or _zone(distinct)
         parser = partial(_instants, spelling=spelling, zone=zone, column=column, has_time=has_time)
     if len(unread) and is_sure:
@@ -62,32 +109,79 @@ def in_zone(instants: pd.Series, zone: str) -> pd.Series:
 
 
 def _spelling(
-    distinct: pd.Series, given: str | None, day_first: bool | None
-) -> tuple[str, pd.Series]:
-    """The format that reads the most values, and those that it does not read."""
-    options = [given] if given else [_ISO, *_guesses(distinct, day_first)]
+    distinct: pd.Series, column: Column, day_first: bool | None, is_sure: bool
+) -> _Spelling:
+    """The one that reads the most values."""
+    plain = plain_dates(distinct)
+    if column.format:
+        options = [_Spelling(column.format, is_given=True)]
+    else:
+        has_serials = bool(matches(plain, r"\d{5}(\.\d+)?").any())
+        options = [_Spelling(f, has_serials=has_serials) for f in _guesses(plain, day_first)]
     try:
-        readings = {spelling: _read(distinct, spelling) for spelling in options}
+        readings = {spelling: spelling.read(distinct) for spelling in options}
     except ValueError:
         raise InputError(
             f'The `format` of column {distinct.name!r} is not valid; write it like "%d/%m/%Y".'
         ) from None
-    best = max(readings, key=lambda spelling: readings[spelling].count())
-    if any(read.notna().all() and (read != readings[best]).any() for read in readings.values()):
+    whole = {spelling: read for spelling, read in readings.items() if read.notna().all()}
+    # Days run through the month, as the years that might be mistaken for them seldom do.
+    if any("%y" in s.format and read.dt.day.nunique() >= 28 for s, read in whole.items()):
+        whole = {spelling: read for spelling, read in whole.items() if read.dt.day.nunique() >= 28}
+    best = next(iter(whole), None) or max(readings, key=lambda s: readings[s].count())
+    rivals = [spelling for spelling, read in whole.items() if (read != readings[best]).any()]
+    if "%y" in best.format and not is_sure and (rivals or "." in best.format):
+        return _Spelling(_ISO)  # a few codes such as 1.2.10, which that will not read
+    if any(spelling.format.startswith("%y") for spelling in [best, *rivals]) and rivals:
+        raise InputError(
+            f"The dates in column {distinct.name!r} can be read with the year first or last; "
+            'under `columns`, set a `format` such as "%d/%m/%y".'
+        )
+    if rivals:
         raise InputError(
             f"The dates in column {distinct.name!r} can be read with the day or the month first; "
             "set `source.day_first` to true or false."
         )
-    return best, distinct[readings[best].isna()]
+    if "%y" not in best.format:
+        return best
+    return replace(best, latest_year=column.latest_year or centuries.latest_year(readings[best]))
 
 
-def _guesses(distinct: pd.Series, day_first: bool | None) -> list[str]:
-    with warnings.catch_warnings(action="ignore"):  # of an order other than the one asked for
-        found = {guess_datetime_format(t, first) for t in distinct[:9] for first in (True, False)}
-    spellings = sorted(filter(None, found))
-    unwanted = {True: ("%m",), False: ("%d",), None: ()}[day_first]
+def _guesses(plain: pd.Series, day_first: bool | None) -> list[str]:
+    if (words := plain[~matches(plain, _NUMBER)][:9]).empty:
+        found = set(COMPACT)
+    else:
+        found = {spelling for text in words for spelling in _formats_of(text)}
+    # A `day_first` of either kind says that a short year comes last.
+    unwanted = {True: ("%m", "%y"), False: ("%d", "%y"), None: ()}[day_first]
     starts = (*unwanted, "%Y-%d", "%Y/%d", "%Y.%d")
-    return [each for each in spellings if "%m" not in each or not each.startswith(starts)]
+    return [_ISO, *(own for own in sorted(found) if "%m" not in own or not own.startswith(starts))]
+
+
+def _formats_of(text: str) -> list[str]:
+    if short := re.fullmatch(_SHORT_YEAR, text):  # for which pandas has no guess
+        long = _formats_of(f"2000-01-13{short[4]}")
+        if short[2]:
+            orders = [short[2].join(order) for order in _SHORT_ORDERS]
+        else:
+            orders = [short[3].join(["%d", month, "%y"]) for month in ("%b", "%B")]
+        return [order + own.removeprefix("%Y-%m-%d") for order in orders for own in long[:1]]
+    with warnings.catch_warnings(action="ignore"):  # of an order other than the one asked for
+        cases = (text, text.title())  # it knows Jan, but not JAN
+        found = [guess_datetime_format(own, first) for own in cases for first in (False, True)]
+    return list(filter(None, found))
+
+
+def _are_strays(plain: pd.Series, instants: pd.Series, spelling: _Spelling) -> pd.Series:
+    """Numbers among dates that are no dates like the others."""
+    is_serial = matches(plain, SERIAL) & spelling.has_serials
+    spelt, serials = instants[~is_serial].dropna(), instants[is_serial]
+    if spelt.empty or serials.empty:
+        return is_serial & False
+    # A spreadsheet that expects the month first converts only the dates that it can get wrong.
+    may_be_swapped = "%m" in spelling.format and spelt.dt.day.min() > 12 >= serials.dt.day.max()
+    years = spelt.dt.year.min() - 50, spelt.dt.year.max() + 50
+    return is_serial & (may_be_swapped | ~instants.dt.year.between(*years))
 
 
 def _zone(distinct: pd.Series) -> str | None:
@@ -103,15 +197,11 @@ def _zone(distinct: pd.Series) -> str | None:
     return "UTC" if offsets.count() else None
 
 
-def _read(cells: pd.Series, spelling: str) -> pd.Series:
-    return pd.to_datetime(cells, format=spelling, utc=True, errors="coerce").dt.as_unit("us")
-
-
 def _instants(
-    cells: pd.Series, spelling: str, zone: str | None, column: Column, has_time: bool
+    cells: pd.Series, spelling: _Spelling, zone: str | None, column: Column, has_time: bool
 ) -> pd.Series:
     values = without_marks(cells)
-    instants = _read(values, spelling)
+    instants = spelling.read(values)
     has_offset = values.str.match(_OFFSET)
     require_fit(values, instants.notna() & (bool(column.timezone) | (has_offset == bool(zone))))
     clock = instants.dt.tz_localize(None)
@@ -119,14 +209,14 @@ def _instants(
         clock = instants.dt.tz_convert(zone).where(has_offset, in_zone(clock, zone))
     if has_time and column.type != "date":
         return clock
-    require_fit(values, ~values.str.contains(":") | (column.type == "date"))
+    require_fit(values, (clock == clock.dt.normalize()) | (column.type == "date"))
     return clock.dt.tz_localize(None).dt.normalize().astype(pd.ArrowDtype(pa.date32()))
 
 
 def _elapsed(cells: pd.Series, is_clock: bool) -> pd.Series:
     if not is_clock:  # a bare number would be taken for nanoseconds
-        return pd.to_timedelta(cells.mask(cells.str.fullmatch(r"[\d.+-]+")), errors="coerce")
-    readings = (_read(cells.str.replace(" ", ""), spelling) for spelling in _CLOCKS)
+        return pd.to_timedelta(cells.mask(matches(cells, r"[\d.+-]+")), errors="coerce")
+    readings = (read_spelt(cells.str.replace(" ", ""), spelling) for spelling in _CLOCKS)
     instants = reduce(pd.Series.fillna, readings)
     return instants - instants.dt.normalize()
 

@@ -5,11 +5,15 @@ import re
 from collections.abc import Callable, Sequence
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fairrelease.core.errors import InputError
 
 UNKNOWN = ["?", "na", "n/a", "#n/a", "nan", "null", r"\n"]
 _NO_VALUE = [*UNKNOWN, "-", ".", "none", "nat", "<na>"]
+_SPREADSHEET_ERROR = r"#[¡¿]?[a-zé/0_]+[!?]|#n(v|/d|/b)|err:\d{3}"  # such as #DIV/0!
+_MARKS = "(?i)" + "|".join([*map(re.escape, _NO_VALUE), _SPREADSHEET_ERROR])
 
 Parser = Callable[[pd.Series], pd.Series]
 
@@ -21,10 +25,16 @@ class MisfitError(Exception):
         self.name, self.positions = name, positions
 
 
+def matches(cells: pd.Series, pattern: str) -> pd.Series:
+    """As `str.fullmatch`, which parses the pattern in Python on every call."""
+    found = pc.match_substring_regex(pa.array(cells, pa.large_string()), f"^(?:{pattern})$")
+    return pd.Series(found.fill_null(False).to_numpy(zero_copy_only=False), cells.index)
+
+
 def without_marks(cells: pd.Series) -> pd.Series:
     """Among numbers, booleans or dates, NA or ? can only mean "missing"."""
-    distinct = cells.drop_duplicates()
-    return cells.mask(cells.isin(distinct[distinct.str.lower().isin(_NO_VALUE)]))
+    is_mark = matches(cells, _MARKS)
+    return cells.mask(is_mark) if is_mark.any() else cells
 
 
 def require_fit(cells: pd.Series, fits: pd.Series) -> None:

@@ -10,13 +10,24 @@ import pyarrow as pa
 from pandas.api import types
 
 from fairrelease.core.config import Column, ColumnType, Source
-from fairrelease.core.parsing.dates import in_zone, time_parser
-from fairrelease.core.parsing.identifiers import why_identifying
-from fairrelease.core.parsing.numbers import decimal_mark, number_parser, refuse_broken_numbers
-from fairrelease.core.parsing.text import MisfitError, Parser, declare, require_fit, without_marks
-from fairrelease.core.readers.cells import UNTYPED
+from fairrelease.core.errors import InputError
+from fairrelease.core.parsing import numbers
+from fairrelease.core.parsing.date_numbers import are_compact_dates, refuse_possible_dates
+from fairrelease.core.parsing.dates import in_zone, plain_dates, time_parser
+from fairrelease.core.parsing.decimals import narrower
+from fairrelease.core.parsing.identifiers import is_named_as_id, why_identifying
+from fairrelease.core.parsing.missing import without_missing_text, without_missing_values
+from fairrelease.core.parsing.text import (
+    MisfitError,
+    Parser,
+    declare,
+    first_row,
+    require_fit,
+    without_marks,
+)
+from fairrelease.core.readers.cells import NO_RESULT, UNTYPED
 from fairrelease.core.tables import to_arrow, to_series
-from fairrelease.decaf.privacy.personal import personal_kind
+from fairrelease.decaf.privacy.personal import MANY, personal_kind
 from fairrelease.decaf.table.columns import MAX_CATEGORIES, is_number
 from fairrelease.decaf.table.roles import BOOLEANS
 from fairrelease.decaf.table.rows import RealRows
@@ -32,6 +43,7 @@ class Reading:
     published: pa.DataType
     holds: str | None = None  # what marks it as personal, or as an identifier
     is_declared: bool = False
+    unit: str = ""  # that was taken off its numbers
 
     @property
     def treatment(self) -> str:
@@ -55,16 +67,19 @@ class Reader:
         marks = {f.name: f.metadata[UNTYPED] for f in schema if UNTYPED in (f.metadata or {})}
         self._untyped = {*marks, *(name for name in columns if columns[name].map)}
         telling = (n for n in marks if self._settings(n).type in (None, "numeric"))
-        cells = (self._clean(sample[name][:5_000]) for name in telling)
-        self._mark = source.decimal or decimal_mark(cells, next(iter(marks.values()), b"").decode())
+        head = (self._spelt(sample[name][:5_000]) for name in telling)
+        cells = (without_missing_text(own, source.missing, None) for own in head)
+        delimiter = next(iter(marks.values()), b"").decode()
+        self._mark = source.decimal or numbers.decimal_mark(cells, delimiter)
 
     def choose(self, raw: pd.Series) -> Reading:
         name, declared = str(raw.name), self._settings(raw.name).type
         stored = self._schema.field(name).type
         if declared == "drop":
-            return Reading(declared, lambda cells: cells, stored, is_declared=True)
+            return self.dropped(name)
         cells = self._clean(raw)
-        parser = self._parser(cells)
+        of_text = self._parser(cells)
+        parser = (lambda part: of_text(_written(part))) if of_text else self._adjuster(cells)
         try:
             column = parser(cells) if parser else cells
         except MisfitError:
@@ -82,8 +97,18 @@ class Reader:
         if (parser and parser is not as_categories) or name in self._untyped:
             stored = pa.array(column).type
             stored = pa.string() if stored == pa.large_string() else stored
-        parse = self._clean if parser is None else lambda part: parser(self._clean(part))
-        return Reading(kind, parse, stored, holds, bool(declared))
+        unit = of_text.unit if isinstance(of_text, numbers.Numbers) else ""
+        return Reading(kind, partial(self._parse, parser), stored, holds, bool(declared), unit)
+
+    def dropped(self, name: str) -> Reading:
+        return Reading("drop", lambda cells: cells, self._schema.field(name).type, is_declared=True)
+
+    def _parse(self, parser: Parser | None, raw: pd.Series) -> pd.Series:
+        cells = self._clean(raw)
+        if parser is None:
+            return cells
+        column = parser(cells)
+        return without_missing_values(column, self._source.missing) if kind_of(column) else column
 
     def _once_a_person(self, column: pd.Series) -> pd.Series:
         people = self._people.reindex(column.index)  # missing for rows from outside the sample
@@ -93,51 +118,88 @@ class Reader:
     def _settings(self, name: str) -> Column:
         return self._columns.get(name, Column())
 
+    def _spelt(self, cells: pd.Series) -> pd.Series:
+        spellings, text = self._settings(cells.name).map, _written(cells)
+        return text.map(spellings).fillna(text).astype("str") if spellings else text
+
     def _clean(self, cells: pd.Series) -> pd.Series:
         """With the user's own spellings and marks for "missing" applied."""
-        missing, spellings = self._source.missing, self._settings(cells.name).map
         if cells.name in self._untyped or cells.dtype == pd.ArrowDtype(pa.null()):
-            cells = _written(cells)
-            cells = cells.map(spellings).fillna(cells).astype("str") if spellings else cells
-            return cells.mask(cells.isin(["", *missing]))
-        if is_number(cells) and not kind_of(cells):
-            marked = cells.isin(pd.to_numeric(pd.Series(missing), errors="coerce").dropna())
-            if marked.any() and cells.dtype.kind != "f":
-                cells = cells.convert_dtypes()
-            return cells.mask(marked)
-        return cells.mask(cells.isin(missing)) if _is_text(cells) else cells
+            cells = self._spelt(cells)
+            _require_results(cells)
+        if _is_text(cells):
+            return without_missing_text(cells, self._source.missing, self._mark or ".")
+        return without_missing_values(cells, self._source.missing)
 
     def _parser(self, cells: pd.Series) -> Parser | None:
+        """For a column that has to be read from its text."""
         settings = self._settings(cells.name)
         if settings.type == "year_only":
-            settings = settings.model_copy(update={"type": None})
-        declared, is_untyped = settings.type, cells.name in self._untyped
-        if declared == "categorical":
-            return None if _is_text(cells) else as_categories
-        if not _is_text(cells) and declared in (None, "id", _type_of(cells, strict=False)):
-            is_zoned = settings.timezone and kind_of(cells) == "datetime"
-            return partial(in_zone, zone=str(settings.timezone)) if is_zoned else None
-        parser = self._text_parser(_written(cells), settings, is_untyped)
-        return parser and (lambda part: parser(_written(part)))
+            is_stored = kind_of(cells) in TEMPORAL
+            undeclared = settings.model_copy(update={"type": None})
+            return None if is_stored else self._time_parser(_written(cells), undeclared, must=True)
+        if settings.type == "categorical":
+            return None
+        is_plain_number = is_number(cells) and not kind_of(cells)
+        if (_is_text(cells) or is_plain_number) and self._holds_dates(cells, settings):
+            return self._time_parser(_written(cells), settings, must=True)
+        if _is_text(cells) or settings.type not in (None, "id", _type_of(cells, strict=False)):
+            return self._text_parser(_written(cells), settings)
+        return None
 
-    def _text_parser(self, cells: pd.Series, settings: Column, is_untyped: bool) -> Parser | None:
-        declared, values = settings.type, without_marks(cells).dropna()
+    def _adjuster(self, cells: pd.Series) -> Parser | None:
+        """For a column that is stored as what it is."""
+        settings = self._settings(cells.name)
+        if settings.type == "categorical":
+            return None if _is_text(cells) else as_categories
+        if settings.timezone and kind_of(cells) == "datetime":
+            return partial(in_zone, zone=settings.timezone)
+        return narrower(cells)
+
+    def _holds_dates(self, cells: pd.Series, settings: Column) -> bool:
+        """Whether what looks like numbers is dates. Raises where that is unclear."""
+        if settings.type or settings.format:
+            return not settings.type
+        values = cells.dropna().drop_duplicates()[:1_000]
+        if len(values) <= MANY or is_named_as_id(cells):  # so few are only ever repeated
+            return False
+        distinct = plain_dates(without_marks(_written(values)).dropna())
+        if are_compact_dates(distinct):
+            return True
+        refuse_possible_dates(distinct)
+        return False
+
+    def _time_parser(self, cells: pd.Series, settings: Column, *, must: bool) -> Parser | None:
+        distinct = without_marks(cells).dropna().drop_duplicates()
+        return time_parser(distinct, settings, self._source.day_first, must=must)
+
+    def _text_parser(self, cells: pd.Series, settings: Column) -> Parser | None:
+        declared = settings.type
+        values, is_untyped = without_marks(cells).dropna(), cells.name in self._untyped
         distinct = values.drop_duplicates()
-        is_free = is_untyped and not declared and not settings.format
+        is_free = is_untyped and not declared
         are_truths = len(distinct) and distinct.str.lower().isin(["true", "false"]).all()
         if declared == "boolean" or (is_free and are_truths):
             return _booleans
         if declared == "id":
             is_whole = is_untyped and distinct.str.fullmatch(r"\d+").all()
-            return number_parser(distinct, ".", must=False) if is_whole else None
+            return numbers.number_parser(values, ".", must=False) if is_whole else None
         must, mark = declared == "numeric", self._mark if is_untyped else self._source.decimal or ""
-        if (must or is_free) and (parser := number_parser(distinct, mark, must=must)):
+        if (must or is_free) and (parser := numbers.number_parser(values, mark, must=must)):
             return parser
-        if not must and (parser := time_parser(distinct, settings, self._source.day_first)):
-            return parser
+        if not must and (times := self._time_parser(cells, settings, must=bool(declared))):
+            return times
         if must or is_free:
-            refuse_broken_numbers(distinct, values, must=must)
+            numbers.refuse_broken_numbers(distinct, values, must=must)
         return None
+
+
+def _require_results(cells: pd.Series) -> None:
+    if len(formulas := cells[cells == NO_RESULT]):
+        raise InputError(
+            f"Column {cells.name!r} has formulas with no saved result ({first_row(formulas)}); "
+            "open the workbook in a spreadsheet and save it, or set the column's `type` to drop."
+        )
 
 
 def as_categories(column: pd.Series) -> pd.Series:

@@ -3,6 +3,7 @@
 import datetime as dt
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairrelease.core.errors import InputError
-from fairrelease.decaf.table.columns import MAX_COLUMNS
 
 MAX_CELL_LENGTH = 1_000_000
+MAX_FILE_COLUMNS = 5_000  # of which `keep` may choose those to release
 HEAD_LINES = 30  # the header is looked for among these
 BATCH_CELLS = 500_000
 UNTYPED = b"untyped"
 """A field's mark that its text may stand for any type. The value is the file's delimiter."""
+NO_RESULT = "#NO SAVED RESULT"
+"""Stands for a workbook's formula that was never calculated."""
 
-_SCALARS = (bool, int, float, str, Decimal, dt.date, dt.time, dt.timedelta, type(None))
+_SCALARS = (int, float, str, bytes, Decimal, dt.date, dt.time, dt.timedelta, np.generic, type(None))
 
 
 def find_header(rows: Sequence[Sequence[str]], roles: Sequence[str]) -> int:
@@ -34,10 +37,10 @@ def roles_named(row: Sequence[str], roles: Sequence[str]) -> int:
 
 
 def require_width(n_columns: int, origin: str) -> None:
-    if n_columns > MAX_COLUMNS:
+    if n_columns > MAX_FILE_COLUMNS:
         raise InputError(
-            f"{origin} has {n_columns:,} columns, over the limit of {MAX_COLUMNS}; save or select "
-            "fewer."
+            f"{origin} has {n_columns:,} columns, and at most {MAX_FILE_COLUMNS:,} can be read; "
+            "save or select fewer."
         )
 
 
@@ -45,58 +48,57 @@ def untyped_field(name: str, delimiter: str = "") -> pa.Field:
     return pa.field(name, pa.string(), metadata={UNTYPED: delimiter})
 
 
+def is_untyped(field: pa.Field) -> bool:
+    return UNTYPED in (field.metadata or {})
+
+
 def text_batches(
     rows: Iterable[tuple[int, list[str]]], names: list[str] | None, origin: str, delimiter: str = ""
 ) -> Iterator[pa.Table]:
     """Numbered rows of text, from the header on unless `names` are given, without empty ones."""
-    header, cells = names, []
-    for line, row in rows:
-        if not "".join(row).strip():
-            continue
-        if header is None:
-            header = [title.strip() for title in row]
-            require_width(sum(map(bool, header)), origin)
-        elif len(row) != len(header):
+    filled = ((line, row) for line, row in rows if "".join(row).strip())
+    titles = names or [title.strip() for title in next(filled, (0, []))[1]]
+    require_width(sum(map(bool, titles)), origin)
+    if not (first := next(filled, None)):
+        return
+    # R numbers the rows in a column that its header leaves out.
+    is_short = not names and len(first[1]) == len(titles) + 1 and first[1][0].isdigit()
+    header, cells = ["", *titles] if is_short and first[1][-1] else titles, []
+    for line, row in chain([first], filled):
+        if row[0].strip() == titles[0] and [cell.strip() for cell in row] == titles:
+            continue  # exports that were joined repeat their header
+        if len(row) != len(header):
             raise InputError(
                 f"Line {line} of {origin} has {len(row)} fields, not {len(header)}; mend the "
                 "line, or set `source.delimiter`, `source.names` or `source.skip_rows`."
             )
-        # Exports that were joined repeat their header.
-        elif row[0].strip() != header[0] or [cell.strip() for cell in row] != header:
-            cells += row
-            if len(cells) >= BATCH_CELLS:
-                yield _text_batch(cells, header, origin, delimiter)
-                cells = []
-    if header and cells:
-        yield _text_batch(cells, header, origin, delimiter)
+        cells += row
+        if len(cells) >= BATCH_CELLS:
+            yield _text_batch(cells, header, delimiter)
+            cells = []
+    if cells:
+        yield _text_batch(cells, header, delimiter)
 
 
 def typed_cells(name: str, values: Sequence[Any], origin: str) -> pa.Array:
-    """What Arrow has no plain type for, such as a UUID or a nested object, becomes text."""
-    if not all(issubclass(kind, _SCALARS) for kind in set(map(type, values))):
+    """Blank text is missing. What Arrow has no type for, such as a UUID, becomes text."""
+    kinds = set(map(type, values))
+    if str in kinds:
+        values = [None if isinstance(v, str) and not v.strip() else v for v in values]
+    if any(issubclass(kind, dict | list) for kind in kinds):
+        values = [None if value is None else {"nested": str(value)} for value in values]
+    elif not all(issubclass(kind, _SCALARS) for kind in kinds):
         values = [None if value is None else str(value) for value in values]
     try:
-        return pa.array(values)
+        return pa.array(values, from_pandas=True)  # so NaN is missing among any type
     except (pa.ArrowException, OverflowError, TypeError):
         raise InputError(
-            f"Column {name!r} of {origin} mixes types, or has a number that is too large; give "
-            "it one type."
+            f"Column {name!r} of {origin} mixes types, or has a number that is infinite or too "
+            "large; give it one type."
         ) from None
 
 
-def _text_batch(cells: list[str], header: list[str], origin: str, delimiter: str) -> pa.Table:
-    flat = pc.utf8_trim_whitespace(pa.array(cells, pa.string()))
-    columns, fields = [], []
-    for position, title in enumerate(header):
-        column = flat.take(np.arange(position, len(flat), len(header)))
-        if title:
-            columns.append(column)
-            fields.append(untyped_field(title, delimiter))
-        elif pc.any(pc.not_equal(column, "")).as_py() and (position or not _is_index(column)):
-            raise InputError(f"Column {position + 1} of {origin} has no name; name or remove it.")
-    return pa.table(columns, schema=pa.schema(fields))
-
-
-def _is_index(column: pa.Array) -> bool:
-    """Whether it only numbers the rows, as pandas and R do in a first column without a name."""
-    return pc.all(pc.utf8_is_digit(column)).as_py() and len(column.unique()) == len(column)
+def _text_batch(cells: list[str], header: list[str], delimiter: str) -> pa.Table:
+    flat = pc.utf8_trim_whitespace(pa.array(cells, pa.large_string()))
+    columns = [flat.take(np.arange(at, len(flat), len(header))) for at in range(len(header))]
+    return pa.table(columns, schema=pa.schema(untyped_field(title, delimiter) for title in header))

@@ -2,8 +2,10 @@
 
 import os
 import re
-from collections.abc import Generator, Sequence
-from contextlib import suppress
+import threading
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from decimal import Context, Decimal
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -12,22 +14,26 @@ import pyarrow as pa
 import sqlalchemy as sql
 from sqlalchemy import exc
 
-from fairrelease.core.errors import InputError, TransientError
+from fairrelease.core.config import Source
+from fairrelease.core.errors import FairreleaseError, InputError, TransientError
 from fairrelease.core.locations import without_secrets
 from fairrelease.core.readers.cells import BATCH_CELLS, require_width, typed_cells
 
 ORIGIN = "the query's result"
 _POSTGRES_NUMBERS = {21: pa.int16(), 23: pa.int32(), 700: pa.float32()}  # by type code
+# By SQLSTATE: the connection, a conflict, a lack of resources, a lock, and a server's restart.
+_PASSING = ("08", "40", "53", "55P03", "57P")
+_MOST_PLACES = 38
 
 
-def read_query(uri: str, query: str) -> Generator[pa.Table, None, None]:
+def read_query(source: Source) -> Generator[pa.Table, None, None]:
     """In a transaction that is never committed, and in PostgreSQL is read-only."""
-    with _connect(uri) as connection:
+    with _connect(source.uri) as connection, _deadline(connection, source.timeout_minutes):
         connection.execution_options(
             stream_results=True, no_parameters=True, postgresql_readonly=True
         )
         try:
-            result = connection.exec_driver_sql(query.strip().removesuffix(";"))
+            result = connection.exec_driver_sql((source.query or "").strip().removesuffix(";"))
             names = list(result.keys())
             described = getattr(result.cursor, "description", None) or [[None] * 6] * len(names)
             require_width(len(names), ORIGIN)
@@ -35,18 +41,62 @@ def read_query(uri: str, query: str) -> Generator[pa.Table, None, None]:
                 columns = map(_column, names, zip(*rows, strict=True), described)
                 yield pa.table(list(columns), names=names)
         except exc.SQLAlchemyError as error:
-            if getattr(error, "connection_invalidated", False):
-                raise TransientError("The database dropped the connection; try again.") from None
-            cause = type(getattr(error, "orig", error)).__name__
-            raise InputError(
-                f"The database refused `source.query` ({cause}); give one SELECT that runs in "
-                "your own client."
-            ) from None
+            raise _explained(error) from None
+
+
+def _explained(error: exc.SQLAlchemyError) -> FairreleaseError:
+    original = getattr(error, "orig", error)
+    cause = type(original).__name__
+    state = getattr(original, "sqlstate", None) or getattr(original, "pgcode", None) or ""
+    if getattr(error, "connection_invalidated", False):
+        return TransientError("The database dropped the connection; try again.")
+    if state.startswith(_PASSING) or "database is locked" in str(original):
+        return TransientError(f"The database could not finish the query ({cause}); try again.")
+    if isinstance(error, exc.DataError) and not state:  # so it was the driver that objected
+        return InputError(
+            "The query's result has a date or time that Python cannot hold, such as infinity, "
+            "24:00 or a year BC; replace it in `source.query`, as in NULLIF(ends, 'infinity')."
+        )
+    return InputError(
+        f"The database refused `source.query` ({cause}); give one SELECT that runs in your own "
+        "client."
+    )
+
+
+@contextmanager
+def _deadline(connection: sql.Connection, minutes: float) -> Iterator[None]:
+    """Stop the query, where the driver has a way to."""
+    driver, is_over = connection.connection.driver_connection, threading.Event()
+
+    def stop() -> None:
+        is_over.set()
+        for way in filter(None, (getattr(driver, name, None) for name in ["cancel", "interrupt"])):
+            way()
+
+    timer = threading.Timer(60 * minutes, stop)
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    except FairreleaseError:
+        if not is_over.is_set():
+            raise
+        raise InputError(
+            f"`source.query` was stopped after {minutes:g} minutes; look for a lock that holds it "
+            "up, or raise `source.timeout_minutes`."
+        ) from None
+    finally:
+        timer.cancel()
 
 
 def _connect(uri: str) -> sql.Connection:
     try:
         engine = sql.create_engine(_with_variables(uri), poolclass=sql.NullPool)
+    except exc.NoSuchModuleError:
+        raise InputError(
+            "SQLAlchemy does not know the kind of database that `source.uri` begins with; correct "
+            "it, or install its dialect, such as sqlalchemy-redshift."
+        ) from None
     except ImportError as error:
         raise InputError(
             f"The database driver {error.name} is missing; install it, for PostgreSQL with "
@@ -87,9 +137,21 @@ def _with_variables(uri: str) -> str:
 
 def _column(name: str, values: Sequence[Any], described: Sequence[Any]) -> pa.Array:
     """In the width that the database declares, so that the type does not depend on the rows."""
+    if Decimal in set(map(type, values)):
+        values = list(map(_storable, values))
     cells = typed_cells(name, values, ORIGIN)
     code, precision, scale = described[1], described[4], described[5]
     if pa.types.is_decimal(cells.type):
+        # A negative scale rounds to tens or hundreds, and psycopg reports it as a huge one.
+        is_declared = bool(precision and scale is not None and 0 <= scale <= precision)
+        width = (precision, scale) if is_declared else (38, max(cells.type.scale, 0))
         with suppress(pa.ArrowInvalid, ValueError):
-            return cells.cast(pa.decimal128(precision or 38, scale or cells.type.scale))
+            return cells.cast(pa.decimal128(*width))
     return cells.cast(_POSTGRES_NUMBERS.get(code, cells.type))
+
+
+def _storable(value: Any) -> Any:
+    is_figure = isinstance(value, Decimal) and value.is_finite()
+    if is_figure and value.as_tuple().exponent < -_MOST_PLACES:
+        return Context(prec=1_000).quantize(value, Decimal(1).scaleb(-_MOST_PLACES))
+    return value

@@ -1,6 +1,7 @@
 """CSV and its kin. Messages give line numbers, never a line's content."""
 
 import csv
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
@@ -45,7 +46,8 @@ def layout(head: list[str], source: Source, roles: Sequence[str]) -> tuple[str, 
     def fit(delimiter: str) -> tuple[int, ...]:
         rows = [row for _, row in tables[delimiter]] or [[]]
         width, named = len(source.names or rows[0]), roles_named(rows[0], roles)
-        is_even = width > 1 and sum(len(row) == width for row in rows) > len(rows) / 2
+        widths = Counter(map(len, rows))  # R's header is one short
+        is_even = width > 1 and widths[width] + widths[width + 1] > len(rows) / 2
         # Titles and padded cells have spaces too, so the space is the last resort.
         is_space = delimiter == " "
         return named * (not is_space or named == len(roles)), is_even, not is_space, width

@@ -4,7 +4,6 @@ import glob
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
@@ -14,9 +13,10 @@ import httpx
 
 from fairrelease.core.errors import InputError, TransientError
 from fairrelease.core.locations import is_url, without_secrets
+from fairrelease.core.readers.lakes import refuse_table_files
 
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-_TABLE_LOGS = re.compile(r"/(_delta_log|\.hoodie)/|/metadata/[^/]*\.metadata\.json$")
+_WILDCARDS = {"/**/": "/(.*/)?", "/**": "/.*", "*": "[^/]*", "?": "[^/]"}
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def _from_s3(uri: str) -> Iterator[SourceFile]:
     if prefix == pattern:
         keys = list(store.listing(f"{pattern}/".lstrip("/")))
     else:
-        keys = [key for key in store.listing(prefix) if fnmatchcase(key, pattern)]
+        keys = [key for key in store.listing(prefix) if _matches(root + key, uri)]
     for name in _data_files(uri, [root + key for key in keys if not key.endswith("/")]):
         with TemporaryFile() as content:
             if not store.download(name.removeprefix(root), content):
@@ -97,18 +97,21 @@ def _from_web(url: str) -> Iterator[SourceFile]:
 def _data_files(pattern: str, paths: Iterable[str]) -> list[str]:
     """Without what writers leave beside the data, such as _SUCCESS and .crc files."""
     below = {path: _below(pattern, path) for path in sorted(paths)}
-    if any(map(_TABLE_LOGS.search, below.values())):
-        raise InputError(
-            f"{pattern} is a Delta, Hudi or Iceberg table, whose files include deleted rows; "
-            "export it to plain Parquet, or read it with a SQL query."
-        )
     found = [path for path, rest in below.items() if not re.search(r"/[_.][^=/]*(/|$)", rest)]
     if not found:
         raise InputError(
             f"No file is at {without_secrets(pattern)}; correct `source` (it is relative to the "
             "config)."
         )
+    if found != [pattern]:
+        refuse_table_files(found)
     return found
+
+
+def _matches(path: str, pattern: str) -> bool:
+    """As on disk: * stays within a folder, and ** stands for any number of folders, or none."""
+    pieces = re.split(r"(/\*\*/|/\*\*$|[*?])", pattern)
+    return bool(re.fullmatch("".join(_WILDCARDS.get(p) or re.escape(p) for p in pieces), path))
 
 
 def _below(pattern: str, path: str) -> str:

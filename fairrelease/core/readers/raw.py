@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from tempfile import TemporaryFile
 
 import pandas as pd
@@ -10,95 +11,138 @@ import pyarrow as pa
 
 from fairrelease.core.config import Source
 from fairrelease.core.errors import InputError
-from fairrelease.core.readers.cells import UNTYPED
+from fairrelease.core.parsing.text import yaml_scalar
+from fairrelease.core.readers.cells import is_untyped, typed_cells
 from fairrelease.core.readers.fetch import open_files
 from fairrelease.core.readers.files import read_file, unpacked
+from fairrelease.core.readers.header import Header, label_rows
+from fairrelease.core.readers.lakes import is_delta_table, read_delta
 from fairrelease.core.readers.spool import Spool
 from fairrelease.core.records import sha256
 from fairrelease.core.tables import to_parquet
 
 
+@dataclass(frozen=True)
+class Wanted:
+    """What the config says of the columns."""
+
+    roles: Sequence[str] = ()  # those by which the header is found
+    named: Collection[str] = ()  # those that are found in any letter case
+    kept: Collection[str] | None = None  # the only ones to read
+
+
+@dataclass
+class RawTable:
+    spool: Spool
+    wanted: Wanted
+    fingerprint: str = ""
+    names: dict[str, None] = field(default_factory=dict)  # of all columns, kept or not
+    notes: dict[str, None] = field(default_factory=dict)
+
+    def add(self, batches: Iterable[pa.Table], origin: str, *, is_ragged: bool = False) -> None:
+        """The batches of one file. Those of a ragged one may each have other columns."""
+        header, kept = None, self.wanted.kept
+        for batch in batches:
+            if header is None or is_ragged:
+                header = Header(batch, origin, self.wanted.named)
+                batch = self._without_labels(batch)
+                self._note_twins(header, origin)
+            batch = header.apply(batch)
+            self._require_header(batch, origin)
+            self.names |= dict.fromkeys(batch.column_names)
+            batch = batch.select([n for n in batch.column_names if kept is None or n in kept])
+            is_alike = set(batch.column_names) == set(self.spool.schema.names)
+            if self.spool.n_rows and not (is_ragged or is_alike):
+                raise InputError(
+                    f"{origin} has other columns than the files before it; narrow the glob, or "
+                    "list the columns that all have under `keep`."
+                )
+            self.spool.add(batch, origin)
+
+    def _without_labels(self, first: pa.Table) -> pa.Table:
+        if n_rows := label_rows(first):
+            rows = "row under the header describes" if n_rows == 1 else "rows under it describe"
+            self.notes[f"The {rows} the columns, and so went unread"] = None
+        return first[n_rows:]
+
+    def _note_twins(self, header: Header, origin: str) -> None:
+        wanted = self.wanted
+        for twin, name in header.twins.items():
+            if twin in wanted.named or (wanted.kept is not None and twin not in wanted.kept):
+                continue
+            if name in wanted.roles:
+                raise InputError(
+                    f"{origin} has two columns named {name!r}, and the later is read as {twin!r}; "
+                    f"if the first is the one you mean, add `{yaml_scalar(twin)}: {{type: drop}}` "
+                    "under `columns`, or give it another `type`."
+                )
+            self.notes[f"Two columns are named {name!r}, so the later is called {twin!r}"] = None
+
+    def _require_header(self, batch: pa.Table, origin: str) -> None:
+        roles = self.wanted.roles
+        if roles and all(map(is_untyped, batch.schema)) and not {*roles} & {*batch.column_names}:
+            # The first line may be a real row, so nothing of it is quoted.
+            raise InputError(
+                f"No line of {origin} names {roles[0]!r} or {roles[1]!r}; check their spelling, "
+                "or set `source.names` if the file has no header."
+            )
+
+
 @contextmanager
 def open_raw(
-    source: Source,
-    roles: Sequence[str] = (),
-    named: Collection[str] = (),
-    frame: pd.DataFrame | None = None,
-) -> Iterator[tuple[Spool, str]]:
-    """The table and its fingerprint. `named` columns are found in any letter case.
-
-    A `frame` is read in place of the source's files.
-    """
+    source: Source, wanted: Wanted, frame: pd.DataFrame | None = None
+) -> Iterator[RawTable]:
+    """A `frame` is read in place of the source's files."""
     with TemporaryFile() as file:
-        spool, digests = Spool(file), []
-
-        def add(batches: Iterable[pa.Table], origin: str, is_ragged: bool = False) -> None:
-            for batch in batches:
-                batch = _respelled(batch, named)
-                _require_header(batch, origin, [] if source.names else roles)
-                if spool.n_rows and not is_ragged:
-                    _require_same_columns(batch, origin, spool)
-                spool.add(batch, origin)
-
+        raw, digests = RawTable(Spool(file), wanted), []
         if frame is not None:
-            add([_from_frame(frame)], origin := "The DataFrame")
-            digests = [sha256(to_parquet(part)) for part in spool]
+            raw.add([_from_frame(frame)], origin := "The DataFrame")
         elif source.query:
             from fairrelease.core.readers import database  # SQLAlchemy is slow to import
 
-            with closing(database.read_query(source.uri, source.query)) as batches:
-                add(batches, database.ORIGIN)
-            digests, origin = [sha256(to_parquet(part)) for part in spool], "The query's result"
+            with closing(database.read_query(source)) as batches:
+                raw.add(batches, origin := database.ORIGIN)
+        elif is_delta_table(source.uri):
+            raw.add(read_delta(source.uri), origin := source.uri)
         else:
             for each in open_files(source.uri):
                 each.content.seek(0)
                 digests.append(hashlib.file_digest(each.content, "sha256").hexdigest())  # type: ignore[call-overload]
                 origin, is_json = each.name, unpacked(each)[1] == "json"
-                add(read_file(each, source, roles), origin, is_ragged=is_json)
-        if not spool.n_rows:
+                raw.add(read_file(each, source, wanted.roles), origin, is_ragged=is_json)
+        if not raw.spool.n_rows:
             raise InputError(f"{origin} has no rows; point `source` at a table with data.")
-        fingerprint = digests[0] if len(digests) == 1 else sha256("".join(digests).encode())
-        if source.sha256 and source.sha256.lower() != fingerprint:
+        digests = digests or [sha256(to_parquet(part)) for part in raw.spool]
+        raw.fingerprint = digests[0] if len(digests) == 1 else sha256("".join(digests).encode())
+        if source.sha256 and source.sha256.lower() != raw.fingerprint:
             raise InputError(
-                f"The source's SHA-256 is {fingerprint}, not the one in `source.sha256`; update "
-                "the config if the change is expected."
+                f"The source's SHA-256 is {raw.fingerprint}, not the one in `source.sha256`; "
+                "update the config if the change is expected."
             )
-        yield spool, fingerprint
+        yield raw
 
 
 def _from_frame(frame: pd.DataFrame) -> pa.Table:
-    arrays = []
-    for name, column in frame.items():
-        try:
-            arrays.append(pa.array(column, from_pandas=True))
-        except pa.ArrowException:
-            raise InputError(
-                f"Column {name!r} of the DataFrame mixes kinds of value; give it one dtype."
-            ) from None
-    return pa.table(arrays, names=list(map(str, frame.columns)))
+    """A named index is a column like any other, and an unnamed one is none."""
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"Expected a pandas DataFrame, not {type(frame).__name__}; convert it.")
+    levels = [name for name in frame.index.names if name is not None and name not in frame]
+    columns = [*(frame.index.get_level_values(name) for name in levels)]
+    columns += [column for _, column in frame.items()]
+    arrays = [
+        typed_cells(str(column.name), column.where(column.notna(), None).tolist(), "the DataFrame")
+        if column.dtype == object
+        else _from_column(column)
+        for column in columns
+    ]
+    return pa.table(arrays, names=[str(column.name) for column in columns])
 
 
-def _respelled(batch: pa.Table, named: Collection[str]) -> pa.Table:
-    spellings = {name.casefold(): name for name in sorted(set(named) - set(batch.column_names))}
-    titles = batch.column_names
-    respelt = [t if t in named else spellings.get(t.casefold(), t) for t in titles]
-    return batch.rename_columns(respelt)
-
-
-def _require_header(batch: pa.Table, origin: str, roles: Sequence[str]) -> None:
-    titles = batch.column_names
-    is_text = all(UNTYPED in (field.metadata or {}) for field in batch.schema)
-    if is_text and roles and not set(roles) & set(titles):
-        # The first line may be a real row, so nothing of it is quoted.
+def _from_column(column: pd.Series) -> pa.Array:
+    try:
+        return pa.array(column, from_pandas=True)
+    except (pa.ArrowException, TypeError):
         raise InputError(
-            f"No line of {origin} names {roles[0]!r} or {roles[1]!r}; check their spelling, or "
-            "set `source.names` if the file has no header."
-        )
-    if len(set(titles)) < len(titles):
-        twice = next(title for title in titles if titles.count(title) > 1)
-        raise InputError(f"{origin} has two columns named {twice!r}; rename one of them.")
-
-
-def _require_same_columns(batch: pa.Table, origin: str, spool: Spool) -> None:
-    if set(batch.column_names) != set(spool.schema.names):
-        raise InputError(f"{origin} has other columns than the files before it; narrow the glob.")
+            f"Column {column.name!r} of the DataFrame has the dtype {column.dtype}; convert it to "
+            "numbers, dates or text."
+        ) from None

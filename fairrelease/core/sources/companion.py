@@ -11,7 +11,7 @@ from fairrelease.core.config import Config, Source, validated
 from fairrelease.core.errors import InputError
 from fairrelease.core.parsing.text import MisfitError
 from fairrelease.core.parsing.types import Reader, as_categories
-from fairrelease.core.readers.raw import open_raw
+from fairrelease.core.readers.raw import Wanted, open_raw
 from fairrelease.core.sources.table import SourceTable, modelled, raw_sample
 from fairrelease.decaf.table.columns import is_number
 
@@ -47,8 +47,8 @@ def _read(
     config: Config, source: SourceTable, saved: Source, frame: pd.DataFrame | None, role: str
 ) -> pd.DataFrame:
     roles, needed = [config.target, *config.protected], modelled(source.types)
-    with open_raw(saved, roles, list(source.types), frame) as (spool, _):
-        raw = raw_sample(spool)
+    with open_raw(saved, Wanted(roles, list(source.types)), frame) as table:
+        spool, raw = table.spool, raw_sample(table.spool)
     if lacking := [name for name in needed if name not in raw]:
         raise InputError(
             f"{role} lacks the source's {'columns' if lacking[1:] else 'column'} "

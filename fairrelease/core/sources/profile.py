@@ -15,7 +15,8 @@ from fairrelease.core.readers.cells import HEAD_LINES
 from fairrelease.core.readers.delimited import layout
 from fairrelease.core.readers.fetch import open_files
 from fairrelease.core.readers.files import lines_of, unpacked
-from fairrelease.core.readers.raw import open_raw
+from fairrelease.core.readers.lakes import is_delta_table
+from fairrelease.core.readers.raw import Wanted, open_raw
 from fairrelease.core.sources.people import repeats_in
 from fairrelease.core.sources.table import raw_sample
 from fairrelease.decaf.privacy.personal import MANY
@@ -86,10 +87,10 @@ def favourable_value(target: ColumnProfile) -> str:
 
 
 def profile(source: Source) -> Profile:
-    names = None if source.query else _names_if_headerless(source)
+    names = None if source.query or is_delta_table(source.uri) else _names_if_headerless(source)
     source = source.model_copy(update={"names": names})
-    with open_raw(source) as (spool, _):
-        sample = raw_sample(spool)
+    with open_raw(source, Wanted()) as raw:
+        spool, sample = raw.spool, raw_sample(raw.spool)
     reader = Reader(sample, spool.schema, source, {})
     described = {name: _describe(reader, cells) for name, cells in sample.items()}
     found = Profile(spool.n_rows, names, [column for column, _ in described.values()])

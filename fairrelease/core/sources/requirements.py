@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from fairrelease.core.config import Config
-from fairrelease.core.errors import InputError
+from fairrelease.core.errors import InputError, Problems
 from fairrelease.core.parsing.text import UNKNOWN, first_row
 from fairrelease.decaf.errors import require_columns
 from fairrelease.decaf.graph import build_graph, require_edges
@@ -15,10 +15,12 @@ from fairrelease.decaf.table.rules import Rule
 from fairrelease.decaf.table.scales import TEMPORAL, primitive
 
 
-def require_named_columns(config: Config, names: list[str]) -> None:
-    for setting, wanted in (_roles(config) | {"entity_key": config.entity_key}).items():
-        require_columns(wanted, names, setting)
-    require_columns(config.columns, names, "columns")
+def note_unknown_columns(config: Config, names: list[str], problems: Problems) -> None:
+    others = {"entity_key": config.entity_key, "keep": config.keep, "columns": list(config.columns)}
+    for setting, wanted in (_roles(config) | others).items():
+        for name in wanted:
+            with problems.noted():
+                require_columns([name], names, setting)
 
 
 def require_usable_columns(config: Config, types: Mapping[str, str], sample: pd.DataFrame) -> None:
@@ -39,16 +41,23 @@ def require_usable_columns(config: Config, types: Mapping[str, str], sample: pd.
 
 def require_sound_rows(config: Config, sample: pd.DataFrame, examples: pd.DataFrame) -> None:
     """`sample` is as the model sees it. `examples` has every value of the role columns."""
+    problems = Problems()
     for _, column in examples.items():
-        _require_one_spelling(column)
-    if not (config.target in config.columns and config.columns[config.target].type):
-        _require_known_outcomes(examples[config.target])
-    config.fairness("ftu").check(pd.concat([sample, examples], ignore_index=True))
-    graph = build_graph(config.graph.edges or [], sample.columns)
-    if config.graph.edges is not None:
-        require_edges(graph, [surrogate.edge for surrogate in config.cut.surrogates])
-    config.graph.knowledge.allowed(list(sample))
-    fit_columns(sample)
+        with problems.noted():
+            _require_one_spelling(column)
+    if not config.column(config.target).type:
+        with problems.noted():
+            _require_known_outcomes(examples[config.target])
+    with problems.noted():
+        config.fairness("ftu").check(pd.concat([sample, examples], ignore_index=True))
+    for name in sample:
+        with problems.noted():
+            fit_columns(sample[[name]])
+    with problems.raised_together():
+        graph = build_graph(config.graph.edges or [], sample.columns)
+        if config.graph.edges is not None:
+            require_edges(graph, [surrogate.edge for surrogate in config.cut.surrogates])
+        config.graph.knowledge.allowed(list(sample))
 
 
 def _roles(config: Config) -> dict[str, list[str]]:

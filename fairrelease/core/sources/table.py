@@ -8,19 +8,18 @@ import pandas as pd
 import pyarrow as pa
 
 from fairrelease.core.config import Column, ColumnType, Config
+from fairrelease.core.errors import Problems
 from fairrelease.core.parsing.text import MisfitError
 from fairrelease.core.parsing.types import Reader, Reading, as_categories
-from fairrelease.core.readers.raw import open_raw
+from fairrelease.core.readers.raw import Wanted, open_raw
 from fairrelease.core.readers.spool import Spool
 from fairrelease.core.sources import requirements
 from fairrelease.core.sources.counts import SourceCounter
 from fairrelease.core.sources.leaks import require_no_leak
 from fairrelease.core.sources.people import find_entity_key
-from fairrelease.core.tables import joined, rows_within, to_arrow, to_frame
+from fairrelease.core.tables import joined, to_arrow, to_frame
 from fairrelease.decaf.table.rows import RealRows
 from fairrelease.decaf.table.scales import primitive_table, year_start
-
-SAMPLE_ROWS, _SAMPLE_CELLS = 150_000, 6_000_000
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,12 @@ class SourceTable:
 
     @property
     def notes(self) -> list[str]:
-        return [*self._personal_notes(), *self.found_notes, *self.counter.notes]
+        units = [
+            f"Column {name!r} is published as bare numbers, without its {reading.unit}"
+            for name, reading in self.readings.items()
+            if reading.unit
+        ]
+        return [*self._personal_notes(), *units, *self.found_notes, *self.counter.notes]
 
     def _personal_notes(self) -> Iterator[str]:
         for name, reading in self.readings.items():
@@ -77,40 +81,77 @@ def modelled(types: Mapping[str, str], missing: Mapping[str, int] | None = None)
 def read_source(
     config: Config, keep: Callable[[pd.DataFrame], Any] = len, frame: pd.DataFrame | None = None
 ) -> SourceTable:
-    """Pass every part to `keep`. Memory does not grow with the source."""
-    roles = [config.target, *config.protected]
-    with open_raw(config.source, roles, config.named_columns, frame) as (spool, fingerprint):
-        requirements.require_named_columns(config, spool.schema.names)
-        sample = raw_sample(spool)
-        reader = Reader(sample, spool.schema, config.source, _declared(config), config.entity_key)
-        evidence = dict(sample.items())
-        readings = {name: reader.choose(cells) for name, cells in evidence.items()}
+    """Pass every part to `keep`. Memory does not grow with the source.
+
+    An error names every problem that could be found.
+    """
+    wanted = Wanted([config.target, *config.protected], config.named_columns, config.kept_columns)
+    problems = Problems()
+    with problems.raised_together(), open_raw(config.source, wanted, frame) as raw:
+        requirements.note_unknown_columns(config, list(raw.names), problems)
+        columns = _Columns(config, raw.spool, problems)
         while True:
             try:
-                rows, counter, parts, as_read = _read_through(config, spool, readings, sample, keep)
+                rows, counter, parts, as_read = _read_through(config, raw.spool, columns, keep)
                 break
             except _Surprise as surprise:  # so the sample was not evidence enough
-                name = surprise.cells.name
-                evidence[name] = pd.concat([evidence[name], surprise.cells])
-                readings[name] = reader.choose(evidence[name])
-    types = {name: reading.type for name, reading in readings.items()}
-    key, notes = find_entity_key(config, rows, types, counter.missing)
-    seen = primitive_table(for_model(rows, types, counter.missing))
-    requirements.require_sound_rows(config, seen, counter.examples)
-    notes += require_no_leak(config, seen, RealRows.of(rows, rows[key]).people)
+                columns.reconsider(surprise.cells)
+        types, key, notes = columns.types, list[str](), list[str]()
+        seen = primitive_table(for_model(rows, types, counter.missing))
+        with problems.noted():
+            key, notes = find_entity_key(config, rows, types, counter.missing)
+        requirements.require_sound_rows(config, seen, counter.examples)
+        notes += require_no_leak(config, seen, RealRows.of(rows, rows[key]).people)
+    notes, schema = [*raw.notes, *notes], raw.spool.schema
     return SourceTable(
-        rows, readings, spool.schema, fingerprint, counter, parts, key, notes, as_read
+        rows, columns.readings, schema, raw.fingerprint, counter, parts, key, notes, as_read
     )
 
 
 def raw_sample(spool: Spool) -> pd.DataFrame:
-    rows, positions = spool.sample(rows_within(_SAMPLE_CELLS, len(spool.schema), SAMPLE_ROWS))
+    rows, positions = spool.sample()
     return to_frame(rows).set_axis(positions)
 
 
 class _Surprise(Exception):
     def __init__(self, cells: pd.Series) -> None:
         self.cells = cells
+
+
+class _Columns:
+    """How each is read. One that cannot be is set aside, so the others' problems show too."""
+
+    def __init__(self, config: Config, spool: Spool, problems: Problems) -> None:
+        self.sample, self.readings = raw_sample(spool), dict[str, Reading]()
+        self._needed, self._problems = config.needed_columns, problems
+        self._evidence, self._unreadable = dict(self.sample.items()), set[str]()
+        key = [name for name in config.entity_key if name in self.sample]
+        self._reader = Reader(self.sample, spool.schema, config.source, _declared(config), key)
+        self._choose(*self.sample)
+
+    @property
+    def types(self) -> dict[str, ColumnType]:
+        return {name: reading.type for name, reading in self.readings.items()}
+
+    def reconsider(self, misfits: pd.Series) -> None:
+        self._evidence[misfits.name] = pd.concat([self._evidence[misfits.name], misfits])
+        self._choose(misfits.name)
+
+    def parsed(self, raw: pd.DataFrame) -> pd.DataFrame:
+        try:
+            return pd.DataFrame({n: self.readings[n].parse(raw[n]) for n in raw}, copy=False)
+        except MisfitError as misfit:
+            raise _Surprise(raw.loc[misfit.positions[:1_000], misfit.name]) from None
+
+    def _choose(self, *names: str) -> None:
+        for name in names:
+            self.readings[name] = self._reader.dropped(name)
+            self._unreadable.add(name)
+            with self._problems.noted():
+                self.readings[name] = self._reader.choose(self._evidence[name])
+                self._unreadable.remove(name)
+        if not self._needed <= self.readings.keys() - self._unreadable:
+            self._problems.raise_any()
 
 
 def _declared(config: Config) -> dict[str, Column]:
@@ -122,21 +163,17 @@ def _declared(config: Config) -> dict[str, Column]:
 
 
 def _read_through(
-    config: Config,
-    spool: Spool,
-    readings: dict[str, Reading],
-    sample: pd.DataFrame,
-    keep: Callable[[pd.DataFrame], Any],
+    config: Config, spool: Spool, columns: _Columns, keep: Callable[[pd.DataFrame], Any]
 ) -> tuple[pd.DataFrame, SourceCounter, list[Any], list[Any]]:
-    types = {name: reading.type for name, reading in readings.items()}
-    roles = _parsed(sample[[config.target, *config.protected]], readings)
+    types, sample = columns.types, columns.sample
+    roles = columns.parsed(sample[[config.target, *config.protected]])
     requirements.require_usable_columns(config, types, roles)
     counter = SourceCounter(config, [name for name in types if types[name] == "id"])
     parts, as_read, sampled, start = [], [], [], 0
     for raw in spool:
         part = to_frame(raw).set_axis(pd.RangeIndex(start, start + len(raw)))
         start += len(raw)
-        part = _parsed(part, readings)
+        part = columns.parsed(part)
         if config.expectations:
             as_read.append(keep(part))
         if len(rows := counter.usable(part)):
@@ -144,10 +181,3 @@ def _read_through(
             sampled.append(to_arrow(rows[rows.index.isin(sample.index)]))
     counter.require_rows()
     return to_frame(joined(sampled)), counter, parts, as_read
-
-
-def _parsed(raw: pd.DataFrame, readings: dict[str, Reading]) -> pd.DataFrame:
-    try:
-        return pd.DataFrame({n: readings[n].parse(cells) for n, cells in raw.items()}, copy=False)
-    except MisfitError as misfit:
-        raise _Surprise(raw.loc[misfit.positions[:1_000], misfit.name]) from None

@@ -64,7 +64,7 @@ REFUSED = {
     "has no rows": "",
     "Line 3 of .* has 8 fields, not 7": CLEAN.replace("no\n", "no,CANARY\n"),
     "stray quote": CLEAN.replace("m,", '"CANARY,'),
-    "two columns named 'zip'": CLEAN.replace("pay", "zip"),
+    "two columns named 'approved'": CLEAN.replace("pay", "approved"),
     "set `source.encoding`": CLEAN.replace("NA", "CANARY é").encode("cp1252"),
     "'pay' has numbers with commas": CLEAN.replace("1.5", '"1,500"'),
     "'sex' spells one value in two ways": CLEAN.replace("m,", "F,"),

@@ -33,6 +33,10 @@ CREATE TABLE people AS SELECT
     CASE WHEN n % 3 = 0 THEN 'yes' ELSE 'no' END AS approved
 FROM generate_series(1, 60000) n
 """
+CONFLICT = """
+CREATE FUNCTION conflict() RETURNS int LANGUAGE plpgsql
+AS 'BEGIN RAISE serialization_failure; END'
+"""
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +64,7 @@ def port():
             with eventually(connection, seconds=60) as database:
                 database.execute(PEOPLE)
                 database.execute("CREATE SEQUENCE tickets")
+                database.execute(CONFLICT)
             yield port
             server.terminate()
             server.wait(timeout=20)  # it waits for any connection that was left open
@@ -69,9 +74,9 @@ def port():
 def query(make_config, port, monkeypatch):
     monkeypatch.setenv("SECRET", PASSWORD)
 
-    def query(text, login="owner:${SECRET}", port=port):
+    def query(text, login="owner:${SECRET}", port=port, **options):
         uri = f"postgresql://{login}@127.0.0.1:{port}/postgres"
-        return read_source(make_config(source={"uri": uri, "query": text}))
+        return read_source(make_config(source={"uri": uri, "query": text, **options}))
 
     return query
 
@@ -89,6 +94,30 @@ def test_postgres_types_are_kept(query):
     assert (first["at"], last.big) == (pd.Timestamp("2020-01-01 10:01Z"), 2**53 + 4)
 
 
+@pytest.mark.parametrize(
+    ("column", "kind", "first"),
+    [
+        ("CASE WHEN age = 1 THEN 'NaN' ELSE pay END", pa.decimal128(38, 2), None),
+        ("(age * 1234)::numeric(6, -2)", pa.decimal128(38, 0), 1200),
+        (
+            "round(pay, 2 + (age = 0)::int * 50) + 1e9",
+            pa.decimal128(38, 18),
+            Decimal("1000000000.01"),
+        ),
+        ("CASE WHEN age = 1 THEN '' ELSE 'a' END", pa.string(), None),
+    ],
+)
+def test_odd_values_are_read_as_what_they_mean(query, column, kind, first):
+    source = query(f"SELECT sex, {column} AS x, approved FROM people ORDER BY at LIMIT 500")
+    assert source.readings["x"].published == kind
+    assert pa.array(source.rows["x"])[0].as_py() == first
+
+
+def test_a_conflict_is_tried_again(query):
+    with pytest.raises(TransientError, match="SerializationFailure"):
+        query("SELECT conflict()")
+
+
 def test_the_fingerprint_follows_the_rows(query):
     prints = [query(f"SELECT * FROM people ORDER BY at LIMIT {n}").fingerprint for n in (9, 9, 10)]
     assert prints[0] == prints[1] != prints[2]
@@ -102,6 +131,9 @@ def test_the_fingerprint_follows_the_rows(query):
         ("SELECT nextval('tickets'), * FROM people", {}, "ReadOnlySqlTransaction"),
         ("DELETE FROM people RETURNING *", {}, "give one SELECT"),
         ("SELECT sex, sex, approved FROM people", {}, "two columns named 'sex'"),
+        ("SELECT 'infinity'::date", {}, "such as infinity"),
+        ("SELECT 'Infinity'::numeric", {}, "a number that is infinite"),
+        ("SELECT pg_sleep(60)", {"timeout_minutes": 0.002}, "stopped after 0.002 minutes"),
         ("SELECT * FROM people WHERE false", {}, "has no rows"),
         ("SELECT 1", {"login": "owner:CANARY"}, "refused the login"),
         ("SELECT 1", {"login": "owner:${UNSET}"}, "UNSET, which is not set"),

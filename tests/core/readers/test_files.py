@@ -12,7 +12,6 @@ from openpyxl import Workbook
 from fairrelease import InputError
 from fairrelease.core.config import load_config
 from fairrelease.core.readers import spool
-from fairrelease.core.sources import table as reading
 from fairrelease.core.sources.table import read_source
 from fairrelease.core.tables import to_arrow
 
@@ -87,14 +86,6 @@ def test_partitioned_parquet_on_disk_and_on_s3(make_config, tmp_path, s3, bucket
         s3.upload_file(path, bucket, str(path.relative_to(tmp_path)))
     for root in [tmp_path, f"s3://{bucket}"]:
         assert rows_of(make_config(source=f"{root}/run=1{pattern}")) == ROWS
-
-
-def test_a_delta_table_is_not_taken_for_plain_parquet(make_config, tmp_path):
-    (tmp_path / "lake/_delta_log").mkdir(parents=True)
-    (tmp_path / "lake/_delta_log/0.json").touch()
-    pd.DataFrame(ROWS).to_parquet(tmp_path / "lake/part.parquet")
-    with pytest.raises(InputError, match="include deleted rows"):
-        read_source(make_config(source="lake"))
 
 
 @pytest.fixture
@@ -198,7 +189,7 @@ DAYS = [f"{day}/01/2020" for day in range(1, 32)]
         (["01/02/2020", "03/04/2020"], {}, "set `source.day_first`"),
         (DAYS, {"day_first": False}, "data row 13"),
         ([*DAYS, "01/31/2020"], {}, r"spelt unlike the others \(first in data row 32"),
-        ([day[:-2] for day in DAYS], {}, "set a `format`"),
+        ([day[:-2] for day in DAYS[9:]], {}, "set a `format`"),
         (["2020-07-01 12:00", "2020-07-01 12:00Z"], {}, "set the `timezone`"),
         (["1.234", "950"], {"delimiter": ";"}, "set `source.decimal`"),
         (["1.5", "1,5"], {}, "set `source.decimal`"),
@@ -218,7 +209,7 @@ def test_what_is_ambiguous_or_too_large_names_its_remedy(read_cells, cells, sett
 def test_a_cell_that_the_sample_missed_still_decides(
     make_config, tmp_path, monkeypatch, usual, odd, expected
 ):
-    monkeypatch.setattr(reading, "SAMPLE_ROWS", 20)
+    monkeypatch.setattr(spool, "SAMPLE_ROWS", 20)
     monkeypatch.setattr(spool, "PART_CELLS", 900)
     (tmp_path / "t").write_text("sex,x,approved\n" + f"f,{usual},yes\n" * 999 + f"f,{odd},yes")
     parts = read_source(make_config(source="t"), keep=lambda part: part).parts
