@@ -9,6 +9,7 @@ from fairrelease.core.audit.results import Check
 from fairrelease.core.config import Config
 from fairrelease.core.sources.snapshot import Snapshot
 from fairrelease.core.tables import joined, rows_within, to_arrow, to_frame
+from fairrelease.decaf.table.columns import is_number
 from fairrelease.decaf.table.scales import primitive_table
 from fairrelease.decaf.table.schema import TableSchema
 from fairrelease.expectations.suites import output_suite
@@ -40,7 +41,10 @@ class Inspection:
         for part in parts:
             table = to_frame(part)
             rows = primitive_table(self._snapshot.for_model(table))
-            named = pd.DataFrame({**rows, **table[list(self._snapshot.identifiers)]}, copy=False)
+            # The suite's bounds are floats, which an integer past 2^53 meets only as one too.
+            floats = {name: own.astype(float) for name, own in rows.items() if is_number(own)}
+            identifiers = table[list(self._snapshot.identifiers)]
+            named = pd.DataFrame({**rows, **floats, **identifiers}, copy=False)
             found = [*self._shape(part.schema), *validate(named, self._suite), *self._ties(rows)]
             for check in found:
                 key = check.expectation, check.column

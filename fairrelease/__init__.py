@@ -1,5 +1,6 @@
 """Scheduled, audited releases of fair synthetic tables."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,9 +10,47 @@ from fairrelease.core.errors import FairreleaseError, InputError, IntegrityError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from fairrelease.pipeline.any_table import AuditResult
+    from fairrelease.pipeline.results import AuditResult, ReleaseResult
 
-__all__ = ["FairreleaseError", "InputError", "IntegrityError", "audit", "read"]
+__all__ = ["FairreleaseError", "InputError", "IntegrityError", "audit", "read", "release"]
+
+
+def release(
+    config: str | Path | Mapping[str, Any],
+    source: "pd.DataFrame | str | Path | None" = None,
+    *,
+    dry_run: bool = False,
+    release_id: str | None = None,
+    force: bool = False,
+    allow_changes: bool = False,
+) -> "ReleaseResult":
+    """Make one audited release, as `fairrelease run` does. A block is a result, and no error.
+
+    Args:
+        config: A config file, or its keys as a mapping.
+        source: The real rows, or their place, instead of the config's source.
+        dry_run: Do everything but publish. A later release reuses the work.
+        release_id: By default, the time and a random suffix.
+        force: Publish even if nothing has changed.
+        allow_changes: Accept a new schema, far fewer rows, or a lost dataset or group.
+
+    Raises:
+        InputError: The config or the source cannot be used.
+    """
+    from fairrelease.core.config import config_from
+    from fairrelease.pipeline.local import LocalStages
+    from fairrelease.pipeline.run import Run
+    from fairrelease.pipeline.sequence import run_release
+
+    run = Run(
+        config_from(config, source),
+        release_id,
+        force=force,
+        allow_changes=allow_changes,
+        dry_run=dry_run,
+        frame=None if isinstance(source, str | os.PathLike) else source,
+    )
+    return run_release(run, LocalStages())
 
 
 def read(location: str | Path, definition: str, release: str | None = None) -> "pd.DataFrame":

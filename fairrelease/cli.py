@@ -6,12 +6,13 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fairrelease.core.errors import BlockedError, FairreleaseError, InputError
+from fairrelease.core.errors import BlockedError, FairreleaseError, InputError, problems_of
 
 if TYPE_CHECKING:
     from fairrelease.core.catalog.releases import Releases
@@ -37,19 +38,42 @@ _CHANGES = "Accept a new schema, far fewer rows, or a lost dataset or group."
 _MAKING, _SCHEDULING, _READING, _HISTORY = "Making", "Scheduling", "Reading", "Tending the history"
 
 
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"fairrelease {version('fairrelease')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 @app.command(rich_help_panel=_MAKING)
 def run(
     config: ConfigPath,
     release_id: NewId = None,
     force: Annotated[bool, typer.Option("--force", help="Even if nothing has changed.")] = False,
     allow_changes: Annotated[bool, typer.Option("--allow-changes", help=_CHANGES)] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Do everything but publish.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Make one release. Exits 0 if published or unchanged, 3 if blocked, 2 on bad input."""
+    """Make one release. Exits 0 if it passed or is unchanged, 3 if blocked, 2 on bad input."""
     from fairrelease.commands.run import run_config
 
     with _errors_as_json(as_json):
-        run_config(config, release_id, as_json=as_json, force=force, allow_changes=allow_changes)
+        run_config(
+            config,
+            release_id,
+            as_json=as_json,
+            force=force,
+            allow_changes=allow_changes,
+            dry_run=dry_run,
+        )
 
 
 @app.command(rich_help_panel=_MAKING)
@@ -275,7 +299,9 @@ def _errors_as_json(as_json: bool) -> Iterator[None]:
     except (FairreleaseError, OSError) as error:
         if as_json and not isinstance(error, BlockedError):
             status = "bad input" if isinstance(error, InputError) else "failed"
-            print(json.dumps({"format_version": 1, "status": status, "problems": [str(error)]}))
+            print(
+                json.dumps({"format_version": 1, "status": status, "problems": problems_of(error)})
+            )
         raise
 
 

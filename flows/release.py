@@ -12,11 +12,12 @@ from fairrelease.core.config.settings import MIN_ROWS
 from fairrelease.core.locations import NAME_PATTERN
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import run_release
+from fairrelease.pipeline.stage import THREADS
 from fairrelease.tasks.stages import TaskStages
 from fairrelease.tasks.time_limit import time_limit
 
 
-@flow(name="release", task_runner=ThreadPoolTaskRunner(max_workers=4), persist_result=False)
+@flow(name="release", task_runner=ThreadPoolTaskRunner(max_workers=THREADS), persist_result=False)
 def release(
     config: Annotated[str, Field(min_length=1)],
     seed: int | None = None,
@@ -26,8 +27,9 @@ def release(
     allow_changes: bool = False,
     release_id: Annotated[str, Field(pattern=NAME_PATTERN)] | None = None,
     trainer: str | None = None,
+    dry_run: bool = False,
 ) -> State:
-    """Release one dataset. Ends Completed, Unchanged, or in a failed state named Blocked.
+    """Release one dataset. Ends Completed, Unchanged, Dry run, or in a failed state named Blocked.
 
     Args:
         config: The config file's path on the worker.
@@ -38,13 +40,21 @@ def release(
         allow_changes: Accept a changed schema, far fewer rows, or a lost dataset or group.
         release_id: By default, the time and a random suffix.
         trainer: A deployment, such as train/adult, that does the training.
+        dry_run: Do everything but publish. A later run reuses the work.
     """
     settings = load_config(config, seed=seed, rows=rows, definitions=definitions or None)
-    run = Run(settings, release_id, force=force, allow_changes=allow_changes, trainer=trainer)
+    run = Run(
+        settings,
+        release_id,
+        force=force,
+        allow_changes=allow_changes,
+        dry_run=dry_run,
+        trainer=trainer,
+    )
     stages = TaskStages()
     with time_limit(settings.timeout_hours, stages.wait_for_threads):
         result = run_release(run, stages)
     if result.status == "blocked":
         return Failed(name="Blocked", message=result.message)
-    name = "Unchanged" if result.status == "unchanged" else "Completed"
+    name = "Completed" if result.status == "published" else result.status.capitalize()
     return Completed(name=name, message=result.message)

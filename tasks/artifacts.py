@@ -7,8 +7,8 @@ from uuid import UUID
 
 from prefect import artifacts
 
-from fairrelease.core.catalog.manifest import REPORT, Manifest
 from fairrelease.core.documents.pages import draw_graph, render_summary
+from fairrelease.pipeline.results import ReleaseResult
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import stage
 
@@ -34,15 +34,14 @@ class TrainingBar:
 
 
 @stage("show")
-def show(run: Run, manifest: Manifest, verdict: str) -> None:
+def show(run: Run, result: ReleaseResult) -> None:
     """Under one key for each dataset, so the UI also lists its verdicts night by night."""
-    key, release_id = re.sub("[^a-z0-9]", "-", manifest.name.lower()), manifest.release_id
+    manifest = result.manifest
+    key = re.sub("[^a-z0-9]", "-", manifest.name.lower())
     if manifest.datasets:
         picture = "data:image/svg+xml;base64," + b64encode(draw_graph(manifest).encode()).decode()
         caption = "Causal edges on the right, added ones left"
         artifacts.create_image_artifact(picture, f"{key}-graph", caption)
-    place = run.releases.place(release_id)
-    report = run.workspace.place(release_id, REPORT) if manifest.problems else f"{place}/{REPORT}"
-    summary = render_summary(manifest, verdict, place, report)
+    summary = render_summary(manifest, result.status.capitalize(), result.location, result.report)
     # Last, since the UI lists the newest first.
     artifacts.create_markdown_artifact(summary, f"{key}-verdict", "Start here")

@@ -6,12 +6,13 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 
 from fairrelease.core.errors import TransientError
+from fairrelease.pipeline.stage import RETRY_SECONDS
 
 as_task = partial(
     task,
     cache_policy=NO_CACHE,  # any other policy pickles results
     persist_result=False,
-    retries=3,
-    retry_delay_seconds=[2, 10, 30],
+    retries=len(RETRY_SECONDS),
+    retry_delay_seconds=list[float](RETRY_SECONDS),
     retry_condition_fn=lambda _task, _run, state: isinstance(state.data, TransientError),
 )

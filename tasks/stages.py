@@ -10,10 +10,11 @@ from prefect.futures import PrefectFuture, wait
 from prefect.runtime import flow_run
 from prefect.states import Failed, State
 
-from fairrelease.core.catalog.manifest import GraphEdge, Manifest
+from fairrelease.core.catalog.manifest import GraphEdge
 from fairrelease.core.errors import FairreleaseError
 from fairrelease.pipeline import synthesize
 from fairrelease.pipeline.outputs import Model, Split
+from fairrelease.pipeline.results import ReleaseResult
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages
 from fairrelease.pipeline.stage import P, R, Stage, log
@@ -51,8 +52,8 @@ class TaskStages(Stages):
         bar.finish(model.device)
         return model
 
-    def show(self, run: Run, manifest: Manifest, verdict: str) -> None:
-        self.call(artifacts.show, run, manifest, verdict)
+    def show(self, run: Run, result: ReleaseResult) -> None:
+        self.call(artifacts.show, run, result)
 
     def require_running(self) -> None:
         """Cancelling in the UI stops only processes that a worker started, and takes a while."""

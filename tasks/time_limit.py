@@ -15,7 +15,9 @@ _STDERR = 2
 
 
 @contextmanager
-def time_limit(hours: float, wait_for_threads: Callable[[], object]) -> Iterator[None]:
+def time_limit(
+    hours: float, wait_for_threads: Callable[[], object] = lambda: None
+) -> Iterator[None]:
     """Interrupt the work at the limit. If it is still going a while later, end the process.
 
     Neither a call into native code nor another thread can be interrupted. faulthandler's timer

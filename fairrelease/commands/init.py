@@ -32,7 +32,10 @@ def draft_config(uri: str, out: Path | None, **options: str | None) -> None:
         raise InputError(f"Cannot write {out}: {error.strerror}.") from None
     shown = {"uri": without_secrets(given["uri"])} if is_url(uri) else {}
     print(render_draft(name, given | shown, found))  # only the file gets the login
-    print(f"Wrote {out}. Check its guesses, then: fairrelease check {out}", file=sys.stderr)
+    lines = [f"Note: {note}." for note in found.notes]
+    lines += [f"To settle: {problem}" for problem in found.problems]
+    lines.append(f"Wrote {out}. Check its guesses, then: fairrelease check {out}")
+    print(*lines, sep="\n", file=sys.stderr)
 
 
 def _dataset_name(uri: str) -> str:

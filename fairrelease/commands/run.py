@@ -1,75 +1,112 @@
-"""`fairrelease run` and `demo`: refuse bad input at once, run the flow, and say how it ended."""
+"""`fairrelease run` and `demo`: make a release, under Prefect if it has a server, and report it."""
 
 import sys
 from importlib.resources import files
 from pathlib import Path
 
 from fairrelease.commands.display import say, show_gates, show_json, show_next_steps
-from fairrelease.commands.prefect_session import configure_prefect, require_server, wait_for_records
-from fairrelease.core.catalog.manifest import MANIFEST, REPORT, Manifest
+from fairrelease.commands.prefect_session import configure_prefect, require_server, server_url
 from fairrelease.core.config import Source, load_config
-from fairrelease.core.documents.verdicts import verdict_of
 from fairrelease.core.errors import BlockedError, FairreleaseError, TransientError
 from fairrelease.core.locations import is_url
 from fairrelease.core.readers.fetch import local_paths
+from fairrelease.core.readers.lakes import is_delta_table
 from fairrelease.core.sources.table import read_source
 from fairrelease.decaf.simulation import lending
 from fairrelease.pipeline.publish import named_release
+from fairrelease.pipeline.results import ReleaseResult, Status
 from fairrelease.pipeline.run import Run, preflight
 
 _QUICK_BYTES = 20_000_000
+_STATUSES: dict[str | None, Status] = {
+    "Completed": "published",
+    "Unchanged": "unchanged",
+    "Blocked": "blocked",
+    "Dry run": "dry run",
+}
 
 
-def run_config(path: Path, release_id: str | None, *, as_json: bool, **options: bool) -> None:
-    run = Run(load_config(path), release_id)
+def run_config(
+    path: Path,
+    release_id: str | None,
+    *,
+    as_json: bool,
+    force: bool,
+    allow_changes: bool,
+    dry_run: bool,
+) -> None:
+    config = load_config(path)
+    run = Run(config, release_id, force=force, allow_changes=allow_changes, dry_run=dry_run)
+    _refuse_bad_input(run)
+    configure_prefect()
+    # Dask's workers run Prefect tasks, for which a temporary server will do.
+    result = _as_a_flow(run, path) if server_url() or config.dask else _without_prefect(run)
+    if as_json:
+        show_json(result.to_dict())
+    else:
+        _show(result, config.definitions[-1])
+    if result.status == "blocked":
+        raise BlockedError(result.message)
+
+
+def _refuse_bad_input(run: Run) -> None:
+    """At once: before the slow imports, and with no failed run or workspace left behind."""
     try:
         preflight(run)
         if _is_quick_to_read(run.config.source):
-            read_source(run.config)  # the flow reads it again, once its turn has come
+            read_source(run.config)  # it is read again, once the run's turn has come
     except TransientError as error:
-        print(f"{error} The flow will retry.", file=sys.stderr)
+        print(f"{error} The run will try again.", file=sys.stderr)
 
-    configure_prefect()
+
+def _without_prefect(run: Run) -> ReleaseResult:
+    from fairrelease.commands.progress import showing_progress
+    from fairrelease.pipeline.local import LocalStages
+    from fairrelease.pipeline.sequence import run_release
+    from fairrelease.tasks.time_limit import time_limit
+
+    with showing_progress() as progress, time_limit(run.config.timeout_hours):
+        return run_release(run, LocalStages(progress))
+
+
+def _as_a_flow(run: Run, path: Path) -> ReleaseResult:
     require_server()
     from fairrelease.flows.release import release
 
-    state = release(str(path.absolute()), release_id=run.release_id, **options, return_state=True)
-    wait_for_records(state.state_details.flow_run_id)
-    if not (state.is_completed() or state.name == "Blocked"):
+    state = release(
+        str(path.absolute()),
+        release_id=run.release_id,
+        force=run.force,
+        allow_changes=run.allow_changes,
+        dry_run=run.dry_run,
+        return_state=True,
+    )
+    if state.name not in _STATUSES:
         cause = state.result(raise_on_failure=False) if state.is_failed() else None
         ending = FairreleaseError(f"The run ended {state.name}: {state.message}")
         raise cause if isinstance(cause, FairreleaseError) else ending
-    status = {"Blocked": "blocked", "Unchanged": "unchanged"}.get(state.name or "", "published")
-    _show_ending(run, status, state.message or "", as_json=as_json)
-    if status == "blocked":
-        raise BlockedError(state.message)
+    status, message = _STATUSES[state.name], state.message or ""
+    release_id = named_release(message) if status == "unchanged" else run.release_id
+    return ReleaseResult.stored(run, status, release_id, message)
 
 
-def _show_ending(run: Run, status: str, message: str, *, as_json: bool) -> None:
-    if status == "unchanged" and not as_json:
-        say(f"Unchanged. {message}. To release it again, add --force.")
+def _show(result: ReleaseResult, definition: str) -> None:
+    if result.status == "unchanged":
+        say(f"Unchanged. {result.message}. To release it again, add --force.")
         return
-    if status == "blocked":
-        kept = run.workspace.kept_for(run.release_id, MANIFEST) or b""
-        manifest, place = Manifest.from_json(kept, run.release_id), None
-        report = run.workspace.place(run.release_id, REPORT)
-    else:
-        release_id = run.release_id if status == "published" else named_release(message)
-        manifest, place = run.releases.manifest(release_id), run.releases.place(release_id)
-        report = f"{place}/{REPORT}"
-    if as_json:
-        show_json(verdict_of(manifest, status, message=message, release=place, report=report))
-        return
-    show_gates(manifest)
-    show_next_steps(manifest)
-    say(f"{message}\nReport: {report}" if place else f"Report: {report}")
-    if place:
-        dataset, definition = run.config.dataset, run.config.definitions[-1]
-        say(f"Pull it: fairrelease pull {dataset} --definition {definition} --out fair.csv")
+    show_gates(result.manifest)
+    show_next_steps(result.manifest)
+    if result.passed:
+        say(result.message)
+    say(f"Report: {result.report}")
+    if result.status == "published":
+        say(f"Pull it: fairrelease pull {result.dataset} --definition {definition} --out fair.csv")
+    elif result.status == "dry run":
+        say("To publish it, run again without --dry-run.")
 
 
 def _is_quick_to_read(source: Source) -> bool:
-    if source.query or is_url(source.uri):
+    if source.query or is_url(source.uri) or is_delta_table(source.uri):
         return False
     return sum(Path(path).stat().st_size for path in local_paths(source.uri)) < _QUICK_BYTES
 

@@ -1,7 +1,6 @@
 """Audit a synthetic table from any tool, with a release's gates and report."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,6 @@ import pandas as pd
 from fairrelease.core.audit.auditor import audit_table, measure_baseline
 from fairrelease.core.audit.histograms import Histogram
 from fairrelease.core.audit.inputs import AuditInputs, RealData
-from fairrelease.core.audit.results import Audit
 from fairrelease.core.audit.table_checks import check_table
 from fairrelease.core.catalog.manifest import (
     Dataset,
@@ -22,9 +20,6 @@ from fairrelease.core.catalog.manifest import (
 )
 from fairrelease.core.config import Config, config_for_audit
 from fairrelease.core.config.settings import MIN_ROWS
-from fairrelease.core.documents.pages import render_report
-from fairrelease.core.documents.statements import reservations, statements
-from fairrelease.core.documents.verdicts import verdict_of
 from fairrelease.core.errors import InputError
 from fairrelease.core.sources.companion import Table, read_companion
 from fairrelease.core.sources.table import SourceTable, for_model, modelled, read_source
@@ -35,51 +30,10 @@ from fairrelease.decaf.table.roles import is_favourable
 from fairrelease.decaf.table.rows import RealRows
 from fairrelease.decaf.table.scales import primitive_table
 from fairrelease.pipeline.provenance import software
+from fairrelease.pipeline.results import AuditResult
 
 _LEAST_OF_AN_OUTCOME = 5  # rows
 _MOST_SHARED = 0.02  # of the held-out rows, beyond what chance explains
-
-
-@dataclass(frozen=True, repr=False)
-class AuditResult:
-    """The verdict on one table."""
-
-    manifest: Manifest
-
-    @property
-    def audit(self) -> Audit:
-        (dataset,) = self.manifest.datasets.values()
-        return dataset.audit
-
-    @property
-    def passed(self) -> bool:
-        return not self.problems
-
-    @property
-    def verdict(self) -> str:
-        """Either "passed" or "blocked"."""
-        return self.manifest.verdict
-
-    @property
-    def problems(self) -> list[str]:
-        return self.manifest.problems
-
-    @property
-    def reservations(self) -> list[str]:
-        """What to know before relying on a pass, such as groups or gates that went unjudged."""
-        return reservations(self.audit)
-
-    def to_dict(self) -> dict[str, Any]:
-        """Every figure, as `--json` prints it."""
-        return verdict_of(self.manifest, self.verdict)
-
-    def to_html(self) -> str:
-        """The report."""
-        return render_report(self.manifest, [], is_release=False)
-
-    def __repr__(self) -> str:
-        said = (f"{own.label}: {own.text}" for own in statements(self.audit))
-        return "\n".join([f"{self.manifest.name}: {self.verdict}", *self.problems, *said])
 
 
 class Auditor:
@@ -195,7 +149,7 @@ def audit_any_table(
     source: pd.DataFrame | None,
     report: str | Path | None,
 ) -> AuditResult:
-    config = config_for_audit(given, has_source=source is not None)
+    config = config_for_audit(given, source)
     _require_definition(config, definition := definition.lower())
     if report is not None and (Path(report).is_dir() or not Path(report).parent.is_dir()):
         raise InputError(f"Cannot write the report to {report}; name a file in an existing folder.")

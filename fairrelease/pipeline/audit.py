@@ -32,7 +32,7 @@ def audit(
     workspace, definition = run.workspace, candidate.definition
     schema, train = workspace.get_arrow(snapshot.template).schema, workspace.get_table(split.train)
     inspection = Inspection(run.config, snapshot, schema, train, definition)
-    workspace.record_attempt([snapshot.fingerprint, split.held_out.sha256], run.release_id)
+    workspace.record_attempt([snapshot.fingerprint, split.held_out.sha256], run.attempt_id)
     checks, sample = inspection.of(map(workspace.get_arrow, candidate.parts))
     inputs = AuditInputs(
         _real_data(run, snapshot, split),

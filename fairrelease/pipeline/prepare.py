@@ -25,13 +25,14 @@ from fairrelease.pipeline.stage import cached, log, stage
 def take_turn(run: Run, held: ExitStack) -> None:
     """Wait until no other run of this dataset is going, and keep the others waiting."""
     preflight(run)
-    run.releases.store.check_writes()
+    if not run.dry_run:
+        run.releases.store.check_writes()
     held.enter_context(run.workspace.turn(lambda: log.info("Waiting for another run to end")))
 
 
 @stage("ingest")
 def ingest(run: Run) -> Snapshot:
-    snapshot = take_snapshot(run.config, run.workspace)
+    snapshot = take_snapshot(run.config, run.workspace, run.frame)
     log.info("%s rows, and %s more without a target", snapshot.rows, snapshot.rows_without_target)
     for kind, names in snapshot.columns_by_type.items():
         log.info("%s: %s", kind, ", ".join(names))

@@ -21,6 +21,8 @@ def confirm(run: Run, history: History, identical: Manifest) -> str:
     if history.is_rolled_back:
         latest = read_pointer(run.releases.store).release_id
         found += ", and was rolled back"
+    elif run.dry_run:
+        return found
     else:
         latest = publication.advance(_in_turn(run), identical)
     return found + _aside(latest, identical)

@@ -67,7 +67,7 @@ def record(
     if changes:
         log.info("Since %s: %s", changes.release_id, changes)
     real_rows = [snapshot.fingerprint, split.held_out.sha256]
-    attempts = run.workspace.earlier_attempts(real_rows, run.release_id)
+    attempts = run.workspace.earlier_attempts(real_rows, run.attempt_id)
     elsewhere = dict(model.environment.items() - manifest.versions.items())
     checksums = {file.sha256 for made, _ in audited for file in made.files}
     units = duration_units(run.workspace.get_arrow(snapshot.template).schema)
@@ -96,8 +96,9 @@ def report(run: Run, manifest: Manifest) -> Manifest:
     sequence = max((earlier.sequence for earlier in manifests), default=0) + 1
     manifest = manifest.replace(created_at=datetime.now(UTC), sequence=sequence)
 
-    texts = {REPORT: render_report(manifest, [m for m in manifests if not revoked.touches(m)])}
-    if not manifest.problems:
+    standing = [earlier for earlier in manifests if not revoked.touches(earlier)]
+    texts = {REPORT: render_report(manifest, standing, is_dry_run=run.dry_run)}
+    if not (manifest.problems or run.dry_run):
         texts[stored.CARD] = render_card(manifest, run.releases.place(release_id))
         texts[stored.CROISSANT] = croissant(manifest, run.releases.place(release_id))
     refs = {path: workspace.put(text.encode(), path.split(".")[1]) for path, text in texts.items()}

@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 from functools import cached_property
 from importlib.util import find_spec
 
+import pandas as pd
+
 from fairrelease.core.catalog.publication import require_unused
 from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.config import Config
@@ -23,16 +25,20 @@ class Run:
         *,
         force: bool = False,
         allow_changes: bool = False,
+        dry_run: bool = False,
+        frame: pd.DataFrame | None = None,
         trainer: str | None = None,
         workspace: Workspace | None = None,
         reuse: bool = True,
     ) -> None:
         self.force, self.allow_changes, self.trainer = force, allow_changes, trainer
-        self.reuse = reuse
+        self.dry_run, self.reuse = dry_run, reuse
+        self.frame = frame  # read in place of the config's source
         # With a trainer, the configured device is the trainer's, and the rest needs none.
         self.training_device = config.device
         self.config = config.model_copy(update={"device": "cpu"}) if trainer else config
-        self.release_id = _new_release_id() if release_id is None else release_id
+        self.attempt_id = _new_id()  # one release id may be given to many tries
+        self.release_id = self.attempt_id if release_id is None else release_id
         self.workspace = workspace or Workspace.of(config)
 
     @cached_property
@@ -40,7 +46,7 @@ class Run:
         return Releases(self.config.dataset, accept_unsafe=self.config.accept_unsafe_store)
 
 
-def _new_release_id() -> str:
+def _new_id() -> str:
     return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(3)}"
 
 

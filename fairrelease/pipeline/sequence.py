@@ -1,28 +1,22 @@
 """The order of the stages, from a biased table to published Parquet or a block."""
 
 from contextlib import ExitStack
-from typing import Any, Literal
+from typing import Any
 
 from fairrelease.core.audit.results import failed_checks
 from fairrelease.core.catalog.manifest import GraphEdge, Manifest
 from fairrelease.core.errors import BlockedError
-from fairrelease.core.records import Record
 from fairrelease.core.sources.snapshot import Snapshot
 from fairrelease.pipeline import audit, prepare, publish, record, synthesize
 from fairrelease.pipeline.history import History
 from fairrelease.pipeline.outputs import Candidate, Model, Split
+from fairrelease.pipeline.results import ReleaseResult, Status
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import P, R, Stage
 
 
-class ReleaseResult(Record):
-    status: Literal["published", "unchanged", "blocked"]
-    manifest: Manifest
-    message: str
-
-
 class Stages:
-    """Runs stages in this process, one after another. `TaskStages` runs them under Prefect."""
+    """Runs stages one after another. `LocalStages` and `TaskStages` add retries and threads."""
 
     make_parts: synthesize.MakeParts | None = None  # on other machines
 
@@ -36,7 +30,7 @@ class Stages:
     def train(self, run: Run, split: Split, graph: list[GraphEdge]) -> Model:
         return self.call(synthesize.train, run, split, graph)
 
-    def show(self, run: Run, manifest: Manifest, verdict: str) -> None:
+    def show(self, run: Run, result: ReleaseResult) -> None:
         """Tell whoever is watching how the run ended."""
 
     def require_running(self) -> None:
@@ -44,14 +38,17 @@ class Stages:
 
 
 def run_release(run: Run, stages: Stages) -> ReleaseResult:
+    def ending(status: Status, manifest: Manifest, message: str) -> ReleaseResult:
+        stages.show(run, result := ReleaseResult.of(run, status, manifest, message))
+        return result
+
     with ExitStack() as held:
         stages.call(prepare.take_turn, run, held)
         source = stages.call(prepare.ingest, run)
         history = stages.call(prepare.look_back, run, source)
-        if history.identical and not run.force:
-            stages.show(run, history.identical, "Unchanged")
-            message = stages.call(publish.confirm, run, history, history.identical)
-            return ReleaseResult(status="unchanged", manifest=history.identical, message=message)
+        if (identical := history.identical) and not run.force:
+            message = stages.call(publish.confirm, run, history, identical)
+            return ending("unchanged", identical, message)
 
         manifest = stages.call(prepare.validate, run, source, history)
         if not failed_checks(manifest.checks):
@@ -60,15 +57,16 @@ def run_release(run: Run, stages: Stages) -> ReleaseResult:
             except BlockedError as blocked:
                 manifest = manifest.replace(refusal=str(blocked))
         manifest = stages.call(record.report, run, manifest)
-        if problems := "; ".join(manifest.problems):
-            stages.show(run, manifest, "Blocked")
-            return ReleaseResult(status="blocked", manifest=manifest, message=problems)
+        if manifest.problems:
+            return ending("blocked", manifest, "; ".join(manifest.problems))
+        if run.dry_run:
+            return ending("dry run", manifest, "The dry run passed, and published nothing")
 
         message = stages.call(publish.publish, run, manifest, stages.require_running)
-        stages.show(run, manifest, "Published")
+        result = ending("published", manifest, message)
         if run.config.retention:
             stages.call(publish.apply_retention, run, run.config.retention)
-        return ReleaseResult(status="published", manifest=manifest, message=message)
+        return result
 
 
 def make_datasets(

@@ -18,6 +18,9 @@ P = ParamSpec("P")
 R = TypeVar("R")
 Work = Callable[Concatenate[Run, P], R]
 
+RETRY_SECONDS = [2, 10, 30]  # after each `TransientError`
+THREADS = 4  # for calls that may run side by side
+
 log = logging.getLogger("fairrelease")
 log.addHandler(logging.NullHandler())
 

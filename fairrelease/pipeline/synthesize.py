@@ -46,10 +46,11 @@ def train(
     losses: dict[str, dict[int, float]] = {}
 
     def note(phase: str, step: int, loss: float) -> None:
+        if phase not in losses:
+            log.info("The %s phase has begun", phase)
         losses.setdefault(phase, {})[step] = round(loss, 4)
-        log.info(text := f"Training: {phase} step {step}, validation loss {loss:.3f}")
         if progress:
-            progress(text)
+            progress(f"Training: {phase} step {step}, validation loss {loss:.3f}")
 
     model = Decaf(
         seed=seed,

@@ -2,6 +2,8 @@ import json
 import os
 import subprocess
 import sys
+from importlib.metadata import version
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -186,12 +188,55 @@ def test_another_process_reproduces_a_release_after_its_source_is_gone(
     assert "All 2 Parquet files are the same" in result.stdout
 
 
+@pytest.fixture
+def no_server(monkeypatch):
+    monkeypatch.setattr("fairrelease.commands.run.server_url", lambda: None)
+
+
 @pytest.mark.slow
-def test_a_block_on_the_temporary_server_exits_3_without_a_traceback(write_tiny_config, tmp_path):
+def test_a_block_without_a_server_exits_3_and_starts_none(write_tiny_config, tmp_path):
     config = write_tiny_config(gates={"utility": 2})
     result = fresh_process("run", config, PREFECT_API_URL="", PREFECT_HOME=str(tmp_path / "home"))
     assert result.returncode == 3
     assert "Blocked: none: utility" in result.stderr
     assert "Traceback" not in result.stderr, result.stderr
     assert not (tmp_path / "releases").exists()
+    assert not list(tmp_path.rglob("prefect.db"))
     assert str(next((tmp_path / ".fairrelease").rglob("report.html"))) in result.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "mode", ["no_server", pytest.param("prefect_server", marks=pytest.mark.xdist_group("prefect"))]
+)
+def test_a_dry_run_is_approved_by_running_again(cli, write_tiny_config, tmp_path, request, mode):
+    request.getfixturevalue(mode)
+    config = write_tiny_config()
+    code, text, _ = cli("run", config, "--dry-run", "--json", "--release-id", "one")
+    tried = json.loads(text)
+    assert (code, tried["status"], tried["release"]) == (0, "dry run", None)
+    assert "Nothing was published" in Path(tried["report"]).read_text()
+    assert not (tmp_path / "releases").exists()
+
+    code, text, _ = cli("run", config, "--json", "--release-id", "one")
+    assert (code, json.loads(text)["datasets"]) == (0, tried["datasets"])
+    assert Releases(tmp_path / "releases/loans").manifest().split.earlier_attempts == 1
+
+
+@pytest.mark.slow
+def test_the_terminal_shows_stages_and_no_losses(cli, write_tiny_config, no_server):
+    config = write_tiny_config()
+    _, text, progress = cli("run", config, "--dry-run")
+    assert "run again without --dry-run" in text
+    assert "train: The likelihood phase has begun" in progress
+    assert "loss" not in progress
+    assert "train: Reused from an earlier run" in cli("run", config)[2]
+
+
+def test_the_version(cli):
+    assert cli("--version") == (0, f"fairrelease {version('fairrelease')}\n", "")
+
+
+def test_json_lists_each_problem(cli, write_config):
+    code, text, _ = cli("check", write_config(sead=1, rowz=2), "--json")
+    assert (code, len(json.loads(text)["problems"])) == (2, 2)

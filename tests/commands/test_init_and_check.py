@@ -114,3 +114,23 @@ def test_every_public_table_is_read_as_published(real_data, name, n_rows):
     settings = YAML(typ="base").load(Path(__file__).parents[2] / "examples" / f"{name}.yaml")
     config = Config.model_validate(settings, context={"folder": real_data})
     assert read_source(config).counter.rows == n_rows
+
+
+def test_init_and_check_name_every_problem_at_once(init, cli, loans):
+    days = [f"{1 + n % 12:02}/{1 + n // 12 % 12:02}/2020" for n in loans.index]
+    code, _, errors = init(loans.assign(opened=days, closed=days))
+    assert (code, errors.count("To settle")) == (0, 2)
+    code, _, errors = cli("check", "my-loans.yaml")
+    assert code == 2
+    assert "'opened'" in errors
+    assert "'closed'" in errors
+
+
+@pytest.mark.slow
+def test_a_table_too_wide_to_release_gets_a_draft_that_asks_for_keep(init, cli, loans):
+    table = loans[:300]
+    code, _, errors = init(table.join(pd.DataFrame({f"q{n}": table.age + n for n in range(510)})))
+    assert (code, "list them under `keep`" in errors) == (0, True)
+    draft = Path("my-loans.yaml")
+    draft.write_text(draft.read_text().replace("# keep:", "keep:"))
+    assert read_source(load_config(draft)).rows.shape[1] <= 5

@@ -22,7 +22,7 @@ def applicants(n_rows, seed, merit=lambda table: 2 * table.skill, **columns):
 
 def auditor_of(real, **settings):
     """The last fifth of the rows is held out."""
-    config, split = config_for_audit(ROLES | settings, has_source=True), len(real) * 4 // 5
+    config, split = config_for_audit(ROLES | settings, source="unread"), len(real) * 4 // 5
     return Auditor(config, real[:split], real[split:])
 
 

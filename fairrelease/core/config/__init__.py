@@ -1,7 +1,13 @@
 """The config file: its keys, their defaults, and the checks that need no data."""
 
 from fairrelease.core.config.base import Affects
-from fairrelease.core.config.loader import config_for_audit, detached_config, load_config, validated
+from fairrelease.core.config.loader import (
+    config_for_audit,
+    config_from,
+    detached_config,
+    load_config,
+    validated,
+)
 from fairrelease.core.config.options import Gates, Retention, Schedule
 from fairrelease.core.config.settings import Config, DefinitionName
 from fairrelease.core.config.source import Column, ColumnType, Source
@@ -17,6 +23,7 @@ __all__ = [
     "Schedule",
     "Source",
     "config_for_audit",
+    "config_from",
     "detached_config",
     "load_config",
     "validated",

@@ -1,7 +1,7 @@
 """From a YAML file to a `Config`, or to one error that names all that is wrong with it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Set
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,6 +12,7 @@ from fairrelease.core.config.base import MAX_PROBLEMS, Section
 from fairrelease.core.config.document import settings_in
 from fairrelease.core.config.settings import Config
 from fairrelease.core.errors import InputError
+from fairrelease.core.locations import is_url
 
 S = TypeVar("S", bound=Section)
 
@@ -26,22 +27,47 @@ def load_config(path: str | Path, **overrides: Any) -> Config:
         return validated(Config, settings | given, Path(path).absolute().parent, Path(path).name)
 
 
-def config_for_audit(given: str | Path | Mapping[str, Any], *, has_source: bool) -> Config:
-    """An audit publishes nothing, and so needs no name or destination."""
-    defaults = {"name": "audit", "destination": os.devnull}
-    frame = {"source": os.devnull} if has_source else {}
+def config_from(
+    given: str | Path | Mapping[str, Any], source: object = None, **defaults: str
+) -> Config:
+    """From a file or from its keys. A `source` is a place or a DataFrame, and replaces its own."""
     if isinstance(given, Mapping):
-        return validated(Config, defaults | frame | _as_typed(given), Path.cwd(), "The config")
+        return validated(
+            Config, _with(source, defaults | _as_typed(given)), Path.cwd(), "The config"
+        )
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(f"The config is a {type(given).__name__}; give a file's path, or a dict.")
     path = Path(given).absolute()
     with settings_in(given) as settings:
-        return validated(Config, defaults | frame | settings, path.parent, path.name)
+        return validated(Config, _with(source, defaults | settings), path.parent, path.name)
+
+
+def config_for_audit(given: str | Path | Mapping[str, Any], source: object = None) -> Config:
+    """An audit publishes nothing, and so needs no name or destination."""
+    return config_from(given, source, name="audit", destination=os.devnull)
+
+
+def _with(source: object, settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings for how cells are read still hold for the other source."""
+    if source is None:
+        return settings
+    own = settings.get("source")
+    options = own if isinstance(own, dict) else {}
+    if not isinstance(source, str | os.PathLike):
+        kept = {key: options[key] for key in options.keys() - {"query", "sha256"}}
+        return settings | {"source": kept | {"uri": os.devnull}}
+    uri = str(source) if is_url(str(source)) else str(Path(source).expanduser().absolute())
+    return settings | {"source": options | {"uri": uri}}
 
 
 def _as_typed(value: Any) -> Any:
     """Python's values as a YAML file would give them: every scalar as text."""
     if isinstance(value, Mapping):
         return {str(key): _as_typed(own) for key, own in value.items() if own is not None}
-    return list(map(_as_typed, value)) if isinstance(value, list | tuple) else str(value)
+    if isinstance(value, Set):
+        return sorted(map(str, value))
+    is_list = isinstance(value, Iterable) and not isinstance(value, str | bytes)
+    return list(map(_as_typed, value)) if is_list else str(value)
 
 
 def validated(kind: type[S], settings: dict[str, Any], folder: Path, origin: str) -> S:

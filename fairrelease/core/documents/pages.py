@@ -18,18 +18,29 @@ _BOX_LETTERS = 19
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|#~&$@]|\b_|_\b|:(?=//)|(?<=www)\.")
 
 
-def render_report(manifest: Manifest, earlier: list[Manifest], *, is_release: bool = True) -> str:
+def render_report(
+    manifest: Manifest,
+    earlier: list[Manifest],
+    *,
+    is_release: bool = True,
+    is_dry_run: bool = False,
+) -> str:
     """One page that needs no network and runs no script. `earlier` is newest first."""
     trend = [*reversed(earlier[: _TREND_RELEASES - 1]), manifest]
     graph = draw_graph(manifest) if is_release else ""
-    return _render("report.html", manifest, trend=trend, graph=graph, is_release=is_release)
+    kind = {"is_release": is_release, "is_dry_run": is_dry_run}
+    return _render("report.html", manifest, trend=trend, graph=graph, **kind)
+
+
+def render_notebook(manifest: Manifest, status: str, places: dict[str, str]) -> str:
+    return _render("notebook.html", manifest, status=status, places=places)
 
 
 def render_card(manifest: Manifest, place: str) -> str:
     return _render("card.md", manifest, place=place)
 
 
-def render_summary(manifest: Manifest, verdict: str, place: str, report: str) -> str:
+def render_summary(manifest: Manifest, verdict: str, place: str | None, report: str) -> str:
     return _render("summary.md", manifest, verdict=verdict, place=place, report=report)
 
 

@@ -20,6 +20,7 @@ from fairrelease.core.readers.lakes import is_delta_table, read_delta
 from fairrelease.core.readers.spool import Spool
 from fairrelease.core.records import sha256
 from fairrelease.core.tables import to_parquet
+from fairrelease.decaf.table.columns import MAX_COLUMNS
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Wanted:
     roles: Sequence[str] = ()  # those by which the header is found
     named: Collection[str] = ()  # those that are found in any letter case
     kept: Collection[str] | None = None  # the only ones to read
+    at_most: int = MAX_COLUMNS
 
 
 @dataclass
@@ -58,6 +60,11 @@ class RawTable:
                     "list the columns that all have under `keep`."
                 )
             self.spool.add(batch, origin)
+            if (n_columns := len(self.spool.schema)) > self.wanted.at_most:
+                raise InputError(
+                    f"{origin} has {n_columns:,} columns, over the limit of "
+                    f"{self.wanted.at_most:,}; list those to release under `keep`."
+                )
 
     def _without_labels(self, first: pa.Table) -> pa.Table:
         if n_rows := label_rows(first):

@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from fairrelease.core.errors import InputError
 from fairrelease.core.readers.cells import MAX_CELL_LENGTH
 from fairrelease.core.tables import cell_sizes, joined, rows_within
-from fairrelease.decaf.table.columns import MAX_COLUMNS
 
 PART_CELLS = 2_000_000
 SAMPLE_ROWS, _SAMPLE_CELLS = 150_000, 6_000_000
@@ -93,11 +92,6 @@ class Spool:
                     f"Column {field.name!r} is {field.type} in {origin}, and "
                     f"{self.schema.field(field.name).type} before that; give it one type."
                 ) from None
-        if len(self.schema) > MAX_COLUMNS:
-            raise InputError(
-                f"{origin} has {len(self.schema):,} columns, over the limit of {MAX_COLUMNS}; list "
-                "those to release under `keep`."
-            )
 
 
 def _require_short_cells(batch: pa.Table, origin: str) -> None:

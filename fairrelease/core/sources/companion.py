@@ -47,7 +47,7 @@ def _read(
     config: Config, source: SourceTable, saved: Source, frame: pd.DataFrame | None, role: str
 ) -> pd.DataFrame:
     roles, needed = [config.target, *config.protected], modelled(source.types)
-    with open_raw(saved, Wanted(roles, list(source.types)), frame) as table:
+    with open_raw(saved, Wanted(roles, list(source.types), config.kept_columns), frame) as table:
         spool, raw = table.spool, raw_sample(table.spool)
     if lacking := [name for name in needed if name not in raw]:
         raise InputError(
@@ -72,7 +72,8 @@ def _read(
                 f"{source.types[name]}, which the source's are; write them as the source does."
             ) from None
 
-    rows = raw.assign(**{name: parsed(name) for name in needed})
+    unread = [name for name in table.names if name not in raw]  # the audit says that it skips them
+    rows = raw.assign(**{name: parsed(name) for name in needed}).reindex(columns=[*raw, *unread])
     for name in (name for name in needed if is_number(rows[name])):
         if np.isinf(rows[name].astype(float)).any():
             raise InputError(f"{role} has an infinite value in {name!r}; replace it, or empty it.")

@@ -11,7 +11,7 @@ from fairrelease.core.config import Source
 from fairrelease.core.errors import InputError
 from fairrelease.core.parsing.identifiers import is_named_as_id
 from fairrelease.core.parsing.types import Reader
-from fairrelease.core.readers.cells import HEAD_LINES
+from fairrelease.core.readers.cells import HEAD_LINES, MAX_FILE_COLUMNS
 from fairrelease.core.readers.delimited import layout
 from fairrelease.core.readers.fetch import open_files
 from fairrelease.core.readers.files import lines_of, unpacked
@@ -21,6 +21,7 @@ from fairrelease.core.sources.people import repeats_in
 from fairrelease.core.sources.table import raw_sample
 from fairrelease.decaf.privacy.personal import MANY
 from fairrelease.decaf.privacy.repeats import Repeats
+from fairrelease.decaf.table.columns import MAX_COLUMNS
 from fairrelease.decaf.table.rows import RARE_BELOW
 from fairrelease.decaf.table.scales import primitive
 
@@ -58,7 +59,24 @@ class Profile:
     n_rows: int
     names: list[str] | None  # made up, for a file without a header
     columns: list[ColumnProfile]
+    notes: list[str]
     repeats: list[Repeats] = field(default_factory=list)
+
+    @property
+    def is_too_wide(self) -> bool:
+        return len(self.columns) > MAX_COLUMNS
+
+    @property
+    def problems(self) -> list[str]:
+        """All that the user must settle before a run."""
+        found = [column.remark for column in self.columns if column.type is None]
+        if self.is_too_wide:
+            found.append(f"A release has at most {MAX_COLUMNS} columns; list them under `keep`.")
+        if not self.protected:
+            found.append("No column looks protected; name one under `protected`.")
+        if not self.targets:
+            found.append("No column looks like an outcome; set `target` and `favourable`.")
+        return found
 
     @property
     def entity_key(self) -> list[str]:
@@ -89,11 +107,13 @@ def favourable_value(target: ColumnProfile) -> str:
 def profile(source: Source) -> Profile:
     names = None if source.query or is_delta_table(source.uri) else _names_if_headerless(source)
     source = source.model_copy(update={"names": names})
-    with open_raw(source, Wanted()) as raw:
+    with open_raw(source, Wanted(at_most=MAX_FILE_COLUMNS)) as raw:
         spool, sample = raw.spool, raw_sample(raw.spool)
     reader = Reader(sample, spool.schema, source, {})
     described = {name: _describe(reader, cells) for name, cells in sample.items()}
-    found = Profile(spool.n_rows, names, [column for column, _ in described.values()])
+    found = Profile(
+        spool.n_rows, names, [column for column, _ in described.values()], list(raw.notes)
+    )
     rows = pd.DataFrame({name: cells for name, (own, cells) in described.items() if own.type})
     groups = {c.name: rows[c.name] for c in found.protected if c.n_values <= MANY}
     identifiers = [column.name for column in found.columns if column.type == "id"]

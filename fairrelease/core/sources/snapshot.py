@@ -63,8 +63,10 @@ class Snapshot(Record):
         return pa.table([columns[field.name].cast(field.type) for field in schema], schema=schema)
 
 
-def take_snapshot(config: Config, workspace: Workspace) -> Snapshot:
-    source = read_source(config, workspace.put_table)
+def take_snapshot(
+    config: Config, workspace: Workspace, frame: pd.DataFrame | None = None
+) -> Snapshot:
+    source = read_source(config, workspace.put_table, frame)
     counter, identifiers = source.counter, {}
     n_rows = config.rows or counter.rows
     for name, ends in counter.id_ends.items():

@@ -108,15 +108,15 @@ class Workspace:
             return None
         return result if all(map(self.holds, _refs(result))) else None
 
-    def record_attempt(self, digests: list[str], release_id: str) -> None:
+    def record_attempt(self, digests: list[str], attempt_id: str) -> None:
         """Under the source's digest, which no setting changes, and under its rows' as read."""
         for digest in digests:
-            self.keep(f"attempts/{digest}/{release_id}", b"")
+            self.keep(f"attempts/{digest}/{attempt_id}", b"")
 
-    def earlier_attempts(self, digests: list[str], release_id: str) -> int:
+    def earlier_attempts(self, digests: list[str], attempt_id: str) -> int:
         """How many other runs these real rows have judged. Each was a chance to get lucky."""
         keys = (key for digest in digests for key in self.store.listing(f"attempts/{digest}/"))
-        return len({key.rpartition("/")[2] for key in keys} - {release_id})
+        return len({key.rpartition("/")[2] for key in keys} - {attempt_id})
 
 
 def folder_for(dataset: str) -> str:

@@ -19,7 +19,7 @@ from fairrelease.decaf.table.rows import RealRows
 
 
 def judges_of(labels, truth, gates=None, people=None, n_held_out=0):
-    config = config_for_audit(ROLES | {"gates": gates or {}}, has_source=True)
+    config = config_for_audit(ROLES | {"gates": gates or {}}, source="unread")
     table = pd.DataFrame({"sex": labels, "approved": np.where(truth, "yes", "no")})
     people, split = np.arange(len(table)) if people is None else people, len(table) - n_held_out
     held_out = RealRows(table[split:], people[split:]) if n_held_out else None

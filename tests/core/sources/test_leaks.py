@@ -14,7 +14,7 @@ IS_APPROVED = (PEOPLE.approved == "yes").to_numpy()
 
 
 def read(table, **columns):
-    return read_source(config_for_audit(ROLES | {"columns": columns}, has_source=True), frame=table)
+    return read_source(config_for_audit(ROLES | {"columns": columns}, source="unread"), frame=table)
 
 
 def completed():

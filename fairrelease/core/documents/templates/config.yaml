@@ -36,6 +36,9 @@ entity_key: {{ key if profile.entity_key | length == 1 else "[%s]" % key }}  # w
 # entity_key: customer_id  # if one person has many rows
 {% endif %}
 
+# To release only some columns, list them. The target and the others named above stay too.
+# keep: [{{ profile.columns[:3] | map(attribute="name") | map("scalar") | join(", ") }}]{{ "  # DECIDE: there are too many columns to release them all" if profile.is_too_wide }}
+
 # Inferred types are shown as comments; remove the # to fix or change one.
 # An id column gets fresh values, a year_only column keeps its year, and a drop column is left out.
 columns:

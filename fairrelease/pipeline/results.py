@@ -1,0 +1,139 @@
+"""How an audit or a release ended, for Python and for `--json`."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Self, TypeAlias
+
+import pandas as pd
+
+from fairrelease.core.audit.results import Audit
+from fairrelease.core.catalog.manifest import MANIFEST, REPORT, Manifest
+from fairrelease.core.catalog.releases import Releases
+from fairrelease.core.documents.pages import render_notebook, render_report
+from fairrelease.core.documents.statements import by_importance, headline, reservations, statements
+from fairrelease.core.documents.verdicts import verdict_of
+from fairrelease.core.errors import BlockedError, InputError
+from fairrelease.pipeline.run import Run
+
+Status: TypeAlias = Literal["published", "unchanged", "blocked", "dry run"]
+_FIGURES = ["definition", "gate", "value", "low", "high", "threshold", "verdict"]
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict:
+    manifest: Manifest
+
+    @property
+    def passed(self) -> bool:
+        return not self.problems
+
+    @property
+    def verdict(self) -> str:
+        """Either "passed" or "blocked"."""
+        return self.manifest.verdict
+
+    @property
+    def problems(self) -> list[str]:
+        return self.manifest.problems
+
+    @property
+    def figures(self) -> pd.DataFrame:
+        """A row for each gate of each dataset. `low` and `high` are its 95% interval."""
+        rows = [
+            {"definition": definition, "gate": gate.name, "verdict": gate.verdict}
+            | {"threshold": gate.threshold, **(dict(gate.figure) if gate.figure else {})}
+            for definition, dataset in self.manifest.datasets.items()
+            for gate in dataset.audit.results
+        ]
+        return pd.DataFrame(rows, columns=_FIGURES)
+
+
+@dataclass(frozen=True, repr=False)
+class AuditResult(Verdict):
+    """The verdict on one table."""
+
+    @property
+    def audit(self) -> Audit:
+        (dataset,) = self.manifest.datasets.values()
+        return dataset.audit
+
+    @property
+    def reservations(self) -> list[str]:
+        """What to know before relying on a pass, such as groups or gates that went unjudged."""
+        return reservations(self.audit)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every figure, as `--json` prints it."""
+        return verdict_of(self.manifest, self.verdict)
+
+    def to_html(self) -> str:
+        """The report."""
+        return render_report(self.manifest, [], is_release=False)
+
+    def _repr_html_(self) -> str:
+        return render_notebook(self.manifest, "", {})
+
+    def __repr__(self) -> str:
+        said = (f"{own.label}: {own.text}" for own in statements(self.audit))
+        return "\n".join([f"{self.manifest.name}: {self.verdict}", *self.problems, *said])
+
+
+@dataclass(frozen=True, repr=False)
+class ReleaseResult(Verdict):
+    """The verdict on a release, and where its files are."""
+
+    status: Status
+    message: str
+    dataset: str  # DESTINATION/NAME
+    location: str | None  # of the release, if there is one
+    report: str
+
+    @classmethod
+    def of(cls, run: Run, status: Status, manifest: Manifest, message: str) -> Self:
+        is_released = status in ("published", "unchanged")
+        location = run.releases.place(manifest.release_id) if is_released else None
+        report = f"{location}/{REPORT}" if location else run.workspace.place(run.release_id, REPORT)
+        return cls(manifest, status, message, run.config.dataset, location, report)
+
+    @classmethod
+    def stored(cls, run: Run, status: Status, release_id: str, message: str) -> Self:
+        """From what a flow has left behind."""
+        if status in ("published", "unchanged"):
+            return cls.of(run, status, run.releases.manifest(release_id), message)
+        kept = run.workspace.kept_for(release_id, MANIFEST) or b""
+        return cls.of(run, status, Manifest.from_json(kept, release_id), message)
+
+    @property
+    def release_id(self) -> str:
+        return self.manifest.release_id
+
+    @property
+    def reservations(self) -> list[str]:
+        """What to know before relying on a pass, such as groups or gates that went unjudged."""
+        datasets = by_importance(self.manifest)
+        return [f"{name}: {text}" for name, own in datasets for text in reservations(own.audit)]
+
+    def read(self, definition: str) -> pd.DataFrame:
+        """One of the published datasets."""
+        if self.status == "blocked":
+            raise BlockedError(f"The release was blocked, so it has no rows: {self.message}")
+        if self.location is None:
+            raise InputError("A dry run publishes no rows; release again without `dry_run`.")
+        return Releases(self.dataset).table(definition, self.release_id)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every figure, as `--json` prints it."""
+        places = {"release": self.location, "report": self.report}
+        return verdict_of(self.manifest, self.status, message=self.message, **places)
+
+    def _repr_html_(self) -> str:
+        return render_notebook(self.manifest, self.status, self._places)
+
+    def __repr__(self) -> str:
+        verdicts = (f"{name}: {headline(own.audit)}" for name, own in by_importance(self.manifest))
+        places = (f"{name}: {place}" for name, place in self._places.items())
+        title = f"{self.manifest.name}: {self.status}"
+        return "\n".join([title, *self.problems, *verdicts, *places])
+
+    @property
+    def _places(self) -> dict[str, str]:
+        return ({"Release": self.location} if self.location else {}) | {"Report": self.report}
