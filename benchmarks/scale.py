@@ -78,7 +78,6 @@ def measure(case: str, folder: Path) -> dict[str, float | str]:
 
 
 def _memory(run: psutil.Process) -> int:
-    """With its temporary Prefect server."""
     try:
         return sum(process.memory_info().rss for process in [run, *run.children(recursive=True)])
     except psutil.NoSuchProcess:

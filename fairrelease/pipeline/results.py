@@ -1,6 +1,6 @@
 """How an audit or a release ended, for Python and for `--json`."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Literal, Self, TypeAlias
 
 import pandas as pd
@@ -40,7 +40,7 @@ class Verdict:
         """A row for each gate of each dataset. `low` and `high` are its 95% interval."""
         rows = [
             {"definition": definition, "gate": gate.name, "verdict": gate.verdict}
-            | {"threshold": gate.threshold, **(dict(gate.figure) if gate.figure else {})}
+            | {"threshold": gate.threshold, **(asdict(gate.figure) if gate.figure else {})}
             for definition, dataset in self.manifest.datasets.items()
             for gate in dataset.audit.results
         ]

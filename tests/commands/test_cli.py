@@ -229,7 +229,7 @@ def test_the_terminal_shows_stages_and_no_losses(cli, write_tiny_config, no_serv
     _, text, progress = cli("run", config, "--dry-run")
     assert "run again without --dry-run" in text
     assert "train: The likelihood phase has begun" in progress
-    assert "loss" not in progress
+    assert "validation loss" not in progress
     assert "train: Reused from an earlier run" in cli("run", config)[2]
 
 

@@ -11,7 +11,6 @@ import fairrelease
 from fairrelease.core.config import config_from
 from fairrelease.core.errors import BlockedError, TransientError
 from fairrelease.pipeline.local import LocalStages
-from fairrelease.pipeline.reproduction import reproduce
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import stage
 
@@ -31,7 +30,7 @@ def frame(loans):
 
 
 @pytest.mark.slow
-def test_a_frame_is_released_as_its_file_would_be(settings, frame, tmp_path):
+def test_a_frame_is_released_as_its_file_would_be(settings, frame, tmp_path, cli):
     before = frame.copy()
     result = fairrelease.release(settings, frame)
     assert (result.status, result.verdict, result.passed) == ("published", "passed", True)
@@ -42,7 +41,7 @@ def test_a_frame_is_released_as_its_file_would_be(settings, frame, tmp_path):
     assert utility["threshold"] == 0.5 < utility["value"] < utility["high"]
     assert result.report in repr(result)
     assert frame.equals(before)
-    assert not reproduce(result.dataset, None, ".fairrelease").differing
+    assert cli("reproduce", result.dataset)[0] == 0
 
     frame.to_parquet("loans.parquet")
     again = fairrelease.release(settings, "loans.parquet")
@@ -51,14 +50,12 @@ def test_a_frame_is_released_as_its_file_would_be(settings, frame, tmp_path):
 
 @pytest.mark.slow
 def test_a_block_is_a_result_whose_text_stays_text_in_a_notebook(settings, frame):
-    renamed = frame.rename(columns={"sex": "<b>sex"})
-    result = fairrelease.release(
-        settings | {"protected": "<b>sex", "gates": {"utility": 2}}, renamed
-    )
+    renamed = frame.assign(**{"<b>email": [f"{n}@x.test" for n in frame.index]})
+    result = fairrelease.release(settings | {"gates": {"utility": 2}}, renamed)
     assert (result.status, result.passed, result.location) == ("blocked", False, None)
     assert "loans: blocked" in (page := result._repr_html_())
-    assert "&lt;b&gt;sex" in page
-    assert "<b>sex" not in page
+    assert "&lt;b&gt;email" in page
+    assert "<b>email" not in page
     with pytest.raises(BlockedError, match="utility"):
         result.read("none")
 

@@ -135,9 +135,11 @@ class Reader:
         """For a column that has to be read from its text."""
         settings = self._settings(cells.name)
         if settings.type == "year_only":
-            is_stored = kind_of(cells) in TEMPORAL
+            if kind_of(cells) in TEMPORAL:
+                return None
             undeclared = settings.model_copy(update={"type": None})
-            return None if is_stored else self._time_parser(_written(cells), undeclared, must=True)
+            must = bool(settings.format) or self._holds_dates(cells, undeclared)
+            return self._time_parser(_written(cells), undeclared, must=must)
         if settings.type == "categorical":
             return None
         is_plain_number = is_number(cells) and not kind_of(cells)
