@@ -91,7 +91,7 @@ def test_every_command_is_listed_with_exactly_its_options():
 def test_every_public_name_and_argument_is_listed():
     reference, model = text("reference"), decaf.Decaf
     quoted = set(re.findall(r"\w+", " ".join(re.findall("`([^`\n]+)`", reference))))
-    assert {*fairrelease.__all__, *decaf.__all__} - quoted == {"read"}  # which has an example
+    assert {*fairrelease.__all__, *decaf.__all__} <= quoted
     assert "fairrelease.read(" in reference
     callables = [decaf.discover, decaf.Knowledge, decaf.Fairness, decaf.Surrogate, model]
     for function in [*callables, model.fit, model.sample, model.save, model.load]:

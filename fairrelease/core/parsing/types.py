@@ -22,6 +22,7 @@ from fairrelease.core.parsing.text import (
     Parser,
     declare,
     first_row,
+    matches,
     require_fit,
     without_marks,
 )
@@ -135,11 +136,7 @@ class Reader:
         """For a column that has to be read from its text."""
         settings = self._settings(cells.name)
         if settings.type == "year_only":
-            if kind_of(cells) in TEMPORAL:
-                return None
-            undeclared = settings.model_copy(update={"type": None})
-            must = bool(settings.format) or self._holds_dates(cells, undeclared)
-            return self._time_parser(_written(cells), undeclared, must=must)
+            return None if kind_of(cells) in TEMPORAL else self._year_parser(cells, settings)
         if settings.type == "categorical":
             return None
         is_plain_number = is_number(cells) and not kind_of(cells)
@@ -148,6 +145,15 @@ class Reader:
         if _is_text(cells) or settings.type not in (None, "id", _type_of(cells, strict=False)):
             return self._text_parser(_written(cells), settings)
         return None
+
+    def _year_parser(self, cells: pd.Series, settings: Column) -> Parser | None:
+        undeclared = settings.model_copy(update={"type": None})
+        try:
+            return self._time_parser(_written(cells), undeclared, must=True)
+        except InputError:
+            if settings.format or not matches(_written(cells).dropna(), r"\d{1,4}").all():
+                raise
+        return None  # such short numbers are no misspelt dates
 
     def _adjuster(self, cells: pd.Series) -> Parser | None:
         """For a column that is stored as what it is."""
