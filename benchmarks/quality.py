@@ -27,7 +27,7 @@ def adult(seed: int) -> list[Row]:
     asked["dp, sex and race"] = replace(asked["dp"], protected=["sex", "race"], explanatory=())
     model = _fit(train, asked["dp"], seed=seed)
     tables = {"real": train, "none": model.sample(len(train))}
-    tables |= {name: model.sample(len(train), fairness=f) for name, f in asked.items()}
+    tables |= {name: released(model, train, own, seed) for name, own in asked.items()}
     rows = {
         name: summary(LEARNERS, table, test, asked.get(name, asked["dp"]))
         for name, table in tables.items()
@@ -55,12 +55,17 @@ def other_table(name: str, seed: int) -> list[Row]:
     train, test = load(name, seed)
     roles = config_of(name).fairness("dp")
     model = _fit(train, roles, seed=seed)
-    fair = model.sample(len(train), fairness=roles)
+    fair = released(model, train, roles, seed)
     return [
         {"data": "real", **summary(["trees"], train, test, roles)},
         {"data": "none", **summary(["trees"], model.sample(len(train)), test, roles)},
         {"data": "dp", **summary(LEARNERS, fair, test, roles)},
     ]
+
+
+def released(model: Decaf, train: pd.DataFrame, fairness: Fairness, seed: int) -> pd.DataFrame:
+    """As a release makes it, with repair calibrated on the training rows."""
+    return model.calibrated_sampler(fairness, train, len(train)).sample(len(train), seed)
 
 
 def _fit(train: pd.DataFrame, roles: Fairness, **settings: str | int) -> Decaf:

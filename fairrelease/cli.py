@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that `--help` and `pull` start fast."""
 
+import gc
 import io
 import json
 import sys
@@ -275,6 +276,7 @@ def reproduce(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # the default spends a fifth of the imports on looking for cycles
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # the locale's may not hold a column's name
     try:

@@ -98,7 +98,6 @@ class Judges:
         values, train = self.rows[name], self._train
         if name in self.config.cuts:
             return values
-        common = as_text(
-            values[: len(train.table)][train.support([name]) >= self.config.rare_below]
-        )
+        is_common = train.support([name]) >= self.config.rare_below
+        common = as_text(values[: len(train.table)][is_common]).unique()
         return as_text(values).where(as_text(values).isin(common) | values.isna(), RARE)

@@ -19,6 +19,7 @@ from fairrelease.decaf.table.roles import is_favourable
 
 _PERCENTS = range(5, 100, 5)
 _MAX_ROWS = 30_000
+_ROWS_OF_A_TREE = 8_000
 _MAX_LEFT_OUT = 24
 _PROBE_ROWS = 2_000
 _SWAPPED_ROWS = 5_000
@@ -65,7 +66,8 @@ def with_fewer_columns(gate: GateResult, judges: Judges, table: pd.DataFrame) ->
         return round(float(max(spreads)), 4)
 
     ranked = names[np.argsort([-_information(column, labels) for column in inputs.T], stable=True)]
-    forest = RandomForestClassifier(40, min_samples_leaf=3, random_state=0)
+    n_drawn = min(len(table), _ROWS_OF_A_TREE)
+    forest = RandomForestClassifier(40, min_samples_leaf=3, max_samples=n_drawn, random_state=0)
     # Audits run side by side, and trees this small lose time to a second thread.
     with threadpool_limits(1, user_api="openmp"):
         return LeftOut(
