@@ -1,6 +1,8 @@
 """Judge the very files that would ship."""
 
 import pandas as pd
+import torch
+from threadpoolctl import threadpool_limits
 
 from fairrelease.core.audit.auditor import audit_table, measure_baseline
 from fairrelease.core.audit.inputs import AuditInputs, RealData
@@ -42,9 +44,15 @@ def audit(
         baseline=figures.baseline,
         real_scores=workspace.get_table(figures.scores)["score"].to_numpy(),
     )
-    result = audit_table(inputs).replace(checks=checks)
+    with own_threads(run, "openmp"):  # whose limit holds for the calling thread alone
+        result = audit_table(inputs).replace(checks=checks)
     log.info("; ".join(result.problems + result.flags) or "every gate passed")
     return result
+
+
+def own_threads(run: Run, api: str) -> threadpool_limits:
+    """Audits run side by side, and threads that outnumber the cores mostly wait for each other."""
+    return threadpool_limits(max(torch.get_num_threads() // len(run.config.definitions), 1), api)
 
 
 def _real_data(run: Run, snapshot: Snapshot, split: Split) -> RealData:

@@ -90,6 +90,7 @@ def _make_and_audit(
             return manifest
     model, candidates = make_datasets(run, stages, source, split, history.pinned_graph(run, source))
     baseline = stages.call(audit.audit_real_data, run, source, split)
-    audits = stages.each(audit.audit, run, [(source, split, baseline, made) for made in candidates])
+    with audit.own_threads(run, "blas"):
+        audits = stages.each(audit.audit, run, [(source, split, baseline, c) for c in candidates])
     audited = list(zip(candidates, audits, strict=True))
     return stages.call(record.record, run, manifest, source, history, split, model, audited)
