@@ -102,7 +102,10 @@ class Repair:
         return Rows(self._evidence(codes, table)[0], self._tensor(self._protected_features(table)))
 
     def _anchored(self, real: pd.DataFrame) -> tuple[Rows, Anchor]:
-        model, fairness, table = self._model, self._fairness, primitive_table(real)
+        model, fairness = self._model, self._fairness
+        codes = encode(model.columns, model.schema.for_generator(real))
+        is_known = (codes >= 0).all(axis=1)  # the model has no code for a value that was concealed
+        codes, table = codes[is_known], primitive_table(real[is_known])
         groups = partitions(table, fairness.protected, fairness.cuts)
         rows, weights = thinned([*groups.values()][-1])
         memberships = []
@@ -112,8 +115,7 @@ class Repair:
                 given = table[fairness.given]
                 membership = membership * Overlap(given, groups[name])(given, groups[name])
             memberships.append(self._tensor(membership[:, rows]))
-        codes = encode(model.columns, model.schema.for_generator(real.iloc[rows]))
-        known = self._rows(torch.as_tensor(codes, device=model.device), table.iloc[rows])
+        known = self._rows(torch.as_tensor(codes[rows], device=model.device), table.iloc[rows])
         return known, Anchor.of(self._tensor(weights), torch.cat(memberships))
 
     def _evidence(self, codes: Tensor, table: pd.DataFrame) -> tuple[Evidence, Tensor]:
