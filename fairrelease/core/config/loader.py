@@ -63,7 +63,7 @@ def _with(source: object, settings: dict[str, Any]) -> dict[str, Any]:
 def _as_typed(value: Any) -> Any:
     """Python's values as a YAML file would give them: every scalar as text."""
     if isinstance(value, Mapping):
-        return {str(key): _as_typed(own) for key, own in value.items() if own is not None}
+        return {str(key): "" if own is None else _as_typed(own) for key, own in value.items()}
     if isinstance(value, Set):
         return sorted(map(str, value))
     is_list = isinstance(value, Iterable) and not isinstance(value, str | bytes)

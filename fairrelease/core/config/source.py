@@ -20,6 +20,7 @@ class Source(Section):
     sha256: Annotated[str, Field(pattern="^[0-9a-fA-F]{64}$")] | None = None
     names: list[str] | None = None
     delimiter: Annotated[str, Field(min_length=1, max_length=1)] | None = None
+    quotes: Literal["double", "backslash", "none"] | None = None
     skip_rows: Annotated[int, Field(ge=0)] = 0
     encoding: str = "utf-8"
     decimal: Literal[".", ","] | None = None

@@ -11,7 +11,9 @@ from fairrelease.decaf.privacy.personal import BIRTH_DATES, words_of
 _DIGITS = r"\d{7,8}|\d{12}|\d{14}"
 COMPACT = ["%Y%m%d", "%d%m%Y", "%m%d%Y", "%Y%m%d%H%M", "%Y%m%d%H%M%S"]
 SERIAL = r"\d{1,5}(\.\d+)?|2958465"  # the last is 31 December 9999
-_DAY_ZERO = pd.Timestamp("1899-12-30", tz="UTC")
+_DAY_ZERO = "1899-12-30"
+_PER_SECOND = {"seconds": 1, "milliseconds": 1_000}
+_MOST_SECONDS = 2.56e11  # from a workbook's first day to its last
 _DATE_NAME = (
     r"(?<!to)(?<!to )(?<!up)(?<!vali)(?<!candi)(?<!man)date\b|\b(dt|datum|fecha|since)\b| (at|on)$"
     r"|^(opened|closed|hired|joined|created|updated|applied|admitted|issued|start|end|due)$"
@@ -21,6 +23,8 @@ _PLACE_NAME = r"zip|post|plz|code|fips|\b(id|no|number)\b"
 
 def read_spelt(cells: pd.Series, spelling: str) -> pd.Series:
     """Instants in UTC. A number that was a date such as 01022023 has lost its first zero."""
+    if counted := re.fullmatch(r"(days|(?:milli)?seconds) since (\d{4}-\d\d-\d\d)", spelling):
+        return _counted(cells, counted[1], counted[2])
     if re.fullmatch("(%[YymdHMSj])+", spelling):
         width = len(dt.datetime(2000, 1, 1).strftime(spelling))
         cells = cells.mask(cells.str.len() == width - 1, "0" + cells)
@@ -29,11 +33,16 @@ def read_spelt(cells: pd.Series, spelling: str) -> pd.Series:
 
 
 def read_serials(cells: pd.Series) -> pd.Series:
-    days = cells.where(matches(cells, SERIAL)).astype("double[pyarrow]").astype(float)
-    seconds = (days.where(days >= 1) * 86_400).round().to_numpy().astype("timedelta64[s]")
-    return _DAY_ZERO.as_unit("us") + pd.Series(seconds, cells.index, name=cells.name).dt.as_unit(
-        "us"
-    )
+    is_serial = matches(cells, SERIAL) & ~matches(cells, r"0+(\..*)?")
+    return _counted(cells.where(is_serial), "days", _DAY_ZERO)
+
+
+def _counted(cells: pd.Series, unit: str, start: str) -> pd.Series:
+    counts = cells.where(matches(cells, r"-?\d+(\.\d+)?")).astype("double[pyarrow]").astype(float)
+    seconds = (counts * 86_400).round() if unit == "days" else counts / _PER_SECOND[unit]
+    ticks = (seconds.where(seconds.abs() < _MOST_SECONDS) * 1e6).round().to_numpy()
+    elapsed = pd.Series(ticks.astype("timedelta64[us]"), cells.index, name=cells.name)
+    return pd.Timestamp(start, tz="UTC").as_unit("us") + elapsed
 
 
 def are_compact_dates(distinct: pd.Series) -> bool:
@@ -66,5 +75,6 @@ def refuse_possible_dates(distinct: pd.Series) -> None:
             distinct,
             "may hold dates that were saved as numbers",
             f"{'year_only' if is_birth else 'date'} if they count days as a workbook does, or else "
-            'to numeric, or give a `format` such as "%y%m%d"',
+            'to numeric, or give a `format` such as "%y%m%d", or for SAS and Stata "days since '
+            '1960-01-01"',
         )

@@ -44,6 +44,10 @@ class _Spelling:
     has_serials: bool = False
     latest_year: int | None = None  # for years of two digits
 
+    @property
+    def names_zone(self) -> bool:
+        return self.is_given and "%z" in self.format.lower()
+
     def read(self, cells: pd.Series) -> pd.Series:
         if self.is_given:
             instants = read_spelt(cells.str.replace(r"^(\d+)\.0$", r"\1", regex=True), self.format)
@@ -90,7 +94,7 @@ def time_parser(
         has_time = column.type == "datetime" or distinct.str.contains(":").any()
         has_time |= (instants.dropna() != instants.dropna().dt.normalize()).any()
         has_time |= "%H" in spelling.format or "%I" in spelling.format
-        zone = column.timezone or _zone(distinct)
+        zone = column.timezone or _zone(distinct) or ("UTC" if spelling.names_zone else None)
         parser = partial(_instants, spelling=spelling, zone=zone, column=column, has_time=has_time)
     if len(unread) and is_sure:
         raise InputError(
@@ -122,7 +126,8 @@ def _spelling(
         readings = {spelling: spelling.read(distinct) for spelling in options}
     except ValueError:
         raise InputError(
-            f'The `format` of column {distinct.name!r} is not valid; write it like "%d/%m/%Y".'
+            f'The `format` of column {distinct.name!r} is not valid; write it like "%d/%m/%Y" '
+            'or "seconds since 1970-01-01".'
         ) from None
     whole = {spelling: read for spelling, read in readings.items() if read.notna().all()}
     # Days run through the month, as the years that might be mistaken for them seldom do.
@@ -202,7 +207,7 @@ def _instants(
 ) -> pd.Series:
     values = without_marks(cells)
     instants = spelling.read(values)
-    has_offset = values.str.match(_OFFSET)
+    has_offset = values.str.match(_OFFSET) | spelling.names_zone
     require_fit(values, instants.notna() & (bool(column.timezone) | (has_offset == bool(zone))))
     clock = instants.dt.tz_localize(None)
     if zone:
@@ -214,8 +219,9 @@ def _instants(
 
 
 def _elapsed(cells: pd.Series, is_clock: bool) -> pd.Series:
-    if not is_clock:  # a bare number would be taken for nanoseconds
-        return pd.to_timedelta(cells.mask(matches(cells, r"[\d.+-]+")), errors="coerce")
+    if not is_clock:  # pandas would take a bare number for nanoseconds, and months for minutes
+        is_unclear = matches(cells, r"[\d.+-]+|-?P[^T]*[YM].*")
+        return pd.to_timedelta(cells.mask(is_unclear), errors="coerce")
     readings = (read_spelt(cells.str.replace(" ", ""), spelling) for spelling in _CLOCKS)
     instants = reduce(pd.Series.fillna, readings)
     return instants - instants.dt.normalize()

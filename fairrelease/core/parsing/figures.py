@@ -17,6 +17,8 @@ _MARKED, _WITH_ANY_UNIT = (
     for unit in (f"{CURRENCY}|%", f"{CURRENCY}|{_WORD}")
 )
 _AS_TYPED = str.maketrans("\u2212\u2013\u2019\uff05\u00a0\u2009\u202f", "--'%   ")
+_NO_CENTS = re.compile(r"(?<=\d)([.,])(--?|\u2014)")  # as in the price 556.-
+OPEN_ENDED = r"\d+-"  # an age band or a grade, unless it is declared a number
 _LONGEST = 60
 
 
@@ -28,15 +30,18 @@ def undress(cells: pd.Series, *, any_unit: bool = False) -> tuple[pd.Series, pd.
     is_dressed = cells.notna() & ~matches(cells, r"[+-]?[\d.,]+")
     if not is_dressed.any():
         return cells, pd.Series("", cells.index, dtype="str")
-    dressed, pattern = cells.where(is_dressed), _WITH_ANY_UNIT if any_unit else _MARKED
-    parts = {text: _parts(text, pattern) for text in dressed.dropna().unique()}
+    dressed = cells.where(is_dressed)
+    parts = {text: _parts(text, any_unit) for text in dressed.dropna().unique()}
     numbers = dressed.map({text: number for text, (number, _) in parts.items()}).astype("str")
     units = dressed.map({text: unit for text, (_, unit) in parts.items()}).astype("str")
     return numbers.where(is_dressed, cells), units.fillna("")
 
 
-def _parts(text: str, pattern: re.Pattern[str]) -> tuple[str | None, str]:
-    found = len(text) <= _LONGEST and pattern.fullmatch(text.translate(_AS_TYPED).strip())
+def _parts(text: str, any_unit: bool) -> tuple[str | None, str]:
+    if len(text) > _LONGEST or (not any_unit and re.fullmatch(OPEN_ENDED, text)):
+        return None, ""
+    typed = _NO_CENTS.sub(r"\g<1>00", text.translate(_AS_TYPED).strip())
+    found = (_WITH_ANY_UNIT if any_unit else _MARKED).fullmatch(typed)
     if not found:
         return None, ""
     first, before, second, digits, third, after, fourth = found.groups("")

@@ -29,7 +29,7 @@ def without_missing_values(cells: pd.Series, marks: Sequence[str]) -> pd.Series:
     kind = kind_of(cells)
     if not marks or not (kind or is_number(cells)):
         return cells
-    values = primitive(cells)
+    values = primitive(cells.astype("float32") if cells.dtype == "float16" else cells)
     if kind in TEMPORAL:
         zone = getattr(cells.dtype, "tz", None)
         return cells.mask(values.isin(_ticks(marks, str(kind), zone)).to_numpy(bool))

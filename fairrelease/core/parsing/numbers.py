@@ -8,7 +8,7 @@ from statistics import mode
 import pandas as pd
 
 from fairrelease.core.errors import InputError
-from fairrelease.core.parsing.figures import CURRENCY, undress
+from fairrelease.core.parsing.figures import CURRENCY, OPEN_ENDED, undress
 from fairrelease.core.parsing.text import declare, first_row, matches, require_fit, without_marks
 from fairrelease.decaf.privacy.personal import MANY, words_of
 
@@ -18,7 +18,7 @@ _IN_LAKHS = r"[1-9][0-9]?(,[0-9]{2})+,[0-9]{3}"
 _EXPONENT = r"([eE][+-]?[0-9]+)?"
 NUMBERS = {
     ".": rf"[+-]?(([0-9]+|{_GROUPED % ','}|{_SPACED}|{_IN_LAKHS})(\.[0-9]*)?|\.[0-9]+){_EXPONENT}",
-    ",": rf"[+-]?([0-9]+|{_GROUPED % '[.]'}|{_SPACED})(,[0-9]+)?{_EXPONENT}",
+    ",": rf"[+-]?(([0-9]+|{_GROUPED % '[.]'}|{_SPACED})(,[0-9]+)?|,[0-9]+){_EXPONENT}",
 }
 _ANY_NUMBER = "|".join(NUMBERS.values())
 _WHOLE = r"[+-]?[0-9]{1,19}"
@@ -77,8 +77,9 @@ def number_parser(values: pd.Series, mark: str | None, *, must: bool) -> Numbers
     unit = mode(units[units != ""].tolist() or [""])
     if len(others := distinct[~_share(unit, numbers, units)]):
         raise InputError(
-            f"Column {values.name!r} has numbers in more than one unit ({first_row(others)}); "
-            "convert them to one, or declare the column categorical."
+            f"Column {values.name!r} has numbers in more than one unit, or a mark such as CR or K "
+            f"on only some ({first_row(others)}); write them all one way, or declare the column "
+            "categorical."
         )
     mark = _mark_of(numbers, mark, is_dressed=bool((numbers != distinct).any()), unit=unit)
     digits = _with_point(numbers, mark)
@@ -94,6 +95,18 @@ def spelt_numbers(distinct: pd.Series, mark: str) -> pd.Series:
     return _with_point(numbers.where(fits), mark).astype("double[pyarrow]").astype(float)
 
 
+def refuse_none_among_counts(cells: pd.Series) -> None:
+    """Python writes None for "missing", and a questionnaire for zero."""
+    distinct = cells.dropna().drop_duplicates()
+    nones, counts = distinct[distinct.str.lower() == "none"], without_marks(distinct).dropna()
+    if len(nones) and (counts == "1").any() and matches(counts, r"[1-9]\d?").all():
+        raise InputError(
+            f"Column {cells.name!r} has None among counts ({first_row(nones)}); if that is "
+            "zero, give the column a `map` such as {None: 0}, or else list it under "
+            "`source.missing`."
+        )
+
+
 def refuse_broken_numbers(distinct: pd.Series, cells: pd.Series, *, must: bool) -> None:
     """Raise where reading a column as categories would silently misread its numbers."""
     numbers = undress(distinct, any_unit=must)[0]
@@ -103,6 +116,9 @@ def refuse_broken_numbers(distinct: pd.Series, cells: pd.Series, *, must: bool) 
         if not _marks_that_fit(numbers) and not _are_codes(cells):
             raise _two_ways(distinct[distinct.str.contains(",")])
         return
+    if len(words) > 5 and matches(words, OPEN_ENDED).all():
+        choices = "numeric if those are negative, or else to categorical"
+        raise declare(cells, f"has numbers that end in a dash ({first_row(words)})", choices)
     # Many words that have digits, such as V45 beside 250.8, make a column of codes.
     remarks = len(words) <= 3 or (len(words) < n_numbers and not words.str.contains(r"\d").any())
     if must or (n_numbers > MANY and remarks):
@@ -136,8 +152,8 @@ def _may_be_figures(distinct: pd.Series) -> bool:
 
 
 def _share(unit: str, numbers: pd.Series, units: pd.Series) -> pd.Series:
-    """A sign is often left off an amount, but 0.5 among percentages could be 50%."""
-    may_lack_it = matches(numbers, "[0.,]+") if unit == "%" else True
+    """A currency is often left off. But 0.5 among percentages could be 50%, and CR is a sign."""
+    may_lack_it = bool(re.fullmatch(CURRENCY, unit)) or matches(numbers, "[0.,]+")
     return (units == unit) | ((units == "") & may_lack_it)
 
 
@@ -152,7 +168,10 @@ def _mark_of(numbers: pd.Series, of_file: str | None, *, is_dressed: bool, unit:
     elif not of_file and unit[-1:] in ("$", "£", "₹", "¥") and marked.str.contains(",").all():
         return "."  # money has no three decimals
     elif of_file == "" and unit in ("", "%") and not marked.str.contains(",").any():
-        return "."
+        # 556 beside 55.930 is no way to write fractions, and nor is 556 beside many like 55.932.
+        is_fixed = marked.str.endswith("0").any() or len(marked) > MANY
+        if not (is_fixed and matches(numbers, r"[+-]?[1-9]\d*").any()):
+            return "."
     raise _two_ways(marked)
 
 

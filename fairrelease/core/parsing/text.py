@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from fairrelease.core.errors import InputError
 
-UNKNOWN = ["?", "na", "n/a", "#n/a", "nan", "null", r"\n"]
-_NO_VALUE = [*UNKNOWN, "-", ".", "none", "nat", "<na>"]
+UNKNOWN = ["?", "na", "n/a", "#n/a", "nan", "null", r"\n", ".", "<na>"]
+_NO_VALUE = [*UNKNOWN, "-", "none", "nat"]
 _SPREADSHEET_ERROR = r"#[¡¿]?[a-zé/0_]+[!?]|#n(v|/d|/b)|err:\d{3}"  # such as #DIV/0!
 _MARKS = "(?i)" + "|".join([*map(re.escape, _NO_VALUE), _SPREADSHEET_ERROR])
 

@@ -44,7 +44,7 @@ class Reading:
     published: pa.DataType
     holds: str | None = None  # what marks it as personal, or as an identifier
     is_declared: bool = False
-    unit: str = ""  # that was taken off its numbers
+    notes: Sequence[str] = ()  # each goes on from the column's name
 
     @property
     def treatment(self) -> str:
@@ -98,8 +98,12 @@ class Reader:
         if (parser and parser is not as_categories) or name in self._untyped:
             stored = pa.array(column).type
             stored = pa.string() if stored == pa.large_string() else stored
-        unit = of_text.unit if isinstance(of_text, numbers.Numbers) else ""
-        return Reading(kind, partial(self._parse, parser), stored, holds, bool(declared), unit)
+        notes = []
+        if isinstance(of_text, numbers.Numbers) and of_text.unit:
+            notes.append(f"is published as bare numbers, without its {of_text.unit}")
+        if self._settings(name).map and self._mapped(raw).isna().all():
+            notes.append("has none of the values that its `map` names")
+        return Reading(kind, partial(self._parse, parser), stored, holds, bool(declared), notes)
 
     def dropped(self, name: str) -> Reading:
         return Reading("drop", lambda cells: cells, self._schema.field(name).type, is_declared=True)
@@ -120,8 +124,15 @@ class Reader:
         return self._columns.get(name, Column())
 
     def _spelt(self, cells: pd.Series) -> pd.Series:
-        spellings, text = self._settings(cells.name).map, _written(cells)
-        return text.map(spellings).fillna(text).astype("str") if spellings else text
+        if not self._settings(cells.name).map:
+            return _written(cells)
+        return self._mapped(cells).replace(["null", "~"], "").fillna(_written(cells))
+
+    def _mapped(self, cells: pd.Series) -> pd.Series:
+        """Missing where the `map` is silent. Its key 1 also stands for 1.0, and True for true."""
+        spellings, text = pd.Series(self._settings(cells.name).map, dtype="str"), _written(cells)
+        loosely = dict(zip(_loose(spellings.index.to_series()), spellings, strict=True))
+        return text.map(spellings).astype("str").fillna(_loose(text).map(loosely).astype("str"))
 
     def _clean(self, cells: pd.Series) -> pd.Series:
         """With the user's own spellings and marks for "missing" applied."""
@@ -194,12 +205,18 @@ class Reader:
             return numbers.number_parser(values, ".", must=False) if is_whole else None
         must, mark = declared == "numeric", self._mark if is_untyped else self._source.decimal or ""
         if (must or is_free) and (parser := numbers.number_parser(values, mark, must=must)):
+            numbers.refuse_none_among_counts(cells)
             return parser
         if not must and (times := self._time_parser(cells, settings, must=bool(declared))):
             return times
         if must or is_free:
             numbers.refuse_broken_numbers(distinct, values, must=must)
         return None
+
+
+def _loose(text: pd.Series) -> pd.Series:
+    whole = text.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
+    return whole.mask(matches(whole, "(?i)true|false"), whole.str.lower())
 
 
 def _require_results(cells: pd.Series) -> None:
@@ -233,7 +250,7 @@ def _type_of(column: pd.Series, strict: bool = True) -> ColumnType:
     if is_number(column):
         return "numeric"
     if strict and not _is_text(column):
-        raise declare(column, f"has the type {column.dtype}", "id or drop")
+        raise declare(column, f"has the type {column.dtype}", "categorical, id or drop")
     return "categorical"
 
 

@@ -1,9 +1,10 @@
 """What the readers share: finding the header, and packing Python's values into Arrow batches."""
 
 import datetime as dt
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ UNTYPED = b"untyped"
 NO_RESULT = "#NO SAVED RESULT"
 """Stands for a workbook's formula that was never calculated."""
 
+_ROW_COUNT = re.compile(r"(?i)\(?[\d,]+ (row|record)(s|\(s\))?\b[\w .()]*|\x1a")
+_TOTAL = re.compile(r"(?i)(grand )?totals?:?|sum(me)?:?|gesamt")
 _SCALARS = (int, float, str, bytes, Decimal, dt.date, dt.time, dt.timedelta, np.generic, type(None))
 
 
@@ -63,10 +66,13 @@ def text_batches(
         return
     # R numbers the rows in a column that its header leaves out.
     is_short = not names and len(first[1]) == len(titles) + 1 and first[1][0].isdigit()
+    is_padded = len(first[1]) == len(titles) + 1 and not first[1][-1]  # by a final delimiter
     header, cells = ["", *titles] if is_short and first[1][-1] else titles, []
-    for line, row in chain([first], filled):
-        if row[0].strip() == titles[0] and [cell.strip() for cell in row] == titles:
+    for line, row in _without_footer(chain([first], filled)):
+        if row[0].strip("\ufeff ") == titles[0] and [c.strip("\ufeff ") for c in row] == titles:
             continue  # exports that were joined repeat their header
+        if is_padded and not row[-1]:
+            row.pop()
         if len(row) != len(header):
             raise InputError(
                 f"Line {line} of {origin} has {len(row)} fields, not {len(header)}; mend the "
@@ -80,11 +86,22 @@ def text_batches(
         yield _text_batch(cells, header, delimiter)
 
 
+def _without_footer(rows: Iterator[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]]]:
+    """Database tools end with a count of the rows, and reports with a row of totals."""
+    for (line, row), following in pairwise(chain(rows, [(0, [])])):
+        if len(row) == 1 and _ROW_COUNT.fullmatch(row[0].strip()):
+            continue
+        if following[1] or "" not in row or not _TOTAL.fullmatch(next(filter(None, row)).strip()):
+            yield line, row
+
+
 def typed_cells(name: str, values: Sequence[Any], origin: str) -> pa.Array:
     """Blank text is missing. What Arrow has no type for, such as a UUID, becomes text."""
     kinds = set(map(type, values))
     if str in kinds:
         values = [None if isinstance(v, str) and not v.strip() else v for v in values]
+    if any(issubclass(kind, dt.datetime) for kind in kinds):
+        values = _as_instants(name, values, origin)
     if any(issubclass(kind, dict | list) for kind in kinds):
         values = [None if value is None else {"nested": str(value)} for value in values]
     elif not all(issubclass(kind, _SCALARS) for kind in kinds):
@@ -96,6 +113,16 @@ def typed_cells(name: str, values: Sequence[Any], origin: str) -> pa.Array:
             f"Column {name!r} of {origin} mixes types, or has a number that is infinite or too "
             "large; give it one type."
         ) from None
+
+
+def _as_instants(name: str, values: Sequence[Any], origin: str) -> list[Any]:
+    """Arrow would make all of them like the first: a date, or a time in its zone."""
+    instants = [dt.datetime.combine(v, dt.time()) if type(v) is dt.date else v for v in values]
+    if len({v.tzinfo is None for v in instants if isinstance(v, dt.datetime)}) > 1:
+        raise InputError(
+            f"Only some times in column {name!r} of {origin} have a zone; give all of them one."
+        )
+    return instants
 
 
 def _text_batch(cells: list[str], header: list[str], delimiter: str) -> pa.Table:

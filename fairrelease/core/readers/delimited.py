@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
+from typing import Any
 
 import pyarrow as pa
 
@@ -14,6 +15,10 @@ from fairrelease.core.readers import cells
 from fairrelease.core.readers.cells import find_header, roles_named, text_batches
 
 _DELIMITERS = ",;\t| "
+_QUOTES: dict[str | None, dict[str, Any]] = {
+    "backslash": {"escapechar": "\\"},
+    "none": {"quoting": csv.QUOTE_NONE},
+}
 Rows = list[tuple[int, list[str]]]
 
 csv.field_size_limit(max(csv.field_size_limit(), cells.MAX_CELL_LENGTH))
@@ -27,7 +32,9 @@ def read_delimited(
     delimiter, rows = layout(head, source, roles)
     start = rows[0][0] if rows else 0
     first_line = source.skip_rows + start + 1
-    numbered = _rows(chain(head[start:], lines), delimiter, first_line, origin)
+    numbered = _rows(chain(head[start:], lines), delimiter, source.quotes, first_line, origin)
+    if not source.quotes:
+        numbered = _refusing_swallowed(numbered, delimiter, origin)
     return text_batches(numbered, source.names, origin, delimiter)
 
 
@@ -37,7 +44,7 @@ def layout(head: list[str], source: Source, roles: Sequence[str]) -> tuple[str, 
     def table(delimiter: str) -> Rows:
         rows: Rows = []
         with suppress(InputError):  # the head may end inside a quoted cell
-            rows.extend(_rows(head, delimiter, 0, "", strict=False))
+            rows.extend(_rows(head, delimiter, source.quotes, 0, "", strict=False))
         rows = [(line, row) for line, row in rows if "".join(row).strip()]
         if source.names:  # only a line of one field is safely a title
             return rows[next((at for at, (_, row) in enumerate(rows) if len(row) > 1), 0) :]
@@ -58,9 +65,16 @@ def layout(head: list[str], source: Source, roles: Sequence[str]) -> tuple[str, 
 
 
 def _rows(
-    lines: Iterable[str], delimiter: str, first_line: int, origin: str, strict: bool = True
+    lines: Iterable[str],
+    delimiter: str,
+    quotes: str | None,
+    first_line: int,
+    origin: str,
+    strict: bool = True,
 ) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    reader = csv.reader(
+        lines, delimiter=delimiter, skipinitialspace=True, strict=strict, **_QUOTES.get(quotes, {})
+    )
     line = first_line
     try:
         for row in reader:
@@ -69,5 +83,22 @@ def _rows(
     except csv.Error:
         raise InputError(
             f"The row at line {line} of {origin} has a stray quote, or a cell over the limit of "
-            f"{cells.MAX_CELL_LENGTH:,} characters; mend it."
+            f"{cells.MAX_CELL_LENGTH:,} characters; mend it, or set `source.quotes` to backslash if "
+            "it is written as Spark does, or to none if cells are never quoted."
         ) from None
+
+
+def _refusing_swallowed(
+    rows: Iterator[tuple[int, list[str]]], delimiter: str, origin: str
+) -> Iterator[tuple[int, list[str]]]:
+    """Two inch or ditto marks look like the quotes around a cell that holds all rows between."""
+    for line, row in rows:
+        if len(row) > 2 and "\n" in "".join(row):
+            whole = (c.count(delimiter) == c.count("\n") * (len(row) - 1) for c in row if "\n" in c)
+            if any(whole):
+                raise InputError(
+                    f"A quote at line {line} of {origin} seems to enclose whole rows; set "
+                    "`source.quotes` to none if cells are never quoted, or to double if that is "
+                    "one cell."
+                )
+        yield line, row

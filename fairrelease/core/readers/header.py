@@ -91,7 +91,11 @@ def _has_values(cells: pa.ChunkedArray) -> bool:
 
 def _numbers_rows(cells: pa.ChunkedArray) -> bool:
     """As pandas and R do. Where a row was drawn twice, R calls the second 7.1."""
-    if cells.type != pa.string():
-        return pa.types.is_integer(cells.type)
-    is_number = pc.match_substring_regex(cells, r"^\d+(\.\d)?$")
-    return bool(pc.mean(is_number[_MOST_LABEL_ROWS:] or is_number).as_py() == 1)
+    if not (cells.type == pa.string() or pa.types.is_integer(cells.type)):
+        return False
+    texts = (cells[_MOST_LABEL_ROWS:] or cells).cast(pa.string())
+    if pc.mean(pc.match_substring_regex(texts, r"^\d+(\.\d)?$")).as_py() != 1:
+        return False
+    numbers = texts.cast(pa.float64()).to_pandas()
+    # Tables that were stacked count from the start again.
+    return bool(numbers.nunique() > len(numbers) / 2 or numbers.min() <= 1)

@@ -1,9 +1,10 @@
 """All of a source's files, or its query's rows, as one table that is not yet typed."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from itertools import islice
 from tempfile import TemporaryFile
 
 import pandas as pd
@@ -30,6 +31,7 @@ class Wanted:
     roles: Sequence[str] = ()  # those by which the header is found
     named: Collection[str] = ()  # those that are found in any letter case
     kept: Collection[str] | None = None  # the only ones to read
+    is_also_read: Callable[[pa.Table, str], bool] = lambda _batch, _name: False
     at_most: int = MAX_COLUMNS
 
 
@@ -39,6 +41,7 @@ class RawTable:
     wanted: Wanted
     fingerprint: str = ""
     names: dict[str, None] = field(default_factory=dict)  # of all columns, kept or not
+    also_read: list[str] = field(default_factory=list)  # though not kept
     notes: dict[str, None] = field(default_factory=dict)
 
     def add(self, batches: Iterable[pa.Table], origin: str, *, is_ragged: bool = False) -> None:
@@ -52,8 +55,9 @@ class RawTable:
             batch = header.apply(batch)
             self._require_header(batch, origin)
             self.names |= dict.fromkeys(batch.column_names)
-            batch = batch.select([n for n in batch.column_names if kept is None or n in kept])
-            is_alike = set(batch.column_names) == set(self.spool.schema.names)
+            if kept is not None:
+                batch = self._narrowed(batch, kept)
+            is_alike = {*batch.column_names, *self.also_read} == set(self.spool.schema.names)
             if self.spool.n_rows and not (is_ragged or is_alike):
                 raise InputError(
                     f"{origin} has other columns than the files before it; narrow the glob, or "
@@ -65,6 +69,13 @@ class RawTable:
                     f"{origin} has {n_columns:,} columns, over the limit of "
                     f"{self.wanted.at_most:,}; list those to release under `keep`."
                 )
+
+    def _narrowed(self, batch: pa.Table, kept: Collection[str]) -> pa.Table:
+        if not self.spool.n_rows:
+            others = (name for name in batch.column_names if name not in kept)
+            asked = (name for name in others if self.wanted.is_also_read(batch, name))
+            self.also_read = list(islice(asked, max(self.wanted.at_most - len(kept), 0)))
+        return batch.select([n for n in batch.column_names if n in kept or n in self.also_read])
 
     def _without_labels(self, first: pa.Table) -> pa.Table:
         if n_rows := label_rows(first):
@@ -146,6 +157,9 @@ def _from_frame(frame: pd.DataFrame) -> pa.Table:
 
 
 def _from_column(column: pd.Series) -> pa.Array:
+    held = column.cat.categories.dtype if column.dtype == "category" else column.dtype
+    if isinstance(held, pd.IntervalDtype | pd.PeriodDtype):
+        column = column.astype("str")
     try:
         return pa.array(column, from_pandas=True)
     except (pa.ArrowException, TypeError):

@@ -17,7 +17,7 @@ from fairrelease.decaf.table.columns import is_number
 
 Table: TypeAlias = pd.DataFrame | str | Path
 
-_LAYOUT = {"names", "delimiter", "skip_rows", "encoding", "decimal", "sheet"}
+_LAYOUT = {"names", "delimiter", "quotes", "skip_rows", "encoding", "decimal", "sheet"}
 _MOST_UNKNOWN = 0.5  # of the rows; more, and a column's values must be spelt another way
 
 

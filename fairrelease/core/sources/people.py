@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 
 import pandas as pd
+import pyarrow as pa
 from pandas.api.types import is_string_dtype
 
 from fairrelease.core.config import Config
 from fairrelease.core.errors import InputError
 from fairrelease.core.parsing.identifiers import is_named_as_id
 from fairrelease.core.parsing.text import entity_key_line
+from fairrelease.core.tables import cell_sizes, to_series
 from fairrelease.decaf.privacy.personal import BIRTH_DATES, personal_kind
 from fairrelease.decaf.privacy.repeats import Repeats, find_repeats
 from fairrelease.decaf.table.columns import is_number
@@ -17,6 +19,7 @@ from fairrelease.decaf.table.rows import RealRows
 from fairrelease.decaf.table.scales import primitive_table
 
 _MOST_NAMED = 5
+_TELLING_ROWS, _LONGEST_LABEL = 500, 200
 
 
 def find_entity_key(
@@ -70,6 +73,14 @@ def _repeats(
     identifiers = [name for name in unused if name in key or _is_label(rows[name], types[name])]
     shown = rows.drop(columns=[name for name in unused if name not in identifiers])
     return repeats_in(shown, identifiers, known, key, config.rare_below)
+
+
+def may_say_whose(batch: pa.Table, name: str) -> bool:
+    """Such a column tells people apart even if `keep` leaves it out of the release."""
+    cells = batch[name][:_TELLING_ROWS]
+    if pa.types.is_nested(cells.type) or cell_sizes(cells).max(initial=0) > _LONGEST_LABEL:
+        return False
+    return _is_label(to_series(cells).rename(name), "drop")
 
 
 def _is_label(column: pd.Series, kind: str) -> bool:

@@ -16,7 +16,7 @@ from fairrelease.core.readers.spool import Spool
 from fairrelease.core.sources import requirements
 from fairrelease.core.sources.counts import SourceCounter
 from fairrelease.core.sources.leaks import require_no_leak
-from fairrelease.core.sources.people import find_entity_key
+from fairrelease.core.sources.people import find_entity_key, may_say_whose
 from fairrelease.core.tables import joined, to_arrow, to_frame
 from fairrelease.decaf.table.rows import RealRows
 from fairrelease.decaf.table.scales import primitive_table, year_start
@@ -48,12 +48,8 @@ class SourceTable:
 
     @property
     def notes(self) -> list[str]:
-        units = [
-            f"Column {name!r} is published as bare numbers, without its {reading.unit}"
-            for name, reading in self.readings.items()
-            if reading.unit
-        ]
-        return [*self._personal_notes(), *units, *self.found_notes, *self.counter.notes]
+        own = [f"Column {n!r} {note}" for n, each in self.readings.items() for note in each.notes]
+        return [*self._personal_notes(), *own, *self.found_notes, *self.counter.notes]
 
     def _personal_notes(self) -> Iterator[str]:
         for name, reading in self.readings.items():
@@ -85,10 +81,13 @@ def read_source(
 
     An error names every problem that could be found.
     """
-    wanted = Wanted([config.target, *config.protected], config.named_columns, config.kept_columns)
+    roles = [config.target, *config.protected]
+    wanted = Wanted(roles, config.named_columns, config.kept_columns, may_say_whose)
     problems = Problems()
     with problems.raised_together(), open_raw(config.source, wanted, frame) as raw:
         requirements.note_unknown_columns(config, list(raw.names), problems)
+        dropped = dict.fromkeys(raw.also_read, Column(type="drop"))
+        config = config.model_copy(update={"columns": config.columns | dropped})
         columns = _Columns(config, raw.spool, problems)
         while True:
             try:

@@ -38,6 +38,8 @@ def read(cells, name="x", column=None, delimiter=",", **source):
         (["1\u00a0234,5", "12\u202f000", "3"], [1234.5, 12000, 3]),
         (["1'234.50", "1\u2019000"], [1234.5, 1000]),
         (["1.5", "#DIV/0!", "#VALUE!", "#NAME?", "#WERT!", "Err:502"], [1.5, *[None] * 5]),
+        (["244.-", "1'250.\u2013", "12.50"], [244, 1250, 12.5]),
+        (["55.932,-", ",5733"], [55932, 0.5733]),
         (["1e+05", "2.5E-1"], [100_000, 0.25]),
     ],
 )
@@ -55,6 +57,11 @@ def test_a_declared_number_loses_the_unit_that_all_have():
     [
         (["$5", "€5"], "more than one unit"),
         (["50%", "0.5"], "more than one unit"),
+        ([*(f"{n}.930" for n in range(1, 9)), "556"], "source.decimal"),
+        ([*map(str, range(18, 65)), "65-"], "also text"),
+        ([f"{n}{'-' * (n % 2)}" for n in range(60)], "end in a dash"),
+        (["None", "1", "2"], "None among counts"),
+        ([f"P{n % 11 + 1}M{n}D" for n in range(60)], "cannot be read"),
         (["1.234 €", "2 €"], "source.decimal"),
         (["250.1", "250.10", "401.9"], "differ only in final zeros"),
         ([f"{n * 1.7:.1f}k" for n in range(60)], "numbers with units"),
@@ -221,3 +228,37 @@ def test_births_saved_as_numbers_keep_only_their_year(cells):
 def test_decimals_are_narrowed_to_what_spark_reads():
     cells = pa.array([Decimal(1) / 3, Decimal(10**12), None], pa.decimal256(76, 38))
     assert read(cells)[1] == [Decimal("0." + "3" * 18), 10**12, None]
+
+
+@pytest.mark.parametrize("marked", ["57.18 CR", "<57.18>", "\u25b257.18", "1.2K"])
+def test_a_mark_on_only_some_numbers_is_not_left_out(marked):
+    with pytest.raises(InputError, match="on only some"):
+        read([marked, "24.11"], column={"type": "numeric"})
+
+
+@pytest.mark.parametrize(
+    ("cells", "spellings", "expected"),
+    [
+        (["1.0", "2.0"], {"1": "a", "2": "b"}, ["a", "b"]),
+        (pa.array([True, False]), {"True": "y", "False": "n"}, ["y", "n"]),
+        (["unk", "null", "a"], {"unk": "null"}, [None, "null", "a"]),
+    ],
+)
+def test_a_map_finds_values_as_they_are_meant(cells, spellings, expected):
+    assert read(cells, column={"map": spellings})[1] == expected
+
+
+@pytest.mark.parametrize(
+    ("cell", "spelling", "expected"),
+    [
+        ("21974", "days since 1960-01-01", dt.date(2020, 2, 29)),
+        ("1582979400", "seconds since 1970-01-01", dt.datetime(2020, 2, 29, 12, 30)),
+        (
+            "29-02-2020 09.37 PM -05:00",
+            "%d-%m-%Y %I.%M %p %z",
+            dt.datetime(2020, 3, 1, 2, 37, tzinfo=dt.UTC),
+        ),
+    ],
+)
+def test_a_format_gives_the_start_of_a_count_and_keeps_a_zone(cell, spelling, expected):
+    assert read([cell], column={"format": spelling})[1] == [expected]

@@ -245,3 +245,62 @@ def test_other_table_formats_are_not_taken_for_plain_parquet(read, tmp_path, log
         TABLE.to_parquet(path)
     with pytest.raises(InputError, match="include deleted rows; export it"):
         read(source=source)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(CSV + footer for footer in ["(40 rows)", "40 rows selected.\n", "\x1a", "Total,1234,\n"]),
+        HEADER + "\n" + BODY.replace("\n", ",\n"),
+        CSV + "\ufeff" + HEADER,
+    ],
+)
+def test_what_tools_add_at_the_end_is_no_row(read, text):
+    pd.testing.assert_frame_equal(read(text).rows, TABLE)
+
+
+def test_ditto_marks_swallow_no_rows(read):
+    lines = [
+        line.replace(",", "\t") + ('\t"' if n % 9 == 1 else "\tnote")
+        for n, line in enumerate(CSV.splitlines()[:-4])
+    ]
+    with pytest.raises(InputError, match="seems to enclose whole rows"):
+        read("\n".join(lines))
+    assert len(read(source={"uri": "table", "quotes": "none"}).rows) == 36
+
+
+def test_quotes_as_spark_escapes_them(read):
+    text = f"{HEADER},note\n" + BODY.replace("\n", ',"a \\"big\\", one"\n')
+    rows = read(text, source={"uri": "table", "quotes": "backslash"}).rows
+    assert set(rows["note"]) == {'a "big", one'}
+
+
+def test_an_unnamed_first_column_that_numbers_no_rows_is_kept(read):
+    ages = [30 - n % 5 for n in range(40)]
+    assert read(TABLE.set_axis(ages).to_csv()).rows["column_1"].tolist() == ages
+    assert "column_1" not in read(TABLE.set_axis([*range(10)] * 4).to_csv()).rows
+
+
+def test_people_are_told_apart_by_a_column_that_keep_leaves_out(read):
+    visits = TABLE.assign(customer_id=range(7_000, 7_040), other=1).loc[TABLE.index.repeat(6)]
+    source = read(visits.assign(score=range(240)).to_csv(index=False), keep=["score"])
+    assert source.entity_key == ["customer_id"]
+    assert list(source.modelled_rows) == ["sex", "approved", "score"]
+
+
+def test_a_frame_of_odd_types(make_config):
+    frame = TABLE.assign(
+        band=pd.cut(TABLE.age, [0, 30, 99]),
+        half=pd.Series([-999] * 20 + [1.5] * 20, dtype="float16"),
+        seen=[dt.date(2020, 1, 1)] + [dt.datetime(2020, 1, 2, 12)] * 39,
+    )
+    config = make_config(
+        source={"uri": "t", "missing": "-999"}, columns={"age": {"map": {"x": "y"}}}
+    )
+    source = read_source(config, frame=frame)
+    assert set(source.rows.band) == {"(0, 30]", "(30, 99]"}
+    assert (source.rows.half.count(), source.rows.seen[1].hour) == (20, 12)
+    assert "Column 'age' has none of the values that its `map` names" in source.notes
+    frame["seen"] = [dt.datetime(2020, 1, 1, tzinfo=dt.UTC), dt.datetime(2020, 1, 1)] * 20
+    with pytest.raises(InputError, match="Only some times"):
+        read_source(config, frame=frame)
