@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that `--help` and `pull` start fast."""
 
+import atexit
 import gc
 import io
 import json
@@ -277,6 +278,7 @@ def reproduce(
 
 def main() -> None:
     gc.set_threshold(100_000)  # the default spends a fifth of the imports on looking for cycles
+    atexit.register(gc.freeze)  # and a second more on the way out
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # the locale's may not hold a column's name
     try:

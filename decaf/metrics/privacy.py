@@ -7,6 +7,7 @@ strangers equal some training row.
 import numpy as np
 import pandas as pd
 from scipy.stats import mannwhitneyu
+from sklearn.neighbors import NearestNeighbors
 
 from .estimate import Estimate
 from .learners import Features
@@ -14,7 +15,7 @@ from .learners import Features
 _NEAR = 0.05
 MAX_QUERIES = 5_000
 _MAX_INDEXED_ROWS = 100_000
-_CHUNK_QUERIES = 48
+_MAX_TREE_FEATURES, _MAX_TREE_NUMBERS = 24, 8
 
 
 def copied_share(train: pd.DataFrame, table: pd.DataFrame) -> Estimate:
@@ -55,21 +56,16 @@ class Nearness:
 
 
 class _Index:
-    """Exhaustive search. On few columns, scikit-learn's takes twice as long."""
-
     def __init__(self, features: Features, table: pd.DataFrame) -> None:
-        self._features = features
-        self._rows = self._points(table, _MAX_INDEXED_ROWS)
-        # A query and a 1, times these, give its squared distances less a constant.
-        self._terms = np.vstack([-2 * self._rows.T, np.square(self._rows).sum(axis=1)])
+        self._features, values = features, [value for _, value in features.names]
+        # Both searches are exact. A tree is many times quicker, but only in few dimensions.
+        is_narrow = len(values) <= _MAX_TREE_FEATURES and values.count(None) <= _MAX_TREE_NUMBERS
+        self._index = NearestNeighbors(n_neighbors=1, algorithm="kd_tree" if is_narrow else "brute")
+        self._index.fit(self._points(table, _MAX_INDEXED_ROWS))
 
     def distances(self, table: pd.DataFrame) -> np.ndarray:
-        points = self._points(table, MAX_QUERIES)
-        queries = np.column_stack([points, np.ones(len(points))])
-        chunks = np.array_split(queries, len(queries) // _CHUNK_QUERIES + 1)
-        nearest = np.concatenate([(chunk @ self._terms).argmin(axis=1) for chunk in chunks])
-        distances = np.linalg.norm(points - self._rows[nearest], axis=1)
-        return distances.round(5)  # so that rounding errors do not break ties
+        distances, _ = self._index.kneighbors(self._points(table, MAX_QUERIES))
+        return distances[:, 0].round(5)  # so that rounding errors do not break ties
 
     def _points(self, table: pd.DataFrame, most: int) -> np.ndarray:
         return self._features(table.sample(min(len(table), most), random_state=0)).astype(float)

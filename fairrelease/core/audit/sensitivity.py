@@ -18,7 +18,7 @@ from fairrelease.decaf.metrics.learners import LabelRates, quick_trees
 from fairrelease.decaf.table.roles import is_favourable
 
 _PERCENTS = range(5, 100, 5)
-_MAX_ROWS = 30_000
+_MAX_ROWS = 20_000
 _ROWS_OF_A_TREE = 8_000
 _MAX_LEFT_OUT = 24
 _PROBE_ROWS = 2_000

@@ -83,8 +83,8 @@ def _rows(
     except csv.Error:
         raise InputError(
             f"The row at line {line} of {origin} has a stray quote, or a cell over the limit of "
-            f"{cells.MAX_CELL_LENGTH:,} characters; mend it, or set `source.quotes` to backslash if "
-            "it is written as Spark does, or to none if cells are never quoted."
+            f"{cells.MAX_CELL_LENGTH:,} characters; mend it, or set `source.quotes` to backslash "
+            "if it is written as Spark does, or to none if cells are never quoted."
         ) from None
 
 
