@@ -1,9 +1,11 @@
 """Have the workers of a Dask cluster make a dataset's parts, and upload them to the workspace."""
 
 import threading
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from cachetools import LRUCache
+from prefect.context import TaskRunContext
 from threadpoolctl import threadpool_limits
 
 from fairrelease.core.errors import TransientError
@@ -48,9 +50,16 @@ def make_parts_on_dask(run: Run, snapshot: Snapshot, model: Model, definition: s
     log.info("Making %s parts on Dask", len(numbers))
     unsafe = config.accept_unsafe_store
     place = {"root": workspace.root, "folder": workspace.folder, "unsafe": unsafe, "job": key}
-    with DaskTaskRunner(address=config.dask, client_kwargs={"set_as_default": False}) as cluster:
+    runner = DaskTaskRunner(address=config.dask, client_kwargs={"set_as_default": False})
+    with runner as cluster, _without_arguments():
         futures = [cluster.submit(make_part, place | {"number": n}) for n in numbers]
         return [Ref.model_validate_json(future.result()) for future in futures]
+
+
+def _without_arguments() -> AbstractContextManager:
+    """Prefect sends the calling task's arguments along, and those hold the source's secrets."""
+    context = TaskRunContext.get()
+    return context.model_copy(update={"parameters": {}}) if context else nullcontext()
 
 
 @as_task(name="make-part", task_run_name="make part {number}")
