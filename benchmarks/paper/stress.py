@@ -11,10 +11,10 @@ from functools import partial
 import networkx as nx
 import pandas as pd
 
-from benchmarks.gates import CONFIG
 from benchmarks.paper.hiring import GRAPH, mistaken, population
 from benchmarks.scoring import summary
 from benchmarks.study import Row, Study, means
+from fairrelease.core.config import Config
 from fairrelease.core.sources.split import is_held_out
 from fairrelease.decaf import Decaf, Surrogate
 from fairrelease.decaf.fairness.edge_removal import edges_to_cut
@@ -23,6 +23,14 @@ from fairrelease.pipeline.any_table import Auditor
 
 Releases = Iterator[tuple[str, pd.DataFrame]]
 
+CONFIG = Config(
+    name="simulated",
+    source="unused",
+    destination="unused",
+    protected="group",
+    target="approved",
+    favourable="true",
+)
 _REPAIR = CONFIG.fairness("dp")
 _CUT = replace(_REPAIR, method="cut")
 

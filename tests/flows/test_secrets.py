@@ -25,7 +25,8 @@ def test_no_rare_value_and_no_secret_gets_out(cli, write_config, loans, bucket, 
         quick = {"objective": "likelihood", "definitions": ["none"]}
         return cli("run", write_config(**places | quick | settings))
 
-    outcomes = [run(), run(definitions=["none", "ftu"], gates={"strict": True, "ftu": 0.2})]
+    too_few = {"strict": True, "ftu": 0.1}  # 20 people cannot be judged that closely
+    outcomes = [run(), run(definitions=["none", "ftu"], gates=too_few)]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Decaf, "fit", lambda *_, **__: float(table.sector[0]))
         outcomes.append(run(seed=1))

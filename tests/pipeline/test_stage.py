@@ -14,6 +14,7 @@ CHANGES = {
         "target": "sector",
         "favourable": ["no"],
         "entity_key": ["who"],
+        "keep": ["age"],
         "columns": {"age": {"type": "drop"}},
         "rules": ["age > 20"],
         "rare_below": 9,
@@ -28,7 +29,14 @@ CHANGES = {
         "cut": {"criterion": "directed"},
     },
     Affects.AUDIT: {"gates": {"dp": 0.1}},
-    Affects.PUBLISH: {"name": "other", "definitions": ["dp"], "description": "a", "license": "b"},
+    Affects.PUBLISH: {
+        "name": "other",
+        "definitions": ["dp"],
+        "description": "a",
+        "license": "b",
+        "creator": "c",
+        "url": "https://example.org/loans",
+    },
 }
 FIRST_STEPS = {name: step for step, changes in CHANGES.items() for name in changes}
 
