@@ -52,6 +52,7 @@ class Sampler:
             raise InputError("Repair is fitted to the uncut model; use `method='cut'` with `cut`.")
         elif fairness:
             self._repair = Repair(model, fairness, n_rows, real)
+        self.reached = self._repair.reached if self._repair else None
         self._cut = CutEdges(model, edges, fairness)
         self.cut_edges = list(edges)
         self._repaired = [fairness.target] if fairness and self._repair else []
@@ -67,8 +68,10 @@ class Sampler:
         if set(mix or {}) & set(self._repaired):
             raise InputError("Repair draws the target, so it cannot be set too; drop one of them.")
         if fairness := self._fairness:
-            # Were two definitions to share their rows, a join would give the biased label back.
-            seed = derive_seed(seed, fairness.definition, fairness.target, *fairness.protected)
+            # Were two requests to share their rows, a join would give the biased label back.
+            options = [fairness.tolerance, dict(fairness.monotone), [*map(list, fairness.subsets)]]
+            asked = [*fairness.protected, *(own for own in options if own not in (None, {}, []))]
+            seed = derive_seed(seed, fairness.definition, fairness.target, *asked)
         parts, kept, drawn = [], 0, 0
         while kept < n_rows:
             wanted = min(_PART_ROWS, (n_rows - kept) * (drawn + 1) // (kept + 1))

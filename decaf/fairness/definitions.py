@@ -12,6 +12,12 @@ class Definition:
     gates: tuple[str, ...]  # the gaps that block it, its own last; a new gap has its name
     # Among whom rates must agree: everyone, or people who are alike in the explanatory columns.
     parity: Literal["everyone", "explanatory"] | None = None
+    # Or among those who really have the favourable outcome (True), and those who lack it (False).
+    outcomes: tuple[bool, ...] = ()
+
+    @property
+    def compares_rates(self) -> bool:
+        return bool(self.parity or self.outcomes)
 
     @property
     def own_gate(self) -> str:
@@ -20,7 +26,7 @@ class Definition:
 
     @property
     def parity_gate(self) -> str:
-        """The gap between groups' rates that is shown for its dataset, gated or not."""
+        """The gap whose rates its dataset's impact ratio is taken from."""
         return self.own_gate if self.parity else "dp"
 
 
@@ -46,6 +52,23 @@ _ALL = [
         min_utility=0.5,
         gates=("ftu", "cf"),
         parity="explanatory",
+    ),
+    Definition(
+        "opportunity",
+        f"Equal opportunity: {_FTU}, and should favour the same share of every group's people who "
+        "really have the favourable outcome. That takes the source's outcomes as the truth.",
+        min_utility=0.5,
+        gates=("ftu", "opportunity"),
+        outcomes=(True,),
+    ),
+    Definition(
+        "odds",
+        f"Equalized odds: {_FTU}, and should favour every group at the same rate among people who "
+        "really have the favourable outcome, and among those who lack it. That takes the source's "
+        "outcomes as the truth.",
+        min_utility=0.5,
+        gates=("ftu", "odds"),
+        outcomes=(True, False),
     ),
     Definition(
         "none",

@@ -8,9 +8,12 @@ import pandas as pd
 
 from ..errors import InputError, require_choice, require_columns, require_list
 from ..graph import Edge
-from ..table.columns import fit_columns
+from ..table.columns import fit_columns, is_number
 from ..table.roles import code_of, require_favourable, require_groups
 from .definitions import DEBIASED
+
+SIGNS = {"increasing": 1, "decreasing": -1}
+MAX_SUBSETS = 8
 
 
 @dataclass(frozen=True)
@@ -40,8 +43,9 @@ class Fairness:
     """A definition of fairness, the columns it is about, and how to reach it.
 
     Attributes:
-        definition: "ftu" (fairness through unawareness), "dp" (demographic parity) or "cf"
-            (parity among people who are alike in the explanatory columns).
+        definition: "ftu" (fairness through unawareness), "dp" (demographic parity), "cf" (parity
+            among people who are alike in the explanatory columns), "opportunity" (equal true
+            positive rates) or "odds" (equal false positive rates too).
         favourable: A value, a list of values or, for a numeric target, a text such as ">= 10".
         method: "repair" refits the target's mechanism; "cut" removes edges, as the paper does.
         cuts: For a numeric protected column, the points that divide it into groups.
@@ -50,6 +54,9 @@ class Fairness:
         surrogates: For "cut", stand-ins by edge, where the default "marginal" is not wanted.
         ratio: For "repair", the least that one group's rate should be of another's.
         selection_rates: For "repair", shares of people at which parity matters most.
+        tolerance: For "repair", the gap that it may leave. By default, as little as it can.
+        monotone: For "repair", columns whose effect must be "increasing" or "decreasing".
+        subsets: For "repair", sets of columns on which models must be fair too.
     """
 
     definition: str
@@ -64,6 +71,9 @@ class Fairness:
     surrogates: Mapping[Edge, Surrogate] = field(default_factory=dict)
     ratio: float | None = None
     selection_rates: Sequence[float] = ()
+    tolerance: float | None = None
+    monotone: Mapping[str, str] = field(default_factory=dict)
+    subsets: Sequence[Sequence[str]] = ()
 
     def __post_init__(self) -> None:
         require_choice(self.definition, DEBIASED, "definition")
@@ -92,6 +102,37 @@ class Fairness:
             raise InputError("`selection_rates` must list shares between 0 and 1, such as [0.3].")
         if self.method != "cut" and (self.surrogates or self.criterion != "d-connected"):
             raise InputError("`surrogates` and `criterion` apply only when `method` is cut.")
+        self._require_sound_options()
+
+    def _require_sound_options(self) -> None:
+        if self.tolerance is not None and not 0 <= self.tolerance <= 1:
+            raise InputError("`tolerance` must be a gap between 0 and 1, such as 0.08.")
+        if not isinstance(self.monotone, Mapping):
+            raise InputError("`monotone` must map columns, such as {'score': 'increasing'}.")
+        for name, direction in self.monotone.items():
+            require_choice(direction, SIGNS, f"monotone.{name}")
+            if name in (*self.protected, self.target):
+                raise InputError(f"`monotone` names {name!r}, which has a role; remove it there.")
+        if not all(pd.api.types.is_list_like(own) and len(own) for own in self.subsets):
+            raise InputError("`subsets` must be lists of columns, such as [['age', 'hours']].")
+        if any(self.target in subset for subset in self.subsets):
+            raise InputError(f"`subsets` lists what models learn from; remove {self.target!r}.")
+        if len(self.subsets) > MAX_SUBSETS:
+            raise InputError(f"`subsets` has over {MAX_SUBSETS} sets; keep those that teams use.")
+        needs_repair = self.tolerance is not None or self.monotone or self.subsets or self.outcomes
+        if needs_repair and self.method == "cut":
+            raise InputError(
+                "Cutting edges cannot aim at `tolerance`, `monotone`, `subsets`, opportunity or "
+                "odds; use the `method` repair."
+            )
+
+    @property
+    def outcomes(self) -> tuple[bool, ...]:
+        return DEBIASED[self.definition].outcomes
+
+    @property
+    def compares_rates(self) -> bool:
+        return DEBIASED[self.definition].compares_rates
 
     @property
     def parity(self) -> str | None:
@@ -108,6 +149,14 @@ class Fairness:
         require_columns([self.target], table.columns, "target")
         require_columns(self.explanatory or (), table.columns, "explanatory")
         require_columns(self.cuts, table.columns, "cuts")
+        require_columns(self.monotone, table.columns, "monotone")
+        require_columns([name for own in self.subsets for name in own], table.columns, "subsets")
+        for name in self.monotone:
+            if not (is_number(table[name]) or pd.api.types.is_bool_dtype(table[name])):
+                raise InputError(
+                    f"`monotone` names {name!r}, whose values have no order; make them numbers, "
+                    "as a `map` such as {low: 1, high: 2} does."
+                )
         require_favourable(table[self.target], self.favourable)
         for name in self.protected:
             require_groups(table[name], self.cuts.get(name, ()))

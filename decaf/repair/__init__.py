@@ -1,1 +1,1 @@
-"""Debiasing by drawing the target again. `score` states the problem that is solved."""
+"""Debiasing by drawing the target again. `problem` states the problem that is solved."""

@@ -12,9 +12,9 @@ _MAX_SWAPS = 32  # more watch more pairs of groups in each step, which then take
 class LinearLearner:
     """Follows changing labels by Newton's method. Like a real learner, it sees who is protected."""
 
-    def __init__(self, features: Tensor, protected: Tensor, labels: Tensor, ridge: float) -> None:
-        """Shapes: (rows, features), (rows, protected features) and (rows,)."""
-        self._inputs = torch.cat([torch.ones_like(labels)[:, None], features, protected], dim=1)
+    def __init__(self, inputs: Tensor, labels: Tensor, ridge: float) -> None:
+        """Shapes: (rows, features) and (rows,)."""
+        self._inputs = torch.cat([torch.ones_like(labels)[:, None], inputs], dim=1)
         self._ridge = torch.full_like(self._inputs[0], ridge * len(labels))
         self._ridge[0] = 1e-3
         self._weights, self.logits = torch.zeros_like(self._ridge), torch.zeros_like(labels)
@@ -36,26 +36,33 @@ class LinearLearner:
                 self.logits + change / damping,
             )
 
-    def predict(self, features: Tensor, protected: Tensor) -> Tensor:
-        """Its logits for other rows."""
-        return torch.cat([features, protected], dim=1) @ self._weights[1:] + self._weights[0]
+    @property
+    def coefficients(self) -> Tensor:
+        return self._weights[1:]
 
-    def on_labels(self, constraints: Linearised) -> Linearised:
+    def predict(self, inputs: Tensor) -> Tensor:
+        """Its logits for other rows."""
+        return inputs @ self.coefficients + self._weights[0]
+
+    def from_logits(self, constraints: Linearised) -> Linearised:
         """Constraints on this learner's logits, with their gradients in the labels instead."""
         in_weights = constraints.through(self._inputs)
         return in_weights.through(self._inverse_hessian).through(self._inputs.T)
 
+    def from_coefficients(self, constraints: Linearised) -> Linearised:
+        """The same for constraints on its coefficients."""
+        return constraints.through(self._inverse_hessian[1:]).through(self._inputs.T)
+
     def swap_gaps(self, profiles: Tensor, allowed: Tensor) -> Linearised:
         """How far past `allowed` its favourable rate moves between two sets of protected values.
 
-        Shapes: (profiles, protected features) and (profiles, profiles).
+        Shapes: (profiles, features) and (profiles, profiles).
         """
-        n_profiles, n_protected = profiles.shape
+        n_profiles = len(profiles)
         undecided = (2 * self.logits).sigmoid()
         density = 2 * (undecided * (1 - undecided)).mean()  # of logits at 0, where decisions flip
-        effects = density * profiles @ self._weights[-n_protected:]
+        effects = density * profiles @ self.coefficients
         violations = (effects[:, None] - effects - allowed).flatten()
         worst, at = violations.topk(min(_MAX_SWAPS, n_profiles * (n_profiles - 1)))
         contrasts = density * (profiles[at // n_profiles] - profiles[at % n_profiles])
-        in_weights = Linearised(worst, contrasts).through(self._inverse_hessian[-n_protected:])
-        return in_weights.through(self._inputs.T)
+        return self.from_coefficients(Linearised(worst, contrasts))

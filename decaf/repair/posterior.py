@@ -1,5 +1,7 @@
 """What the generator says of the target, and of the groups, when it cannot see who is protected."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 import torch
@@ -7,9 +9,17 @@ from torch import Tensor
 
 from ..fairness.request import Fairness
 from ..generator.structural import StructuralModel
-from ..table.roles import partitions
+from ..table.roles import MAX_GROUPS, partitions
 
 _MAX_PROFILES = 32  # more are more exact where protected values are many, and take longer
+
+
+class Beliefs(NamedTuple):
+    """Probabilities, with a column for each row."""
+
+    targets: Tensor  # of the target's codes
+    profiles: Tensor
+    favourable: Tensor  # of each profile together with the favourable outcome
 
 
 class Posterior:
@@ -19,8 +29,9 @@ class Posterior:
     result cannot depend on the row's own. Where there are too many, a few stand for each group.
     """
 
-    def __init__(self, model: StructuralModel, fairness: Fairness) -> None:
-        self._model = model
+    def __init__(self, model: StructuralModel, fairness: Fairness, favourable: Tensor) -> None:
+        """`favourable` is the share of each of the target's codes that is."""
+        self._model, self._favourable = model, favourable
         self._target = model.names.index(fairness.target)
         hidden = model.schema.with_equivalents(fairness.protected)
         self._protected = [model.names.index(name) for name in hidden if name != fairness.target]
@@ -31,9 +42,8 @@ class Posterior:
         self._log_weights = torch.tensor(np.log(weights), dtype=torch.float32, device=model.device)
         self.profile_groups = {name: labels.to_numpy()[rows] for name, labels in groups.items()}
 
-    def __call__(self, codes: Tensor) -> tuple[Tensor, Tensor]:
-        """For the target's codes, shape (codes, rows), and the profiles, (profiles, rows)."""
-        targets, profiles = [], []
+    def __call__(self, codes: Tensor) -> Beliefs:
+        parts = []
         for rows in self._model.chunks(len(codes)):
             trial, joints = codes[rows].clone(), []
             for profile in self._profiles:
@@ -41,9 +51,8 @@ class Posterior:
                 joints.append(self._model.log_joint(trial, self._target, self._protected))
             joint = torch.stack(joints) + self._log_weights[:, None, None]
             posterior = joint.flatten(0, 1).softmax(0).view_as(joint)
-            targets.append(posterior.sum(0))
-            profiles.append(posterior.sum(1))
-        return torch.cat(targets, dim=1), torch.cat(profiles, dim=1)
+            parts.append((posterior.sum(0), posterior.sum(1), self._favourable @ posterior))
+        return Beliefs(*(torch.cat(own, dim=1) for own in zip(*parts, strict=True)))
 
 
 def _choose_profiles(codes: np.ndarray, groups: pd.Series) -> tuple[list[int], np.ndarray]:
@@ -52,7 +61,7 @@ def _choose_profiles(codes: np.ndarray, groups: pd.Series) -> tuple[list[int], n
     counts = np.bincount(profile)
     if len(counts) <= _MAX_PROFILES:
         return np.unique(profile, return_index=True)[1].tolist(), np.ones(len(counts))
-    sizes = groups.value_counts()[: 2 * _MAX_PROFILES]
+    sizes = groups.value_counts()[:MAX_GROUPS]
     each = max(1, _MAX_PROFILES // len(sizes))
     rows = []
     for group in sizes.index:

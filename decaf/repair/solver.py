@@ -1,4 +1,7 @@
-"""One step of sequential quadratic programming, with no read from the device."""
+"""One step of sequential quadratic programming, with no read from the device.
+
+Raising an error would take such a read, so a step that fails is one of NaNs.
+"""
 
 from dataclasses import dataclass
 
@@ -46,7 +49,8 @@ def _non_negative_solution(matrix: Tensor, wanted: Tensor) -> Tensor:
     slack = torch.full_like(x, 0.1)
     for _ in range(_ITERATIONS):
         aim = 0.1 * (x * slack).mean() / x
-        factor, _ = torch.linalg.cholesky_ex(matrix + (slack / x).diag())
+        factor, failure = torch.linalg.cholesky_ex(matrix + (slack / x).diag())
+        factor = factor.where(failure == 0, torch.nan)
         x_step = (wanted - matrix @ x + aim)[:, None].cholesky_solve(factor)[:, 0]
         slack_step = aim - slack - slack / x * x_step
         length = 0.99 / torch.cat([-x_step / x, -slack_step / slack]).max().clamp(min=0.99)
@@ -55,4 +59,5 @@ def _non_negative_solution(matrix: Tensor, wanted: Tensor) -> Tensor:
 
 
 def invert(matrix: Tensor) -> Tensor:
-    return torch.linalg.inv_ex(matrix.double())[0]
+    inverse, failure = torch.linalg.inv_ex(matrix.double())
+    return inverse.where(failure == 0, torch.nan)

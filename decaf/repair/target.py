@@ -1,31 +1,34 @@
 """Debiasing by repair: every column stays as generated, and the target is drawn again, fairly."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from ..errors import InputError
-from ..fairness.request import Fairness
-from ..generator.network import pick_
+from ..fairness.definitions import DEFINITIONS
+from ..fairness.request import SIGNS, Fairness
 from ..generator.structural import StructuralModel
-from ..metrics.learners import Features
-from ..metrics.overlap import Overlap
 from ..table.columns import encode
-from ..table.roles import is_favourable, partitions
+from ..table.roles import boundary_of, is_favourable, partitions, typical_values
 from ..table.scales import primitive_table
 from .anchor import Anchor, thinned
-from .constraints import Sizes, Tolerances, constraints_for
+from .comparisons import Comparisons
 from .labels import draw_labels
-from .posterior import Posterior
-from .score import Evidence, Rows, fit_score
+from .posterior import Beliefs, Posterior
+from .problem import Problem, Rows, Solution, Swaps
+from .reached import Reached
+from .score import Evidence
+from .tolerances import Tolerances, swap_tolerances
+from .values import Amounts, Sides
+from .views import Views
 
-_WELL_KNOWN_ROWS = 30_000  # higher leaves small groups wider gaps, and keeps more AUROC
-_UNCONSTRAINED = 1e3
-_UNLEARNT, _FEW_ROWS = 0.04, 500  # the share of its correction that a group of so few rows misses
-_JUDGED_ROWS = 200  # a group of so many real rows may be judged, and so gets no wider tolerance
-_MAX_GROUPS = 24  # of one partition, largest first: more reach smaller groups, and take longer
-_GRID = 64  # points tried in a numeric target's bin: more place its threshold more exactly
+_MAX_PROFILES = 24  # protected values that are swapped
+_PROBED_ROWS = 1_500  # on which a monotone column is tried at each of these quantiles
+_PROBED_AT = [0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98]
+_TOLERANCES = [0.03, 0.05, 0.08, 0.1, 0.15, 0.2, 0.3, 0.5]
+_UNLEARNT_UTILITY = 0.05  # a learner keeps about so much less than the score does
 
 
 class Repair:
@@ -44,136 +47,139 @@ class Repair:
             real: Rows that the model was trained on, if they are still at hand.
         """
         self._model, self._fairness, table = model, fairness, model.pool_table
-        self._column = model.columns[model.names.index(fairness.target)]
-        self._posterior = Posterior(model, fairness)
-        hidden = model.schema.with_equivalents([fairness.target, *fairness.protected])
-        self._features = Features(table.drop(columns=hidden))
-
-        # A bin of a numeric target can straddle the threshold, so try each code along its noise.
-        codes, noise = np.mgrid[: self._column.size, :_GRID].reshape(2, -1)
-        values = self._column.decode(codes, noise / (_GRID - 1))
-        self._grid = is_favourable(values, fairness.favourable).reshape(-1, _GRID)
-        if self._grid.all():
-            raise InputError(f"Every {fairness.target!r} is favourable; narrow `favourable`.")
-        self._favourable = self._tensor(self._grid.mean(axis=1))
-
-        groups = partitions(table, fairness.protected, fairness.cuts)
-        self._shares = {k: g.value_counts(normalize=True)[:_MAX_GROUPS] for k, g in groups.items()}
-        self._overlaps = {
-            name: Overlap(table[fairness.given], labels)
-            for name, labels in groups.items()
-            if fairness.given and labels.nunique() > 1
-        }
-        self._protected_features = Features(table[list(fairness.protected)])
-        anchored = self._anchored(real) if real is not None and fairness.parity else None
         n_real = n_rows if real is None else len(real)
-        scale = self._tolerance_scale(n_real) if fairness.parity else None
-        swaps = self._profiles(table, [*groups.values()][-1], n_rows)
-        self._score = fit_score(
-            self._rows(model.pool, table),
-            anchored,
-            n_rows,
-            constraints_for(
-                Tolerances.of(n_rows, fairness.ratio),
-                Sizes(scale, self._errors(n_real), self._unlearnt(n_rows), *swaps),
-            ),
-            fairness.selection_rates,
-            parity=bool(fairness.parity),
-        )
+        column = model.columns[model.names.index(fairness.target)]
+        self._sides = Sides(column, fairness, model.device)
+        self._posterior = Posterior(model, fairness, self._sides.favourable)
+        self._cells = Comparisons(table, fairness, n_real)
+
+        beliefs = self._posterior(model.pool)
+        logit, membership = self._blind(beliefs, table)
+        hidden = model.schema.with_equivalents([fairness.target, *fairness.protected])
+        seen, protected = table.drop(columns=hidden), table[list(fairness.protected)]
+        self._views = Views(seen, protected, fairness.subsets, logit, membership)
+        evidence = Evidence(logit, membership, self._views.features(table))
+        generated = Rows(evidence, self._views.protected(table))
+
+        compares = fairness.compares_rates
+        anchored = self._anchored(real) if real is not None and compares else None
+        monotone = {name: own for name in fairness.monotone if len(own := self._along(name)) > 1}
+        swaps, rates = self._swaps(generated.protected, n_rows), [*fairness.selection_rates]
+        if has_amounts := compares and boundary_of(table[fairness.target], fairness.favourable):
+            # A regressor's cutoff favours those whose mean amount is favourable.
+            means = self._tensor(typical_values(column).astype(float).fillna(0).to_numpy())
+            predicted = pd.Series((means @ beliefs.targets).cpu().numpy())
+            rates.append(
+                float(np.clip(is_favourable(predicted, fairness.favourable).mean(), 0.02, 0.98))
+            )
+
+        def solved(tolerance: float | None) -> Solution:
+            ratio = fairness.ratio if fairness.parity else None
+            allowed = Tolerances.of(self._cells, tolerance, ratio, n_real, n_rows, model.device)
+            return Problem(
+                generated,
+                anchored,
+                self._views.views,
+                swaps,
+                monotone,
+                allowed if compares else None,
+                rates,
+                n_rows,
+            ).solve()
+
+        solution = solved(fairness.tolerance)
+        self._score, self.reached = solution.score, self._reached(solution, solved)
+        self._amounts = None
+        if has_amounts:
+            self._amounts = Amounts(self._sides, beliefs.targets, logit, self._score(evidence))
 
     def draw(self, codes: Tensor, table: pd.DataFrame, random: torch.Generator) -> pd.Series:
         """A new target for generated rows: first its side, then a value on that side."""
-        evidence, probabilities = self._evidence(codes, table)
-        *_, groups = partitions(table, self._fairness.protected, self._fairness.cuts).values()
+        beliefs = self._posterior(codes)
+        evidence = Evidence(*self._blind(beliefs, table), self._views.features(table))
+        logits = self._score(evidence)
         start, within, spread = self._model.uniform(random, 3, len(codes))
-        fair_probabilities = self._score(evidence).sigmoid().double().cpu().numpy()
-        features, numbers = evidence.features.cpu().numpy(), pd.factorize(groups)[0]
-        favoured = draw_labels(fair_probabilities, numbers, features, start[0].item())
+        features = evidence.features[:, : self._views.n_plain].cpu().numpy()
+        groups = pd.factorize(self._groups(table))[0]
+        probabilities = logits.sigmoid().double().cpu().numpy()
+        favoured = draw_labels(probabilities, groups, features, start[0].item())
+        weights = self._amounts.weights(favoured, logits) if self._amounts else beliefs.targets
+        return self._sides.draw(favoured, weights, within, spread)
 
-        share = self._favourable[:, None]
-        on_side = torch.where(self._tensor(favoured).bool(), share, 1 - share)
-        drawn = pick_((probabilities + 1e-12) * on_side, within).cpu().numpy()
-        sides = np.stack([~self._grid, self._grid])
-        first, last = sides.argmax(axis=2), _GRID - 1 - sides[..., ::-1].argmax(axis=2)
-        low, high = (end[favoured.astype(int), drawn] / (_GRID - 1) for end in (first, last))
-        return self._column.decode(drawn, low + (high - low) * spread.cpu().numpy())
+    def _reached(self, solution: Solution, solved: Callable[[float], Solution]) -> Reached:
+        fairness = self._fairness
+        least = DEFINITIONS[fairness.definition].min_utility + _UNLEARNT_UTILITY
+
+        def succeeds(own: Solution) -> bool:
+            return own.utility >= least and not own.missed
+
+        needed = None
+        if fairness.compares_rates and not succeeds(solution):
+            wider = (own for own in _TOLERANCES if own > (fairness.tolerance or 0))
+            needed = next((own for own in wider if succeeds(solved(own))), None)
+        return Reached(
+            solution.steps,
+            gap=round(solution.gap, 4),
+            utility=round(solution.utility, 4),
+            missed=solution.missed,
+            left_out=self._cells.left_out if fairness.compares_rates else {},
+            is_useful=solution.utility >= least,
+            tolerance_needed=needed,
+        )
+
+    def _blind(self, beliefs: Beliefs, table: pd.DataFrame) -> tuple[Tensor, Tensor]:
+        logit = (self._sides.favourable @ beliefs.targets).logit(eps=1e-5)
+        return logit, self._cells.expected(beliefs, self._posterior.profile_groups, table)
 
     def _rows(self, codes: Tensor, table: pd.DataFrame) -> Rows:
-        return Rows(self._evidence(codes, table)[0], self._tensor(self._protected_features(table)))
+        blind = self._blind(self._posterior(codes), table)
+        return Rows(Evidence(*blind, self._views.features(table)), self._views.protected(table))
 
     def _anchored(self, real: pd.DataFrame) -> tuple[Rows, Anchor]:
-        model, fairness = self._model, self._fairness
+        model = self._model
         codes = encode(model.columns, model.schema.for_generator(real))
         is_known = (codes >= 0).all(axis=1)  # the model has no code for a value that was concealed
         codes, table = codes[is_known], primitive_table(real[is_known])
-        groups = partitions(table, fairness.protected, fairness.cuts)
-        rows, weights = thinned([*groups.values()][-1])
-        memberships = []
-        for name, shares in self._shares.items():
-            membership = groups[name].to_numpy() == shares.index.to_numpy()[:, None]
-            if fairness.given and groups[name].nunique() > 1:
-                given = table[fairness.given]
-                membership = membership * Overlap(given, groups[name])(given, groups[name])
-            memberships.append(self._tensor(membership[:, rows]))
-        known = self._rows(torch.as_tensor(codes[rows], device=model.device), table.iloc[rows])
-        return known, Anchor.of(self._tensor(weights), torch.cat(memberships))
-
-    def _evidence(self, codes: Tensor, table: pd.DataFrame) -> tuple[Evidence, Tensor]:
-        """What the score may know of these rows, and the probabilities of the target's codes."""
-        probabilities, profiles = self._posterior(codes)
-        memberships = []
-        for name, shares in self._shares.items():
-            belongs = self._posterior.profile_groups[name] == shares.index.to_numpy()[:, None]
-            membership = self._tensor(belongs) @ profiles
-            if overlap := self._overlaps.get(name):
-                weights = overlap.by_group(table)[overlap.groups.get_indexer(shares.index)]
-                membership *= self._tensor(weights)
-            memberships.append(membership + 1e-9)
-        logit = (self._favourable @ probabilities).logit(eps=1e-5)
-        features = self._tensor(self._features(table))
-        return Evidence(logit, torch.cat(memberships), features), probabilities
-
-    def _profiles(
-        self, table: pd.DataFrame, groups: pd.Series, n_rows: int
-    ) -> tuple[Tensor, Tensor]:
-        """Protected values to swap, and how many times the usual tolerance each two may have."""
-        profiles, first, counts = np.unique(
-            self._protected_features(table), axis=0, return_index=True, return_counts=True
-        )
-        if len(profiles) > _MAX_GROUPS:  # common ones, and both ends of a number's range
-            evenly = np.unique(
-                counts.cumsum().searchsorted(np.linspace(0, len(table), _MAX_GROUPS))
+        strata = self._groups(table)
+        if self._fairness.outcomes:
+            strata += is_favourable(table[self._fairness.target], self._fairness.favourable).astype(
+                str
             )
-            profiles, first = profiles[evenly], first[evenly]
-        rows = n_rows * groups.map(groups.value_counts(normalize=True)).to_numpy(float)[first]
-        scale = np.sqrt(_FEW_ROWS / np.minimum.outer(rows, rows)).clip(1)
-        return self._tensor(profiles), self._tensor(scale).fill_diagonal_(_UNCONSTRAINED)
+        rows, weights = thinned(strata)
+        known = self._rows(torch.as_tensor(codes[rows], device=model.device), table.iloc[rows])
+        membership = self._cells.observed(table)[:, rows]
+        return known, Anchor.of(self._tensor(weights), self._tensor(membership))
 
-    def _errors(self, n_real: int) -> Tensor:
-        """The most that each two groups' gap has as a standard error in the real rows."""
-        variances = (
-            0.25 / n_real / np.concatenate([own.to_numpy() for own in self._shares.values()])
+    def _along(self, name: str) -> list[Rows]:
+        """The same rows with each of several values of a column, and of its equivalents."""
+        model, table = self._model, self._model.pool_table
+        values = SIGNS[self._fairness.monotone[name]] * table[name].dropna().astype(float)
+        wanted = np.unique(values.quantile(_PROBED_AT, interpolation="nearest"))
+        if len(wanted) < 2:  # nearly all rows have one value
+            wanted = np.unique([values.min(), values.max()])
+        names, found = model.schema.with_equivalents([name]), []
+        at = [model.names.index(own) for own in names if own in model.names]
+        for row in (values.index[values == value][0] for value in wanted):
+            codes, rows = model.pool[:_PROBED_ROWS].clone(), table[:_PROBED_ROWS].copy()
+            codes[:, at] = model.pool[row, at]
+            rows[names] = table.loc[[row] * len(rows), names].set_axis(rows.index)
+            found.append(self._rows(codes, rows))
+        return found
+
+    def _swaps(self, protected: Tensor, n_rows: int) -> Swaps:
+        groups = self._groups(self._model.pool_table)
+        profiles, first, counts = np.unique(
+            protected.cpu().numpy(), axis=0, return_index=True, return_counts=True
         )
-        return self._tensor(np.sqrt(variances[:, None] + variances))
+        if len(profiles) > _MAX_PROFILES:  # common ones, and both ends of a number's range
+            evenly = counts.cumsum().searchsorted(np.linspace(0, len(groups), _MAX_PROFILES))
+            profiles, first = profiles[np.unique(evenly)], first[np.unique(evenly)]
+        shares = groups.map(groups.value_counts(normalize=True)).to_numpy(float)[first]
+        return Swaps(*map(self._tensor, [profiles, *swap_tolerances(shares, n_rows)]))
 
-    def _unlearnt(self, n_rows: int) -> Tensor:
-        """Trees and networks hold back where they see few rows, as they do of a small group."""
-        rows = n_rows * np.concatenate([shares.to_numpy() for shares in self._shares.values()])
-        return self._tensor(_UNLEARNT * np.sqrt(_FEW_ROWS / rows).clip(max=1))
-
-    def _tolerance_scale(self, n_rows: int) -> Tensor:
-        """How many times the usual gap each two groups may keep, shape (groups, groups).
-
-        It grows as the gap's standard error does, since closing a small group's gap more exactly
-        than it is known would cost everyone. Groups of different partitions are not compared.
-        """
-        blocks = []
-        for shares in self._shares.values():
-            noise = _WELL_KNOWN_ROWS / 4 / max(n_rows, _WELL_KNOWN_ROWS) / shares.to_numpy()
-            noise = np.where(n_rows * shares < _JUDGED_ROWS, noise, noise.clip(max=1))
-            blocks.append(self._tensor(np.sqrt(noise[:, None] + noise).clip(1)).fill_diagonal_(0))
-        scale = torch.block_diag(*blocks)
-        return scale.masked_fill(scale == 0, _UNCONSTRAINED)
+    def _groups(self, table: pd.DataFrame) -> pd.Series:
+        *_, finest = partitions(table, self._fairness.protected, self._fairness.cuts).values()
+        return finest
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.tensor(array, dtype=torch.float32, device=self._model.device)

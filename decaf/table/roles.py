@@ -30,6 +30,15 @@ def is_favourable(target: pd.Series, favourable: Any) -> np.ndarray:
     return np.any([match.fillna(False).to_numpy(bool) for match in matches], axis=0)
 
 
+def boundary_of(target: pd.Series, favourable: Any) -> tuple[float, int] | None:
+    """Of a target that is an amount: where its favourable values begin, and 1 if they lie above."""
+    first, *others = _listed(favourable)
+    comparison = _COMPARISON.fullmatch(str(first))
+    if others or not comparison or not is_number(target) or target.nunique() <= 2:
+        return None
+    return float(comparison[2]), 1 if ">" in comparison[1] else -1
+
+
 def require_favourable(target: pd.Series, favourable: Any) -> None:
     """Raise if one of the favourable values never occurs."""
     if not _listed(favourable):

@@ -1,0 +1,106 @@
+"""The gaps that repair may leave. Each trades fairness for AUROC; a gap's last bit costs most."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .comparisons import Comparisons
+
+N_EVEN_CUTOFFS = 12  # more leave less room for a gap between two of them, and take longer
+UNCONSTRAINED = 1e3
+
+_USUAL = 0.02  # the tolerance, unless the user gives one
+_TIGHTEST = 0.009  # closing a gap further changes little in what a learner shows
+_LEAST_GAP = 0.001  # smaller would chase the few rows above a high cutoff
+_WIDENING = 0.25  # per quantile away from the gated cutoffs; gradual, as learners smooth the score
+_FURTHER, _LINEAR_FURTHER = 0.019, 0.035  # the most that adds; a linear learner is harder to steer
+_JUDGED_ROWS = 200  # a group of so many real rows may be judged
+
+# In standard errors of a gap: how exactly it is worth closing.
+_OF_LARGEST_TWO, _OF_JUDGED, _OF_OTHERS, _AT_OTHER_CUTOFFS = 0.35, 0.35, 1.25, 2.5
+
+_UNLEARNT, _FEW_ROWS = 0.04, 500  # the share of its correction that a group of so few rows misses
+_SWAP, _EARLY_SWAP = 0.008, 0.012  # how far a learner's rate may move with the protected values
+_LARGE_TABLE_ROWS = 15_000
+
+
+@dataclass(frozen=True)
+class Tolerances:
+    """Tensors have shape (cells, cells).
+
+    Attributes:
+        aim: The gap at the gated cutoffs, which leaves room in the tolerance for learners' luck.
+        slack: What is left in any case, since the real rows cannot show a gap more exactly.
+        errors: The most that each gap has as a standard error.
+        of_rate: The most that a gap may be of the share of people favoured.
+        looseness: How far the user's tolerance is above the usual one.
+        unlearnt: The share of each cell's correction that flexible learners miss, shape (cells,).
+    """
+
+    aim: Tensor
+    slack: Tensor
+    errors: Tensor
+    of_rate: float
+    looseness: float
+    unlearnt: Tensor
+
+    @classmethod
+    def of(
+        cls,
+        cells: Comparisons,
+        tolerance: float | None,
+        ratio: float | None,
+        n_real: int,
+        n_rows: int,
+        device: torch.device,
+    ) -> "Tolerances":
+        """For `n_real` real rows, and a table of `n_rows`."""
+        asked = _USUAL if tolerance is None else tolerance
+        variances = 0.25 / n_real / cells.shares
+        errors = np.sqrt(variances[:, None] + variances)
+        aim = np.maximum(
+            asked - errors, np.clip(asked / 2, _LEAST_GAP, max(_TIGHTEST, asked / 2 - 0.001))
+        )
+        is_compared = (cells.blocks[:, None] == cells.blocks) & ~np.eye(len(errors), dtype=bool)
+
+        rank = np.arange(len(errors)) - cells.blocks.searchsorted(cells.blocks)
+        worth = np.where(n_real * cells.shares < _JUDGED_ROWS, _OF_OTHERS, _OF_JUDGED)
+        worth[rank < 2] = _OF_LARGEST_TWO
+        slack = np.where(is_compared, np.maximum.outer(worth, worth) * errors, UNCONSTRAINED)
+
+        # Trees and networks hold back where they see few rows, as they do of a small group.
+        unlearnt = _UNLEARNT * np.sqrt(_FEW_ROWS / n_rows / cells.shares).clip(max=1)
+        # Most of what a ratio allows is left for the learners' luck, unless the user wants it.
+        of_rate = (1 - ratio) * (0.2 if asked <= _USUAL else 0.6) if ratio else UNCONSTRAINED
+        aims, slacks, spreads, missed = (
+            torch.tensor(own, dtype=torch.float32, device=device)
+            for own in (aim, slack, errors, unlearnt)
+        )
+        return cls(aims, slacks, spreads, of_rate, max(asked - _USUAL, 0), missed)
+
+    def at(self, quantiles: Tensor, *, is_linear: bool) -> Tensor:
+        """Shape (cutoffs, cells, cells). The even cutoffs come first, and then the gated ones."""
+        by_ratio = (self.of_rate * (1 - quantiles)).clamp(min=_LEAST_GAP)[:, None, None]
+        slack = self.slack * (by_ratio / _TIGHTEST).clamp(max=1)
+        distances = (quantiles[:, None] - quantiles[N_EVEN_CUTOFFS:]).abs().amin(1)
+        most = _LINEAR_FURTHER if is_linear else _FURTHER
+        further = (_WIDENING * distances).clamp(max=most)[:, None, None]
+        room = (_AT_OTHER_CUTOFFS * self.errors / (_TIGHTEST + _FURTHER)).clamp(min=1)
+        # A gap that is left at the gated cutoffs is naturally wider at others.
+        grown = self.looseness * (_GROWTH * distances).clamp(max=_MOST_GROWN)[:, None, None]
+        return self.aim.minimum(by_ratio).maximum(slack) + further * room + grown
+
+
+_GROWTH, _MOST_GROWN = 4.0, 1.0
+
+
+def swap_tolerances(shares: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Between protected values whose groups have these shares: for a learner, and one that stops
+    early. On a small table, the first may lean one way so that others lean less the other.
+    """
+    lean = np.clip(np.sqrt(_LARGE_TABLE_ROWS / n_rows), 1, 2.75)
+    scale = np.sqrt(_FEW_ROWS / n_rows / np.minimum.outer(shares, shares)).clip(1)
+    np.fill_diagonal(scale, UNCONSTRAINED)
+    return _SWAP * lean * scale, _EARLY_SWAP / lean * scale
