@@ -42,6 +42,10 @@ class Posterior:
         self._log_weights = torch.tensor(np.log(weights), dtype=torch.float32, device=model.device)
         self.profile_groups = {name: labels.to_numpy()[rows] for name, labels in groups.items()}
 
+    def belongs_to(self, group: str) -> Tensor:
+        """Which profiles are in a group of the finest partition, as 0 and 1."""
+        return torch.tensor([*self.profile_groups.values()][-1] == group).to(self._log_weights)
+
     def __call__(self, codes: Tensor) -> Beliefs:
         parts = []
         for rows in self._model.chunks(len(codes)):

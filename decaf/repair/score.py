@@ -17,8 +17,8 @@ class Evidence:
     Attributes:
         logit: logit p(x), shape (rows,).
         membership: The row's expected weight in each cell, shape (cells, rows).
-        features: What the simulated learners see of it, but for its protected values, shape
-            (rows, features).
+        features: What the simulated learners see of it, but for its protected values, and then any
+            that are for the score alone. Shape (rows, features).
     """
 
     logit: Tensor

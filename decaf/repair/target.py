@@ -25,6 +25,7 @@ from .values import Amounts, Sides
 from .views import Views
 
 _MAX_PROFILES = 24  # protected values that are swapped
+_MOST_CROSSED = 200  # features; more take too long
 _PROBED_ROWS = 1_500  # on which a monotone column is tried at each of these quantiles
 _PROBED_AT = [0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98]
 _TOLERANCES = [0.03, 0.05, 0.08, 0.1, 0.15, 0.2, 0.3, 0.5]
@@ -58,7 +59,8 @@ class Repair:
         hidden = model.schema.with_equivalents([fairness.target, *fairness.protected])
         seen, protected = table.drop(columns=hidden), table[list(fairness.protected)]
         self._views = Views(seen, protected, fairness.subsets, logit, membership)
-        evidence = Evidence(logit, membership, self._views.features(table))
+        self._is_commonest = self._posterior.belongs_to(self._groups(table).mode()[0])
+        evidence = self._evidence(beliefs, table)
         generated = Rows(evidence, self._views.protected(table))
 
         compares = fairness.compares_rates
@@ -96,7 +98,7 @@ class Repair:
     def draw(self, codes: Tensor, table: pd.DataFrame, random: torch.Generator) -> pd.Series:
         """A new target for generated rows: first its side, then a value on that side."""
         beliefs = self._posterior(codes)
-        evidence = Evidence(*self._blind(beliefs, table), self._views.features(table))
+        evidence = self._evidence(beliefs, table)
         logits = self._score(evidence)
         start, within, spread = self._model.uniform(random, 3, len(codes))
         features = evidence.features[:, : self._views.n_plain].cpu().numpy()
@@ -131,9 +133,16 @@ class Repair:
         logit = (self._sides.favourable @ beliefs.targets).logit(eps=1e-5)
         return logit, self._cells.expected(beliefs, self._posterior.profile_groups, table)
 
+    def _evidence(self, beliefs: Beliefs, table: pd.DataFrame) -> Evidence:
+        features, n_plain = self._views.features(table), self._views.n_plain
+        if self._fairness.compares_rates and n_plain <= _MOST_CROSSED:
+            # These let the score steer a linear learner in the rows where that costs least.
+            crossed = features[:, :n_plain] * (1 - self._is_commonest @ beliefs.profiles)[:, None]
+            features = torch.cat([features, crossed], dim=1)
+        return Evidence(*self._blind(beliefs, table), features)
+
     def _rows(self, codes: Tensor, table: pd.DataFrame) -> Rows:
-        blind = self._blind(self._posterior(codes), table)
-        return Rows(Evidence(*blind, self._views.features(table)), self._views.protected(table))
+        return Rows(self._evidence(self._posterior(codes), table), self._views.protected(table))
 
     def _anchored(self, real: pd.DataFrame) -> tuple[Rows, Anchor]:
         model = self._model

@@ -11,15 +11,17 @@ from .comparisons import Comparisons
 N_EVEN_CUTOFFS = 12  # more leave less room for a gap between two of them, and take longer
 UNCONSTRAINED = 1e3
 
-_USUAL = 0.02  # the tolerance, unless the user gives one
-_TIGHTEST = 0.009  # closing a gap further changes little in what a learner shows
+_USUAL = 0.024  # the tolerance, unless the user gives one
 _LEAST_GAP = 0.001  # smaller would chase the few rows above a high cutoff
-_WIDENING = 0.25  # per quantile away from the gated cutoffs; gradual, as learners smooth the score
-_FURTHER, _LINEAR_FURTHER = 0.019, 0.035  # the most that adds; a linear learner is harder to steer
-_JUDGED_ROWS = 200  # a group of so many real rows may be judged
+_WIDENING = 0.4  # per quantile away from the gated cutoffs; gradual, as learners smooth the score
+_FURTHER, _LINEAR_FURTHER = 0.025, 0.052  # the most that adds; a linear learner is harder to steer
+# A gap that a user leaves at the gated cutoffs is naturally wider at others: by this much of it for
+# each quantile away from them, and at most by this much.
+_GROWTH, _MOST_GROWN = 8.0, 2.0
 
 # In standard errors of a gap: how exactly it is worth closing.
-_OF_LARGEST_TWO, _OF_JUDGED, _OF_OTHERS, _AT_OTHER_CUTOFFS = 0.35, 0.35, 1.25, 2.5
+_OF_LARGEST_TWO, _OF_JUDGED, _OF_SMALL, _AT_OTHER_CUTOFFS = 0.35, 1.5, 2.5, 3.0
+_JUDGED_ROWS, _JUDGED_SLACK = 200, 0.033  # a group of so many real rows may be judged at 0.05
 
 _UNLEARNT, _FEW_ROWS = 0.04, 500  # the share of its correction that a group of so few rows misses
 _SWAP, _EARLY_SWAP = 0.008, 0.012  # how far a learner's rate may move with the protected values
@@ -60,15 +62,16 @@ class Tolerances:
         asked = _USUAL if tolerance is None else tolerance
         variances = 0.25 / n_real / cells.shares
         errors = np.sqrt(variances[:, None] + variances)
-        aim = np.maximum(
-            asked - errors, np.clip(asked / 2, _LEAST_GAP, max(_TIGHTEST, asked / 2 - 0.001))
-        )
+        aim = np.maximum(asked - errors, 0.4 * asked).clip(_LEAST_GAP)
         is_compared = (cells.blocks[:, None] == cells.blocks) & ~np.eye(len(errors), dtype=bool)
 
         rank = np.arange(len(errors)) - cells.blocks.searchsorted(cells.blocks)
-        worth = np.where(n_real * cells.shares < _JUDGED_ROWS, _OF_OTHERS, _OF_JUDGED)
-        worth[rank < 2] = _OF_LARGEST_TWO
-        slack = np.where(is_compared, np.maximum.outer(worth, worth) * errors, UNCONSTRAINED)
+        is_small = n_real * cells.shares < _JUDGED_ROWS
+        slack = np.select(
+            [~is_compared, np.maximum.outer(rank, rank) < 2, is_small[:, None] | is_small],
+            [UNCONSTRAINED, _OF_LARGEST_TWO * errors, _OF_SMALL * errors],
+            (_OF_JUDGED * errors).clip(max=_JUDGED_SLACK * min(asked / _USUAL, 1)),
+        )
 
         # Trees and networks hold back where they see few rows, as they do of a small group.
         unlearnt = _UNLEARNT * np.sqrt(_FEW_ROWS / n_rows / cells.shares).clip(max=1)
@@ -83,17 +86,13 @@ class Tolerances:
     def at(self, quantiles: Tensor, *, is_linear: bool) -> Tensor:
         """Shape (cutoffs, cells, cells). The even cutoffs come first, and then the gated ones."""
         by_ratio = (self.of_rate * (1 - quantiles)).clamp(min=_LEAST_GAP)[:, None, None]
-        slack = self.slack * (by_ratio / _TIGHTEST).clamp(max=1)
+        slack = self.slack * (by_ratio / (_USUAL / 2)).clamp(max=1)
         distances = (quantiles[:, None] - quantiles[N_EVEN_CUTOFFS:]).abs().amin(1)
         most = _LINEAR_FURTHER if is_linear else _FURTHER
         further = (_WIDENING * distances).clamp(max=most)[:, None, None]
-        room = (_AT_OTHER_CUTOFFS * self.errors / (_TIGHTEST + _FURTHER)).clamp(min=1)
-        # A gap that is left at the gated cutoffs is naturally wider at others.
+        room = (_AT_OTHER_CUTOFFS * self.errors / _FURTHER).clamp(min=1)
         grown = self.looseness * (_GROWTH * distances).clamp(max=_MOST_GROWN)[:, None, None]
         return self.aim.minimum(by_ratio).maximum(slack) + further * room + grown
-
-
-_GROWTH, _MOST_GROWN = 4.0, 1.0
 
 
 def swap_tolerances(shares: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
