@@ -1,5 +1,6 @@
 """`Decaf`: fit once, then sample plain or fair tables."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -162,7 +163,9 @@ class Decaf:
         cut = cut if isinstance(cut, Mapping) else list(cut)
         request = repr((fairness, cut))
         if request not in self._samplers:
-            self._samplers[request] = Sampler(model, fairness, cut, fitted.n_rows)
+            self._samplers[request] = sampler = Sampler(model, fairness, cut, fitted.n_rows)
+            if sampler.reached and sampler.reached.failures:
+                warnings.warn(" ".join(sampler.reached.failures), RuntimeWarning, stacklevel=3)
         return self._samplers[request]
 
     @explained_memory_errors()

@@ -58,7 +58,7 @@ def read(location: str | Path, definition: str, release: str | None = None) -> "
 
     Args:
         location: DESTINATION/NAME, such as "s3://lake/fair/adult".
-        definition: "ftu", "dp", "cf" or "none", if the release has it.
+        definition: Such as "dp", if the release has it.
         release: A release id; by default the latest.
 
     Raises:
@@ -83,7 +83,7 @@ def audit(
 
     Args:
         config: A config file, or its keys as a mapping, which needs no `name` or `destination`.
-        definition: What the table is held to: "ftu", "dp", "cf" or "none".
+        definition: What the table is held to: "ftu", "dp", "cf", "opportunity", "odds" or "none".
         held_out: Real rows that the tool never saw. Without them, some figures cannot be given.
         source: The rows that the tool trained on, in place of the config's source.
         report: A file to write the report to.

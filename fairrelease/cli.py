@@ -30,6 +30,7 @@ ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="The dataset'
 Dataset = Annotated[str, typer.Argument(metavar="DESTINATION/NAME", help="A folder or s3:// URL.")]
 Release = Annotated[str | None, typer.Option(metavar="ID", help="By default, the latest.")]
 NewId = Annotated[str | None, typer.Option(metavar="ID", help="By default, the time.")]
+Definition = Annotated[str, typer.Option(help="ftu, dp, cf, opportunity, odds or none.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Name = Annotated[str | None, typer.Option(help="The deployment's; by default, the dataset's.")]
 Unsafe = Annotated[
@@ -114,10 +115,32 @@ def check(config: ConfigPath, as_json: Json = False) -> None:
 
 
 @app.command(rich_help_panel=_MAKING)
+def frontier(
+    config: ConfigPath,
+    definition: Annotated[
+        str | None, typer.Option(help="By default, the config's last that has a gap, or dp.")
+    ] = None,
+    tolerance: Annotated[
+        list[float] | None, typer.Option(help="One to try, in place of the usual; repeat it.")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="By default, NAME-frontier.html. A CSV goes beside it."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Draw usefulness against the gap that is left, to choose a `tolerance`."""
+    from fairrelease.commands.frontier import draw_frontier
+
+    with _errors_as_json(as_json):
+        draw_frontier(config, definition, tolerance, out, as_json=as_json)
+
+
+@app.command(rich_help_panel=_MAKING)
 def audit(
     config: ConfigPath,
     table: Annotated[str, typer.Argument(metavar="TABLE", help="Synthetic rows, from any tool.")],
-    definition: Annotated[str, typer.Option(help="ftu, dp, cf or none.")],
+    definition: Definition,
     held_out: Annotated[
         str | None, typer.Option(metavar="FILE", help="Real rows that the tool never saw.")
     ] = None,
@@ -166,7 +189,7 @@ def automate(config: ConfigPath, name: Name = None) -> None:
 @app.command(rich_help_panel=_READING)
 def pull(
     dataset: Dataset,
-    definition: Annotated[str, typer.Option(help="ftu, dp, cf or none.")],
+    definition: Definition,
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .parquet or .csv file.")],
     release: Release = None,
 ) -> None:

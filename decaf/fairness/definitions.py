@@ -16,6 +16,10 @@ class Definition:
     outcomes: tuple[bool, ...] = ()
 
     @property
+    def title(self) -> str:
+        return self.name if self.outcomes else self.name.upper()
+
+    @property
     def compares_rates(self) -> bool:
         return bool(self.parity or self.outcomes)
 

@@ -10,6 +10,7 @@ from ..errors import InputError, require_choice, require_columns, require_list
 from ..graph import Edge
 from ..table.columns import fit_columns, is_number
 from ..table.roles import code_of, require_favourable, require_groups
+from ..table.scales import primitive
 from .definitions import DEBIASED
 
 SIGNS = {"increasing": 1, "decreasing": -1}
@@ -152,7 +153,7 @@ class Fairness:
         require_columns(self.monotone, table.columns, "monotone")
         require_columns([name for own in self.subsets for name in own], table.columns, "subsets")
         for name in self.monotone:
-            if not (is_number(table[name]) or pd.api.types.is_bool_dtype(table[name])):
+            if not (is_number(primitive(table[name])) or pd.api.types.is_bool_dtype(table[name])):
                 raise InputError(
                     f"`monotone` names {name!r}, whose values have no order; make them numbers, "
                     "as a `map` such as {low: 1, high: 2} does."

@@ -42,13 +42,19 @@ class Groups:
     """Rows in groups, largest first. Uneven weights, and a person's like rows, count as fewer."""
 
     def __init__(
-        self, labels: pd.Series, people: np.ndarray | None = None, weights: np.ndarray | None = None
+        self,
+        labels: pd.Series,
+        people: np.ndarray | None = None,
+        weights: np.ndarray | None = None,
     ) -> None:
+        """A row without a label is in no group."""
+        self._rows = labels.notna().to_numpy()
+        people = (np.arange(len(labels)) if people is None else people)[self._rows]
+        self._weights = (np.ones(len(labels)) if weights is None else weights)[self._rows]
+        labels = labels[self._rows]
         sizes = labels.value_counts().sort_index()
         self.names = sizes.sort_values(ascending=False, kind="stable").index
         self.codes = self.names.get_indexer(labels)
-        self._weights = np.ones(len(labels)) if weights is None else weights
-        people = np.arange(len(labels)) if people is None else people
         self._members, keys = pd.factorize(people * len(self.names) + self.codes)
         self._group_of_member = keys % max(len(self.names), 1)
         self.n_rows, self.n_people = np.bincount(self.codes), np.bincount(self._group_of_member)
@@ -58,12 +64,13 @@ class Groups:
         self._most_size = self._totals**2 / np.bincount(self.codes, self._weights**2)
 
     def means(self, chosen: np.ndarray) -> np.ndarray:
-        return np.bincount(self.codes, self._weights * chosen) / self._totals
+        return np.bincount(self.codes, self._weights * chosen[self._rows]) / self._totals
 
     def rates(self, chosen: np.ndarray) -> list[Estimate]:
         """Each group's favourable rate, with a variance that is clustered by person."""
         means = self.means(chosen).clip(0, 1)
-        variance = self._squares_by_person(self._weights * (chosen - means[self.codes]))
+        residuals = chosen[self._rows] - means[self.codes]
+        variance = self._squares_by_person(self._weights * residuals)
         sizes = means * (1 - means) * self._totals**2 / (variance + 1e-12)
         return list(map(Estimate.share, means, sizes.clip(self.least_size, self._most_size)))
 

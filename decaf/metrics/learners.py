@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -57,6 +57,11 @@ LEARNERS: dict[str, Callable[[int], BaseEstimator]] = {
     "trees": lambda seed: HistGradientBoostingClassifier(random_state=seed),
     "mlp": Mlp,
     "linear": lambda seed: LogisticRegression(max_iter=1000),
+}
+# For a target that is an amount. Each has the features of the learner that it is listed under.
+REGRESSORS: dict[str, Callable[[int], BaseEstimator]] = {
+    "trees": lambda seed: HistGradientBoostingRegressor(random_state=seed),
+    "linear": lambda seed: Ridge(),
 }
 
 

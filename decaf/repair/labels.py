@@ -5,6 +5,7 @@ import numpy as np
 _MAX_BALANCED_CELLS = 10_000_000  # a larger table has little luck left, and takes long to balance
 _MAX_BALANCED_FEATURES = 500
 _ROUNDS = 200
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 def draw_labels(
@@ -20,6 +21,12 @@ def draw_labels(
         pairs = pairs[(drawn[first] != drawn[second]) & (groups[first] == groups[second])]
         _balance(drawn, probabilities, features.astype(float), pairs)
     return drawn
+
+
+def even_noise(keys: list[np.ndarray], start: float) -> np.ndarray:
+    """Uniform noise that covers 0 to 1 evenly among any rows that are neighbours by these keys."""
+    ranks = np.lexsort(keys).argsort()
+    return (start + _GOLDEN_RATIO * ranks) % 1
 
 
 def _balance(

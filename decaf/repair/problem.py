@@ -104,7 +104,7 @@ class Problem:
             n_rows: The size of table that learners will train on.
         """
         self._generated, self._n_rows = generated, n_rows
-        self._real, self._anchor = real or (generated, None)
+        self._real, self._anchor = real[0] if real else generated, real[1] if real else None
         self._has_parity, evidence = allowed is not None, generated.evidence
         self._score, self._unaware = FairScore(evidence), evidence.logit.sigmoid()
         self._terms, base_rate = self._score.terms(evidence), self._unaware.mean()

@@ -24,15 +24,19 @@ class Reached:
     is_useful: bool = True
     tolerance_needed: float | None = None
 
+    def __str__(self) -> str:
+        ending = self.failures or ["It met every constraint."]
+        kept = f"its score keeps {max(self.utility, 0):.0%} of the lead over guessing"
+        start = f"Repair took {self.steps} steps; by its own reckoning, {kept}."
+        return " ".join([start, *ending, *self.omissions])
+
     @property
     def failures(self) -> list[str]:
         """Sentences, the last of which says what would do."""
         found = [f"Repair misses {name} by {by:.3f}." for name, by in self.missed.items()]
         if not self.is_useful:
-            found.append(
-                f"The constraints leave little that is useful: repair keeps {max(self.utility, 0):.0%} "
-                "of a model's lead over guessing."
-            )
+            kept = f"{max(self.utility, 0):.0%} of a model's lead over guessing"
+            found.append(f"The constraints leave little that is useful: repair keeps {kept}.")
         if found and self.tolerance_needed:
             found.append(f"With `tolerance: {self.tolerance_needed:g}` it would succeed.")
         elif found:
@@ -44,7 +48,6 @@ class Reached:
     @property
     def omissions(self) -> list[str]:
         return [
-            f"By {name}, {n_groups} small {'group' if n_groups == 1 else 'groups'} with {share:.1%} "
-            "of people went unrepaired."
+            f"By {name}, {share:.1%} of people went unrepaired, in groups too small ({n_groups})."
             for name, (n_groups, share) in self.left_out.items()
         ]

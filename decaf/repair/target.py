@@ -1,5 +1,6 @@
 """Debiasing by repair: every column stays as generated, and the target is drawn again, fairly."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 
 import numpy as np
@@ -15,7 +16,7 @@ from ..table.roles import boundary_of, is_favourable, partitions, typical_values
 from ..table.scales import primitive_table
 from .anchor import Anchor, thinned
 from .comparisons import Comparisons
-from .labels import draw_labels
+from .labels import draw_labels, even_noise
 from .posterior import Beliefs, Posterior
 from .problem import Problem, Rows, Solution, Swaps
 from .reached import Reached
@@ -71,9 +72,8 @@ class Repair:
             # A regressor's cutoff favours those whose mean amount is favourable.
             means = self._tensor(typical_values(column).astype(float).fillna(0).to_numpy())
             predicted = pd.Series((means @ beliefs.targets).cpu().numpy())
-            rates.append(
-                float(np.clip(is_favourable(predicted, fairness.favourable).mean(), 0.02, 0.98))
-            )
+            share = is_favourable(predicted, fairness.favourable).mean()
+            rates.append(float(np.clip(share, 0.02, 0.98)))
 
         def solved(tolerance: float | None) -> Solution:
             ratio = fairness.ratio if fairness.parity else None
@@ -105,8 +105,10 @@ class Repair:
         groups = pd.factorize(self._groups(table))[0]
         probabilities = logits.sigmoid().double().cpu().numpy()
         favoured = draw_labels(probabilities, groups, features, start[0].item())
-        weights = self._amounts.weights(favoured, logits) if self._amounts else beliefs.targets
-        return self._sides.draw(favoured, weights, within, spread)
+        if not self._amounts:
+            return self._sides.draw(favoured, beliefs.targets, within, spread)
+        even = self._tensor(even_noise([probabilities, favoured, groups], within[0].item()))
+        return self._sides.draw(favoured, self._amounts.weights(favoured, logits), even, spread)
 
     def _reached(self, solution: Solution, solved: Callable[[float], Solution]) -> Reached:
         fairness = self._fairness
@@ -117,8 +119,9 @@ class Repair:
 
         needed = None
         if fairness.compares_rates and not succeeds(solution):
-            wider = (own for own in _TOLERANCES if own > (fairness.tolerance or 0))
-            needed = next((own for own in wider if succeeds(solved(own))), None)
+            wider = [own for own in _TOLERANCES if own > (fairness.tolerance or 0)]
+            first = bisect_left(wider, True, key=lambda own: succeeds(solved(own)))
+            needed = wider[first] if first < len(wider) else None
         return Reached(
             solution.steps,
             gap=round(solution.gap, 4),
@@ -151,9 +154,8 @@ class Repair:
         codes, table = codes[is_known], primitive_table(real[is_known])
         strata = self._groups(table)
         if self._fairness.outcomes:
-            strata += is_favourable(table[self._fairness.target], self._fairness.favourable).astype(
-                str
-            )
+            truth = is_favourable(table[self._fairness.target], self._fairness.favourable)
+            strata += truth.astype(str)
         rows, weights = thinned(strata)
         known = self._rows(torch.as_tensor(codes[rows], device=model.device), table.iloc[rows])
         membership = self._cells.observed(table)[:, rows]

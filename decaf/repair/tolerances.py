@@ -11,7 +11,7 @@ from .comparisons import Comparisons
 N_EVEN_CUTOFFS = 12  # more leave less room for a gap between two of them, and take longer
 UNCONSTRAINED = 1e3
 
-_USUAL = 0.024  # the tolerance, unless the user gives one
+_USUAL = 0.023  # the tolerance, unless the user gives one
 _LEAST_GAP = 0.001  # smaller would chase the few rows above a high cutoff
 _WIDENING = 0.4  # per quantile away from the gated cutoffs; gradual, as learners smooth the score
 _FURTHER, _LINEAR_FURTHER = 0.025, 0.052  # the most that adds; a linear learner is harder to steer

@@ -90,9 +90,8 @@ class Auditor:
             versions=software(),
             notes=list(self._notes(read, len(rows))),
             split=split,
-            datasets={definition: dataset},
         )
-        return AuditResult(manifest)
+        return AuditResult(manifest.with_datasets({definition: dataset}))
 
     def _modelled(self, rows: pd.DataFrame) -> pd.DataFrame:
         return primitive_table(for_model(rows, self._source.types, {})).reset_index(drop=True)

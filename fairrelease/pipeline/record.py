@@ -82,8 +82,7 @@ def record(
         graph=model.graph,
         training=model.training,
         changes=changes,
-        datasets={made.definition: Dataset(**dict(made), audit=audit) for made, audit in audited},
-    )
+    ).with_datasets({made.definition: Dataset(**dict(made), audit=own) for made, own in audited})
 
 
 @stage("report")

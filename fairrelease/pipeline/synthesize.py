@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import pandas as pd
+
 from fairrelease.core.catalog.manifest import Debiasing, File, GraphEdge, Phase
 from fairrelease.core.config import Affects
 from fairrelease.core.sources.snapshot import Snapshot
@@ -110,12 +112,14 @@ class PartMaker:
             method=config.method if fairness else "none",
             changed_columns=self._sampler.changed_columns,
             cut_edges=self._sampler.cut_edges,
+            reached=self._sampler.reached,
         )
 
+    def table(self, number: int) -> pd.DataFrame:
+        return self._sampler.sample(len(self.rows[number]), derive_seed(self.seed, number))
+
     def make(self, number: int) -> Ref:
-        rows = self.rows[number]
-        table = self._sampler.sample(len(rows), derive_seed(self.seed, number))
-        part = self._snapshot.for_release(table, rows.start, self._schema)
+        part = self._snapshot.for_release(self.table(number), self.rows[number].start, self._schema)
         return self._workspace.put(to_parquet(part), "parquet")
 
 
@@ -136,6 +140,8 @@ def generate(
     else:
         parts = [maker.make(number) for number in range(len(maker.rows))]
     log.info("%s rows; %s", snapshot.rows_to_make(run.config), maker.debiasing)
+    for failure in maker.debiasing.reached.failures if maker.debiasing.reached else []:
+        log.warning(failure)
     first = snapshot.for_model(run.workspace.get_table(parts[0]))
     return Candidate(
         definition=definition,

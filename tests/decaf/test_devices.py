@@ -22,8 +22,10 @@ from fairrelease.decaf.generator.network import Generator
 from fairrelease.decaf.generator.structural import StructuralModel
 from fairrelease.decaf.generator.training import Training
 from fairrelease.decaf.repair.anchor import Anchor
-from fairrelease.decaf.repair.constraints import Sizes, Tolerances, constraints_for
-from fairrelease.decaf.repair.score import Evidence, Rows, fit_score
+from fairrelease.decaf.repair.problem import Problem, Rows, Swaps
+from fairrelease.decaf.repair.score import Evidence
+from fairrelease.decaf.repair.tolerances import Tolerances
+from fairrelease.decaf.repair.views import View
 from fairrelease.decaf.simulation import LENDING_GRAPH
 from fairrelease.decaf.table.columns import fit_columns
 from fairrelease.decaf.table.schema import TableSchema
@@ -91,7 +93,6 @@ def test_sampling_stays_on_the_device(training, columns):
 
 
 def test_repair_stays_on_the_device(monkeypatch):
-    monkeypatch.setattr("fairrelease.decaf.repair.score._STEPS", 1)
     monkeypatch.setattr("fairrelease.decaf.repair.solver._ITERATIONS", 1)
 
     def empty(*shapes):
@@ -99,10 +100,13 @@ def test_repair_stays_on_the_device(monkeypatch):
 
     rows = Rows(Evidence(*empty(99, (2, 99), (99, 5))), *empty((99, 2)))
     anchor = Anchor.of(*empty(99, (2, 99)))
-    constraints = constraints_for(Tolerances(), Sizes(*empty((2, 2), (2, 2), 2, (2, 2), (2, 2))))
+    allowed = Tolerances(*empty((2, 2), (2, 2), (2, 2)), 0.1, 0.1, *empty(2))
+    swaps, view = Swaps(*empty((2, 2), (2, 2), (2, 2))), View("all", [0, 1, 2], [0, 1], True)
     with OneDevice():
-        score = fit_score(rows, (rows, anchor), 1_000, constraints, [0.1], parity=True)
-        assert score(rows.evidence).is_meta
+        problem = Problem(
+            rows, (rows, anchor), [view], swaps, {"age": [rows] * 2}, allowed, [0.1], 1_000
+        )
+        assert problem.step(0, *problem.linearise()).is_meta
 
 
 def test_weighted_shares_avoid_the_sums_that_cuda_leaves_unordered(training):

@@ -26,6 +26,9 @@ CHANGES = {
         "rows": 500,
         "selection_rates": [0.1],
         "method": "repair",
+        "tolerance": 0.1,
+        "monotone": {"age": "increasing"},
+        "subsets": [["age"]],
         "cut": {"criterion": "directed"},
     },
     Affects.AUDIT: {"gates": {"dp": 0.1}},
@@ -48,8 +51,9 @@ def test_every_public_setting_is_tried_here():
 @pytest.mark.parametrize("name", FIRST_STEPS)
 def test_a_changed_setting_misses_the_cache_from_its_step_on(name, make_config):
     first, missed = FIRST_STEPS[name], []
-    before = Run(make_config(method="cut"))
-    after = Run(make_config(**{"method": "cut", name: CHANGES[first][name]}))
+    usual = {"method": "cut" if name in ("method", "cut") else "repair"}
+    before = Run(make_config(**usual))
+    after = Run(make_config(**usual | {name: CHANGES[first][name]}))
     after.workspace = before.workspace
     for step in Affects:
 

@@ -6,6 +6,7 @@ from fairrelease.core.audit import consequences
 from fairrelease.core.audit.downstream import Downstream
 from fairrelease.core.audit.gates import GATES
 from fairrelease.core.audit.gates.fairness import measure_gaps, measure_ratio
+from fairrelease.core.audit.gates.regression import squared_errors
 from fairrelease.core.audit.gates.utility import real_auroc
 from fairrelease.core.audit.inputs import AuditInputs, RealData
 from fairrelease.core.audit.precision import RATIO
@@ -24,6 +25,7 @@ def measure_baseline(real: RealData) -> tuple[Baseline, np.ndarray]:
         ratios={g.gate: measure_ratio(g.gate, downstream) for g in gaps if GAPS[g.gate].parity},
         auroc=auroc,
         is_cross_validated=is_cross_validated,
+        squared_errors=squared_errors(downstream),
         errors=consequences.error_rates(downstream),
         effects=consequences.linear_effects(downstream),
     )
@@ -41,12 +43,17 @@ def audit_table(inputs: AuditInputs) -> Audit:
     flags = [
         f"the {learner} learner predicts one class for everyone at probability 0.5"
         for learner, scores in downstream.scores.items()
-        if len(np.unique(scores > 0.5)) == 1
+        if learner in downstream.models and len(np.unique(scores > 0.5)) == 1
     ]
+    ratio = next(result for result in results if result.gate == RATIO)
+    config, definition = judges.config, DEFINITIONS[inputs.definition]
+    classes = "several" if judges.rows[config.target].nunique() > 2 else "two"
     return Audit(
         definition=inputs.definition,
-        gates=[result for result in results if result.gate != RATIO],
-        ratio=next(result for result in results if result.gate == RATIO),
+        gates=[result for result in results if result is not ratio],
+        ratio=ratio,
+        tolerance=config.tolerance if definition.compares_rates else None,
+        target_kind="amount" if judges.boundary else f"{classes} classes",
         flags=flags,
         left_out=with_fewer_columns(own, judges, inputs.table),
         audited_rows=len(inputs.table),

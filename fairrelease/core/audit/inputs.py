@@ -44,6 +44,5 @@ class AuditInputs:
 
 @dataclass(frozen=True)
 class Gate:
-    names: tuple[str, ...]  # that its results have
     measure: Callable[[AuditInputs], list[GateResult]]
     remedies: Callable[[GateResult, AuditInputs], list[str]]  # what to try when it blocks

@@ -1,7 +1,7 @@
 """The real people on whom models are tried.
 
-A gap needs no labels, so training rows and held-out ones both judge it. Whatever needs labels is
-judged on the held-out rows alone.
+Training rows and held-out ones both judge a gap, which needs many people. Usefulness is judged on
+the held-out rows alone.
 """
 
 from dataclasses import dataclass
@@ -16,8 +16,11 @@ from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.metrics.gaps import Groups
 from fairrelease.decaf.table.columns import as_text
 from fairrelease.decaf.table.combinations import find_equivalents, with_equivalents
-from fairrelease.decaf.table.roles import is_favourable, partitions
+from fairrelease.decaf.table.roles import boundary_of, is_favourable, partitions
 from fairrelease.decaf.table.rows import RealRows
+
+_SPREADS = 3  # so that even a long tail stays within what a probability can tell apart
+_WHO = {True: "with the favourable outcome", False: "without the favourable outcome"}
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,10 @@ class Partition:
 
     name: str
     columns: list[str]
-    labels: pd.Series  # each row's group
+    labels: pd.Series  # each row's group, if it is in one
+
+    def among(self, rows: np.ndarray, who: str) -> "Partition":
+        return Partition(f"{self.name} ({who})", self.columns, self.labels.where(rows))
 
 
 class Judges:
@@ -39,6 +45,7 @@ class Judges:
         people = np.concatenate([side.people for side in sides])
         self.people = pd.factorize(2 * people + self.is_held_out)[0]
         self.truth = is_favourable(self.rows[config.target], config.favourable)
+        self.boundary = boundary_of(self.rows[config.target], config.favourable)
         shown = pd.DataFrame({name: self._named(name) for name in config.protected})
         found = partitions(shown, config.protected, config.cuts)
         columns = [*([name] for name in config.protected), config.protected]
@@ -58,6 +65,21 @@ class Judges:
         asked = {f"favouring the top {100 * r:g}%": r for r in self.config.selection_rates}
         return {"at the base rate": float(self.truth.mean()), **asked}
 
+    def leads(self, table: pd.DataFrame) -> np.ndarray:
+        """How far each amount is on the favourable side of the boundary, on a common scale."""
+        assert self.boundary
+        (start, sign), target = self.boundary, self.config.target
+        amounts = table[target].to_numpy(float)
+        return sign * (amounts - start) / _SPREADS / self.rows[target].astype(float).std()
+
+    def partitions_for(self, gap: str) -> list[Partition]:
+        """Of everyone or, where a gap compares error rates, of those who have each outcome."""
+        return [
+            partition.among(self.truth == outcome, _WHO[outcome])
+            for outcome in GAPS[gap].outcomes
+            for partition in self.partitions
+        ] or self.partitions
+
     def groups(self, gap: str, partition: Partition, *, held_out: bool = False) -> Groups:
         """With the weights that a gap gives to rows, if it gives any."""
         is_weighted = GAPS[gap].parity == "explanatory" and partition.labels.nunique() > 1
@@ -72,8 +94,12 @@ class Judges:
 
         An equivalent of a protected column, such as a title beside a sex, is swapped with it.
         """
-        columns = with_equivalents(partition.columns, self._equivalents)
-        members = self.rows.loc[partition.labels == group, columns]
+        return self.all_like(partition.labels == group, partition.columns, rows)
+
+    def all_like(self, others: pd.Series, names: list[str], rows: np.ndarray) -> pd.DataFrame:
+        """The people in these rows, given the values that are commonest among some others."""
+        columns = with_equivalents(names, self._equivalents)
+        members = self.rows.loc[others, columns]
         hashes = pd.util.hash_pandas_object(members, index=False)
         typical = members[hashes == hashes.mode()[0]].iloc[np.zeros(len(rows), dtype=int)]
         swapped = self.rows.iloc[rows].copy()

@@ -44,7 +44,7 @@ def outlooks(
 ) -> list[Outlook]:
     """`scale` is how many rows the audit will have for each of the judges'."""
     shares, found = list(judges.shares.values()), []
-    for partition in judges.partitions[: len(judges.config.protected)]:
+    for partition in (own for own in judges.partitions_for(gap) if len(own.columns) == 1):
         sizes = np.sort(judges.groups(gap, partition).least_size * scale)[::-1]
         if len(sizes) < 2:
             continue
@@ -70,5 +70,7 @@ def _spread(demand: Demand, share: float) -> float:
     """The standard deviation of one person's decision, on the scale of the gate's figure."""
     if demand.gate == RATIO:
         return float(np.sqrt((1 - share) / share))
+    if demand.is_of_errors:
+        return 0.5
     rate = min(share + _LEARNERS_LUCK, 1 - share + _LEARNERS_LUCK, 0.5)
     return float(np.sqrt(rate * (1 - rate))) * (_PAIRED if demand.is_paired else 1)

@@ -35,7 +35,12 @@ class Demand:
 
     @property
     def is_paired(self) -> bool:
-        return self.gate != RATIO and not GAPS[self.gate].parity
+        return self.gate != RATIO and not GAPS[self.gate].compares_rates
+
+    @property
+    def is_of_errors(self) -> bool:
+        """Such rates depend on the model, so they are taken to be one half, the least exact."""
+        return self.gate != RATIO and bool(GAPS[self.gate].outcomes)
 
     def people_needed(self, shares: Iterable[float]) -> float:
         """To know a group's figure to within the limit, when these shares of people are favoured.
@@ -44,6 +49,8 @@ class Demand:
         """
         if self.gate == RATIO:
             return max(people_needed(share, share * self.limit) for share in shares)
+        if self.is_of_errors:
+            return people_needed(0.5, self.limit)
         nearest = 0 if self.is_paired else max(min(share, 1 - share) for share in shares)
         return people_needed(min(nearest + self.limit, 0.5), self.limit)
 

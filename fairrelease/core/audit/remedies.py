@@ -10,7 +10,7 @@ from fairrelease.core.audit.outlook import outlooks
 from fairrelease.core.audit.precision import RATIO, Demand
 from fairrelease.core.audit.results import GateResult, GroupRate
 from fairrelease.core.parsing.text import yaml_scalar
-from fairrelease.decaf.fairness.definitions import DEFINITIONS
+from fairrelease.decaf.fairness.definitions import DEFINITIONS, GAPS
 
 _USE_REPAIR = "Set `method: repair`. Cutting edges needs a correct graph, and costs more utility."
 _PLENTY_OF_ROWS = 50_000  # on more, a learner's own luck hardly moves a gap
@@ -34,6 +34,8 @@ def fairness_remedies(result: GateResult, inputs: AuditInputs) -> list[str]:
     steps = [_USE_REPAIR] if inputs.is_ours and config.method == "cut" else []
     if not inputs.is_ours:
         steps.append(f"Debias the table further: models trained on it disfavour {_low(result)}.")
+    elif config.tolerance and GAPS.get(result.gate) and GAPS[result.gate].compares_rates:
+        steps.append(f"Lower `tolerance`, which lets repair leave a gap of {config.tolerance:g}.")
     wanted = max(_PLENTY_OF_ROWS, _ROWS_OF_A_GROUP / (smallest.share or 1))
     is_near = abs(result.figure.value - result.threshold) < _NEAR * (3 if result.is_floor else 1)
     is_thin = (smallest.share or 1) * len(inputs.table) < _THIN
@@ -76,8 +78,11 @@ def utility_remedies(result: GateResult, inputs: AuditInputs) -> list[str]:
         steps.append(
             f"Generate more rows for models to learn from, with `rows: {_PLENTY_OF_ROWS}`."
         )
-    if inputs.is_ours and DEFINITIONS[inputs.definition].parity:
-        steps.append("Parity costs accuracy here. Try cf with `explanatory` columns, or ftu.")
+    if inputs.is_ours and DEFINITIONS[inputs.definition].compares_rates:
+        steps.append(
+            "Parity costs accuracy here. `fairrelease frontier` shows what a `tolerance` would win "
+            "back; or try cf with `explanatory` columns, or ftu."
+        )
     if result.figure and result.figure.high > result.threshold:
         steps.append(
             f"Supply more source rows. From {inputs.real.source_rows:,}, the utility may truly be "

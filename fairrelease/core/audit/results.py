@@ -70,6 +70,7 @@ class GateResult(Record):
 
     gate: str  # any name, since a later version may have more gates
     aspect: str | None = None  # where a gate has several figures
+    columns: list[str] = []  # the subset that its learners had, or the one whose direction it is
     gated: bool = True
     figure: Estimate | None  # None when it cannot be judged
     threshold: float
@@ -89,14 +90,20 @@ class GateResult(Record):
 
     @property
     def title(self) -> str:
-        return self.gate.upper() if self.gate in GAPS else self.aspect or self.gate
+        own = GAPS[self.gate].title if self.gate in GAPS else self.gate
+        return f"{own} {self.aspect}" if self.is_of_subset else self.aspect or own
 
     @property
     def name(self) -> str:
         """As it is called in a sentence."""
-        if self.gate in GAPS:
-            return f"{self.title} gap"
-        return "impact ratio" if self.gate == "ratio" else self.title
+        if self.gate not in (*GAPS, "ratio"):
+            return self.title
+        own = f"{GAPS[self.gate].title} gap" if self.gate in GAPS else "impact ratio"
+        return f"{own} {self.aspect}" if self.aspect else own
+
+    @property
+    def is_of_subset(self) -> bool:
+        return bool(self.columns) and self.gate != "monotone"
 
     @property
     def blocks(self) -> bool:
@@ -173,6 +180,7 @@ class Baseline(Record):
     ratios: dict[str, GateResult]  # by the gap whose weights they use
     auroc: Estimate
     is_cross_validated: bool
+    squared_errors: list[float] = []  # of the best regressor, by block of held-out people
     errors: list[ErrorRates]
     effects: list[Effect]
 
@@ -184,6 +192,8 @@ class Audit(Record):
     checks: list[Check] = []
     gates: list[GateResult] = []
     ratio: GateResult | None = None  # apart, since the first readers refuse a gate of a new name
+    tolerance: float | None = None  # the gap that the owner chose to leave
+    target_kind: Literal["two classes", "several classes", "amount"] = "two classes"
     flags: list[str] = []
     left_out: LeftOut | None = None
     audited_rows: int | None = None  # of the dataset
@@ -197,8 +207,8 @@ class Audit(Record):
     @property
     def results(self) -> list[GateResult]:
         """Every gate, with the ratio after the gaps."""
-        n_gaps, ratio = sum(g.gate in GAPS for g in self.gates), [self.ratio] if self.ratio else []
-        return [*self.gates[:n_gaps], *ratio, *self.gates[n_gaps:]]
+        n_gaps = sum(own.gate in GAPS and not own.columns for own in self.gates)
+        return [*self.gates[:n_gaps], *filter(None, [self.ratio]), *self.gates[n_gaps:]]
 
     def gate(self, kind: str) -> GateResult | None:
         return next((gate for gate in self.results if gate.gate == kind), None)

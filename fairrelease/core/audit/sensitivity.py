@@ -50,7 +50,7 @@ def with_fewer_columns(gate: GateResult, judges: Judges, table: pd.DataFrame) ->
     swapped = [
         [features(judges.all_in(partition, group, tried)) for group in judged]
         for partition, judged in _judged(gate, judges)
-        if not GAPS[gate.gate].parity
+        if not GAPS[gate.gate].compares_rates
     ]
 
     def gap(used: np.ndarray, learner: BaseEstimator | None = None) -> float:
@@ -112,7 +112,7 @@ def _parity(gate: GateResult, judges: Judges, chosen: np.ndarray) -> float:
 
 
 def _judged(gate: GateResult, judges: Judges) -> Iterator[tuple[Partition, list[str]]]:
-    for partition in judges.partitions:
+    for partition in judges.partitions_for(gate.gate):
         judged = [g.group for g in gate.groups if g.judged and g.partition == partition.name]
         if len(judged) > 1:
             yield partition, judged

@@ -9,6 +9,7 @@ from fairrelease.core.audit.judges import Judges, Partition
 from fairrelease.core.audit.precision import RATIO, Demand
 from fairrelease.core.audit.results import GateResult, GroupRate, Pair, Status, breach
 from fairrelease.core.audit.standing import Standing, Worst
+from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.metrics.estimate import Estimate
 
 
@@ -16,10 +17,10 @@ def judge(gap: str, demand: Demand, judges: Judges, measured: list[list[Contrast
     """`measured` has a list for each partition. `gap` says how its rows were weighted."""
     parts = [
         _Part(gap, demand, judges, partition, own)
-        for partition, own in zip(judges.partitions, measured, strict=True)
+        for partition, own in zip(judges.partitions_for(gap), measured, strict=True)
     ]
     is_ratio, strict = demand.gate == RATIO, judges.config.gates.strict
-    name = "impact ratio" if is_ratio else f"{gap.upper()} gap"
+    name = "impact ratio" if is_ratio else f"{GAPS[gap].title} gap"
     unjudged = [part for part in parts if len(part.partition.columns) == 1 and not part.worst]
     found = [(worst, part) for part in parts if (worst := part.worst)]
     if is_ratio:  # it is always shown, if only for the two largest groups

@@ -11,8 +11,11 @@ from fairrelease.core.audit.results import Audit, Check, failed_checks
 from fairrelease.core.catalog.formats import NewerFormatError, refuse_newer
 from fairrelease.core.errors import IntegrityError
 from fairrelease.core.records import Record, sha256
+from fairrelease.decaf.repair.reached import Reached
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Format 2 adds only names. A manifest without them stays format 1, so that older readers open it.
+_NAMES_OF_FORMAT_1 = {"none", "ftu", "dp", "cf", "utility", "fidelity", "privacy"}
 MANIFEST, REPORT, CARD, CROISSANT = "manifest.json", "report.html", "README.md", "croissant.json"
 _PATH = r"^(data/[a-z0-9_-]+/part-[0-9]+\.parquet|[A-Za-z]+\.(html|md|json))$"
 
@@ -30,6 +33,7 @@ class Debiasing(Record):
     method: Literal["repair", "cut", "none"]
     changed_columns: list[str] = []
     cut_edges: list[tuple[str, str]] = []
+    reached: Reached | None = None
 
     def __str__(self) -> str:
         if self.method == "cut":
@@ -104,7 +108,7 @@ class Changes(Record):
 class Manifest(Record):
     """A run that is blocked early has one too, without the fields of the stages it missed."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     name: str
     release_id: str
     sequence: int = 0
@@ -158,6 +162,12 @@ class Manifest(Record):
     @property
     def paths(self) -> set[str]:
         return {file.path for file in self.files}
+
+    def with_datasets(self, datasets: dict[str, Dataset]) -> Self:
+        names = {*datasets, *(g.gate for own in datasets.values() for g in own.audit.gates)}
+        return self.replace(
+            datasets=datasets, format_version=1 if names <= _NAMES_OF_FORMAT_1 else 2
+        )
 
     def to_json(self) -> bytes:
         fields = self.model_dump(mode="json") | {"verdict": self.verdict}

@@ -8,7 +8,10 @@ from cronsim import CronSim, CronSimError
 from pydantic import Field, model_validator
 
 from fairrelease.core.config.base import Section, Share, Texts, Threshold, Zone
+from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.graph import Edge, Knowledge, build_graph
+
+_ROOM_FOR_LUCK = 0.03
 
 
 class Graph(Section):
@@ -49,11 +52,22 @@ class Gates(Section):
     ftu: Share = 0.05
     dp: Share = 0.05
     cf: Share = 0.05
+    opportunity: Share = 0.05
+    odds: Share = 0.05
+    monotone: Threshold = 0.1
     ratio: Annotated[Threshold, Field(lt=1)] | None = None
     utility: Threshold | None = None
     fidelity: Share | None = None
     privacy: Share | None = None
     strict: bool = False
+
+    def allowing(self, tolerance: float) -> Self:
+        """A gap's threshold that is not set leaves room for this tolerance, and for luck."""
+        widened = round(min(tolerance + _ROOM_FOR_LUCK, 1), 6)
+        unset = [
+            n for n, own in GAPS.items() if own.compares_rates and n not in self.model_fields_set
+        ]
+        return self.model_copy(update={n: max(getattr(self, n), widened) for n in unset})
 
 
 class AllowedChanges(Section):

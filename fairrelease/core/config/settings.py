@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from fairrelease.core.config import base
 from fairrelease.core.config.base import PRIVATE, Affects, Location, Section, Texts, short_for
@@ -20,6 +20,18 @@ from fairrelease.decaf.table.rules import Rule, read_rules
 DefinitionName = Literal[*DEFINITIONS]  # type: ignore[valid-type]
 MIN_ROWS = 100
 _Count = Annotated[int, Field(ge=1)]
+_Direction = Annotated[Literal["increasing", "decreasing"], BeforeValidator(base.lower)]
+
+
+def _as_sets(given: Any) -> Any:
+    """A plain list of columns is one set."""
+    is_one = isinstance(given, list) and given and all(isinstance(own, str) for own in given)
+    return [given] if is_one else given
+
+
+def _beside_tolerance(gates: Gates, info: ValidationInfo) -> Gates:
+    tolerance = info.data.get("tolerance")
+    return gates if tolerance is None else gates.allowing(tolerance)
 
 
 class Config(Section):
@@ -52,7 +64,10 @@ class Config(Section):
     columns: Annotated[dict[str, Column], Affects.SPLIT] = {}
     rules: Annotated[Texts, Affects.SPLIT] = []
     graph: Annotated[Graph, Affects.DISCOVER] = Graph()
-    gates: Annotated[Gates, Affects.AUDIT] = Gates()
+    tolerance: Annotated[base.Share | None, Affects.GENERATE] = None
+    monotone: Annotated[dict[str, _Direction], Affects.GENERATE] = {}
+    subsets: Annotated[list[Texts], BeforeValidator(_as_sets), Affects.GENERATE] = []
+    gates: Annotated[Gates, AfterValidator(_beside_tolerance), Affects.AUDIT] = Gates()
     selection_rates: Annotated[
         list[Annotated[float, Field(gt=0, lt=1)]],
         Field(max_length=10),
@@ -123,7 +138,9 @@ class Config(Section):
         graph, cut = self.graph, [surrogate.edge for surrogate in self.cut.surrogates]
         lists = [*(graph.edges or []), *graph.required, *graph.forbidden, *graph.tiers, *cut]
         roles = {self.target, *self.protected, *self.explanatory, *self.entity_key}
-        return roles.union(*lists, *(Rule(text).columns for text in self.rules))
+        return roles.union(
+            *lists, self.monotone, *self.subsets, *(Rule(text).columns for text in self.rules)
+        )
 
     def column(self, name: str) -> Column:
         return self.columns.get(name, Column())
@@ -141,6 +158,9 @@ class Config(Section):
             surrogates={s.edge: Surrogate(s.kind, s.value) for s in self.cut.surrogates},
             ratio=self.gates.ratio,
             selection_rates=self.selection_rates,
+            tolerance=self.tolerance,
+            monotone=self.monotone,
+            subsets=self.subsets,
         )
 
     def public(self, up_to: Affects = Affects.PUBLISH) -> dict[str, Any]:

@@ -5,14 +5,16 @@ from fairrelease.core.audit.results import GateResult, beside_threshold
 from fairrelease.core.catalog.manifest import Manifest
 from fairrelease.decaf.metrics.estimate import Estimate
 
+_ALLOW_FOR_CHANCE = ("monotone", "fidelity", "privacy")  # in their thresholds
+
 
 def gate_rows(manifest: Manifest) -> list[dict[str, str]]:
     """A row for each gate of each dataset, beside that of a model trained on the real rows."""
     rows = []
     for definition, dataset in manifest.datasets.items():
         for gate in dataset.audit.results:
-            is_of_models = gate.gate not in ("utility", "fidelity", "privacy")
-            if gate.gate == "utility" and gate.details:
+            is_of_models = gate.gate not in ("utility", *_ALLOW_FOR_CHANCE) and not gate.columns
+            if gate.gate == "utility" and gate.details and not gate.aspect:
                 real, best = aurocs(gate)
                 rows.append(_row(definition, "AUROC", f"{real:.3f}", f"{best:.3f}", "", "", ""))
             figures = figure(gate.real) if is_of_models else "", judged(gate)
@@ -40,8 +42,7 @@ def verdict(gate: GateResult) -> str:
 
 
 def is_unsure(gate: GateResult) -> bool:
-    """The thresholds of fidelity and privacy already allow for chance."""
-    return gate.gate not in ("fidelity", "privacy") and not gate.is_sure
+    return gate.gate not in _ALLOW_FOR_CHANCE and not gate.is_sure
 
 
 def tone(gate: GateResult) -> str:
@@ -54,10 +55,10 @@ def beside(gate: GateResult) -> str:
     text = f"{gate.measure[0].upper()}{gate.measure[1:]}."
     if gate.pair:
         text = f"At its worst for the {gate.measure}."
-    if gate.gate in ("fidelity", "privacy") or not gate.is_given:
+    if gate.gate in _ALLOW_FOR_CHANCE or not gate.is_given:
         control = gate.gate == "fidelity" and gate.real
         return f"{text} Held-out real rows: {figure(gate.real)}." if control else text
-    if gate.gate == "utility":
+    if gate.gate == "utility" or gate.is_of_subset:
         return text
     if "flipped_decisions" in gate.details:
         text += f" About {gate.details['flipped_decisions']:.1%} of decisions change, either way."

@@ -62,13 +62,13 @@ def draw_graph(manifest: Manifest) -> str:
 
 
 def _render(template: str, manifest: Manifest, **values: Any) -> str:
-    page = _environment(template.endswith(".md")).get_template(template)
+    page = environment(template.endswith(".md")).get_template(template)
     return page.render(manifest=manifest, config=manifest.config, **values)
 
 
 @cache
-def _environment(is_markdown: bool) -> jinja2.Environment:
-    environment = jinja2.Environment(
+def environment(is_markdown: bool) -> jinja2.Environment:
+    templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=not is_markdown,
         finalize=_as_markdown if is_markdown else None,
@@ -77,7 +77,7 @@ def _environment(is_markdown: bool) -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {
+    templates.filters |= {
         "figure": figures.figure,
         "interval": figures.interval,
         "threshold": figures.threshold,
@@ -88,9 +88,9 @@ def _environment(is_markdown: bool) -> jinja2.Environment:
         "python": repr,
         "code": _with_code,
     }
-    environment.globals |= {"wording": wording, "figures": figures, "statements": statements}
-    environment.globals["definitions"] = DEFINITIONS
-    return environment
+    templates.globals |= {"wording": wording, "figures": figures, "statements": statements}
+    templates.globals["definitions"] = DEFINITIONS
+    return templates
 
 
 def _with_code(text: str) -> Markup:

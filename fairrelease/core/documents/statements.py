@@ -2,26 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
 
-from fairrelease.core.audit.precision import FOUR_FIFTHS
+from fairrelease.core.audit.precision import FOUR_FIFTHS, RATIO
 from fairrelease.core.audit.results import Audit, ErrorRates, GateResult, GroupRate, LeftOut
 from fairrelease.core.catalog.manifest import Dataset, Manifest
 from fairrelease.core.documents.figures import aurocs
-from fairrelease.core.documents.wording import MEANINGS
+from fairrelease.core.documents.options import option_statements, target_statement
+from fairrelease.core.documents.wording import MEANINGS, Statement, Tone, listed
 from fairrelease.decaf.fairness.definitions import DEFINITIONS
 
-Tone = Literal["good", "caution", "bad", "plain"]
-
-_MOST_NAMED = 5
 _NOTICEABLE = 0.02  # of a gap
-
-
-@dataclass(frozen=True)
-class Statement:
-    label: str
-    text: str
-    tone: Tone = "plain"
 
 
 @dataclass(frozen=True)
@@ -65,7 +55,7 @@ def headline(audit: Audit) -> Headline:
         return Headline("blocked", "bad")
     if not (gaps := _promised(audit)):
         return Headline("not debiased", "caution")
-    measured = [*gaps, *(own for own in audit.gates if own.gate == "utility" and own.is_given)]
+    measured = [*gaps, *(own for own in audit.gates if own.gate == "utility" and own.gated)]
     caveats = {
         "not for certain": any(not result.is_sure for result in measured),
         "not for every group": any(not g.judged for result in gaps for g in result.groups),
@@ -87,17 +77,21 @@ def verdict_statements(audit: Audit) -> Iterator[Statement]:
     label = "Aim, which it missed" if audit.problems and definition.gates else "Promise"
     yield Statement(label, definition.promise, "plain" if definition.gates else "caution")
     gaps = _promised(audit)
-    for result in gaps[::-1] or filter(None, [audit.gate(definition.own_gate)]):
+    with_all = [result for result in gaps if not result.is_of_subset]
+    for result in with_all[::-1] or filter(None, [audit.gate(definition.own_gate)]):
         yield _finding(result)
     if audit.ratio and audit.ratio.figure and not audit.ratio.gated:
         yield _finding(audit.ratio)
     if gaps:
+        yield from option_statements(audit)
         yield from filter(None, map(_only_on_average, gaps))
-        yield from _for_whom(gaps)
+        yield from _for_whom(with_all)
     if (utility := audit.gate("utility")) and utility.details:
         yield _usefulness(utility)
+    if gaps and (target := target_statement(audit)):
+        yield target
     if unknown := [result for result in audit.results if not result.is_given]:
-        text = f"{_listed([result.title for result in unknown])}: {unknown[0].measure}."
+        text = f"{listed([result.title for result in unknown])}: {unknown[0].measure}."
         flatter = "The gaps were measured on the tool's own training rows, which can flatter it."
         yield Statement("Cannot be given", f"{_capital(text)} {flatter}", "caution")
 
@@ -112,8 +106,8 @@ def side_statements(audit: Audit) -> Iterator[Statement]:
         )
         yield Statement("Outcomes", text, "caution" if abs(own - real) > _NOTICEABLE else "plain")
     if reversed_ := [effect.column for effect in audit.effects if effect.is_reversed]:
-        text = f"{_listed(reversed_)}: what raised a person's chance now lowers it, or the reverse."
-        yield Statement("Reversed effects", text, "caution")
+        text = f"{listed(reversed_)}: what raised a person's chance now lowers it, or the reverse."
+        yield Statement("Reversed effects", f"{text} The setting monotone forbids that.", "caution")
     if audit.left_out and (gate := audit.gate(audit.left_out.gate)) and gate.verdict == "passed":
         yield from _reliance(audit.left_out, gate)
 
@@ -121,7 +115,7 @@ def side_statements(audit: Audit) -> Iterator[Statement]:
 def _promised(audit: Audit) -> list[GateResult]:
     gates = DEFINITIONS[audit.definition].gates
     ratio = [audit.ratio] if audit.ratio and audit.ratio.gated else []
-    return ratio + [result for result in audit.gates if result.gate in gates]
+    return ratio + [result for result in audit.gates if result.gate in (*gates, RATIO)]
 
 
 def _finding(result: GateResult) -> Statement:
@@ -171,13 +165,13 @@ def _for_whom(gaps: list[GateResult]) -> Iterator[Statement]:
             (g for g in gaps[-1].groups if g.partition == partition), key=lambda g: -(g.rows or 0)
         )
         if named := [repr(g.group) for g in groups if (partition, g.group) not in undecided]:
-            judged.append(f"by {partition}, {_listed(named)}")
+            judged.append(f"by {partition}, {listed(named)}")
         if others := [undecided[key] for g in groups if (key := (partition, g.group)) in undecided]:
             # Groups that are too small to show count too, as what the others leave.
             share = 1 - sum(g.share or 0 for g in groups if (partition, g.group) not in undecided)
             others.sort(key=lambda pair: -_badness(*pair))
             described = [_undecided(*pair) for pair in others]
-            lines.append(f"By {partition}, {_share(share)} of people: {_listed(described)}.")
+            lines.append(f"By {partition}, {_share(share)} of people: {listed(described)}.")
     yield Statement("Judged for", _capital("; ".join(judged) or "no group") + ".")
     if lines:
         text = " ".join([*lines, "They are too few to decide, so nothing is promised for them."])
@@ -246,10 +240,10 @@ def _reliance(left_out: LeftOut, gate: GateResult) -> Iterator[Statement]:
             f"With only the {len(few.columns)} most telling columns "
             f"({', '.join(few.columns)}), it is {few.gap:.2f}."
         )
-    label = "Parity rests on" if DEFINITIONS[gate.gate].parity else "Unawareness rests on"
+    label = "Parity rests on" if DEFINITIONS[gate.gate].compares_rates else "Unawareness rests on"
     if sentences:
         text = " ".join(
-            [f"{_listed(needed) or 'All columns'}.", *sentences, "Train on every column."]
+            [f"{listed(needed) or 'All columns'}.", *sentences, "Train on every column."]
         )
         yield Statement(label, text, "caution")
     elif left_out.with_all <= gate.threshold:
@@ -266,9 +260,3 @@ def _share(share: float) -> str:
 
 def _capital(text: str) -> str:
     return text[0].upper() + text[1:]
-
-
-def _listed(names: list[str]) -> str:
-    if len(names) > _MOST_NAMED + 1:
-        names = [*names[:_MOST_NAMED], f"{len(names) - _MOST_NAMED} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -1,14 +1,20 @@
 """What each gate means, what a release does not promise, and what to try when it is blocked."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
+from fairrelease.core.audit.results import GateResult
 from fairrelease.core.catalog.manifest import Manifest
+
+Tone = Literal["good", "caution", "bad", "plain"]
+
+_MOST_NAMED = 5
 
 LIMITS = [
     "A pass holds for this target, these columns, these kinds of model and this population.",
     "Debiasing balances columns against each other, so a model trained on only some of them can "
-    "have a gap again.",
+    "have a gap again, unless they are a set that was audited.",
     "Each dataset is held to its own definition only: an ftu dataset still has a gap "
     "between groups.",
     "Nothing is promised for a group that is undecided.",
@@ -17,6 +23,13 @@ LIMITS = [
     "differential privacy.",
     "No gate is a legal test.",
 ]
+
+
+@dataclass(frozen=True)
+class Statement:
+    label: str
+    text: str
+    tone: Tone = "plain"
 
 
 class Meaning(NamedTuple):
@@ -35,6 +48,20 @@ MEANINGS = {
     "cf": Meaning(
         "Gap between like people (CF gap)",
         "The gap between groups, among people who are alike in the explanatory columns.",
+    ),
+    "opportunity": Meaning(
+        "Gap in true positive rates (opportunity gap)",
+        "The gap between groups, among people who really have the favourable outcome.",
+    ),
+    "odds": Meaning(
+        "Gap in error rates (odds gap)",
+        "The larger gap: among people who really have the favourable outcome, or who lack it.",
+    ),
+    "monotone": Meaning(
+        "Direction", "How far a model moves the wrong way; 0.1 is about a tenth of a person's odds."
+    ),
+    "utility of regressors": Meaning(
+        "Utility of regressors", "The same for models that predict the amount itself."
     ),
     "ratio": Meaning("Impact ratio", "The least favoured group's rate over the most favoured's."),
     "utility": Meaning(
@@ -59,6 +86,16 @@ MEANINGS = {
 }
 
 
+def meaning(gate: GateResult) -> Meaning:
+    return MEANINGS[gate.gate if gate.columns else gate.aspect or gate.gate]
+
+
+def listed(names: list[str]) -> str:
+    if len(names) > _MOST_NAMED + 1:
+        names = [*names[:_MOST_NAMED], f"{len(names) - _MOST_NAMED} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
 def next_steps(manifest: Manifest) -> list[str]:
     return list(dict.fromkeys(_steps(manifest)))
 
@@ -75,6 +112,8 @@ def _steps(manifest: Manifest) -> Iterator[str]:
     if manifest.refusal:
         yield "Do what the reason above says, then run again. Finished stages are reused."
     for dataset in manifest.datasets.values():
+        if dataset.audit.problems and dataset.debiasing.reached:
+            yield from filter(None, [" ".join(dataset.debiasing.reached.failures)])
         for gate in dataset.audit.results:
             yield from gate.remedies
     if manifest.release_id and any(

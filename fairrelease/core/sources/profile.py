@@ -17,11 +17,13 @@ from fairrelease.core.readers.fetch import open_files
 from fairrelease.core.readers.files import lines_of, unpacked
 from fairrelease.core.readers.lakes import is_delta_table
 from fairrelease.core.readers.raw import Wanted, open_raw
+from fairrelease.core.sources.directions import clear_directions
 from fairrelease.core.sources.people import repeats_in
 from fairrelease.core.sources.table import raw_sample
 from fairrelease.decaf.privacy.personal import MANY
 from fairrelease.decaf.privacy.repeats import Repeats
 from fairrelease.decaf.table.columns import MAX_COLUMNS
+from fairrelease.decaf.table.roles import is_favourable
 from fairrelease.decaf.table.rows import RARE_BELOW
 from fairrelease.decaf.table.scales import primitive
 
@@ -61,6 +63,7 @@ class Profile:
     columns: list[ColumnProfile]
     notes: list[str]
     repeats: list[Repeats] = field(default_factory=list)
+    directions: dict[str, str] = field(default_factory=dict)  # for the likeliest target
 
     @property
     def is_too_wide(self) -> bool:
@@ -117,7 +120,18 @@ def profile(source: Source) -> Profile:
     rows = pd.DataFrame({name: cells for name, (own, cells) in described.items() if own.type})
     groups = {c.name: rows[c.name] for c in found.protected if c.n_values <= MANY}
     identifiers = [column.name for column in found.columns if column.type == "id"]
-    return replace(found, repeats=repeats_in(rows, identifiers, groups, [], RARE_BELOW))
+    repeats = repeats_in(rows, identifiers, groups, [], RARE_BELOW)
+    return replace(found, repeats=repeats, directions=_directions(found, rows))
+
+
+def _directions(found: Profile, rows: pd.DataFrame) -> dict[str, str]:
+    if not found.targets:
+        return {}
+    target, roles = found.targets[0], [*found.targets[:1], *found.protected[:1]]
+    numbers = [own.name for own in found.columns if own.type == "numeric" and own not in roles]
+    known = rows.dropna(subset=target.name)
+    labels = is_favourable(known[target.name], favourable_value(target))
+    return clear_directions(known[numbers].astype(float), labels)
 
 
 def _describe(reader: Reader, raw: pd.Series) -> tuple[ColumnProfile, pd.Series]:

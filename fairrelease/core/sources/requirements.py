@@ -65,6 +65,8 @@ def _roles(config: Config) -> dict[str, list[str]]:
         "protected": config.protected,
         "target": [config.target],
         "explanatory": config.explanatory,
+        "monotone": list(config.monotone),
+        "subsets": [name for subset in config.subsets for name in subset],
         "rules": [name for text in config.rules for name in Rule(text).columns],
     }
 

@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 from applicants import applicants, auditor_of, failed
 
-from fairrelease.core.audit.gates import GATES
 from fairrelease.core.audit.judges import Judges
 from fairrelease.core.audit.results import GateResult, GroupRate
 from fairrelease.core.audit.sensitivity import with_fewer_columns
@@ -28,7 +27,15 @@ def test_each_definition_is_held_to_its_own_gates_and_shown_all(audit, fresh):
     assert failed(parity) == {"FTU", "DP"}
     assert [each.gate("utility").threshold for each in (parity, undebiased)] == [0.5, 0.8]
     assert (failed(undebiased), str(headline(undebiased))) == (set(), "not debiased")
-    assert {result.gate for result in undebiased.results} == {n for g in GATES for n in g.names}
+    assert {result.gate for result in undebiased.results} == {
+        "ftu",
+        "dp",
+        "cf",
+        "ratio",
+        "utility",
+        "fidelity",
+        "privacy",
+    }
     dp = undebiased.gate("dp")
     assert (dp.verdict, dp.real_passes) == ("not gated", False)
     assert dp.figure.value == pytest.approx(dp.real.value, abs=0.08)

@@ -14,7 +14,7 @@ from fairrelease.core.catalog.withdrawal import revoke, roll_back
 
 
 def another_shape(_):
-    return b'{"format_version": 2, "release": {"id": "two"}}'
+    return b'{"format_version": 99, "release": {"id": "two"}}'
 
 
 def another_choice(data):

@@ -207,3 +207,13 @@ def test_a_schedule_that_prefect_would_refuse_is_refused_with_the_config(make_co
 @pytest.mark.parametrize("days", ["L * *", "L,15 JUL *", "* * 5#2", "* * 1#1,FRI#3", "* * WED"])
 def test_the_other_special_schedules_suit_prefect(make_config, days):
     assert Cron(make_config(schedule=f"0 2 {days}").schedule.cron).cron == f"0 2 {days}"
+
+
+def test_a_gate_that_is_not_set_follows_the_tolerance(make_config):
+    gates = make_config(tolerance=0.08, gates={"cf": 0.06}).gates
+    assert (gates.ftu, gates.dp, gates.cf, gates.odds) == (0.05, 0.11, 0.06, 0.11)
+    assert make_config(tolerance=0.01).gates.dp == 0.05
+
+
+def test_a_plain_list_of_columns_is_one_subset(make_config):
+    assert make_config(subsets=["age", "income"]).subsets == [["age", "income"]]

@@ -1,35 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.base import clone
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.linear_model import LogisticRegression
+from models import LEARNERS, spread, swap_gap, train
 from sklearn.metrics import roc_auc_score
 
 from fairrelease.decaf import Decaf, InputError
-from fairrelease.decaf.metrics.learners import Features
 from fairrelease.decaf.metrics.overlap import Overlap
 from fairrelease.decaf.repair.labels import draw_labels
 from fairrelease.decaf.simulation import LENDING_GRAPH
-
-LEARNERS = [LogisticRegression(), HistGradientBoostingClassifier(random_state=0)]
-
-
-def train(learner, table, target="approved", labels=None):
-    """A function from people to their scores."""
-    features = Features(table.drop(columns=target))
-    learner = clone(learner).fit(
-        features(table), table[target] == "yes" if labels is None else labels
-    )
-    return lambda people: learner.predict_proba(features(people))[:, 1]
-
-
-def spread(chosen, *groups):
-    return np.ptp(pd.Series(chosen).groupby([*groups]).mean())
-
-
-def swap_gap(score, people):
-    return np.ptp([(score(people.assign(sex=sex)) > 0.5).mean() for sex in ["female", "male"]])
 
 
 @pytest.mark.parametrize("learner", LEARNERS, ids=["linear", "trees"])
@@ -146,6 +124,14 @@ def test_a_rare_outcome_is_fair_at_its_base_rate(loans, fair, strangers):
         ({"protected": "sex"}, "must list one or more columns"),
         ({"protected": ["approved"]}, "give it one role"),
         ({"criterion": "directed"}, "only when `method` is cut"),
+        ({"tolerance": 8}, "between 0 and 1"),
+        ({"tolerance": 0.1, "method": "cut"}, "use the `method` repair"),
+        ({"definition": "odds", "method": "cut"}, "use the `method` repair"),
+        ({"monotone": {"income": "up"}}, "increasing"),
+        ({"monotone": {"sector": "increasing"}}, "have no order"),
+        ({"monotone": {"Income": "increasing"}}, "did you mean 'income'"),
+        ({"subsets": ["age", "income"]}, "must be lists of columns"),
+        ({"subsets": [["age", "approved"]]}, "remove 'approved'"),
     ],
 )
 def test_a_mistaken_request_is_named(model, fair, settings, message):

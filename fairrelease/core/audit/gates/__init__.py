@@ -1,5 +1,5 @@
 """Every gate, in the manifest's order."""
 
-from fairrelease.core.audit.gates import fairness, fidelity, privacy, utility
+from fairrelease.core.audit.gates import fairness, fidelity, monotone, privacy, regression, utility
 
-GATES = (fairness.GATE, utility.GATE, fidelity.GATE, privacy.GATE)
+GATES = (fairness.GATE, monotone.GATE, utility.GATE, regression.GATE, fidelity.GATE, privacy.GATE)

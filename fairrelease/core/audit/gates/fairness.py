@@ -1,4 +1,4 @@
-"""The FTU, DP and CF gates, and the impact ratio. The least fair learner and cutoff decide."""
+"""The gates on gaps, and the impact ratio. The least fair learner and cutoff decide."""
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ def measure_gaps(downstream: Downstream) -> list[GateResult]:
     """Every gap that can be measured, whether or not the dataset's definition is held to it."""
     explanatory = downstream.judges.config.explanatory
     measurable = (name for name, own in GAPS.items() if explanatory or own.parity != "explanatory")
-    return [_gap(name, downstream) for name in measurable]
+    return [measure_gap(name, downstream) for name in measurable]
 
 
 def measure_ratio(gap: str, downstream: Downstream) -> GateResult:
@@ -34,13 +34,14 @@ def measure_ratio(gap: str, downstream: Downstream) -> GateResult:
     return judge(gap, demand, judges, measured)
 
 
-def _gap(name: str, downstream: Downstream) -> GateResult:
+def measure_gap(name: str, downstream: Downstream) -> GateResult:
     judges = downstream.judges
     demand = Demand.of(name, judges.config.gates)
     if demand.is_paired:
         measured = [list(contrasts.by_swapping(demand, p, downstream)) for p in judges.partitions]
         return _with_flips(judge(name, demand, judges, measured), downstream)
-    measured = [list(contrasts.by_rates(name, demand, p, downstream)) for p in judges.partitions]
+    partitions = judges.partitions_for(name)
+    measured = [list(contrasts.by_rates(name, demand, p, downstream)) for p in partitions]
     result = judge(name, demand, judges, measured)
     strata = _worst_stratum(downstream) if GAPS[name].parity == "explanatory" else {}
     return result.replace(curve=across_cutoffs(result, downstream), details=result.details | strata)
@@ -60,16 +61,43 @@ def _with_flips(result: GateResult, downstream: Downstream) -> GateResult:
 def _measure(inputs: AuditInputs) -> list[GateResult]:
     definition, real = DEFINITIONS[inputs.definition], inputs.baseline
     results = [
-        _beside(own, other).replace(gated=own.gate in definition.gates)
-        for own, other in zip(measure_gaps(inputs.downstream), real.gaps, strict=True)
+        _beside(measure_gap(other.gate, inputs.downstream), other).replace(gated=is_gated)
+        for other in real.gaps
+        if (is_gated := other.gate in definition.gates) or not GAPS[other.gate].outcomes
     ]
     gap = definition.parity_gate
     ratio = _beside(measure_ratio(gap, inputs.downstream), real.ratios[gap])
-    is_gated = bool(definition.parity) and inputs.real.config.gates.ratio is not None
-    return [*results, ratio.replace(gated=is_gated)]
+    gates_ratio = bool(definition.parity) and inputs.real.config.gates.ratio is not None
+    results.append(ratio.replace(gated=gates_ratio))
+    for subset in inputs.real.config.subsets if definition.gates else []:
+        results += _of_subset(list(dict.fromkeys(subset)), inputs, gates_ratio)
+    return results
 
 
-GATE = Gate((*GAPS, RATIO), _measure, fairness_remedies)
+def _of_subset(columns: list[str], inputs: AuditInputs, gates_ratio: bool) -> list[GateResult]:
+    """All that the dataset is gated on, for learners that have only these columns."""
+    definition, judges = DEFINITIONS[inputs.definition], inputs.real.judges
+    downstream = Downstream(inputs.table, judges, columns)
+    results = [measure_gap(name, downstream) for name in definition.gates]
+    if gates_ratio:
+        results.append(measure_ratio(definition.parity_gate, downstream))
+    lacking = inputs.table.columns.difference([*columns, judges.config.target], sort=False)
+    aspect = f"with only {', '.join(columns)}"
+    if 0 < len(lacking) < len(columns):
+        aspect = f"without {', '.join(lacking)}"
+    auroc = {"auroc": max(downstream.aurocs.values())} if judges.is_held_out.any() else {}
+    return [
+        own.replace(
+            aspect=aspect,
+            columns=columns,
+            details=own.details | auroc,
+            problem=own.problem and f"{aspect}, {own.problem}",
+        )
+        for own in results
+    ]
+
+
+GATE = Gate(_measure, fairness_remedies)
 
 
 def _beside(result: GateResult, real: GateResult) -> GateResult:

@@ -75,4 +75,4 @@ def _remedies(result: GateResult, inputs: AuditInputs) -> list[str]:
     return ["Check the `type` of the named columns, and give an exact relation under `rules`."]
 
 
-GATE = Gate(("fidelity",), _measure, _remedies)
+GATE = Gate(_measure, _remedies)

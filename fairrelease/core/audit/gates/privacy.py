@@ -62,7 +62,7 @@ def _remedies(_: GateResult, inputs: AuditInputs) -> list[str]:
     return [_ADVICE if inputs.is_ours else _ADVICE_FOR_OTHERS]
 
 
-GATE = Gate(("privacy",), _measure, _remedies)
+GATE = Gate(_measure, _remedies)
 
 
 def _a_fifth_aside(real: RealRows) -> tuple[RealRows, RealRows]:

@@ -32,9 +32,14 @@ def real_auroc(real: Downstream) -> tuple[Estimate, bool]:
     return cross_validated_auroc(inputs, judges.truth, judges.people), True
 
 
+def least_utility(inputs: AuditInputs) -> float:
+    least = inputs.real.config.gates.utility
+    return DEFINITIONS[inputs.definition].min_utility if least is None else least
+
+
 def _measure(inputs: AuditInputs) -> list[GateResult]:
     gates, judges, real = inputs.real.config.gates, inputs.real.judges, inputs.baseline.auroc
-    least = DEFINITIONS[inputs.definition].min_utility if gates.utility is None else gates.utility
+    least = least_utility(inputs)
     figure, measure = _kept(inputs)
     result = GateResult(
         gate="utility",
@@ -44,9 +49,8 @@ def _measure(inputs: AuditInputs) -> list[GateResult]:
         problem=breach("utility", figure, least, measure, strict=gates.strict, floor=True),
         measure=measure,
     )
-    if not (
-        rows := judges.is_held_out
-    ).any():  # the training rows can show a table useless, no more
+    rows = judges.is_held_out
+    if not rows.any():  # the training rows can show a table useless, no more
         return [result if result.problem else result.not_given(NEEDS_HELD_OUT)]
     aurocs = inputs.downstream.aurocs
     aurocs = aurocs | {"real_data": auroc(judges.truth[rows], inputs.real_scores[rows])}
@@ -54,16 +58,15 @@ def _measure(inputs: AuditInputs) -> list[GateResult]:
     return [result.replace(real=Estimate(*[float(real.low > 0.5)] * 3), details=details)]
 
 
-GATE = Gate(("utility",), _measure, utility_remedies)
+GATE = Gate(_measure, utility_remedies)
 
 
 def _kept(inputs: AuditInputs) -> tuple[Estimate, str]:
     """With a weak signal, the training rows must agree: luck alone could pass on the others."""
     judges, baseline = inputs.real.judges, inputs.baseline
     if not baseline.auroc.low > 0.5:
-        return Estimate(
-            0.0, 0.0, 0.0
-        ), "even the real rows predict the target no better than guessing"
+        reason = "even the real rows predict the target no better than guessing"
+        return Estimate(0.0, 0.0, 0.0), reason
     scores, known = inputs.downstream.scores[inputs.downstream.best], baseline.auroc.value
 
     def on(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

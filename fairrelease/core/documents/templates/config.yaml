@@ -20,11 +20,21 @@ target:{{ " " ~ targets[0].name | scalar if targets }}
 # The outcome that people would want.{{ " Its values: " ~ targets[0].common | map("scalar") | join(", ") if targets }}
 favourable:{{ " " ~ favourable | scalar if targets }}
 
-definitions: [ftu, dp]  # add cf, with the `explanatory` columns that may justify a gap
+definitions: [ftu, dp]  # or opportunity, odds, or cf with the `explanatory` columns for a gap
 
 # Block the release if one group is favoured under four-fifths as often as another.
 gates: {ratio: 0.8}
 # selection_rates: [0.05, 0.3]  # the shares of people that teams will select, if you know them
+# tolerance: 0.05  # a gap to leave for more accuracy; `fairrelease frontier` shows how much
+{% if profile.directions %}
+
+# Repair may reverse what a column counts for. These directions are clear in the source, for the
+# outcome above: remove the # from those that models must keep.
+# monotone:
+{% for column, direction in profile.directions.items() %}
+#   {{ column | scalar }}: {{ direction }}
+{% endfor %}
+{% endif %}
 
 {% if profile.entity_key %}
 {% if profile.repeats %}

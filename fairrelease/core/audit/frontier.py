@@ -1,0 +1,54 @@
+"""The choices between usefulness and fairness that one model offers."""
+
+from fairrelease.core.audit.downstream import Downstream
+from fairrelease.core.audit.gates.fairness import measure_gap, measure_ratio
+from fairrelease.core.records import Record
+from fairrelease.decaf.fairness.definitions import GAPS
+from fairrelease.decaf.metrics.estimate import Estimate
+from fairrelease.decaf.repair.reached import Reached
+
+
+class Point(Record):
+    """One dataset that could be released. Gaps are the least fair learner's; AUROC, the best's."""
+
+    definition: str
+    tolerance: float | None
+    auroc: float
+    gap: Estimate | None  # None where no two groups can be judged
+    gap_at_any_cutoff: float | None
+    impact_ratio: float | None
+    failures: list[str]
+
+    @property
+    def setting(self) -> str:
+        if not GAPS[self.definition].compares_rates:
+            return f"{self.definition} alone"
+        return "no tolerance set" if self.tolerance is None else f"tolerance: {self.tolerance:g}"
+
+
+class Frontier(Record):
+    format_version: int = 1
+    name: str
+    definition: str
+    points: list[Point]
+
+
+def point_of(
+    definition: str,
+    tolerance: float | None,
+    gap: str,
+    downstream: Downstream,
+    reached: Reached | None,
+) -> Point:
+    found = measure_gap(gap, downstream)
+    ratio = measure_ratio(GAPS[gap].parity_gate, downstream).figure
+    figures = [group.figure for group in found.groups if group.figure]
+    return Point(
+        definition=definition,
+        tolerance=tolerance,
+        auroc=max(downstream.aurocs.values()),
+        gap=found.figure or min(figures, key=lambda own: own.half_width, default=None),
+        gap_at_any_cutoff=max(found.curve.values(), default=None),
+        impact_ratio=ratio and ratio.value,
+        failures=reached.failures if reached else [],
+    )

@@ -1,0 +1,81 @@
+"""Whether models trained on a dataset move with each `monotone` column as the owner asked.
+
+Real people are tried with each of several values of the column, all else being equal.
+"""
+
+import numpy as np
+from scipy.special import logit
+
+from fairrelease.core.audit.inputs import AuditInputs, Gate
+from fairrelease.core.audit.results import GateResult, breach
+from fairrelease.decaf.fairness.definitions import DEBIASED
+from fairrelease.decaf.metrics.estimate import Estimate
+
+_TRIED_ROWS = 2_000
+_TRIED_AT = np.linspace(0.05, 0.95, 10)
+_LUCK = 2.5  # standard errors by which a flexible learner's curve may dip where it is flat
+
+
+def _measure(inputs: AuditInputs) -> list[GateResult]:
+    return [_direction(name, inputs) for name in inputs.real.config.monotone]
+
+
+def _remedies(result: GateResult, inputs: AuditInputs) -> list[str]:
+    name = result.columns[0]
+    if not inputs.is_ours:
+        return [f"Debias the table in a way that keeps the direction of {name}."]
+    return [
+        f"Raise `tolerance`, or generate more `rows`, so that {name} keeps its direction. If real "
+        "models do not move that way either, remove it from `monotone`."
+    ]
+
+
+GATE = Gate(_measure, _remedies)
+
+
+def _direction(name: str, inputs: AuditInputs) -> GateResult:
+    config, judges, downstream = inputs.real.config, inputs.real.judges, inputs.downstream
+    column, is_rising = judges.rows[name].astype(float), config.monotone[name] == "increasing"
+    values = np.unique(column.quantile(_TRIED_AT, interpolation="nearest"))
+    if len(values) < len(_TRIED_AT):  # one value is common, and the others may all lie to one side
+        others = column[column != column.mode()[0]].dropna()
+        values = np.union1d(
+            values, others.quantile(_TRIED_AT[1::3], interpolation="nearest").dropna()
+        )
+    tried = np.random.default_rng(0).permutation(len(column))[:_TRIED_ROWS]
+    scores = [downstream.score(judges.all_like(column == value, [name], tried)) for value in values]
+
+    # A learner knows the outcome at a value from the table's rows that are nearest to it.
+    taught = downstream.table[name].dropna().to_numpy(float)
+    nearest = np.searchsorted((values[1:] + values[:-1]) / 2, taught)
+    rate = judges.truth.mean()
+    variances = 1 / (np.bincount(nearest, minlength=len(values)) * rate * (1 - rate) + 1)
+    errors = np.sqrt(variances[:, None] + variances)
+
+    found = []
+    for learner in downstream.scores:
+        curve = logit(np.clip([own[learner].mean() for own in scores], 1e-6, 1 - 1e-6))
+        falls = np.triu(curve[:, None] - curve) * (1 if is_rising else -1)
+        luck = np.triu(errors, 1) * (0 if learner.startswith("linear") else _LUCK)
+        at = np.unravel_index((falls - luck).argmax(), falls.shape)
+        found.append((falls[at] - luck[at], abs(falls[at]), luck[at], learner))
+    _, fall, luck, learner = max(found)
+
+    figure, threshold = (
+        Estimate.normal(fall, luck / _LUCK).at_least(0),
+        config.gates.monotone + luck,
+    )
+    wrong = "falls" if is_rising else "rises"
+    measure = f"log-odds by which the {learner} model's score {wrong} as {name} grows"
+    return GateResult(
+        gate="monotone",
+        aspect=f"direction of {name}",
+        columns=[name],
+        gated=inputs.definition in DEBIASED,
+        figure=figure,
+        threshold=round(threshold, 3),
+        problem=breach(
+            f"the direction of {name} is wrong:", figure, round(threshold, 3), measure, strict=False
+        ),
+        measure=measure,
+    )

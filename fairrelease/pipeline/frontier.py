@@ -1,0 +1,74 @@
+"""Usefulness against the gap, for several tolerances of one trained model.
+
+Everything is measured on the training rows. Choosing by the held-out ones would spend them.
+"""
+
+from contextlib import ExitStack
+
+from fairrelease.core.audit.downstream import Downstream
+from fairrelease.core.audit.frontier import Frontier, Point, point_of
+from fairrelease.core.audit.judges import Judges
+from fairrelease.core.audit.results import failed_checks
+from fairrelease.core.config import Config
+from fairrelease.core.errors import BlockedError
+from fairrelease.core.sources.snapshot import Snapshot
+from fairrelease.decaf.errors import require_choice
+from fairrelease.decaf.fairness.definitions import GAPS
+from fairrelease.decaf.table.rows import RealRows
+from fairrelease.decaf.table.scales import primitive_table
+from fairrelease.expectations.validation import validate_counts
+from fairrelease.pipeline import prepare, synthesize
+from fairrelease.pipeline.outputs import Model, Split
+from fairrelease.pipeline.run import Run
+from fairrelease.pipeline.sequence import Stages
+from fairrelease.pipeline.stage import log, stage
+
+_USUAL = [0.04, 0.06, 0.08, 0.12, 0.16]
+_WITH_A_DIAL = [name for name, own in GAPS.items() if own.compares_rates]
+
+
+def trace_frontier(
+    config: Config, definition: str | None, tolerances: list[float] | None, stages: Stages
+) -> Frontier:
+    """A later run of this config reuses the model."""
+    listed = [name for name in config.definitions if name in _WITH_A_DIAL]
+    definition = (definition or ["dp", *listed][-1]).lower()
+    require_choice(definition, _WITH_A_DIAL, "--definition")
+    own = [] if config.tolerance is None else [config.tolerance]
+    tried = sorted({*(tolerances or _USUAL), *own})
+    for tolerance in tried:
+        _with_tolerance(config, tolerance).fairness(definition)
+
+    run = Run(config, dry_run=True)
+    with ExitStack() as held:
+        stages.call(prepare.take_turn, run, held)
+        source = stages.call(prepare.ingest, run)
+        if problems := failed_checks(validate_counts(config, source.counts)):
+            raise BlockedError("; ".join(problems))
+        pinned = stages.call(prepare.look_back, run, source).pinned_graph(run, source)
+        split = stages.call(prepare.split, run, source)
+        graph = stages.call(synthesize.discover, run, split) if pinned is None else pinned
+        model = stages.train(run, split, graph)
+        points = stages.call(measure, run, source, split, model, definition, tried)
+    return Frontier(name=config.name, definition=definition, points=points)
+
+
+@stage("frontier")
+def measure(
+    run: Run, source: Snapshot, split: Split, model: Model, definition: str, tried: list[float]
+) -> list[Point]:
+    workspace = run.workspace
+    people = workspace.get_table(split.train_people)["person"].to_numpy()
+    real = RealRows(primitive_table(workspace.get_table(split.real_train)), people, split.even_rows)
+    judges, points = Judges(run.config, real.even), []
+    for name, tolerance in [*((definition, own) for own in [None, *tried]), ("ftu", None)]:
+        own_run = Run(_with_tolerance(run.config, tolerance), workspace=workspace)
+        maker = synthesize.PartMaker(own_run, source, model, name)
+        downstream = Downstream(primitive_table(maker.table(0)), judges)
+        points.append(point_of(name, tolerance, definition, downstream, maker.debiasing.reached))
+        log.info("%s: AUROC %.3f", points[-1].setting, points[-1].auroc)
+    return points
+
+
+def _with_tolerance(config: Config, tolerance: float | None) -> Config:
+    return config.model_copy(update={"tolerance": tolerance})
