@@ -20,7 +20,8 @@ _FURTHER, _LINEAR_FURTHER = 0.025, 0.052  # the most that adds; a linear learner
 _GROWTH, _MOST_GROWN = 8.0, 2.0
 
 # In standard errors of a gap: how exactly it is worth closing.
-_OF_LARGEST_TWO, _OF_JUDGED, _OF_SMALL, _AT_OTHER_CUTOFFS = 0.35, 1.5, 2.5, 3.0
+_OF_LARGE, _OF_MINOR, _OF_SMALL, _AT_OTHER_CUTOFFS = 0.35, 1.5, 2.5, 3.0
+_LARGE, _MINOR = 0.15, 0.05  # shares of people; a minor group's last bit costs all the others much
 _JUDGED_ROWS, _JUDGED_SLACK = 200, 0.033  # a group of so many real rows may be judged at 0.05
 
 _UNLEARNT, _FEW_ROWS = 0.04, 500  # the share of its correction that a group of so few rows misses
@@ -66,12 +67,12 @@ class Tolerances:
         is_compared = (cells.blocks[:, None] == cells.blocks) & ~np.eye(len(errors), dtype=bool)
 
         rank = np.arange(len(errors)) - cells.blocks.searchsorted(cells.blocks)
-        is_small = n_real * cells.shares < _JUDGED_ROWS
-        slack = np.select(
-            [~is_compared, np.maximum.outer(rank, rank) < 2, is_small[:, None] | is_small],
-            [UNCONSTRAINED, _OF_LARGEST_TWO * errors, _OF_SMALL * errors],
-            (_OF_JUDGED * errors).clip(max=_JUDGED_SLACK * min(asked / _USUAL, 1)),
-        )
+        worth = np.interp(cells.shares, [_MINOR, _LARGE], [_OF_MINOR, _OF_LARGE])
+        is_small = (n_real * cells.shares < _JUDGED_ROWS) & (rank > 1)
+        worth = np.select([rank < 2, is_small], [_OF_LARGE, _OF_SMALL], worth)
+        most = np.where(is_small[:, None] | is_small, 1, _JUDGED_SLACK * min(asked / _USUAL, 1))
+        slack = np.minimum(np.maximum.outer(worth, worth) * errors, most).clip(_OF_LARGE * errors)
+        slack[~is_compared] = UNCONSTRAINED
 
         # Trees and networks hold back where they see few rows, as they do of a small group.
         unlearnt = _UNLEARNT * np.sqrt(_FEW_ROWS / n_rows / cells.shares).clip(max=1)

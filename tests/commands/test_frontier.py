@@ -25,21 +25,21 @@ def test_a_point_is_chosen_without_the_held_out_rows_and_then_released(
         patch.setattr(
             Split, "__init__", lambda own, **all_: splits.append(all_) or made(own, **all_)
         )
-        code, output, _ = cli("frontier", write_config(**QUICK), "--tolerance", 0.1, "--json")
+        code, output, _ = cli("frontier", write_config(**QUICK), "--tolerance", 0.07, "--json")
     assert (code, splits[0]["train"] in read, splits[0]["held_out"] in read) == (0, True, False)
     tight, loose, ftu = json.loads(output)["points"]
-    assert tight["gap"]["value"] < 0.05 < loose["gap"]["value"] < 0.13 < ftu["gap"]["value"]
+    assert tight["gap"]["value"] < 0.05 < loose["gap"]["value"] < 0.1 < ftu["gap"]["value"]
     assert tight["auroc"] < loose["auroc"] < ftu["auroc"]
-    assert pd.read_csv("loans-frontier.csv").setting[1] == "tolerance: 0.1"
+    assert pd.read_csv("loans-frontier.csv").setting[1] == "tolerance: 0.07"
     assert (tmp_path / "loans-frontier.html").read_text().count("<circle") == 3
 
-    asked = {"tolerance": 0.1, "monotone": {"income": "Increasing"}, "definitions": ["dp"]}
+    asked = {"tolerance": 0.07, "monotone": {"income": "Increasing"}, "definitions": ["dp"]}
     result = release(write_config(**QUICK, **asked))
     assert (result.status, result.manifest.split.earlier_attempts) == ("published", 0)
     releases = Releases(tmp_path / "releases/loans")
-    assert releases.verify().datasets["dp"].debiasing.reached.gap == pytest.approx(0.09, abs=0.02)
+    assert releases.verify().datasets["dp"].debiasing.reached.gap == pytest.approx(0.06, abs=0.02)
     card = next(tmp_path.glob("releases/**/README.md")).read_text()
-    for words in ["a gap of up to 0.1", "wrong way with income", "It met every constraint"]:
+    for words in ["a gap of up to 0.07", "wrong way with income", "It met every constraint"]:
         assert words in card
 
 
