@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: help install demo test lint wheel quality gates privacy scale paper speed comparison discovery
+.PHONY: help install demo test lint wheel quality options gates privacy scale paper speed comparison discovery
 
 help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "%-11s %s\n", $$1, $$2}' Makefile
@@ -26,6 +26,9 @@ wheel: install  ## Build the sdist and the wheel in dist/
 
 quality: install  ## Benchmark utility, fairness and fidelity on public tables
 	$(BIN)/python -m benchmarks.quality $(ARGS)
+
+options: install  ## Benchmark a tolerance, error rates, subsets, a ratio and an amount
+	$(BIN)/python -m benchmarks.options $(ARGS)
 
 gates: install  ## Benchmark how often the gates are wrong
 	$(BIN)/python -m benchmarks.gates $(ARGS)
@@ -58,7 +61,7 @@ discovery: install .peers/.installed  ## Benchmark discovery beside causal-learn
 .peers/.installed:
 	$(PYTHON) -m venv .peers
 	.peers/bin/pip install --quiet torch==2.13.0 mostlyai-engine==2.7.3 pytorch-lightning loguru \
-		ctgan==0.12.1 causal-learn==0.1.4.8 pgmpy==1.1.2
+		ctgan==0.12.1 causal-learn==0.1.4.8 pgmpy==1.1.2 tabfairgdt==0.1.1
 	.peers/bin/pip uninstall --quiet --yes torchvision torchaudio
 	.peers/bin/pip install --quiet --no-deps decaf-synthetic-data==0.1.7 tabfairgan==0.1.0
 	touch $@

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 import fairrelease
 from benchmarks.peers import ask
+from benchmarks.quality import released
 from benchmarks.scoring import likeness, summary
 from benchmarks.study import Row, Study, means
 from benchmarks.tables import config_of, load
@@ -20,7 +21,8 @@ from fairrelease.decaf.fairness.edge_removal import edges_to_cut
 from fairrelease.decaf.metrics.learners import LEARNERS, Features
 from fairrelease.decaf.metrics.utility import auroc
 
-PEERS = ["TabularARGN", "CTGAN", "TabFairGAN", "authors"]
+PEERS = ["TabularARGN", "CTGAN", "TabFairGAN", "TabFairGDT", "authors"]
+_TOLERANCES = [0.04, 0.08, 0.12]
 
 # TabFairGAN takes two groups, and both it and TabularARGN want groups and outcomes as text.
 _IN_GROUP = {"adult": "sex == 'Female'", "bank": "marital == 'married'", "german": "age < 25"}
@@ -72,9 +74,13 @@ def synthesized(name: str, maker: str, seed: int) -> list[Row]:
         start = time.perf_counter()
         model = Decaf(seed=seed).fit(train, target=roles.target, protected=roles.protected)
         seconds = {"fit": time.perf_counter() - start}
-        tables = {"fairrelease, none": model.sample(len(train))}
-        for asked in [replace(roles, definition="ftu"), roles]:
-            tables[f"fairrelease, {asked.definition}"] = model.sample(len(train), fairness=asked)
+        asked = {"dp": roles} | {
+            f"dp {own:g}": replace(roles, tolerance=own) for own in _TOLERANCES
+        }
+        asked |= {"ftu": replace(roles, definition="ftu"), "none": None}
+        tables = {
+            f"fairrelease, {n}": released(model, train, own, seed) for n, own in asked.items()
+        }
     return [
         _row(name, data, summary(LEARNERS, table, test, roles) | likeness(train, test, table))
         | {"Seconds to fit": seconds["fit"], "Passes as dp": _passes(table, train, test, roles)}
@@ -122,7 +128,11 @@ def _utility_against_gap(rows: pd.DataFrame) -> Figure:
     panels = figure.subplots(1, len(tables), squeeze=False).flat
     makers = list(rows["Data"].str.partition(",")[0].unique())
     for axes, (name, own) in zip(panels, tables, strict=True):
-        for data, point in own.groupby("Data", sort=False)[["DP", "AUROC"]].mean().iterrows():
+        points = own.groupby("Data", sort=False)[["DP", "AUROC"]].mean()
+        ours = points[points.index.str.match("fairrelease, (dp|ftu)")]
+        colour = f"C{makers.index('fairrelease')}"
+        axes.plot(ours["DP"], ours["AUROC"], ".-", color=colour, label="fairrelease, by tolerance")
+        for data, point in points[~points.index.str.match("fairrelease, dp ")].iterrows():
             maker, _, mode = data.partition(", ")
             shape = {"": "o", "none": "o", "ftu": "s"}.get(mode, "^")
             axes.plot(*point, shape, color=f"C{makers.index(maker)}", markersize=9, label=data)

@@ -25,7 +25,7 @@ def adult(seed: int) -> list[Row]:
     train, test = load("adult", seed)
     asked = {name: config_of("adult").fairness(name) for name in ["ftu", "dp", "cf"]}
     asked["dp, sex and race"] = replace(asked["dp"], protected=["sex", "race"], explanatory=())
-    model = _fit(train, asked["dp"], seed=seed)
+    model = fitted(train, asked["dp"], seed=seed)
     tables = {"real": train, "none": model.sample(len(train))}
     tables |= {name: released(model, train, own, seed) for name, own in asked.items()}
     rows = {
@@ -43,7 +43,7 @@ def objectives(seed: int) -> list[Row]:
     roles, rows = config_of("adult").fairness("dp"), []
     for name, settings in _OBJECTIVES.items():
         start = time.perf_counter()
-        model = _fit(train, roles, seed=seed, **settings)
+        model = fitted(train, roles, seed=seed, **settings)
         seconds, table = time.perf_counter() - start, model.sample(len(train))
         auroc = summary(["trees"], table, test, roles)["auroc"]
         rows.append({"data": name, "seconds": seconds, "auroc": auroc})
@@ -54,7 +54,7 @@ def objectives(seed: int) -> list[Row]:
 def other_table(name: str, seed: int) -> list[Row]:
     train, test = load(name, seed)
     roles = config_of(name).fairness("dp")
-    model = _fit(train, roles, seed=seed)
+    model = fitted(train, roles, seed=seed)
     fair = released(model, train, roles, seed)
     return [
         {"data": "real", **summary(["trees"], train, test, roles)},
@@ -63,12 +63,14 @@ def other_table(name: str, seed: int) -> list[Row]:
     ]
 
 
-def released(model: Decaf, train: pd.DataFrame, fairness: Fairness, seed: int) -> pd.DataFrame:
+def released(
+    model: Decaf, train: pd.DataFrame, fairness: Fairness | None, seed: int
+) -> pd.DataFrame:
     """As a release makes it, with repair calibrated on the training rows."""
     return model.calibrated_sampler(fairness, train, len(train)).sample(len(train), seed)
 
 
-def _fit(train: pd.DataFrame, roles: Fairness, **settings: str | int) -> Decaf:
+def fitted(train: pd.DataFrame, roles: Fairness, **settings: str | int) -> Decaf:
     return Decaf(**settings).fit(train, target=roles.target, protected=roles.protected)
 
 

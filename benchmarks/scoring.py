@@ -57,18 +57,26 @@ def downstream(
     sizes = groups.value_counts()
     large = sizes.index[sizes >= min(_MIN_GROUP_ROWS, sizes.iloc[1])]
 
+    def rates(chosen: np.ndarray, weights: np.ndarray | None = None) -> list[float]:
+        found = group_rates(chosen, groups, weights)
+        return [found[group].value for group in large]
+
     def gap(chosen: np.ndarray, weights: np.ndarray | None = None) -> float:
-        rates = group_rates(chosen, groups, weights)
-        return float(np.ptp([rates[group].value for group in large]))
+        return float(np.ptp(rates(chosen, weights)))
 
     swaps = (test.loc[groups == group, list(roles.protected)].iloc[0] for group in large)
+    at_base_rate = rates(at_rate(scores, truth.mean()))
     figures = {
         "auroc": auroc(truth, scores),
         "accuracy": np.mean((scores > 0.5) == truth),
         "hard_auroc": balanced_accuracy_score(truth, scores > 0.5),
         "ftu": np.ptp([model.predict(features(test.assign(**swap))).mean() for swap in swaps]),
         "dp": gap(scores > 0.5),
-        "dp_base_rate": gap(at_rate(scores, truth.mean())),
+        "dp_base_rate": np.ptp(at_base_rate),
+        "true_positive": gap(scores > 0.5, truth + 1e-9),
+        "false_positive": gap(scores > 0.5, ~truth + 1e-9),
+        "short_of_ratio": 1
+        - min(min(own) / max(*own, 1e-9) for own in (rates(scores > 0.5), at_base_rate)),
         "dp_any_cut": max(gap(at_rate(scores, rate)) for rate in np.linspace(0.05, 0.95, 19)),
     }
     if roles.explanatory:

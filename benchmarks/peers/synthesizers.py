@@ -56,6 +56,21 @@ def tab_fair_gan(
     return {"TabFairGAN": model.generate_fake_df}
 
 
+def tab_fair_gdt(table: pd.DataFrame, seed: int, target: str, protected: str, **_: Any) -> Samplers:
+    """At its strongest setting for fairness."""
+    from tabfairgdt import TABFAIRGDT
+
+    kinds = {
+        name: {"i": "int", "f": "float"}.get(own.dtype.kind, "category")
+        for name, own in table.items()
+    }
+    model = TABFAIRGDT(
+        protected_attribute=protected, target=target, dtype_map=kinds, seed=seed, parallel=False
+    )
+    model.fit(table.astype(kinds), lamda=1.0)
+    return {"TabFairGDT, parity": lambda n_rows: model.generate(n_rows).astype(table.dtypes)}
+
+
 def authors(
     table: pd.DataFrame, edges: list[list[str]], cut: list[list[str]], **_: Any
 ) -> Samplers:
@@ -93,6 +108,7 @@ if __name__ == "__main__":
         "TabularARGN": (tabular_argn, "mostlyai.engine"),
         "CTGAN": (ctgan, "ctgan"),
         "TabFairGAN": (tab_fair_gan, "tabfairgan"),
+        "TabFairGDT": (tab_fair_gdt, "tabfairgdt"),
         "authors": (authors, "decaf"),
     }[sys.argv[1]]
     import_module(library)  # before the clock starts

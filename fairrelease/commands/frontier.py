@@ -34,7 +34,10 @@ def draw_frontier(
     out.write_text(render_frontier(frontier, config), encoding="utf-8")
     pd.DataFrame(rows).to_csv(table, index=False)
     if as_json:
-        show_json({"status": "drawn", "problems": [], "chart": str(out), "table": str(table)} | frontier.model_dump(mode="json"))
+        show_json(
+            {"status": "drawn", "problems": [], "chart": str(out), "table": str(table)}
+            | frontier.model_dump(mode="json")
+        )
         return
     show_table(rows)
     for point in frontier.points:
