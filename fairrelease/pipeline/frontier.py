@@ -24,6 +24,7 @@ from fairrelease.pipeline.sequence import Stages
 from fairrelease.pipeline.stage import log, stage
 
 _USUAL = [0.04, 0.06, 0.08, 0.12, 0.16]
+_NOTICEABLE = 0.008  # of a gap
 _WITH_A_DIAL = [name for name, own in GAPS.items() if own.compares_rates]
 
 
@@ -34,8 +35,8 @@ def trace_frontier(
     listed = [name for name in config.definitions if name in _WITH_A_DIAL]
     definition = (definition or ["dp", *listed][-1]).lower()
     require_choice(definition, _WITH_A_DIAL, "--definition")
-    own = [] if config.tolerance is None else [config.tolerance]
-    tried = sorted({*(tolerances or _USUAL), *own})
+    asked = [*(tolerances or []), *([] if config.tolerance is None else [config.tolerance])]
+    tried = dict.fromkeys([] if tolerances else _USUAL, False) | dict.fromkeys(asked, True)
     for tolerance in tried:
         _with_tolerance(config, tolerance).fairness(definition)
 
@@ -55,17 +56,29 @@ def trace_frontier(
 
 @stage("frontier")
 def measure(
-    run: Run, source: Snapshot, split: Split, model: Model, definition: str, tried: list[float]
+    run: Run,
+    source: Snapshot,
+    split: Split,
+    model: Model,
+    definition: str,
+    tolerances: dict[float, bool],
 ) -> list[Point]:
+    """Each tolerance says whether the user asked for it. If not, it must widen the gap to count."""
     workspace = run.workspace
     people = workspace.get_table(split.train_people)["person"].to_numpy()
     real = RealRows(primitive_table(workspace.get_table(split.real_train)), people, split.even_rows)
-    judges, points = Judges(run.config, real.even), []
-    for name, tolerance in [*((definition, own) for own in [None, *tried]), ("ftu", None)]:
+    judges, points, widest = Judges(run.config, real.even), [], 0.0
+    settings = [(definition, own) for own in [None, *sorted(tolerances)]]
+    for name, tolerance in [*settings, ("ftu", None)]:
         own_run = Run(_with_tolerance(run.config, tolerance), workspace=workspace)
         maker = synthesize.PartMaker(own_run, source, model, name)
-        downstream = Downstream(primitive_table(maker.table(0)), judges)
-        points.append(point_of(name, tolerance, definition, downstream, maker.debiasing.reached))
+        reached = maker.debiasing.reached
+        assert reached
+        if tolerance and not tolerances[tolerance] and reached.gap < widest + _NOTICEABLE:
+            log.info("tolerance: %g would change little", tolerance)
+            continue
+        widest, downstream = reached.gap, Downstream(primitive_table(maker.table(0)), judges)
+        points.append(point_of(name, tolerance, definition, downstream, reached))
         log.info("%s: AUROC %.3f", points[-1].setting, points[-1].auroc)
     return points
 

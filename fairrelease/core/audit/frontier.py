@@ -38,7 +38,7 @@ def point_of(
     tolerance: float | None,
     gap: str,
     downstream: Downstream,
-    reached: Reached | None,
+    reached: Reached,
 ) -> Point:
     found = measure_gap(gap, downstream)
     ratio = measure_ratio(GAPS[gap].parity_gate, downstream).figure
@@ -50,5 +50,5 @@ def point_of(
         gap=found.figure or min(figures, key=lambda own: own.half_width, default=None),
         gap_at_any_cutoff=max(found.curve.values(), default=None),
         impact_ratio=ratio and ratio.value,
-        failures=reached.failures if reached else [],
+        failures=reached.failures,
     )

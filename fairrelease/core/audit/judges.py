@@ -98,13 +98,16 @@ class Judges:
 
     def all_like(self, others: pd.Series, names: list[str], rows: np.ndarray) -> pd.DataFrame:
         """The people in these rows, given the values that are commonest among some others."""
-        columns = with_equivalents(names, self._equivalents)
+        columns = self.with_equivalents(names)
         members = self.rows.loc[others, columns]
         hashes = pd.util.hash_pandas_object(members, index=False)
         typical = members[hashes == hashes.mode()[0]].iloc[np.zeros(len(rows), dtype=int)]
         swapped = self.rows.iloc[rows].copy()
         swapped[columns] = typical.set_axis(swapped.index)
         return swapped
+
+    def with_equivalents(self, names: list[str]) -> list[str]:
+        return with_equivalents(names, self._equivalents)
 
     @cached_property
     def _equivalents(self) -> list[list[str]]:

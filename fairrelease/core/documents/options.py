@@ -47,7 +47,7 @@ def target_statement(audit: Audit) -> Statement | None:
 def _subset(label: str, results: list[GateResult]) -> Statement:
     figures = [
         f"{own.name.removesuffix(f' {own.aspect}')} "
-        + (f"{own.figure.value:.3f} (threshold {own.threshold:g})" if own.figure else "unknown")
+        + (f"{own.figure.value:z.3f} (threshold {own.threshold:g})" if own.figure else "unknown")
         for own in results[::-1]
     ]
     text = f"These were audited too: {listed(figures)}."

@@ -9,7 +9,7 @@ from fairrelease.core.catalog.manifest import Dataset, Manifest
 from fairrelease.core.documents.figures import aurocs
 from fairrelease.core.documents.options import option_statements, target_statement
 from fairrelease.core.documents.wording import MEANINGS, Statement, Tone, listed
-from fairrelease.decaf.fairness.definitions import DEFINITIONS
+from fairrelease.decaf.fairness.definitions import DEFINITIONS, GAPS
 
 _NOTICEABLE = 0.02  # of a gap
 
@@ -127,6 +127,8 @@ def _finding(result: GateResult) -> Statement:
         text += ", which is under four-fifths"
     if result.pair:
         text += f". The least fair {str(result.pair).removeprefix('a ')}"
+        if result.gate in GAPS and GAPS[result.gate].outcomes:
+            text += f", by {result.pair.partition}"
     if not result.gated:
         is_marked = is_under or not result.is_floor
         return Statement(label, f"{text}. Not gated.", "caution" if is_marked else "plain")

@@ -78,7 +78,9 @@ def _of_subset(columns: list[str], inputs: AuditInputs, gates_ratio: bool) -> li
     """All that the dataset is gated on, for learners that have only these columns."""
     definition, judges = DEFINITIONS[inputs.definition], inputs.real.judges
     downstream = Downstream(inputs.table, judges, columns)
-    results = [measure_gap(name, downstream) for name in definition.gates]
+    sees_groups = any(name in columns for name in judges.with_equivalents(judges.config.protected))
+    gaps = [name for name in definition.gates if sees_groups or GAPS[name].compares_rates]
+    results = [measure_gap(name, downstream) for name in gaps]
     if gates_ratio:
         results.append(measure_ratio(definition.parity_gate, downstream))
     lacking = inputs.table.columns.difference([*columns, judges.config.target], sort=False)
