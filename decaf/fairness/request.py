@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from numbers import Real
 from typing import Any
 
 import pandas as pd
@@ -106,7 +107,8 @@ class Fairness:
         self._require_sound_options()
 
     def _require_sound_options(self) -> None:
-        if self.tolerance is not None and not 0 <= self.tolerance <= 1:
+        gap = 0 if self.tolerance is None else self.tolerance
+        if isinstance(gap, bool) or not isinstance(gap, Real) or not 0 <= float(gap) <= 1:
             raise InputError("`tolerance` must be a gap between 0 and 1, such as 0.08.")
         if not isinstance(self.monotone, Mapping):
             raise InputError("`monotone` must map columns, such as {'score': 'increasing'}.")
@@ -153,7 +155,8 @@ class Fairness:
         require_columns(self.monotone, table.columns, "monotone")
         require_columns([name for own in self.subsets for name in own], table.columns, "subsets")
         for name in self.monotone:
-            if not (is_number(primitive(table[name])) or pd.api.types.is_bool_dtype(table[name])):
+            column = table[name]
+            if not (is_number(primitive(column)) or pd.api.types.infer_dtype(column) == "boolean"):
                 raise InputError(
                     f"`monotone` names {name!r}, whose values have no order; make them numbers, "
                     "as a `map` such as {low: 1, high: 2} does."

@@ -37,6 +37,7 @@ from .views import View
 
 _PLANNED_STEPS, _MOST_STEPS = 20, 40  # those after the plan only seek to meet the constraints
 _MET = 0.004  # by which a constraint may be missed: rates on generated rows are no more exact
+_LEAST_SPREAD = 0.2  # of a subset's learner's log-odds
 _SETTLED = 0.03  # in log-odds, a step that is too short to matter
 _CALIBRATION = 0.008  # higher keeps the probabilities truer, and costs AUROC
 _RIDGE = 2e-5  # higher keeps the correction small, and meets the constraints less well
@@ -61,6 +62,9 @@ class Rows:
     def seen(self, view: View) -> Tensor:
         features = self.evidence.features[:, view.features]
         return torch.cat([features, self.protected[:, view.protected]], dim=1)
+
+
+Monotone = Sequence[tuple[str, list[Rows]]]
 
 
 @dataclass(frozen=True)
@@ -90,7 +94,7 @@ class Problem:
         real: tuple[Rows, Anchor] | None,
         views: Sequence[View],
         swaps: Swaps,
-        monotone: dict[str, list[Rows]],
+        monotone: Monotone,
         allowed: Tolerances | None,
         selection_rates: Sequence[float],
         n_rows: int,
@@ -118,19 +122,22 @@ class Problem:
         self._inverse_hessian = invert(hessian + 1e-3 * torch.eye(len(hessian)).to(hessian))
 
         self._learners: list[LinearLearner] = []
+        self._judged: list[tuple[str, LinearLearner]] = []  # those that must have parity
         self._constraints: list[tuple[str, Constraint]] = [
             ("the share of favourable outcomes", constraints.base_rate(base_rate))
         ]
         if allowed:
             self._constraints.append(("parity", constraints.parity(allowed, self._iterate())))
-        for name, rows in monotone.items():
+        for name, rows in monotone:
             logits = torch.stack([own.evidence.logit for own in rows])
             terms = torch.stack([self._score.terms(own.evidence) for own in rows])
             self._constraints.append(
                 (f"the direction of {name}", constraints.rising(logits, terms))
             )
         for view in views:
-            self._simulate(view, swaps, monotone if view is views[0] else {}, allowed)
+            self._simulate(
+                view, swaps, [own for own in monotone if own[0] in view.columns], allowed
+            )
         self._spreads = generated.seen(views[0]).std(0)
         effects = self._learners[0].coefficients * self._spreads
         self._signs = effects.sign() * (effects.abs() > _CLEAR_EFFECT)
@@ -156,6 +163,10 @@ class Problem:
         for (name, _), violation in zip(self._constraints, worst.tolist(), strict=True):
             if violation > _MET:
                 missed[name] = max(missed.get(name, 0), round(violation, 4))
+        # A learner that has next to nothing to learn ranks people by its luck, fairly or not.
+        for whose, learner in self._judged[1:]:
+            if (lack := _LEAST_SPREAD - learner.logits.std().item()) > 0:
+                missed[f"a useful score for {whose}"] = round(lack, 4)
         rates = at.decisions.rates(at.members, at.anchor, at.real_logits)[N_EVEN_CUTOFFS:, :2]
         kept = self._lead(at.logits) / self._lead(self._generated.evidence.logit).clamp(min=1e-6)
         gap = (rates.amax(1) - rates.amin(1)).max()
@@ -195,7 +206,7 @@ class Problem:
         return in_logits @ self._terms / self._scale + _RIDGE * at.weights + reversal.gradients[0]
 
     def _simulate(
-        self, view: View, swaps: Swaps, monotone: dict[str, list[Rows]], allowed: Tolerances | None
+        self, view: View, swaps: Swaps, monotone: Monotone, allowed: Tolerances | None
     ) -> None:
         inputs, whose = self._generated.seen(view), f"a learner that has {view.name}"
         profiles = torch.nn.functional.pad(
@@ -217,7 +228,8 @@ class Problem:
         if allowed:
             constraint = constraints.learnt_parity(allowed, plain, self._real.seen(view))
             self._constraints.append((f"parity for {whose}", constraint))
-        for name, rows in monotone.items():
+            self._judged.append((whose, plain))
+        for name, rows in monotone:
             means = torch.stack([own.seen(view).mean(0) for own in rows])
             constraint = constraints.learnt_rising(plain, means)
             self._constraints.append((f"the direction of {name}", constraint))

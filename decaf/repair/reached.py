@@ -38,7 +38,7 @@ class Reached:
             kept = f"{max(self.utility, 0):.0%} of a model's lead over guessing"
             found.append(f"The constraints leave little that is useful: repair keeps {kept}.")
         if found and self.tolerance_needed:
-            found.append(f"With `tolerance: {self.tolerance_needed:g}` it would succeed.")
+            found.append(f"With `tolerance: {self.tolerance_needed:g}` it should succeed.")
         elif found:
             found.append(
                 "No `tolerance` would mend that; ask for less under `monotone` or `subsets`."

@@ -12,6 +12,7 @@ from ..fairness.definitions import DEFINITIONS
 from ..fairness.request import SIGNS, Fairness
 from ..generator.structural import StructuralModel
 from ..table.columns import encode
+from ..table.companions import companions
 from ..table.roles import boundary_of, is_favourable, partitions, typical_values
 from ..table.scales import primitive_table
 from .anchor import Anchor, thinned
@@ -29,8 +30,9 @@ _MAX_PROFILES = 24  # protected values that are swapped
 _MOST_CROSSED = 200  # features; more take too long
 _PROBED_ROWS = 1_500  # on which a monotone column is tried at each of these quantiles
 _PROBED_AT = [0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98]
+_DONORS = 8  # rows that lend their values at each
 _TOLERANCES = [0.03, 0.05, 0.08, 0.1, 0.15, 0.2, 0.3, 0.5]
-_UNLEARNT_UTILITY = 0.05  # a learner keeps about so much less than the score does
+_UNLEARNT_UTILITY = 0.05, 0.15  # a learner keeps so much less than the score: usually, and at most
 
 
 class Repair:
@@ -66,7 +68,7 @@ class Repair:
 
         compares = fairness.compares_rates
         anchored = self._anchored(real) if real is not None and compares else None
-        monotone = {name: own for name in fairness.monotone if len(own := self._along(name)) > 1}
+        monotone = [(name, own) for name in fairness.monotone for own in self._along(name)]
         swaps, rates = self._swaps(generated.protected, n_rows), [*fairness.selection_rates]
         if has_amounts := compares and boundary_of(table[fairness.target], fairness.favourable):
             # A regressor's cutoff favours those whose mean amount is favourable.
@@ -112,13 +114,13 @@ class Repair:
 
     def _reached(self, solution: Solution, solved: Callable[[float], Solution]) -> Reached:
         fairness = self._fairness
-        least = DEFINITIONS[fairness.definition].min_utility + _UNLEARNT_UTILITY
+        least, safe = (DEFINITIONS[fairness.definition].min_utility + n for n in _UNLEARNT_UTILITY)
 
         def succeeds(own: Solution) -> bool:
-            return own.utility >= least and not own.missed
+            return own.utility >= safe and not own.missed
 
         needed = None
-        if fairness.compares_rates and not succeeds(solution):
+        if fairness.compares_rates and (solution.utility < least or solution.missed):
             wider = [own for own in _TOLERANCES if own > (fairness.tolerance or 0)]
             first = bisect_left(wider, True, key=lambda own: succeeds(solved(own)))
             needed = wider[first] if first < len(wider) else None
@@ -161,21 +163,32 @@ class Repair:
         membership = self._cells.observed(table)[:, rows]
         return known, Anchor.of(self._tensor(weights), self._tensor(membership))
 
-    def _along(self, name: str) -> list[Rows]:
-        """The same rows with each of several values of a column, and of its equivalents."""
-        model, table = self._model, self._model.pool_table
-        values = SIGNS[self._fairness.monotone[name]] * table[name].dropna().astype(float)
+    def _along(self, name: str) -> list[list[Rows]]:
+        """The same rows with each of several values of a column: alone, and with its companions."""
+        model, table, fairness = self._model, self._model.pool_table, self._fairness
+        values = SIGNS[fairness.monotone[name]] * table[name].dropna().astype(float)
         wanted = np.unique(values.quantile(_PROBED_AT, interpolation="nearest"))
-        if len(wanted) < 2:  # nearly all rows have one value
-            wanted = np.unique([values.min(), values.max()])
-        names, found = model.schema.with_equivalents([name]), []
-        at = [model.names.index(own) for own in names if own in model.names]
-        for row in (values.index[values == value][0] for value in wanted):
+        if len(wanted) < len(_PROBED_AT):  # one value is common
+            others = values[values != values.mode()[0]]
+            wanted = np.union1d(
+                wanted, others.quantile([0.1, 0.9], interpolation="nearest").dropna()
+            )
+
+        def rows_at(value: float, names: list[str]) -> Rows:
             codes, rows = model.pool[:_PROBED_ROWS].clone(), table[:_PROBED_ROWS].copy()
-            codes[:, at] = model.pool[row, at]
-            rows[names] = table.loc[[row] * len(rows), names].set_axis(rows.index)
-            found.append(self._rows(codes, rows))
-        return found
+            donors = np.resize((values - value).abs().nsmallest(_DONORS).index, len(rows))
+            at = [model.names.index(own) for own in names if own in model.names]
+            codes[:, at] = model.pool[torch.as_tensor(donors, device=model.device)][:, at]
+            rows[names] = table.loc[donors, names].set_axis(rows.index)
+            return self._rows(codes, rows)
+
+        fixed = {fairness.target, *fairness.protected, *fairness.monotone} - {name}
+        alone = model.schema.with_equivalents([name])
+        following = [
+            own for own in companions(table.drop(columns=[*fixed]), name) if own not in alone
+        ]
+        moved = [alone, alone + following] if following else [alone]
+        return [[rows_at(value, names) for value in wanted] for names in moved if len(wanted) > 1]
 
     def _swaps(self, protected: Tensor, n_rows: int) -> Swaps:
         groups = self._groups(self._model.pool_table)

@@ -20,6 +20,7 @@ class View:
     """What one learner sees: positions among the features, and among the protected ones."""
 
     name: str
+    columns: Sequence[str]
     features: list[int]
     protected: list[int]
     is_linear: bool
@@ -47,7 +48,7 @@ class Views:
         self.views = [self._view("all columns", [*table, *protected], [], is_linear=True)]
         self._guesses = []
         for subset in subsets:
-            name = ", ".join(subset)
+            name = f"only {', '.join(subset)}"
             self.views.append(self._view(name, subset, [], is_linear=True))
             if seen := [column for column in table if column in subset]:
                 self._guesses.append(guesses := _Guesses(table[seen], logit, membership))
@@ -68,7 +69,7 @@ class Views:
             [at for at, (column, _) in enumerate(own.names) if column in columns]
             for own in (self._plain, self._protected)
         )
-        return View(name, [*plain, *curves], protected, is_linear)
+        return View(name, columns, [*plain, *curves], protected, is_linear)
 
 
 class _Guesses:

@@ -49,6 +49,8 @@ def require_favourable(target: pd.Series, favourable: Any) -> None:
             # A rare value, or one of many, may be one person's.
             common = counts.index[counts >= max(10, len(target) / 20)][:8].tolist()
             hint = f"; its commonest values are {', '.join(map(repr, common))}." if common else "."
+            if is_number(target) and re.match("[<>=]", str(value)):
+                hint = '; write a comparison that some rows meet, as plainly as ">= 50000".'
             raise InputError(
                 f"The favourable value {value!r} never occurs in column {target.name!r}"
                 + did_you_mean(value, common, hint)

@@ -77,8 +77,9 @@ def measure(
         if tolerance and not tolerances[tolerance] and reached.gap < widest + _NOTICEABLE:
             log.info("tolerance: %g would change little", tolerance)
             continue
-        widest, downstream = reached.gap, Downstream(primitive_table(maker.table(0)), judges)
-        points.append(point_of(name, tolerance, definition, downstream, reached))
+        widest, table = reached.gap, primitive_table(maker.table(0))
+        learners = [Downstream(table, judges, own) for own in [None, *run.config.subsets]]
+        points.append(point_of(name, tolerance, definition, learners, reached))
         log.info("%s: AUROC %.3f", points[-1].setting, points[-1].auroc)
     return points
 

@@ -134,3 +134,10 @@ def test_a_table_too_wide_to_release_gets_a_draft_that_asks_for_keep(init, cli, 
     draft = Path("my-loans.yaml")
     draft.write_text(draft.read_text().replace("# keep:", "keep:"))
     assert read_source(load_config(draft)).rows.shape[1] <= 5
+
+
+def test_check_takes_a_boolean_direction_and_foresees_a_tolerance_past_its_gate(cli, write_config):
+    config = write_config(monotone={"part_time": "decreasing"}, tolerance=0.1, gates={"dp": 0.05})
+    code, output, _ = cli("check", config, "--json")
+    found = json.loads(output)
+    assert (code, found["status"], found["advised_gates"]) == (0, "likely blocked", {"dp": 0.13})

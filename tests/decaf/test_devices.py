@@ -101,10 +101,13 @@ def test_repair_stays_on_the_device(monkeypatch):
     rows = Rows(Evidence(*empty(99, (2, 99), (99, 5))), *empty((99, 2)))
     anchor = Anchor.of(*empty(99, (2, 99)))
     allowed = Tolerances(*empty((2, 2), (2, 2), (2, 2)), 0.1, 0.1, *empty(2))
-    swaps, view = Swaps(*empty((2, 2), (2, 2), (2, 2))), View("all", [0, 1, 2], [0, 1], True)
+    swaps, view = (
+        Swaps(*empty((2, 2), (2, 2), (2, 2))),
+        View("all", ["age"], [0, 1, 2], [0, 1], True),
+    )
     with OneDevice():
         problem = Problem(
-            rows, (rows, anchor), [view], swaps, {"age": [rows] * 2}, allowed, [0.1], 1_000
+            rows, (rows, anchor), [view], swaps, [("age", [rows] * 2)], allowed, [0.1], 1_000
         )
         assert problem.step(0, *problem.linearise()).is_meta
 

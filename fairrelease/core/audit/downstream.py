@@ -55,8 +55,8 @@ class Downstream:
         if len(table) > _MAX_TRAINING_ROWS:
             table = table.sample(_MAX_TRAINING_ROWS, random_state=0)
         self.table, self.labels = table, is_favourable(table[config.target], config.favourable)
-        seen = table[columns] if columns else table.drop(columns=config.target)
-        self.features = FullFeatures(seen, self.labels)
+        self.columns = columns or list(table.columns.drop(config.target))
+        self.features = FullFeatures(table[self.columns], self.labels)
         inputs = self.features(table, is_fitted=True)
         seed = derive_seed(config.seed, "audit") % 2**32
         self.is_learnable = min(self.labels.sum(), (~self.labels).sum()) > 1

@@ -8,10 +8,10 @@ import numpy as np
 from fairrelease.core.audit.judges import Judges
 from fairrelease.core.audit.outlook import Outlook, outlooks
 from fairrelease.core.audit.precision import RATIO, Demand
-from fairrelease.core.config import Config
+from fairrelease.core.config import Config, Gates
 from fairrelease.core.sources.split import HELD_OUT_ONE_IN, audited_rows
 from fairrelease.core.sources.table import SourceTable
-from fairrelease.decaf.fairness.definitions import DEFINITIONS
+from fairrelease.decaf.fairness.definitions import DEFINITIONS, GAPS
 from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.decaf.metrics.predictability import cross_validated_auroc
 from fairrelease.decaf.table.rows import RealRows
@@ -66,6 +66,12 @@ def forecast(config: Config, source: SourceTable) -> Forecast:
             o.demand.gate: o.advised.threshold for o in others if o.advised.limit > o.demand.limit
         }
     obstacles = list(map(_obstacle, doubtful))
+    for gap in dict.fromkeys(gap for gap, gate in _gated(config) if gate == gap):
+        if GAPS[gap].compares_rates and getattr(config.gates, gap) <= (config.tolerance or -1):
+            obstacles.append(f"`tolerance` lets repair leave a gap that the {gap} gate blocks.")
+            gates[gap] = max(
+                gates.get(gap, 0), getattr(Gates().allowing(config.tolerance or 0), gap)
+            )
     auroc = _real_auroc(judges) if n_rows < _PLENTY_OF_ROWS and config.gates.utility != 0 else None
     if lacks_signal := auroc and not auroc.low > 0.5:
         obstacles.append(
@@ -77,7 +83,7 @@ def forecast(config: Config, source: SourceTable) -> Forecast:
         gates["utility"] = least
     needed = max((own.rows_needed or np.inf for own in doubtful), default=np.inf)
     return Forecast(
-        findings=[_finding(own) for own in found if not own.is_risky],
+        findings=[_finding(own) for own in found if not own.is_risky] + _idle_ratio(config),
         obstacles=obstacles,
         gates=gates,
         rows_needed=None if lacks_signal or needed == np.inf else int(needed),
@@ -91,6 +97,12 @@ def _gated(config: Config) -> list[tuple[str, str]]:
     if config.gates.ratio is not None:
         gated += [(own.own_gate, RATIO) for own in definitions if own.parity]
     return list(dict.fromkeys(gated))
+
+
+def _idle_ratio(config: Config) -> list[str]:
+    if config.gates.ratio is None or any(gate == RATIO for _, gate in _gated(config)):
+        return []
+    return ["`gates.ratio` gates only dp and cf datasets, and this config makes neither."]
 
 
 def _real_auroc(judges: Judges) -> Estimate:

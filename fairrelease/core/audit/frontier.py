@@ -34,19 +34,20 @@ class Frontier(Record):
 
 
 def point_of(
-    definition: str,
-    tolerance: float | None,
-    gap: str,
-    downstream: Downstream,
-    reached: Reached,
+    definition: str, tolerance: float | None, gap: str, learners: list[Downstream], reached: Reached
 ) -> Point:
-    found = measure_gap(gap, downstream)
-    ratio = measure_ratio(GAPS[gap].parity_gate, downstream).figure
+    """The first `learners` have all columns, and the others a subset each."""
+    found = max(
+        (measure_gap(gap, own) for own in learners),
+        key=lambda own: own.figure.value if own.figure else 0,
+    )
+    ratios = (measure_ratio(GAPS[gap].parity_gate, own).figure for own in learners)
+    ratio = min(filter(None, ratios), default=None)
     figures = [group.figure for group in found.groups if group.figure]
     return Point(
         definition=definition,
         tolerance=tolerance,
-        auroc=max(downstream.aurocs.values()),
+        auroc=max(learners[0].aurocs.values()),
         gap=found.figure or min(figures, key=lambda own: own.half_width, default=None),
         gap_at_any_cutoff=max(found.curve.values(), default=None),
         impact_ratio=ratio and ratio.value,

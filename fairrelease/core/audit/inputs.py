@@ -11,6 +11,7 @@ from fairrelease.core.audit.downstream import Downstream
 from fairrelease.core.audit.judges import Judges
 from fairrelease.core.audit.results import Baseline, GateResult
 from fairrelease.core.config import Config
+from fairrelease.decaf.fairness.definitions import DEBIASED
 from fairrelease.decaf.table.rows import RealRows
 
 
@@ -40,6 +41,18 @@ class AuditInputs:
     @cached_property
     def downstream(self) -> Downstream:
         return Downstream(self.table, self.real.judges)
+
+    @cached_property
+    def subsets(self) -> dict[str, Downstream]:
+        """The learners that have only one of the config's subsets, by words that say which."""
+        config, found = self.real.config, {}
+        for columns in config.subsets if self.definition in DEBIASED else []:
+            lacking = self.table.columns.difference([*columns, config.target], sort=False)
+            words = f"with only {', '.join(columns)}"
+            if 0 < len(lacking) < len(columns):
+                words = f"without {', '.join(lacking)}"
+            found[words] = Downstream(self.table, self.real.judges, columns)
+        return found
 
 
 @dataclass(frozen=True)

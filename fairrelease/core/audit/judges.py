@@ -94,12 +94,8 @@ class Judges:
 
         An equivalent of a protected column, such as a title beside a sex, is swapped with it.
         """
-        return self.all_like(partition.labels == group, partition.columns, rows)
-
-    def all_like(self, others: pd.Series, names: list[str], rows: np.ndarray) -> pd.DataFrame:
-        """The people in these rows, given the values that are commonest among some others."""
-        columns = self.with_equivalents(names)
-        members = self.rows.loc[others, columns]
+        columns = self.with_equivalents(partition.columns)
+        members = self.rows.loc[partition.labels == group, columns]
         hashes = pd.util.hash_pandas_object(members, index=False)
         typical = members[hashes == hashes.mode()[0]].iloc[np.zeros(len(rows), dtype=int)]
         swapped = self.rows.iloc[rows].copy()

@@ -34,6 +34,11 @@ def fairness_remedies(result: GateResult, inputs: AuditInputs) -> list[str]:
     steps = [_USE_REPAIR] if inputs.is_ours and config.method == "cut" else []
     if not inputs.is_ours:
         steps.append(f"Debias the table further: models trained on it disfavour {_low(result)}.")
+    elif result.is_of_subset:
+        steps.append(
+            f"Add columns to the subset for models {result.aspect}, or remove it from `subsets`. "
+            "Where its columns say little but the group, no useful model of them is fair."
+        )
     elif config.tolerance and GAPS.get(result.gate) and GAPS[result.gate].compares_rates:
         steps.append(f"Lower `tolerance`, which lets repair leave a gap of {config.tolerance:g}.")
     wanted = max(_PLENTY_OF_ROWS, _ROWS_OF_A_GROUP / (smallest.share or 1))

@@ -20,6 +20,7 @@ from fairrelease.decaf.table.rules import Rule, read_rules
 DefinitionName = Literal[*DEFINITIONS]  # type: ignore[valid-type]
 MIN_ROWS = 100
 _Count = Annotated[int, Field(ge=1)]
+_Columns = Annotated[Texts, AfterValidator(lambda listed: list(dict.fromkeys(listed)))]
 _Direction = Annotated[Literal["increasing", "decreasing"], BeforeValidator(base.lower)]
 
 
@@ -66,7 +67,7 @@ class Config(Section):
     graph: Annotated[Graph, Affects.DISCOVER] = Graph()
     tolerance: Annotated[base.Share | None, Affects.GENERATE] = None
     monotone: Annotated[dict[str, _Direction], Affects.GENERATE] = {}
-    subsets: Annotated[list[Texts], BeforeValidator(_as_sets), Affects.GENERATE] = []
+    subsets: Annotated[list[_Columns], BeforeValidator(_as_sets), Affects.GENERATE] = []
     gates: Annotated[Gates, AfterValidator(_beside_tolerance), Affects.AUDIT] = Gates()
     selection_rates: Annotated[
         list[Annotated[float, Field(gt=0, lt=1)]],

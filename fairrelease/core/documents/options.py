@@ -24,8 +24,8 @@ def option_statements(audit: Audit) -> Iterator[Statement]:
 def target_statement(audit: Audit) -> Statement | None:
     if audit.target_kind == "several classes":
         text = (
-            "The target has several. The promise is only about being given a favourable one or "
-            "not. Which favourable one a model gives, or which other one, may differ by group."
+            "The target has several, so turn it into favourable or not before training. Nothing is "
+            "promised of a model that predicts each class, not even in who gets a favourable one."
         )
         return Statement("Classes", text, "caution")
     if audit.target_kind != "amount":
@@ -61,11 +61,11 @@ def _subset(label: str, results: list[GateResult]) -> Statement:
 
 
 def _directions(results: list[GateResult]) -> Statement:
-    if wrong := [own.columns[0] for own in results if own.problem]:
+    if wrong := [*dict.fromkeys(own.columns[0] for own in results if own.problem)]:
         return Statement("Directions", f"A model moves the wrong way with {listed(wrong)}.", "bad")
+    names = listed([*dict.fromkeys(own.columns[0] for own in results)])
     text = (
-        f"On average over people, no model moves the wrong way with "
-        f"{listed([own.columns[0] for own in results])}, beyond its own luck. To hold that for "
-        "every person, train with a monotone constraint."
+        f"On average over people, no model moves the wrong way with {names}, beyond its own luck. "
+        "To hold that for every person, train with a monotone constraint."
     )
     return Statement("Directions", text, "good")

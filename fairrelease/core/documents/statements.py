@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from statistics import NormalDist
 
 from fairrelease.core.audit.precision import FOUR_FIFTHS, RATIO
 from fairrelease.core.audit.results import Audit, ErrorRates, GateResult, GroupRate, LeftOut
@@ -10,6 +11,7 @@ from fairrelease.core.documents.figures import aurocs
 from fairrelease.core.documents.options import option_statements, target_statement
 from fairrelease.core.documents.wording import MEANINGS, Statement, Tone, listed
 from fairrelease.decaf.fairness.definitions import DEFINITIONS, GAPS
+from fairrelease.decaf.metrics.estimate import Z
 
 _NOTICEABLE = 0.02  # of a gap
 
@@ -107,7 +109,11 @@ def side_statements(audit: Audit) -> Iterator[Statement]:
         yield Statement("Outcomes", text, "caution" if abs(own - real) > _NOTICEABLE else "plain")
     if reversed_ := [effect.column for effect in audit.effects if effect.is_reversed]:
         text = f"{listed(reversed_)}: what raised a person's chance now lowers it, or the reverse."
-        yield Statement("Reversed effects", f"{text} The setting monotone forbids that.", "caution")
+        yield Statement(
+            "Reversed effects",
+            f"{text} A number can be listed under monotone to stop that.",
+            "caution",
+        )
     if audit.left_out and (gate := audit.gate(audit.left_out.gate)) and gate.verdict == "passed":
         yield from _reliance(audit.left_out, gate)
 
@@ -208,7 +214,7 @@ def _widest_error_gap(errors: list[ErrorRates]) -> Statement | None:
     """The one that is furthest beyond chance."""
     kinds = {"true_positive": "have", "false_positive": "lack"}
     found = [
-        ((a - b).low, a.value, b.value, high, low, verb)
+        (a - b, a.value, b.value, high, low, verb)
         for kind, verb in kinds.items()
         for high in errors
         for low in errors
@@ -217,7 +223,9 @@ def _widest_error_gap(errors: list[ErrorRates]) -> Statement | None:
     ]
     if not found:
         return None
-    least, a, b, high, low, verb = max(found, key=lambda each: each[0])
+    gap, a, b, high, low, verb = max(found, key=lambda each: each[0].low)
+    # The widest of many gaps is partly luck.
+    least = gap.value + (gap.value - gap.low) / Z * NormalDist().inv_cdf(0.025 / len(found))
     text = (
         f"Of the people who {verb} the favourable outcome in the source, a model trained on it "
         f"favours {a:.0%} of {high.group!r} and {b:.0%} of {low.group!r}"

@@ -127,5 +127,32 @@ def test_several_classes_get_their_limit_stated():
         return table.assign(approved=table.approved.mask(table.skill < -1, "never"))
 
     assert (
-        "may differ by group" in said(auditor_of(graded(0)).audit("dp", graded(1)).audit)["Classes"]
+        "favourable or not before training"
+        in said(auditor_of(graded(0)).audit("dp", graded(1)).audit)["Classes"]
     )
+
+
+def test_a_reversal_through_a_near_copy_is_blocked():
+    def people(seed, effect):
+        columns = {
+            "hours": lambda random, t: random.normal(size=len(t)).round(2),
+            "total": lambda random, t: (t.hours + random.normal(0, 0.2, len(t))).round(2),
+        }
+        return applicants(
+            5_000, seed, lambda t: 2 * t.skill + t.hours + effect * t.total, **columns
+        )
+
+    auditor = auditor_of(people(0, 0), monotone={"hours": "increasing"})
+    assert (
+        "with total following" in auditor.audit("ftu", people(1, -2)).audit.gate("monotone").problem
+    )
+    assert not auditor.audit("ftu", people(1, 0)).problems
+
+
+def test_a_direction_must_hold_on_a_subset_too():
+    def people(seed):
+        debt = {"debt": lambda random, t: (t.skill + random.normal(size=len(t))).round(2)}
+        return applicants(4_000, seed, lambda t: t.skill - 2 * t.debt, **debt)
+
+    auditor = auditor_of(people(0), monotone={"skill": "increasing"}, subsets=[["skill"]])
+    assert failed(auditor.audit("ftu", people(1)).audit) == {"direction of skill with only skill"}

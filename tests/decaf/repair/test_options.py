@@ -83,7 +83,7 @@ def test_a_monotone_column_keeps_its_direction_and_the_gap_stays_closed(school):
 def test_where_nothing_useful_is_left_a_tolerance_is_named_that_does(school):
     model, fair = school
     rising = dict.fromkeys(["test", "grades", "wealth"], "increasing")
-    with pytest.warns(RuntimeWarning, match="With `tolerance: .*` it would succeed"):
+    with pytest.warns(RuntimeWarning, match="With `tolerance: .*` it should succeed"):
         reached = model.sampler(fair(monotone=rising)).reached
     assert not model.sampler(
         fair(monotone=rising, tolerance=reached.tolerance_needed)
@@ -140,3 +140,22 @@ def test_a_solver_that_breaks_down_says_so(model, fair, monkeypatch):
     monkeypatch.setattr(solver, "_non_negative_solution", lambda _, wanted: wanted * torch.nan)
     with pytest.raises(FairreleaseError, match="solver broke down in step 1"):
         model.sampler(fair("dp", tolerance=0.123))
+
+
+def test_a_direction_is_not_reversed_through_a_near_copy():
+    def with_total(table):
+        extra = np.random.default_rng(0).normal(0, 0.2, len(table))
+        return table.assign(total=(table.wealth + extra).round(2))
+
+    roles, people = {"target": "passed", "protected": ["behind"]}, with_total(students(5_000, 1))
+    model = Decaf(objective="likelihood").fit(with_total(students(6_000, 0)), rare_below=1, **roles)
+    fairness = Fairness("dp", **roles, favourable="yes", monotone={"wealth": "increasing"})
+    score = train(LINEAR, model.sample(20_000, fairness=fairness), "passed")
+    poor, rich = (score(people.assign(wealth=own, total=own)).mean() for own in (-2.0, 1.0))
+    assert rich > poor - 0.01
+
+
+def test_a_subset_that_says_nothing_but_the_group_is_reported(school):
+    model, fair = school
+    with pytest.warns(RuntimeWarning, match="a useful score for a learner that has only wealth"):
+        model.sampler(fair(subsets=[["wealth"]]))

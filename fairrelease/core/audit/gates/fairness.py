@@ -69,24 +69,20 @@ def _measure(inputs: AuditInputs) -> list[GateResult]:
     ratio = _beside(measure_ratio(gap, inputs.downstream), real.ratios[gap])
     gates_ratio = bool(definition.parity) and inputs.real.config.gates.ratio is not None
     results.append(ratio.replace(gated=gates_ratio))
-    for subset in inputs.real.config.subsets if definition.gates else []:
-        results += _of_subset(list(dict.fromkeys(subset)), inputs, gates_ratio)
+    for aspect in inputs.subsets:
+        results += _of_subset(aspect, inputs, gates_ratio)
     return results
 
 
-def _of_subset(columns: list[str], inputs: AuditInputs, gates_ratio: bool) -> list[GateResult]:
-    """All that the dataset is gated on, for learners that have only these columns."""
+def _of_subset(aspect: str, inputs: AuditInputs, gates_ratio: bool) -> list[GateResult]:
+    """All that the dataset is gated on, for learners that have only one subset."""
     definition, judges = DEFINITIONS[inputs.definition], inputs.real.judges
-    downstream = Downstream(inputs.table, judges, columns)
+    downstream, columns = inputs.subsets[aspect], inputs.subsets[aspect].columns
     sees_groups = any(name in columns for name in judges.with_equivalents(judges.config.protected))
     gaps = [name for name in definition.gates if sees_groups or GAPS[name].compares_rates]
     results = [measure_gap(name, downstream) for name in gaps]
     if gates_ratio:
         results.append(measure_ratio(definition.parity_gate, downstream))
-    lacking = inputs.table.columns.difference([*columns, judges.config.target], sort=False)
-    aspect = f"with only {', '.join(columns)}"
-    if 0 < len(lacking) < len(columns):
-        aspect = f"without {', '.join(lacking)}"
     auroc = {"auroc": max(downstream.aurocs.values())} if judges.is_held_out.any() else {}
     return [
         own.replace(

@@ -1,23 +1,33 @@
 """Whether models trained on a dataset move with each `monotone` column as the owner asked.
 
-Real people are tried with each of several values of the column, all else being equal.
+Real people are tried with each of several values of the column. All else stays equal, but for
+the columns that say nearly the same, through which a model could otherwise reverse it unseen.
 """
 
 import numpy as np
+import pandas as pd
 from scipy.special import logit
 
+from fairrelease.core.audit.downstream import Downstream
 from fairrelease.core.audit.inputs import AuditInputs, Gate
 from fairrelease.core.audit.results import GateResult, breach
 from fairrelease.decaf.fairness.definitions import DEBIASED
 from fairrelease.decaf.metrics.estimate import Estimate
+from fairrelease.decaf.table.companions import companions
 
 _TRIED_ROWS = 2_000
 _TRIED_AT = np.linspace(0.05, 0.95, 10)
+_DONORS = 5  # at least so many of the people nearest to a value lend theirs
 _LUCK = 2.5  # standard errors by which a flexible learner's curve may dip where it is flat
 
 
 def _measure(inputs: AuditInputs) -> list[GateResult]:
-    return [_direction(name, inputs) for name in inputs.real.config.monotone]
+    return [
+        _direction(name, words, downstream, inputs)
+        for words, downstream in ({"": inputs.downstream} | inputs.subsets).items()
+        for name in inputs.real.config.monotone
+        if name in downstream.columns
+    ]
 
 
 def _remedies(result: GateResult, inputs: AuditInputs) -> list[str]:
@@ -25,16 +35,16 @@ def _remedies(result: GateResult, inputs: AuditInputs) -> list[str]:
     if not inputs.is_ours:
         return [f"Debias the table in a way that keeps the direction of {name}."]
     return [
-        f"Raise `tolerance`, or generate more `rows`, so that {name} keeps its direction. If real "
-        "models do not move that way either, remove it from `monotone`."
+        f"Generate more `rows`, so that models learn the direction of {name} with less luck. If "
+        "models of the real rows do not move that way either, remove it from `monotone`."
     ]
 
 
 GATE = Gate(_measure, _remedies)
 
 
-def _direction(name: str, inputs: AuditInputs) -> GateResult:
-    config, judges, downstream = inputs.real.config, inputs.real.judges, inputs.downstream
+def _direction(name: str, subset: str, downstream: Downstream, inputs: AuditInputs) -> GateResult:
+    config, judges = inputs.real.config, inputs.real.judges
     column, is_rising = judges.rows[name].astype(float), config.monotone[name] == "increasing"
     values = np.unique(column.quantile(_TRIED_AT, interpolation="nearest"))
     if len(values) < len(_TRIED_AT):  # one value is common, and the others may all lie to one side
@@ -42,8 +52,15 @@ def _direction(name: str, inputs: AuditInputs) -> GateResult:
         values = np.union1d(
             values, others.quantile(_TRIED_AT[1::3], interpolation="nearest").dropna()
         )
-    tried = np.random.default_rng(0).permutation(len(column))[:_TRIED_ROWS]
-    scores = [downstream.score(judges.all_like(column == value, [name], tried)) for value in values]
+    fixed = {config.target, *config.protected, *config.monotone} - {name}
+    moved = [name, *companions(judges.rows.drop(columns=[*fixed]), name)]
+    tried = judges.rows.sample(min(len(column), _TRIED_ROWS), random_state=0)
+    scores = []
+    for value in values:
+        distances = (column - value).abs()
+        donors = np.flatnonzero(distances <= distances.nsmallest(_DONORS).max())
+        lent = judges.rows[moved].iloc[np.resize(donors, len(tried))].set_axis(tried.index)
+        scores.append(downstream.score(pd.concat([tried.drop(columns=moved), lent], axis=1)))
 
     # A learner knows the outcome at a value from the table's rows that are nearest to it.
     taught = downstream.table[name].dropna().to_numpy(float)
@@ -67,15 +84,18 @@ def _direction(name: str, inputs: AuditInputs) -> GateResult:
     )
     wrong = "falls" if is_rising else "rises"
     measure = f"log-odds by which the {learner} model's score {wrong} as {name} grows"
+    if moved[1:]:
+        measure += f", with {', '.join(moved[1:])} following"
+    aspect = f"direction of {name} {subset}".strip()
     return GateResult(
         gate="monotone",
-        aspect=f"direction of {name}",
+        aspect=aspect,
         columns=[name],
         gated=inputs.definition in DEBIASED,
         figure=figure,
         threshold=round(threshold, 3),
         problem=breach(
-            f"the direction of {name} is wrong:", figure, round(threshold, 3), measure, strict=False
+            f"the {aspect} is wrong:", figure, round(threshold, 3), measure, strict=False
         ),
         measure=measure,
     )
