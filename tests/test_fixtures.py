@@ -8,7 +8,9 @@ from publishers import FIRST, publish_table
 
 import fairrelease
 from fairrelease.core.catalog.diff import schema_changes
+from fairrelease.core.catalog.manifest import Manifest
 from fairrelease.core.catalog.releases import Releases
+from fairrelease.core.documents.pages import render_card
 from fairrelease.core.sources.snapshot import take_snapshot
 from fairrelease.core.storage.workspace import Workspace
 from fairrelease.decaf import Decaf, Fairness
@@ -61,3 +63,19 @@ def test_a_saved_model_keeps_its_identifiers_and_its_calendar_of_years():
     made = Decaf.load(FIXTURES / "v2/model", device="cpu").sample(500)
     assert made.who.tolist() == list(range(10_000, 10_500))
     assert made.born.dt.is_year_start.all()
+
+
+def test_a_manifest_of_format_2_opens_whole():
+    manifest = Manifest.from_json((FIXTURES / "v2/manifest.json").read_bytes(), "the fixture")
+    dataset = manifest.datasets["odds"]
+    assert (manifest.format_version, manifest.verdict, dataset.audit.tolerance) == (
+        2,
+        "passed",
+        0.1,
+    )
+    assert [gate.title for gate in dataset.audit.gates if gate.columns] == [
+        "odds without sex",
+        "direction of income",
+        "direction of income without sex",
+    ]
+    assert "It met every constraint" in render_card(manifest, "releases/loans")
