@@ -10,13 +10,14 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 _ROOT = Path(__file__).parent.parent
+_MAIN = "from fairrelease.cli import main; main()"
 
 
 def seconds(code: Path) -> float:
     """In a new folder, and with a Prefect home as new as a first-time user's."""
     with TemporaryDirectory() as folder:
         settings = {"PYTHONPATH": str(code), "PREFECT_HOME": folder, "PREFECT_API_URL": ""}
-        command, start = [sys.executable, "-m", "fairrelease", "demo"], time.perf_counter()
+        command, start = [sys.executable, "-c", _MAIN, "demo"], time.perf_counter()
         subprocess.run(
             command, cwd=folder, env=os.environ | settings, check=True, capture_output=True
         )
@@ -29,8 +30,9 @@ if __name__ == "__main__":
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
     with TemporaryDirectory() as earlier:
-        subprocess.run(["git", "clone", "--quiet", _ROOT, earlier], check=True)
-        subprocess.run(["git", "-C", earlier, "checkout", "--quiet", args.commit], check=True)
+        # Installed, since its folders need not be laid out as its package is.
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", earlier]
+        subprocess.run([*pip, f"git+{_ROOT.as_uri()}@{args.commit}"], check=True)
         pairs = [(seconds(Path(earlier)), seconds(_ROOT)) for _ in range(args.repeats)]
     theirs, ours = map(median, zip(*pairs, strict=True))
     print(f"{ours:.1f} s against {theirs:.1f} s: {theirs / ours:.2f} times as fast")
