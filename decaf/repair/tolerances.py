@@ -20,7 +20,7 @@ _FURTHER, _LINEAR_FURTHER = 0.025, 0.052  # the most that adds; a linear learner
 _GROWTH, _MOST_GROWN = 8.0, 2.0
 
 # In standard errors of a gap: how exactly it is worth closing.
-_OF_LARGE, _OF_MINOR, _OF_SMALL, _AT_OTHER_CUTOFFS = 0.35, 1.5, 2.5, 3.0
+_OF_LARGE, _OF_MINOR, _OF_SMALL, _AT_OTHER_CUTOFFS = 0.35, 1.5, 1.1, 3.0
 _LARGE, _MINOR = (
     0.045,
     0.025,
@@ -71,10 +71,13 @@ class Tolerances:
 
         rank = np.arange(len(errors)) - cells.blocks.searchsorted(cells.blocks)
         worth = np.interp(cells.shares, [_MINOR, _LARGE], [_OF_MINOR, _OF_LARGE])
+        worth[rank < 2] = _OF_LARGE
+        most = _JUDGED_SLACK * min(asked / _USUAL, 1)
+        slack = (np.maximum.outer(worth, worth) * errors).clip(max=most).clip(_OF_LARGE * errors)
+        # Each small group may stray by its own luck, so two of them may differ by the sum.
         is_small = (n_real * cells.shares < _JUDGED_ROWS) & (rank > 1)
-        worth = np.select([rank < 2, is_small], [_OF_LARGE, _OF_SMALL], worth)
-        most = np.where(is_small[:, None] | is_small, 1, _JUDGED_SLACK * min(asked / _USUAL, 1))
-        slack = np.minimum(np.maximum.outer(worth, worth) * errors, most).clip(_OF_LARGE * errors)
+        luck = _OF_SMALL * np.sqrt(variances)
+        slack = np.where(is_small[:, None] | is_small, luck[:, None] + luck, slack)
         slack[~is_compared] = UNCONSTRAINED
 
         # Trees and networks hold back where they see few rows, as they do of a small group.
