@@ -13,5 +13,5 @@ PROGRAMS = sorted((Path(__file__).parent / "programs").glob("*.py"))
 def test_an_earlier_program_runs_to_its_end(program, prefect_server, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["program"])
-    runpy.run_path(program)
+    runpy.run_path(str(program))
     assert (tmp_path / "fair.csv").exists()
