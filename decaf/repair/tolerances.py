@@ -21,10 +21,7 @@ _GROWTH, _MOST_GROWN = 8.0, 2.0
 
 # In standard errors of a gap: how exactly it is worth closing.
 _OF_LARGE, _OF_MINOR, _OF_SMALL, _AT_OTHER_CUTOFFS = 0.35, 1.5, 1.1, 3.0
-_LARGE, _MINOR = (
-    0.045,
-    0.025,
-)  # shares of people; a minor group's last bit costs all the others much
+_LARGE, _MINOR = 0.045, 0.025  # shares of people; a minor group's last bit costs the others much
 _JUDGED_ROWS, _JUDGED_SLACK = 200, 0.033  # a group of so many real rows may be judged at 0.05
 
 _UNLEARNT, _FEW_ROWS = 0.04, 500  # the share of its correction that a group of so few rows misses

@@ -74,11 +74,8 @@ class Judges:
 
     def partitions_for(self, gap: str) -> list[Partition]:
         """Of everyone or, where a gap compares error rates, of those who have each outcome."""
-        return [
-            partition.among(self.truth == outcome, _WHO[outcome])
-            for outcome in GAPS[gap].outcomes
-            for partition in self.partitions
-        ] or self.partitions
+        outcomes = GAPS[gap].outcomes
+        return [own for outcome in outcomes for own in self._by_outcome[outcome]] or self.partitions
 
     def groups(self, gap: str, partition: Partition, *, held_out: bool = False) -> Groups:
         """With the weights that a gap gives to rows, if it gives any."""
@@ -104,6 +101,13 @@ class Judges:
 
     def with_equivalents(self, names: list[str]) -> list[str]:
         return with_equivalents(names, self._equivalents)
+
+    @cached_property
+    def _by_outcome(self) -> dict[bool, list[Partition]]:
+        return {
+            outcome: [own.among(self.truth == outcome, who) for own in self.partitions]
+            for outcome, who in _WHO.items()
+        }
 
     @cached_property
     def _equivalents(self) -> list[list[str]]:
