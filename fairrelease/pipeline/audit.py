@@ -55,15 +55,16 @@ def own_threads(run: Run, api: str) -> threadpool_limits:
     return threadpool_limits(max(torch.get_num_threads() // len(run.config.definitions), 1), api)
 
 
-def _real_data(run: Run, snapshot: Snapshot, split: Split) -> RealData:
-    def rows(table: Ref, people: Ref, even_rows: int | None = None) -> RealRows:
-        whose = run.workspace.get_table(people)["person"].to_numpy()
-        return RealRows(primitive_table(run.workspace.get_table(table)), whose, even_rows)
+def real_rows(run: Run, table: Ref, people: Ref, even_rows: int | None = None) -> RealRows:
+    whose = run.workspace.get_table(people)["person"].to_numpy()
+    return RealRows(primitive_table(run.workspace.get_table(table)), whose, even_rows)
 
+
+def _real_data(run: Run, snapshot: Snapshot, split: Split) -> RealData:
     return RealData(
         run.config,
-        train=rows(split.train, split.train_people, split.even_rows),
-        held_out=rows(split.held_out, split.held_out_people),
-        unconcealed=rows(split.real_train, split.train_people, split.even_rows),
+        train=real_rows(run, split.train, split.train_people, split.even_rows),
+        held_out=real_rows(run, split.held_out, split.held_out_people),
+        unconcealed=real_rows(run, split.real_train, split.train_people, split.even_rows),
         source_rows=snapshot.rows,
     )

@@ -14,13 +14,13 @@ from fairrelease.core.errors import BlockedError
 from fairrelease.core.sources.snapshot import Snapshot
 from fairrelease.decaf.errors import require_choice
 from fairrelease.decaf.fairness.definitions import GAPS
-from fairrelease.decaf.table.rows import RealRows
 from fairrelease.decaf.table.scales import primitive_table
 from fairrelease.expectations.validation import validate_counts
 from fairrelease.pipeline import prepare, synthesize
+from fairrelease.pipeline.audit import real_rows
 from fairrelease.pipeline.outputs import Model, Split
 from fairrelease.pipeline.run import Run
-from fairrelease.pipeline.sequence import Stages
+from fairrelease.pipeline.sequence import Stages, make_model
 from fairrelease.pipeline.stage import log, stage
 
 _USUAL = [0.04, 0.06, 0.08, 0.12, 0.16]
@@ -48,8 +48,7 @@ def trace_frontier(
             raise BlockedError("; ".join(problems))
         pinned = stages.call(prepare.look_back, run, source).pinned_graph(run, source)
         split = stages.call(prepare.split, run, source)
-        graph = stages.call(synthesize.discover, run, split) if pinned is None else pinned
-        model = stages.train(run, split, graph)
+        model = make_model(run, stages, split, pinned)
         points = stages.call(measure, run, source, split, model, definition, tried)
     return Frontier(name=config.name, definition=definition, points=points)
 
@@ -64,13 +63,11 @@ def measure(
     tolerances: dict[float, bool],
 ) -> list[Point]:
     """Each tolerance says whether the user asked for it. If not, it must widen the gap to count."""
-    workspace = run.workspace
-    people = workspace.get_table(split.train_people)["person"].to_numpy()
-    real = RealRows(primitive_table(workspace.get_table(split.real_train)), people, split.even_rows)
+    real = real_rows(run, split.real_train, split.train_people, split.even_rows)
     judges, points, widest = Judges(run.config, real.even), [], 0.0
     settings = [(definition, own) for own in [None, *sorted(tolerances)]]
     for name, tolerance in [*settings, ("ftu", None)]:
-        own_run = Run(_with_tolerance(run.config, tolerance), workspace=workspace)
+        own_run = Run(_with_tolerance(run.config, tolerance), workspace=run.workspace)
         maker = synthesize.PartMaker(own_run, source, model, name)
         reached = maker.debiasing.reached
         assert reached

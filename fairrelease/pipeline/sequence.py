@@ -69,12 +69,16 @@ def run_release(run: Run, stages: Stages) -> ReleaseResult:
         return result
 
 
+def make_model(run: Run, stages: Stages, split: Split, pinned: list[GraphEdge] | None) -> Model:
+    graph = stages.call(synthesize.discover, run, split) if pinned is None else pinned
+    return stages.train(run, split, graph)
+
+
 def make_datasets(
     run: Run, stages: Stages, source: Snapshot, split: Split, pinned: list[GraphEdge] | None
 ) -> tuple[Model, list[Candidate]]:
     """The stages that `reproduce` goes through too."""
-    graph = stages.call(synthesize.discover, run, split) if pinned is None else pinned
-    model = stages.train(run, split, graph)
+    model = make_model(run, stages, split, pinned)
     calls = [(source, split, model, definition) for definition in run.config.definitions]
     elsewhere = stages.make_parts if run.config.dask else None
     return model, stages.each(synthesize.generate, run, calls, elsewhere=elsewhere)
