@@ -10,6 +10,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import ArrayLike
 
 from .devices import choose_device, explained_memory_errors
 from .discovery import discover_for_generation
@@ -21,12 +22,16 @@ from .generator.network import Generator
 from .generator.structural import StructuralModel
 from .generator.training import Progress, Training
 from .graph import Edge, Knowledge, build_graph
+from .layout import Layout, LayoutSearch, Wanted
+from .privacy.blurring import blur
 from .privacy.protection import EntityKey, protect
+from .relations.relation import Spellings
+from .relations.search import find_relations
 from .sampler import Cuts, Mix, Sampler
 from .saved import FILES, Fitted, from_files, to_files
 from .seeds import derive_seed
-from .table.columns import encode, fit_columns
-from .table.rows import RARE_BELOW
+from .table.columns import Column, encode, fit_columns, is_number
+from .table.rows import RARE_BELOW, RealRows
 from .table.schema import TableSchema
 
 _MIN_ROWS = 10
@@ -71,7 +76,10 @@ class Decaf:
         graph: nx.DiGraph | Iterable[Edge] | None = None,
         knowledge: Knowledge | None = None,
         rules: Sequence[str] = (),
-        weights: Sequence[float] | None = None,
+        relations: bool | Sequence[Spellings] = True,
+        ignore_relations: Sequence[str] = (),
+        weights: ArrayLike | None = None,
+        oversampled: ArrayLike | None = None,
         entity_key: EntityKey | None = None,
         rare_below: int = RARE_BELOW,
         progress: Progress | None = None,
@@ -83,8 +91,11 @@ class Decaf:
             graph: (parent, child) edges, used as given: a column it omits has no parents.
                 Without it a graph is discovered, then completed.
             rules: What every sampled row obeys, such as "start < end" or "total = net + tax".
-            weights: For a table that over-represents small groups, how many people each row
-                stands for. Every column's shares are matched to the weighted ones.
+            relations: Whether to find such relations in the rows, and keep them too.
+            ignore_relations: Columns, or relations as `relations` lists them, to leave free.
+            weights: How many people each row stands for. Samples are of that population.
+            oversampled: The same, where extra rows were taken only so that small groups are
+                learnt well. All rows then count alike in training, and only shares are corrected.
             entity_key: The column or columns that say whose row it is, where people have several;
                 they get made-up values. Or a Series with each row's person.
             rare_below: A value that fewer people have is replaced before training, and so never
@@ -93,38 +104,65 @@ class Decaf:
         """
         if len(table) < _MIN_ROWS:
             raise InputError(f"The table has {len(table)} rows; pass at least {_MIN_ROWS}.")
-        if weights is not None and (len(weights) != len(table) or not np.min(weights) > 0):
-            raise InputError("`weights` must give every row a number above 0.")
-        rows, made_up = protect(table, entity_key, rare_below, rules, target, protected)
-        schema = replace(TableSchema.fit(rows.table, rules, target, protected), identifiers=made_up)
-        table = schema.for_generator(rows.table)
-        columns = fit_columns(table)
+        weights, oversampled = (_checked(own, len(table)) for own in (weights, oversampled))
+
+        def find(real: RealRows) -> list[Spellings]:
+            if not isinstance(relations, bool):  # they were found before the rows were concealed
+                return list(relations)
+            return find_relations(real, target, rules, ignore_relations) if relations else []
+
+        rows, made_up, found = protect(
+            table, entity_key, rare_below, rules, target, protected, find
+        )
+        wanted = Wanted.of(None if relations is False else found, ignore_relations, table.columns)
+        roles = [target, *protected]
         if graph is None:
-            dag = discover_for_generation(table, target, protected, knowledge, resamples=0)
+            real = replace(rows, weights=weights)
+            schema = TableSchema.fit(rows.table, rules, target, protected)
+            dag = discover_for_generation(
+                real, schema, wanted, target, protected, knowledge, resamples=0
+            )
         else:
             require_columns([] if target is None else [target], table.columns, "target")
-            require_columns(protected, table.columns, "protected")
             dag = build_graph(getattr(graph, "edges", graph), table.columns)
             (knowledge or Knowledge()).check(dag)
+        schema = replace(
+            TableSchema.fit(rows.table, rules, target, protected, dag), identifiers=made_up
+        )
+        rows = rows.with_table(schema.for_generator(rows.table))
+        search = LayoutSearch(rows, schema, wanted, roles, dag)
+        layout = search.layout({name: list(dag.predecessors(name)) for name in dag})
+        table = layout.with_parts(rows.table, schema.scales)
+        columns = [*fit_columns(rows.table), *_part_columns(table, layout, rows.people)]
 
         # Weights start on the CPU, so that they start the same on every device.
         start = torch.Generator().manual_seed(derive_seed(self.seed, "weights"))
         random = torch.Generator(self.device).manual_seed(derive_seed(self.seed, "training"))
-        generator = Generator(columns, dag, _WIDTH, start).to(self.device)
-        codes = torch.as_tensor(encode(columns, table), device=self.device)
+        generator = Generator(columns, layout.graph_with_parts(dag), _WIDTH, start).to(self.device)
+        codes = torch.as_tensor(encode(columns, table).clip(0), device=self.device)
         start_at_marginals(generator, codes)
-        training = Training(generator, codes, rows.people, random, self.batch_rows, progress)
+        training = Training(
+            generator, codes, rows.people, random, self.batch_rows, progress, self._tensor(weights)
+        )
         if self.objective != "adversarial":
             fit_likelihood(training)
         if self.objective != "likelihood":
             critic, warm = Critic(columns, start).to(self.device), self.objective == "hybrid"
             fit_adversarially(training, critic, self.adversarial_loss, warm=warm)
-        if weights is not None:
-            weighted = torch.tensor(np.asarray(weights, np.float32), device=self.device)
-            match_marginals(generator, codes, random, weighted)
-        elif self.objective != "adversarial":
-            match_marginals(generator, codes, random)
-        return self._adopt(Fitted(columns, dag, generator, len(table), schema))
+
+        model = StructuralModel(columns, dag, generator, self.seed, schema, layout)
+        given = [own for own in (weights, oversampled) if own is not None]
+        if given or self.objective != "adversarial":
+            shares = self._tensor(np.prod(given, axis=0) if given else None)
+            gappy = [model.positions[part] for part in layout.owners if table[part].hasnans]
+            match_marginals(generator, codes, random, shares, model.draft(self.seed).finish, gappy)
+        layout = replace(layout, unenforced=model.too_often_broken())
+        return self._adopt(Fitted(columns, dag, generator, len(table), schema, layout))
+
+    @property
+    def relations(self) -> list[str]:
+        """The relations that were found in the rows, and that samples obey."""
+        return [way.text for way in self._parts()[0].layout.enforced]
 
     @property
     def graph(self) -> nx.DiGraph:
@@ -138,6 +176,7 @@ class Decaf:
         *,
         fairness: Fairness | None = None,
         seed: int | None = None,
+        given: Mapping[str, Any] | None = None,
         do: Mapping[str, Any] | None = None,
         mix: Mix | None = None,
         cut: Cuts = (),
@@ -146,13 +185,15 @@ class Decaf:
 
         Args:
             seed: By default the model's.
-            do: Columns to hold at one value, such as {"sex": "Female"}. Their children respond.
+            given: Only rows that have these values, such as {"sex": "Female", "age": ">= 40"}.
+                A list means any of its values, and None a missing one. All other columns respond.
+            do: Columns to hold at one value, such as {"sex": "Female"}. Only their children respond.
             mix: The same with shares, such as {"sex": {"Female": 0.5, "Male": 0.5}}.
             cut: Further edges to cut, or a mapping from each to its `Surrogate`.
         """
         settings = {**(mix or {}), **{name: {value: 1.0} for name, value in (do or {}).items()}}
         seed = self.seed if seed is None else seed
-        return self.sampler(fairness, cut).sample(n_rows, seed, settings)
+        return self.sampler(fairness, cut).sample(n_rows, seed, settings, given)
 
     @explained_memory_errors()
     def sampler(self, fairness: Fairness | None = None, cut: Cuts = ()) -> Sampler:
@@ -170,10 +211,20 @@ class Decaf:
 
     @explained_memory_errors()
     def calibrated_sampler(
-        self, fairness: Fairness | None, real: pd.DataFrame, n_rows: int
+        self,
+        fairness: Fairness | None,
+        real: pd.DataFrame,
+        n_rows: int,
+        weights: np.ndarray | None = None,
     ) -> Sampler:
         """For a table of `n_rows`, with repair calibrated on rows that the model was trained on."""
-        return Sampler(self._parts()[1], fairness, (), n_rows, real)
+        return Sampler(
+            self._parts()[1],
+            fairness,
+            (),
+            n_rows,
+            RealRows(real, np.arange(len(real)), weights=weights),
+        )
 
     def save(self, path: str | Path) -> None:
         """Write a folder of JSON and safetensors. It holds no rows, but can remake biased ones."""
@@ -202,7 +253,9 @@ class Decaf:
 
     def _adopt(self, fitted: Fitted) -> Self:
         generator = fitted.generator.requires_grad_(False).to(self.device)
-        model = StructuralModel(fitted.columns, fitted.graph, generator, self.seed, fitted.schema)
+        model = StructuralModel(
+            fitted.columns, fitted.graph, generator, self.seed, fitted.schema, fitted.layout
+        )
         self._trained = fitted, model
         self._samplers: dict[str, Sampler] = {}
         return self
@@ -211,3 +264,28 @@ class Decaf:
         if self._trained is None:
             raise InputError("This model is not trained; call `fit` or `Decaf.load` first.")
         return self._trained
+
+    def _tensor(self, weights: np.ndarray | None) -> torch.Tensor | None:
+        return (
+            None
+            if weights is None
+            else torch.tensor(weights / weights.mean()).float().to(self.device)
+        )
+
+
+def _checked(weights: ArrayLike | None, n_rows: int) -> np.ndarray | None:
+    if weights is None:
+        return None
+    numbers = pd.to_numeric(pd.Series(np.ravel(weights)), errors="coerce").to_numpy(float)
+    if len(numbers) != n_rows or not (np.isfinite(numbers) & (numbers > 0)).all():
+        raise InputError("`weights` must give every row a number above 0.")
+    return numbers
+
+
+def _part_columns(table: pd.DataFrame, layout: Layout, people: np.ndarray) -> list[Column]:
+    """A part can be one person's own where no column is, such as the longest stay."""
+    parts = {name: table[name] for name in layout.owners}
+    hidden = {
+        n: blur(own, people, RARE_BELOW) if is_number(own) else own for n, own in parts.items()
+    }
+    return fit_columns(pd.DataFrame(hidden)) if hidden else []

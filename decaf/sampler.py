@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from .conditions import FEWEST_TRIED, RAREST, Conditions
 from .errors import InputError, require_columns
 from .fairness.edge_removal import CutEdges, edges_to_cut
 from .fairness.request import Fairness, Surrogate
@@ -17,6 +18,7 @@ from .repair.target import Repair
 from .seeds import derive_seed
 from .table.bins import Bins
 from .table.roles import code_of
+from .table.rows import RealRows
 from .table.rules import require_free
 from .table.schema import LEAST_ALLOWED
 
@@ -24,7 +26,7 @@ Cuts = Iterable[Edge] | Mapping[Edge, Surrogate]
 Mix = Mapping[str, Mapping[Any, float]]
 
 _PART_ROWS = 262_144  # bounds the memory that a large sample needs beside its result
-_TRIAL_ROWS = 5_000  # enough to tell that the rules allow too few
+_TRIAL_HITS = 100  # rows that should have been kept by now: enough to tell that too few are
 
 
 class Sampler:
@@ -36,7 +38,7 @@ class Sampler:
         fairness: Fairness | None,
         cut: Cuts,
         n_rows: int,
-        real: pd.DataFrame | None = None,
+        real: RealRows | None = None,
     ) -> None:
         self._model, self._fairness, self._repair = model, fairness, None
         edges = dict(cut) if isinstance(cut, Mapping) else {(a, b): Surrogate() for a, b in cut}
@@ -59,7 +61,15 @@ class Sampler:
         changed = self._repaired or [child for _, child in edges]
         self.changed_columns = model.schema.with_equivalents(changed)
 
-    def sample(self, n_rows: int, seed: int, mix: Mix | None = None) -> pd.DataFrame:
+    @property
+    def relations(self) -> list[str]:
+        """Those of the model that debiasing leaves alone."""
+        ways = self._model.layout.ways
+        return [way.text for way in ways if {*way.columns}.isdisjoint(self.changed_columns)]
+
+    def sample(
+        self, n_rows: int, seed: int, mix: Mix | None = None, given: Mapping[str, Any] | None = None
+    ) -> pd.DataFrame:
         """`mix` sets columns by intervention, each to some values in given shares."""
         if not isinstance(n_rows, Integral) or n_rows < 1:
             raise InputError(f"Cannot make {n_rows!r} rows; ask for one or more, as an integer.")
@@ -72,16 +82,23 @@ class Sampler:
             options = [fairness.tolerance, dict(fairness.monotone), [*map(list, fairness.subsets)]]
             asked = [*fairness.protected, *(own for own in options if own not in (None, {}, []))]
             seed = derive_seed(seed, fairness.definition, fairness.target, *asked)
+        conditions = Conditions(self._model, given or {}, mix or {}, self._repaired)
+        settings = {
+            **(mix or {}),
+            **{name: {value: 1.0} for name, value in conditions.fixed.items()},
+        }
+        least_rows, least_kept = (FEWEST_TRIED, RAREST) if given else (1, LEAST_ALLOWED)
         parts, kept, drawn = [], 0, 0
         while kept < n_rows:
-            wanted = min(_PART_ROWS, (n_rows - kept) * (drawn + 1) // (kept + 1))
-            parts.append(self._part(wanted, derive_seed(seed, drawn), mix or {})[: n_rows - kept])
+            wanted = min(_PART_ROWS, max((n_rows - kept) * (drawn + 1) // (kept + 1), least_rows))
+            part = self._part(wanted, derive_seed(seed, drawn), settings, conditions)
+            parts.append(part[: n_rows - kept])
             kept, drawn = kept + len(parts[-1]), drawn + wanted
-            if drawn >= _TRIAL_ROWS and kept < LEAST_ALLOWED * drawn:
-                raise self._model.schema.too_strict()
+            if kept < min(n_rows, least_kept * drawn) and drawn >= _TRIAL_HITS / least_kept:
+                raise conditions.too_rare() if given else self._model.schema.too_strict()
         return self._model.schema.for_user(pd.concat(parts, ignore_index=True))
 
-    def _part(self, n_rows: int, seed: int, mix: Mix) -> pd.DataFrame:
+    def _part(self, n_rows: int, seed: int, mix: Mix, conditions: Conditions) -> pd.DataFrame:
         """Draw this many primitive rows, and keep those that obey the rules once debiased."""
         model, fixed, numbers = self._model, {}, {}
         for name, shares in mix.items():
@@ -94,13 +111,26 @@ class Sampler:
                 numbers[name] = pd.Series(values).astype(column.dtype).array[choice]
 
         surrogates = self._cut.draw(n_rows, model.random(seed, "surrogates"))
-        codes = model.draw(n_rows, model.random(seed, "rows"), fixed, surrogates)
-        table, fits = model.decode(codes, seed, [*mix, *self.changed_columns], numbers)
-        if self._repair:
+        draft, leaders = (
+            model.draft(seed, fixed, numbers, surrogates),
+            [*mix, *self.changed_columns],
+        )
+        codes, table, fits = model.generate(n_rows, model.random(seed, "rows"), draft, leaders)
+        forced = [name for name in leaders if name not in conditions.fixed]
+        fits &= model.obeys_relations(table, model.schema.with_equivalents(forced))
+        if conditions.given:
+            met = np.flatnonzero(
+                fits & conditions.met(codes, table, draft, model.random(seed, "given"))
+            )
+            codes, table, fits = codes[met], table.iloc[met].reset_index(drop=True), fits[met]
+        if self._repair and len(table):
             table[self._repaired[0]] = self._repair.draw(codes, table, model.random(seed, "target"))
             if len(self.changed_columns) > 1:
                 model.schema.follow(table, self._repaired)
-        return table[fits & model.schema.allows(table)] if model.schema.rules else table
+        fits &= conditions.met_by_repaired(table)
+        if model.schema.rules:
+            fits &= model.schema.allows(table)
+        return table if fits.all() else table[fits]
 
 
 def _require_drawn(names: Iterable[str], computed: Container[str]) -> None:

@@ -13,10 +13,11 @@ import torch
 
 from .errors import InputError
 from .generator.network import Generator
+from .layout import NO_LAYOUT, Layout
 from .table.columns import Column, column_from_json, column_to_json
 from .table.schema import TableSchema
 
-FORMAT_VERSION = 2  # 1 has no identifiers, and no calendar of years
+FORMAT_VERSION = 3  # 2 has no layout; 1 has no identifiers either, and no calendar of years
 FILES = _STRUCTURE, _WEIGHTS = "model.json", "weights.safetensors"
 
 
@@ -27,6 +28,7 @@ class Fitted:
     generator: Generator
     n_rows: int
     schema: TableSchema
+    layout: Layout
 
 
 def to_files(fitted: Fitted, settings: dict[str, Any]) -> dict[str, bytes]:
@@ -38,6 +40,7 @@ def to_files(fitted: Fitted, settings: dict[str, Any]) -> dict[str, bytes]:
         "n_rows": fitted.n_rows,
         "columns": [column_to_json(column) for column in fitted.columns],
         "form": fitted.schema.to_json(),
+        "layout": fitted.layout.to_json(),
         "edges": list(fitted.graph.edges(data=True)),
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
     }
@@ -57,11 +60,14 @@ def from_files(files: Mapping[str, bytes]) -> tuple[Fitted, dict[str, Any]]:
         raise damaged
 
     columns = [column_from_json(fields) for fields in structure["columns"]]
+    layout = Layout.from_json(structure["layout"]) if "layout" in structure else NO_LAYOUT
     graph = nx.DiGraph()
-    graph.add_nodes_from(column.name for column in columns)
+    graph.add_nodes_from(column.name for column in columns if column.name not in layout.owners)
     graph.add_edges_from(structure["edges"])
     state = safetensors.torch.load(files[_WEIGHTS])
-    generator = Generator(columns, graph, state["hidden_bias"].shape[1], torch.Generator())
+    width = state["hidden_bias"].shape[1]
+    generator = Generator(columns, layout.graph_with_parts(graph), width, torch.Generator())
     generator.load_state_dict(state)
     schema = TableSchema.from_json(structure["form"]) if "form" in structure else TableSchema()
-    return Fitted(columns, graph, generator, structure["n_rows"], schema), structure["settings"]
+    fitted = Fitted(columns, graph, generator, structure["n_rows"], schema, layout)
+    return fitted, structure["settings"]

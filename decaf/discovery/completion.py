@@ -5,9 +5,8 @@ true. So the discovered graph fixes the order, and each column gains earlier col
 as long as one of them still tells something about it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -15,7 +14,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from ..graph import Knowledge
-from .search import coarse_codes, discover
+from .search import coarse_codes
 
 _LEVELS = 10
 _MAX_PARENTS = 24
@@ -24,51 +23,58 @@ _TARGET_ALPHA = 0.2  # a weak predictor left out of the target costs more than a
 _NEGLIGIBLE = 1e-5  # a variance under this is rounding, or a level that hardly occurs
 
 
-def discover_for_generation(
-    table: pd.DataFrame,
-    target: str | None,
-    protected: Sequence[str],
-    knowledge: Knowledge | None,
-    **search: Any,
-) -> nx.DiGraph:
-    """`discover`, then `complete`, under the same knowledge."""
-    graph = discover(table, target=target, protected=protected, knowledge=knowledge, **search)
-    return complete(graph, table, (knowledge or Knowledge()).with_roles(target, protected), target)
-
-
 def complete(
-    graph: nx.DiGraph, table: pd.DataFrame, knowledge: Knowledge, target: str | None = None
+    graph: nx.DiGraph,
+    table: pd.DataFrame,
+    knowledge: Knowledge,
+    target: str | None = None,
+    views: Mapping[str, list[str]] | None = None,
+    aims: Mapping[str, list[str]] | None = None,
 ) -> nx.DiGraph:
     """A copy of the graph with more edges, each marked `origin="added"`.
 
-    Roots may gain each other as parents, or the output would lose their joint mix.
+    Args:
+        views: By column, what its children see of the table: by default, that column.
+        aims: By column, what its parents should predict: by default, the same.
     """
-    names = list(table.columns)
-    allowed = knowledge.allowed(names)
-    is_root = np.isin(np.arange(len(names)), [names.index(name) for name in knowledge.roots])
-    allowed |= replace(knowledge, roots=()).allowed(names) & np.outer(is_root, is_root)
+    names, position = list(graph), {name: at for at, name in enumerate(table.columns)}
+    views = views or {name: [name] for name in names}
+    owners = {position[view]: name for name, own in views.items() for view in own}
+    allowed = pd.DataFrame(open_edges(knowledge, names), names, names)
     codes = coarse_codes(table, _LEVELS)
-    covariance = _indicator_covariance(codes)
-    order = [names.index(name) for name in _order(graph, knowledge, names)]
+    covariance, order = _indicator_covariance(codes), causal_order(graph, knowledge, names)
 
     completed = graph.copy()
-    for position, child in enumerate(order):
-        parents = [names.index(name) for name in graph.predecessors(names[child])]
-        candidates = [c for c in order[:position] if allowed[c, child] and c not in parents]
-        residual = _Residual(covariance, child, parents + candidates)
-        for parent in parents:
-            residual.explain_by(parent)
-        alpha = _TARGET_ALPHA if names[child] == target else _ALPHA
-        for _ in range(min(len(candidates), _MAX_PARENTS - len(parents))):
-            best = residual.best_predictor(len(codes), alpha)
-            if best is None:
-                break
-            residual.explain_by(best)
-            completed.add_edge(names[best], names[child], origin="added")
+    for at, child in enumerate(order):
+        is_open = allowed[child].to_dict()
+        earlier = [name for name in order[:at] if is_open[name] or graph.has_edge(name, child)]
+        most = _MAX_PARENTS + sum(own == child for _, own in knowledge.required)
+        for aim in (aims or views)[child] if earlier else []:
+            residual = _Residual(
+                covariance, position[aim], [position[v] for n in earlier for v in views[n]]
+            )
+            unused = list(completed.predecessors(child))
+            while completed.in_degree(child) < min(most, len(earlier)):
+                for view in (view for name in unused for view in views[name]):
+                    residual.explain_by(position[view])
+                best = residual.best_predictor(
+                    len(codes), _TARGET_ALPHA if child == target else _ALPHA
+                )
+                if best is None:
+                    break
+                unused = [owners[best]]
+                completed.add_edge(owners[best], child, origin="added")
     return completed
 
 
-def _order(graph: nx.DiGraph, knowledge: Knowledge, names: list[str]) -> list[str]:
+def open_edges(knowledge: Knowledge, names: list[str]) -> np.ndarray:
+    """Roots may gain each other as parents, or the output would lose their joint mix."""
+    is_root = np.array([name in knowledge.roots for name in names])
+    among_roots = replace(knowledge, roots=()).allowed(names) & np.outer(is_root, is_root)
+    return knowledge.allowed(names) | among_roots
+
+
+def causal_order(graph: nx.DiGraph, knowledge: Knowledge, names: list[str]) -> list[str]:
     """A topological order with roots early and sinks late, so that the most edges stay open."""
     tiers = {name: number for number, tier in enumerate(knowledge.tiers) for name in tier}
 

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
-from ..generator.structural import StructuralModel, Surrogates
+from ..generator.draft import Surrogates
+from ..generator.structural import StructuralModel
 from ..graph import Edge, markov_boundary, require_edges
 from ..table.bins import Bins
 from ..table.columns import Column
@@ -66,14 +67,22 @@ class CutEdges:
 
     def draw(self, n_rows: int, random: torch.Generator) -> Surrogates:
         """Marginal stand-ins for one child all come from one stranger, so they fit together."""
-        pool, surrogates = self._model.pool, {}
+        pool, surrogates = self._model.pool, dict[int, dict[int, Tensor]]()
         for child, codes in self._codes.items():
             strangers = torch.randint(len(pool), (n_rows,), generator=random, device=pool.device)
-            surrogates[child] = {parent: pool[strangers, parent] for parent in codes}
+            seen = {at: pool[strangers, at] for parent in codes for at in self._with_parts(parent)}
+            surrogates |= dict.fromkeys(self._with_parts(child), seen)
             for parent, code in codes.items():
                 if code is not None:
-                    surrogates[child][parent].fill_(code)
+                    seen[parent].fill_(code)
         return surrogates
+
+    def _with_parts(self, column: int) -> list[int]:
+        model = self._model
+        return [
+            column,
+            *(model.positions[part] for part in model.layout.parts(model.names[column])),
+        ]
 
     def _code(self, parent: int, child: int, surrogate: Surrogate) -> int | None:
         columns, rows = self._model.columns, self._model.pool[:_TRIAL_ROWS]

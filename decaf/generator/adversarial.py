@@ -19,6 +19,7 @@ _SMOOTHING = 0.1  # without it a minimax critic grows sure, and its gradients sa
 _CRITIC_RATE = 4e-3
 _RATE = 2e-3
 _WARM_RATE = 3e-4
+_WARM_STEPS = 5  # in a round; after a warm start, the first round without a gain is the last
 _MAX_ROUNDS = 40
 
 
@@ -73,7 +74,7 @@ def fit_adversarially(training: Training, critic: Critic, loss: str, *, warm: bo
         descend(generator_optimiser, generator_loss(critic(fake)))
 
     if warm:
-        training.run("adversarial", step, steps=25, rounds=8, patience=3)
+        training.run("adversarial", step, steps=_WARM_STEPS, rounds=_MAX_ROUNDS, patience=1)
     else:
         training.run("adversarial", step, steps=100, rounds=_MAX_ROUNDS, patience=8)
 

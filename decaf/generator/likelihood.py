@@ -1,5 +1,7 @@
 """Fit the mechanisms by maximum likelihood, each on its real parents."""
 
+from collections.abc import Callable, Container
+
 import torch
 from torch import Tensor
 
@@ -9,7 +11,7 @@ from .training import Training
 _RATE = 0.02
 _MEMORY_EPOCHS = 5  # weight decay forgets what this many passes over the rows do not confirm
 _MAX_ROUNDS = 60
-_MATCHING_ROWS = 40_000
+MATCHING_ROWS = 40_000
 _MATCHING_CELLS = 20_000_000  # rows times codes, held at once
 
 
@@ -50,27 +52,39 @@ def start_at_marginals(generator: Generator, codes: Tensor) -> None:
 
 @torch.no_grad()
 def match_marginals(
-    generator: Generator, codes: Tensor, random: torch.Generator, weights: Tensor | None = None
+    generator: Generator,
+    codes: Tensor,
+    random: torch.Generator,
+    weights: Tensor | None = None,
+    finish: Callable[[int, Tensor], None] | None = None,
+    unmatched: Container[int] = (),
 ) -> None:
     """Shift each column's biases until, on generated parents, its shares are the real ones.
 
-    Small errors otherwise add up along the graph.
+    Small errors otherwise add up along the graph. `finish` is called after each column's draw.
     """
     mechanisms = generator.mechanisms()
-    noise = torch.rand(len(mechanisms), _MATCHING_ROWS, generator=random, device=codes.device)
+    noise = torch.rand(len(mechanisms), MATCHING_ROWS, generator=random, device=codes.device)
     drawn = torch.empty_like(noise, dtype=torch.long).T
     for column in generator.order:
         mechanism, size = mechanisms[column], generator.sizes[column]
         real, n_rows = _shares(codes[:, column], size, weights), _MATCHING_CELLS // size
-        probabilities = mechanism.logits(drawn[:n_rows]).softmax(0)
-        factors = torch.ones_like(real)
-        for _ in range(12):  # iterative proportional fitting
-            totals = factors @ probabilities
-            made = factors * (probabilities @ totals.reciprocal()) / len(totals)
-            factors *= (real / made).clamp(0.5, 2)
-        mechanism.output_bias.add_(factors.log())
+        if column not in unmatched:
+            mechanism.output_bias.add_(_factors(mechanism.odds(drawn[:n_rows]), real).log())
         for rows, own_noise in zip(drawn.split(n_rows), noise[column].split(n_rows), strict=True):
-            rows[:, column] = pick_(mechanism.logits(rows).softmax(0), own_noise)
+            rows[:, column] = pick_(mechanism.odds(rows), own_noise)
+        if finish:
+            finish(column, drawn)
+
+
+def _factors(odds: Tensor, shares: Tensor) -> Tensor:
+    """For each code's odds, by iterative proportional fitting."""
+    odds, factors = odds / odds.sum(0), torch.ones_like(shares)
+    for _ in range(12):
+        totals = factors @ odds
+        made = factors * (odds @ totals.reciprocal()) / len(totals)
+        factors *= (shares / made).clamp(0.5, 2)
+    return factors
 
 
 def _shares(codes: Tensor, size: int, weights: Tensor | None = None) -> Tensor:

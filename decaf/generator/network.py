@@ -19,6 +19,9 @@ from .codebook import Codebook
 
 _IMPOSSIBLE = -1e4  # the logit of padding; finite, so that no gradient is NaN
 
+Masks = Sequence[tuple[int, Tensor]]
+"""Earlier columns, each with factors of shape (own codes, its codes) that bar some draws."""
+
 
 class Generator(nn.Module):
     """All the mechanisms of one table. Columns are known by position, rows by their codes."""
@@ -38,6 +41,7 @@ class Generator(nn.Module):
         index = {column.name: position for position, column in enumerate(columns)}
         self.sizes = [column.size for column in columns]
         self.parents = [sorted(index[p] for p in graph.predecessors(c.name)) for c in columns]
+        self.masks: Mapping[int, Masks] = {}
         self.order = [index[n] for n in nx.lexicographical_topological_sort(graph, key=index.get)]
 
         # Mechanisms line up by size, so that those of like size share one padded matrix product.
@@ -109,6 +113,7 @@ class Generator(nn.Module):
                 self.hidden_bias[child],
                 weights[child],
                 biases[child],
+                [(other, mask.to(self.device)) for other, mask in self.masks.get(child, ())],
             )
             for child, span in enumerate(spans)
         ]
@@ -135,6 +140,15 @@ class Mechanism:
     hidden_bias: Tensor
     outputs: Tensor  # (own codes, width)
     output_bias: Tensor
+    masks: Masks
+
+    def odds(self, codes: Tensor, surrogates: Mapping[int, Tensor] | None = None) -> Tensor:
+        """What a code is drawn by: its probability, times a number that is the row's own."""
+        logits = self.logits(codes, surrogates)
+        odds = (logits - logits.amax(0)).exp_()
+        for other, mask in self.masks:
+            odds *= mask[:, (surrogates or {}).get(other, codes[:, other])]
+        return odds
 
     def logits(self, codes: Tensor, surrogates: Mapping[int, Tensor] | None = None) -> Tensor:
         """Shape (own codes, rows), given the codes (rows, columns) of the table so far.

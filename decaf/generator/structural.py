@@ -1,6 +1,6 @@
 """A trained structural causal model, run forwards to make rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import networkx as nx
@@ -10,22 +10,28 @@ import torch
 from pandas.api.extensions import ExtensionArray
 from torch import Tensor
 
+from ..layout import NO_LAYOUT, Layout
+from ..relations.ways import Way
 from ..seeds import derive_seed
-from ..table.columns import Column
+from ..table.bins import Bins
+from ..table.columns import Column, encode
 from ..table.schema import LEAST_ALLOWED, TableSchema
+from .draft import Draft, Surrogates
+from .masks import masks_of
 from .network import Generator, pick_
 
-Surrogates = Mapping[int, Mapping[int, Tensor]]
-"""By child, then by parent: the codes that the child sees in that parent's place."""
-
-_POOL_ROWS = 20_000
+_POOL_ROWS, _TRIAL_ROWS = 20_000, 2_000
+_MOST_DROPPED = 0.5  # of the drawn rows, for breaking a relation
 _CPU_CHUNK_ROWS = 10_000  # a power of two puts a row's codes in one cache set, at half the speed
 _GPU_CHUNK_ROWS = 262_144
 _USUAL_CODES = 1_000  # a column with more makes the chunks shorter
 
 
 class StructuralModel:
-    """Columns, graph and frozen mechanisms. Codes have shape (rows, columns) throughout."""
+    """Columns, graph and frozen mechanisms. Codes have shape (rows, columns) throughout.
+
+    The table's own columns, which `names` lists, come first, and then their hidden parts.
+    """
 
     def __init__(
         self,
@@ -34,15 +40,19 @@ class StructuralModel:
         generator: Generator,
         seed: int,
         schema: TableSchema,
+        layout: Layout = NO_LAYOUT,
     ) -> None:
         self.columns, self.graph, self.seed, self.schema = columns, graph, seed, schema
-        self.names = [column.name for column in columns]
+        self.layout, self.names = layout, [c.name for c in columns if c.name in graph]
+        self.positions = {column.name: at for at, column in enumerate(columns)}
+        generator.masks = masks_of(layout, columns, schema.scales)
         self.order, self.device = generator.order, generator.device
         with torch.no_grad():
             self.mechanisms = generator.mechanisms()
         rows = _CPU_CHUNK_ROWS if self.device.type == "cpu" else _GPU_CHUNK_ROWS
         self.chunk_rows = rows * _USUAL_CODES // max(_USUAL_CODES, *generator.sizes)
-        self._in_order = [self.names[column] for column in self.order]
+        in_order = [self.names[column] for column in self.order if column < len(self.names)]
+        self._leaders = [*layout.computed, *in_order]
 
     def random(self, seed: int, *purpose: object) -> torch.Generator:
         return torch.Generator(self.device).manual_seed(derive_seed(seed, *purpose))
@@ -67,10 +77,75 @@ class StructuralModel:
         return self._allowed_rows(int(_POOL_ROWS / share)) if share < 0.9 else (codes, table)
 
     def _allowed_rows(self, n_rows: int) -> tuple[Tensor, pd.DataFrame]:
-        codes = self.draw(n_rows, self.random(self.seed, "pool"))
-        table, fits = self.decode(codes, derive_seed(self.seed, "pool"))
-        kept = np.flatnonzero(fits & self.schema.allows(table))
+        draft = self.draft(derive_seed(self.seed, "pool"))
+        codes, table, fits = self.generate(n_rows, self.random(self.seed, "pool"), draft)
+        kept = np.flatnonzero(fits & self.schema.allows(table) & self.obeys_relations(table))
         return codes[kept], table.iloc[kept].reset_index(drop=True)
+
+    def draft(
+        self,
+        seed: int,
+        fixed: Mapping[int, Tensor] | None = None,
+        numbers: Mapping[str, ExtensionArray] | None = None,
+        surrogates: Surrogates | None = None,
+    ) -> Draft:
+        """`fixed` columns take the given codes, and those in `numbers` the given values too."""
+        settings = fixed or {}, numbers or {}, surrogates or {}
+        return Draft(self.columns, self.schema.scales, self.layout, seed, *settings)
+
+    def generate(
+        self, n_rows: int, random: torch.Generator, draft: Draft, leaders: Sequence[str] = ()
+    ) -> tuple[Tensor, pd.DataFrame, np.ndarray]:
+        """Codes, primitive rows, and which of them have the values that rules compute in range.
+
+        Equivalents follow the `leaders`, or else the earliest.
+        """
+        codes = self.draw(n_rows, random, draft.fixed, draft.surrogates, draft.finish)
+        table = pd.DataFrame({name: draft.values(name, codes) for name in self.names}, copy=False)
+        fits = self.schema.settle(table, [*leaders, *self._leaders])
+        moved = {*self.schema.computed, *(n for own in self.schema.equivalents for n in own.names)}
+        for name in self._leaders[len(self.layout.computed) :]:
+            way = self.layout.computed.get(name)
+            if way and name not in leaders and not moved.isdisjoint(way.columns[:-1]):
+                table[name] = draft.computed(way, table)
+                moved.add(name)
+        return codes, table, fits
+
+    def obeys_relations(self, table: pd.DataFrame, changed: Collection[str] = ()) -> np.ndarray:
+        """Which rows obey those that no `changed` column has a part in."""
+        ways = (way for way in self.layout.enforced if not any(n in changed for n in way.columns))
+        return ~np.any(
+            [np.zeros(len(table), bool), *(self._breaks(w, table) for w in ways)], axis=0
+        )
+
+    def too_often_broken(self) -> list[str]:
+        """The fewest relations without which most drawn rows obey all the others."""
+        if not self.layout.ways:
+            return []
+        table = self.generate(_TRIAL_ROWS, self.random(self.seed, "trial"), self.draft(self.seed))[
+            1
+        ]
+        broken, dropped = {way.text: self._breaks(way, table) for way in self.layout.ways}, []
+        while broken and np.any(list(broken.values()), axis=0).mean() > _MOST_DROPPED:
+            dropped.append(max(broken, key=lambda text: broken[text].sum()))
+            del broken[dropped[-1]]
+        return dropped
+
+    def _breaks(self, way: Way, table: pd.DataFrame) -> np.ndarray:
+        column = self.columns[self.positions[way.child]]
+        if not way.computes:
+            return self.layout.broken(way, table, self.schema.scales)
+        if isinstance(column, Bins):
+            within = table[way.child].between(column.lows[0], column.highs[-1])
+            return ~(within | table[way.child].isna()).to_numpy(bool)
+        return np.zeros(len(table), bool)
+
+    def encode(self, table: pd.DataFrame) -> np.ndarray:
+        """The codes of primitive rows, with -1 for a value that the model lacks."""
+        rows = self.layout.with_parts(self.schema.for_generator(table), self.schema.scales)
+        codes = encode(self.columns, rows)
+        codes[:, len(self.names) :] = codes[:, len(self.names) :].clip(0)
+        return codes
 
     @torch.no_grad()
     def draw(
@@ -79,6 +154,7 @@ class StructuralModel:
         random: torch.Generator,
         fixed: Mapping[int, Tensor] | None = None,
         surrogates: Surrogates | None = None,
+        finish: Callable[[int, Tensor], None] | None = None,
     ) -> Tensor:
         """Run the mechanisms in topological order. `fixed` columns take the given codes."""
         noise = self.uniform(random, len(self.columns), n_rows)
@@ -86,24 +162,35 @@ class StructuralModel:
         for column in self.order:
             if fixed and column in fixed:
                 codes[:, column] = fixed[column]
-                continue
-            stand_ins = (surrogates or {}).get(column, {})
-            for rows in self.chunks(n_rows):
-                seen = {parent: values[rows] for parent, values in stand_ins.items()}
-                logits = self.mechanisms[column].logits(codes[rows], seen)
-                probabilities = (logits - logits.amax(0)).exp_()
-                codes[rows, column] = pick_(probabilities, noise[column, rows])
+            else:
+                for rows, odds in self.odds(column, codes, surrogates):
+                    codes[rows, column] = pick_(odds, noise[column, rows])
+            if finish:
+                finish(column, codes)
         return codes
 
+    def odds(
+        self, column: int, codes: Tensor, surrogates: Surrogates | None
+    ) -> Iterator[tuple[slice, Tensor]]:
+        """Chunk by chunk, the odds of a column's codes."""
+        stand_ins = (surrogates or {}).get(column, {})
+        for rows in self.chunks(len(codes)):
+            seen = {parent: values[rows] for parent, values in stand_ins.items()}
+            yield rows, self.mechanisms[column].odds(codes[rows], seen)
+
     @torch.no_grad()
-    def log_joint(self, codes: Tensor, column: int, others: Sequence[int]) -> Tensor:
+    def log_joint(
+        self, codes: Tensor, column: int, others: Sequence[int], unknown: Collection[int] = ()
+    ) -> Tensor:
         """log P(row) with `column` set to each of its codes in turn, shape (its codes, rows).
 
         Mechanisms that involve neither `column` nor `others` are left out, since they cancel
-        whenever rows that differ only in those columns are compared.
+        whenever rows that differ only in those columns are compared. So are the `unknown` ones.
         """
         total = self.mechanisms[column].logits(codes).log_softmax(0).contiguous()
         for child, mechanism in enumerate(self.mechanisms):
+            if child in unknown:
+                continue
             if column in mechanism.parents:
                 for code in range(len(total)):
                     logits = mechanism.logits(codes, {column: torch.full_like(codes[:, 0], code)})
@@ -114,23 +201,6 @@ class StructuralModel:
 
     def chunks(self, n_rows: int) -> list[slice]:
         return [slice(at, at + self.chunk_rows) for at in range(0, n_rows, self.chunk_rows)]
-
-    def decode(
-        self,
-        codes: Tensor,
-        seed: int,
-        leaders: Sequence[str] = (),
-        numbers: Mapping[str, ExtensionArray] | None = None,
-    ) -> tuple[pd.DataFrame, np.ndarray]:
-        """Plain rows, and which of them have their computed values in range.
-
-        Equivalents follow the `leaders`, or else the earliest. `numbers` replace some draws.
-        """
-        random = np.random.default_rng(derive_seed(seed, "decode"))
-        decoded = zip(self.columns, codes.T.cpu().numpy(), strict=True)
-        columns = {c.name: c.decode(own, random.random(len(own))) for c, own in decoded}
-        table = pd.DataFrame({**columns, **(numbers or {})}, copy=False)
-        return table, self.schema.settle(table, [*leaders, *self._in_order])
 
 
 def _log_probability(logits: Tensor, codes: Tensor) -> Tensor:

@@ -31,12 +31,15 @@ class Training:
         random: torch.Generator,
         batch_rows: int | None = None,
         progress: Progress | None = None,
+        weights: Tensor | None = None,
     ) -> None:
+        """`weights` say how many people each row stands for."""
         self.generator, self.random, self._progress = generator, random, progress
         self.batch_rows = batch_rows
         self.can_fuse = codes.device.type != "meta"
         validation, others = split_by_person(people, random)
         self._validation, self.rows = codes[validation], codes[others]
+        self._weights = None if weights is None else (weights[validation], weights[others])
         self._owners = generator.owners()
         self._best_weights = deepcopy(generator.state_dict())
         self._best_losses = self._losses(generator)
@@ -46,15 +49,20 @@ class Training:
         size = min(size, len(self.rows))
         while True:
             order = torch.randperm(len(self.rows), generator=self.random, device=self.rows.device)
-            for start in range(0, len(order) - size + 1, size):
-                yield self.rows[order[start : start + size]]
+            if self._weights:  # each row as often as its weight says, to within one time
+                bounds = self._weights[1].double().cumsum(0)
+                start = torch.rand(1, generator=self.random, device=order.device)
+                places = (order + start).double() * bounds[-1] / len(order)
+                order = torch.searchsorted(bounds[:-1], places)
+            for first in range(0, len(order) - size + 1, size):
+                yield self.rows[order[first : first + size]]
 
     def run(
         self, phase: str, step: Callable[[], None], *, steps: int, rounds: int, patience: int
     ) -> None:
         """Validate after every round of steps, stop on a plateau, and restore the best weights."""
         average = deepcopy(self.generator).requires_grad_(False)
-        history: list[float] = []
+        history = [self._best_losses.sum().item()]
         for done in range(1, steps * rounds + 1):
             step()
             # An average that leans to recent steps does what a decaying rate would, with no need
@@ -82,7 +90,10 @@ class Training:
     @torch.no_grad()
     def _losses(self, generator: Generator) -> Tensor:
         chunks = self._validation.split(1024 if self._validation.is_cpu else _MAX_VALIDATION_ROWS)
-        return -torch.cat([generator(chunk) for chunk in chunks]).mean(0)
+        losses = -torch.cat([generator(chunk) for chunk in chunks])
+        return (
+            self._weights[0] @ losses / self._weights[0].sum() if self._weights else losses.mean(0)
+        )
 
 
 def split_by_person(people: np.ndarray, random: torch.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -5,9 +5,8 @@ pooled, less what two samples of these sizes would show by chance. So 0 is ideal
 and chance can take a distance below it.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -17,8 +16,12 @@ from ..table.rows import RealRows
 from .estimate import Estimate
 
 _MAX_CATEGORIES = 30
+_UNSEEN = _MAX_CATEGORIES + 1  # the cell of a value that no table is expected to have
+_CELLS = _UNSEEN + 1
 _MAX_ROWS = 100_000
-_MAX_LINKED_ROWS = 30_000
+_PAIRED_ROWS, _PAIRED_CELLS = 30_000, 2_000_000  # a narrow table's pairs may have more rows
+_ROWS_FOR_SPREAD = 2_000
+_MAX_ROW_PAIRS = 50_000
 
 
 @dataclass(frozen=True)
@@ -37,18 +40,31 @@ class Link:
 class Comparison:
     """A table beside the real one, with both cut into the same cells."""
 
-    def __init__(self, *sides: RealRows) -> None:
-        """The real rows, then the table's."""
-        drawn = [pd.Series(range(len(side.table))) for side in sides]
-        drawn = [rows.sample(min(len(rows), _MAX_ROWS), random_state=0) for rows in drawn]
-        real, table = (side.table.iloc[rows] for side, rows in zip(sides, drawn, strict=True))
-        self._people = [side.people[rows] for side, rows in zip(sides, drawn, strict=True)]
-        self._n_real, self.noise = len(real), np.sqrt(1 / len(real) + 1 / len(table))
-        self._cells = {name: _cells(real[name], table[name]) for name in real}
+    def __init__(self, real: RealRows, made: RealRows, rare_below: int = 1) -> None:
+        """Links leave out the real rows whose category fewer than `rare_below` people have."""
+        drawn = [pd.Series(range(len(side.table))) for side in (real, made)]
+        drawn = [
+            rows.sample(min(len(rows), _MAX_ROWS), random_state=0).to_numpy() for rows in drawn
+        ]
+        self._names = list(real.table)
+        self._people = real.people[drawn[0]], made.people[drawn[1]]
+        self._sides = [np.empty((len(self._names), len(rows)), np.uint8) for rows in drawn]
+        self.noise = np.sqrt(1 / len(drawn[0]) + 1 / len(drawn[1]))
+        for at, name in enumerate(self._names):
+            own, other = _cells(real.table[name], made.table[name])
+            if rare_below > 1 and not is_number(real.table[name]):
+                own[real.support([name]) < rare_below] = _UNSEEN
+            self._sides[0][at], self._sides[1][at] = own[drawn[0]], other[drawn[1]]
 
     def worst_shape(self) -> tuple[str, Estimate]:
         """The column that is furthest off, and its distance."""
-        shapes = {name: self._distance([cells]) for name, cells in self._cells.items()}
+        sizes, shapes = [side.shape[1] for side in self._sides], {}
+        for name, *sides in zip(self._names, *self._sides, strict=True):
+            real, made = (np.bincount(cells, minlength=_CELLS) / len(cells) for cells in sides)
+            influence = np.sign(made - real) / 2
+            variance = sum(influence[cells].var() / len(cells) for cells in sides)
+            distance = _distance(real, made, sizes, self.noise)
+            shapes[name] = Estimate.normal(float(distance), np.sqrt(variance))
         return max(shapes, key=shapes.__getitem__), Estimate.largest(shapes.values())
 
     def pairs(self) -> Estimate:
@@ -57,8 +73,38 @@ class Comparison:
         A generator must not learn what a few people's many rows show by chance, so here chance
         counts people. Single columns it can match exactly.
         """
-        pairs = combinations(self._cells.values(), 2)
-        return self._distance((a * (b.max() + 1) + b for a, b in pairs), by_person=True)
+        n_columns = len(self._names)
+        if n_columns < 2:
+            return Estimate(0.0, 0.0, 0.0)
+        most = max(_PAIRED_ROWS, _PAIRED_CELLS // n_columns)
+        sides = [side[:, :most] for side in self._sides]
+        repeats = [
+            _Repeats(own, people[:most]) for own, people in zip(sides, self._people, strict=True)
+        ]
+        sizes, some = (
+            [own.shape[1] for own in sides],
+            [own[:, :_ROWS_FOR_SPREAD].astype(int) for own in sides],
+        )
+        total, influence = 0.0, [np.zeros(own.shape[1]) for own in some]
+        for first, *counts in zip(range(n_columns), *map(_joint_counts, sides), strict=False):
+            shares = [
+                own.reshape(len(own), -1) / size for own, size in zip(counts, sizes, strict=True)
+            ]
+            noise = np.sqrt(
+                sum(
+                    1 / r.effective_sizes(first, own)
+                    for r, own in zip(repeats, shares, strict=True)
+                )
+            )
+            total += _distance(shares[0], shares[1], sizes, noise).sum()
+            signs = np.sign(shares[1] - shares[0]) / 2
+            for own, cells in zip(influence, some, strict=True):
+                own += np.take_along_axis(signs, cells[first] * _CELLS + cells[first + 1 :], 1).sum(
+                    0
+                )
+        variance = sum(own.var() / size for own, size in zip(influence, sizes, strict=True))
+        n_pairs = n_columns * (n_columns - 1) / 2
+        return Estimate.normal(total / n_pairs, np.sqrt(variance) / n_pairs)
 
     def links(self) -> Iterator[Link]:
         """Of every pair of columns, in both directions.
@@ -66,62 +112,79 @@ class Comparison:
         Half of the people show in which cells a pair gathers, and the other half by how much, so
         chance adds nothing to a link's strength.
         """
-        starts, halves = (0, self._n_real), []
-        for start, people in zip(starts, self._people, strict=True):
-            sides = (pd.factorize(people[:_MAX_LINKED_ROWS])[0] % 2 == side for side in (0, 1))
-            halves += [start + np.flatnonzero(side) for side in sides]
-        sizes = (np.bincount(people[:_MAX_LINKED_ROWS]) for people in self._people)
-        error = np.sqrt(sum((own**2).sum() / own.sum() ** 2 for own in sizes)) / 2
-        rows, half_of = np.concatenate(halves), np.repeat(range(4), list(map(len, halves)))
-        cells = {name: own[rows] for name, own in self._cells.items()}
-        for (first, a), (second, b) in combinations(cells.items(), 2):
-            shape = 4, a.max() + 1, b.max() + 1
-            counts = np.bincount((half_of * shape[1] + a) * shape[2] + b, minlength=np.prod(shape))
-            shares = counts.reshape(shape) / np.maximum(list(map(len, halves)), 1)[:, None, None]
-            excess = shares - shares.sum(1, keepdims=True) * shares.sum(2, keepdims=True)
+        halves, squares = [], 0.0
+        for cells, people in zip(self._sides, self._people, strict=True):
+            numbers = pd.factorize(people[:_PAIRED_ROWS])[0]
+            halves += [cells[:, np.flatnonzero(numbers % 2 == half)] for half in (0, 1)]
+            squares += (np.bincount(numbers) ** 2).sum() / len(numbers) ** 2
+        for first, counts in enumerate(zip(*map(_joint_counts, halves), strict=True)):
+            seen = np.stack(counts)[..., :_UNSEEN, :_UNSEEN].astype(np.float32)
+            totals = seen.sum(axis=(2, 3), keepdims=True).clip(1)
+            shares = seen / totals
+            excess = shares - shares.sum(2, keepdims=True) * shares.sum(3, keepdims=True)
+            left = totals[:2].sum(axis=0).ravel() / (halves[0].shape[1] + halves[1].shape[1])
+            errors = np.sqrt(squares / left) / 2
             for own, other, is_real in (
                 (excess[:2], excess[2:], True),
                 (excess[2:], excess[:2], False),
             ):
-                strength, matched = (((own[::-1] > 0) * side).sum() / 2 for side in (own, other))
-                lacking = Estimate.normal(strength - matched, error)
-                yield Link((first, second), float(strength), lacking, is_real)
-
-    def _distance(self, layouts: Iterable[np.ndarray], by_person: bool = False) -> Estimate:
-        """The mean over layouts, each of which gives every row of both tables a cell."""
-        split = self._n_real
-        distances, influence = [], np.zeros(1)
-        for cells in layouts:
-            parts = cells[:split], cells[split:]
-            real, made = (np.bincount(own, minlength=cells.max() + 1) / len(own) for own in parts)
-            pooled = np.bincount(cells) / len(cells)
-            sizes = map(_effective_size, parts, self._people) if by_person else map(len, parts)
-            noise = np.sqrt(sum(1 / size for size in sizes))
-            chance = noise * np.sqrt(pooled * (1 - pooled) / (2 * np.pi)).sum()
-            distances.append(abs(made - real).sum() / 2 - chance)
-            influence = influence + np.sign(made - real)[cells] / 2
-        if not distances:
-            return Estimate(0.0, 0.0, 0.0)
-        variance = sum(part.var() / len(part) for part in np.split(influence, [split]))
-        return Estimate.normal(np.mean(distances), np.sqrt(variance) / len(distances))
+                strengths, matched = (
+                    ((own[::-1] > 0) * side).sum((0, 2, 3)) / 2 for side in (own, other)
+                )
+                for at, second in enumerate(self._names[first + 1 :]):
+                    lacking = Estimate.normal(strengths[at] - matched[at], errors[at])
+                    yield Link((self._names[first], second), float(strengths[at]), lacking, is_real)
 
 
-def _effective_size(cells: np.ndarray, people: np.ndarray) -> float:
-    """How many strangers' rows would tell as much: all, or as few as there are people (Kish)."""
-    same_person = (np.bincount(people) ** 2).sum() / len(cells) - 1
-    if not same_person:
-        return len(cells)
-    together = np.bincount(pd.factorize(people * (cells.max() + 1) + cells)[0])
-    by_chance = ((np.bincount(cells) / len(cells)) ** 2).sum()
-    alike = (together**2).sum() / len(cells) - 1 - same_person * by_chance
-    return len(cells) / (1 + max(alike, 0) / max(1 - by_chance, 1e-9))
+class _Repeats:
+    """How alike one person's rows are, in any two columns."""
+
+    def __init__(self, cells: np.ndarray, people: np.ndarray) -> None:
+        numbers = pd.factorize(people)[0]
+        sizes, lined_up = np.bincount(numbers), np.argsort(numbers, kind="stable")
+        others = sizes[numbers[lined_up]] - 1
+        self._n_rows, self._others = len(people), others.mean()
+        if self._others:
+            random, n_pairs = np.random.default_rng(0), min(_MAX_ROW_PAIRS, 4 * others.sum())
+            one = random.choice(len(people), n_pairs, p=others / others.sum())
+            start = (sizes.cumsum() - sizes)[numbers[lined_up[one]]]
+            other = start + (one - start + 1 + random.integers(others[one])) % (others[one] + 1)
+            agree = (cells[:, lined_up[one]] == cells[:, lined_up[other]]).astype(np.float32)
+            self._alike = agree @ agree.T / n_pairs
+
+    def effective_sizes(self, first: int, shares: np.ndarray) -> np.ndarray:
+        """With each later column, how many strangers' rows would tell as much (Kish, 1965)."""
+        if not self._others:
+            return np.full(len(shares), self._n_rows)
+        by_chance = (shares**2).sum(axis=1)
+        alike = (self._alike[first, first + 1 :] - by_chance).clip(0) / (1 - by_chance).clip(1e-9)
+        return self._n_rows / (1 + self._others * alike)
 
 
-def _cells(real: pd.Series, made: pd.Series) -> np.ndarray:
-    """The cell of every real row, then of every made one. Cell 0 is for the missing or rare."""
-    both = pd.concat([real, made], ignore_index=True)
+def _joint_counts(cells: np.ndarray) -> Iterator[np.ndarray]:
+    """For each column but the last, its counts with every later one: (later, cells, cells)."""
+    for first in range(len(cells) - 1):
+        offsets = cells[first].astype(np.intp) * _CELLS
+        counts = [np.bincount(offsets + own, minlength=_CELLS**2) for own in cells[first + 1 :]]
+        yield np.reshape(counts, (-1, _CELLS, _CELLS))
+
+
+def _distance(
+    real: np.ndarray, made: np.ndarray, sizes: list[int], noise: float | np.ndarray
+) -> np.ndarray:
+    """Between shares, along their last axis."""
+    pooled = (sizes[0] * real + sizes[1] * made) / sum(sizes)
+    chance = noise * np.sqrt(pooled * (1 - pooled).clip(0) / (2 * np.pi)).sum(axis=-1)
+    return abs(made - real).sum(axis=-1) / 2 - chance
+
+
+def _cells(real: pd.Series, made: pd.Series) -> list[np.ndarray]:
+    """The cell of every real row, and of every made one. Cell 0 is for the missing or uncommon."""
     if not is_number(real):
-        common = as_text(real).value_counts().index[:_MAX_CATEGORIES]
-        return common.get_indexer(as_text(both)) + 1
+        texts = as_text(real), as_text(made)
+        common = texts[0].value_counts().index[:_MAX_CATEGORIES]
+        return [common.get_indexer(own) + 1 for own in texts]
     deciles = real.astype(float).quantile(np.linspace(0.1, 0.9, 9)).unique()
-    return np.where(both.isna(), 0, np.searchsorted(deciles, both.astype(float)) + 1)
+    return [
+        np.where(own.isna(), 0, deciles.searchsorted(own.astype(float)) + 1) for own in (real, made)
+    ]

@@ -7,59 +7,68 @@ rare value, so none of them can keep one.
 from collections.abc import Iterable, Sequence
 
 import networkx as nx
-import numpy as np
 import pandas as pd
 
-from ..errors import InputError, require_columns
-from ..table.bins import decimals_of, nearest
+from ..errors import require_columns
+from ..relations.relation import Spellings, is_lookup, parsed
 from ..table.columns import is_number
-from ..table.combinations import find_equivalents
+from ..table.combinations import find_equivalents, with_equivalents
 from ..table.rows import RealRows
 from ..table.rules import read_rules
-from ..table.scales import primitive_table
-from ..table.schema import find_offsets, gaps_between, scales_of, widened
+from ..table.scales import primitive, primitive_table
+from ..table.schema import scales_of
 from .blurring import blur
-
-
-class AllRareError(InputError):
-    """Columns have no value, or no combination, that could stand in for the rare ones."""
-
-    def __init__(self, names: Sequence[str], rare_below: int) -> None:
-        what = "value of column" if len(names) == 1 else "combination of"
-        listed = " and ".join(map(repr, names))
-        self.names = names
-        self.cause = f"each {what} {listed} belongs to fewer than {rare_below} people"
-        super().__init__(f"E{self.cause[1:]}; leave such a column out, or group its values.")
+from .donors import Donors
+from .reshaping import reshaped
 
 
 def conceal(
-    real: RealRows, rare_below: int, rules: Sequence[str] = (), roles: Sequence[str | None] = ()
+    real: RealRows,
+    rare_below: int,
+    rules: Sequence[str] = (),
+    target: str | None = None,
+    protected: Sequence[str] = (),
+    relations: Sequence[Spellings] = (),
 ) -> pd.DataFrame:
     """The table as a model may see it.
 
-    A rare number is blurred. A rare category gives way to a common one, drawn by its share, and
-    columns whose values go together all take the same row's: if one is a number, the nearest.
+    A rare number is blurred. A rare category gives way to a common one from a row that is like
+    its own, and columns whose values go together all take the same row's.
     """
-    rows, parsed = real.with_table(primitive_table(real.table)), read_rules(rules)
-    for rule in parsed:
+    rows, written = real.with_table(primitive_table(real.table)), read_rules(rules)
+    for rule in written:
         require_columns(rule.columns, rows.table.columns, "rules")
-    equivalents = find_equivalents(rows)
-    offsets = find_offsets(rows.table, parsed, equivalents, roles)
+    found = [parsed(spellings[0]) for spellings in relations]
+    lookups = [rule.columns for rule in found if is_lookup(rule.text)]
+    sets = [*find_equivalents(rows), *(rule.together for rule in written)]
     concealed, blurred = real.table.copy(deep=False), {}
-    for names in _linked(rows.table.columns, [*equivalents, *(rule.together for rule in parsed)]):
-        if len(names) == 1 and is_number(rows.table[names[0]]):
-            blurred[names[0]] = blur(rows.table[names[0]], real.people, rare_below)
-            continue
-        donors = _donors(rows, names, rare_below)
-        for name in names:
-            concealed[name] = real.table[name].iloc[donors].set_axis(concealed.index)
-    # Blurred one by one, a start and an end a day later would lose that day.
-    for upper, lower in offsets.items():
-        if upper in blurred and lower in blurred:
-            gaps = blur(gaps_between(rows.table, upper, lower), real.people, rare_below)
-            blurred[upper] = _like(blurred[upper], widened(blurred[lower]) + gaps)
+    donors = Donors(rows, rare_below, target)
 
-    scales = scales_of(real.table[list(blurred)])
+    # A key comes before what it determines, which may have to follow it.
+    keys = nx.DiGraph(lookups)
+    finest = {name: -len(nx.descendants(keys, name)) for name in keys}
+    linked = _linked(rows.table.columns, sets)
+    for names in sorted(linked, key=lambda own: min(finest.get(name, 0) for name in own)):
+        following = [
+            n
+            for key in names
+            if key in keys
+            for n in nx.dfs_preorder_nodes(keys, key)
+            if n not in names
+        ]
+        if len(names) == 1 and is_number(rows.table[names[0]]) and not following:
+            blurred[names[0]] = blur(primitive(concealed[names[0]]), real.people, rare_below)
+            continue
+        chosen = donors.choose(primitive_table(concealed[names]), following)
+        following = [n for n in with_equivalents(following, sets) if n not in protected]
+        for name in [*names, *following]:
+            taken = concealed[name].iloc[chosen].set_axis(concealed.index)
+            is_kept = name in following and (taken.isna() | concealed[name].isna())
+            concealed[name] = taken.mask(is_kept, concealed[name]) if name in following else taken
+
+    scales = scales_of(real.table)
+    plain = {target, *protected, *(rule.derived for rule in [*written, *found])}
+    blurred |= reshaped(rows, blurred, scales, plain, [*written, *found], rare_below)
     for name, numbers in blurred.items():
         if not numbers.equals(rows.table[name]):
             scale = scales.get(name)
@@ -74,32 +83,6 @@ def _linked(names: Iterable[str], sets: Iterable[Sequence[str]]) -> list[list[st
     for linked in sets:
         nx.add_path(links, linked)
     return [[name for name in links if name in own] for own in nx.connected_components(links)]
-
-
-def _donors(rows: RealRows, names: list[str], rare_below: int) -> np.ndarray:
-    """For each row, the one whose values it takes: most often itself."""
-    own, is_known = np.arange(len(rows.table)), rows.table[names].notna().any(axis=1).to_numpy()
-    is_rare = is_known & (rows.support(names) < rare_below)
-    shared = is_known & ~is_rare
-    safe = own[shared if shared.any() else ~is_rare]
-    if not len(safe):
-        raise AllRareError(names, rare_below)
-    donors = np.random.default_rng(0).choice(safe, len(own))
-    if number := next((name for name in names if is_number(rows.table[name])), None):
-        values = rows.table[number].to_numpy(float, na_value=np.nan)
-        options = safe[np.argsort(values[safe], kind="stable")][: (~np.isnan(values[safe])).sum()]
-        if len(options):
-            donors = np.where(np.isnan(values), donors, options[nearest(values[options], values)])
-    return np.where(is_rare, donors, own)
-
-
-def _like(column: pd.Series, sums: pd.Series) -> pd.Series:
-    """Sums in the column's type, precision and range."""
-    if not column.count():
-        return column
-    decimals = decimals_of(column.dropna().to_numpy())
-    sums = sums if decimals is None else sums.round(decimals)
-    return sums.clip(column.min(), column.max()).astype(column.dtype).rename(column.name)
 
 
 def _without_lost_labels(column: pd.Series, real: pd.Series) -> pd.Series:

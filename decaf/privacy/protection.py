@@ -1,13 +1,14 @@
 """What `Decaf.fit` does for the people in a table, and says where it can do nothing."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
 import pandas as pd
 
 from ..errors import InputError, PrivacyWarning, require_columns
+from ..relations.relation import Spellings
 from ..table.columns import is_number, require_table
 from ..table.rows import RealRows
 from ..table.rules import read_rules
@@ -29,8 +30,9 @@ def protect(
     rules: Sequence[str],
     target: str | None,
     protected: Sequence[str],
-) -> tuple[RealRows, dict[str, Identifier]]:
-    """The rows as a model may see them, and the columns that are to get made-up values."""
+    find: Callable[[RealRows], list[Spellings]],
+) -> tuple[RealRows, dict[str, Identifier], list[Spellings]]:
+    """The rows as a model may see them, the columns to make up, and the relations found."""
     require_table(table)
     require_columns(protected, table.columns, "protected")
     if rare_below < 1:
@@ -48,12 +50,13 @@ def protect(
     shown = table.copy(deep=False)
     for name in made_up:
         shown[name] = table[name].notna()
+    relations = find(real.with_table(shown))
     if rare_below > 1:
-        shown = conceal(real.with_table(shown), rare_below, rules, [target, *protected])
+        shown = conceal(real.with_table(shown), rare_below, rules, target, protected, relations)
     for name in shown.columns[(shown.count() == 0) & (table.count() > 0)]:
         emptied = f"Too few people have a value of {name!r} to hide among, so samples have none."
         warnings.warn(emptied, PrivacyWarning, stacklevel=4)
-    return real.with_table(shown), {name: _identifier(table[name]) for name in made_up}
+    return real.with_table(shown), {name: _identifier(table[name]) for name in made_up}, relations
 
 
 def _with_people(table: pd.DataFrame, entity_key: EntityKey | None) -> tuple[RealRows, list[str]]:

@@ -35,6 +35,10 @@ class Posterior:
         self._target = model.names.index(fairness.target)
         hidden = model.schema.with_equivalents(fairness.protected)
         self._protected = [model.names.index(name) for name in hidden if name != fairness.target]
+        # A part that is made from a hidden value would give it away, so all rows get the same.
+        telling = model.layout.parts_made_from([fairness.target, *hidden])
+        self._telling = [model.positions[part] for part in telling]
+        self._usual = model.pool[:, self._telling].cpu().mode(0).values.to(model.device)
         groups = partitions(model.pool_table, fairness.protected, fairness.cuts)
         codes = model.pool[:, self._protected].cpu().numpy()
         rows, weights = _choose_profiles(codes, [*groups.values()][-1])
@@ -50,9 +54,12 @@ class Posterior:
         parts = []
         for rows in self._model.chunks(len(codes)):
             trial, joints = codes[rows].clone(), []
+            trial[:, self._telling] = self._usual
             for profile in self._profiles:
                 trial[:, self._protected] = profile
-                joints.append(self._model.log_joint(trial, self._target, self._protected))
+                joints.append(
+                    self._model.log_joint(trial, self._target, self._protected, self._telling)
+                )
             joint = torch.stack(joints) + self._log_weights[:, None, None]
             posterior = joint.flatten(0, 1).softmax(0).view_as(joint)
             parts.append((posterior.sum(0), posterior.sum(1), self._favourable @ posterior))

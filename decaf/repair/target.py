@@ -11,9 +11,9 @@ from torch import Tensor
 from ..fairness.definitions import DEFINITIONS
 from ..fairness.request import SIGNS, Fairness
 from ..generator.structural import StructuralModel
-from ..table.columns import encode
 from ..table.companions import companions
 from ..table.roles import boundary_of, is_favourable, partitions, typical_values
+from ..table.rows import RealRows
 from ..table.scales import primitive_table
 from .anchor import Anchor, thinned
 from .comparisons import Comparisons
@@ -43,7 +43,7 @@ class Repair:
         model: StructuralModel,
         fairness: Fairness,
         n_rows: int,
-        real: pd.DataFrame | None = None,
+        real: RealRows | None = None,
     ) -> None:
         """
         Args:
@@ -51,7 +51,7 @@ class Repair:
             real: Rows that the model was trained on, if they are still at hand.
         """
         self._model, self._fairness, table = model, fairness, model.pool_table
-        n_real = n_rows if real is None else len(real)
+        n_real = n_rows if real is None else real.effective_rows
         column = model.columns[model.names.index(fairness.target)]
         self._sides = Sides(column, fairness, model.device)
         self._posterior = Posterior(model, fairness, self._sides.favourable)
@@ -149,16 +149,18 @@ class Repair:
     def _rows(self, codes: Tensor, table: pd.DataFrame) -> Rows:
         return Rows(self._evidence(self._posterior(codes), table), self._views.protected(table))
 
-    def _anchored(self, real: pd.DataFrame) -> tuple[Rows, Anchor]:
+    def _anchored(self, real: RealRows) -> tuple[Rows, Anchor]:
         model = self._model
-        codes = encode(model.columns, model.schema.for_generator(real))
+        codes = model.encode(real.table)
         is_known = (codes >= 0).all(axis=1)  # the model has no code for a value that was concealed
-        codes, table = codes[is_known], primitive_table(real[is_known])
+        codes, table = codes[is_known], primitive_table(real.table[is_known])
         strata = self._groups(table)
         if self._fairness.outcomes:
             truth = is_favourable(table[self._fairness.target], self._fairness.favourable)
             strata += truth.astype(str)
         rows, weights = thinned(strata)
+        if real.weights is not None:
+            weights *= real.weights[is_known][rows] / real.weights.mean()
         known = self._rows(torch.as_tensor(codes[rows], device=model.device), table.iloc[rows])
         membership = self._cells.observed(table)[:, rows]
         return known, Anchor.of(self._tensor(weights), self._tensor(membership))
@@ -180,6 +182,8 @@ class Repair:
             at = [model.names.index(own) for own in names if own in model.names]
             codes[:, at] = model.pool[torch.as_tensor(donors, device=model.device)][:, at]
             rows[names] = table.loc[donors, names].set_axis(rows.index)
+            if parts := [model.positions[own] for own in model.layout.parts_made_from(names)]:
+                codes[:, parts] = torch.as_tensor(model.encode(rows)[:, parts], device=model.device)
             return self._rows(codes, rows)
 
         fixed = {fairness.target, *fairness.protected, *fairness.monotone} - {name}

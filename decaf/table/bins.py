@@ -84,10 +84,31 @@ class Bins:
         fits = rounded.between(self.lows[0], self.highs[-1]).to_numpy(bool, na_value=False)
         return rounded.where(fits, self.lows[0]).astype(self.dtype), fits
 
+    def rounded(self, values: pd.Series) -> pd.Series:
+        """Computed values in this column's precision, and in its dtype as far as that reaches."""
+        numbers = values if self.decimals is None else values.round(self.decimals)
+        numbers = numbers.fillna(self.lows[0])
+        if (dtype := pd.api.types.pandas_dtype(self.dtype)).kind in "iu":
+            limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
+            numbers = numbers.clip(max(limits.min, -(2**62)), min(limits.max, 2**62))
+        return numbers.astype(self.dtype)
+
+    def nearest_to(self, numbers: np.ndarray) -> np.ndarray:
+        """For each of these floats, the nearest number that the column could have drawn."""
+        if self.listed:
+            return self._array(self.listed)[nearest(np.array(self.listed, float), numbers)]
+        lows, highs = self._array(self.lows), self._array(self.highs)
+        codes = ((highs[:-1].astype(float) + lows[1:]) / 2).searchsorted(numbers)
+        lows, highs = lows[codes], highs[codes]
+        return self._raised(lows, highs, numbers.clip(lows, highs) - lows)
+
     def _between(self, codes: np.ndarray, noise: np.ndarray) -> np.ndarray:
         lows = self._array(self.lows).take(codes, mode="clip")
         highs = self._array(self.highs).take(codes, mode="clip")
         rises = (highs - lows.astype(float)) * noise ** np.take(self.bends, codes, mode="clip")
+        return self._raised(lows, highs, rises)
+
+    def _raised(self, lows: np.ndarray, highs: np.ndarray, rises: np.ndarray) -> np.ndarray:
         if lows.dtype.kind in "iu":
             step = int(self.step) or 1
             return (lows + (rises / step).round().astype(lows.dtype) * step).clip(lows, highs)

@@ -20,7 +20,9 @@ from .roles import BOOLEANS
 from .scales import DAY, Scale, ticks_of
 
 _MAX_PLACES = 38  # of a decimal
-_SPANS = {"days": DAY, "hours": DAY // 24, "minutes": DAY // 1_440}
+_SPANS = {"days": DAY, "hours": DAY // 24, "minutes": DAY // 1_440, "seconds": DAY // 86_400}
+CALENDAR = ("year", "month", "day", "weekday", "hour")
+_SET = ["1", "1.0", "true", "t", "yes", "y", "x"]
 _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -83,6 +85,12 @@ class Evaluator:
             case ast.BoolOp(word, operands):
                 join = operator.and_ if isinstance(word, ast.And) else operator.or_
                 return Term(reduce(join, map(self.truth, operands)), "boolean")
+            case ast.BinOp(ast.Constant(str()) as instant, ast.Sub(), right):
+                earlier = self(right)
+                return _calculate(self(instant, earlier), ast.Sub, earlier)
+            case ast.BinOp(left, ast.Sub(), ast.Constant(str()) as instant):
+                later = self(left)
+                return _calculate(later, ast.Sub, self(instant, later))
             case ast.BinOp(left, sign, right) if type(sign) in _ARITHMETIC:
                 return _calculate(self(left), type(sign), self(right))
             case ast.Compare(first, signs, others):
@@ -92,7 +100,10 @@ class Evaluator:
                 chosen, yes, no = self.truth(test), self(body, like), self(otherwise, like)
                 _require_alike(yes, no)
                 is_yes = chosen.fillna(False)
-                values = no.values.mask(is_yes).combine_first(yes.values.where(is_yes))
+                if yes.values.dtype == no.values.dtype:
+                    values = yes.values.where(is_yes, no.values)
+                else:
+                    values = no.values.mask(is_yes).combine_first(yes.values.where(is_yes))
                 return Term(values.mask(chosen.isna()), yes.kind)
             case ast.Call(ast.Name(function), arguments, []):
                 return self._call(function, arguments)
@@ -170,12 +181,31 @@ class Evaluator:
                 if places > _MAX_PLACES:
                     raise ExpressionError(f"rounds to too many places; use {_MAX_PLACES} or fewer")
                 return Term(values.round(places), "number")
+            case "floor", [Term(values, "number")], _:
+                return Term((values + 1e-9) // 1, "number")  # 0.3 / 0.1 is a hair under 3
+            case "count", [_, *_] as flags, _:
+                return Term(sum(is_set(flag.values).astype("Int64") for flag in flags), "number")
+            case "date", [Term(values, "datetime", zone)], _:
+                scale = Scale("datetime", "", zone)
+                midnights = scale.at_clock(scale.clock(values).dt.normalize())
+                return Term(midnights.astype("Int64"), "datetime", zone)
+            case field, [Term(values, "datetime", zone)], _ if field in CALENDAR:
+                numbers = getattr(Scale("datetime", "", zone).clock(values).dt, field)
+                return Term(numbers.astype("Int64") + (field == "weekday"), "number")
             case unit, [Term(values, "number")], _ if unit in _SPANS:
                 return Term(values * _SPANS[unit], "duration")
         raise ExpressionError(
-            f"calls {function} wrongly; there are missing(x), abs(x), round(x, 2), days(n), "
-            "hours(n) and minutes(n), and together(a, b) as a rule of its own"
+            f"calls {function} wrongly; there are missing(x), abs(x), round(x, 2), floor(x), "
+            "count(a, b), days(n), hours(n), minutes(n), seconds(n), date(t), year(t), month(t), "
+            "day(t), weekday(t) and hour(t), and together(a, b) as a rule of its own"
         )
+
+
+def is_set(flags: pd.Series) -> pd.Series:
+    """Whether each value is 1, true or yes, however that is spelt."""
+    codes, values = pd.factorize(flags)
+    is_on = np.append(values.astype("str").str.lower().isin(_SET), False)
+    return pd.Series(is_on[codes], flags.index)
 
 
 def _calculate(a: Term, sign: type, b: Term) -> Term:

@@ -7,7 +7,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from .scales import primitive_table
+
 RARE_BELOW = 5  # people
+
+_DOUBLED_CELLS = 2_000_000  # with twice the rows, fewer of the light ones are lost
 
 
 @dataclass(frozen=True)
@@ -15,6 +19,7 @@ class RealRows:
     table: pd.DataFrame
     people: np.ndarray  # for each row, its person's number
     even_rows: int | None = None  # so many are an even sample; the rest top small groups up
+    weights: np.ndarray | None = None  # how many of the population each row stands for
 
     @classmethod
     def of(cls, table: pd.DataFrame, key: pd.DataFrame | None = None) -> Self:
@@ -25,6 +30,12 @@ class RealRows:
     @property
     def n_people(self) -> int:
         return len(pd.unique(self.people))
+
+    @property
+    def effective_rows(self) -> int:
+        """How many rows of equal weight would tell as much (Kish, 1965)."""
+        weights = np.ones(len(self.table)) if self.weights is None else self.weights
+        return round(weights.sum() ** 2 / (weights**2).sum())
 
     def support(self, names: Sequence[str]) -> np.ndarray:
         """For each row, how many people have its values in these columns."""
@@ -37,7 +48,29 @@ class RealRows:
 
     @property
     def even(self) -> "RealRows":
-        return RealRows(self.table.iloc[: self.even_rows], self.people[: self.even_rows])
+        weights = None if self.weights is None else self.weights[: self.even_rows]
+        return RealRows(
+            self.table.iloc[: self.even_rows], self.people[: self.even_rows], None, weights
+        )
+
+    @property
+    def population(self) -> "RealRows":
+        """The even rows, each as often as its weight says, to within one time.
+
+        A row's copies stay one person's, so whatever counts people is not fooled by them.
+        """
+        even = self.even
+        if even.weights is None:
+            return even
+        n_rows = len(even.table) * (2 if even.table.size < _DOUBLED_CELLS else 1)
+        order = np.random.default_rng(0).permutation(len(even.table))
+        bounds = even.weights[order].cumsum()
+        rows = order[bounds.searchsorted((np.arange(n_rows) + 0.5) / n_rows * bounds[-1])]
+        return RealRows(even.table.iloc[rows].reset_index(drop=True), even.people[rows])
+
+    @property
+    def primitive(self) -> Self:
+        return self.with_table(primitive_table(self.table))
 
     def with_table(self, table: pd.DataFrame) -> Self:
         return replace(self, table=table)

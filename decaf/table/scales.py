@@ -90,11 +90,15 @@ class Scale:
         grids = (cls(kind, dtype, zone, grid) for grid in _CALENDARS)
         return next((s for s in grids if s.snap(ticks).equals(ticks)), cls(kind, dtype, zone))
 
+    @property
+    def is_instant(self) -> bool:
+        return self.kind in ("date", "datetime")
+
     def snap(self, ticks: pd.Series) -> pd.Series:
         """The nearest instants on the calendar's grid, by the zone's own clock."""
         if self.calendar is None:
             return ticks
-        clock = self._instants(ticks).dt.tz_localize(None).to_numpy()
+        clock = self.clock(ticks).to_numpy()
         if self.calendar == "day":
             days = (clock + np.timedelta64(12, "h")).astype("datetime64[D]")
         elif self.calendar == "year start":  # the one before, which is the date's own year
@@ -103,12 +107,21 @@ class Scale:
             months = (clock + np.timedelta64(15, "D")).astype("datetime64[M]")
             days = months - np.timedelta64(self.calendar == "month end", "D")
         local = pd.Series(days.astype("datetime64[us]"), ticks.index, name=ticks.name)
-        local = local.dt.tz_localize(self.zone, ambiguous=True, nonexistent="shift_forward")
-        return primitive(local).astype(ticks.dtype)
+        return self.at_clock(local).astype(ticks.dtype)
+
+    def clock(self, ticks: pd.Series) -> pd.Series:
+        """What the zone's own clock shows at these instants."""
+        return self._instants(ticks).dt.tz_localize(None)
+
+    def at_clock(self, clock: pd.Series) -> pd.Series:
+        """The instants at which it shows that."""
+        return primitive(
+            clock.dt.tz_localize(self.zone, ambiguous=True, nonexistent="shift_forward")
+        )
 
     def restore(self, column: pd.Series) -> pd.Series:
         dtype = dtype_named(self.dtype)
-        if self.kind in ("date", "datetime"):
+        if self.is_instant:
             column = self._instants(column)
         elif self.kind in ("time", "duration"):
             column = _durations(column)

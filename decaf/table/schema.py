@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 
@@ -26,8 +27,8 @@ class TableSchema:
 
     Attributes:
         equivalents: Columns that match one to one, such as a code and its name.
-        offsets: For `a < b` where b follows a closely, {b: a}. The generator then learns b - a,
-            which would otherwise be lost inside a's bins.
+        offsets: For a rule `a < b` where b follows a closely and no edge joins them, {b: a}. The
+            generator then learns b - a in b's place.
         computed: The real range and precision of each column that is computed, not drawn.
         identifiers: Columns that get made-up values. The generator learns only where they have one.
     """
@@ -47,6 +48,7 @@ class TableSchema:
         rules: Iterable[str] = (),
         target: str | None = None,
         protected: Sequence[str] = (),
+        graph: nx.DiGraph | None = None,
     ) -> "TableSchema":
         scales, rows, parsed = scales_of(table), primitive_table(table), read_rules(rules, target)
         for rule in parsed:
@@ -56,7 +58,7 @@ class TableSchema:
         equivalents = [Combinations.fit(rows, names) for names in linked]
         together = {r.text: Combinations.fit(rows, r.together) for r in parsed if r.together}
         derived = [rule.derived for rule in parsed if rule.derived]
-        offsets = find_offsets(rows, parsed, linked, roles=[target, *protected])
+        offsets = _find_offsets(rows, parsed, linked, [target, *protected], graph) if graph else {}
         names = [*offsets, *derived]
         columns = fit_columns(rows[names]) if names else []
         computed = {c.name: c.as_one_range() if isinstance(c, Bins) else c for c in columns}
@@ -66,7 +68,7 @@ class TableSchema:
         real = primitive_table(table)
         rows = real.copy(deep=False)
         for upper, lower in self.offsets.items():
-            rows[upper] = gaps_between(real, upper, lower)
+            rows[upper] = _gaps_between(real, upper, lower)
         return rows
 
     def settle(self, rows: pd.DataFrame, leaders: Sequence[str] = ()) -> np.ndarray:
@@ -76,7 +78,7 @@ class TableSchema:
             if name not in self.offsets:
                 rows[name] = scale.snap(rows[name])
         for upper, lower in self.offsets.items():
-            missing, total = rows[upper].isna(), widened(rows[lower]) + widened(rows[upper])
+            missing, total = rows[upper].isna(), _widened(rows[lower]) + _widened(rows[upper])
             fits &= self._compute(rows, upper, total) | missing.to_numpy()
             if missing.any():
                 rows[upper] = rows[upper].mask(missing)
@@ -164,12 +166,18 @@ def scales_of(table: pd.DataFrame) -> dict[str, Scale]:
     return {name: scale for name, column in table.items() if (scale := Scale.fit(column))}
 
 
-def find_offsets(
-    rows: pd.DataFrame, rules: list[Rule], equivalents: list[list[str]], roles: Sequence[str | None]
+def _find_offsets(
+    rows: pd.DataFrame,
+    rules: list[Rule],
+    equivalents: list[list[str]],
+    roles: Sequence[str | None],
+    graph: nx.DiGraph,
 ) -> dict[str, str]:
     taken = {rule.derived for rule in rules}.union(*equivalents)
     offsets: dict[str, str] = {}
     for lower, upper in (pair for rule in rules for pair in rule.ordered_pairs):
+        if graph.has_edge(lower, upper) or graph.has_edge(upper, lower):
+            continue
         a, b = rows[lower], rows[upper]
         is_free = lower not in taken and upper not in {lower, *taken, *roles, *offsets}
         if not (is_free and is_number(a) and is_number(b)) or upper in offsets.values():
@@ -180,10 +188,10 @@ def find_offsets(
     return offsets
 
 
-def gaps_between(rows: pd.DataFrame, upper: str, lower: str) -> pd.Series:
-    gaps = (widened(rows[upper]) - widened(rows[lower])).rename(upper)
+def _gaps_between(rows: pd.DataFrame, upper: str, lower: str) -> pd.Series:
+    gaps = (_widened(rows[upper]) - _widened(rows[lower])).rename(upper)
     return gaps.round(9) if gaps.dtype.kind == "f" else gaps
 
 
-def widened(column: pd.Series) -> pd.Series:
+def _widened(column: pd.Series) -> pd.Series:
     return column.astype("Int64" if column.dtype.kind in "iu" else "Float64")

@@ -12,6 +12,7 @@ from fairrelease.core.config import Config, load_config
 from fairrelease.core.documents.verdicts import FORMAT_VERSION
 from fairrelease.core.errors import BlockedError
 from fairrelease.core.sources import preview
+from fairrelease.core.sources.relations import relations_in
 from fairrelease.core.sources.table import SourceTable, read_source
 from fairrelease.pipeline.run import Run, preflight
 
@@ -54,6 +55,7 @@ def _findings(config: Config) -> dict[str, Any]:
         "groups": _groups(config, source),
         "findings": [*preview.bias(config, source), *expected.findings],
         "proxies": {name: own.to_dict() for name, own in preview.proxies(config, source).items()},
+        "relations": [own[0] for own in relations_in(config, source.real_rows(config))],
         "notes": source.notes + notes,
     }
 
@@ -114,6 +116,10 @@ def _show(found: dict[str, Any], path: Path) -> None:
     for name, strengths in found["proxies"].items():
         listed = ", ".join(f"{column} {strength:.2f}" for column, strength in strengths.items())
         say(f"Strongest proxies of {name}, from 0 to 1: {listed}.")
+    if found["relations"]:
+        say("Relations that a release will keep, unless they are under `ignore_relations`:")
+    for relation in found["relations"]:
+        say(f"  {relation}")
     for note in found["notes"]:
         say(f"Note: {note}.")
     for line in found["obstacles"] + found["next_steps"]:

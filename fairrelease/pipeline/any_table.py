@@ -22,13 +22,16 @@ from fairrelease.core.config import Config, config_for_audit
 from fairrelease.core.config.settings import MIN_ROWS
 from fairrelease.core.errors import InputError
 from fairrelease.core.sources.companion import Table, read_companion
-from fairrelease.core.sources.table import SourceTable, for_model, modelled, read_source
+from fairrelease.core.sources.counts import usable_weights
+from fairrelease.core.sources.relations import relations_in
+from fairrelease.core.sources.table import SourceTable, for_model, modelled, read_source, real_rows
 from fairrelease.decaf.errors import require_choice
 from fairrelease.decaf.fairness.definitions import DEBIASED, DEFINITIONS
 from fairrelease.decaf.metrics.privacy import copied_share
 from fairrelease.decaf.table.roles import is_favourable
 from fairrelease.decaf.table.rows import RealRows
 from fairrelease.decaf.table.scales import primitive_table
+from fairrelease.decaf.table.schema import scales_of
 from fairrelease.pipeline.provenance import software
 from fairrelease.pipeline.results import AuditResult
 
@@ -50,7 +53,10 @@ class Auditor:
             rows = rows.dropna(subset=config.target)
             unseen = self._real_rows(rows, role, MIN_ROWS // 5)
             self._require_strangers(train, unseen, rows)
-        self._real = RealData(config, train, unseen, train, self._source.counter.rows)
+        typed = train.with_table(for_model(self._source.rows, self._source.types, {}))
+        self._relations = [spellings[0] for spellings in relations_in(config, typed)]
+        n_rows, scales = self._source.counter.rows, scales_of(typed.table)
+        self._real = RealData(config, train, unseen, train, n_rows, scales)
         self._baseline = measure_baseline(self._real)
 
     def audit(self, definition: str, table: Table) -> AuditResult:
@@ -60,14 +66,21 @@ class Auditor:
         rows = self._modelled(read.dropna(subset=config.target))
         _require_rows(rows, "The table", MIN_ROWS)
         changed = [config.target] if definition in DEBIASED else []
-        inputs = AuditInputs(real, definition, rows, changed, *self._baseline, is_ours=False)
+        inputs = AuditInputs(
+            real,
+            definition,
+            rows,
+            changed,
+            *self._baseline,
+            is_ours=False,
+            relations=self._relations,
+        )
         audit = audit_table(inputs).replace(
             checks=check_table(config, self._source, read, definition)
         )
 
-        histograms = {
-            n: Histogram.of(own, real.train.people) for n, own in real.train.table.items()
-        }
+        everyone = real.train.population
+        histograms = {n: Histogram.of(own, everyone.people) for n, own in everyone.table.items()}
         dataset = Dataset(
             seed=config.seed,
             debiasing=Debiasing(method="none"),
@@ -90,6 +103,7 @@ class Auditor:
             versions=software(),
             notes=list(self._notes(read, len(rows))),
             split=split,
+            relations=self._relations,
         )
         return AuditResult(manifest.with_datasets({definition: dataset}))
 
@@ -107,7 +121,12 @@ class Auditor:
                 f"{role} has under {_LEAST_OF_AN_OUTCOME} rows with one of the two outcomes of "
                 f"{config.target!r}; supply more rows, or check `favourable`."
             )
-        return RealRows.of(table, rows[key])
+        if config.weights:
+            if config.weights not in rows:
+                raise InputError(f"{role} lacks the `weights`; add that column to it.")
+            numbers = pd.to_numeric(rows[config.weights], errors="coerce")
+            rows = rows.assign(**{config.weights: usable_weights(numbers)})
+        return real_rows(config, table, rows, key)
 
     def _require_strangers(self, train: RealRows, unseen: RealRows, rows: pd.DataFrame) -> None:
         """A copy of the training rows would look innocent beside rows that are among them."""

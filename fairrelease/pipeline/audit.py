@@ -9,9 +9,7 @@ from fairrelease.core.audit.inputs import AuditInputs, RealData
 from fairrelease.core.audit.results import Audit
 from fairrelease.core.config import Affects
 from fairrelease.core.sources.snapshot import Snapshot
-from fairrelease.core.storage.workspace import Ref
-from fairrelease.decaf.table.rows import RealRows
-from fairrelease.decaf.table.scales import primitive_table
+from fairrelease.decaf.table.schema import scales_of
 from fairrelease.expectations.inspection import Inspection
 from fairrelease.pipeline.outputs import Candidate, RealFigures, Split
 from fairrelease.pipeline.run import Run
@@ -43,6 +41,7 @@ def audit(
         changed_columns=candidate.debiasing.changed_columns,
         baseline=figures.baseline,
         real_scores=workspace.get_table(figures.scores)["score"].to_numpy(),
+        relations=candidate.relations,
     )
     with own_threads(run, "openmp"):  # whose limit holds for the calling thread alone
         result = audit_table(inputs).replace(checks=checks)
@@ -55,16 +54,13 @@ def own_threads(run: Run, api: str) -> threadpool_limits:
     return threadpool_limits(max(torch.get_num_threads() // len(run.config.definitions), 1), api)
 
 
-def real_rows(run: Run, table: Ref, people: Ref, even_rows: int | None = None) -> RealRows:
-    whose = run.workspace.get_table(people)["person"].to_numpy()
-    return RealRows(primitive_table(run.workspace.get_table(table)), whose, even_rows)
-
-
 def _real_data(run: Run, snapshot: Snapshot, split: Split) -> RealData:
+    train = split.concealed_rows(run.workspace)
     return RealData(
         run.config,
-        train=real_rows(run, split.train, split.train_people, split.even_rows),
-        held_out=real_rows(run, split.held_out, split.held_out_people),
-        unconcealed=real_rows(run, split.real_train, split.train_people, split.even_rows),
+        train=train.primitive,
+        held_out=split.strangers(run.workspace).primitive,
+        unconcealed=split.unconcealed_rows(run.workspace).primitive,
         source_rows=snapshot.rows,
+        scales=scales_of(train.table),
     )

@@ -17,7 +17,6 @@ from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.table.scales import primitive_table
 from fairrelease.expectations.validation import validate_counts
 from fairrelease.pipeline import prepare, synthesize
-from fairrelease.pipeline.audit import real_rows
 from fairrelease.pipeline.outputs import Model, Split
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages, make_model
@@ -63,8 +62,11 @@ def measure(
     tolerances: dict[float, bool],
 ) -> list[Point]:
     """Each tolerance says whether the user asked for it. If not, it must widen the gap to count."""
-    real = real_rows(run, split.real_train, split.train_people, split.even_rows)
-    judges, points, widest = Judges(run.config, real.even), [], 0.0
+    judges, points, widest = (
+        Judges(run.config, split.unconcealed_rows(run.workspace).primitive),
+        [],
+        0.0,
+    )
     settings = [(definition, own) for own in [None, *sorted(tolerances)]]
     for name, tolerance in [*settings, ("ftu", None)]:
         own_run = Run(_with_tolerance(run.config, tolerance), workspace=run.workspace)

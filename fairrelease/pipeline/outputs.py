@@ -2,12 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+
 from fairrelease.core.audit.histograms import Histogram
 from fairrelease.core.audit.results import Baseline
 from fairrelease.core.catalog.manifest import Debiasing, File, GraphEdge, Phase
 from fairrelease.core.records import Record
 from fairrelease.core.sources.snapshot import Snapshot
-from fairrelease.core.storage.workspace import Ref
+from fairrelease.core.storage.workspace import Ref, Workspace
+from fairrelease.decaf.table.rows import RealRows
 
 RECIPE = "recipe.json"
 
@@ -19,12 +22,37 @@ class Split(Record):
     train_people: Ref  # whose each row is
     held_out_people: Ref
     weights: Ref | None  # where small groups were topped up
+    train_weights: Ref | None = None  # the config's `weights`
+    held_out_weights: Ref | None = None
+    relations: list[list[str]] = []  # each in all its spellings
     training_rows: int
     even_rows: int  # the first so many training rows are an even sample of the source
     held_out_rows: int
     concealed: dict[str, int]
     histograms: dict[str, Histogram]
     notes: list[str]
+
+    def concealed_rows(self, workspace: Workspace) -> RealRows:
+        return _rows(workspace, self.train, self.train_people, self.train_weights, self.even_rows)
+
+    def unconcealed_rows(self, workspace: Workspace) -> RealRows:
+        return _rows(
+            workspace, self.real_train, self.train_people, self.train_weights, self.even_rows
+        )
+
+    def strangers(self, workspace: Workspace) -> RealRows:
+        return _rows(workspace, self.held_out, self.held_out_people, self.held_out_weights, None)
+
+
+def _rows(
+    workspace: Workspace, table: Ref, people: Ref, weights: Ref | None, even_rows: int | None
+) -> RealRows:
+    whose = workspace.get_table(people)["person"].to_numpy()
+    return RealRows(workspace.get_table(table), whose, even_rows, read_weights(workspace, weights))
+
+
+def read_weights(workspace: Workspace, weights: Ref | None) -> np.ndarray | None:
+    return workspace.get_table(weights)["weight"].to_numpy() if weights else None
 
 
 class Job(Record):
@@ -43,6 +71,8 @@ class Model(Record):
     files: dict[str, Ref]
     rows: Ref  # that it was trained on; repair is calibrated on the first `even_rows`
     even_rows: int
+    weights: Ref | None = None
+    relations: list[str] = []  # those that the graph can carry
     graph: list[GraphEdge]
     seed: int
     training: list[Phase]
@@ -69,6 +99,7 @@ class Candidate(Record):
     seed: int
     device: str
     debiasing: Debiasing
+    relations: list[str] = []  # that it should obey
     parts: list[Ref]
     files: list[File]
     shares: dict[str, list[float]]

@@ -4,15 +4,18 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from fairrelease.core.audit.histograms import Histogram
 from fairrelease.core.catalog.manifest import Manifest
 from fairrelease.core.config import Affects
 from fairrelease.core.sources.concealment import conceal_rare_values, concealment_notes
+from fairrelease.core.sources.relations import relations_in
 from fairrelease.core.sources.snapshot import Snapshot, take_snapshot
 from fairrelease.core.sources.split import split_rows
-from fairrelease.decaf.table.rows import RealRows
+from fairrelease.core.sources.table import real_rows
+from fairrelease.core.storage.workspace import Ref
 from fairrelease.expectations.validation import validate_counts, validate_suite
 from fairrelease.pipeline.history import History, read_history
 from fairrelease.pipeline.outputs import Split
@@ -61,21 +64,30 @@ def validate(run: Run, snapshot: Snapshot, history: History) -> Manifest:
 def split(run: Run, snapshot: Snapshot) -> Split:
     key, workspace = snapshot.entity_key or run.config.entity_key, run.workspace
     config = run.config.model_copy(update={"entity_key": key})
-    names = list(dict.fromkeys([*snapshot.stored_as, *key]))
+    names = list(dict.fromkeys([*snapshot.stored_as, *key, *filter(None, [config.weights])]))
     read = partial(workspace.get_table, columns=names)
     sides = split_rows(config, lambda: map(read, snapshot.parts))
-    real = RealRows.of(snapshot.for_model(sides.train), sides.train[key])
-    held_out = RealRows.of(snapshot.for_model(sides.held_out), sides.held_out[key])
-    train, concealed = conceal_rare_values(config, real)
-    even = replace(train, even_rows=sides.even_rows).even
-    weights = None if sides.weights is None else pd.DataFrame({"weight": sides.weights})
+    real, held_out = (
+        real_rows(config, snapshot.for_model(own), own, key)
+        for own in (sides.train, sides.held_out)
+    )
+    relations = relations_in(config, real)
+    train, concealed = conceal_rare_values(config, real, relations)
+    even = replace(train, even_rows=sides.even_rows).population
+
+    def put_weights(weights: np.ndarray | None) -> Ref | None:
+        return None if weights is None else workspace.put_table(pd.DataFrame({"weight": weights}))
+
     rows = Split(
         train=workspace.put_table(train.table),
         real_train=workspace.put_table(real.table),
         held_out=workspace.put_table(held_out.table),
         train_people=workspace.put_table(pd.DataFrame({"person": real.people})),
         held_out_people=workspace.put_table(pd.DataFrame({"person": held_out.people})),
-        weights=None if weights is None else workspace.put_table(weights),
+        weights=put_weights(sides.weights),
+        train_weights=put_weights(real.weights),
+        held_out_weights=put_weights(held_out.weights),
+        relations=relations,
         training_rows=len(train.table),
         even_rows=sides.even_rows,
         held_out_rows=len(sides.held_out),
@@ -86,6 +98,8 @@ def split(run: Run, snapshot: Snapshot) -> Split:
     log.info("%s training rows, %s held out for the audit", rows.training_rows, rows.held_out_rows)
     if rows.concealed:
         log.info("Rows whose rare value was replaced: %s", rows.concealed)
+    for spellings in relations:
+        log.info("Found the relation %s", spellings[0])
     for note in rows.notes:
         log.warning(note)
     return rows

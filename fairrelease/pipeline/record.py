@@ -7,6 +7,7 @@ from fairrelease.core.catalog import manifest as stored
 from fairrelease.core.catalog.manifest import MANIFEST, REPORT, Dataset, File, Manifest, SplitRecord
 from fairrelease.core.documents.croissant import croissant
 from fairrelease.core.documents.pages import render_card, render_report
+from fairrelease.core.sources.relations import unkept_notes
 from fairrelease.core.sources.snapshot import Snapshot
 from fairrelease.core.tables import duration_units
 from fairrelease.pipeline.history import SUITE, History
@@ -63,7 +64,7 @@ def record(
         snapshot=snapshot, training_rows=split.train, model=model.files, generation_device=device
     )
     run.workspace.keep_for(run.release_id, RECIPE, recipe.model_dump_json().encode())
-    changes = history.changes(run.workspace.get_table(split.train)[: split.even_rows], model.graph)
+    changes = history.changes(split.concealed_rows(run.workspace).population.table, model.graph)
     if changes:
         log.info("Since %s: %s", changes.release_id, changes)
     real_rows = [snapshot.fingerprint, split.held_out.sha256]
@@ -76,7 +77,8 @@ def record(
         versions=manifest.versions | {f"{n} (training)": elsewhere[n] for n in sorted(elsewhere)},
         checks=manifest.checks + history.revived(run, checksums),
         split=SplitRecord(**dict(split), earlier_attempts=attempts),
-        notes=manifest.notes + split.notes,
+        notes=[*manifest.notes, *split.notes, *unkept_notes(split.relations, model.relations)],
+        relations=model.relations,
         seeds={"config": run.config.seed, "train": model.seed},
         device=model.device,
         graph=model.graph,

@@ -2,20 +2,24 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import pandas as pd
 
 from fairrelease.core.catalog.manifest import Debiasing, File, GraphEdge, Phase
 from fairrelease.core.config import Affects
+from fairrelease.core.sources.relations import ignored_among
 from fairrelease.core.sources.snapshot import Snapshot
 from fairrelease.core.storage.workspace import Ref
 from fairrelease.core.tables import rows_within, to_parquet
 from fairrelease.decaf.discovery import discover_for_generation
 from fairrelease.decaf.fairness.definitions import DEBIASED
 from fairrelease.decaf.graph import build_graph
+from fairrelease.decaf.layout import Wanted
 from fairrelease.decaf.model import Decaf
 from fairrelease.decaf.seeds import derive_seed
+from fairrelease.decaf.table.rows import RealRows
 from fairrelease.decaf.table.schema import TableSchema
-from fairrelease.pipeline.outputs import Candidate, Model, Split
+from fairrelease.pipeline.outputs import Candidate, Model, Split, read_weights
 from fairrelease.pipeline.provenance import environment
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import cached, log, stage
@@ -24,15 +28,19 @@ from fairrelease.pipeline.stage import cached, log, stage
 @stage("discover")
 @cached(Affects.DISCOVER)
 def discover(run: Run, split: Split) -> list[GraphEdge]:
-    config, table, asked = run.config, run.workspace.get_table(split.train), run.config.graph
+    config, real, asked = run.config, split.concealed_rows(run.workspace), run.config.graph
     if asked.edges is not None:
-        graph = build_graph(asked.edges, table.columns)
+        graph = build_graph(asked.edges, real.table.columns)
     else:
-        roles = config.target, config.protected, asked.knowledge
-        seed = derive_seed(config.seed, "discover")
-        schema = TableSchema.fit(table, config.rules, config.target, config.protected)
-        table = schema.for_generator(table)
-        graph = discover_for_generation(table, *roles, algorithm=asked.algorithm, seed=seed)
+        roles, seed = (config.target, config.protected), derive_seed(config.seed, "discover")
+        schema = TableSchema.fit(real.table, config.rules, *roles)
+        ignored = ignored_among(config, real.table.columns)
+        wanted = Wanted.of(
+            split.relations if config.relations else None, ignored, real.table.columns
+        )
+        graph = discover_for_generation(
+            real, schema, wanted, *roles, asked.knowledge, algorithm=asked.algorithm, seed=seed
+        )
     edges = [GraphEdge(parent=a, child=b, **about) for a, b, about in graph.edges(data=True)]
     added = sum(edge.origin == "added" for edge in edges)
     log.info("%s edges, and %s added for generation", len(edges) - added, added)
@@ -54,6 +62,7 @@ def train(
         if progress:
             progress(f"Training: {phase} step {step}, validation loss {loss:.3f}")
 
+    real = split.concealed_rows(run.workspace)
     model = Decaf(
         seed=seed,
         objective=config.objective,
@@ -61,13 +70,16 @@ def train(
         device=run.training_device,
         batch_rows=config.batch_rows,
     ).fit(
-        run.workspace.get_table(split.train),
+        real.table,
         graph=[(edge.parent, edge.child) for edge in graph],
         target=config.target,
         protected=config.protected,
         rules=config.rules,
-        weights=run.workspace.get_table(split.weights)["weight"] if split.weights else None,
-        entity_key=run.workspace.get_table(split.train_people)["person"],
+        relations=config.relations and split.relations,
+        ignore_relations=ignored_among(config, real.table.columns),
+        weights=real.weights,
+        oversampled=read_weights(run.workspace, split.weights),
+        entity_key=pd.Series(real.people),
         rare_below=1,  # the split has concealed them
         progress=note,
     )
@@ -75,6 +87,8 @@ def train(
         files={name: run.workspace.put(data, name) for name, data in model.to_files().items()},
         rows=split.train,
         even_rows=split.even_rows,
+        weights=split.train_weights,
+        relations=model.sampler().relations,
         graph=graph,
         seed=seed,
         training=[Phase(name=name, losses=by_step) for name, by_step in losses.items()],
@@ -104,7 +118,10 @@ class PartMaker:
         fairness = config.fairness(definition) if definition in DEBIASED else None
         generator = Decaf.from_files(saved, device=config.device)
         real, n_rows = run.workspace.get_table(model.rows), snapshot.rows_to_make(config)
-        self._sampler = generator.calibrated_sampler(fairness, real[: model.even_rows], n_rows)
+        weights = read_weights(run.workspace, model.weights)
+        even = RealRows(real, np.arange(len(real)), model.even_rows, weights).even
+        self._sampler = generator.calibrated_sampler(fairness, even.table, n_rows, even.weights)
+        self.relations = self._sampler.relations
         self._schema = run.workspace.get_arrow(snapshot.template).schema
         self.rows, self.device = part_rows(run, snapshot), str(generator.device)
         self.seed = derive_seed(config.seed, "generate", definition)
@@ -148,6 +165,7 @@ def generate(
         seed=maker.seed,
         device=maker.device,
         debiasing=maker.debiasing,
+        relations=maker.relations,
         parts=parts,
         files=[
             File(path=f"data/{definition}/part-{number:05}.parquet", rows=len(rows), **dict(part))

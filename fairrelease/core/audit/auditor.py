@@ -17,7 +17,7 @@ from fairrelease.decaf.fairness.definitions import DEFINITIONS, GAPS
 
 def measure_baseline(real: RealData) -> tuple[Baseline, np.ndarray]:
     """The figures of learners trained on real rows, and the best one's scores."""
-    downstream = Downstream(real.train.even.table, real.judges)
+    downstream = Downstream(real.train.population.table, real.judges)
     gaps = measure_gaps(downstream)
     auroc, is_cross_validated = real_auroc(downstream)
     baseline = Baseline(
@@ -57,7 +57,7 @@ def audit_table(inputs: AuditInputs) -> Audit:
         flags=flags,
         left_out=with_fewer_columns(own, judges, inputs.table),
         audited_rows=len(inputs.table),
-        judged_rows=len(judges.rows),
+        judged_rows=judges.n_real_rows,
         favourable_share=downstream.labels.mean(),
         source_favourable_share=judges.truth.mean(),
         errors=consequences.error_rates(downstream),

@@ -14,8 +14,6 @@ from fairrelease.core.sources.table import SourceTable
 from fairrelease.decaf.fairness.definitions import DEFINITIONS, GAPS
 from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.decaf.metrics.predictability import cross_validated_auroc
-from fairrelease.decaf.table.rows import RealRows
-from fairrelease.decaf.table.scales import primitive_table
 
 _PLENTY_OF_ROWS = 20_000  # on more, even a weak signal shows, and looking takes long
 
@@ -47,7 +45,7 @@ class Forecast:
 
 
 def forecast(config: Config, source: SourceTable) -> Forecast:
-    rows = RealRows.of(primitive_table(source.modelled_rows), source.rows[source.entity_key])
+    rows = source.real_rows(config).primitive
     judges, n_rows = Judges(config, rows), source.counter.rows
     if not 0 < judges.truth.mean() < 1:
         return Forecast([], [], {}, None)  # validation says why

@@ -46,14 +46,17 @@ class Histogram(Record):
         between = [f"{low} to {high}" for low, high in pairwise(ends)]
         return [f"up to {ends[0]}", *between, f"over {ends[-1]}", "(missing)"]
 
-    def shares_in(self, column: pd.Series) -> list[float]:
+    def cells_of(self, column: pd.Series) -> np.ndarray:
+        """Each row's place among the labels."""
         column = primitive(column)
         if self.edges:
             cells = np.searchsorted(self.edges, column.astype(float))
         else:
             cells = pd.Index(self.values).get_indexer(column.astype("str")) % (len(self.values) + 1)
-        size = len(self.labels)
-        counts = np.bincount(np.where(column.isna(), size - 1, cells), minlength=size)
+        return np.where(column.isna(), len(self.labels) - 1, cells)
+
+    def shares_in(self, column: pd.Series) -> list[float]:
+        counts = np.bincount(self.cells_of(column), minlength=len(self.labels))
         return (counts / len(column)).round(4).tolist()
 
 

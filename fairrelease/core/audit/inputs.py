@@ -1,7 +1,7 @@
 """All that a gate may look at. Every table here is primitive."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from fairrelease.core.audit.results import Baseline, GateResult
 from fairrelease.core.config import Config
 from fairrelease.decaf.fairness.definitions import DEBIASED
 from fairrelease.decaf.table.rows import RealRows
+from fairrelease.decaf.table.scales import Scale
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,11 @@ class RealData:
     held_out: RealRows | None  # which another tool's table may come without
     unconcealed: RealRows  # the training rows with their rare values
     source_rows: int
+    scales: Mapping[str, Scale] = field(default_factory=dict)  # which numbers are really times
 
     @cached_property
     def judges(self) -> Judges:
-        return Judges(self.config, self.unconcealed.even, self.held_out)
+        return Judges(self.config, self.unconcealed, self.held_out)
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class AuditInputs:
     baseline: Baseline
     real_scores: np.ndarray  # of the best learner on real rows, for the judges
     is_ours: bool = True  # made by this config, whose keys can therefore mend it
+    relations: Sequence[str] = ()  # of the real rows, which the table should obey too
 
     @cached_property
     def downstream(self) -> Downstream:

@@ -37,11 +37,15 @@ class Partition:
 
 class Judges:
     def __init__(self, config: Config, train: RealRows, held_out: RealRows | None = None) -> None:
-        """Both have their rare values still."""
-        self.config, self._train, self._groups = config, train, dict[tuple, Groups]()
-        sides = [train, held_out] if held_out else [train]
+        """Both have their rare values still. Where they have weights, rows repeat by those."""
+        self.config, self._train, self._groups = config, train.even, dict[tuple, Groups]()
+        given = [train.even, held_out] if held_out else [train.even]
+        sides, self.n_real_rows = (
+            [own.population for own in given],
+            sum(len(own.table) for own in given),
+        )
         self.rows = pd.concat([side.table for side in sides], ignore_index=True)
-        self.is_held_out = np.arange(len(self.rows)) >= len(train.table)
+        self.is_held_out = np.arange(len(self.rows)) >= len(sides[0].table)
         people = np.concatenate([side.people for side in sides])
         self.people = pd.factorize(2 * people + self.is_held_out)[0]
         self.truth = is_favourable(self.rows[config.target], config.favourable)
@@ -128,5 +132,5 @@ class Judges:
         if name in self.config.cuts:
             return values
         is_common = train.support([name]) >= self.config.rare_below
-        common = as_text(values[: len(train.table)][is_common]).unique()
+        common = as_text(train.table[name][is_common]).unique()
         return as_text(values).where(as_text(values).isin(common) | values.isna(), RARE)

@@ -65,6 +65,15 @@ class Pair(Record):
         return f"a model favours {high} of {self.high!r}, and {low} of {self.low!r}"
 
 
+class PairPicture(Record):
+    """Two columns side by side: the share of rows in each cell, by row label and column label."""
+
+    names: tuple[str, str]
+    labels: tuple[list[str], list[str]]
+    real: list[list[float | None]]  # None for a cell that has too few people to show
+    made: list[list[float]]
+
+
 class GateResult(Record):
     """One figure against its threshold. Figures that a definition does not gate are kept too."""
 
@@ -87,6 +96,7 @@ class GateResult(Record):
     undecided: dict[str, float] = {}  # by partition, the share of people in undecided groups
     curve: dict[int, float] = {}  # the gap, by the percentage of people favoured
     real_curve: dict[int, float] = {}
+    pictures: list[PairPicture] = []
 
     @property
     def title(self) -> str:

@@ -125,6 +125,7 @@ class Manifest(Record):
     split: SplitRecord | None = None
     seeds: dict[str, int] = {}
     device: str = ""
+    relations: list[str] = []  # found in the source, and kept
     graph: list[GraphEdge] = []
     training: list[Phase] = []
     changes: Changes | None = None

@@ -58,6 +58,7 @@ class Gates(Section):
     ratio: Annotated[Threshold, Field(lt=1)] | None = None
     utility: Threshold | None = None
     fidelity: Share | None = None
+    detection: Share | None = None
     privacy: Share | None = None
     strict: bool = False
 

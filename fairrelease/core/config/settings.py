@@ -64,6 +64,9 @@ class Config(Section):
     keep: Annotated[Texts, Affects.SPLIT] = []
     columns: Annotated[dict[str, Column], Affects.SPLIT] = {}
     rules: Annotated[Texts, Affects.SPLIT] = []
+    relations: Annotated[bool, Affects.SPLIT] = True
+    ignore_relations: Annotated[Texts, Affects.SPLIT] = []
+    weights: Annotated[str | None, Affects.SPLIT] = None
     graph: Annotated[Graph, Affects.DISCOVER] = Graph()
     tolerance: Annotated[base.Share | None, Affects.GENERATE] = None
     monotone: Annotated[dict[str, _Direction], Affects.GENERATE] = {}
@@ -101,11 +104,18 @@ class Config(Section):
             *(partial(read_rules, [rule], self.target) for rule in self.rules),
             partial(read_rules, self.rules, self.target),
         ]
+        failed = []
         for check in checks:
             try:
                 check()
             except InputError as error:
-                yield str(error)
+                failed.append(str(error))
+        yield from failed
+        if self.weights and not failed and self.weights in self._modelled_columns:
+            yield (
+                f"`weights` names {self.weights!r}, which another key needs in the release; a "
+                "column of weights is left out of it, so name a copy of the column."
+            )
         if self.rows and self.rows < MIN_ROWS:
             yield (
                 f"`rows` is {self.rows}, and the audit needs at least {MIN_ROWS} to train on; ask "
@@ -136,6 +146,10 @@ class Config(Section):
 
     @property
     def needed_columns(self) -> set[str]:
+        return {*self._modelled_columns, *filter(None, [self.weights])}
+
+    @property
+    def _modelled_columns(self) -> set[str]:
         graph, cut = self.graph, [surrogate.edge for surrogate in self.cut.surrogates]
         lists = [*(graph.edges or []), *graph.required, *graph.forbidden, *graph.tiers, *cut]
         roles = {self.target, *self.protected, *self.explanatory, *self.entity_key}

@@ -74,6 +74,13 @@ MEANINGS = {
     "worst pair": Meaning(
         "Worst pair", "The share of rows by which a link between two columns is most wrong."
     ),
+    "relations": Meaning(
+        "Relations", "How many more rows break a relation, such as a sum, than real rows do."
+    ),
+    "detection": Meaning(
+        "Detection",
+        "How well a model tells these rows from real ones: 0.5 is not at all, 1 always.",
+    ),
     "copies": Meaning("Copies", "How many more rows equal a real one than chance explains."),
     "nearness": Meaning("Nearness", "How many more rows nearly equal one."),
     "membership": Meaning("Membership", "How well the rows tell who was in the source; 0 is not."),

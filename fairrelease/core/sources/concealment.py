@@ -1,10 +1,14 @@
 """Conceal the training rows' rare values, and say what that cost."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from fairrelease.core.config import Config
 from fairrelease.core.errors import BlockedError, InputError
-from fairrelease.decaf.privacy.concealment import AllRareError, conceal
+from fairrelease.decaf.privacy.concealment import conceal
+from fairrelease.decaf.privacy.donors import AllRareError
+from fairrelease.decaf.relations.relation import Spellings
 from fairrelease.decaf.table.columns import is_number
 from fairrelease.decaf.table.combinations import find_equivalents
 from fairrelease.decaf.table.roles import require_favourable
@@ -14,10 +18,14 @@ from fairrelease.decaf.table.scales import primitive, primitive_table
 _MUCH = 0.2  # of a column's filled rows
 
 
-def conceal_rare_values(config: Config, real: RealRows) -> tuple[RealRows, dict[str, int]]:
+def conceal_rare_values(
+    config: Config, real: RealRows, relations: Sequence[Spellings] = ()
+) -> tuple[RealRows, dict[str, int]]:
     """The training rows as the model may see them, and how many changed in each column."""
     try:
-        table = conceal(real, config.rare_below, config.rules, [config.target, *config.protected])
+        table = conceal(
+            real, config.rare_below, config.rules, config.target, config.protected, relations
+        )
     except AllRareError as error:
         remedy = "set its `type` to id or drop" if len(error.names) == 1 else "merge with `map`"
         raise BlockedError(f"{error.cause}; under `columns`, {remedy}") from None

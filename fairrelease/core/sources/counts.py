@@ -2,10 +2,12 @@
 
 from collections import Counter
 
+import numpy as np
 import pandas as pd
 
 from fairrelease.core.config import Config
 from fairrelease.core.errors import InputError
+from fairrelease.core.parsing.text import first_row
 from fairrelease.core.records import Record
 from fairrelease.decaf.table.columns import as_text, is_number
 from fairrelease.decaf.table.roles import is_favourable, partitions
@@ -24,12 +26,22 @@ class Counts(Record):
     second_largest: dict[str, int]  # the rows in that group or outcome, by column
 
 
+def usable_weights(column: pd.Series) -> np.ndarray:
+    weights = column.to_numpy(float, na_value=np.nan)
+    if len(unfit := column[~(np.isfinite(weights) & (weights >= 0))]):
+        raise InputError(
+            f"The weights in {column.name!r} must all be numbers of 0 or more, and one is missing "
+            f"or negative ({first_row(unfit)}); give it a weight, or 0 to leave the row out."
+        )
+    return weights
+
+
 class SourceCounter:
     """Counts the rows that have a target and obey the rules, and those that do not."""
 
     def __init__(self, config: Config, identifiers: list[str]) -> None:
         self._config, self._rules = config, read_rules(config.rules)
-        self.rows = self.rows_without_target = 0
+        self.rows = self.rows_without_target = self.rows_without_weight = 0
         self.missing = Counter[str]()
         self.rule_breakers = Counter[str]()
         self.classes = Counter[str]()
@@ -41,6 +53,10 @@ class SourceCounter:
         """Count a part, and return the rows of it that a release is made from."""
         rows = part.dropna(subset=self._config.target)
         self.rows_without_target += len(part) - len(rows)
+        if name := self._config.weights:
+            weights = usable_weights(rows[name])
+            self.rows_without_weight += int((weights == 0).sum())
+            rows = rows[weights > 0]
         for rule in self._rules:
             named = rows[rule.columns]
             broken = rule.broken(primitive_table(named), scales_of(named))
@@ -57,7 +73,8 @@ class SourceCounter:
 
     @property
     def rows_read(self) -> int:
-        return self.rows + self.rows_without_target + self.rule_breakers.total()
+        left_out = self.rows_without_target + self.rows_without_weight + self.rule_breakers.total()
+        return self.rows + left_out
 
     def require_rows(self) -> None:
         left_out = self.rule_breakers.total()
@@ -67,6 +84,8 @@ class SourceCounter:
                 f"{n_rows:,} of the source's {self.rows + left_out:,} rows break the rule "
                 f"{rule!r}; correct the rule."
             )
+        if not self.rows and self.rows_without_weight:
+            raise InputError(f"Every row's {self._config.weights!r} is 0; check `weights`.")
         if not self.rows:
             raise InputError(
                 f"No row has a value for {self._config.target!r}; check `source` and `target`."
@@ -94,6 +113,13 @@ class SourceCounter:
             for rule, n_rows in self.rule_breakers.items()
             if n_rows
         ]
+        if config.weights:
+            notes.append(
+                f"The release and its audit stand for the population that {config.weights!r} "
+                "describes, so that column is left out, and the released rows need no weights"
+            )
+        if self.rows_without_weight:
+            notes.append(f"{self.rows_without_weight:,} source rows weigh 0, and were left out")
         sizes = {name: list(self.groups.loc[name, "rows"]) for name in config.protected}
         for name, own in (sizes | {config.target: list(self.classes.values())}).items():
             if small := sum(size < few for size in own):

@@ -17,6 +17,7 @@ from fairrelease.decaf.table.scales import TEMPORAL, primitive
 
 def note_unknown_columns(config: Config, names: list[str], problems: Problems) -> None:
     others = {"entity_key": config.entity_key, "keep": config.keep, "columns": list(config.columns)}
+    others["weights"] = list(filter(None, [config.weights]))
     for setting, wanted in (_roles(config) | others).items():
         for name in wanted:
             with problems.noted():

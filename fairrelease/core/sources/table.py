@@ -1,7 +1,7 @@
 """Read a config's source as typed parts, and check the config against it."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -18,6 +18,7 @@ from fairrelease.core.sources.counts import SourceCounter
 from fairrelease.core.sources.leaks import require_no_leak
 from fairrelease.core.sources.people import find_entity_key, may_say_whose
 from fairrelease.core.tables import joined, to_arrow, to_frame
+from fairrelease.decaf.relations.relation import ignored_sets
 from fairrelease.decaf.table.rows import RealRows
 from fairrelease.decaf.table.scales import primitive_table, year_start
 
@@ -46,6 +47,10 @@ class SourceTable:
     def modelled_rows(self) -> pd.DataFrame:
         return for_model(self.rows, self.types, self.counter.missing)
 
+    def real_rows(self, config: Config) -> RealRows:
+        """As the model would see them, but for concealment."""
+        return real_rows(config, self.modelled_rows, self.rows, self.entity_key)
+
     @property
     def notes(self) -> list[str]:
         own = [f"Column {n!r} {note}" for n, each in self.readings.items() for note in each.notes]
@@ -67,6 +72,12 @@ def for_model(
     views = {"id": pd.Series.notna, "categorical": as_categories, "year_only": year_start}
     names = modelled(types, missing)
     return pd.DataFrame({n: views.get(types[n], pd.Series)(table[n]) for n in names}, copy=False)
+
+
+def real_rows(config: Config, seen: pd.DataFrame, rows: pd.DataFrame, key: list[str]) -> RealRows:
+    """What the model has `seen` of some rows, with whose they are and what they weigh."""
+    weights = rows[config.weights].to_numpy(float) if config.weights else None
+    return replace(RealRows.of(seen, rows[key]), weights=weights)
 
 
 def modelled(types: Mapping[str, str], missing: Mapping[str, int] | None = None) -> list[str]:
@@ -99,6 +110,8 @@ def read_source(
         seen = primitive_table(for_model(rows, types, counter.missing))
         with problems.noted():
             key, notes = find_entity_key(config, rows, types, counter.missing)
+        with problems.noted():
+            ignored_sets(config.ignore_relations, raw.names)
         requirements.require_sound_rows(config, seen, counter.examples)
         notes += require_no_leak(config, seen, RealRows.of(rows, rows[key]).people)
     notes, schema = [*raw.notes, *notes], raw.spool.schema
@@ -122,7 +135,11 @@ class _Columns:
 
     def __init__(self, config: Config, spool: Spool, problems: Problems) -> None:
         self.sample, self.readings = raw_sample(spool), dict[str, Reading]()
-        self._needed, self._problems = config.needed_columns, problems
+        self._needed, self._problems, self._weights = (
+            config.needed_columns,
+            problems,
+            config.weights,
+        )
         self._evidence, self._unreadable = dict(self.sample.items()), set[str]()
         key = [name for name in config.entity_key if name in self.sample]
         self._reader = Reader(self.sample, spool.schema, config.source, _declared(config), key)
@@ -149,6 +166,8 @@ class _Columns:
             with self._problems.noted():
                 self.readings[name] = self._reader.choose(self._evidence[name])
                 self._unreadable.remove(name)
+            if name == self._weights:  # read as numbers, and never released
+                self.readings[name] = replace(self.readings[name], type="drop")
         if not self._needed <= self.readings.keys() - self._unreadable:
             self._problems.raise_any()
 
@@ -158,6 +177,10 @@ def _declared(config: Config) -> dict[str, Column]:
     for name in config.entity_key:
         given = config.column(name)
         columns[name] = given.model_copy(update={"type": given.type or "id"})
+    if config.weights:
+        columns[config.weights] = config.column(config.weights).model_copy(
+            update={"type": "numeric"}
+        )
     return columns
 
 

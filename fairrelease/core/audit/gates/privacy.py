@@ -75,6 +75,7 @@ def _a_fifth_aside(real: RealRows) -> tuple[RealRows, RealRows]:
 def _likeness(
     real: RealData, members: RealRows, strangers: RealRows, rows: pd.DataFrame
 ) -> list[GateResult]:
+    strangers = strangers.population
     train, control = members.table[rows.columns], strangers.table[rows.columns]
     nearness = privacy.Nearness(train, control)
     copies = privacy.copied_share(train, rows), privacy.copied_share(train, control)

@@ -1,0 +1,69 @@
+"""The whole graph that a generator needs: discovered, able to keep the relations, and completed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import networkx as nx
+
+from ..graph import Edge, Knowledge
+from ..layout import LayoutSearch, Wanted
+from ..table.rows import RealRows
+from ..table.schema import TableSchema
+from .completion import causal_order, complete, open_edges
+from .search import discover
+
+
+def discover_for_generation(
+    real: RealRows,
+    schema: TableSchema,
+    wanted: Wanted,
+    target: str | None,
+    protected: Sequence[str],
+    knowledge: Knowledge | None,
+    **search: Any,
+) -> nx.DiGraph:
+    """Weights can join columns that the rows do not, so edges are sought in the population."""
+    real, given = real.primitive, knowledge or Knowledge()
+    table = real.table if real.weights is None else real.population.table
+    known, names = given.with_roles(target, protected), list(table.columns)
+    allowed = nx.from_numpy_array(
+        open_edges(known, names), create_using=nx.DiGraph, nodelist=names, edge_attr=None
+    )
+    layouts = LayoutSearch(real, schema, wanted, [target, *protected], allowed, given.required)
+    required = [*given.required, *(edge for way in layouts.ways for edge in way.edges)]
+    maps = _keepable(layouts.maps, allowed, required)
+    others = [(n, second) for first, second in maps for n in names if n not in (first, second)]
+    given = replace(given, required=[*required, *maps], forbidden=[*given.forbidden, *others])
+    graph = discover(table, target=target, protected=protected, knowledge=given, **search)
+
+    known = given.with_roles(target, protected)
+    order = causal_order(graph, known, names)
+    earlier = {
+        name: [other for other in order[:at] if allowed.has_edge(other, name)]
+        for at, name in enumerate(order)
+    }
+    layout = layouts.layout(earlier | {second: [first] for first, second in maps})
+    for shape in layout.shapes:
+        new = [n for n in shape.inputs if n in graph and not graph.has_edge(n, shape.name)]
+        graph.add_edges_from(((name, shape.name) for name in new), origin="added")
+    # What settles a later column needs that column's causes too.
+    settled = [
+        *maps,
+        *(way.columns for way in layout.computed.values() if way.text in layout.lookups),
+    ]
+    views = {name: [name, *layout.parts(name)] for name in names}
+    aims = {name: [*own, *(b for a, b in settled if a == name)] for name, own in views.items()}
+    return complete(graph, layout.with_parts(table, schema.scales), known, target, views, aims)
+
+
+def _keepable(maps: list[Edge], allowed: nx.DiGraph, required: list[Edge]) -> list[Edge]:
+    """Those whose second coordinate can have the first as its only parent."""
+    graph = nx.DiGraph(required)
+    graph.add_nodes_from(allowed)
+    return [
+        (first, second)
+        for first, second in maps
+        if allowed.has_edge(first, second) and set(graph.predecessors(second)) <= {first}
+        if not nx.has_path(graph, second, first)
+    ]

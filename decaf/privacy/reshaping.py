@@ -1,0 +1,64 @@
+"""Give blurred numbers their shapes back.
+
+Blurred one by one, a start and an end a day later would lose that day, and an appointment its hour.
+So the parts of such a number are blurred as well, and the number is made from those.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+import numpy as np
+import pandas as pd
+
+from ..seeds import derive_seed
+from ..shapes.calendar import Calendar, favours_weekdays
+from ..shapes.search import ShapeSearch
+from ..shapes.shape import Numbers, Shape, as_numbers, composed
+from ..table.bins import Bins
+from ..table.rows import RealRows
+from ..table.rules import Rule
+from ..table.scales import Scale
+from .blurring import blur
+
+
+def reshaped(
+    real: RealRows,
+    blurred: Mapping[str, pd.Series],
+    scales: Mapping[str, Scale],
+    plain: Collection[str | None],
+    rules: Sequence[Rule],
+    rare_below: int,
+) -> dict[str, pd.Series]:
+    """Those of the `blurred` columns that have a shape. Each may lean on the ones before it."""
+    names = [name for name, own in blurred.items() if own.count()]
+    derived = {rule.derived: rule.inputs for rule in rules if rule.derived}
+    parents = {
+        name: [other for other in names[:at] if name not in derived.get(other, ())]
+        for at, name in enumerate(names)
+    }
+    search = ShapeSearch(real.with_table(real.table[names]), scales, plain, with_maps=False)
+    shapes = search.shapes(parents, [pair for rule in rules for pair in rule.ordered_pairs])
+    found: dict[str, pd.Series] = {}
+    for name, listed in groupby(shapes, lambda shape: shape.name):
+        own, scale = list(listed), scales.get(name)
+        read = {other for shape in own for other in shape.columns}
+        before = {n: as_numbers(real.table[n], scales.get(n)) for n in read}
+        after = {n: as_numbers(found.get(n, blurred[n]), scales.get(n)) for n in read}
+        moved = np.any([abs(before[n] - after[n]) > 0 for n in read], axis=0)
+        own = [_without_chance(shape, before) for shape in own]
+        for shape in own:
+            for part, values in shape.split(before).items():
+                hidden = blur(pd.Series(values, name=part), real.people, rare_below)
+                after[part] = hidden.to_numpy(float)
+        random = np.random.default_rng(derive_seed(0, "reshape", name))
+        values = composed(blurred[name], own, after, Bins.fit(blurred[name]), scale, random)[0]
+        found[name] = values.where(moved, blurred[name])
+    return found
+
+
+def _without_chance(shape: Shape, numbers: Numbers) -> Shape:
+    """Keeping the weekday blurs a date less, which is not worth it where all weekdays are alike."""
+    if isinstance(shape, Calendar) and not favours_weekdays(shape.ordinary(numbers)):
+        return replace(shape, has_weekday=False)
+    return shape

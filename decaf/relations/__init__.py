@@ -1,0 +1,1 @@
+"""Relations that hold in nearly every real row: finding them, and choosing how to keep them."""

@@ -1,0 +1,68 @@
+"""Find the relations that the real rows obey, and that no rule states."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+from ..table.combinations import find_equivalents, with_equivalents
+from ..table.rows import RealRows
+from ..table.rules import Rule, read_rules
+from ..table.scales import primitive_table
+from ..table.schema import scales_of
+from .bands import find_bands
+from .blanks import find_blanks
+from .evidence import Evidence
+from .flags import find_flag_sets
+from .formulas import find_formulas
+from .lookups import find_lookups
+from .orders import find_orders
+from .relation import Spellings, ignored_sets, is_count, is_lookup, parsed
+
+
+def find_relations(
+    real: RealRows, target: str | None, rules: Sequence[str] = (), ignored: Sequence[str] = ()
+) -> list[Spellings]:
+    """None involves the target, which debiasing must be free to change.
+
+    The rows have their rare values still, since concealing them would blur what is exact. A
+    relation therefore quotes only values that many people share.
+    """
+    scales, rows = scales_of(real.table), real.with_table(primitive_table(real.table))
+    equivalents, written = find_equivalents(rows), read_rules(rules)
+    left_out = with_equivalents([target] if target else [], equivalents)
+    evidence = Evidence(rows, scales, [name for name in rows.table if name not in left_out])
+    if len(evidence.names) < 2:
+        return []
+    formulas = find_formulas(evidence, [rule.derived for rule in written if rule.derived])
+    searches = find_bands, find_flag_sets, find_lookups, find_blanks, find_orders
+    turned_off, known, found = ignored_sets(ignored, rows.table.columns), [*written], []
+    for spellings in chain(formulas, *(search(evidence) for search in searches)):
+        rule = parsed(spellings[0])
+        if _follows_from_equivalents(rule, equivalents) or any(
+            _implies(own, rule) for own in known
+        ):
+            continue
+        known.append(rule)
+        if not any(names <= {*rule.columns} for names in turned_off):
+            found.append(spellings)
+    return found
+
+
+def _implies(known: Rule, new: Rule) -> bool:
+    """Whether the one leaves nothing for the other to say."""
+    names, within = {*new.columns}, {*new.columns} <= {*known.columns}
+    if known.derived or known.together or is_lookup(known.text):
+        is_of_inputs = known.derived and known.derived not in names
+        return within and not is_of_inputs and "missing(" not in new.text
+    if new.ordered_pairs:
+        return names in map(set, known.ordered_pairs)
+    return names == {*known.columns} and not known.ordered_pairs and not new.derived
+
+
+def _follows_from_equivalents(rule: Rule, equivalents: list[list[str]]) -> bool:
+    """Their first column speaks for them all, except where the numbers themselves count."""
+    if any({*rule.columns} <= {*linked} for linked in equivalents):
+        return True
+    followers = {name for linked in equivalents for name in linked[1:]}
+    if rule.derived:
+        return len(rule.columns) == 2 and rule.derived in followers
+    return not (followers.isdisjoint(rule.columns) or rule.ordered_pairs or is_count(rule.text))
