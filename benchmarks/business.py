@@ -73,7 +73,7 @@ CHECKS: dict[str, Callable[[pd.DataFrame], pd.Series | np.ndarray]] = {
     "one of 12 flags is set": lambda t: t[_CHANNELS].sum(axis=1) == 1,
     "the fee is missing while open": lambda t: t["fee"].isna() == (t["status"] == "open"),
     "appointments from 08:00 to 11:00": lambda t: t["appointment"].dt.hour.between(8, 10),
-    "appointments on weekdays": lambda t: t["appointment"].dt.weekday < 5,
+    "appointments on weekdays": lambda t: t["appointment"].dt.day_of_week < 5,
     "near one of 40 cities": _is_near_a_city,
     "amps within 2.6% of volts / ohms": lambda t: (
         abs(t["amps"] * t["ohms"] / t["volts"] - 1) < 0.026

@@ -187,7 +187,8 @@ class Decaf:
             seed: By default the model's.
             given: Only rows that have these values, such as {"sex": "Female", "age": ">= 40"}.
                 A list means any of its values, and None a missing one. All other columns respond.
-            do: Columns to hold at one value, such as {"sex": "Female"}. Only their children respond.
+            do: Columns to hold at one value, such as {"sex": "Female"}. Only what they cause
+                responds.
             mix: The same with shares, such as {"sex": {"Female": 0.5, "Male": 0.5}}.
             cut: Further edges to cut, or a mapping from each to its `Surrogate`.
         """

@@ -116,8 +116,8 @@ class Sampler:
             [*mix, *self.changed_columns],
         )
         codes, table, fits = model.generate(n_rows, model.random(seed, "rows"), draft, leaders)
-        forced = [name for name in leaders if name not in conditions.fixed]
-        fits &= model.obeys_relations(table, model.schema.with_equivalents(forced))
+        forced = model.schema.with_equivalents([n for n in mix if n not in conditions.fixed])
+        fits &= model.obeys_relations(table, forced, self.changed_columns)
         if conditions.given:
             met = np.flatnonzero(
                 fits & conditions.met(codes, table, draft, model.random(seed, "given"))

@@ -1,10 +1,10 @@
 """Scores and independence tests on a table of small integer codes."""
 
 from collections.abc import Iterable
-from math import log, prod
+from math import lgamma, log, prod
 
 import numpy as np
-from scipy.special import chdtrc, xlogy
+from scipy.special import chdtrc, gammaln
 
 
 class Contingency:
@@ -17,15 +17,32 @@ class Contingency:
         self._scores: dict[tuple[int, frozenset[int]], float] = {}
 
     def score(self, child: int, parents: Iterable[int]) -> float:
-        """BIC of one family: its log-likelihood less log(rows) / 2 for each free parameter."""
+        """Of one family: the mean of its BIC and its BDeu score, with a prior of one row.
+
+        BIC alone gives up weak edges among rare values, and BDeu alone chases near copies.
+        """
         key = (child, frozenset(parents))
         if key not in self._scores:
             table = self._table(key[1], child)
-            totals = table.sum(axis=1)
-            likelihood = xlogy(table, table).sum() - xlogy(totals, totals).sum()
-            parameters = prod(self._sizes[parent] for parent in key[1]) * (self._sizes[child] - 1)
-            self._scores[key] = float(likelihood - parameters * log(self.n_rows) / 2)
+            strata, size = prod(self._sizes[parent] for parent in key[1]), self._sizes[child]
+            fit = self._fit(table.ravel(), strata * size) - self._fit(table.sum(axis=1), strata)
+            self._scores[key] = (fit - min(strata, 10**100) * (size - 1) * log(self.n_rows) / 2) / 2
         return self._scores[key]
+
+    def nearest(self, n_columns: int) -> np.ndarray:
+        """Which pairs of columns are among the most closely linked so many, for either of them."""
+        starts = np.cumsum([0, *self._sizes])
+        indicators = np.zeros((starts[-1], self.n_rows), np.float32)
+        np.put_along_axis(indicators, self._columns + starts[:-1, None], 1, axis=0)
+        counts = indicators @ indicators.T
+        expected = np.outer(counts.diagonal(), counts.diagonal()).clip(1) / self.n_rows
+        terms = (counts - expected) ** 2 / expected
+        pearson = np.add.reduceat(np.add.reduceat(terms, starts[:-1]), starts[:-1], axis=1)
+        freedom = np.outer(np.diff(starts) - 1, np.diff(starts) - 1).clip(1)
+        strengths = (pearson - freedom) / np.sqrt(freedom)
+        np.fill_diagonal(strengths, -np.inf)
+        is_near = (-strengths).argsort(axis=1, kind="stable").argsort(axis=1) < n_columns
+        return is_near | is_near.T
 
     def p_value(self, x: int, y: int, given: Iterable[int]) -> float:
         """Pearson's test that x and y are independent given other columns.
@@ -40,6 +57,13 @@ class Contingency:
         free_x, free_y = ((np.count_nonzero(by, axis=1) - 1).clip(0) for by in (by_x, by_y))
         freedom = free_x @ free_y
         return float(chdtrc(freedom, statistic)) if freedom else 1.0
+
+    def _fit(self, counts: np.ndarray, n_cells: int) -> float:
+        """What some counts add to the log-likelihood, and to the Dirichlet evidence."""
+        seen, prior = counts[counts > 0], 1 / min(n_cells, 10**100)
+        return float(
+            (seen * np.log(seen) + gammaln(seen + prior)).sum() - len(seen) * lgamma(prior)
+        )
 
     def _table(self, given: Iterable[int], *columns: int) -> np.ndarray:
         """Contingency of shape (strata of `given`, *sizes of `columns`)."""

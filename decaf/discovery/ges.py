@@ -11,6 +11,7 @@ from .pdag import equivalence_class, is_clique, members, reachable, to_dag
 
 _MAX_TURNED = 2  # neighbours that one move may direct; keeps dense graphs from exploding
 _MIN_GAIN = 1e-6
+WIDE, _CANDIDATES = 60, 12  # in a table of more columns, each is tried with only its closest
 
 
 class _Move(NamedTuple):
@@ -37,6 +38,7 @@ class _Search:
     def __init__(self, counts: Contingency, allowed: np.ndarray, required: np.ndarray) -> None:
         self.counts, self.allowed, self.required = counts, allowed, required
         self.dag, self.graph = required, equivalence_class(required, allowed)
+        self._tried = allowed & counts.nearest(_CANDIDATES) if len(allowed) > WIDE else allowed
         self._insertions_by_state: dict[tuple[int, bytes], list[_Move]] = {}
 
     def step(self, *, inserting: bool) -> bool:
@@ -61,7 +63,7 @@ class _Search:
 
     def _insertions(self, y: int) -> Iterator[_Move]:
         parents, neighbours = self._parents(y), self._neighbours(y)
-        for x in members(self.allowed[:, y] & ~self.graph[y] & ~self.graph[:, y]):
+        for x in members(self._tried[:, y] & ~self.graph[y] & ~self.graph[:, y]):
             shared = self._shared(x, y)
             for turned in _subsets([node for node in neighbours if node not in shared]):
                 if is_clique(self.graph, [*shared, *turned]):

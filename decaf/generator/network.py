@@ -5,6 +5,7 @@ uniform number that picks a code from it. Mechanisms share no weight, and a weig
 the graph has an edge, so a column cannot respond to anything but its parents.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby
@@ -17,6 +18,7 @@ from torch.nn import functional as F
 from ..table.columns import Column
 from .codebook import Codebook
 
+_BITS = 1 / math.log(2)  # in a nat
 _IMPOSSIBLE = -1e4  # the logit of padding; finite, so that no gradient is NaN
 
 Masks = Sequence[tuple[int, Tensor]]
@@ -108,7 +110,7 @@ class Generator(nn.Module):
         return [
             Mechanism(
                 self.parents[child],
-                self.edge_starts[span] - starts[span.start],
+                (self.edge_starts[span] - starts[span.start]).int(),
                 rows[starts[span.start] : starts[span.stop]],
                 self.hidden_bias[child],
                 weights[child],
@@ -144,8 +146,12 @@ class Mechanism:
 
     def odds(self, codes: Tensor, surrogates: Mapping[int, Tensor] | None = None) -> Tensor:
         """What a code is drawn by: its probability, times a number that is the row's own."""
-        logits = self.logits(codes, surrogates)
-        odds = (logits - logits.amax(0)).exp_()
+        # Powers of 2 are twice as quick as those of e. No trained logit comes near the limits.
+        bias, weights = self.output_bias[:, None] * _BITS, self.outputs * _BITS
+        odds = torch.addmm(bias, weights, self._hidden(codes, surrogates).T)
+        odds = odds.clamp_(-60, 100).exp2_()
+        if not self.parents:
+            odds = odds.repeat(1, len(codes))
         for other, mask in self.masks:
             odds *= mask[:, (surrogates or {}).get(other, codes[:, other])]
         return odds
@@ -155,18 +161,23 @@ class Mechanism:
 
         `surrogates` holds codes that stand in for some parents, for this mechanism alone (Eq. 4).
         """
-        if not self.parents:
-            no_input = self.inputs.new_zeros(1, self.inputs.shape[1])
-            return self._read_out(no_input).expand(-1, len(codes))
-        seen = torch.stack([(surrogates or {}).get(p, codes[:, p]) for p in self.parents], dim=1)
-        return self._read_out(F.embedding_bag(seen.add_(self.starts), self.inputs, mode="sum"))
+        return self._read_out(self._hidden(codes, surrogates)).expand(-1, len(codes))
 
     def soft_logits(self, one_hots: Tensor) -> Tensor:
         """The same from the parents' one-hot codes side by side, which gradients can pass."""
-        return self._read_out(one_hots @ self.inputs)
+        return self._read_out((one_hots @ self.inputs).add_(self.hidden_bias).relu_())
 
-    def _read_out(self, summed: Tensor) -> Tensor:
-        hidden = summed.add_(self.hidden_bias).relu_()
+    def _hidden(self, codes: Tensor, surrogates: Mapping[int, Tensor] | None) -> Tensor:
+        """Shape (rows, width), with one row for all where there are no parents."""
+        if not self.parents:
+            return self.hidden_bias.relu()[None]
+        seen = codes.new_empty(len(codes), len(self.parents), dtype=torch.int32)
+        for at, parent in enumerate(self.parents):
+            seen[:, at] = (surrogates or {}).get(parent, codes[:, parent])
+        summed = F.embedding_bag(seen.add_(self.starts), self.inputs, mode="sum")
+        return summed.add_(self.hidden_bias).relu_()
+
+    def _read_out(self, hidden: Tensor) -> Tensor:
         return torch.addmm(self.output_bias[:, None], self.outputs, hidden.T)
 
 

@@ -11,7 +11,6 @@ from pandas.api.extensions import ExtensionArray
 from torch import Tensor
 
 from ..layout import NO_LAYOUT, Layout
-from ..relations.ways import Way
 from ..seeds import derive_seed
 from ..table.bins import Bins
 from ..table.columns import Column, encode
@@ -111,34 +110,36 @@ class StructuralModel:
                 moved.add(name)
         return codes, table, fits
 
-    def obeys_relations(self, table: pd.DataFrame, changed: Collection[str] = ()) -> np.ndarray:
-        """Which rows obey those that no `changed` column has a part in."""
-        ways = (way for way in self.layout.enforced if not any(n in changed for n in way.columns))
-        return ~np.any(
-            [np.zeros(len(table), bool), *(self._breaks(w, table) for w in ways)], axis=0
-        )
+    def obeys_relations(
+        self, table: pd.DataFrame, intervened: Collection[str] = (), debiased: Collection[str] = ()
+    ) -> np.ndarray:
+        """Which rows obey those that neither an intervention nor debiasing has a part in.
+
+        A computed column obeys by itself, but may have left its real range.
+        """
+        obeys = np.ones(len(table), bool)
+        for way in self.layout.enforced:
+            column, names = self.columns[self.positions[way.child]], {*way.columns}
+            if not way.computes and names.isdisjoint([*intervened, *debiased]):
+                obeys &= ~self.layout.broken(way, table, self.schema.scales)
+            elif way.computes and names.isdisjoint(intervened) and isinstance(column, Bins):
+                within = table[way.child].between(column.lows[0], column.highs[-1])
+                obeys &= (within | table[way.child].isna()).to_numpy(bool)
+        return obeys
 
     def too_often_broken(self) -> list[str]:
         """The fewest relations without which most drawn rows obey all the others."""
-        if not self.layout.ways:
+        ways, dropped = [way for way in self.layout.ways if not way.computes], list[str]()
+        if not ways:
             return []
         table = self.generate(_TRIAL_ROWS, self.random(self.seed, "trial"), self.draft(self.seed))[
             1
         ]
-        broken, dropped = {way.text: self._breaks(way, table) for way in self.layout.ways}, []
+        broken = {way.text: self.layout.broken(way, table, self.schema.scales) for way in ways}
         while broken and np.any(list(broken.values()), axis=0).mean() > _MOST_DROPPED:
             dropped.append(max(broken, key=lambda text: broken[text].sum()))
             del broken[dropped[-1]]
         return dropped
-
-    def _breaks(self, way: Way, table: pd.DataFrame) -> np.ndarray:
-        column = self.columns[self.positions[way.child]]
-        if not way.computes:
-            return self.layout.broken(way, table, self.schema.scales)
-        if isinstance(column, Bins):
-            within = table[way.child].between(column.lows[0], column.highs[-1])
-            return ~(within | table[way.child].isna()).to_numpy(bool)
-        return np.zeros(len(table), bool)
 
     def encode(self, table: pd.DataFrame) -> np.ndarray:
         """The codes of primitive rows, with -1 for a value that the model lacks."""

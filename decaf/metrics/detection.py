@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from ..table.columns import as_text, is_number
+from ..table.columns import is_number, places_among, text_counts
 from ..table.rows import RealRows
 from ..table.scales import Scale
 from .estimate import Estimate
@@ -50,11 +50,10 @@ def detection(real: RealRows, made: RealRows, scales: Mapping[str, Scale]) -> Es
 
 def _views(column: pd.Series, scale: Scale | None, n_real: int) -> list[pd.Series]:
     if not is_number(column):
-        text = as_text(column)
-        common = text[:n_real].value_counts().index[:_MAX_CATEGORIES]
-        return [pd.Series(common.get_indexer(text) + 1, dtype="category")]
+        common = text_counts(column[:n_real]).index[:_MAX_CATEGORIES]
+        return [pd.Series(places_among(common, column) + 1, dtype="category")]
     views = [column.astype(float)]
     if scale and scale.is_instant:
         clock = scale.clock(column).dt
-        views += [clock.weekday.astype(float), clock.hour + clock.minute / 60]
+        views += [clock.day_of_week.astype(float), clock.hour + clock.minute / 60]
     return views

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..table.columns import as_text, is_number
+from ..table.columns import is_number, places_among, text_counts
 from ..table.rows import RealRows
 from .estimate import Estimate
 
@@ -181,9 +181,8 @@ def _distance(
 def _cells(real: pd.Series, made: pd.Series) -> list[np.ndarray]:
     """The cell of every real row, and of every made one. Cell 0 is for the missing or uncommon."""
     if not is_number(real):
-        texts = as_text(real), as_text(made)
-        common = texts[0].value_counts().index[:_MAX_CATEGORIES]
-        return [common.get_indexer(own) + 1 for own in texts]
+        common = text_counts(real).index[:_MAX_CATEGORIES]
+        return [places_among(common, own) + 1 for own in (real, made)]
     deciles = real.astype(float).quantile(np.linspace(0.1, 0.9, 9)).unique()
     return [
         np.where(own.isna(), 0, deciles.searchsorted(own.astype(float)) + 1) for own in (real, made)

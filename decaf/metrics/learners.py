@@ -15,9 +15,10 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from ..table.columns import as_text, is_number
+from ..table.columns import as_text, is_number, places_among, text_counts
 
 _MAX_INDICATORS = 60
+_MAX_TREE_FEATURES = 600
 _MAX_EPOCHS, _PATIENCE, _LEAST_GAIN = 200, 5, 3e-4
 _PRIOR_ROWS = 5  # with the mean label, added to each category's own
 _FOLDS = 5
@@ -110,7 +111,8 @@ class LabelRates:
         features = np.empty((len(table), len(self._names)))
         for at, name in enumerate(self._names):
             if name in self._rates:
-                features[:, at] = as_text(table[name]).map(self._rates[name]).fillna(0)
+                rates = self._rates[name]
+                features[:, at] = np.append(rates, 0)[places_among(rates.index, table[name])]
             else:
                 features[:, at] = table[name].astype(float)
         return features
@@ -128,7 +130,7 @@ class Features:
         self._mean, self._spread = numbers.mean(), numbers.std().replace(0, 1)
         self._gappy = [name for name in self._numbers if table[name].hasnans]
         self._categories = {
-            name: as_text(table[name]).value_counts().index[:_MAX_INDICATORS].sort_values()
+            name: text_counts(table[name]).index[:_MAX_INDICATORS].sort_values()
             for name in table
             if name not in self._numbers
         }
@@ -143,12 +145,14 @@ class Features:
     def __call__(self, table: pd.DataFrame) -> np.ndarray:
         """Shape (rows, features)."""
         numbers = ((table[self._numbers].astype(float) - self._mean) / self._spread).fillna(0)
-        indicators = [
-            common.get_indexer(as_text(table[name]))[:, None] == np.arange(len(common))
-            for name, common in self._categories.items()
-        ]
-        parts = [numbers.to_numpy(float), table[self._gappy].isna().to_numpy(bool), *indicators]
-        return np.hstack(parts, dtype=np.float32)
+        plain = np.hstack([numbers.to_numpy(float), table[self._gappy].isna().to_numpy(bool)])
+        features, start = np.zeros((len(table), len(self.names)), np.float32), plain.shape[1]
+        features[:, :start] = plain
+        for name, common in self._categories.items():
+            places = places_among(common, table[name])
+            features[places >= 0, start + places[places >= 0]] = 1
+            start += len(common)
+        return features
 
 
 class FullFeatures:
@@ -156,24 +160,33 @@ class FullFeatures:
 
     Without that, a postcode could carry a group's labels past every learner. A linear model gets
     an indicator for every other value too, and the other learners each value's mean label.
+    Of a very wide table, trees get that for every category, since indicators would take minutes.
     """
 
     def __init__(self, table: pd.DataFrame, labels: np.ndarray) -> None:
-        counts = {n: as_text(table[n]).value_counts() for n in table if not is_number(table[n])}
+        counts = {n: text_counts(table[n]) for n in table if not is_number(table[n])}
         self._rare = {n: own.index[_MAX_INDICATORS:] for n, own in counts.items()}
         self._rare = {name: values for name, values in self._rare.items() if len(values)}
         self.plain, self._rates = Features(table), LabelRates(table[list(self._rare)], labels)
         self._spread = self._rates.fitted.std(axis=0) + 1e-9
+        is_wide = len(self.plain.names) > _MAX_TREE_FEATURES
+        self._for_trees = LabelRates(table, labels) if is_wide else None
 
     def __call__(self, table: pd.DataFrame, *, is_fitted: bool = False) -> dict[str, Any]:
         """By learner. `is_fitted` says that this is the very table that was fitted."""
+        inputs = self._with_rare_values(table, is_fitted)
+        if self._for_trees:
+            inputs["trees"] = self._for_trees.fitted if is_fitted else self._for_trees(table)
+        return inputs
+
+    def _with_rare_values(self, table: pd.DataFrame, is_fitted: bool) -> dict[str, Any]:
         plain = self.plain(table)
         if not self._rare:
             return dict.fromkeys(LEARNERS, plain)
         rates = self._rates.fitted if is_fitted else self._rates(table)
         parts = [sparse.csr_array(plain)]
         for name, values in self._rare.items():
-            codes = values.get_indexer(as_text(table[name]))
+            codes = places_among(values, table[name])
             cells = np.flatnonzero(codes >= 0), codes[codes >= 0]
             parts.append(
                 sparse.csr_array((np.ones(len(cells[0])), cells), (len(table), len(values)))

@@ -16,6 +16,7 @@ _NEAR = 0.05
 MAX_QUERIES = 5_000
 _MAX_INDEXED_ROWS = 100_000
 _MAX_TREE_FEATURES, _MAX_TREE_NUMBERS = 24, 8
+_MAX_EXACT_FEATURES, _SKETCHED, _BLOCK_ROWS = 600, 192, 8_000
 
 
 def copied_share(train: pd.DataFrame, table: pd.DataFrame) -> Estimate:
@@ -56,16 +57,42 @@ class Nearness:
 
 
 class _Index:
+    """Distances to a table's nearest row."""
+
     def __init__(self, features: Features, table: pd.DataFrame) -> None:
         self._features, values = features, [value for _, value in features.names]
+        self._rows, self._sketch = _some(table, _MAX_INDEXED_ROWS), None
+        if len(values) > _MAX_EXACT_FEATURES:
+            self._sketch = np.random.default_rng(0).standard_normal((len(values), _SKETCHED), "f4")
+            self._blocks = [features(rows) @ self._sketch for rows in _blocks(self._rows)]
+            return
         # Both searches are exact. A tree is many times quicker, but only in few dimensions.
         is_narrow = len(values) <= _MAX_TREE_FEATURES and values.count(None) <= _MAX_TREE_NUMBERS
         self._index = NearestNeighbors(n_neighbors=1, algorithm="kd_tree" if is_narrow else "brute")
-        self._index.fit(self._points(table, _MAX_INDEXED_ROWS))
+        self._index.fit(features(self._rows).astype(float))
 
     def distances(self, table: pd.DataFrame) -> np.ndarray:
-        distances, _ = self._index.kneighbors(self._points(table, MAX_QUERIES))
-        return distances[:, 0].round(5)  # so that rounding errors do not break ties
+        points = self._features(_some(table, MAX_QUERIES))
+        if self._sketch is None:
+            distances = self._index.kneighbors(points.astype(float))[0][:, 0]
+        else:
+            distances = self._by_sketch(points, points @ self._sketch)
+        return distances.round(5)  # so that rounding errors do not break ties
 
-    def _points(self, table: pd.DataFrame, most: int) -> np.ndarray:
-        return self._features(table.sample(min(len(table), most), random_state=0)).astype(float)
+    def _by_sketch(self, points: np.ndarray, sketched: np.ndarray) -> np.ndarray:
+        """A random projection keeps a near copy near. Each block's best is measured exactly."""
+        found = []
+        for rows, block in zip(_blocks(self._rows), self._blocks, strict=True):
+            closeness = sketched @ block.T
+            closeness -= (block**2).sum(axis=1) / 2
+            best = self._features(rows.iloc[closeness.argmax(axis=1)])
+            found.append(np.linalg.norm(points - best, axis=1).astype(float))
+        return np.min(found, axis=0)
+
+
+def _some(table: pd.DataFrame, most: int) -> pd.DataFrame:
+    return table.sample(min(len(table), most), random_state=0)
+
+
+def _blocks(table: pd.DataFrame) -> list[pd.DataFrame]:
+    return [table[start : start + _BLOCK_ROWS] for start in range(0, len(table), _BLOCK_ROWS)]

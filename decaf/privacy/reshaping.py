@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from ..seeds import derive_seed
-from ..shapes.calendar import Calendar, favours_weekdays
+from ..shapes.calendar import Calendar, favours_hours, favours_weekdays
 from ..shapes.search import ShapeSearch
-from ..shapes.shape import Numbers, Shape, as_numbers, composed
+from ..shapes.shape import Shape, as_numbers, composed
 from ..table.bins import Bins
 from ..table.rows import RealRows
 from ..table.rules import Rule
@@ -46,7 +46,7 @@ def reshaped(
         before = {n: as_numbers(real.table[n], scales.get(n)) for n in read}
         after = {n: as_numbers(found.get(n, blurred[n]), scales.get(n)) for n in read}
         moved = np.any([abs(before[n] - after[n]) > 0 for n in read], axis=0)
-        own = [_without_chance(shape, before) for shape in own]
+        own = [_without_chance(shape, before[name][real.is_first]) for shape in own]
         for shape in own:
             for part, values in shape.split(before).items():
                 hidden = blur(pd.Series(values, name=part), real.people, rare_below)
@@ -57,8 +57,11 @@ def reshaped(
     return found
 
 
-def _without_chance(shape: Shape, numbers: Numbers) -> Shape:
-    """Keeping the weekday blurs a date less, which is not worth it where all weekdays are alike."""
-    if isinstance(shape, Calendar) and not favours_weekdays(shape.ordinary(numbers)):
-        return replace(shape, has_weekday=False)
-    return shape
+def _without_chance(shape: Shape, values: np.ndarray) -> Shape:
+    """Keeping a weekday or an hour blurs less, which is not worth it where all are alike."""
+    if not isinstance(shape, Calendar):
+        return shape
+    has_weekday = shape.has_weekday and favours_weekdays(values)
+    return replace(
+        shape, has_weekday=has_weekday, has_time=shape.has_time and favours_hours(values)
+    )

@@ -34,11 +34,6 @@ class Evidence:
     def __init__(self, real: RealRows, scales: Mapping[str, Scale], names: Sequence[str]) -> None:
         rows = real.one_row_each()[:_MAX_PEOPLE]
         codes = {name: pd.factorize(column)[0] for name, column in rows.items()}
-        is_copy = pd.DataFrame(codes).duplicated().to_numpy()
-        if (
-            max(own.max() for own in codes.values()) > len(rows) / 10
-        ):  # or else rows are alike anyway
-            rows, codes = rows[~is_copy], {name: own[~is_copy] for name, own in codes.items()}
         self.rows, self.codes, self.scales = rows.reset_index(drop=True), codes, scales
         self.trial = self.rows[:_TRIAL_PEOPLE]
         self.sizes = {name: int(own.max()) + 1 for name, own in codes.items()}

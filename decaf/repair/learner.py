@@ -7,6 +7,7 @@ from .solver import Linearised, invert
 
 _MAX_LOGIT_STEP = 3.0  # longer is quicker, but overshoots where the curvature is nearly nil
 _MAX_SWAPS = 32  # more watch more pairs of groups in each step, which then takes longer
+_WIDE, _STALE_FOR = 500, 7  # with more features, one Hessian serves for so many calls
 
 
 class LinearLearner:
@@ -18,14 +19,17 @@ class LinearLearner:
         self._ridge = torch.full_like(self._inputs[0], ridge * len(labels))
         self._ridge[0] = 1e-3
         self._weights, self.logits = torch.zeros_like(self._ridge), torch.zeros_like(labels)
+        self._calls = 0
         for _ in range(3):
             self.learn(labels)
 
     def learn(self, labels: Tensor) -> None:
         """Move towards these labels, which are probabilities of the favourable outcome."""
-        fitted = self.logits.sigmoid()
-        hessian = (self._inputs.T * (fitted * (1 - fitted))) @ self._inputs
-        self._inverse_hessian = invert(hessian + self._ridge.diag()).float()
+        if len(self._ridge) <= _WIDE or self._calls < 3 or self._calls % _STALE_FOR == 0:
+            fitted = self.logits.sigmoid()
+            hessian = (self._inputs.T * (fitted * (1 - fitted))) @ self._inputs
+            self._inverse_hessian = invert(hessian + self._ridge.diag()).float()
+        self._calls += 1
         for _ in range(3):
             gradient = (labels - self.logits.sigmoid()) @ self._inputs - self._ridge * self._weights
             step = self._inverse_hessian @ gradient

@@ -43,6 +43,10 @@ class Calendar(Shape):
         wanted = {weekday: self.has_weekday, time: self.has_time}
         return {part: part == weekday for part, is_wanted in wanted.items() if is_wanted}
 
+    @property
+    def period(self) -> float:
+        return 7 * DAY if self.has_weekday else DAY
+
     def split(self, numbers: Numbers) -> dict[str, np.ndarray]:
         own = self.ordinary(numbers)
         found = dict(zip(self._names, [_weekday(own), own % DAY], strict=True))

@@ -45,6 +45,11 @@ class Shape(ABC):
         return [self.name, *self.inputs]
 
     @property
+    def period(self) -> float:
+        """By how much a number can move and keep its parts, if it must to stay in range."""
+        return 0
+
+    @property
     @abstractmethod
     def parts(self) -> dict[str, bool]:
         """Their names, and whether each is a category."""
@@ -82,6 +87,8 @@ def composed(
         own, applies = np.where(is_finer, finer, own), applies | is_finer
     values = drawn.copy()
     ticks = from_numbers(own[applies].clip(-_EXACT_UP_TO, _EXACT_UP_TO), scale)
+    if period := shapes[0].period:
+        ticks += period * ((ticks < bins.lows[0]) * 1.0 - (ticks > bins.highs[-1]))
     values[applies] = pd.array(bins.nearest_to(ticks)).astype(drawn.dtype)
     return (scale.snap(values) if scale else values), applies
 

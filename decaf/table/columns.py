@@ -51,7 +51,9 @@ class Categories:
 
     def encode(self, column: pd.Series) -> np.ndarray:
         """Codes, with -1 for a value that the fitted column never held."""
-        codes = pd.Index(self.values, dtype=object).get_indexer(column.astype(object))
+        places, distinct = pd.factorize(column)
+        known = pd.Index(self.values, dtype=object).get_indexer(distinct.astype(object))
+        codes = np.append(known, -1)[places]
         return np.where(column.isna(), self.size - 1 if self.has_missing else -1, codes)
 
     def decode(self, codes: np.ndarray, noise: np.ndarray) -> pd.Series:
@@ -75,6 +77,24 @@ def is_number(column: pd.Series) -> bool:
 def as_text(column: pd.Series) -> pd.Series:
     """Values as a user sees them, with "missing" as one more value."""
     return column.astype("str").fillna("(missing)")
+
+
+def text_counts(column: pd.Series) -> pd.Series:
+    """As `as_text(column).value_counts()`, without making every cell's text."""
+    codes, texts = _distinct_texts(column)
+    counts = pd.Series(np.bincount(codes), texts).groupby(level=0, sort=False).sum()
+    return counts.sort_values(ascending=False, kind="stable")
+
+
+def places_among(texts: pd.Index, column: pd.Series) -> np.ndarray:
+    """Where each cell's text is among these, or -1."""
+    codes, distinct = _distinct_texts(column)
+    return texts.get_indexer(distinct)[codes]
+
+
+def _distinct_texts(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    return codes, pd.Index(as_text(pd.Series(distinct)))
 
 
 def require_table(table: pd.DataFrame) -> None:

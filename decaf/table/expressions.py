@@ -21,7 +21,13 @@ from .scales import DAY, Scale, ticks_of
 
 _MAX_PLACES = 38  # of a decimal
 _SPANS = {"days": DAY, "hours": DAY // 24, "minutes": DAY // 1_440, "seconds": DAY // 86_400}
-CALENDAR = ("year", "month", "day", "weekday", "hour")
+CALENDAR = {
+    "year": "year",
+    "month": "month",
+    "day": "day",
+    "weekday": "day_of_week",
+    "hour": "hour",
+}
 _SET = ["1", "1.0", "true", "t", "yes", "y", "x"]
 _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
@@ -190,7 +196,7 @@ class Evaluator:
                 midnights = scale.at_clock(scale.clock(values).dt.normalize())
                 return Term(midnights.astype("Int64"), "datetime", zone)
             case field, [Term(values, "datetime", zone)], _ if field in CALENDAR:
-                numbers = getattr(Scale("datetime", "", zone).clock(values).dt, field)
+                numbers = getattr(Scale("datetime", "", zone).clock(values).dt, CALENDAR[field])
                 return Term(numbers.astype("Int64") + (field == "weekday"), "number")
             case unit, [Term(values, "number")], _ if unit in _SPANS:
                 return Term(values * _SPANS[unit], "duration")

@@ -42,6 +42,11 @@ class RealRows:
         values = number_rows(self.table[list(names)])
         return np.bincount(values[self.first_of_each(values)])[values]
 
+    @property
+    def is_first(self) -> np.ndarray:
+        """Which rows are their person's first."""
+        return ~pd.Series(self.people).duplicated().to_numpy()
+
     def first_of_each(self, values: np.ndarray) -> np.ndarray:
         """Which rows are the first in which their person has their value."""
         return ~pd.DataFrame({"value": values, "person": self.people}).duplicated().to_numpy()

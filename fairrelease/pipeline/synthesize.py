@@ -12,6 +12,7 @@ from fairrelease.core.sources.snapshot import Snapshot
 from fairrelease.core.storage.workspace import Ref
 from fairrelease.core.tables import rows_within, to_parquet
 from fairrelease.decaf.discovery import discover_for_generation
+from fairrelease.decaf.discovery.ges import WIDE
 from fairrelease.decaf.fairness.definitions import DEBIASED
 from fairrelease.decaf.graph import build_graph
 from fairrelease.decaf.layout import Wanted
@@ -23,6 +24,8 @@ from fairrelease.pipeline.outputs import Candidate, Model, Split, read_weights
 from fairrelease.pipeline.provenance import environment
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import cached, log, stage
+
+_RESAMPLES, _RESAMPLES_IF_WIDE = 10, 4  # searches for each edge's stability, which is only shown
 
 
 @stage("discover")
@@ -38,9 +41,9 @@ def discover(run: Run, split: Split) -> list[GraphEdge]:
         wanted = Wanted.of(
             split.relations if config.relations else None, ignored, real.table.columns
         )
-        graph = discover_for_generation(
-            real, schema, wanted, *roles, asked.knowledge, algorithm=asked.algorithm, seed=seed
-        )
+        resamples = _RESAMPLES if real.table.shape[1] <= WIDE else _RESAMPLES_IF_WIDE
+        search = {"algorithm": asked.algorithm, "seed": seed, "resamples": resamples}
+        graph = discover_for_generation(real, schema, wanted, *roles, asked.knowledge, **search)
     edges = [GraphEdge(parent=a, child=b, **about) for a, b, about in graph.edges(data=True)]
     added = sum(edge.origin == "added" for edge in edges)
     log.info("%s edges, and %s added for generation", len(edges) - added, added)

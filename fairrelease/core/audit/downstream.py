@@ -17,7 +17,7 @@ from fairrelease.decaf.seeds import derive_seed
 from fairrelease.decaf.table.roles import is_favourable
 
 _MAX_TRAINING_ROWS = 200_000
-_CHUNK_ROWS = 50_000
+_CHUNK_CELLS = 10_000_000
 _EVEN, _REGRESSOR = "at probability 0.5", " regressor"
 
 
@@ -78,9 +78,9 @@ class Downstream:
 
         A regressor's score is over one half where the amount that it predicts is favourable.
         """
-        parts = defaultdict(list)
-        for start in range(0, len(rows), _CHUNK_ROWS):
-            inputs = self.features(rows[start : start + _CHUNK_ROWS])
+        parts, size = defaultdict(list), _CHUNK_CELLS // max(len(self.features.plain.names), 200)
+        for start in range(0, len(rows), size):
+            inputs = self.features(rows[start : start + size])
             for name, model in self.models.items():
                 parts[name].append(model.predict_proba(inputs[name]) @ model.classes_)
             for name, model in self._regressors.items():

@@ -20,7 +20,7 @@ from fairrelease.decaf.table.roles import is_favourable
 _PERCENTS = range(5, 100, 5)
 _MAX_ROWS = 20_000
 _ROWS_OF_A_TREE = 8_000
-_MAX_LEFT_OUT = 24
+_MAX_LEFT_OUT, _MAX_FOR_TREES = 24, 60  # columns
 _PROBE_ROWS = 2_000
 _SWAPPED_ROWS = 5_000
 _BEST_FEW = (3, 5, 10)
@@ -70,10 +70,15 @@ def with_fewer_columns(gate: GateResult, judges: Judges, table: pd.DataFrame) ->
     forest = RandomForestClassifier(40, min_samples_leaf=3, max_samples=n_drawn, random_state=0)
     # Audits run side by side, and trees this small lose time to a second thread.
     with threadpool_limits(1, user_api="openmp"):
+        by_use = _by_use(inputs, labels, names.get_indexer(ranked))
+        usual, left_out = (
+            names.isin(names[by_use[:_MAX_FOR_TREES]]),
+            names[np.sort(by_use[:_MAX_LEFT_OUT])],
+        )
         return LeftOut(
             gate=gate.gate,
-            with_all=gap(names.notna()),
-            without={name: gap(names != name) for name in names[_most_used(inputs, labels)]},
+            with_all=gap(usual),
+            without={name: gap(usual & (names != name)) for name in left_out},
             best=[
                 Subset(columns=list(ranked[:size]), gap=gap(names.isin(ranked[:size])))
                 for size in _BEST_FEW
@@ -91,8 +96,8 @@ def _information(column: np.ndarray, labels: np.ndarray) -> float:
     )
 
 
-def _most_used(inputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """The columns whose shuffling moves the scores most. The rows are in random order."""
+def _by_use(inputs: np.ndarray, labels: np.ndarray, ranked: np.ndarray) -> np.ndarray:
+    """The columns by how far shuffling each moves the scores. The rows are in random order."""
     columns = np.arange(inputs.shape[1])
     if len(columns) <= _MAX_LEFT_OUT:
         return columns
@@ -100,7 +105,7 @@ def _most_used(inputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
     scores = trees.predict_proba(probe)
     shuffled = (np.where(columns == column, probe[::-1], probe) for column in columns)
     moves = [abs(trees.predict_proba(rows) - scores).mean() for rows in shuffled]
-    return np.sort(np.argsort(moves, stable=True)[-_MAX_LEFT_OUT:])
+    return ranked[np.argsort(-np.array(moves)[ranked], stable=True)]
 
 
 def _parity(gate: GateResult, judges: Judges, chosen: np.ndarray) -> float:

@@ -1,0 +1,67 @@
+"""The fidelity gate blocks rows that make no sense, and passes other real ones."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from applicants import applicants, auditor_of, failed
+
+
+def a_day(random, table):
+    return pd.Timestamp("2020") + pd.to_timedelta(random.integers(0, 2_000, len(table)), "D")
+
+
+COLUMNS = {
+    "start": a_day,
+    "end": lambda r, t: t.start + pd.to_timedelta(r.integers(1, 9, len(t)), "D"),
+    "seen": lambda r, t: a_day(r, t) + pd.to_timedelta(r.integers(480, 660, len(t)), "min"),
+    "gross": lambda r, t: r.lognormal(8, 0.5, len(t)).round(2),
+    "tax": lambda r, t: (t.gross * r.uniform(0.1, 0.3, len(t))).round(2),
+    "net": lambda _, t: (t.gross - t.tax).round(2),
+    "postcode": lambda r, t: pd.Series(r.integers(0, 150, len(t))).map("P{}".format),
+    "city": lambda _, t: "C" + (t.postcode.str[1:].astype(int) % 50).astype(str),
+}
+REAL, OTHER = (applicants(1_500, seed, **COLUMNS) for seed in (0, 1))
+SOME = np.arange(1_500) % 10 == 0
+FAULTS = {
+    "swapped dates": (OTHER.assign(start=OTHER.end, end=OTHER.start), "relations"),
+    "sums a little off": (OTHER.assign(net=OTHER.net + SOME * 0.5), "relations"),
+    "postcodes in other cities": (
+        OTHER.assign(city=OTHER.city.mask(SOME, np.roll(OTHER.city, 1))),
+        "relations",
+    ),
+    "appointments at night": (OTHER.assign(seen=OTHER.seen + pd.Timedelta(hours=12)), "detection"),
+}
+
+
+@pytest.fixture(scope="module")
+def auditor():
+    return auditor_of(REAL)
+
+
+@pytest.fixture(scope="module")
+def clean(auditor):
+    return auditor.audit("none", OTHER)
+
+
+def test_other_real_rows_pass(clean):
+    assert not failed(clean.audit)
+    assert {"relations", "detection"} <= {gate.aspect for gate in clean.audit.gates}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_that_no_pair_of_columns_shows_is_blocked(auditor, fault):
+    table, gate = FAULTS[fault]
+    assert failed(auditor.audit("none", table).audit) == {gate}
+
+
+def test_a_relation_that_is_turned_off_is_not_judged():
+    auditor = auditor_of(REAL, ignore_relations=["net = gross - tax"])
+    assert not failed(auditor.audit("none", FAULTS["sums a little off"][0]).audit)
+
+
+def test_the_report_lists_the_relations_and_shows_no_cell_of_a_few_people(clean):
+    assert "<code>net = gross - tax</code>" in clean.to_html()
+    pictures = next(gate for gate in clean.audit.gates if gate.aspect == "worst pair").pictures
+    cells = [cell for picture in pictures for row in picture.real for cell in row]
+    assert (len(pictures), None in cells) == (3, True)
+    assert min(filter(None, cells)) >= 0.0083  # 10 of the 1,200 training rows
