@@ -16,7 +16,7 @@ _NEAR = 0.05
 MAX_QUERIES = 5_000
 _MAX_INDEXED_ROWS = 100_000
 _MAX_TREE_FEATURES, _MAX_TREE_NUMBERS = 24, 8
-_MAX_EXACT_FEATURES, _SKETCHED, _BLOCK_ROWS = 600, 192, 8_000
+_MAX_EXACT_FEATURES, _SKETCHED, _BLOCK_ROWS, _MEASURED = 600, 192, 2_000, 3
 
 
 def copied_share(train: pd.DataFrame, table: pd.DataFrame) -> Estimate:
@@ -80,14 +80,19 @@ class _Index:
         return distances.round(5)  # so that rounding errors do not break ties
 
     def _by_sketch(self, points: np.ndarray, sketched: np.ndarray) -> np.ndarray:
-        """A random projection keeps a near copy near. Each block's best is measured exactly."""
-        found = []
-        for rows, block in zip(_blocks(self._rows), self._blocks, strict=True):
+        """A random projection keeps a near copy near. The likeliest are then measured exactly."""
+        rows, scores = [], []
+        for number, block in enumerate(self._blocks):
             closeness = sketched @ block.T
             closeness -= (block**2).sum(axis=1) / 2
-            best = self._features(rows.iloc[closeness.argmax(axis=1)])
-            found.append(np.linalg.norm(points - best, axis=1).astype(float))
-        return np.min(found, axis=0)
+            best = closeness.argmax(axis=1)
+            rows.append(number * _BLOCK_ROWS + best)
+            scores.append(closeness[np.arange(len(best)), best])
+        likeliest = np.take_along_axis(np.array(rows), np.argsort(scores, axis=0)[-_MEASURED:], 0)
+        found = (points - self._features(self._rows.iloc[own]) for own in likeliest)
+        return np.sqrt(
+            np.min([np.einsum("ij,ij->i", own, own) for own in found], axis=0), dtype=float
+        )
 
 
 def _some(table: pd.DataFrame, most: int) -> pd.DataFrame:

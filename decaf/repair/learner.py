@@ -25,7 +25,7 @@ class LinearLearner:
 
     def learn(self, labels: Tensor) -> None:
         """Move towards these labels, which are probabilities of the favourable outcome."""
-        if len(self._ridge) <= _WIDE or self._calls < 3 or self._calls % _STALE_FOR == 0:
+        if len(self._ridge) <= _WIDE or not self._calls or self._calls % _STALE_FOR == 2:
             fitted = self.logits.sigmoid()
             hessian = (self._inputs.T * (fitted * (1 - fitted))) @ self._inputs
             self._inverse_hessian = invert(hessian + self._ridge.diag()).float()

@@ -19,6 +19,8 @@ from .scales import dtype_name
 MAX_COLUMNS = 500
 MAX_CATEGORIES = 5_000
 
+_MISSING = "(missing)"
+
 
 @dataclass(frozen=True)
 class Categories:
@@ -76,7 +78,7 @@ def is_number(column: pd.Series) -> bool:
 
 def as_text(column: pd.Series) -> pd.Series:
     """Values as a user sees them, with "missing" as one more value."""
-    return column.astype("str").fillna("(missing)")
+    return column.astype("str").fillna(_MISSING)
 
 
 def text_counts(column: pd.Series) -> pd.Series:
@@ -94,7 +96,7 @@ def places_among(texts: pd.Index, column: pd.Series) -> np.ndarray:
 
 def _distinct_texts(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
-    return codes, pd.Index(as_text(pd.Series(distinct)))
+    return codes, pd.Index(distinct.astype("str").fillna(_MISSING))
 
 
 def require_table(table: pd.DataFrame) -> None:

@@ -1,6 +1,7 @@
 """From the training rows to a graph, a model, and each definition's Parquet parts."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -42,7 +43,11 @@ def discover(run: Run, split: Split) -> list[GraphEdge]:
             split.relations if config.relations else None, ignored, real.table.columns
         )
         resamples = _RESAMPLES if real.table.shape[1] <= WIDE else _RESAMPLES_IF_WIDE
-        search = {"algorithm": asked.algorithm, "seed": seed, "resamples": resamples}
+        search: dict[str, Any] = {
+            "algorithm": asked.algorithm,
+            "seed": seed,
+            "resamples": resamples,
+        }
         graph = discover_for_generation(real, schema, wanted, *roles, asked.knowledge, **search)
     edges = [GraphEdge(parent=a, child=b, **about) for a, b, about in graph.edges(data=True)]
     added = sum(edge.origin == "added" for edge in edges)
