@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: help install demo test lint wheel quality options gates privacy scale paper speed comparison discovery
+.PHONY: help install demo test lint wheel quality fidelity options gates privacy scale paper speed comparison discovery
 
 help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "%-11s %s\n", $$1, $$2}' Makefile
@@ -26,6 +26,9 @@ wheel: install  ## Build the sdist and the wheel in dist/
 
 quality: install  ## Benchmark utility, fairness and fidelity on public tables
 	$(BIN)/python -m benchmarks.quality $(ARGS)
+
+fidelity: install .peers/.installed  ## Benchmark relations and detection, beside two peers
+	$(BIN)/python -m benchmarks.fidelity $(ARGS)
 
 options: install  ## Benchmark a tolerance, error rates, subsets, a ratio and an amount
 	$(BIN)/python -m benchmarks.options $(ARGS)

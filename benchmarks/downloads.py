@@ -54,6 +54,11 @@ FILES = {
         f"{_UCI}/statlog/german/german.data",
         "b21f3d81db8071257d5ff1deaeba1fd4303b62712e6fcc9715c7a86202cb5871",
     ),
+    "housing/housing.csv": (
+        f"{_GITHUB}/ageron/handson-ml2/1e2115277b50f6c584cd668fa30e3af309a5b136"
+        "/datasets/housing/housing.csv",
+        "8a3727f4cf54ac1a327f69b1d5b4db54c5834ea81c6e4efc0d163300022a685e",
+    ),
     "meps/HealthInsurance.csv": (
         f"{_R}/AER/HealthInsurance.csv",
         "04b0608b161da60a3421690f76e7ed8067b21700760717788fba6a4ac288ccbc",

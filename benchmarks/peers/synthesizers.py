@@ -21,11 +21,11 @@ def tabular_argn(table: pd.DataFrame, seed: int, target: str, protected: str, **
 
     model = TabularARGN(random_state=seed, device="cpu", verbose=0)
     model.fit(table)
-    parity = {"target_column": target, "sensitive_columns": [protected]}
-    return {
-        "TabularARGN": model.sample,
-        "TabularARGN, parity": partial(model.sample, fairness=parity),
-    }
+    samplers: Samplers = {"TabularARGN": model.sample}
+    if protected:
+        parity = {"target_column": target, "sensitive_columns": [protected]}
+        samplers["TabularARGN, parity"] = partial(model.sample, fairness=parity)
+    return samplers
 
 
 def ctgan(table: pd.DataFrame, **_: Any) -> Samplers:

@@ -14,6 +14,7 @@ _MOST_ANCHORS = 6
 _SEARCHED_ROWS = 5_000
 # In nats a row: how much less uncertain the rest must be than the column itself.
 _WORTH, _WORTH_FOR_ORDER = 0.9, 0.2
+_TIED = 0.1  # of the rows; a parent that the column so often equals is treated as an order
 _SIMPLER_BY = 0.05
 _QUANTILES = np.linspace(0.01, 0.99, 25)
 
@@ -78,6 +79,8 @@ class GuideSearch:
         own = without(self._numbers[name], self._spikes[name])
         if np.isfinite(own).sum() < MIN_ROWS or not parents:
             return None
+        tied = [other for other in parents if np.mean(own == self._numbers[other]) > _TIED]
+        ordered = [*ordered, *tied]
         step, best, most = common_step(np.unique(own[np.isfinite(own)])), None, 0.0
         for guide in self._candidates(name, own, parents, ordered):
             keeps_order = guide.weights == [1] and guide.anchors[0] in ordered

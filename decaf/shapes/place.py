@@ -17,6 +17,7 @@ _FEWEST_ROWS, _FEWEST_VALUES = 300, 100
 _PEOPLE_A_CELL, _FEWEST_IN_A_CELL, _MOST_CELLS = 30, 10, 300
 _FITTED_ROWS, _SEARCHED_ROWS = 20_000, 5_000
 _REACH = 6**0.5  # in spreads. Points lie in a triangle, which has no tail out to sea
+_TIED = 0.05  # of the rows
 _CLUSTERED = 0.5  # in nats: what one coordinate says of the other beyond its mean and spread
 _NAMES = (
     re.compile(r"(?<![a-z])(lat|latitude)(?![a-z])"),
@@ -160,6 +161,8 @@ def _are_clustered(points: np.ndarray) -> bool:
         return entropies[0] + entropies[1] - entropies[2] - (n_cells - 1) ** 2 / 2 / len(rows)
 
     x, y = points.T
+    if np.mean(x == y) > _TIED:  # a guide keeps those exactly
+        return False
     return beyond_the_mean(x, y) > _CLUSTERED and beyond_the_mean(y, x) > _CLUSTERED
 
 
