@@ -115,49 +115,22 @@ class Decaf:
             table, entity_key, rare_below, rules, target, protected, find
         )
         wanted = Wanted.of(None if relations is False else found, ignore_relations, table.columns)
-        roles = [target, *protected]
+        rows = replace(rows, weights=weights)
         if graph is None:
-            real = replace(rows, weights=weights)
             schema = TableSchema.fit(rows.table, rules, target, protected)
             dag = discover_for_generation(
-                real, schema, wanted, target, protected, knowledge, resamples=0
+                rows, schema, wanted, target, protected, knowledge, resamples=0
             )
         else:
             require_columns([] if target is None else [target], table.columns, "target")
             dag = build_graph(getattr(graph, "edges", graph), table.columns)
             (knowledge or Knowledge()).check(dag)
-        schema = replace(
-            TableSchema.fit(rows.table, rules, target, protected, dag), identifiers=made_up
-        )
+        schema = TableSchema.fit(rows.table, rules, target, protected, dag)
+        schema = replace(schema, identifiers=made_up)
         rows = rows.with_table(schema.for_generator(rows.table))
-        search = LayoutSearch(rows, schema, wanted, roles, dag)
+        search = LayoutSearch(rows, schema, wanted, [target, *protected], dag)
         layout = search.layout({name: list(dag.predecessors(name)) for name in dag})
-        table = layout.with_parts(rows.table, schema.scales)
-        columns = [*fit_columns(rows.table), *_part_columns(table, layout, rows.people)]
-
-        # Weights start on the CPU, so that they start the same on every device.
-        start = torch.Generator().manual_seed(derive_seed(self.seed, "weights"))
-        random = torch.Generator(self.device).manual_seed(derive_seed(self.seed, "training"))
-        generator = Generator(columns, layout.graph_with_parts(dag), _WIDTH, start).to(self.device)
-        codes = torch.as_tensor(encode(columns, table).clip(0), device=self.device)
-        start_at_marginals(generator, codes)
-        training = Training(
-            generator, codes, rows.people, random, self.batch_rows, progress, self._tensor(weights)
-        )
-        if self.objective != "adversarial":
-            fit_likelihood(training)
-        if self.objective != "likelihood":
-            critic, warm = Critic(columns, start).to(self.device), self.objective == "hybrid"
-            fit_adversarially(training, critic, self.adversarial_loss, warm=warm)
-
-        model = StructuralModel(columns, dag, generator, self.seed, schema, layout)
-        given = [own for own in (weights, oversampled) if own is not None]
-        if given or self.objective != "adversarial":
-            shares = self._tensor(np.prod(given, axis=0) if given else None)
-            gappy = [model.positions[part] for part in layout.owners if table[part].hasnans]
-            match_marginals(generator, codes, random, shares, model.draft(self.seed).finish, gappy)
-        layout = replace(layout, unenforced=model.too_often_broken())
-        return self._adopt(Fitted(columns, dag, generator, len(table), schema, layout))
+        return self._adopt(self._train(rows, dag, schema, layout, oversampled, progress))
 
     @property
     def relations(self) -> list[str]:
@@ -251,6 +224,43 @@ class Decaf:
     def from_files(cls, files: Mapping[str, bytes], *, device: str = "auto") -> Self:
         fitted, settings = from_files(files)
         return cls(device=device, **settings)._adopt(fitted)
+
+    def _train(
+        self,
+        rows: RealRows,
+        dag: nx.DiGraph,
+        schema: TableSchema,
+        layout: Layout,
+        oversampled: np.ndarray | None,
+        progress: Progress | None,
+    ) -> Fitted:
+        table = layout.with_parts(rows.table, schema.scales)
+        columns = [*fit_columns(rows.table), *_part_columns(table, layout, rows.people)]
+
+        # Weights start on the CPU, so that they start the same on every device.
+        start = torch.Generator().manual_seed(derive_seed(self.seed, "weights"))
+        random = torch.Generator(self.device).manual_seed(derive_seed(self.seed, "training"))
+        generator = Generator(columns, layout.graph_with_parts(dag), _WIDTH, start).to(self.device)
+        codes = torch.as_tensor(encode(columns, table).clip(0), device=self.device)
+        start_at_marginals(generator, codes)
+        weights = self._tensor(rows.weights)
+        training = Training(
+            generator, codes, rows.people, random, self.batch_rows, progress, weights
+        )
+        if self.objective != "adversarial":
+            fit_likelihood(training)
+        if self.objective != "likelihood":
+            critic, warm = Critic(columns, start).to(self.device), self.objective == "hybrid"
+            fit_adversarially(training, critic, self.adversarial_loss, warm=warm)
+
+        model = StructuralModel(columns, dag, generator, self.seed, schema, layout)
+        given = [own for own in (rows.weights, oversampled) if own is not None]
+        if given or self.objective != "adversarial":
+            shares = self._tensor(np.prod(given, axis=0) if given else None)
+            gappy = [model.positions[part] for part in layout.owners if table[part].hasnans]
+            match_marginals(generator, codes, random, shares, model.draft(self.seed).finish, gappy)
+        layout = replace(layout, unenforced=model.too_often_broken())
+        return Fitted(columns, dag, generator, len(table), schema, layout)
 
     def _adopt(self, fitted: Fitted) -> Self:
         generator = fitted.generator.requires_grad_(False).to(self.device)

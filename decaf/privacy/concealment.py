@@ -15,7 +15,7 @@ from ..table.columns import is_number
 from ..table.combinations import find_equivalents, with_equivalents
 from ..table.rows import RealRows
 from ..table.rules import read_rules
-from ..table.scales import primitive, primitive_table
+from ..table.scales import primitive_table
 from ..table.schema import scales_of
 from .blurring import blur
 from .donors import Donors
@@ -35,36 +35,35 @@ def conceal(
     A rare number is blurred. A rare category gives way to a common one from a row that is like
     its own, and columns whose values go together all take the same row's.
     """
-    rows, written = real.with_table(primitive_table(real.table)), read_rules(rules)
+    rows, written = real.primitive, read_rules(rules)
     for rule in written:
         require_columns(rule.columns, rows.table.columns, "rules")
     found = [parsed(spellings[0]) for spellings in relations]
-    lookups = [rule.columns for rule in found if is_lookup(rule.text)]
+    keys = nx.empty_graph(rows.table.columns, nx.DiGraph)
+    keys.add_edges_from(rule.columns for rule in found if is_lookup(rule.text))
     sets = [*find_equivalents(rows), *(rule.together for rule in written)]
     concealed, blurred = real.table.copy(deep=False), {}
     donors = Donors(rows, rare_below, target)
 
+    def determined_by(names: list[str]) -> list[str]:
+        reached = (name for key in names for name in nx.dfs_preorder_nodes(keys, key))
+        return [name for name in reached if name not in names]
+
     # A key comes before what it determines, which may have to follow it.
-    keys = nx.DiGraph(lookups)
-    finest = {name: -len(nx.descendants(keys, name)) for name in keys}
-    linked = _linked(rows.table.columns, sets)
-    for names in sorted(linked, key=lambda own: min(finest.get(name, 0) for name in own)):
-        following = [
-            n
-            for key in names
-            if key in keys
-            for n in nx.dfs_preorder_nodes(keys, key)
-            if n not in names
-        ]
-        if len(names) == 1 and is_number(rows.table[names[0]]) and not following:
-            blurred[names[0]] = blur(primitive(concealed[names[0]]), real.people, rare_below)
+    for names in sorted(_linked(keys, sets), key=lambda own: -len(determined_by(own))):
+        own, determined = primitive_table(concealed[names]), determined_by(names)
+        if len(names) == 1 and is_number(own[names[0]]) and not determined:
+            blurred[names[0]] = blur(own[names[0]], real.people, rare_below)
             continue
-        chosen = donors.choose(primitive_table(concealed[names]), following)
-        following = [n for n in with_equivalents(following, sets) if n not in protected]
-        for name in [*names, *following]:
+        chosen = donors.choose(own, determined)
+        for name in with_equivalents([*names, *determined], sets):
             taken = concealed[name].iloc[chosen].set_axis(concealed.index)
-            is_kept = name in following and (taken.isna() | concealed[name].isna())
-            concealed[name] = taken.mask(is_kept, concealed[name]) if name in following else taken
+            if name in names:
+                concealed[name] = taken
+            elif name not in protected:
+                concealed[name] = taken.where(
+                    taken.notna() & concealed[name].notna(), concealed[name]
+                )
 
     scales = scales_of(real.table)
     plain = {target, *protected, *(rule.derived for rule in [*written, *found])}

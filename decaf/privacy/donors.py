@@ -37,9 +37,8 @@ class Donors:
     def choose(self, own: pd.DataFrame, determined: Sequence[str]) -> np.ndarray:
         """For each row, the one whose values of these columns it takes: most often itself.
 
-        A donor agrees in the columns that they determine, if any does, and then in those that
-        say most about them. If one of the columns is a number, and determines none, it is the
-        row with the nearest.
+        A donor agrees in the columns that they determine, if any does. It then has the nearest
+        number or, without one, agrees in the columns that say most about them.
         """
         names, rows = list(own), np.arange(len(own))
         is_known = own.notna().any(axis=1).to_numpy()
@@ -50,23 +49,17 @@ class Donors:
         safe = rows[shared if shared.any() else ~is_rare]
         if not len(safe):
             raise AllRareError(names, self._rare_below)
-        random, values = np.random.default_rng(0), number_rows(own)
+        random, alike = np.random.default_rng(0), np.zeros(len(rows), np.int64)
         donors = random.choice(safe, len(rows))
-        alike = np.zeros(len(rows), np.int64)
         exact = [number_rows(self._real.table[[name]]) for name in reversed(determined)]
-        telling = self._telling(values, safe, [*names, *determined])
+        telling = self._telling(number_rows(own), safe, [*names, *determined])
         for codes, fewest in [*((c, 1) for c in exact), *((c, _FEWEST_DONORS) for c in telling)]:
             alike = pd.factorize(alike * (codes.max() + 1) + codes)[0]
             donors = _within(alike, safe, fewest, donors, random)
-        number = next((name for name in names if is_number(own[name])), None)
-        if number and not determined:
-            numbers = own[number].to_numpy(float, na_value=np.nan)
-            options = safe[np.argsort(numbers[safe], kind="stable")][
-                : np.isfinite(numbers[safe]).sum()
-            ]
-            if len(options):
-                closest = options[nearest(numbers[options], numbers)]
-                donors = np.where(np.isnan(numbers), donors, closest)
+        if number := next((name for name in names if is_number(own[name])), None):
+            closest = _closest(own[number].to_numpy(float, na_value=np.nan), safe, donors)
+            fits = np.all([codes[closest] == codes[donors] for codes in exact], axis=0)
+            donors = np.where(fits, closest, donors)
         return np.where(is_rare, donors, rows)
 
     def _telling(self, values: np.ndarray, rows: np.ndarray, but: list[str]) -> list[np.ndarray]:
@@ -75,11 +68,10 @@ class Donors:
         values = pd.factorize(values[rows])[0]
         for name, codes in self._coarse.items():
             if name not in but:
-                told, by_chance = (
-                    _joint_entropy(values, own)
-                    for own in (codes[rows], np.random.default_rng(0).permutation(codes[rows]))
+                shuffled = np.random.default_rng(0).permutation(codes[rows])
+                scores[name] = _joint_entropy(values, shuffled) - _joint_entropy(
+                    values, codes[rows]
                 )
-                scores[name] = by_chance - told
         least = max(0.02, 3 / np.sqrt(len(rows)))
         best = sorted(scores, key=scores.__getitem__, reverse=True)[:_MOST_COMPARED]
         return [self._coarse[name] for name in best if scores[name] > least]
@@ -88,6 +80,13 @@ class Donors:
     def _coarse(self) -> dict[str, np.ndarray]:
         table = self._real.table
         return {name: _coarse_codes(table[name]) for name in table if name != self._target}
+
+
+def _closest(numbers: np.ndarray, safe: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+    options = safe[np.argsort(numbers[safe], kind="stable")][: np.isfinite(numbers[safe]).sum()]
+    if not len(options):
+        return otherwise
+    return np.where(np.isnan(numbers), otherwise, options[nearest(numbers[options], numbers)])
 
 
 def _coarse_codes(column: pd.Series) -> np.ndarray:

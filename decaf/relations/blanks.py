@@ -53,9 +53,10 @@ def find_blanks(evidence: Evidence) -> Iterator[Spellings]:
     for at in leaders:
         yield from _by_status(evidence, blanks[at])
     implies, missing = nx.DiGraph(), [at for at in leaders if blanks[at].is_missing]
+    seldom_alone = are_rare(alone, by_chance)
     for first in missing:
         for then in missing:
-            if counts[first] < counts[then] and are_rare(alone, by_chance)[first, then]:
+            if counts[first] < counts[then] and seldom_alone[first, then]:
                 implies.add_edge(first, then)
     for first, then in nx.transitive_reduction(implies).edges:
         if evidence.holds(text := f"{blanks[then].text} or not {blanks[first].text}"):

@@ -13,7 +13,7 @@ import pandas as pd
 
 from ..errors import require_columns, require_list
 from ..table.bins import nearest
-from ..table.columns import is_number
+from ..table.columns import is_number, positions
 from ..table.rules import Rule
 from ..table.scales import Scale
 
@@ -66,20 +66,15 @@ class Lookup:
     def broken(self, rows: pd.DataFrame) -> np.ndarray:
         places, values = self._places(rows[self.key]), rows[self.name]
         codes, usual = pd.factorize(pd.Index(self.values, dtype=object))
-        differs = _positions(values, usual) != np.append(codes, -1)[places]
+        differs = positions(values, usual) != np.append(codes, -1)[places]
         return differs & (places >= 0) & values.notna().to_numpy()
 
     def _places(self, keys: pd.Series) -> np.ndarray:
-        return _positions(keys, pd.Index(self.keys, dtype=object))
+        return positions(keys, self.keys)
 
     def _at(self, places: np.ndarray, like: pd.Series) -> pd.Series:
         values = pd.Series(self.values, dtype=object).astype(like.dtype)
         return pd.Series(values.array.take(places), like.index, like.dtype)
-
-
-def _positions(column: pd.Series, among: pd.Index) -> np.ndarray:
-    codes, distinct = pd.factorize(column)
-    return np.append(among.get_indexer(distinct.astype(object)), -1)[codes]
 
 
 def broken(

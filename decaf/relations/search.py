@@ -6,7 +6,6 @@ from itertools import chain
 from ..table.combinations import find_equivalents, with_equivalents
 from ..table.rows import RealRows
 from ..table.rules import Rule, read_rules
-from ..table.scales import primitive_table
 from ..table.schema import scales_of
 from .bands import find_bands
 from .blanks import find_blanks
@@ -26,7 +25,7 @@ def find_relations(
     The rows have their rare values still, since concealing them would blur what is exact. A
     relation therefore quotes only values that many people share.
     """
-    scales, rows = scales_of(real.table), real.with_table(primitive_table(real.table))
+    scales, rows = scales_of(real.table), real.primitive
     equivalents, written = find_equivalents(rows), read_rules(rules)
     left_out = with_equivalents([target] if target else [], equivalents)
     evidence = Evidence(rows, scales, [name for name in rows.table if name not in left_out])
@@ -37,9 +36,8 @@ def find_relations(
     turned_off, known, found = ignored_sets(ignored, rows.table.columns), [*written], []
     for spellings in chain(formulas, *(search(evidence) for search in searches)):
         rule = parsed(spellings[0])
-        if _follows_from_equivalents(rule, equivalents) or any(
-            _implies(own, rule) for own in known
-        ):
+        is_implied = any(_implies(own, rule) for own in known)
+        if is_implied or _follows_from_equivalents(rule, equivalents):
             continue
         known.append(rule)
         if not any(names <= {*rule.columns} for names in turned_off):

@@ -53,9 +53,7 @@ class Categories:
 
     def encode(self, column: pd.Series) -> np.ndarray:
         """Codes, with -1 for a value that the fitted column never held."""
-        places, distinct = pd.factorize(column)
-        known = pd.Index(self.values, dtype=object).get_indexer(distinct.astype(object))
-        codes = np.append(known, -1)[places]
+        codes = positions(column, self.values)
         return np.where(column.isna(), self.size - 1 if self.has_missing else -1, codes)
 
     def decode(self, codes: np.ndarray, noise: np.ndarray) -> pd.Series:
@@ -74,6 +72,13 @@ Column = Categories | Bins
 
 def is_number(column: pd.Series) -> bool:
     return types.is_numeric_dtype(column) and not types.is_bool_dtype(column)
+
+
+def positions(column: pd.Series, values: Sequence[Any]) -> np.ndarray:
+    """Where each cell is among these values, or -1."""
+    codes, distinct = pd.factorize(column)
+    known = pd.Index(values, dtype=object).get_indexer(distinct.astype(object))
+    return np.append(known, -1)[codes]
 
 
 def as_text(column: pd.Series) -> pd.Series:
