@@ -109,7 +109,12 @@ class Decaf:
         def find(real: RealRows) -> list[Spellings]:
             if not isinstance(relations, bool):  # they were found before the rows were concealed
                 return list(relations)
-            return find_relations(real, target, rules, ignore_relations) if relations else []
+            real = replace(real, weights=weights)
+            return (
+                find_relations(real, target, protected, rules, ignore_relations)
+                if relations
+                else []
+            )
 
         rows, made_up, found = protect(
             table, entity_key, rare_below, rules, target, protected, find
@@ -117,7 +122,7 @@ class Decaf:
         wanted = Wanted.of(None if relations is False else found, ignore_relations, table.columns)
         rows = replace(rows, weights=weights)
         if graph is None:
-            schema = TableSchema.fit(rows.table, rules, target, protected)
+            schema = TableSchema.fit(rows.table, rules, target, protected, found)
             dag = discover_for_generation(
                 rows, schema, wanted, target, protected, knowledge, resamples=0
             )
@@ -125,7 +130,7 @@ class Decaf:
             require_columns([] if target is None else [target], table.columns, "target")
             dag = build_graph(getattr(graph, "edges", graph), table.columns)
             (knowledge or Knowledge()).check(dag)
-        schema = TableSchema.fit(rows.table, rules, target, protected, dag)
+        schema = TableSchema.fit(rows.table, rules, target, protected, found, dag)
         schema = replace(schema, identifiers=made_up)
         rows = rows.with_table(schema.for_generator(rows.table))
         search = LayoutSearch(rows, schema, wanted, [target, *protected], dag)

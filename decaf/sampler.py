@@ -14,10 +14,12 @@ from .fairness.edge_removal import CutEdges, edges_to_cut
 from .fairness.request import Fairness, Surrogate
 from .generator.structural import StructuralModel
 from .graph import Edge
+from .relations.relation import is_count
 from .repair.target import Repair
 from .seeds import derive_seed
 from .table.bins import Bins
-from .table.roles import code_of
+from .table.expressions import is_set
+from .table.roles import code_of, typical_values
 from .table.rows import RealRows
 from .table.rules import require_free
 from .table.schema import LEAST_ALLOWED
@@ -84,6 +86,7 @@ class Sampler:
             seed = derive_seed(seed, fairness.definition, fairness.target, *asked)
         conditions = Conditions(self._model, given or {}, mix or {}, self._repaired)
         settings = {
+            **_other_flags(self._model, mix or {}),
             **(mix or {}),
             **{name: {value: 1.0} for name, value in conditions.fixed.items()},
         }
@@ -131,6 +134,18 @@ class Sampler:
         if model.schema.rules:
             fits &= model.schema.allows(table)
         return table if fits.all() else table[fits]
+
+
+def _other_flags(model: StructuralModel, mix: Mix) -> Mix:
+    """Setting one flag of a one-hot set clears the others."""
+    raised = {name for name, shares in mix.items() if is_set(pd.Series(list(shares))).all()}
+    sets = (way.columns for way in model.layout.ways if is_count(way.text))
+    cleared: dict[str, dict[Any, float]] = {}
+    for name in (name for names in sets if raised & {*names} for name in names):
+        values = typical_values(model.columns[model.positions[name]]).dropna()
+        if len(unset := values[~is_set(values)]):
+            cleared[name] = {unset.iloc[0]: 1.0}
+    return cleared
 
 
 def _require_drawn(names: Iterable[str], computed: Container[str]) -> None:

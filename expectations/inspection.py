@@ -1,6 +1,6 @@
 """Check a dataset's parts one at a time, and keep a sample of them for the audit."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import pandas as pd
 import pyarrow as pa
@@ -26,11 +26,14 @@ class Inspection:
         schema: pa.Schema,
         train: pd.DataFrame,
         definition: str,
+        relations: Sequence[Sequence[str]] = (),
     ) -> None:
         self._snapshot, self._definition = snapshot, definition
         self._n_rows = snapshot.rows_to_make(config)
         self._schema = schema
-        self._fitted = TableSchema.fit(train, config.rules)
+        self._fitted = TableSchema.fit(
+            train, config.rules, config.target, config.protected, relations
+        )
         self._suite = output_suite(definition, primitive_table(train), list(snapshot.identifiers))
 
     def of(self, parts: Iterable[pa.Table]) -> tuple[list[Check], pd.DataFrame]:

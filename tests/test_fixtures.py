@@ -65,6 +65,17 @@ def test_a_saved_model_keeps_its_identifiers_and_its_calendar_of_years():
     assert made.born.dt.is_year_start.all()
 
 
+def test_a_saved_model_keeps_its_relations_and_its_shapes():
+    model = Decaf.load(FIXTURES / "v3/model", device="cpu")
+    made = model.sample(500)
+    assert len(model.relations) == 4
+    assert (made.net == made.gross - made.tax).all()
+    assert (made.closed - made.opened).dt.days.between(0, 30).all()
+    assert made.opened.dt.day_of_week.max() == 4
+    assert (made.branch.str[0] == made.region).all()
+    assert (abs(made.lat - made.lat.round()) < 0.3).mean() > 0.95
+
+
 def test_a_manifest_of_format_2_opens_whole():
     manifest = Manifest.from_json((FIXTURES / "v2/manifest.json").read_bytes(), "the fixture")
     dataset = manifest.datasets["odds"]

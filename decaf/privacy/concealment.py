@@ -41,7 +41,10 @@ def conceal(
     found = [parsed(spellings[0]) for spellings in relations]
     keys = nx.empty_graph(rows.table.columns, nx.DiGraph)
     keys.add_edges_from(rule.columns for rule in found if is_lookup(rule.text))
-    sets = [*find_equivalents(rows), *(rule.together for rule in written)]
+    sets = [
+        *find_equivalents(rows, [*written, *found], [target, *protected]),
+        *(rule.together for rule in written),
+    ]
     concealed, blurred = real.table.copy(deep=False), {}
     donors = Donors(rows, rare_below, target)
 

@@ -32,7 +32,8 @@ class Evidence:
     """
 
     def __init__(self, real: RealRows, scales: Mapping[str, Scale], names: Sequence[str]) -> None:
-        rows = real.one_row_each()[:_MAX_PEOPLE]
+        rows = real.with_table(real.table.reset_index(drop=True)).one_row_each()[:_MAX_PEOPLE]
+        self._weights = np.ones(len(rows)) if real.weights is None else real.weights[rows.index]
         codes = {name: pd.factorize(column)[0] for name, column in rows.items()}
         self.rows, self.codes, self.scales = rows.reset_index(drop=True), codes, scales
         self.trial = self.rows[:_TRIAL_PEOPLE]
@@ -60,7 +61,9 @@ class Evidence:
             for rows in self.trial, self.rows:
                 named = rows[rule.columns].dropna() if needs_values else rows[rule.columns]
                 is_broken, n_tested = self._broken(text, named)
-                if is_broken.sum() > DIRTY * n_tested:
+                weights = self._weights[named.index]
+                weighed = weights[is_broken].sum() / weights.mean() if is_broken.any() else 0
+                if max(is_broken.sum(), weighed) > DIRTY * n_tested:
                     return False
             by_chance = self._broken(text, _shuffled(named))[0].sum()
         except InputError:  # a name or a value that rules cannot spell

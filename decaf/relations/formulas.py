@@ -6,7 +6,8 @@ rounded, suggest formulas, and only one that the rows really obey is kept.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import permutations
+from functools import cached_property
+from itertools import combinations, compress, permutations
 
 import networkx as nx
 import numpy as np
@@ -20,6 +21,8 @@ from .relation import Spellings, number, parsed, quoted
 
 _MOST_TERMS = 32
 _TIGHT = 0.15  # of a column's spread; rounding leaves less unexplained
+_RISING, _SPANS_TRIED, _MOST_MOMENTS = 0.6, 3, 20  # a rank correlation; and counts
+_SCALED = 30  # with fewer values, rounding could hide that a fitted factor is wrong
 _FINE = 200  # a column with so many values may be one unit off, as a sum of rounded amounts is
 _UNITS = {
     "seconds(1)": 1 / 86_400,
@@ -38,6 +41,16 @@ class _Term:
     names: list[str]
     values: np.ndarray
     is_column: bool = True
+
+    @cached_property
+    def unit(self) -> float:
+        """Of its last decimal place, or 0 if it has full precision."""
+        places = decimals_of(self.values[np.isfinite(self.values)])
+        return 0 if places is None else 10.0**-places
+
+    @cached_property
+    def is_coarse(self) -> bool:
+        return self.unit > 0 and len(pd.unique(self.values)) < _SCALED
 
 
 def find_formulas(evidence: Evidence, taken: Sequence[str]) -> Iterator[Spellings]:
@@ -78,6 +91,9 @@ class _Search:
     def around(self, child: str, barred: set[str]) -> Spellings:
         """The true formulas that join this column to some that are not barred."""
         own = self._columns[child]
+        for start, end in self._spans_like(child, barred):
+            if found := self._true(self._spans(child, start, end)):
+                return found
         as_sum = self._sums.fit(own.values, _free(self._addends, barred), _MOST_TERMS)
         if found := self._as_sum(own, as_sum, self._addends):
             return found
@@ -105,7 +121,9 @@ class _Search:
         product = _Term(_product(factors, powers), names, _multiplied(factors, powers), False)
         addends = [*self._addends, product]
         sums = Regression(np.column_stack([term.values for term in addends]))
-        return self._as_sum(own, sums.fit(own.values, _free(addends, barred), _MOST_TERMS), addends)
+        fit = sums.fit(own.values, _free(addends, barred), _MOST_TERMS)
+        is_plain = fit and np.allclose(abs(fit.weights), 1, atol=0.01)
+        return self._as_sum(own, fit, addends) if is_plain else []
 
     def _as_sum(self, own: _Term, fit: Fit | None, addends: list[_Term]) -> Spellings:
         if fit is None or fit.unexplained > _TIGHT:
@@ -134,25 +152,42 @@ class _Search:
             for day, instant in permutations(moments):
                 if kinds[day] == kinds[instant] == "datetime":
                     yield day, iter([f"date({quoted(instant)})"])
-        elif len(moments) == 2 and len(amounts) == 1 and kinds[moments[0]] == kinds[moments[1]]:
-            yield from self._spans(amounts[0], *moments)
         elif len(moments) == len(amounts) == 1 and kinds[moments[0]] == "datetime":
             yield amounts[0], self._ages(amounts[0], moments[0])
 
+    def _spans_like(self, length: str, barred: set[str]) -> list[tuple[str, str]]:
+        """The starts and ends whose distance rises most surely with a column."""
+        if self._evidence.kind(length) not in ("number", "duration"):
+            return []
+        ranks = self._span_ranks.corrwith(pd.Series(self._columns[length].values).rank())
+        likely = ranks[ranks.abs() > _RISING].sort_values(key=abs, ascending=False)
+        pairs = (self._moments[at][:: 1 if rise > 0 else -1] for at, rise in likely.items())
+        return [(a, b) for a, b in pairs if barred.isdisjoint([a, b])][:_SPANS_TRIED]
+
+    @cached_property
+    def _moments(self) -> list[tuple[str, str]]:
+        kinds = {name: self._evidence.kind(name) for name in self._names}
+        moments = [name for name in self._names if kinds[name] in ("datetime", "time")]
+        return [(a, b) for a, b in combinations(moments[:_MOST_MOMENTS], 2) if kinds[a] == kinds[b]]
+
+    @cached_property
+    def _span_ranks(self) -> pd.DataFrame:
+        spans = (self._columns[b].values - self._columns[a].values for a, b in self._moments)
+        return pd.DataFrame(dict(enumerate(spans))).rank()
+
     def _spans(self, length: str, start: str, end: str) -> Iterator[tuple[str, Iterator[str]]]:
-        amounts = self._columns[length].values
-        spans = self._columns[end].values - self._columns[start].values
-        if np.nanmedian(spans[amounts != 0] / amounts[amounts != 0]) < 0:
-            start, end, spans = end, start, -spans
         a, b, n = map(quoted, (start, end, length))
         if self._evidence.kind(length) == "duration":
             yield from [(length, iter([f"{b} - {a}"])), (end, iter([f"{a} + {n}"]))]
             return
-        units = _units_like(
-            np.nansum(abs(spans * np.sign(amounts))) / DAY / np.nansum(abs(amounts))
-        )
+        amounts = pd.Series(self._columns[length].values)
+        days = (self._columns[end].values - self._columns[start].values) / DAY
+        units = _units_like((days / amounts.where(amounts > 0)).median())
         forms = "({}) / {}", "({}) // {}", "({}) // {} + 1"
-        yield length, (form.format(f"{b} - {a}", unit) for unit in units for form in forms)
+        formulas = [form.format(f"{b} - {a}", unit) for unit in units for form in forms]
+        if "days(1)" in units and self._evidence.kind(start) == "datetime":  # nights, not hours
+            formulas += [f"(date({b}) - date({a})) / days(1){more}" for more in ("", " + 1")]
+        yield length, iter([*formulas, *(f"{own} if {b} > {a} else 0" for own in formulas)])
         yield end, (f"{a} + {unit.replace('(1)', f'({n})')}" for unit in units if "(1)" in unit)
 
     def _ages(self, age: str, date: str) -> Iterator[str]:
@@ -187,8 +222,7 @@ class _Search:
     def _best(self, name: str, formulas: Iterator[str]) -> str | None:
         """The first that gives the stored numbers, or else the nearest if it is near enough."""
         evidence, stored = self._evidence, self._columns[name].values
-        places = decimals_of(stored[np.isfinite(stored)])
-        slack = 1e-6 * abs(stored) if places is None else 0.5001 * 10.0**-places
+        slack = 0.5001 * self._columns[name].unit or 1e-6 * abs(stored)
         shares = {}
         for formula in formulas:
             text = f"{quoted(name)} = {formula}"
@@ -249,15 +283,18 @@ def _units_like(days: float) -> list[str]:
 
 def _sums(own: _Term, terms: list[_Term], weights: np.ndarray) -> Iterator[str]:
     values, tried = np.column_stack([term.values for term in terms]), set()
-    for digits in range(1, 8):
+    # What moves a number by less than its last place is only rounding.
+    counts = abs(weights) * np.nanstd(values, axis=0) > own.unit / 2
+    terms, weights, values = list(compress(terms, counts)), weights[counts], values[:, counts]
+    for digits in range(1, 8 if terms else 0):
         rounded = np.array([_significant(weight, digits) for weight in weights])
-        left = own.values - values @ rounded
-        if (text := _sum(terms, rounded)) in tried or not np.isfinite(left).any():
+        left, text = own.values - values @ rounded, _sum(terms, rounded)
+        if text in tried or not np.isfinite(left).any() or (own.is_coarse and (rounded % 1).any()):
             continue
         tried.add(text)
         yield from _rounded_too(text)
         constants = (_significant(np.nanmedian(left), digits) for digits in (2, 4, 7))
-        for constant in dict.fromkeys(constants):
+        for constant in dict.fromkeys(c for c in constants if abs(c) > own.unit / 2):
             yield f"{text} {'-' if constant < 0 else '+'} {number(abs(constant))}"
 
 
@@ -265,7 +302,7 @@ def _products(own: _Term, terms: list[_Term], powers: np.ndarray) -> Iterator[st
     text, values = _product(terms, powers), _multiplied(terms, powers)
     yield from _rounded_too(text)
     ratios = own.values / np.where(values == 0, np.nan, values)
-    if np.isfinite(ratios).any() and (factor := np.nanmedian(ratios)):
+    if not own.is_coarse and np.isfinite(ratios).any() and (factor := np.nanmedian(ratios)):
         for digits in range(1, 7):
             yield f"{text} * {number(_significant(factor, digits))}"
             yield f"{text} / {number(_significant(1 / factor, digits))}"

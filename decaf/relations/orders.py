@@ -5,11 +5,13 @@ from collections.abc import Iterator
 import networkx as nx
 import numpy as np
 
+from ..table.bins import FEW_NUMBERS
 from .evidence import DIRTY, Evidence
 from .relation import Spellings, quoted
 
 _SCREENED_ROWS = 1_000
 _FEWEST_VALUES = 3  # flags have relations of their own
+_PEOPLE_FOR_RATINGS = 1_000  # among fewer, two ratings that rise together seldom cross anyway
 _SHARP = 10  # times as many rows lie just inside a true limit as beyond it
 _CROSSING = 0.02  # of strangers' values; columns that overlap less keep their order anyway
 
@@ -51,6 +53,9 @@ def _screened(evidence: Evidence, names: list[str]) -> Iterator[tuple[str, str]]
 
 def _is_sharp(evidence: Evidence, lower: str, upper: str) -> bool:
     """Exceptions that thin out from the other rows are the tail of a spread, and no mistakes."""
+    is_coarse = max(evidence.sizes[lower], evidence.sizes[upper]) <= FEW_NUMBERS
+    if is_coarse and len(evidence.rows) < _PEOPLE_FOR_RATINGS:
+        return False
     a, b = (evidence.rows[name].to_numpy(float, na_value=np.nan) for name in (lower, upper))
     margins = (b - a) / (abs(a) + abs(b) + 1e-300) if evidence.kind(lower) == "number" else b - a
     beyond = -margins[margins < 0]

@@ -18,7 +18,11 @@ from .relation import Spellings, ignored_sets, is_count, is_lookup, parsed
 
 
 def find_relations(
-    real: RealRows, target: str | None, rules: Sequence[str] = (), ignored: Sequence[str] = ()
+    real: RealRows,
+    target: str | None,
+    protected: Sequence[str] = (),
+    rules: Sequence[str] = (),
+    ignored: Sequence[str] = (),
 ) -> list[Spellings]:
     """None involves the target, which debiasing must be free to change.
 
@@ -26,21 +30,28 @@ def find_relations(
     relation therefore quotes only values that many people share.
     """
     scales, rows = scales_of(real.table), real.primitive
-    equivalents, written = find_equivalents(rows), read_rules(rules)
-    left_out = with_equivalents([target] if target else [], equivalents)
+    written, turned_off = read_rules(rules), ignored_sets(ignored, rows.table.columns)
+    left_out = with_equivalents([target] if target else [], find_equivalents(rows))
     evidence = Evidence(rows, scales, [name for name in rows.table if name not in left_out])
     if len(evidence.names) < 2:
         return []
-    formulas = find_formulas(evidence, [rule.derived for rule in written if rule.derived])
-    searches = find_bands, find_flag_sets, find_lookups, find_blanks, find_orders
-    turned_off, known, found = ignored_sets(ignored, rows.table.columns), [*written], []
-    for spellings in chain(formulas, *(search(evidence) for search in searches)):
+
+    def is_wanted(rule: Rule) -> bool:
+        return not any(names <= {*rule.columns} for names in turned_off)
+
+    formulas = [*find_formulas(evidence, [rule.derived for rule in written if rule.derived])]
+    formulas += find_bands(evidence)
+    deriving = [*written, *filter(is_wanted, (parsed(own[0]) for own in formulas))]
+    equivalents = find_equivalents(rows, deriving, [target, *protected])
+    others = find_flag_sets, find_lookups, find_blanks, find_orders
+    known, found = [*written], []
+    for spellings in chain(formulas, *(search(evidence) for search in others)):
         rule = parsed(spellings[0])
         is_implied = any(_implies(own, rule) for own in known)
         if is_implied or _follows_from_equivalents(rule, equivalents):
             continue
         known.append(rule)
-        if not any(names <= {*rule.columns} for names in turned_off):
+        if is_wanted(rule):
             found.append(spellings)
     return found
 
@@ -48,6 +59,10 @@ def find_relations(
 def _implies(known: Rule, new: Rule) -> bool:
     """Whether the one leaves nothing for the other to say."""
     names, within = {*new.columns}, {*new.columns} <= {*known.columns}
+    if new.derived and new.derived == known.derived:
+        return True
+    if is_lookup(new.text) and known.derived in names:  # its values are new ones, and no keys
+        return True
     if known.derived or known.together or is_lookup(known.text):
         is_of_inputs = known.derived and known.derived not in names
         return within and not is_of_inputs and "missing(" not in new.text

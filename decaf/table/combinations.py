@@ -10,6 +10,7 @@ import pandas as pd
 from .bins import nearest
 from .columns import MAX_CATEGORIES, is_number
 from .rows import RealRows, number_rows
+from .rules import Rule
 
 _PEOPLE_A_VALUE = 5  # with fewer, any two columns could pair off by chance
 
@@ -47,15 +48,27 @@ class Combinations:
         return seen.astype(like.dtypes[self.names])
 
 
-def find_equivalents(rows: RealRows) -> list[list[str]]:
-    """Sets of columns that say the same thing in other words, with "missing" as a value."""
+def find_equivalents(
+    rows: RealRows, rules: Sequence[Rule] = (), roles: Sequence[str | None] = ()
+) -> list[list[str]]:
+    """Sets of columns that say the same thing in other words, with "missing" as a value.
+
+    A formula that is fed from outside a set makes new values, as a total does and its tax with
+    it. Such a set is none, unless one of its columns has a role.
+    """
     alike: dict[bytes, list[str]] = {}
     for name, column in rows.table.items():
         # Numbered in order of first appearance, equivalents come out identical.
         codes, values = pd.factorize(column, use_na_sentinel=False)
         if 1 < len(values) <= MAX_CATEGORIES:
             alike.setdefault(codes.astype(np.int32).tobytes(), []).append(name)
-    return [names for names in alike.values() if len(names) > 1 and _are_shared(rows, names[0])]
+
+    def is_computed(names: list[str]) -> bool:
+        is_fed = any(rule.derived in names and {*rule.inputs} - {*names} for rule in rules)
+        return is_fed and {*roles}.isdisjoint(names)
+
+    found = (names for names in alike.values() if len(names) > 1 and not is_computed(names))
+    return [names for names in found if _are_shared(rows, names[0])]
 
 
 def _are_shared(rows: RealRows, name: str) -> bool:

@@ -85,6 +85,7 @@ class Scale:
         if kind not in ("date", "datetime"):
             return cls(kind, dtype) if kind or isinstance(column.dtype, pd.ArrowDtype) else None
         zones = {getattr(value, "tzinfo", None) for value in column.dropna()[:1_000]}
+        zones = zones or {getattr(column.dtype, "tz", None)}
         zone = None if zones <= {None} else str(zones.pop()) if len(zones) == 1 else "UTC"
         ticks = primitive(column.dropna())
         grids = (cls(kind, dtype, zone, grid) for grid in _CALENDARS)

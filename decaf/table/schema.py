@@ -48,13 +48,17 @@ class TableSchema:
         rules: Iterable[str] = (),
         target: str | None = None,
         protected: Sequence[str] = (),
+        relations: Sequence[Sequence[str]] = (),
         graph: nx.DiGraph | None = None,
     ) -> "TableSchema":
+        """`relations` were found in the real rows, and each has its best spelling first."""
         scales, rows, parsed = scales_of(table), primitive_table(table), read_rules(rules, target)
         for rule in parsed:
             require_columns(rule.columns, rows.columns, "rules")
             rule.broken(rows[:1], scales)
-        linked = find_equivalents(RealRows.of(rows))
+        linked = find_equivalents(
+            RealRows.of(rows), [*parsed, *(Rule(own[0]) for own in relations)], [target, *protected]
+        )
         equivalents = [Combinations.fit(rows, names) for names in linked]
         together = {r.text: Combinations.fit(rows, r.together) for r in parsed if r.together}
         derived = [rule.derived for rule in parsed if rule.derived]

@@ -93,7 +93,7 @@ def split(run: Run, snapshot: Snapshot) -> Split:
         held_out_rows=len(sides.held_out),
         concealed=concealed,
         histograms={name: Histogram.of(column, even.people) for name, column in even.table.items()},
-        notes=concealment_notes(config, train, concealed),
+        notes=concealment_notes(config, train, concealed, relations),
     )
     log.info("%s training rows, %s held out for the audit", rows.training_rows, rows.held_out_rows)
     if rows.concealed:

@@ -37,7 +37,7 @@ def discover(run: Run, split: Split) -> list[GraphEdge]:
         graph = build_graph(asked.edges, real.table.columns)
     else:
         roles, seed = (config.target, config.protected), derive_seed(config.seed, "discover")
-        schema = TableSchema.fit(real.table, config.rules, *roles)
+        schema = TableSchema.fit(real.table, config.rules, *roles, split.relations)
         ignored = ignored_among(config, real.table.columns)
         wanted = Wanted.of(
             split.relations if config.relations else None, ignored, real.table.columns

@@ -67,6 +67,10 @@ def test_a_computed_column_follows_its_parents_unless_it_is_set_or_cut_off(model
     assert abs(cut.price.corr(cut.total)) < 0.05 < 0.5 < made.price.corr(made.total)
 
 
+def test_setting_a_flag_clears_the_others(model):
+    assert CHECKS["one of 12 flags is set"](model.sample(300, do={"channel_11": 1})).all()
+
+
 def test_an_edge_into_a_shaped_column_can_be_cut(model):
     cut = model.sample(5_000, cut=[("start", "end")])
     assert abs(cut.start.rank().corr(cut.end.rank())) < 0.05
@@ -155,6 +159,23 @@ def test_a_column_that_became_computed_can_still_be_named_as_the_target(real):
     assert len(model.sample(500, fairness=fairness)) == 500
 
 
+def test_an_invoice_s_sums_keep_its_large_orders_and_its_refunds():
+    """Its total, tax and gross also match one to one, which must not limit them to common ones."""
+    random = np.random.default_rng(0)
+    prices = random.lognormal(3, 1, 60).round() - 0.01
+    products = random.zipf(1.5, 2_000) % 60
+    table = pd.DataFrame({"product": products.astype(str), "price": prices[products]})
+    table["quantity"] = random.geometric(0.45, 2_000) * np.where(random.random(2_000) < 0.05, -1, 1)
+    table["total"] = (table.price * table.quantity).round(2)
+    table["tax"] = (table.total * 0.19).round(2)
+    table["postage"] = np.where(table.total > 50, 0, 4.9)
+    table["gross"] = (table.total + table.tax + table.postage).round(2)
+    made = small_model(table).sample(10_000)
+    assert np.mean(abs(made.total + made.tax + made.postage - made.gross) > 0.011) < 0.005
+    assert (made.total < 0).mean() == pytest.approx((table.total < 0).mean(), abs=0.012)
+    assert made.total.mean() == pytest.approx(table.total.mean(), rel=0.07)
+
+
 def test_ties_and_zeros_keep_their_shares_under_a_limit():
     random = np.random.default_rng(0)
     limit = random.lognormal(8, 0.7, 2_000).round(2)
@@ -170,6 +191,11 @@ def test_hours_are_those_of_the_column_s_own_zone(real):
     made = small_model(table).sample(1_000)
     assert made["at"].dt.hour.between(8, 10).all()
     assert made["at"].dt.day_of_week.max() == 4
+
+
+def test_an_empty_column_keeps_its_zone(real):
+    table = real[["sex"]][:50].assign(at=pd.Series(pd.NaT, dtype="datetime64[us, Asia/Tokyo]"))
+    assert small_model(table).sample(5).dtypes.equals(table.dtypes)
 
 
 def test_a_rare_value_gives_way_to_one_that_fits_its_row(real):

@@ -13,6 +13,7 @@ from fairrelease.decaf.table.columns import is_number
 from fairrelease.decaf.table.combinations import find_equivalents
 from fairrelease.decaf.table.roles import require_favourable
 from fairrelease.decaf.table.rows import RealRows
+from fairrelease.decaf.table.rules import Rule
 from fairrelease.decaf.table.scales import primitive, primitive_table
 
 _MUCH = 0.2  # of a column's filled rows
@@ -42,11 +43,16 @@ def conceal_rare_values(
     return real.with_table(table), {name: count for name, count in counts.items() if count}
 
 
-def concealment_notes(config: Config, train: RealRows, concealed: dict[str, int]) -> list[str]:
+def concealment_notes(
+    config: Config, train: RealRows, concealed: dict[str, int], relations: Sequence[Spellings] = ()
+) -> list[str]:
+    rules = [Rule(text) for text in [*config.rules, *(own[0] for own in relations)]]
     rows, least = primitive_table(train.table), config.rare_below
     notes = [
         f"Columns {' and '.join(map(repr, names))} determine each other, and do so in the release"
-        for names in find_equivalents(train.with_table(rows))
+        for names in find_equivalents(
+            train.with_table(rows), rules, [config.target, *config.protected]
+        )
     ]
     for name, n_changed in concealed.items():
         column = rows[name]

@@ -12,7 +12,7 @@ def relations_in(config: Config, real: RealRows) -> list[Spellings]:
     if not config.relations:
         return []
     ignored = ignored_among(config, real.table.columns)
-    return find_relations(real, config.target, config.rules, ignored)
+    return find_relations(real, config.target, config.protected, config.rules, ignored)
 
 
 def ignored_among(config: Config, columns: Iterable[str]) -> list[str]:

@@ -214,3 +214,8 @@ def test_identifiers_are_replaced_by_ones_that_nobody_has(make_config, tmp_path,
     for name in ["customer_id", "email"]:
         assert made[name].is_unique
         assert not made[name].isin(real[name]).any()
+
+
+def test_codes_that_begin_with_p_are_no_durations(read):
+    rows = [f"{'fm'[n % 2]},P{n % 80},{'yes' if n % 3 else 'no'}" for n in range(800)]
+    assert read("\n".join(["sex,product,approved", *rows])).types["product"] == "categorical"

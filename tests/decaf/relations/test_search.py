@@ -73,6 +73,16 @@ RELATIONS = {
     'age = ("2060-01-01" - a) // days(365)': table_of(
         a=lambda r, _: days(r, 4_000), age=lambda _, t: (pd.Timestamp("2060") - t.a).dt.days // 365
     ),
+    "n = (date(b) - date(a)) / days(1)": table_of(
+        a=lambda r, _: days(r) + pd.to_timedelta(r.integers(0, 1_440, N_ROWS), "min"),
+        b=lambda r, t: t.a + pd.to_timedelta(r.integers(60, 9_000, N_ROWS), "min"),
+        n=lambda _, t: (t.b.dt.normalize() - t.a.dt.normalize()).dt.days,
+    ),
+    "late = (b - a) / days(1) if b > a else 0": table_of(
+        a=a_day,
+        b=lambda r, t: t.a + pd.to_timedelta(r.integers(-20, 40, N_ROWS), "D"),
+        late=lambda _, t: (t.b - t.a).dt.days.clip(lower=0),
+    ),
     "y = year(a)": table_of(a=a_day, y=lambda _, t: t.a.dt.year),
     "w = false if weekday(a) < 6 else true": table_of(
         a=a_day, w=lambda _, t: t.a.dt.day_of_week > 4
@@ -138,6 +148,21 @@ def test_exceptions_that_are_a_kind_of_row_are_not_erased():
     is_refund = np.arange(N_ROWS) < 15
     assert found(SUM.assign(c=SUM.c.mask(is_refund, 0))) == ["c = a + b"]
     assert "c = a + b" not in found(SUM.assign(c=SUM.c.mask(is_refund, 0), refund=is_refund))
+
+
+def test_a_few_rows_that_stand_for_many_people_are_not_dirt():
+    is_odd = np.arange(N_ROWS) < 15
+    table = SUM.assign(c=SUM.c + 50 * is_odd)
+    real = RealRows(table, np.arange(N_ROWS), weights=1 + 14.0 * is_odd)
+    assert "c = a + b" in found(table)
+    assert "c = a + b" not in [spellings[0] for spellings in find_relations(real, None)]
+
+
+def test_ratings_that_rise_together_are_in_no_order():
+    random = np.random.default_rng(0)
+    mood = random.normal(size=(200, 1))
+    ratings = (3 + mood + random.normal(np.arange(12) / 6 - 1, 0.5, (200, 12))).round().clip(1, 5)
+    assert found(pd.DataFrame(ratings).add_prefix("q")) == []
 
 
 def test_the_thin_tail_of_a_spread_is_no_order():
