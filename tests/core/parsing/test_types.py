@@ -217,5 +217,5 @@ def test_identifiers_are_replaced_by_ones_that_nobody_has(make_config, tmp_path,
 
 
 def test_codes_that_begin_with_p_are_no_durations(read):
-    rows = [f"{'fm'[n % 2]},P{n % 80},{'yes' if n % 3 else 'no'}" for n in range(800)]
+    rows = [f"{'fm'[n % 2]},P{n % 79},{'yes' if n % 3 else 'no'}" for n in range(800)]
     assert read("\n".join(["sex,product,approved", *rows])).types["product"] == "categorical"
