@@ -16,14 +16,14 @@ from ..table.scales import Scale
 from .estimate import Estimate
 from .utility import auroc_estimate
 
-_MAX_ROWS, _MAX_CELLS = 8_000, 800_000  # of each side
+DETECTION_ROWS, _MAX_CELLS = 8_000, 800_000  # of each side
 _MAX_CATEGORIES = 60
 
 
 def detection(real: RealRows, made: RealRows, scales: Mapping[str, Scale]) -> Estimate:
     """The AUROC on a third of the people, of trees that saw the others: 0.5 is guessing."""
     names = real.table.columns
-    size = min(len(real.table), len(made.table), _MAX_ROWS, _MAX_CELLS // max(len(names), 1))
+    size = min(len(real.table), len(made.table), DETECTION_ROWS, _MAX_CELLS // max(len(names), 1))
     random = np.random.default_rng(0)
     drawn = [(side, random.permutation(len(side.table))[:size]) for side in (real, made)]
     both = pd.concat([side.table[names].iloc[rows] for side, rows in drawn], ignore_index=True)

@@ -56,19 +56,20 @@ def find_repeats(rows: RealRows, groups: Mapping[str, pd.Series], rare_below: in
 
     `groups` has each row's group in every protected column, and is missing where that is unknown.
     """
+    codes = {name: main_groups(labels) for name, labels in groups.items()}
     sizes = rows.table.drop(columns=list(groups), errors="ignore").nunique()
     names = [
         name
         for name in sizes[sizes > MANY].sort_values(ascending=False, kind="stable").index
         if not holds_given_names_only(rows.table[name])  # which have one sex, and many bearers
     ]
-    alone = [_Recurrence(rows, [name], *group) for name in names for group in groups.items()]
+    alone = [_Recurrence(rows, [name], *group) for name in names for group in codes.items()]
     found = {own.names[0]: own.repeats for own in alone if own.marks_people(rare_below)}
-    return list(found.values()) or _combined(rows, alone, groups, rare_below)
+    return list(found.values()) or _combined(rows, alone, codes, rare_below)
 
 
 def _combined(
-    rows: RealRows, alone: list["_Recurrence"], groups: Mapping[str, pd.Series], rare_below: int
+    rows: RealRows, alone: list["_Recurrence"], groups: Mapping[str, np.ndarray], rare_below: int
 ) -> list[Repeats]:
     """Such as a postcode with an age. Most rows have to recur, since there are many to try."""
     for constant, labels in groups.items():
@@ -90,9 +91,9 @@ def main_groups(labels: pd.Series) -> np.ndarray:
 class _Recurrence:
     """The values that recur in some columns, and how often each comes with several groups."""
 
-    def __init__(self, rows: RealRows, names: list[str], constant: str, labels: pd.Series) -> None:
+    def __init__(self, rows: RealRows, names: list[str], constant: str, groups: np.ndarray) -> None:
         self.names, self.constant, self._cells = names, constant, rows.table[names]
-        values, groups = number_rows(self._cells), main_groups(labels)
+        values = number_rows(self._cells)
         is_known = self._cells.notna().all(axis=1).to_numpy() & (groups >= 0)
         counted = np.flatnonzero(is_known & rows.first_of_each(values))
         counts = np.zeros((values.max() + 1, groups.max() + 1), int)

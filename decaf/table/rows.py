@@ -49,7 +49,8 @@ class RealRows:
 
     def first_of_each(self, values: np.ndarray) -> np.ndarray:
         """Which rows are the first in which their person has their value."""
-        return ~pd.DataFrame({"value": values, "person": self.people}).duplicated().to_numpy()
+        pairs = values.astype(np.int64) * (self.people.max(initial=0) + 1) + self.people
+        return ~pd.Index(pairs).duplicated()
 
     @property
     def even(self) -> "RealRows":

@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 import fairrelease
 from fairrelease.decaf.metrics.learners import Features
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("adult")]
 
 EXAMPLE = YAML(typ="safe").load((files("fairrelease.deployments") / "adult.yaml").read_text())
 

@@ -26,7 +26,7 @@ _LOOKS = {
     "date": LOOKS_LIKE_DATE,
     "time": r"([01]?\d|2[0-3]):\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?$",
     "duration": r"(-?\d+ days?,? \+?|-)?\d+:\d\d:\d\d(\.\d+)?$|-?\d+ days?$"
-    r"|-?P(?=[\dT])(\d+D)?(T[\d.HMS]+[HMS])?$",
+    r"|-?P[\dT][\dDTHMS.]*[DHMS]$",
 }
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _RUN_TOGETHER = rf"(?i)^(\d\d?)({_MONTHS})(\d\d|\d{{4}})($|[: ])"  # as Stata and SAS write

@@ -105,7 +105,8 @@ def test_a_repeating_column_that_is_not_published_serves_as_the_key(read, kind):
 
 
 STRANGERS = staff(3_000)
-POSTCODE = random.integers(0, 150, 3_000) * 2 + (
+# With the staff's own seed, the area would follow the sex exactly.
+POSTCODE = np.random.default_rng(1).integers(0, 150, 3_000) * 2 + (
     (STRANGERS.sex == "male") ^ (STRANGERS.who % 8 == 0)
 )
 COUNTRY = np.where(random.random(3_000) < 0.8, 0, random.integers(1, 15, 3_000))

@@ -13,7 +13,7 @@ import pandas as pd
 from fairrelease.core.audit.inputs import AuditInputs, Gate
 from fairrelease.core.audit.pictures import picture_of
 from fairrelease.core.audit.results import GateResult, breach
-from fairrelease.decaf.metrics.detection import detection
+from fairrelease.decaf.metrics.detection import DETECTION_ROWS, detection
 from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.decaf.metrics.fidelity import Comparison, Link
 from fairrelease.decaf.relations.relation import broken, parsed
@@ -105,15 +105,8 @@ def _relations(inputs: AuditInputs, real: RealRows) -> list[GateResult]:
         margin = 3 * Estimate.share(_ALLOWED_BROKEN + dirty.value, len(inputs.table)).error
         threshold = round(max(_ALLOWED_BROKEN + margin, chosen or 0), 3)
         figure, measure = (made - dirty).at_least(0), f"share of rows that break {text}"
-        result = GateResult(
-            gate="fidelity",
-            aspect="relations",
-            figure=figure,
-            threshold=threshold,
-            problem=breach("fidelity", figure, threshold, measure, strict=False),
-            measure=measure,
-            details={"broken": made.value, "broken_in_real_rows": dirty.value},
-        )
+        details = {"broken": made.value, "broken_in_real_rows": dirty.value}
+        result = _judged("relations", figure, threshold, measure).replace(details=details)
         results.append((figure.value - threshold, result))
     return [result for _, result in nlargest(1, results, key=itemgetter(0))]
 
@@ -123,21 +116,22 @@ def _detection(inputs: AuditInputs, real: RealRows, concealed: RealRows) -> Gate
     gates, scales = inputs.real.config.gates, inputs.real.scales
     figure, threshold = detection(real, RealRows.of(inputs.table), scales), gates.detection
     if threshold is None:
-        threshold = _DETECTED + 3 * np.sqrt(1 / min(real.n_people, len(inputs.table), 8_000) / 6)
-        threshold += gates.fidelity or 0
+        by_chance = 3 / np.sqrt(6 * min(real.n_people, len(inputs.table), DETECTION_ROWS))
+        threshold = _DETECTED + by_chance + (gates.fidelity or 0)
         if figure.value > threshold and inputs.is_ours:
             concealment = detection(_half(real, 0), _half(concealed, 1), scales)
             threshold = max(threshold, concealment.value + _BEYOND_CONCEALMENT)
         threshold = round(min(threshold, 1), 3)
     measure = "AUROC of trees that tell its rows from real ones"
-    return GateResult(
-        gate="fidelity",
-        aspect="detection",
-        figure=figure,
-        threshold=threshold,
-        problem=breach("detection", figure, threshold, measure, strict=False),
-        measure=measure,
-    )
+    return _judged("detection", figure, threshold, measure)
+
+
+def _judged(aspect: str, figure: Estimate, threshold: float, measure: str) -> GateResult:
+    """Never `strict`, since the threshold allows for chance."""
+    name = "detection" if aspect == "detection" else "fidelity"
+    problem = breach(name, figure, threshold, measure, strict=False)
+    fields = {"figure": figure, "threshold": threshold, "problem": problem, "measure": measure}
+    return GateResult.model_validate({"gate": "fidelity", "aspect": aspect, **fields})
 
 
 def _half(real: RealRows, which: int) -> RealRows:
