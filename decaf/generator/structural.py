@@ -21,7 +21,7 @@ from .network import Generator, pick_
 
 _POOL_ROWS, _TRIAL_ROWS = 20_000, 2_000
 _MOST_DROPPED = 0.5  # of the drawn rows, for breaking a relation
-_CPU_CHUNK_ROWS = 20_000  # a power of two puts a row's codes in one cache set, at half the speed
+_CPU_CHUNK_ROWS = 10_000  # a power of two puts a row's codes in one cache set, at half the speed
 _GPU_CHUNK_ROWS = 262_144
 _USUAL_CODES = 1_000  # a column with more makes the chunks shorter
 
