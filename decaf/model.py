@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,6 +13,8 @@ import torch
 from numpy.typing import ArrayLike
 
 from .devices import choose_device, explained_memory_errors
+from .differential.budget import DELTA, Guarantee
+from .differential.frames import stand_ins_for
 from .discovery import discover_for_generation
 from .errors import InputError, require_choice, require_columns
 from .fairness.request import Fairness
@@ -47,6 +49,8 @@ class Decaf:
         adversarial_loss: "wasserstein" (WGAN-GP) or "minimax" (Eq. 3 of the paper).
         device: "cpu", "cuda", "cuda:N", or "auto", which is CUDA where that works.
         batch_rows: Rows in a training step; by default chosen from the table's size.
+        epsilon, delta: With `epsilon`, the model and all its samples are differentially private for
+            adding or removing one person. Every `fit` spends it anew, and no seed repeats its noise.
     """
 
     def __init__(
@@ -57,7 +61,13 @@ class Decaf:
         adversarial_loss: str = "wasserstein",
         device: str = "auto",
         batch_rows: int | None = None,
+        epsilon: float | None = None,
+        delta: float | None = None,
     ) -> None:
+        if epsilon is None and delta is not None:
+            raise InputError("`delta` does nothing without `epsilon`; give both, or neither.")
+        self.epsilon, self.delta = epsilon, DELTA if epsilon and delta is None else delta
+        self._guarantee = None if epsilon is None else Guarantee(epsilon, self.delta or 0)
         require_choice(objective, ["hybrid", "likelihood", "adversarial"], "objective")
         require_choice(adversarial_loss, LOSSES, "adversarial_loss")
         if batch_rows is not None and batch_rows < 1:
@@ -83,6 +93,9 @@ class Decaf:
         entity_key: EntityKey | None = None,
         rare_below: int = RARE_BELOW,
         progress: Progress | None = None,
+        values: Mapping[str, Sequence[Any]] | None = None,
+        ranges: Mapping[str, Sequence[Any]] | None = None,
+        rows_per_person: int | None = None,
     ) -> Self:
         """Learn the mechanisms, stopping when rows kept back for validation stop improving.
 
@@ -101,10 +114,33 @@ class Decaf:
             rare_below: A value that fewer people have is replaced before training, and so never
                 stored. With 1, every value is kept.
             progress: Called with the phase, the step and the validation loss.
+            values, ranges: With `epsilon`: by column, all its values, or its lowest and highest.
+                They must be public knowledge. What is not given is found privately.
+            rows_per_person: With `epsilon`: the most that are used of one `entity_key`.
         """
         if len(table) < _MIN_ROWS:
             raise InputError(f"The table has {len(table)} rows; pass at least {_MIN_ROWS}.")
         weights, oversampled = (_checked(own, len(table)) for own in (weights, oversampled))
+
+        stand_ins = None
+        if self._guarantee:
+            if weights is not None or oversampled is not None:
+                raise InputError("Weights cannot be used with `epsilon`; leave one of them out.")
+            stand_ins = stand_ins_for(
+                table,
+                self._guarantee,
+                derive_seed(self.seed, "stand-ins"),
+                target=target,
+                protected=protected,
+                rules=rules,
+                entity_key=entity_key,
+                rows_per_person=rows_per_person,
+                values=values or {},
+                ranges=ranges or {},
+            )
+            table, entity_key, rare_below, relations = stand_ins.table, None, 1, False
+        elif values or ranges or rows_per_person:
+            raise InputError("`values`, `ranges` and `rows_per_person` need `epsilon`.")
 
         def find(real: RealRows) -> list[Spellings]:
             if not isinstance(relations, bool):  # they were found before the rows were concealed
@@ -131,11 +167,12 @@ class Decaf:
             dag = build_graph(getattr(graph, "edges", graph), table.columns)
             (knowledge or Knowledge()).check(dag)
         schema = TableSchema.fit(rows.table, rules, target, protected, found, dag)
-        schema = replace(schema, identifiers=made_up)
+        schema = replace(schema, identifiers=stand_ins.identifiers if stand_ins else made_up)
         rows = rows.with_table(schema.for_generator(rows.table))
         search = LayoutSearch(rows, schema, wanted, [target, *protected], dag)
         layout = search.layout({name: list(dag.predecessors(name)) for name in dag})
-        return self._adopt(self._train(rows, dag, schema, layout, oversampled, progress))
+        fitted = self._train(rows, dag, schema, layout, oversampled, progress)
+        return self._adopt(replace(fitted, n_rows=stand_ins.source_rows) if stand_ins else fitted)
 
     @property
     def relations(self) -> list[str]:
@@ -223,7 +260,8 @@ class Decaf:
 
     def to_files(self) -> dict[str, bytes]:
         names = ["seed", "objective", "adversarial_loss", "batch_rows"]
-        return to_files(self._parts()[0], {name: getattr(self, name) for name in names})
+        guarantee = asdict(self._guarantee) if self._guarantee else {}
+        return to_files(self._parts()[0], {name: getattr(self, name) for name in names}, guarantee)
 
     @classmethod
     def from_files(cls, files: Mapping[str, bytes], *, device: str = "auto") -> Self:

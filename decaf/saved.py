@@ -31,7 +31,9 @@ class Fitted:
     layout: Layout
 
 
-def to_files(fitted: Fitted, settings: dict[str, Any]) -> dict[str, bytes]:
+def to_files(
+    fitted: Fitted, settings: dict[str, Any], guarantee: dict[str, float]
+) -> dict[str, bytes]:
     state = {name: tensor.cpu() for name, tensor in fitted.generator.state_dict().items()}
     weights = safetensors.torch.save(state)
     structure = {
@@ -44,6 +46,8 @@ def to_files(fitted: Fitted, settings: dict[str, Any]) -> dict[str, bytes]:
         "edges": list(fitted.graph.edges(data=True)),
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
     }
+    if guarantee:  # apart from the settings, which an older reader must all know
+        structure["guarantee"] = guarantee
     return {_STRUCTURE: json.dumps(structure, default=np.generic.item).encode(), _WEIGHTS: weights}
 
 
@@ -70,4 +74,4 @@ def from_files(files: Mapping[str, bytes]) -> tuple[Fitted, dict[str, Any]]:
     generator.load_state_dict(state)
     schema = TableSchema.from_json(structure["form"]) if "form" in structure else TableSchema()
     fitted = Fitted(columns, graph, generator, structure["n_rows"], schema, layout)
-    return fitted, structure["settings"]
+    return fitted, structure["settings"] | structure.get("guarantee", {})

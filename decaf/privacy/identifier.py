@@ -32,6 +32,11 @@ class Identifier:
             return cls(first=1)
         return cls(first=above if above + n_rows < 2**63 else None)
 
+    @classmethod
+    def unrelated(cls, is_numeric: bool) -> Self:
+        """Without a look at the real ones: numbers so high that hardly any real one is."""
+        return cls(first=10**15, dtype="int64") if is_numeric else cls()
+
     def values(self, rows: range) -> pd.Series:
         if self.first is not None:
             return pd.Series(rows) + self.first

@@ -10,7 +10,7 @@ import pandas as pd
 from ..errors import InputError, PrivacyWarning, require_columns
 from ..relations.relation import Spellings
 from ..table.columns import is_number, require_table
-from ..table.rows import RealRows
+from ..table.rows import RARE_BELOW, RealRows
 from ..table.rules import read_rules
 from ..table.scales import dtype_name, kind_of, primitive
 from .concealment import conceal
@@ -37,7 +37,7 @@ def protect(
     require_columns(protected, table.columns, "protected")
     if rare_below < 1:
         raise InputError(f"`rare_below` is {rare_below}; make it 1 or more.")
-    real, keys = _with_people(table, entity_key)
+    real, keys = with_people(table, entity_key)
     modelled = {target, *protected}.union(*(rule.columns for rule in read_rules(rules, target)))
     made_up = [name for name in keys if name not in modelled]
     if rare_below > 1:
@@ -59,7 +59,7 @@ def protect(
     return real.with_table(shown), {name: _identifier(table[name]) for name in made_up}, relations
 
 
-def _with_people(table: pd.DataFrame, entity_key: EntityKey | None) -> tuple[RealRows, list[str]]:
+def with_people(table: pd.DataFrame, entity_key: EntityKey | None) -> tuple[RealRows, list[str]]:
     if entity_key is None:
         return RealRows.of(table), []
     if isinstance(entity_key, pd.Series):
@@ -101,6 +101,12 @@ def _warnings(
                 f"Column {name!r} seems to hold {kind.label}, and samples can hold real ones; "
                 "leave it out, or make it coarser."
             )
+    yield from repeat_warnings(real, protected, rare_below)
+
+
+def repeat_warnings(
+    real: RealRows, protected: Sequence[str], rare_below: int = RARE_BELOW
+) -> Iterator[str]:
     groups = {name: real.table[name] for name in protected if real.table[name].nunique() <= MANY}
     if found := find_repeats(real, groups or _likely_constants(real.table), rare_below):
         yield (

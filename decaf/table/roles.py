@@ -33,10 +33,16 @@ def is_favourable(target: pd.Series, favourable: Any) -> np.ndarray:
 def boundary_of(target: pd.Series, favourable: Any) -> tuple[float, int] | None:
     """Of a target that is an amount: where its favourable values begin, and 1 if they lie above."""
     first, *others = _listed(favourable)
-    comparison = _COMPARISON.fullmatch(str(first))
+    comparison = comparison_in(first)
     if others or not comparison or not is_number(target) or target.nunique() <= 2:
         return None
-    return float(comparison[2]), 1 if ">" in comparison[1] else -1
+    return comparison[1], 1 if ">" in comparison[0] else -1
+
+
+def comparison_in(favourable: Any) -> tuple[str, float] | None:
+    """The sign and the number of a text such as ">= 10"."""
+    found = _COMPARISON.fullmatch(str(favourable))
+    return (found[1], float(found[2])) if found else None
 
 
 def require_favourable(target: pd.Series, favourable: Any) -> None:
@@ -101,8 +107,8 @@ def _matches(target: pd.Series, value: Any) -> pd.Series:
         return target.isin([BOOLEANS.get(text.lower(), "")])
     if not is_number(target):
         return target.astype("str") == text
-    if comparison := _COMPARISON.fullmatch(text):
-        return _OPERATORS[comparison[1]](target, float(comparison[2]))
+    if comparison := comparison_in(text):
+        return _OPERATORS[comparison[0]](target, comparison[1])
     return target == pd.to_numeric(value, errors="coerce")
 
 

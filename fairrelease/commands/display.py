@@ -14,6 +14,7 @@ from fairrelease.core.catalog.pointer import read_pointer
 from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.catalog.revoked import Revoked
 from fairrelease.core.documents.figures import gate_rows
+from fairrelease.core.documents.guarantee import guarantee
 from fairrelease.core.documents.statements import by_importance, headline, statements
 from fairrelease.core.documents.wording import next_steps
 
@@ -48,6 +49,8 @@ def show_table(rows: Sequence[dict[str, str]]) -> None:
 
 def show_gates(manifest: Manifest) -> None:
     show_table(gate_rows(manifest))
+    if manifest.privacy:
+        say(guarantee(manifest))
     for note in manifest.notes:
         say(f"Note: {note}.")
     for definition, dataset in by_importance(manifest):
@@ -139,8 +142,9 @@ def show_release(releases: Releases, release_id: str | None, *, as_json: bool) -
             say(f"Its {definition} dataset was revoked with release {origin}")
     made = f"{manifest.created_at:%Y-%m-%d %H:%M} UTC"
     say(f"Made {made} on {manifest.device}, seed {config['seed']}")
-    say(f"Source: {manifest.source.rows:,} rows, SHA-256 {manifest.source.fingerprint}")
-    if split:
+    source = "Noisy counts of about" if manifest.privacy else "Source:"
+    say(f"{source} {manifest.source.rows:,} rows, SHA-256 {manifest.source.fingerprint}")
+    if split and not manifest.privacy:
         before = split.earlier_attempts
         say(f"Held out: {split.held_out_rows:,} rows, audited {before} times before")
     say(f"Protected: {', '.join(config['protected'])}")

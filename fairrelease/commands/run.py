@@ -99,6 +99,8 @@ def _show(result: ReleaseResult, definition: str) -> None:
     if result.passed:
         say(result.message)
     say(f"Report: {result.report}")
+    if result.exact_report:
+        say(f"Exact report, which is not private and must not be shared: {result.exact_report}")
     if result.status == "published":
         say(f"Pull it: fairrelease pull {result.dataset} --definition {definition} --out fair.csv")
     elif result.status == "dry run":

@@ -6,7 +6,7 @@ from threadpoolctl import threadpool_limits
 
 from fairrelease.core.audit.auditor import audit_table, measure_baseline
 from fairrelease.core.audit.inputs import AuditInputs, RealData
-from fairrelease.core.audit.results import Audit
+from fairrelease.core.audit.results import Audit, Check
 from fairrelease.core.config import Affects
 from fairrelease.core.sources.snapshot import Snapshot
 from fairrelease.decaf.table.schema import scales_of
@@ -29,24 +29,43 @@ def audit_real_data(run: Run, snapshot: Snapshot, split: Split) -> RealFigures:
 def audit(
     run: Run, snapshot: Snapshot, split: Split, figures: RealFigures, candidate: Candidate
 ) -> Audit:
+    checks, table = inspect(run, snapshot, split, candidate)
+    inputs = inputs_for(run, snapshot, split, figures, candidate, table)
+    with own_threads(run, "openmp"):  # whose limit holds for the calling thread alone
+        result = audit_table(inputs).replace(checks=checks)
+    log.info("; ".join(result.problems + result.flags) or "every gate passed")
+    return result
+
+
+def inspect(
+    run: Run, snapshot: Snapshot, split: Split, candidate: Candidate
+) -> tuple[list[Check], pd.DataFrame]:
+    """Check a dataset's files, and take a sample of their primitive rows for the gates."""
     workspace, definition = run.workspace, candidate.definition
     schema, train = workspace.get_arrow(snapshot.template).schema, workspace.get_table(split.train)
     inspection = Inspection(run.config, snapshot, schema, train, definition, split.relations)
     workspace.record_attempt([snapshot.fingerprint, split.held_out.sha256], run.attempt_id)
     checks, sample = inspection.of(map(workspace.get_arrow, candidate.parts))
-    inputs = AuditInputs(
+    return checks, sample[train.columns]
+
+
+def inputs_for(
+    run: Run,
+    snapshot: Snapshot,
+    split: Split,
+    figures: RealFigures,
+    candidate: Candidate,
+    table: pd.DataFrame,
+) -> AuditInputs:
+    return AuditInputs(
         _real_data(run, snapshot, split),
-        definition,
-        table=sample[train.columns],
+        candidate.definition,
+        table,
         changed_columns=candidate.debiasing.changed_columns,
         baseline=figures.baseline,
-        real_scores=workspace.get_table(figures.scores)["score"].to_numpy(),
+        real_scores=run.workspace.get_table(figures.scores)["score"].to_numpy(),
         relations=candidate.relations,
     )
-    with own_threads(run, "openmp"):  # whose limit holds for the calling thread alone
-        result = audit_table(inputs).replace(checks=checks)
-    log.info("; ".join(result.problems + result.flags) or "every gate passed")
-    return result
 
 
 def own_threads(run: Run, api: str) -> threadpool_limits:

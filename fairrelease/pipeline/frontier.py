@@ -10,7 +10,7 @@ from fairrelease.core.audit.frontier import Frontier, Point, point_of
 from fairrelease.core.audit.judges import Judges
 from fairrelease.core.audit.results import failed_checks
 from fairrelease.core.config import Config
-from fairrelease.core.errors import BlockedError
+from fairrelease.core.errors import BlockedError, InputError
 from fairrelease.core.sources.snapshot import Snapshot
 from fairrelease.decaf.errors import require_choice
 from fairrelease.decaf.fairness.definitions import GAPS
@@ -31,6 +31,11 @@ def trace_frontier(
     config: Config, definition: str | None, tolerances: list[float] | None, stages: Stages
 ) -> Frontier:
     """A later run of this config reuses the model."""
+    if config.privacy:
+        raise InputError(
+            "The frontier is traced from exact figures, and a `tolerance` that was chosen by them "
+            "would leak them; with `privacy`, try a tolerance by `run --dry-run`, which pays for it."
+        )
     listed = [name for name in config.definitions if name in _WITH_A_DIAL]
     definition = (definition or ["dp", *listed][-1]).lower()
     require_choice(definition, _WITH_A_DIAL, "--definition")

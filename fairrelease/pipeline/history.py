@@ -16,7 +16,7 @@ from fairrelease.core.records import Record
 from fairrelease.core.sources.snapshot import Snapshot
 from fairrelease.core.sources.table import modelled
 from fairrelease.pipeline.lost_groups import lost_groups
-from fairrelease.pipeline.provenance import inputs_digest
+from fairrelease.pipeline.provenance import inputs_digest, model_question, private_inputs_digest
 from fairrelease.pipeline.run import Run
 
 SUITE = "history"
@@ -58,7 +58,15 @@ class History(Record):
                 remedy=f"{_ALLOW} or set `changes.min_rows`",
             ),
             _nothing_lost(run, f"the datasets of release {name}", "`definitions` lacks", lost),
+            *self._privacy_checks(run),
         ]
+
+    def _privacy_checks(self, run: Run) -> list[Check]:
+        if not (self.last and self.last.privacy):
+            return []
+        expected = f"the differential privacy of release {self.last.release_id}"
+        lost = [] if run.config.privacy else ["`privacy`"]
+        return [_nothing_lost(run, expected, "the config lacks", lost)]
 
     def group_checks(self, run: Run, train: pd.DataFrame) -> list[Check]:
         if not self.last:
@@ -112,7 +120,7 @@ class History(Record):
 
 def read_history(run: Run, snapshot: Snapshot) -> History:
     """Inputs that return make a new release, so they meet every check and latest moves forward."""
-    releases, inputs = run.releases, inputs_digest(run.config, snapshot)
+    releases, inputs = run.releases, _inputs(run, snapshot)
     manifests, revoked = releases.history(), releases.revoked()
     try:
         pointer = read_pointer(releases.store)
@@ -133,6 +141,7 @@ def read_history(run: Run, snapshot: Snapshot) -> History:
     left = left_behind(releases, pointer)
     served = {f.sha256 for name, m in standing.items() if name not in left for f in m.data_files}
     files = {f.sha256: m.release_id for m in standing.values() for f in m.data_files}
+    last = standing.get(pointer.release_id or "") or next(iter(standing.values()), None)
     return History(
         inputs=inputs,
         identical=standing[identical_id] if identical_id else None,
@@ -140,11 +149,19 @@ def read_history(run: Run, snapshot: Snapshot) -> History:
         returns_to=same[0]
         if same and not identical_id and pointer.release_id not in same
         else None,
-        last=standing.get(pointer.release_id or "") or next(iter(standing.values()), None),
+        # A private release may not repeat the exact figures or the graph of one that was not.
+        last=None if run.config.privacy and last and not last.privacy else last,
         revoked=revoked,
         revoked_before=[m for m in manifests if m.inputs == inputs and revoked.touches(m)],
         rolled_back={checksum: name for checksum, name in files.items() if checksum not in served},
     )
+
+
+def _inputs(run: Run, snapshot: Snapshot) -> str:
+    if not run.config.privacy:
+        return inputs_digest(run.config, snapshot)
+    paid = run.ledger.find(model_question(run.config, snapshot))
+    return private_inputs_digest(run.config, paid.answer if paid else "")
 
 
 def _is_rolled_back(releases: Releases, pointer: Pointer, same: list[str]) -> bool:

@@ -55,6 +55,20 @@ def read_weights(workspace: Workspace, weights: Ref | None) -> np.ndarray | None
     return workspace.get_table(weights)["weight"].to_numpy() if weights else None
 
 
+class Measured(Record):
+    """The noisy counts that a private model is made from."""
+
+    entry: str  # the id of the ledger's entry that paid for them
+    counts: Ref
+
+
+class StandIns(Record):
+    """What takes the place of the source, and of its split, in a private release."""
+
+    snapshot: Snapshot
+    split: Split
+
+
 class Job(Record):
     """All that a worker on another machine needs, so that it needs no config file."""
 
@@ -113,3 +127,4 @@ class Recipe(Record):
     training_rows: Ref
     model: dict[str, Ref]
     generation_device: str
+    measured: Measured | None = None  # of a private release, whose snapshot has no real rows

@@ -54,9 +54,16 @@ def validate(run: Run, snapshot: Snapshot, history: History) -> Manifest:
     checks = validate_counts(run.config, snapshot.counts)
     read, names = partial(run.workspace.get_table, *snapshot.as_read), list(snapshot.types)
     checks += validate_suite(run.config, names, snapshot.rows_read, lambda some: read(columns=some))
-    checks += history.checks(run, snapshot)
+    if not run.config.privacy:  # where it is the noisy counts that meet the history
+        checks += history.checks(run, snapshot)
     log.info("%s of %s expectations met", sum(c.passed for c in checks), len(checks))
     return begin_manifest(run, snapshot, history, checks)
+
+
+@stage("begin-anew", problems=unmet_checks)
+def begin_anew(run: Run, public: Snapshot, history: History) -> Manifest:
+    """A private release's manifest takes nothing from the one that validation began."""
+    return begin_manifest(run, public, history, history.checks(run, public))
 
 
 @stage("split")

@@ -32,6 +32,23 @@ def inputs_digest(config: Config, snapshot: Snapshot) -> str:
     return digest(snapshot.parts, snapshot.stored_as, config.public(), suite, code_digest())
 
 
+def private_inputs_digest(config: Config, counts_sha256: str) -> str:
+    """It is published, so the noisy counts stand for the rows."""
+    suite = config.expectations and read_suite_file(config.expectations)
+    return digest(counts_sha256, config.public(), suite, code_digest())
+
+
+def model_question(config: Config, snapshot: Snapshot) -> str:
+    """All that a private model's noisy counts depend on. While it stays, they are reused."""
+    roles = config.model_dump(include={"target", "favourable", "protected", "entity_key"})
+    privacy = config.privacy and config.privacy.model_dump(exclude={"budget"})
+    told = {
+        n: own.model_dump(include={"cuts", "values", "range"}) for n, own in config.columns.items()
+    }
+    told = {name: own for name, own in told.items() if any(own.values())}
+    return digest(snapshot.parts, snapshot.types, snapshot.stored_as, roles, privacy, told)
+
+
 @cache
 def code_digest() -> str:
     """Of the source itself, since a checkout changes without its version number doing so."""

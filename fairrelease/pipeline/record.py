@@ -11,7 +11,7 @@ from fairrelease.core.sources.relations import unkept_notes
 from fairrelease.core.sources.snapshot import Snapshot
 from fairrelease.core.tables import duration_units
 from fairrelease.pipeline.history import SUITE, History
-from fairrelease.pipeline.outputs import RECIPE, Candidate, Model, Recipe, Split
+from fairrelease.pipeline.outputs import RECIPE, Candidate, Measured, Model, Recipe, Split
 from fairrelease.pipeline.provenance import environment
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import log, stage
@@ -58,10 +58,15 @@ def record(
     split: Split,
     model: Model,
     audited: list[tuple[Candidate, Audit]],
+    measured: Measured | None = None,
 ) -> Manifest:
     device = audited[0][0].device
     recipe = Recipe(
-        snapshot=snapshot, training_rows=split.train, model=model.files, generation_device=device
+        snapshot=snapshot,
+        training_rows=split.train,
+        model=model.files,
+        generation_device=device,
+        measured=measured,
     )
     run.workspace.keep_for(run.release_id, RECIPE, recipe.model_dump_json().encode())
     changes = history.changes(split.concealed_rows(run.workspace).population.table, model.graph)
@@ -98,6 +103,7 @@ def report(run: Run, manifest: Manifest) -> Manifest:
     manifest = manifest.replace(created_at=datetime.now(UTC), sequence=sequence)
 
     standing = [earlier for earlier in manifests if not revoked.touches(earlier)]
+    standing = [earlier for earlier in standing if earlier.privacy or not manifest.privacy]
     texts = {REPORT: render_report(manifest, standing, is_dry_run=run.dry_run)}
     if not (manifest.problems or run.dry_run):
         texts[stored.CARD] = render_card(manifest, run.releases.place(release_id))

@@ -12,7 +12,7 @@ from fairrelease.core.config import Config, detached_config
 from fairrelease.core.errors import InputError, IntegrityError
 from fairrelease.core.storage.workspace import Workspace
 from fairrelease.decaf.devices import choose_device
-from fairrelease.pipeline import prepare
+from fairrelease.pipeline import noisy, prepare
 from fairrelease.pipeline.outputs import RECIPE, Model, Recipe, Split
 from fairrelease.pipeline.provenance import environment
 from fairrelease.pipeline.run import Run
@@ -39,7 +39,10 @@ def reproduce(manifest: Manifest, workspace: Workspace) -> None:
     run = Run(config, manifest.release_id, workspace=workspace, reuse=False)
     run.training_device = _available(manifest.device)
     with _threads(int(manifest.versions["threads"])):
-        split = stages.call(prepare.split, run, recipe.snapshot)
+        if recipe.measured:
+            split = stages.call(noisy.make_stand_ins, run, recipe.snapshot, recipe.measured).split
+        else:
+            split = stages.call(prepare.split, run, recipe.snapshot)
         pinned = manifest.graph if config.graph.pin else None
         model, made = make_datasets(run, stages, recipe.snapshot, split, pinned)
         causes = _differences(manifest, recipe)
@@ -81,7 +84,8 @@ def _recipe(manifest: Manifest, workspace: Workspace) -> Recipe:
     refuse_newer(stored, known, workspace.place(manifest.release_id, RECIPE))
     recipe = Recipe.model_validate_json(stored)
     same_source = recipe.snapshot.fingerprint == manifest.source.fingerprint
-    if not (same_source and all(map(workspace.holds, recipe.snapshot.parts))):
+    needed = [recipe.measured.counts] if recipe.measured else recipe.snapshot.parts
+    if not (same_source and all(map(workspace.holds, needed))):
         raise IntegrityError(
             f"The source differs: the snapshot of release {manifest.release_id} in "
             f"{workspace.store.location} is missing or altered; restore it from a backup."

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self, TypeAlias
 import pandas as pd
 
 from fairrelease.core.audit.results import Audit
-from fairrelease.core.catalog.manifest import MANIFEST, REPORT, Manifest
+from fairrelease.core.catalog.manifest import EXACT_REPORT, MANIFEST, REPORT, Manifest
 from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.documents.pages import render_notebook, render_report
 from fairrelease.core.documents.statements import by_importance, headline, reservations, statements
@@ -86,13 +86,17 @@ class ReleaseResult(Verdict):
     dataset: str  # DESTINATION/NAME
     location: str | None  # of the release, if there is one
     report: str
+    exact_report: str | None = None  # of a private release, for its owner alone
 
     @classmethod
     def of(cls, run: Run, status: Status, manifest: Manifest, message: str) -> Self:
         is_released = status in ("published", "unchanged")
         location = run.releases.place(manifest.release_id) if is_released else None
         report = f"{location}/{REPORT}" if location else run.workspace.place(run.release_id, REPORT)
-        return cls(manifest, status, message, run.config.dataset, location, report)
+        exact = manifest.release_id, EXACT_REPORT
+        has_exact = manifest.privacy and run.workspace.kept_for(*exact)
+        places = location, report, run.workspace.place(*exact) if has_exact else None
+        return cls(manifest, status, message, run.config.dataset, *places)
 
     @classmethod
     def stored(cls, run: Run, status: Status, release_id: str, message: str) -> Self:
@@ -123,6 +127,7 @@ class ReleaseResult(Verdict):
     def to_dict(self) -> dict[str, Any]:
         """Every figure, as `--json` prints it."""
         places = {"release": self.location, "report": self.report}
+        places |= {"exact_report": self.exact_report} if self.manifest.privacy else {}
         return verdict_of(self.manifest, self.status, message=self.message, **places)
 
     def _repr_html_(self) -> str:
@@ -136,4 +141,9 @@ class ReleaseResult(Verdict):
 
     @property
     def _places(self) -> dict[str, str]:
-        return ({"Release": self.location} if self.location else {}) | {"Report": self.report}
+        places = {
+            "Release": self.location,
+            "Report": self.report,
+            "Exact report": self.exact_report,
+        }
+        return {name: place for name, place in places.items() if place}

@@ -11,6 +11,7 @@ from fairrelease.core.catalog.publication import require_unused
 from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.config import Config
 from fairrelease.core.config.suite_file import read_suite_file
+from fairrelease.core.differential.ledger import Ledger
 from fairrelease.core.errors import InputError
 from fairrelease.core.storage.workspace import Workspace
 
@@ -45,6 +46,11 @@ class Run:
     def releases(self) -> Releases:
         return Releases(self.config.dataset, accept_unsafe=self.config.accept_unsafe_store)
 
+    @cached_property
+    def ledger(self) -> Ledger:
+        assert self.config.privacy
+        return Ledger(self.workspace, self.config.privacy)
+
 
 def _new_id() -> str:
     return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(3)}"
@@ -63,6 +69,8 @@ def preflight(run: Run) -> None:
         read_suite_file(config.expectations)
     if config.dask and not find_spec("prefect_dask"):
         raise InputError("`dask` needs an extra; run `pip install 'fairrelease[dask]'`.")
+    if config.privacy and not find_spec("opendp"):
+        raise InputError("`privacy` needs an extra; run `pip install 'fairrelease[privacy]'`.")
     if config.device.startswith("cuda"):
         from fairrelease.decaf.devices import choose_device  # imports torch
 

@@ -7,7 +7,8 @@ from fairrelease.core.audit.results import failed_checks
 from fairrelease.core.catalog.manifest import GraphEdge, Manifest
 from fairrelease.core.errors import BlockedError
 from fairrelease.core.sources.snapshot import Snapshot
-from fairrelease.pipeline import audit, prepare, publish, record, synthesize
+from fairrelease.pipeline import audit, noisy, prepare, publish, record, synthesize
+from fairrelease.pipeline.exact_report import exact_report
 from fairrelease.pipeline.history import History
 from fairrelease.pipeline.outputs import Candidate, Model, Split
 from fairrelease.pipeline.results import ReleaseResult, Status
@@ -51,20 +52,21 @@ def run_release(run: Run, stages: Stages) -> ReleaseResult:
             return ending("unchanged", identical, message)
 
         manifest = stages.call(prepare.validate, run, source, history)
+        candidates: list[Candidate] = []
         if not failed_checks(manifest.checks):
             try:
-                manifest = _make_and_audit(run, stages, source, history, manifest)
+                if run.config.privacy:
+                    manifest, candidates = _make_privately(run, stages, source)
+                else:
+                    manifest = _make_and_audit(run, stages, source, history, manifest)
             except BlockedError as blocked:
                 manifest = manifest.replace(refusal=str(blocked))
         manifest = stages.call(record.report, run, manifest)
-        if manifest.problems:
-            return ending("blocked", manifest, "; ".join(manifest.problems))
-        if run.dry_run:
-            return ending("dry run", manifest, "The dry run passed, and published nothing")
-
-        message = stages.call(publish.publish, run, manifest, stages.require_running)
-        result = ending("published", manifest, message)
-        if run.config.retention:
+        status, message = _decide(run, stages, manifest)
+        if candidates:
+            stages.call(exact_report, run, source, manifest, candidates)
+        result = ending(status, manifest, message)
+        if status == "published" and run.config.retention:
             stages.call(publish.apply_retention, run, run.config.retention)
         return result
 
@@ -82,6 +84,37 @@ def make_datasets(
     calls = [(source, split, model, definition) for definition in run.config.definitions]
     elsewhere = stages.make_parts if run.config.dask else None
     return model, stages.each(synthesize.generate, run, calls, elsewhere=elsewhere)
+
+
+def _decide(run: Run, stages: Stages, manifest: Manifest) -> tuple[Status, str]:
+    if manifest.problems:
+        return "blocked", "; ".join(manifest.problems)
+    if run.dry_run:
+        return "dry run", "The dry run passed, and published nothing"
+    return "published", stages.call(publish.publish, run, manifest, stages.require_running)
+
+
+def _make_privately(run: Run, stages: Stages, source: Snapshot) -> tuple[Manifest, list[Candidate]]:
+    """The usual stages, given stand-ins for the source."""
+    measured = stages.call(noisy.measure, run, source)
+    stand_ins = stages.call(noisy.make_stand_ins, run, source, measured)
+    public, split = stand_ins.snapshot, stand_ins.split
+    history = stages.call(prepare.look_back, run, source)  # now that its counts have a name
+    manifest = stages.call(prepare.begin_anew, run, public, history)
+    if history.last:
+        manifest = stages.call(prepare.compare_groups, run, manifest, history, split)
+    if failed_checks(manifest.checks):
+        return stages.call(noisy.account, run, manifest, measured, []), []
+    model, candidates = make_datasets(run, stages, public, split, history.pinned_graph(run, public))
+    stages.call(noisy.reserve, run, measured, candidates)
+    with audit.own_threads(run, "blas"):
+        audits = stages.each(
+            noisy.audit, run, [(source, measured, stand_ins, c) for c in candidates]
+        )
+    audited = list(zip(candidates, audits, strict=True))
+    recorded = run, manifest, public, history, split, model, audited, measured
+    manifest = stages.call(record.record, *recorded)
+    return stages.call(noisy.account, run, manifest, measured, candidates), candidates
 
 
 def _make_and_audit(

@@ -1,5 +1,7 @@
 """Put one table through every gate, beside what the real data would score."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fairrelease.core.audit import consequences
@@ -8,9 +10,9 @@ from fairrelease.core.audit.gates import GATES
 from fairrelease.core.audit.gates.fairness import measure_gaps, measure_ratio
 from fairrelease.core.audit.gates.regression import squared_errors
 from fairrelease.core.audit.gates.utility import real_auroc
-from fairrelease.core.audit.inputs import AuditInputs, RealData
+from fairrelease.core.audit.inputs import AuditInputs, Gate, RealData
 from fairrelease.core.audit.precision import RATIO
-from fairrelease.core.audit.results import Audit, Baseline
+from fairrelease.core.audit.results import Audit, Baseline, GateResult
 from fairrelease.core.audit.sensitivity import with_fewer_columns
 from fairrelease.decaf.fairness.definitions import DEFINITIONS, GAPS
 
@@ -32,14 +34,24 @@ def measure_baseline(real: RealData) -> tuple[Baseline, np.ndarray]:
     return baseline, downstream.scores[downstream.best]
 
 
-def audit_table(inputs: AuditInputs) -> Audit:
+def audit_table(inputs: AuditInputs, gates: Sequence[Gate] = GATES) -> Audit:
     results = [
         result.replace(remedies=gate.remedies(result, inputs)) if result.blocks else result
-        for gate in GATES
+        for gate in gates
         for result in gate.measure(inputs)
     ]
     downstream, judges = inputs.downstream, inputs.real.judges
     own = next(r for r in results if r.gate == DEFINITIONS[inputs.definition].own_gate)
+    return summarised(inputs, results).replace(
+        left_out=with_fewer_columns(own, judges, inputs.table),
+        errors=consequences.error_rates(downstream),
+        real_errors=inputs.baseline.errors,
+        effects=consequences.changed_effects(inputs.baseline.effects, downstream),
+    )
+
+
+def summarised(inputs: AuditInputs, results: list[GateResult]) -> Audit:
+    downstream, judges = inputs.downstream, inputs.real.judges
     flags = [
         f"the {learner} learner predicts one class for everyone at probability 0.5"
         for learner, scores in downstream.scores.items()
@@ -55,12 +67,8 @@ def audit_table(inputs: AuditInputs) -> Audit:
         tolerance=config.tolerance if definition.compares_rates else None,
         target_kind="amount" if judges.boundary else f"{classes} classes",
         flags=flags,
-        left_out=with_fewer_columns(own, judges, inputs.table),
         audited_rows=len(inputs.table),
         judged_rows=judges.n_real_rows,
         favourable_share=downstream.labels.mean(),
         source_favourable_share=judges.truth.mean(),
-        errors=consequences.error_rates(downstream),
-        real_errors=inputs.baseline.errors,
-        effects=consequences.changed_effects(inputs.baseline.effects, downstream),
     )

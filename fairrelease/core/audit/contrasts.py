@@ -62,28 +62,14 @@ def by_rates(
     names = shown_names(groups)
     at = groups.names.get_indexer(names)
 
-    def contrasts(decider: Decider, rates: list[Estimate], is_precise: np.ndarray) -> Contrasts:
-        columns = np.array([(own.value, own.low, own.high) for own in rates]).T.reshape(3, -1, 1)
-        value, below, above = _ratios(columns) if is_ratio else _differences(columns)
-        return Contrasts(
-            str(decider),
-            decider.learner,
-            value,
-            below,
-            above,
-            luck=below / Z * _luck_of_many(is_precise),
-            favoured=np.broadcast_to(columns[0], value.shape),
-            rates=rates,
-            is_precise=is_precise,
-        )
-
     for decider in downstream.deciders:
         chosen = downstream.decisions(decider)
         rates = pd.Series(groups.rates(chosen))[at].tolist()
         # A ratio of two tiny rates is mostly chance, however large the groups are.
         needed = demand.people_needed([max(chosen.mean(), 1e-9)] if is_ratio else shares)
-        on_all = contrasts(decider, rates, groups.least_size[at] >= needed)
-        yield replace(on_all, is_shown=not is_ratio or chosen.mean() >= min(shares) / 2)
+        is_precise = groups.least_size[at] >= needed
+        is_shown = not is_ratio or chosen.mean() >= min(shares) / 2
+        yield of_rates(decider, rates, is_precise, is_ratio=is_ratio, is_shown=is_shown)
 
         if judges.is_held_out.any():
             unseen = judges.groups(gap, partition, held_out=True)
@@ -91,12 +77,37 @@ def by_rates(
             found = found[shown_names(unseen)]
             own = [found.get(name, _UNKNOWN) for name in names]
             yield replace(
-                contrasts(decider, own, np.zeros(len(names), bool)),
+                of_rates(
+                    decider, own, np.zeros(len(names), bool), is_ratio=is_ratio, is_shown=False
+                ),
                 measure=f"{decider}, on the held-out people",
                 rates=rates,
-                is_shown=False,
                 is_second_look=True,
             )
+
+
+def of_rates(
+    decider: Decider,
+    rates: list[Estimate],
+    is_precise: np.ndarray,
+    *,
+    is_ratio: bool,
+    is_shown: bool,
+) -> Contrasts:
+    columns = np.array([(own.value, own.low, own.high) for own in rates]).T.reshape(3, -1, 1)
+    value, below, above = _ratios(columns) if is_ratio else _differences(columns)
+    return Contrasts(
+        str(decider),
+        decider.learner,
+        value,
+        below,
+        above,
+        luck=below / Z * _luck_of_many(is_precise),
+        favoured=np.broadcast_to(columns[0], value.shape),
+        rates=rates,
+        is_precise=is_precise,
+        is_shown=is_shown,
+    )
 
 
 def by_swapping(
@@ -115,12 +126,13 @@ def by_swapping(
     everyone = np.random.default_rng(0).permutation(len(judges.rows))[:_SWAPPED_ROWS]
     tried = np.append(everyone, np.flatnonzero(np.isin(groups.codes, at[~is_large])))
     is_everyone, people = np.arange(len(tried)) < len(everyone), judges.people[tried]
+    tried_rows = judges.rows.iloc[tried]
     scores = {
-        int(number): downstream.score(judges.all_in(partition, names[number], tried))
+        int(number): downstream.score(judges.as_members(partition, names[number], tried_rows))
         for number in np.flatnonzero(is_large)
     }
     taught = len(downstream.table) * groups.n_rows[at] / len(judges.rows)
-    luck = _learners_luck(taught, judges.truth.mean(), is_precise, demand.limit)
+    luck = learners_luck(taught, judges.truth.mean(), is_precise, demand.limit)
 
     def contrasts(decider: Decider) -> Contrasts:
         chosen = downstream.decisions(decider)
@@ -174,7 +186,7 @@ def _luck_of_many(is_compared: np.ndarray) -> float:
     return float(np.sqrt(2) * (many - two))
 
 
-def _learners_luck(
+def learners_luck(
     taught: np.ndarray, rate: float, is_compared: np.ndarray, limit: float
 ) -> np.ndarray:
     """A paired figure is exact, but the learner's own treatment of a group is partly luck.

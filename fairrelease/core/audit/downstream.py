@@ -48,9 +48,13 @@ class Downstream:
     """
 
     def __init__(
-        self, table: pd.DataFrame, judges: Judges, columns: list[str] | None = None
+        self,
+        table: pd.DataFrame,
+        judges: Judges,
+        columns: list[str] | None = None,
+        only: str | None = None,
     ) -> None:
-        """The learners have these `columns`, or else all."""
+        """The learners have these `columns`, or else all. `only` names one to train alone."""
         self.judges, config = judges, judges.config
         if len(table) > _MAX_TRAINING_ROWS:
             table = table.sample(_MAX_TRAINING_ROWS, random_state=0)
@@ -65,11 +69,12 @@ class Downstream:
                 inputs[name], self.labels
             )
             for name, make in LEARNERS.items()
+            if only in (None, name)
         }
         self._regressors = {
             name: make(seed).fit(inputs[name], judges.leads(table))
             for name, make in REGRESSORS.items()
-            if judges.boundary
+            if judges.boundary and not only
         }
         self.scores = self.score(judges.rows)
 

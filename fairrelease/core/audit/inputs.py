@@ -9,7 +9,7 @@ import pandas as pd
 
 from fairrelease.core.audit.downstream import Downstream
 from fairrelease.core.audit.judges import Judges
-from fairrelease.core.audit.results import Baseline, GateResult
+from fairrelease.core.audit.results import NO_BASELINE, Baseline, GateResult
 from fairrelease.core.config import Config
 from fairrelease.decaf.fairness.definitions import DEBIASED
 from fairrelease.decaf.table.rows import RealRows
@@ -36,8 +36,10 @@ class AuditInputs:
     definition: str
     table: pd.DataFrame
     changed_columns: list[str]  # by debiasing
-    baseline: Baseline
-    real_scores: np.ndarray  # of the best learner on real rows, for the judges
+    baseline: Baseline = NO_BASELINE
+    real_scores: np.ndarray = field(
+        default_factory=lambda: np.empty(0)
+    )  # of the best learner on real rows, for the judges
     is_ours: bool = True  # made by this config, whose keys can therefore mend it
     relations: Sequence[str] = ()  # of the real rows, which the table should obey too
 

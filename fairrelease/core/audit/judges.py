@@ -6,6 +6,7 @@ the held-out rows alone.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,9 @@ from fairrelease.decaf.table.columns import as_text
 from fairrelease.decaf.table.combinations import find_equivalents, with_equivalents
 from fairrelease.decaf.table.roles import boundary_of, is_favourable, partitions
 from fairrelease.decaf.table.rows import RealRows
+
+if TYPE_CHECKING:
+    from fairrelease.decaf.metrics.overlap import Overlap
 
 _SPREADS = 3  # so that even a long tail stays within what a probability can tell apart
 _WHO = {True: "with the favourable outcome", False: "without the favourable outcome"}
@@ -90,7 +94,7 @@ class Judges:
             self._groups[key] = Groups(partition.labels[rows], self.people[rows], weights)
         return self._groups[key]
 
-    def all_in(self, partition: Partition, group: str, rows: np.ndarray) -> pd.DataFrame:
+    def as_members(self, partition: Partition, group: str, rows: pd.DataFrame) -> pd.DataFrame:
         """The people in these rows, all given the commonest protected values of one group.
 
         An equivalent of a protected column, such as a title beside a sex, is swapped with it.
@@ -99,7 +103,7 @@ class Judges:
         members = self.rows.loc[partition.labels == group, columns]
         hashes = pd.util.hash_pandas_object(members, index=False)
         typical = members[hashes == hashes.mode()[0]].iloc[np.zeros(len(rows), dtype=int)]
-        swapped = self.rows.iloc[rows].copy()
+        swapped = rows.copy()
         swapped[columns] = typical.set_axis(swapped.index)
         return swapped
 
@@ -119,12 +123,17 @@ class Judges:
 
     @cached_property
     def _overlap_weights(self) -> dict[str, np.ndarray]:
+        divided = (own for own in self.partitions if own.name in self.overlaps)
+        return {own.name: self.overlaps[own.name](self.rows, own.labels) for own in divided}
+
+    @cached_property
+    def overlaps(self) -> dict[str, "Overlap"]:
         """By partition, the weights that give its groups one mix of explanatory values."""
         from fairrelease.decaf.metrics.overlap import Overlap  # scikit-learn is slow to import
 
         given = self.rows[self.config.explanatory]
         divided = (p for p in self.partitions if p.labels.nunique() > 1)
-        return {p.name: Overlap(given, p.labels)(given, p.labels) for p in divided}
+        return {p.name: Overlap(given, p.labels) for p in divided}
 
     def _named(self, name: str) -> pd.Series:
         """A value that few people in the training rows have is too rare to be named."""

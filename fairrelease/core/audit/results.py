@@ -195,6 +195,11 @@ class Baseline(Record):
     effects: list[Effect]
 
 
+NO_BASELINE = Baseline(
+    gaps=[], ratios={}, auroc=Estimate(0.5, 0, 1), is_cross_validated=False, errors=[], effects=[]
+)
+
+
 class Audit(Record):
     """The verdict on one definition's files."""
 
@@ -203,6 +208,7 @@ class Audit(Record):
     gates: list[GateResult] = []
     ratio: GateResult | None = None  # apart, since the first readers refuse a gate of a new name
     tolerance: float | None = None  # the gap that the owner chose to leave
+    is_noisy: bool = False  # every figure is from noisy counts, for differential privacy
     target_kind: Literal["two classes", "several classes", "amount"] = "two classes"
     flags: list[str] = []
     left_out: LeftOut | None = None

@@ -48,7 +48,7 @@ def with_fewer_columns(gate: GateResult, judges: Judges, table: pd.DataFrame) ->
     inputs, real = features.fitted, features(judges.rows)
     tried = np.random.default_rng(0).permutation(len(real))[:_SWAPPED_ROWS]
     swapped = [
-        [features(judges.all_in(partition, group, tried)) for group in judged]
+        [features(judges.as_members(partition, group, judges.rows.iloc[tried])) for group in judged]
         for partition, judged in _judged(gate, judges)
         if not GAPS[gate.gate].compares_rates
     ]

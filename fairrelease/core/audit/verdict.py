@@ -13,7 +13,13 @@ from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.metrics.estimate import Estimate
 
 
-def judge(gap: str, demand: Demand, judges: Judges, measured: list[list[Contrasts]]) -> GateResult:
+def judge(
+    gap: str,
+    demand: Demand,
+    judges: Judges,
+    measured: list[list[Contrasts]],
+    why_unjudged: str | None = None,
+) -> GateResult:
     """`measured` has a list for each partition. `gap` says how its rows were weighted."""
     parts = [
         _Part(gap, demand, judges, partition, own)
@@ -47,7 +53,7 @@ def judge(gap: str, demand: Demand, judges: Judges, measured: list[list[Contrast
             problem = over and f"{over}: {part.pair(worst)}"
             return measured_result.replace(problem=problem or _strictly(name, groups, strict))
         result = measured_result if is_ratio else result
-    return result.replace(problem=unjudged[0].too_few(name))
+    return result.replace(problem=unjudged[0].too_few(name, why_unjudged))
 
 
 class _Part:
@@ -104,7 +110,7 @@ class _Part:
                 )
             yield entry
 
-    def too_few(self, name: str) -> str:
+    def too_few(self, name: str, why: str | None) -> str:
         groups, demand = self._groups, self._demand
         start = (
             f"the {name} between two groups of {self.partition.name} cannot be judged at the "
@@ -112,6 +118,8 @@ class _Part:
         )
         if len(self._names) < 2:
             return f"{start}, since only one has people enough to be shown"
+        if why:
+            return f"{start}, since {why}"
         second = np.argsort(-groups.least_size, stable=True)[1]
         needed = demand.people_needed(self._judges.shares.values())
         if not np.isfinite(needed):

@@ -17,6 +17,7 @@ FORMAT_VERSION = 2
 # Format 2 adds only names. A manifest without them stays format 1, so that older readers open it.
 _NAMES_OF_FORMAT_1 = {"none", "ftu", "dp", "cf", "utility", "fidelity", "privacy"}
 MANIFEST, REPORT, CARD, CROISSANT = "manifest.json", "report.html", "README.md", "croissant.json"
+EXACT_REPORT = "exact-report.html"  # of a private release; it never leaves the workspace
 _PATH = r"^(data/[a-z0-9_-]+/part-[0-9]+\.parquet|[A-Za-z]+\.(html|md|json))$"
 
 
@@ -105,6 +106,30 @@ class Changes(Record):
         return "; ".join([f"largest drift: {drifts}", *(graph or ["the graph is the same"])])
 
 
+class Spending(Record):
+    """Of all the reads of one kind, together."""
+
+    step: str
+    mechanism: str
+    reads: int
+    sensitivity: int  # the most
+    rho: float
+    delta: float
+
+
+class PrivacyRecord(Record):
+    """The differential privacy of a release, and what its dataset had spent by then."""
+
+    epsilon: float
+    delta: float
+    rows_per_person: int
+    spending: list[Spending]
+    spent: float
+    spent_delta: float
+    entry: str  # the id of the ledger's last entry
+    follows_uncovered: bool = False  # an earlier release was made without differential privacy
+
+
 class Manifest(Record):
     """A run that is blocked early has one too, without the fields of the stages it missed."""
 
@@ -129,6 +154,7 @@ class Manifest(Record):
     graph: list[GraphEdge] = []
     training: list[Phase] = []
     changes: Changes | None = None
+    privacy: PrivacyRecord | None = None  # with it, every count here is a noisy one
     datasets: dict[str, Dataset] = {}
     documents: list[File] = []
 

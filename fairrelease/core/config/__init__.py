@@ -8,7 +8,7 @@ from fairrelease.core.config.loader import (
     load_config,
     validated,
 )
-from fairrelease.core.config.options import Gates, Retention, Schedule
+from fairrelease.core.config.options import Gates, Privacy, Retention, Schedule
 from fairrelease.core.config.settings import Config, DefinitionName
 from fairrelease.core.config.source import Column, ColumnType, Source
 
@@ -19,6 +19,7 @@ __all__ = [
     "Config",
     "DefinitionName",
     "Gates",
+    "Privacy",
     "Retention",
     "Schedule",
     "Source",

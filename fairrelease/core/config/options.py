@@ -8,6 +8,7 @@ from cronsim import CronSim, CronSimError
 from pydantic import Field, model_validator
 
 from fairrelease.core.config.base import Section, Share, Texts, Threshold, Zone
+from fairrelease.decaf.differential.budget import DELTA, Guarantee
 from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.graph import Edge, Knowledge, build_graph
 
@@ -69,6 +70,25 @@ class Gates(Section):
             n for n, own in GAPS.items() if own.compares_rates and n not in self.model_fields_set
         ]
         return self.model_copy(update={n: max(getattr(self, n), widened) for n in unset})
+
+
+class Privacy(Section):
+    """Differential privacy: `epsilon` and `delta` for each release, and `budget` for all."""
+
+    epsilon: float
+    delta: float = DELTA
+    budget: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    rows_per_person: Annotated[int, Field(ge=1, le=1_000)] | None = None
+
+    @model_validator(mode="after")
+    def _within_budget(self) -> Self:
+        if self.guarantee.epsilon > (self.budget or self.epsilon):
+            raise ValueError("`epsilon` is over `budget`, so not even one release could be made.")
+        return self
+
+    @property
+    def guarantee(self) -> Guarantee:
+        return Guarantee(self.epsilon, self.delta)
 
 
 class AllowedChanges(Section):

@@ -8,10 +8,19 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, mod
 
 from fairrelease.core.config import base
 from fairrelease.core.config.base import PRIVATE, Affects, Location, Section, Texts, short_for
-from fairrelease.core.config.options import AllowedChanges, Cut, Gates, Graph, Retention, Schedule
+from fairrelease.core.config.options import (
+    AllowedChanges,
+    Cut,
+    Gates,
+    Graph,
+    Privacy,
+    Retention,
+    Schedule,
+)
 from fairrelease.core.config.source import Column, Source
 from fairrelease.core.errors import InputError
 from fairrelease.core.locations import NAME_PATTERN, is_inside
+from fairrelease.decaf.differential.known import unusable_rules
 from fairrelease.decaf.fairness.definitions import DEBIASED, DEFINITIONS
 from fairrelease.decaf.fairness.request import Fairness, Surrogate
 from fairrelease.decaf.table.rows import RARE_BELOW
@@ -80,6 +89,7 @@ class Config(Section):
         Affects.GENERATE,
     ] = []
     rare_below: Annotated[_Count, Affects.SPLIT] = RARE_BELOW
+    privacy: Annotated[Privacy | None, Affects.SPLIT] = None
     description: Annotated[str | None, Affects.PUBLISH] = None
     license: Annotated[str | None, Affects.PUBLISH] = None
     creator: Annotated[str | None, Affects.PUBLISH] = None
@@ -121,11 +131,26 @@ class Config(Section):
                 f"`rows` is {self.rows}, and the audit needs at least {MIN_ROWS} to train on; ask "
                 "for more, and take fewer after pulling."
             )
+        yield from self._privacy_conflicts(is_readable=not failed)
         if is_inside(self.workspace, self.destination):
             yield (
                 "the workspace holds real rows and lies inside the destination, which downstream "
                 "teams can read; set `workspace` to a place outside it."
             )
+
+    def _privacy_conflicts(self, *, is_readable: bool) -> Iterator[str]:
+        if not self.privacy:
+            if name := next(
+                (n for n, own in self.columns.items() if own.values or own.range), None
+            ):
+                yield f"Column {name!r} has `values` or a `range`, which only `privacy` uses."
+            return
+        if self.weights:
+            yield "`weights` cannot be used with `privacy`; leave one of them out."
+        if self.privacy.rows_per_person and not self.entity_key:
+            yield "`privacy.rows_per_person` needs an `entity_key`, which says whose a row is."
+        if is_readable:
+            yield from unusable_rules(read_rules(self.rules))
 
     @property
     def dataset(self) -> str:

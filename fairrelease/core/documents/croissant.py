@@ -6,7 +6,8 @@ from typing import Any
 from urllib.parse import quote
 
 from fairrelease.core.catalog.manifest import Manifest
-from fairrelease.core.documents.wording import LIMITS
+from fairrelease.core.documents.guarantee import guarantee_statements
+from fairrelease.core.documents.wording import limits
 from fairrelease.core.locations import is_url
 from fairrelease.decaf.fairness.definitions import DEFINITIONS
 
@@ -87,7 +88,10 @@ def croissant(manifest: Manifest, place: str) -> str:
         "version": f"{manifest.sequence}.0.0",
         "datePublished": manifest.created_at.isoformat(),
         "citeAs": f"{manifest.name}, release {manifest.release_id}, made with fairrelease",
-        "rai:dataLimitations": LIMITS,
+        "rai:dataLimitations": limits(manifest),
+        "rai:personalSensitiveInformation": [
+            f"{own.label}: {own.text}" for own in guarantee_statements(manifest)
+        ],
         "distribution": parts + folders,
         "recordSet": [_record_set(manifest, definition) for definition in manifest.datasets],
     }

@@ -5,6 +5,7 @@ from fairrelease.core.audit.results import GateResult, beside_threshold
 from fairrelease.core.catalog.manifest import Manifest
 from fairrelease.decaf.metrics.estimate import Estimate
 
+_OF_REAL_ROWS = "model of real rows"
 _ALLOW_FOR_CHANCE = ("monotone", "fidelity", "privacy")  # in their thresholds
 
 
@@ -20,18 +21,21 @@ def gate_rows(manifest: Manifest) -> list[dict[str, str]]:
             figures = figure(gate.real) if is_of_models else "", judged(gate)
             ending = interval(gate.figure), threshold(gate), verdict(gate)
             rows.append(_row(definition, gate.title, *figures, *ending))
+    if manifest.privacy:  # no model of the real rows may be shown
+        rows = [{title: own[title] for title in own if title != _OF_REAL_ROWS} for own in rows]
     return rows
 
 
 def _row(*cells: str) -> dict[str, str]:
-    titles = "dataset", "gate", "model of real rows", "this table", "95% interval", "threshold"
+    titles = "dataset", "gate", _OF_REAL_ROWS, "this table", "95% interval", "threshold"
     return dict(zip([*titles, "verdict"], cells, strict=True))
 
 
 def aurocs(utility: GateResult) -> tuple[float, float]:
-    """Of the best learner trained on the real rows, and on the dataset."""
+    """Of the best learner trained on the real rows (or on undebiased ones), and on the dataset."""
     found = dict(utility.details)
-    return found.pop("auroc_real_data"), max(found.values())
+    yardstick = "auroc_real_data" if "auroc_real_data" in found else "auroc_undebiased"
+    return found.pop(yardstick), max(found.values())
 
 
 def verdict(gate: GateResult) -> str:
@@ -64,6 +68,8 @@ def beside(gate: GateResult) -> str:
         text += f" About {gate.details['flipped_decisions']:.1%} of decisions change, either way."
     if "worst_large_stratum" in gate.details:
         text += f" In the worst set of like people: {gate.details['worst_large_stratum']:.3f}."
+    if not gate.real:
+        return text
     too = ", which passes too" if gate.gated and gate.real_passes else ""
     return f"{text} A model trained on the real rows: {figure(gate.real)}{too}."
 

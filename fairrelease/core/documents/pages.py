@@ -10,7 +10,7 @@ import networkx as nx
 from markupsafe import Markup, escape
 
 from fairrelease.core.catalog.manifest import Manifest
-from fairrelease.core.documents import figures, statements, wording
+from fairrelease.core.documents import figures, guarantee, statements, wording
 from fairrelease.decaf.fairness.definitions import DEFINITIONS
 
 _TREND_RELEASES = 30
@@ -24,11 +24,15 @@ def render_report(
     *,
     is_release: bool = True,
     is_dry_run: bool = False,
+    is_exact: bool = False,
 ) -> str:
-    """One page that needs no network and runs no script. `earlier` is newest first."""
+    """One page that needs no network and runs no script. `earlier` is newest first.
+
+    `is_exact` marks the owner's own report on a private release.
+    """
     trend = [*reversed(earlier[: _TREND_RELEASES - 1]), manifest]
     graph = draw_graph(manifest) if is_release else ""
-    kind = {"is_release": is_release, "is_dry_run": is_dry_run}
+    kind = {"is_release": is_release, "is_dry_run": is_dry_run, "is_exact": is_exact}
     return _render("report.html", manifest, trend=trend, graph=graph, **kind)
 
 
@@ -89,7 +93,7 @@ def environment(is_markdown: bool) -> jinja2.Environment:
         "code": _with_code,
     }
     templates.globals |= {"wording": wording, "figures": figures, "statements": statements}
-    templates.globals["definitions"] = DEFINITIONS
+    templates.globals |= {"definitions": DEFINITIONS, "guarantee": guarantee}
     return templates
 
 

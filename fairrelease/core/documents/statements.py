@@ -89,7 +89,7 @@ def verdict_statements(audit: Audit) -> Iterator[Statement]:
         yield from filter(None, map(_only_on_average, gaps))
         yield from _for_whom(with_all)
     if (utility := audit.gate("utility")) and utility.details:
-        yield _usefulness(utility)
+        yield _usefulness(utility, audit.is_noisy)
     if gaps and (target := target_statement(audit)):
         yield target
     if unknown := [result for result in audit.results if not result.is_given]:
@@ -198,14 +198,16 @@ def _undecided(result: GateResult, group: GroupRate) -> str:
     return f"{group.group!r} ({_share(group.share)}, {result.name} {group.figure.value:.2f})"
 
 
-def _usefulness(utility: GateResult) -> Statement:
+def _usefulness(utility: GateResult, is_noisy: bool) -> Statement:
     real, best = aurocs(utility)
+    yardstick = "undebiased synthetic rows" if is_noisy else "the real rows"
     text = (
         f"Its best model has an AUROC of {best:.3f} at ranking real people, against {real:.3f} "
-        f"for one trained on the real rows; 0.5 is guessing, and 1 is perfect."
+        f"for one trained on {yardstick}; 0.5 is guessing, and 1 is perfect."
     )
     if utility.figure and not utility.is_sure:
-        text += " Too few people were held out to be sure that this is enough."
+        doubt = "There is too much noise" if is_noisy else "Too few people were held out"
+        text += f" {doubt} to be sure that this is enough."
     tone: Tone = "bad" if utility.blocks else "plain" if utility.is_sure else "caution"
     return Statement("Usefulness", text, tone)
 

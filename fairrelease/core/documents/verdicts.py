@@ -21,6 +21,7 @@ def verdict_of(manifest: Manifest, status: str, **places: str | None) -> dict[st
         "problems": manifest.problems,
         "next_steps": next_steps(manifest),
         "notes": manifest.notes,
+        **({"privacy": manifest.privacy.model_dump(mode="json")} if manifest.privacy else {}),
         "datasets": {name: _dataset(own.audit) for name, own in manifest.datasets.items()},
     }
 

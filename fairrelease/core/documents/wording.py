@@ -11,7 +11,15 @@ Tone = Literal["good", "caution", "bad", "plain"]
 
 _MOST_NAMED = 5
 
-LIMITS = [
+_NO_GUARANTEE = (
+    "The privacy figures are evidence against copying, not a mathematical guarantee such as "
+    "differential privacy."
+)
+_UNDER_NOISE = (
+    "Noise hides rare values, small groups, the ends of ranges and exact relations, so the rows "
+    "lack them. Utility is measured against undebiased synthetic rows, not against the real ones."
+)
+_LIMITS = [
     "A pass holds for this target, these columns, these kinds of model and this population.",
     "Debiasing balances columns against each other, so a model trained on only some of them can "
     "have a gap again, unless they are a set that was audited.",
@@ -19,8 +27,7 @@ LIMITS = [
     "between groups.",
     "Nothing is promised for a group that is undecided.",
     "Values that many people share are published as they are, and so is what is true of a group.",
-    "The privacy figures are evidence against copying, not a mathematical guarantee such as "
-    "differential privacy.",
+    _NO_GUARANTEE,
     "No gate is a legal test.",
 ]
 
@@ -93,7 +100,15 @@ MEANINGS = {
 }
 
 
+def limits(manifest: Manifest) -> list[str]:
+    return [_UNDER_NOISE if manifest.privacy and own == _NO_GUARANTEE else own for own in _LIMITS]
+
+
 def meaning(gate: GateResult) -> Meaning:
+    if "auroc_undebiased" in gate.details:
+        return Meaning(
+            "Utility", "How much a model keeps of its lead over guessing, once debiased."
+        )
     return MEANINGS[gate.gate if gate.columns else gate.aspect or gate.gate]
 
 

@@ -1,5 +1,6 @@
 """The Arrow schema of a release: the source's own, as far as every reader can follow it."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 
 import pandas as pd
@@ -28,20 +29,28 @@ _TEXT = (pa.string(), pa.large_string())
 def published_schema(
     source: SourceTable, identifiers: dict[str, Identifier], n_rows: int
 ) -> pa.Schema:
-    """Its pandas metadata brings back nullable integers, and the dtypes that pandas had saved."""
-    fields, columns = [], {}
+    fields, dtypes = [], {}
     for name, reading in source.readings.items():
         if reading.type == "drop":
             continue
         kind, saved = _portable(reading.published), source.schema.field(name)
         if name in identifiers:
             kind = _roomy(kind, identifiers[name], n_rows)
-        cells = pa.chunked_array([pa.nulls(bool(source.counter.missing[name]), kind)])
-        dtype = _saved_dtype(saved) if saved.type == kind else None
-        is_exact = pa.types.is_integer(kind) or pa.types.is_boolean(kind)
-        example = to_series(cells) if is_exact else cells.to_pandas()
         fields.append(pa.field(name, kind))
-        columns[name] = example[:0] if dtype is None else pd.Series(dtype=dtype)
+        dtypes[name] = _saved_dtype(saved) if saved.type == kind else None
+    return with_pandas_dtypes(fields, source.counter.missing, dtypes)
+
+
+def with_pandas_dtypes(
+    fields: list[pa.Field], missing: Mapping[str, int], saved: Mapping[str, ExtensionDtype | None]
+) -> pa.Schema:
+    """Its pandas metadata brings back nullable integers, and the dtypes that pandas had saved."""
+    columns = {}
+    for field in fields:
+        cells = pa.chunked_array([pa.nulls(bool(missing.get(field.name)), field.type)])
+        is_exact = pa.types.is_integer(field.type) or pa.types.is_boolean(field.type)
+        example, dtype = to_series(cells) if is_exact else cells.to_pandas(), saved.get(field.name)
+        columns[field.name] = example[:0] if dtype is None else pd.Series(dtype=dtype)
     metadata = pa.Schema.from_pandas(pd.DataFrame(columns), preserve_index=False).metadata
     return pa.schema(fields, metadata)
 

@@ -120,5 +120,5 @@ def test_one_lost_or_invented_link_among_many_columns_is_blocked_and_named():
 def test_a_title_is_swapped_with_the_sex_that_it_matches(make_config, loans):
     real = loans[:200].assign(title=loans.sex.map({"female": "Ms", "male": "Mr"}))
     judges = Judges(make_config(), RealRows.of(real))
-    swapped = judges.all_in(judges.partitions[0], "female", np.arange(200))
+    swapped = judges.as_members(judges.partitions[0], "female", judges.rows[:200])
     assert set(swapped.sex + " " + swapped.title) == {"female Ms"}

@@ -39,7 +39,7 @@ def measure_gap(name: str, downstream: Downstream) -> GateResult:
     demand = Demand.of(name, judges.config.gates)
     if demand.is_paired:
         measured = [list(contrasts.by_swapping(demand, p, downstream)) for p in judges.partitions]
-        return _with_flips(judge(name, demand, judges, measured), downstream)
+        return with_flips(judge(name, demand, judges, measured), downstream)
     partitions = judges.partitions_for(name)
     measured = [list(contrasts.by_rates(name, demand, p, downstream)) for p in partitions]
     result = judge(name, demand, judges, measured)
@@ -47,7 +47,7 @@ def measure_gap(name: str, downstream: Downstream) -> GateResult:
     return result.replace(curve=across_cutoffs(result, downstream), details=result.details | strata)
 
 
-def _with_flips(result: GateResult, downstream: Downstream) -> GateResult:
+def with_flips(result: GateResult, downstream: Downstream) -> GateResult:
     """Favouring a group in one place and disfavouring it in another leaves no gap on average."""
     flipped = result.details.get("flipped_decisions", 0)
     if result.problem or flipped <= _MOST_FLIPPED * result.threshold:
@@ -76,23 +76,28 @@ def _measure(inputs: AuditInputs) -> list[GateResult]:
 
 def _of_subset(aspect: str, inputs: AuditInputs, gates_ratio: bool) -> list[GateResult]:
     """All that the dataset is gated on, for learners that have only one subset."""
-    definition, judges = DEFINITIONS[inputs.definition], inputs.real.judges
-    downstream, columns = inputs.subsets[aspect], inputs.subsets[aspect].columns
-    sees_groups = any(name in columns for name in judges.with_equivalents(judges.config.protected))
-    gaps = [name for name in definition.gates if sees_groups or GAPS[name].compares_rates]
-    results = [measure_gap(name, downstream) for name in gaps]
+    downstream = inputs.subsets[aspect]
+    results = [measure_gap(name, downstream) for name in gaps_of_subset(inputs, downstream)]
     if gates_ratio:
-        results.append(measure_ratio(definition.parity_gate, downstream))
-    auroc = {"auroc": max(downstream.aurocs.values())} if judges.is_held_out.any() else {}
-    return [
-        own.replace(
-            aspect=aspect,
-            columns=columns,
-            details=own.details | auroc,
-            problem=own.problem and f"{aspect}, {own.problem}",
-        )
-        for own in results
-    ]
+        results.append(measure_ratio(DEFINITIONS[inputs.definition].parity_gate, downstream))
+    return [of_subset(own, aspect, downstream) for own in results]
+
+
+def gaps_of_subset(inputs: AuditInputs, downstream: Downstream) -> list[str]:
+    judges, gates = inputs.real.judges, DEFINITIONS[inputs.definition].gates
+    sees_groups = {*downstream.columns} & {*judges.with_equivalents(judges.config.protected)}
+    return [name for name in gates if sees_groups or GAPS[name].compares_rates]
+
+
+def of_subset(result: GateResult, aspect: str, downstream: Downstream) -> GateResult:
+    has_strangers = downstream.judges.is_held_out.any()
+    auroc = {"auroc": max(downstream.aurocs.values())} if has_strangers else {}
+    return result.replace(
+        aspect=aspect,
+        columns=downstream.columns,
+        details=result.details | auroc,
+        problem=result.problem and f"{aspect}, {result.problem}",
+    )
 
 
 GATE = Gate(_measure, fairness_remedies)

@@ -1,0 +1,1 @@
+"""Differential privacy: noisy counts of the real rows, and stand-in rows made from those alone."""

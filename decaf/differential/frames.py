@@ -1,0 +1,77 @@
+"""From a DataFrame of real rows to stand-in rows, for `Decaf.fit`."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from ..errors import InputError, PrivacyWarning, require_columns
+from ..privacy.identifier import Identifier
+from ..privacy.protection import EntityKey, repeat_warnings, with_people
+from ..table.columns import is_number, require_table
+from ..table.rules import read_rules
+from .budget import Allowance, Guarantee, require_people
+from .curator import Account, Census
+from .domain import Domain
+from .known import Known, unusable_rules
+from .stand_ins import loss_notes, stand_in_rows, training_rows
+from .survey import Plan, survey
+
+
+@dataclass(frozen=True)
+class StandIns:
+    table: pd.DataFrame
+    identifiers: dict[str, Identifier]
+    source_rows: int  # noisy
+
+
+def stand_ins_for(
+    table: pd.DataFrame,
+    guarantee: Guarantee,
+    seed: int,
+    *,
+    target: str | None,
+    protected: Sequence[str],
+    rules: Sequence[str],
+    entity_key: EntityKey | None,
+    rows_per_person: int | None,
+    values: Mapping[str, Sequence[Any]],
+    ranges: Mapping[str, Sequence[Any]],
+) -> StandIns:
+    require_table(table)
+    real, keys = with_people(table, entity_key)
+    parsed = read_rules(rules, target)
+    if problems := unusable_rules(parsed):
+        raise InputError(problems[0])
+    named = {"protected": protected, "values": list(values), "ranges": list(ranges)}
+    named |= {"target": [] if target is None else [target]}
+    named |= {"rules": [name for rule in parsed for name in rule.columns]}
+    for role, names in named.items():
+        require_columns(names, table.columns.drop(keys), role)
+    if rows_per_person is not None and not (entity_key is not None and rows_per_person >= 1):
+        raise InputError("`rows_per_person` must be 1 or more, and needs an `entity_key`.")
+    blanks = [Domain.of_type(table[name]) for name in table if name not in keys]
+    known = {own.name: Known.of(own, values.get(own.name), ranges.get(own.name)) for own in blanks}
+
+    def fewest_people(own: Guarantee) -> int:
+        return Allowance.of(own).fewest_people(len(blanks))
+
+    census = Census(real.people, table.__getitem__, Account(Allowance.of(guarantee)))
+    require_people(census.has_at_least, guarantee, fewest_people)
+    for warning in repeat_warnings(real, protected):
+        warnings.warn(warning, PrivacyWarning, stacklevel=4)
+
+    cap = 1 if entity_key is None else rows_per_person
+    found = survey(census, Plan(blanks, target, None, protected, known, cap))
+    for note in loss_notes(found):
+        warnings.warn(f"{note}.", PrivacyWarning, stacklevel=4)
+    rows = stand_in_rows(found, training_rows(found), seed, parsed)
+    for name, dtype in table.dtypes.items():
+        if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered and name in rows:
+            shown = dtype.categories.intersection(rows[name].cat.categories, sort=False)
+            rows[name] = rows[name].cat.set_categories(shown, ordered=True)
+    made_up = {name: Identifier.unrelated(is_number(table[name])) for name in keys}
+    rows[keys] = True
+    return StandIns(rows[table.columns], made_up, found.rows)

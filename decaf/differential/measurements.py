@@ -1,0 +1,163 @@
+"""The noisy answers about one table. All else is made from these, and so is as private as they."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from .curator import Counts, Read
+from .domain import Domain
+from .mixture import Mixture, Table, spread_evenly
+
+_SURE, _LIKELY = 4, 1.5  # standard deviations
+_USUAL_SHIFT = 0.5  # by how much of its size a cell's rows may well differ between strata
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Rows by stratum, unless it is pooled, and by the levels of two columns."""
+
+    columns: tuple[int, int]
+    counts: Counts
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Rows by stratum and group, and by where two linear scores put them.
+
+    Attributes:
+        weights: For each score and column, what each of the column's cells adds.
+        edges: For each score, between its bands.
+    """
+
+    group_column: int
+    weights: list[list[list[float]]]
+    edges: list[list[float]]
+    counts: Counts
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """
+    Attributes:
+        people: In the source.
+        share: Of those, how many were admitted; under 1 only for a very large source.
+        strata: For each of the target's cells, the stratum that all tables count it in.
+        columns: For each column, rows by stratum and cell.
+        levels: For each column, the level that each of its cells counts as in a pair.
+        checks: Pairs that no row is made from, so that the audit can test with them.
+    """
+
+    people: int
+    rows_per_person: int
+    share: float
+    domains: list[Domain]
+    target: int | None
+    strata: list[int]
+    columns: list[Counts]
+    levels: list[list[int]] = field(default_factory=list)
+    pairs: list[Pair] = field(default_factory=list)
+    calibrations: list[Calibration] = field(default_factory=list)
+    checks: list[Pair] = field(default_factory=list)
+    reads: list[Read] = field(default_factory=list)
+
+    @property
+    def n_strata(self) -> int:
+        return max(self.strata) + 1
+
+    @property
+    def sizes(self) -> list[int]:
+        return [max(levels) + 1 for levels in self.levels]
+
+    @cached_property
+    def admitted_rows(self) -> float:
+        """Every column's counts add up to it, the shorter columns' more exactly."""
+        weights = [1 / len(own.values) / own.scale**2 for own in self.columns]
+        return max(float(np.average([sum(own.values) for own in self.columns], weights=weights)), 1)
+
+    @property
+    def rows(self) -> int:
+        """In the source, with no person's past `rows_per_person`."""
+        return round(self.admitted_rows / self.share)
+
+    def strata_of(self, cells: Sequence[np.ndarray]) -> np.ndarray:
+        """Each row's, given its cells by column."""
+        if self.target is None:
+            return np.zeros(len(cells[0]), int)
+        return np.take(self.strata, cells[self.target])
+
+    def counted(self, column: int) -> np.ndarray:
+        """A column's noisy counts, with shape (strata, cells)."""
+        counts = self.columns[column].array
+        if column == self.target:
+            return counts * (np.arange(self.n_strata)[:, None] == self.strata)
+        return counts.reshape(self.n_strata, -1)
+
+    def estimated(self, column: int) -> np.ndarray:
+        """The same, with none under 0, and none in a cell that noise alone may have filled."""
+        counts, scale = self.counted(column), self.columns[column].scale
+        totals = counts.sum(0)
+        is_there = _is_there(self.domains[column], totals / scale / len(counts) ** 0.5)
+        totals[is_there] = _with_total(totals[is_there], self.admitted_rows)
+        totals *= is_there
+        if column == self.target:
+            return totals * (np.arange(self.n_strata)[:, None] == self.strata)
+        strata = _shares(_with_total(counts.sum(1), self.admitted_rows))[:, None]
+        spread = (_USUAL_SHIFT * totals) ** 2
+        shifts = spread / (spread + scale**2) * (counts - strata * counts.sum(0))
+        return _shares((strata * totals + shifts).clip(0) + 1e-9) * totals
+
+    def by_level(self, column: int, rows: np.ndarray) -> np.ndarray:
+        return rows @ np.eye(self.sizes[column])[self.levels[column]]
+
+    @property
+    def tables(self) -> list[Table]:
+        alone = [
+            Table(
+                (column,),
+                self.by_level(column, self.counted(column)),
+                self.by_level(column, np.full((self.n_strata, len(levels)), counts.scale**2)),
+            )
+            for column, (levels, counts) in enumerate(zip(self.levels, self.columns, strict=True))
+        ]
+        return alone + [Table.of(pair.columns, pair.counts, self.sizes) for pair in self.pairs]
+
+    def mixture(self) -> Mixture:
+        """Not yet fitted, so that its columns are independent within each stratum."""
+        return Mixture([self.by_level(at, self.estimated(at)) for at in range(len(self.domains))])
+
+    def draw(self, mixture: Mixture, n_rows: int, random: np.random.Generator) -> list[np.ndarray]:
+        """Cells by column: the mixture gives a row its levels, and the columns' counts the rest."""
+        strata, levels = mixture.sample(n_rows, random)
+        cells = []
+        for at, size in enumerate(self.sizes):
+            rows = self.estimated(at)
+            rows = rows + 1e-6 * rows.sum(0) + 1e-15
+            odds = rows[:, None] * (np.arange(size)[:, None] == self.levels[at])
+            given = strata * size + levels[at]
+            cells.append(spread_evenly(given, odds.reshape(-1, rows.shape[1]), random))
+        return cells
+
+
+def _is_there(domain: Domain, scores: np.ndarray) -> np.ndarray:
+    """Which cells have rows, given their counts in standard deviations of the noise."""
+    is_there = (np.arange(len(scores)) < len(domain.values)) | (scores > _SURE)
+    ranges = slice(len(domain.values), domain.missing)
+    # Noise may have added a range at either end, which this second count then fails to confirm.
+    is_likely = scores[ranges] > _LIKELY
+    is_there[ranges] = (
+        np.maximum.accumulate(is_likely) & np.maximum.accumulate(is_likely[::-1])[::-1]
+    )
+    is_there[domain.lost] |= not is_there.any()
+    return is_there
+
+
+def _shares(rows: np.ndarray) -> np.ndarray:
+    return rows / rows.sum(0).clip(1e-12)
+
+
+def _with_total(counts: np.ndarray, total: float) -> np.ndarray:
+    """The nearest counts that are none under 0 and have this total."""
+    ranked = np.sort(counts)[::-1]
+    return (counts - ((ranked.cumsum() - total) / np.arange(1, len(counts) + 1)).max()).clip(0)

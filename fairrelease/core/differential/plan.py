@@ -1,0 +1,103 @@
+"""What a private release will ask and how many people that takes. It rests on public facts."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import pandas as pd
+import pyarrow as pa
+
+from fairrelease.core.audit.precision import Demand
+from fairrelease.core.config import Config, Privacy
+from fairrelease.core.errors import InputError
+from fairrelease.core.sources.table import for_model
+from fairrelease.core.tables import to_frame
+from fairrelease.decaf.differential.budget import Allowance, Guarantee, require_people
+from fairrelease.decaf.differential.domain import Domain
+from fairrelease.decaf.differential.known import Known
+from fairrelease.decaf.differential.noise import scale_for
+from fairrelease.decaf.differential.survey import Plan
+from fairrelease.decaf.fairness.definitions import DEFINITIONS, GAPS
+from fairrelease.decaf.metrics.estimate import Z
+from fairrelease.decaf.table.roles import comparison_in
+
+AUDIT_SHARE = 0.15  # of a release's rho, in equal parts for its definitions
+# How an audit's part is shared among its counts.
+WEIGHTS = {"rates": 1.0, "rates, only shown": 0.2, "swaps": 0.2, "ranks": 1.5}
+_LEARNERS = 3
+
+
+def privacy_of(config: Config) -> Privacy:
+    assert config.privacy
+    return config.privacy
+
+
+def model_allowance(guarantee: Guarantee) -> Allowance:
+    return Allowance.of(guarantee, 1 - AUDIT_SHARE)
+
+
+def audit_allowance(guarantee: Guarantee, config: Config) -> Allowance:
+    return Allowance(guarantee.rho * AUDIT_SHARE / len(config.definitions))
+
+
+def modelled_rows(rows: pd.DataFrame, types: Mapping[str, str]) -> pd.DataFrame:
+    """Whether an identifier has gaps is a fact about the rows, so none is modelled."""
+    seen = for_model(rows, types, {})
+    return seen.astype({name: "str" for name in seen if types[name] == "categorical"})
+
+
+def plan_of(config: Config, types: Mapping[str, str], schema: pa.Schema) -> Plan:
+    empty = modelled_rows(to_frame(pa.schema(list(schema)).empty_table()), types)
+    blanks, known = [Domain.of_type(column) for _, column in empty.items()], {}
+    for blank in blanks:
+        column = config.column(blank.name)
+        cuts = _boundaries(config) if blank.name == config.target else column.cuts
+        known[blank.name] = Known.of(blank, column.values, column.range, cuts)
+    cap = privacy_of(config).rows_per_person if config.entity_key else 1
+    return Plan(blanks, config.target, config.favourable, config.protected, known, cap)
+
+
+def fewest_people(config: Config, n_columns: int, guarantee: Guarantee) -> int:
+    """To find the columns' values, and to judge the gaps between two groups of equal size."""
+    rho = audit_allowance(guarantee, config).rho
+    audits = (_people_to_judge(config, definition, rho) for definition in config.definitions)
+    return max(model_allowance(guarantee).fewest_people(n_columns), *audits)
+
+
+def require_fit_source(
+    config: Config, n_columns: int, has_at_least: Callable[[int], bool], key: list[str]
+) -> None:
+    """Before anything is spent. `key` is the one that the source was found to have."""
+    if key != config.entity_key:
+        raise InputError(
+            f"Rows seem to repeat per person by {', '.join(map(repr, key))}, and `privacy` must be "
+            "told whose a row is; name that as `entity_key`."
+        )
+    needed = partial(fewest_people, config, n_columns)
+    require_people(has_at_least, privacy_of(config).guarantee, needed)
+
+
+def _boundaries(config: Config) -> list[float]:
+    """A range's low end belongs to it, so "> 10" cuts just above 10."""
+    found = filter(None, map(comparison_in, config.favourable))
+    return [math.nextafter(at, math.inf) if sign in (">", "<=") else at for sign, at in found]
+
+
+def _people_to_judge(config: Config, definition: str, rho: float) -> int:
+    gaps = DEFINITIONS[definition].gates
+    n_partitions = len(config.protected) + (len(config.protected) > 1)
+    n_counts = _LEARNERS * (2 + len(config.selection_rates)) * n_partitions
+    n_rates = sum(max(len(GAPS[gap].outcomes), GAPS[gap].compares_rates) for gap in gaps)
+    each = WEIGHTS["swaps"] + (n_rates * WEIGHTS["rates"] or WEIGHTS["rates, only shown"])
+    total = n_counts * each * (1 + len(config.subsets)) + 2 * WEIGHTS["ranks"]
+    needed = [0.0]
+    for gap in gaps:
+        demand = Demand.of(gap, config.gates)
+        noise = scale_for(rho * WEIGHTS["swaps" if demand.is_paired else "rates"] / total)
+        margin = Z * noise / max(demand.limit, 0.001)
+        if demand.is_paired:
+            needed.append(2**0.5 * margin)
+        else:  # where sampling and noise together use up the margin
+            exact = min(demand.people_needed([0.25]), 1e9)
+            needed.append((exact + (exact**2 + 2.5 * margin**2) ** 0.5) * (1 + demand.is_of_errors))
+    return math.ceil(max(needed))

@@ -1,0 +1,58 @@
+"""A source as the rest of a private release sees it: its types, and noisy counts."""
+
+import pandas as pd
+import pyarrow as pa
+
+from fairrelease.core.catalog.formats import refuse_newer
+from fairrelease.core.config import Config
+from fairrelease.core.records import Record
+from fairrelease.core.sources.arrow_schema import stored_as, with_pandas_dtypes
+from fairrelease.core.sources.counts import Counts
+from fairrelease.core.sources.snapshot import Snapshot
+from fairrelease.core.storage.workspace import Ref, Workspace
+from fairrelease.core.tables import to_parquet
+from fairrelease.decaf.differential.measurements import Measurements
+from fairrelease.decaf.differential.stand_ins import loss_notes
+from fairrelease.decaf.privacy.identifier import Identifier
+
+FORMAT_VERSION = 1
+
+
+class StoredMeasurements(Record):
+    format_version: int = FORMAT_VERSION
+    measurements: Measurements
+
+
+def read_measurements(workspace: Workspace, ref: Ref) -> Measurements:
+    data = workspace.get(ref)
+    refuse_newer(data, FORMAT_VERSION, f"{workspace.store.location}/{ref.key}")
+    return StoredMeasurements.model_validate_json(data).measurements
+
+
+def public_snapshot(
+    config: Config, workspace: Workspace, source: Snapshot, measured: Ref, stand_ins: pd.DataFrame
+) -> Snapshot:
+    """Of `source` it takes the columns' names and types, and nothing else."""
+    kept = config.kept_columns
+    types = {name: kind for name, kind in source.types.items() if kept is None or name in kept}
+    fields, identifiers = [], {}
+    for field in workspace.get_arrow(source.template).schema:
+        kind = field.type
+        if types[field.name] == "id":
+            is_numeric = stored_as(kind) in ("integer", "float", "decimal")
+            identifiers[field.name] = Identifier.unrelated(is_numeric)
+            kind = pa.int64() if is_numeric else pa.string()
+        fields.append(pa.field(field.name, kind))
+    schema = with_pandas_dtypes(fields, stand_ins.isna().any().to_dict(), {})
+    found = read_measurements(workspace, measured)
+    return Snapshot(
+        parts=[],
+        template=workspace.put(to_parquet(schema.empty_table()), "parquet"),
+        fingerprint=measured.sha256,
+        counts=Counts(rows=found.rows, missing={}, second_largest={}),
+        rows_without_target=0,
+        types=types,
+        identifiers=identifiers,
+        stored_as={field.name: stored_as(field.type) for field in schema},
+        notes=loss_notes(found),
+    )

@@ -1,0 +1,76 @@
+"""The counts that an audit asks for, and how a real row is seen when they are taken."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fairrelease.core.audit.downstream import Decider, Downstream
+from fairrelease.core.audit.judges import Judges, Partition
+from fairrelease.core.differential.plan import WEIGHTS
+from fairrelease.core.records import Record
+from fairrelease.decaf.differential.curator import Counts, Curator, Read
+from fairrelease.decaf.metrics.gaps import Cutoff
+from fairrelease.decaf.table.roles import is_favourable, partitions
+from fairrelease.decaf.table.scales import primitive_table
+
+# A score's last bit can depend on its row's place, and so on who else is in the table.
+_HAIR = 1e-5
+
+
+class People:
+    """Real rows, of which each method tells something row by row. Only a `Curator` holds one."""
+
+    def __init__(self, rows: pd.DataFrame, judges: Judges) -> None:
+        self.rows, self._judges, config = primitive_table(rows), judges, judges.config
+        self.truth = is_favourable(self.rows[config.target], config.favourable)
+        self._groups = partitions(self.rows, config.protected, config.cuts)
+        self._lots = np.random.default_rng().random(len(rows))  # which settle ties
+        self._scores: dict[tuple, dict[str, np.ndarray]] = {}
+
+    def group(self, partition: Partition, names: pd.Index) -> np.ndarray:
+        """Each row's place among the names, or -1."""
+        return names.get_indexer(self._groups[" & ".join(partition.columns)])
+
+    def scores(
+        self, downstream: Downstream, swap: tuple[Partition, str] | None = None
+    ) -> dict[str, np.ndarray]:
+        if (key := (id(downstream), swap and (swap[0].name, swap[1]))) not in self._scores:
+            rows = self._judges.as_members(*swap, self.rows) if swap else self.rows
+            self._scores[key] = downstream.score(rows)
+        return self._scores[key]
+
+    def is_favoured(
+        self, downstream: Downstream, decider: Decider, swap: tuple[Partition, str] | None = None
+    ) -> np.ndarray:
+        own = decider.cutoff
+        cutoff = Cutoff(own.low * (1 - _HAIR), own.high * (1 + _HAIR), own.tied_share)
+        return self._lots < cutoff(self.scores(downstream, swap)[decider.learner])
+
+
+@dataclass(frozen=True)
+class Query:
+    kind: str  # one of `WEIGHTS`
+    about: str  # which no other query of the audit is
+    size: int
+    cell: Callable[[People], np.ndarray]
+    weigh: Callable[[People], np.ndarray] | None = None
+
+
+class Answers(Record):
+    format_version: int = 1
+    counts: dict[str, Counts]
+    reads: list[Read]
+
+
+def answer(queries: Sequence[Query], curator: Curator) -> Answers:
+    """`curator` sees `People`."""
+    unit = curator.account.left / sum(WEIGHTS[own.kind] for own in queries) * (1 - 1e-6)
+    counts = {
+        own.about: curator.count(
+            f"audit: {own.kind}", own.about, unit * WEIGHTS[own.kind], own.cell, own.size, own.weigh
+        )
+        for own in queries
+    }
+    return Answers(counts=counts, reads=curator.account.reads)

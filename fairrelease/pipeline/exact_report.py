@@ -1,0 +1,68 @@
+"""The owner's own look at a private release: the ordinary audit, kept in the workspace.
+
+It comes after the verdict and changes nothing, since a verdict by exact figures would leak them.
+"""
+
+from datetime import UTC, datetime
+
+from fairrelease.core.audit.auditor import audit_table
+from fairrelease.core.audit.gates import GATES, privacy
+from fairrelease.core.catalog.manifest import EXACT_REPORT, Dataset, Manifest, SplitRecord
+from fairrelease.core.documents.pages import render_report
+from fairrelease.core.errors import FairreleaseError
+from fairrelease.core.sources.snapshot import Snapshot
+from fairrelease.decaf.table.scales import primitive_table
+from fairrelease.pipeline import audit, prepare
+from fairrelease.pipeline.outputs import Candidate
+from fairrelease.pipeline.run import Run
+from fairrelease.pipeline.stage import describe_privately, log, stage
+
+# The model's counts were of all rows, so none are strangers to hold the privacy gates against.
+_GATES = [gate for gate in GATES if gate is not privacy.GATE]
+
+
+@stage("exact-report")
+def exact_report(
+    run: Run, source: Snapshot, released: Manifest, candidates: list[Candidate]
+) -> None:
+    try:
+        manifest = _exact_manifest(run, source, released, candidates)
+        page = render_report(manifest, [], is_release=False, is_exact=True)
+        run.workspace.keep_for(run.release_id, EXACT_REPORT, page.encode())
+    except Exception as error:
+        cause = error if isinstance(error, FairreleaseError) else describe_privately(run, error)
+        log.warning("The exact report could not be made: %s", cause)
+        return
+    if manifest.problems and not released.problems:
+        log.warning(
+            "By exact figures, which must not be shared, this release would not have passed; read %s",
+            run.workspace.place(run.release_id, EXACT_REPORT),
+        )
+
+
+def _exact_manifest(
+    run: Run, source: Snapshot, released: Manifest, candidates: list[Candidate]
+) -> Manifest:
+    # As the private model sees it, which is without the gaps in identifiers.
+    source = source.replace(counts=source.counts.replace(missing={}))
+    split = prepare.split.work(run, source)
+    figures, datasets = audit.audit_real_data.work(run, source, split), {}
+    for candidate in candidates:
+        rows = source.for_model(run.workspace.get_table(candidate.parts[0]))
+        inputs = audit.inputs_for(run, source, split, figures, candidate, primitive_table(rows))
+        found = audit_table(inputs, _GATES)
+        # Noise is meant to make rows less like the real ones, and only the noisy gate allows for it.
+        gates = [own.replace(gated=False) if own.gate == "fidelity" else own for own in found.gates]
+        shares = {name: cells.shares_in(rows[name]) for name, cells in split.histograms.items()}
+        own = {"audit": found.replace(gates=gates), "shares": shares}
+        datasets[candidate.definition] = Dataset.model_validate(dict(candidate) | own)
+    return Manifest(
+        name=released.name,
+        release_id=released.release_id,
+        created_at=datetime.now(UTC),
+        config=released.config,
+        source=source.record,
+        versions=released.versions,
+        notes=source.notes,
+        split=SplitRecord(**dict(split) | {"concealed": {}}, earlier_attempts=0),
+    ).with_datasets(datasets)

@@ -1,0 +1,223 @@
+"""The stages of a differentially private release. Only `measure` and `audit` are given the source."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import groupby
+
+import numpy as np
+import pandas as pd
+
+from fairrelease.core.audit.histograms import Histogram
+from fairrelease.core.audit.inputs import AuditInputs, RealData
+from fairrelease.core.audit.results import Audit
+from fairrelease.core.catalog.manifest import Manifest, PrivacyRecord, Spending
+from fairrelease.core.config import Affects
+from fairrelease.core.differential import plan, queries
+from fairrelease.core.differential.auditor import NoisyAuditor
+from fairrelease.core.differential.public import (
+    StoredMeasurements,
+    public_snapshot,
+    read_measurements,
+)
+from fairrelease.core.errors import BlockedError
+from fairrelease.core.sources.snapshot import Snapshot
+from fairrelease.core.tables import joined, rows_within, to_arrow, to_frame
+from fairrelease.decaf.differential.budget import Allowance
+from fairrelease.decaf.differential.curator import Account, Census, Read
+from fairrelease.decaf.differential.stand_ins import stand_in_rows, training_rows
+from fairrelease.decaf.differential.survey import survey
+from fairrelease.decaf.seeds import derive_seed
+from fairrelease.decaf.table.roles import is_favourable, partitions
+from fairrelease.decaf.table.rows import RealRows, number_rows
+from fairrelease.decaf.table.rules import read_rules
+from fairrelease.decaf.table.scales import primitive_table
+from fairrelease.decaf.table.schema import scales_of
+from fairrelease.pipeline.audit import inspect, own_threads
+from fairrelease.pipeline.outputs import Candidate, Measured, Split, StandIns
+from fairrelease.pipeline.provenance import digest, model_question, software
+from fairrelease.pipeline.run import Run
+from fairrelease.pipeline.stage import cached, log, stage
+
+_AUDITED_CELLS, _AUDITED_ROWS = 6_000_000, 300_000
+
+
+@stage("measure")
+def measure(run: Run, source: Snapshot) -> Measured:
+    config, workspace, ledger = run.config, run.workspace, run.ledger
+    guarantee, question = plan.privacy_of(config).guarantee, model_question(config, source)
+    asked = plan.plan_of(config, source.types, workspace.get_arrow(source.template).schema)
+    allowance = plan.model_allowance(guarantee)
+    ledger.carry_over(run.releases.history())
+    if ledger.find(question):
+        log.info("The noisy counts of this source were paid for before")
+    else:
+        census = _census(run, source, allowance)
+        plan.require_fit_source(config, len(asked.blanks), census.has_at_least, source.entity_key)
+        ledger.require_room(guarantee.epsilon)
+
+    def ask() -> bytes:
+        return StoredMeasurements(measurements=survey(census, asked)).model_dump_json().encode()
+
+    entry = ledger.buy("a model's counts", question, allowance.rho, ask)
+    return Measured(entry=entry.id, counts=workspace.put(ledger.answer(entry), "json"))
+
+
+@stage("make-stand-ins")
+def make_stand_ins(run: Run, source: Snapshot, measured: Measured) -> StandIns:
+    """They are to every later stage what the real training rows are to an ordinary release."""
+    split = _stand_in_split(run, measured)
+    rows = run.workspace.get_table(split.train)
+    public = public_snapshot(run.config, run.workspace, source, measured.counts, rows)
+    log.info("%s stand-in rows, for about %s real ones", len(rows), public.rows)
+    for note in public.notes:
+        log.warning(note)
+    return StandIns(snapshot=public, split=split)
+
+
+@cached(Affects.DISCOVER)
+def _stand_in_split(run: Run, measured: Measured) -> Split:
+    config, workspace = run.config, run.workspace
+    found, guarantee = (
+        read_measurements(workspace, measured.counts),
+        plan.privacy_of(config).guarantee,
+    )
+    least = plan.fewest_people(config, len(found.domains), guarantee)
+    if found.people < least + plan.model_allowance(guarantee).doubt:
+        raise BlockedError(
+            f"by its noisy count the source has {found.people:,} people, too few for the noise; "
+            "supply more, or raise `privacy.epsilon`"
+        )
+    seed, rules = derive_seed(config.seed, "stand-ins"), read_rules(config.rules, config.target)
+    stored = workspace.put_table(stand_in_rows(found, training_rows(found), seed, rules))
+    rows = workspace.get_table(stored)
+    if name := next(_lacking(run, primitive_table(rows)), None):
+        raise BlockedError(
+            f"under the noise, too few people have a second outcome or group of {name!r} to be "
+            "found; declare its `values` under `columns`, or raise `privacy.epsilon`"
+        )
+    people = np.arange(len(rows))
+    everyone = workspace.put_table(pd.DataFrame({"person": people}))
+    return Split(
+        train=stored,
+        real_train=stored,
+        held_out=stored,  # none are, and attempts are counted by this
+        train_people=everyone,
+        held_out_people=everyone,
+        weights=None,
+        training_rows=found.rows,
+        even_rows=len(rows),
+        held_out_rows=0,
+        concealed={},
+        histograms={name: Histogram.of(column, people) for name, column in rows.items()},
+        notes=[],
+    )
+
+
+@stage("reserve")
+def reserve(run: Run, measured: Measured, candidates: list[Candidate]) -> None:
+    """So that no audit is paid for unless all can be."""
+    unpaid = sum(not run.ledger.find(_audit_question(run, measured, own)) for own in candidates)
+    if unpaid:
+        run.ledger.require_room(run.ledger.cost(unpaid * _audit_allowance(run).rho, measured.entry))
+
+
+@stage("audit", "audit {candidate.definition}", problems=lambda result: result.problems)
+def audit(
+    run: Run, source: Snapshot, measured: Measured, stand_ins: StandIns, candidate: Candidate
+) -> Audit:
+    config, workspace, allowance = run.config, run.workspace, _audit_allowance(run)
+    found, rows = (
+        read_measurements(workspace, measured.counts),
+        workspace.get_table(stand_ins.split.train),
+    )
+    checks, table = inspect(run, stand_ins.snapshot, stand_ins.split, candidate)
+    everyone = RealRows.of(rows).primitive
+    judging = RealRows.of(everyone.table[: found.rows])  # as many as there are real rows
+    real = RealData(config, everyone, None, judging, found.rows, scales_of(rows))
+    inputs = AuditInputs(real, candidate.definition, table, candidate.debiasing.changed_columns)
+
+    def ask() -> bytes:
+        most = rows_within(_AUDITED_CELLS, len(found.domains), _AUDITED_ROWS)
+        curator = _census(run, source, allowance).admit(found.rows_per_person, most / found.rows)
+        seeing = curator.seeing(partial(queries.People, judges=real.judges))
+        return queries.answer(auditor.queries(), seeing).model_dump_json().encode()
+
+    with own_threads(run, "openmp"):
+        auditor, what = NoisyAuditor(inputs, found), f"the audit of {candidate.definition}"
+        question = _audit_question(run, measured, candidate)
+        entry = run.ledger.buy(what, question, allowance.rho, ask, measured.entry)
+        answers = queries.Answers.model_validate_json(run.ledger.answer(entry))
+        result = auditor.audit(answers.counts).replace(checks=checks)
+    log.info("; ".join(result.problems + result.flags) or "every gate passed")
+    return result
+
+
+@stage("account")
+def account(
+    run: Run, manifest: Manifest, measured: Measured, candidates: list[Candidate]
+) -> Manifest:
+    ledger, privacy = run.ledger, plan.privacy_of(run.config)
+    found = read_measurements(run.workspace, measured.counts)
+    reads = list(found.reads)
+    for entry in filter(None, (ledger.find(_audit_question(run, measured, c)) for c in candidates)):
+        reads += queries.Answers.model_validate_json(ledger.answer(entry)).reads
+    record = PrivacyRecord(
+        epsilon=privacy.epsilon,
+        delta=privacy.delta,
+        rows_per_person=found.rows_per_person,
+        spending=list(_by_step(reads)),
+        spent=ledger.spent,
+        spent_delta=round(sum(entry.delta for entry in ledger.entries), 15),
+        entry=ledger.entries[-1].id,
+        follows_uncovered=any(not earlier.privacy for earlier in run.releases.history()),
+    )
+    return manifest.replace(privacy=record)
+
+
+def _census(run: Run, source: Snapshot, allowance: Allowance) -> Census:
+    workspace, key = run.workspace, run.config.entity_key
+    people = np.arange(source.rows)
+    if key:
+        people = number_rows(workspace.get_table(*source.parts, columns=key))
+
+    def load(is_wanted: np.ndarray) -> pd.DataFrame:
+        tables, start = [], 0
+        for part in source.parts:
+            rows = workspace.get_table(part, columns=list(source.stored_as))
+            tables.append(to_arrow(rows[is_wanted[start : start + len(rows)]]))
+            start += len(rows)
+        return plan.modelled_rows(to_frame(joined(tables)), source.types)
+
+    return Census(people, load, Account(allowance))
+
+
+def _lacking(run: Run, rows: pd.DataFrame) -> Iterator[str]:
+    config = run.config
+    if not 0 < is_favourable(rows[config.target], config.favourable).mean() < 1:
+        yield config.target
+    groups = partitions(rows, config.protected, config.cuts)
+    yield from (name for name in config.protected if groups[name].nunique() < 2)
+
+
+def _audit_allowance(run: Run) -> Allowance:
+    return plan.audit_allowance(plan.privacy_of(run.config).guarantee, run.config)
+
+
+def _audit_question(run: Run, measured: Measured, candidate: Candidate) -> str:
+    """No threshold is part of it, so the same counts can be judged by another for nothing."""
+    settings = run.config.public(up_to=Affects.GENERATE) | {"privacy": _audit_allowance(run).rho}
+    return digest(measured, candidate.files, settings, run.config.gates.ratio is None, software())
+
+
+def _by_step(reads: list[Read]) -> Iterator[Spending]:
+    order = list(dict.fromkeys(read.step for read in reads))
+    for step, alike in groupby(sorted(reads, key=lambda r: order.index(r.step)), lambda r: r.step):
+        own = list(alike)
+        yield Spending(
+            step=step,
+            mechanism=own[0].mechanism,
+            reads=len(own),
+            sensitivity=max(read.sensitivity for read in own),
+            rho=sum(read.rho for read in own),
+            delta=sum(read.delta for read in own),
+        )
