@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: help install demo test lint wheel quality fidelity options gates privacy scale paper speed comparison discovery
+.PHONY: help install demo test lint wheel quality fidelity options gates privacy differential leakage scale paper speed comparison discovery
 
 help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "%-11s %s\n", $$1, $$2}' Makefile
@@ -39,6 +39,12 @@ gates: install  ## Benchmark how often the gates are wrong
 privacy: install .anonymeter/.installed  ## Benchmark the privacy gates, also beside Anonymeter
 	$(BIN)/python -m benchmarks.privacy $(ARGS)
 
+differential: install .opendp/.installed  ## Benchmark differential privacy, beside AIM and MST
+	$(BIN)/python -m benchmarks.differential $(ARGS)
+
+leakage: install .accountant/.installed  ## Bound epsilon from below by attack, and check the accounts
+	$(BIN)/python -m benchmarks.leakage $(ARGS)
+
 scale: install  ## Benchmark the time and memory of large and wide releases
 	$(BIN)/python -m benchmarks.scale $(ARGS)
 
@@ -72,4 +78,14 @@ discovery: install .peers/.installed  ## Benchmark discovery beside causal-learn
 .anonymeter/.installed:
 	$(PYTHON) -m venv .anonymeter
 	.anonymeter/bin/pip install --quiet anonymeter==1.1.0 pyarrow==21.0.0
+	touch $@
+
+.opendp/.installed:
+	$(PYTHON) -m venv .opendp
+	.opendp/bin/pip install --quiet 'opendp[mbi]==0.16.0' pandas
+	touch $@
+
+.accountant/.installed:
+	$(PYTHON) -m venv .accountant
+	.accountant/bin/pip install --quiet dp-accounting==0.7.0
 	touch $@

@@ -50,7 +50,7 @@ class Decaf:
         device: "cpu", "cuda", "cuda:N", or "auto", which is CUDA where that works.
         batch_rows: Rows in a training step; by default chosen from the table's size.
         epsilon, delta: With `epsilon`, the model and all its samples are differentially private for
-            adding or removing one person. Every `fit` spends it anew, and no seed repeats its noise.
+            adding or removing one person. Every `fit` spends it anew, with fresh noise.
     """
 
     def __init__(

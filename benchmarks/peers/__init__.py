@@ -11,15 +11,16 @@ import pandas as pd
 import torch
 
 _HERE = Path(__file__).parent
-_ENVIRONMENTS = {"anonymeter": ".anonymeter"}  # it pins libraries that the others cannot use
+# These pin libraries that the others cannot use.
+_ENVIRONMENTS = {"attacks": ".anonymeter", "marginals": ".opendp", "accountant": ".accountant"}
 
 
 def ask(
-    script: str, peer: str, table: pd.DataFrame, **request: Any
+    script: str, peer: str, table: pd.DataFrame, minutes: float | None = None, /, **request: Any
 ) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
     """Its answer, and the tables that it made. It gets as many threads as this process has."""
     threads = {"OMP_NUM_THREADS": str(torch.get_num_threads())}
-    python = _HERE.parent.parent / _ENVIRONMENTS.get(peer, ".peers") / "bin/python"
+    python = _HERE.parent.parent / _ENVIRONMENTS.get(script, ".peers") / "bin/python"
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "made").mkdir()
@@ -30,6 +31,7 @@ def ask(
             env=os.environ | threads | {"DO_NOT_TRACK": "1", "HF_HUB_OFFLINE": "1"},
             capture_output=True,
             text=True,
+            timeout=minutes and 60 * minutes,
         )
         if run.returncode:
             raise RuntimeError(f"{peer} failed:\n{run.stderr[-3_000:]}")

@@ -103,6 +103,6 @@ def require_people(
     enough = next((own for own in wider if has_at_least(ample(own))), None)
     remedy = f", or an `epsilon` of {enough.epsilon:g}" if enough else ", and no `epsilon` would do"
     raise InputError(
-        f"The table has too few people for an `epsilon` of {guarantee.epsilon:g}: noise would drown "
-        f"them. Nothing was spent. It takes about {ample(guarantee):,} people{remedy}."
+        f"The table has too few people for an `epsilon` of {guarantee.epsilon:g}: noise would "
+        f"drown them. Nothing was spent. It takes about {ample(guarantee):,} people{remedy}."
     )

@@ -21,8 +21,8 @@ class Domain:
 
     Attributes:
         dtype: Of the primitive column.
-        ranges: Sorted, each from its low to under its high. A number that is none of `values` counts
-            in the range that it is in, or else in the nearest.
+        ranges: Sorted, each from its low to under its high. A number that is none of `values`
+            counts in the range that it is in, or else in the nearest.
         grain: What the numbers in ranges are multiples of, or one of `CALENDARS`.
     """
 

@@ -1,31 +1,28 @@
-"""Every question that a model asks of the real rows, in order. docs/differential-privacy.md too."""
+"""Every question that a model asks of the real rows, in order."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..table.roles import is_favourable
-from .budget import SHARES
 from .calibration import calibrate
 from .curator import Census, Curator
 from .domain import Domain
 from .exploration import explore
 from .known import Known
 from .levels import merge_cells
-from .measurements import Measurements, Pair
+from .measurements import Measurements
+from .pairs import Pairs
 
 _MOST_CELLS, _MOST_ROWS = 20_000_000, 1_000_000  # held at once
 _CAPS = [1, 2, 3, 5, 10, 20]  # rows of a person
 _FILLED = 0.7  # of the room that a cap gives, on average; noise grows with the room
 _MOST_STRATA, _MOST_LEVELS = 4, 20
-_BATCHES, _PAIRS_OF_A_COLUMN, _MOST_CANDIDATES = 4, 1.0, 2_000
-_STEPS = 120
-_CHECKS = 6
+_ROWS_OF_A_CELL, _ROWS_OF_A_LEVEL, _ROWS_OF_A_STRATUM = 5, 8, 250  # in standard deviations
 
 
 @dataclass(frozen=True)
@@ -54,13 +51,13 @@ def survey(census: Census, plan: Plan) -> Measurements:
 
     found = _count_columns(curator, plan, Measurements(people, cap, share, domains, None, [0], []))
     found = replace(found, levels=_levels(curator, plan, found))
-    questions = _Pairs(curator, found)
-    found = replace(found, checks=questions.checks())
-    found = replace(found, pairs=questions.with_groups([*map(plan.place, plan.protected)]))
-    is_calibrated = bool(plan.target and plan.protected)
-    found, mixture = questions.most_needed(found, allowance.share("calibration") * is_calibrated)
+    pairs, protected = Pairs(curator, found), [*map(plan.place, plan.protected)]
+    found = replace(found, checks=pairs.for_checks(), pairs=pairs.with_groups(protected))
+    is_calibrated = plan.target is not None and bool(protected)
+    mixture, kept_back = found.mixture(), allowance.share("calibration") * is_calibrated
+    found = pairs.add_most_needed(found, mixture, kept_back)
     if is_calibrated:
-        found = calibrate(curator, found, mixture, [*map(plan.place, plan.protected)])
+        found = calibrate(curator, found, mixture, protected)
     return replace(found, reads=census.account.reads)
 
 
@@ -89,7 +86,7 @@ def _count_columns(curator: Curator, plan: Plan, found: Measurements) -> Measure
         counted[at] = curator.count("columns", own.name, rhos[at], lambda rows: rows[at], own.size)
         alone = replace(found, domains=[own], columns=[counted[at]])
         rows, noise = alone.estimated(0).T, counted[at].scale
-        most = int(np.clip(rows.sum() / noise / 250, 2, _MOST_STRATA))
+        most = int(np.clip(rows.sum() / noise / _ROWS_OF_A_STRATUM, 2, _MOST_STRATA))
         strata = merge_cells(own, rows, most, 5 * noise, _sides(own, plan))
         found = replace(found, target=at, strata=strata)
     for at, own in enumerate(domains):
@@ -119,98 +116,16 @@ def _sides(domain: Domain, plan: Plan) -> list[Any] | None:
 
 def _levels(curator: Curator, plan: Plan, found: Measurements) -> list[list[int]]:
     """As many as leave a pair's cells well clear of its noise."""
-    rho = curator.account.left * SHARES["pairs"] / (SHARES["pairs"] + SHARES["groups"])
-    noise = curator.scale(rho / len(found.domains))
-    most = int(
-        np.clip((found.admitted_rows / noise / found.n_strata / _ROOM) ** 0.5, 3, _MOST_LEVELS)
-    )
-    levels = []
+    noise = curator.scale(curator.account.allowance.share("pairs") * 2 / len(found.domains))
+    room = found.admitted_rows / found.n_strata / (_ROWS_OF_A_CELL * noise)
+    most, levels = float(np.clip(room**0.5, 3, _MOST_LEVELS)), []
     for at, domain in enumerate(found.domains):
         if at == found.target:  # the strata say it all
             levels.append([0] * domain.size)
             continue
         sides = _sides(domain, plan)
-        own_most = 1 if sides and domain.is_number else most if domain.is_number else _WIDER * most
-        fewest = _FEWEST * noise
-        levels.append(merge_cells(domain, found.estimated(at).T, own_most, fewest, sides))
+        # Neighbouring numbers are alike, and so lose less by merging than categories do.
+        own_most = 1.5 * most if not domain.is_number else 1 if sides else most
+        rows = found.estimated(at).T
+        levels.append(merge_cells(domain, rows, int(own_most), _ROWS_OF_A_LEVEL * noise, sides))
     return levels
-
-
-_ROOM, _WIDER, _FEWEST = 5, 1.5, 8
-
-
-class _Pairs:
-    """Questions about two columns' levels."""
-
-    def __init__(self, curator: Curator, found: Measurements) -> None:
-        def levels(cells: list[np.ndarray]) -> list[np.ndarray]:
-            own = [np.take(levels, at) for levels, at in zip(found.levels, cells, strict=True)]
-            return [*own, found.strata_of(cells)]
-
-        self._curator, self._found, self._sizes = curator.seeing(levels), found, found.sizes
-        self._allowance, self._random = curator.account.allowance, np.random.default_rng(0)
-        varied = [at for at, size in enumerate(self._sizes) if size > 1]
-        self._all = list(combinations(varied, 2))
-
-    def checks(self) -> list[Pair]:
-        chosen = self._some(_CHECKS)
-        return self._count(
-            "checks", self._allowance.share("checks"), [(own, True) for own in chosen]
-        )
-
-    def with_groups(self, protected: list[int]) -> list[Pair]:
-        """Repair must know how every column differs between the groups."""
-        chosen = [(own, False) for own in self._all if {*own} & {*protected}]
-        return self._count("groups", self._allowance.share("groups"), chosen)
-
-    def most_needed(self, found: Measurements, kept_back: float) -> tuple[Measurements, Any]:
-        """In batches, the pairs that the mixture so far has most wrong (McKenna et al., 2022)."""
-        mixture, k = (
-            found.mixture(),
-            max(round(len(self._sizes) * _PAIRS_OF_A_COLUMN / _BATCHES), 1),
-        )
-        mixture.fit(found.tables, _STEPS)
-        for left in range(_BATCHES if self._all else 0, 0, -1):
-            choosing = self._allowance.share("choice of pairs") / _BATCHES
-            rho = ((self._curator.account.left - kept_back) / left - choosing) * (1 - 1e-6)
-            pairs = self._some(_MOST_CANDIDATES)
-            tables = mixture.expected(pairs)
-            options = [(own, False) for own in pairs] + [(own, True) for own in pairs]
-            expected = tables + [own.sum(0) for own in tables]
-            n_chosen = min(k, len(pairs))
-            noise = self._curator.scale(rho / n_chosen)
-            handicaps = [own.size * noise * _HANDICAP for own in expected]
-            questions = [partial(self._cells, *option) for option in options]
-            worst = self._curator.worst(
-                "choice of pairs", choosing, n_chosen, questions, expected, handicaps
-            )
-            chosen = self._count(
-                "pairs", rho, list({options[at][0]: options[at] for at in worst}.values())
-            )
-            found = replace(found, pairs=found.pairs + chosen)
-            mixture.fit(found.tables, _STEPS)
-        return found, mixture
-
-    def _some(self, most: int) -> list[tuple[int, int]]:
-        return [self._all[at] for at in sorted(self._random.permutation(len(self._all))[:most])]
-
-    def _count(
-        self, step: str, rho: float, chosen: list[tuple[tuple[int, int], bool]]
-    ) -> list[Pair]:
-        pairs = []
-        for (a, b), is_pooled in chosen:
-            about = " and ".join(str(self._found.domains[at].name) for at in (a, b))
-            size = (1 if is_pooled else self._found.n_strata) * self._sizes[a] * self._sizes[b]
-            question = partial(self._cells, (a, b), is_pooled)
-            counts = self._curator.count(step, about, rho / len(chosen), question, size)
-            pairs.append(Pair((a, b), counts))
-        return pairs
-
-    def _cells(
-        self, pair: tuple[int, int], is_pooled: bool, levels: list[np.ndarray]
-    ) -> np.ndarray:
-        (a, b), strata = pair, 0 if is_pooled else levels[-1]
-        return (strata * self._sizes[a] + levels[a]) * self._sizes[b] + levels[b]
-
-
-_HANDICAP = 0.5

@@ -9,6 +9,7 @@ from fairrelease.commands.display import say, show_json, show_table
 from fairrelease.core.audit.forecast import forecast
 from fairrelease.core.audit.results import MIN_SHOWN_PEOPLE, RARE, failed_checks
 from fairrelease.core.config import Config, load_config
+from fairrelease.core.differential.outlook import privacy_outlook
 from fairrelease.core.documents.verdicts import FORMAT_VERSION
 from fairrelease.core.errors import BlockedError
 from fairrelease.core.sources import preview
@@ -41,6 +42,9 @@ def _findings(config: Config) -> dict[str, Any]:
 
     source = read_source(config, keep_while_small)
     (problems, notes), expected = _validate(config, source), forecast(config, source)
+    relations = [] if config.privacy else relations_in(config, source.real_rows(config))
+    if config.privacy:
+        notes += privacy_outlook(config, source, Run(config).ledger.spent)
     return {
         "format_version": FORMAT_VERSION,
         "status": "blocked" if problems else "likely blocked" if expected.obstacles else "ready",
@@ -55,7 +59,7 @@ def _findings(config: Config) -> dict[str, Any]:
         "groups": _groups(config, source),
         "findings": [*preview.bias(config, source), *expected.findings],
         "proxies": {name: own.to_dict() for name, own in preview.proxies(config, source).items()},
-        "relations": [own[0] for own in relations_in(config, source.real_rows(config))],
+        "relations": [own[0] for own in relations],
         "notes": source.notes + notes,
     }
 

@@ -35,7 +35,8 @@ def exact_report(
         return
     if manifest.problems and not released.problems:
         log.warning(
-            "By exact figures, which must not be shared, this release would not have passed; read %s",
+            "By exact figures, which must not be shared, this release would not have passed; read "
+            "%s",
             run.workspace.place(run.release_id, EXACT_REPORT),
         )
 
@@ -51,7 +52,7 @@ def _exact_manifest(
         rows = source.for_model(run.workspace.get_table(candidate.parts[0]))
         inputs = audit.inputs_for(run, source, split, figures, candidate, primitive_table(rows))
         found = audit_table(inputs, _GATES)
-        # Noise is meant to make rows less like the real ones, and only the noisy gate allows for it.
+        # Noise makes rows less like the real ones, and only the noisy gate allows for that.
         gates = [own.replace(gated=False) if own.gate == "fidelity" else own for own in found.gates]
         shares = {name: cells.shares_in(rows[name]) for name, cells in split.histograms.items()}
         own = {"audit": found.replace(gates=gates), "shares": shares}

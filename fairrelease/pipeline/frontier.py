@@ -34,7 +34,8 @@ def trace_frontier(
     if config.privacy:
         raise InputError(
             "The frontier is traced from exact figures, and a `tolerance` that was chosen by them "
-            "would leak them; with `privacy`, try a tolerance by `run --dry-run`, which pays for it."
+            "would leak them; with `privacy`, try a tolerance by `run --dry-run`, which pays for "
+            "it."
         )
     listed = [name for name in config.definitions if name in _WITH_A_DIAL]
     definition = (definition or ["dp", *listed][-1]).lower()

@@ -1,4 +1,4 @@
-"""The stages of a differentially private release. Only `measure` and `audit` are given the source."""
+"""The stages of a differentially private release. Only `measure` and `audit` load real rows."""
 
 from collections.abc import Iterator
 from functools import partial

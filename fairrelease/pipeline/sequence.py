@@ -63,7 +63,7 @@ def run_release(run: Run, stages: Stages) -> ReleaseResult:
                 manifest = manifest.replace(refusal=str(blocked))
         manifest = stages.call(record.report, run, manifest)
         status, message = _decide(run, stages, manifest)
-        if candidates:
+        if candidates:  # of a private release
             stages.call(exact_report, run, source, manifest, candidates)
         result = ending(status, manifest, message)
         if status == "published" and run.config.retention:

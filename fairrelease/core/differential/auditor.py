@@ -17,8 +17,8 @@ from fairrelease.decaf.differential.measurements import Measurements
 from fairrelease.decaf.fairness.definitions import DEFINITIONS
 
 _LESS_NOISE = (
-    "Raise `privacy.epsilon`, supply more people, or list fewer `definitions`, so that there is less "
-    "noise. The exact report shows what the noise hides."
+    "Raise `privacy.epsilon`, supply more people, or list fewer `definitions`, so that there is "
+    "less noise. The exact report shows what the noise hides."
 )
 
 

@@ -11,8 +11,8 @@ from fairrelease.decaf.metrics.estimate import Estimate
 
 _ALLOWED = {"shapes": 0.05, "pairs": 0.1}  # beyond what noise and lost values explain
 _REMEDY = (
-    "Declare the `values` or the `range` of the named columns, or raise `privacy.epsilon`. To accept "
-    "it, set `gates.fidelity`."
+    "Declare the `values` or the `range` of the named columns, or raise `privacy.epsilon`. To "
+    "accept it, set `gates.fidelity`."
 )
 
 

@@ -71,8 +71,9 @@ class Ledger:
         budget, spent = self._privacy.budget, self.spent
         if budget is not None and spent + epsilon > budget + _ROUNDING:
             raise BlockedError(
-                f"this run needs an epsilon of {epsilon:.3g}, and {spent:.4g} of the privacy budget "
-                f"of {budget:g} is spent; lower `privacy.epsilon`, or have `privacy.budget` raised"
+                f"this run needs an epsilon of {epsilon:.3g}, and {spent:.4g} of the privacy "
+                f"budget of {budget:g} is spent; lower `privacy.epsilon`, or have `privacy.budget` "
+                "raised"
             )
 
     def buy(

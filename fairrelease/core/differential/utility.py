@@ -49,8 +49,8 @@ class NoisyUtility:
             )
         problem = breach("utility", figure, least, measure, strict=gates.strict, floor=True)
         remedy = (
-            "Raise `privacy.epsilon`, supply more people, or `keep` fewer columns, so that there is "
-            "less noise. The exact report shows what the real rows would give."
+            "Raise `privacy.epsilon`, supply more people, or `keep` fewer columns, so that there "
+            "is less noise. The exact report shows what the real rows would give."
         )
         return GateResult(
             gate="utility",

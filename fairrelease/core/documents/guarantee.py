@@ -14,8 +14,8 @@ def guarantee(manifest: Manifest) -> str:
     budget = manifest.config["privacy"]["budget"]
     limit = f"of a budget of {budget:g}" if budget else "and has no budget to stop it"
     return (
-        f"Differential privacy with epsilon {privacy.epsilon:g} and delta {privacy.delta:g}. In all, "
-        f"this dataset has spent an epsilon of {privacy.spent:.4g} {limit}."
+        f"Differential privacy with epsilon {privacy.epsilon:g} and delta {privacy.delta:g}. In "
+        f"all, this dataset has spent an epsilon of {privacy.spent:.4g} {limit}."
     )
 
 
@@ -32,9 +32,9 @@ def guarantee_statements(manifest: Manifest) -> Iterator[Statement]:
     odds = f"{math.exp(privacy.epsilon):.3g}" if privacy.epsilon < 20 else "an immense number of"
     yield Statement(
         "Guarantee",
-        f"Epsilon {privacy.epsilon:g}, delta {privacy.delta:g}. Had any one person been left out of "
-        f"the source or added to it, no result would be more than {odds} times as likely, but for "
-        f"a chance of delta. {who}",
+        f"Epsilon {privacy.epsilon:g}, delta {privacy.delta:g}. Had any one person been left out "
+        f"of the source or added to it, no result would be more than {odds} times as likely, but "
+        f"for a chance of delta. {who}",
     )
     yield Statement(
         "Covered",
@@ -43,8 +43,8 @@ def guarantee_statements(manifest: Manifest) -> Iterator[Statement]:
     )
     yield Statement(
         "Public",
-        "The columns' names, their types, how their cells are spelt (such as day before month), and "
-        "the config, with any values and ranges in it. The seed does not govern the noise.",
+        "The columns' names, their types, how their cells are spelt (such as day before month), "
+        "and the config, with any values and ranges in it. The seed does not govern the noise.",
     )
     uncovered = (
         "That a run was made and when; whether the source had changed since an earlier run; and "
