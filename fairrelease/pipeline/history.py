@@ -16,7 +16,8 @@ from fairrelease.core.records import Record
 from fairrelease.core.sources.snapshot import Snapshot
 from fairrelease.core.sources.table import modelled
 from fairrelease.pipeline.lost_groups import lost_groups
-from fairrelease.pipeline.provenance import inputs_digest, model_question, private_inputs_digest
+from fairrelease.pipeline.provenance import inputs_digest, private_inputs_digest
+from fairrelease.pipeline.questions import model_question
 from fairrelease.pipeline.run import Run
 
 SUITE = "history"
@@ -160,7 +161,7 @@ def read_history(run: Run, snapshot: Snapshot) -> History:
 def _inputs(run: Run, snapshot: Snapshot) -> str:
     if not run.config.privacy:
         return inputs_digest(run.config, snapshot)
-    paid = run.ledger.find(model_question(run.config, snapshot))
+    paid = run.ledger.find(model_question(run, snapshot))
     return private_inputs_digest(run.config, paid.answer if paid else "")
 
 

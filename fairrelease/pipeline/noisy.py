@@ -34,7 +34,7 @@ from fairrelease.decaf.table.scales import primitive_table
 from fairrelease.decaf.table.schema import scales_of
 from fairrelease.pipeline.audit import inspect, own_threads
 from fairrelease.pipeline.outputs import Candidate, Measured, Split, StandIns
-from fairrelease.pipeline.provenance import digest, model_question, software
+from fairrelease.pipeline.questions import audit_question, model_question
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import cached, log, stage
 
@@ -44,7 +44,7 @@ _AUDITED_CELLS, _AUDITED_ROWS = 6_000_000, 300_000
 @stage("measure")
 def measure(run: Run, source: Snapshot) -> Measured:
     config, workspace, ledger = run.config, run.workspace, run.ledger
-    guarantee, question = plan.privacy_of(config).guarantee, model_question(config, source)
+    guarantee, question = plan.privacy_of(config).guarantee, model_question(run, source)
     asked = plan.plan_of(config, source.types, workspace.get_arrow(source.template).schema)
     allowance = plan.model_allowance(guarantee)
     ledger.carry_over(run.releases.history())
@@ -116,7 +116,7 @@ def _stand_in_split(run: Run, measured: Measured) -> Split:
 @stage("reserve")
 def reserve(run: Run, measured: Measured, candidates: list[Candidate]) -> None:
     """So that no audit is paid for unless all can be."""
-    unpaid = sum(not run.ledger.find(_audit_question(run, measured, own)) for own in candidates)
+    unpaid = sum(not run.ledger.find(audit_question(run, measured, own)) for own in candidates)
     if unpaid:
         run.ledger.require_room(run.ledger.cost(unpaid * _audit_allowance(run).rho, measured.entry))
 
@@ -144,7 +144,7 @@ def audit(
 
     with own_threads(run, "openmp"):
         auditor, what = NoisyAuditor(inputs, found), f"the audit of {candidate.definition}"
-        question = _audit_question(run, measured, candidate)
+        question = audit_question(run, measured, candidate)
         entry = run.ledger.buy(what, question, allowance.rho, ask, measured.entry)
         answers = queries.Answers.model_validate_json(run.ledger.answer(entry))
         result = auditor.audit(answers.counts).replace(checks=checks)
@@ -159,7 +159,7 @@ def account(
     ledger, privacy = run.ledger, plan.privacy_of(run.config)
     found = read_measurements(run.workspace, measured.counts)
     reads = list(found.reads)
-    for entry in filter(None, (ledger.find(_audit_question(run, measured, c)) for c in candidates)):
+    for entry in filter(None, (ledger.find(audit_question(run, measured, c)) for c in candidates)):
         reads += queries.Answers.model_validate_json(ledger.answer(entry)).reads
     record = PrivacyRecord(
         epsilon=privacy.epsilon,
@@ -201,12 +201,6 @@ def _lacking(run: Run, rows: pd.DataFrame) -> Iterator[str]:
 
 def _audit_allowance(run: Run) -> Allowance:
     return plan.audit_allowance(plan.privacy_of(run.config).guarantee, run.config)
-
-
-def _audit_question(run: Run, measured: Measured, candidate: Candidate) -> str:
-    """No threshold is part of it, so the same counts can be judged by another for nothing."""
-    settings = run.config.public(up_to=Affects.GENERATE) | {"privacy": _audit_allowance(run).rho}
-    return digest(measured, candidate.files, settings, run.config.gates.ratio is None, software())
 
 
 def _by_step(reads: list[Read]) -> Iterator[Spending]:

@@ -38,17 +38,6 @@ def private_inputs_digest(config: Config, counts_sha256: str) -> str:
     return digest(counts_sha256, config.public(), suite, code_digest())
 
 
-def model_question(config: Config, snapshot: Snapshot) -> str:
-    """All that a private model's noisy counts depend on. While it stays, they are reused."""
-    roles = config.model_dump(include={"target", "favourable", "protected", "entity_key"})
-    privacy = config.privacy and config.privacy.model_dump(exclude={"budget"})
-    told = {
-        n: own.model_dump(include={"cuts", "values", "range"}) for n, own in config.columns.items()
-    }
-    told = {name: own for name, own in told.items() if any(own.values())}
-    return digest(snapshot.parts, snapshot.types, snapshot.stored_as, roles, privacy, told)
-
-
 @cache
 def code_digest() -> str:
     """Of the source itself, since a checkout changes without its version number doing so."""

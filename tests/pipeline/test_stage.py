@@ -21,6 +21,7 @@ CHANGES = {
         "relations": False,
         "ignore_relations": ["age"],
         "weights": "amount",
+        "privacy": {"epsilon": 1},
     },
     Affects.DISCOVER: {"seed": 1, "graph": {"algorithm": "pc"}},
     Affects.TRAIN: {"objective": "likelihood", "adversarial_loss": "minimax", "batch_rows": 9},

@@ -81,9 +81,9 @@ def _survey(
     """For every row: a hash of its own, its side, and the codes of its group and its outcome."""
     hashes, sides, groups, outcomes, numbers = [], [], [], [], dict[str, int]()
     for part in parts:
-        hashes.append(_hashes(part))
+        hashes.append(row_hashes(part))
         if config.entity_key:
-            sides.append(_hashes(part[config.entity_key]) % HELD_OUT_ONE_IN == 0)
+            sides.append(row_hashes(part[config.entity_key]) % HELD_OUT_ONE_IN == 0)
         roles = primitive_table(part[[*config.protected, config.target]])
         *_, labels = partitions(roles, config.protected, config.cuts).values()
         codes, names = pd.factorize(labels)
@@ -121,7 +121,7 @@ def _made_unique(hashes: np.ndarray) -> np.ndarray:
     return hashes
 
 
-def _hashes(table: pd.DataFrame) -> np.ndarray:
+def row_hashes(table: pd.DataFrame) -> np.ndarray:
     return _hash({name: _canonical(primitive(table[name])) for name in sorted(table)})
 
 

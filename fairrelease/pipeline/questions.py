@@ -1,0 +1,41 @@
+"""Digests that say whether noisy counts were paid for before. They never leave the workspace."""
+
+import numpy as np
+
+from fairrelease.core.config import Affects
+from fairrelease.core.differential.plan import audit_allowance, privacy_of
+from fairrelease.core.records import sha256
+from fairrelease.core.sources.snapshot import Snapshot
+from fairrelease.core.sources.split import row_hashes
+from fairrelease.core.sources.table import modelled
+from fairrelease.pipeline.outputs import Candidate, Measured
+from fairrelease.pipeline.provenance import digest, software
+from fairrelease.pipeline.run import Run
+from fairrelease.pipeline.stage import cached
+
+
+def model_question(run: Run, source: Snapshot) -> str:
+    """All that a model's counts depend on. The seed, the definitions and the code are not."""
+    config, types = run.config, [(name, source.types[name]) for name in modelled(source.types)]
+    roles = config.model_dump(include={"target", "favourable", "protected", "entity_key"})
+    told = [
+        config.column(name).model_dump(include={"cuts", "values", "range"}) for name, _ in types
+    ]
+    privacy = privacy_of(config).model_dump(exclude={"budget"})
+    return digest(_rows_digest(run, source), types, source.stored_as, roles, told, privacy)
+
+
+def audit_question(run: Run, measured: Measured, candidate: Candidate) -> str:
+    """No threshold is part of it, so the same counts can be judged by another for nothing."""
+    config = run.config
+    rho = audit_allowance(privacy_of(config).guarantee, config).rho
+    settings = config.public(up_to=Affects.GENERATE) | {"privacy": rho}
+    return digest(measured, candidate.files, settings, software())
+
+
+@cached(Affects.SPLIT)
+def _rows_digest(run: Run, source: Snapshot) -> str:
+    """The same for the same rows in any order, whatever the columns that are not read hold."""
+    names = list(dict.fromkeys([*modelled(source.types), *run.config.entity_key]))
+    hashes = [row_hashes(run.workspace.get_table(part, columns=names)) for part in source.parts]
+    return sha256(np.sort(np.concatenate(hashes)).tobytes())

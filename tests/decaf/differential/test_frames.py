@@ -1,0 +1,70 @@
+"""`Decaf(epsilon=...)`."""
+
+import pandas as pd
+import pytest
+from noises import dictated_noise, seeded_noise
+
+from fairrelease.decaf import Decaf, InputError
+from fairrelease.decaf.simulation import lending
+
+ROLES = {"target": "approved", "protected": ["sex"]}
+EDGES = [("sex", "approved"), ("education", "approved")]
+
+
+def people(n_rows, seed, **options):
+    table = lending(n_rows, seed=seed, **options)[["sex", "education", "approved"]]
+    levels = pd.CategoricalDtype(["none", "school", "bachelor", "master"], ordered=True)
+    return table.astype({"education": levels}).assign(customer=seed + table.index * 7)
+
+
+def fitted(table):
+    model = Decaf(epsilon=2, delta=1e-7, objective="likelihood")
+    return model.fit(table, entity_key="customer", graph=EDGES, **ROLES)
+
+
+@pytest.mark.slow
+def test_a_model_is_made_from_the_noisy_answers_and_nothing_else(tmp_path):
+    table = people(4_000, 0)
+    with seeded_noise() as tape:
+        model = fitted(table)
+    with dictated_noise(tape):
+        assert fitted(people(5_000, 1, bias=-2)).to_files() == model.to_files()
+
+    model.save(tmp_path)
+    loaded = Decaf.load(tmp_path)
+    rows = loaded.sample(4_000)
+    assert (loaded.epsilon, loaded.delta) == (2, 1e-7)
+    assert list(rows) == list(table)
+    assert rows["education"].cat.categories.tolist() == ["school", "bachelor", "master"]
+    assert not rows["customer"].isin(table["customer"]).any()
+    made, real = ((own["approved"] == "yes").groupby(own["sex"]).mean() for own in (rows, table))
+    assert made.to_numpy() == pytest.approx(real.to_numpy(), abs=0.05)
+
+
+def test_a_small_table_is_refused_before_any_read_with_what_would_do():
+    with (
+        seeded_noise() as tape,
+        pytest.raises(InputError, match=r"about [\d,]+ people, or an `eps"),
+    ):
+        Decaf(epsilon=0.2).fit(people(600, 0), **ROLES)
+    assert not tape
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "cause"),
+    [
+        ({"delta": 1e-6}, {}, "without `epsilon`"),
+        ({"epsilon": 0}, {}, "`epsilon` is 0"),
+        ({"epsilon": 1, "delta": 0}, {}, "`delta` is 0"),
+        ({}, {"ranges": {"customer": (0, 9)}}, "need `epsilon`"),
+        ({"epsilon": 1}, {"weights": [1] * 2_000}, "Weights cannot"),
+        ({"epsilon": 1}, {"rules": ["together(sex, education)"]}, "copy real rows"),
+        ({"epsilon": 1}, {"rows_per_person": 3}, "needs an `entity_key`"),
+        ({"epsilon": 1}, {"values": {"sx": ["male"]}}, "did you mean 'sex'"),
+        ({"epsilon": 1}, {"ranges": {"customer": (9, 0)}}, "lowest and its highest"),
+        ({"epsilon": 1}, {"ranges": {"customer": ("a", "b")}}, "needs a number"),
+    ],
+)
+def test_what_cannot_be_kept_private_is_refused_by_name(model, options, cause):
+    with pytest.raises(InputError, match=cause):
+        Decaf(**model).fit(people(2_000, 0), **ROLES, **options)

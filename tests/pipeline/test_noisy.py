@@ -1,0 +1,165 @@
+"""Whole releases under differential privacy."""
+
+import json
+import re
+import shutil
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+from noises import dictated_noise, seeded_noise
+
+import fairrelease
+from fairrelease.core.config import config_from
+from fairrelease.decaf.differential import stand_ins
+from fairrelease.decaf.simulation import lending
+from fairrelease.pipeline import record, sequence
+from fairrelease.pipeline.run import Run
+from fairrelease.pipeline.stage import stage
+
+pytestmark = pytest.mark.slow
+CONFIG = {
+    "name": "loans",
+    "destination": "releases",
+    "protected": ["sex"],
+    "target": "approved",
+    "favourable": "yes",
+    "definitions": ["dp"],
+    "entity_key": "customer",
+    "objective": "likelihood",
+    "gates": {"dp": 0.1},
+    "privacy": {"epsilon": 4, "budget": 5},
+}
+
+
+def source(n_rows=4_000, seed=0, **options):
+    table = lending(n_rows, seed=seed, **options)[["sex", "education", "credit_score", "approved"]]
+    return table.assign(customer=table.index + 10**seed)
+
+
+def released(table, release_id=None, **changes):
+    return fairrelease.release(CONFIG | changes, source=table, release_id=release_id)
+
+
+def spent():
+    return Run(config_from(CONFIG, source())).ledger.spent
+
+
+def destination():
+    files = (path for path in Path("releases").rglob("*") if path.is_file())
+    return {path.as_posix(): path.read_bytes() for path in files if not path.name.startswith(".")}
+
+
+class Midnight(datetime):
+    @classmethod
+    def now(cls, zone=None):
+        return datetime(2026, 1, 1, tzinfo=UTC)
+
+
+@pytest.fixture(scope="module")
+def first_night(tmp_path_factory):
+    """Its folder, a copy of that, its result and its tape. Times and ledger ids are fixed."""
+    folder, kept = tmp_path_factory.mktemp("night"), tmp_path_factory.mktemp("kept")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.setattr(stand_ins, "_FEWEST_ROWS", 4_000)
+        patch.setattr(record, "datetime", Midnight)
+        patch.setattr("secrets.token_hex", lambda n_bytes: "00" * n_bytes)
+        with seeded_noise() as tape:
+            result = released(source(), "first")
+        shutil.copytree(folder, kept, dirs_exist_ok=True)
+    return folder, kept, result, tape
+
+
+@pytest.fixture(autouse=True)
+def after_the_first_night(first_night, monkeypatch):
+    folder, kept, *_ = first_night
+    shutil.rmtree(folder)
+    shutil.copytree(kept, folder)
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(stand_ins, "_FEWEST_ROWS", 4_000)
+    monkeypatch.setattr(sequence, "exact_report", stage("exact-report")(lambda *_: None))
+
+
+def test_it_says_what_is_covered_and_keeps_the_exact_report_at_home(first_night):
+    result, files = first_night[2], destination()
+    assert result.status == "published"
+    assert (result.manifest.privacy.epsilon, result.manifest.privacy.spent) == (4, 4)
+    for name in ["README.md", "report.html", "croissant.json"]:
+        text = files[f"releases/loans/releases/first/{name}"].decode()
+        assert all(
+            words in text for words in ["Epsilon 4, delta 1e-06", "Not covered", "their types"]
+        )
+        assert "not a mathematical guarantee" not in text
+    assert "do not share this page" in Path(result.exact_report).read_text()
+    assert not any(b"do not share" in data for data in files.values())
+    assert not result.read("dp")["customer"].isin(source()["customer"]).any()
+
+
+def test_with_the_noisy_answers_fixed_another_source_gives_the_same_bytes(first_night, monkeypatch):
+    before, other = destination(), source(5_000, seed=3, bias=-3)
+    other.loc[:40, ["sex", "education", "credit_score"]] = "unknown", None, 10**7
+    other.loc[50:90, "customer"] = 999_999_999
+    other.loc[100:120, "approved"] = None
+    other.loc[130:140, "credit_score"] = None
+    shutil.rmtree("releases")
+    shutil.rmtree(".fairrelease")
+    monkeypatch.setattr(record, "datetime", Midnight)
+    monkeypatch.setattr("secrets.token_hex", lambda n_bytes: "00" * n_bytes)
+    with dictated_noise(first_night[3]) as tape:
+        released(other.astype({"credit_score": "Int64"}), "first")
+    assert [exact for *_, exact, _ in tape] != [exact for *_, exact, _ in first_night[3]]
+    assert destination() == before
+
+
+def test_the_same_rows_in_any_order_and_a_new_threshold_cost_nothing():
+    with seeded_noise() as tape:
+        assert released(source().sample(frac=1, random_state=0)).status == "unchanged"
+        assert released(source(), gates={"dp": 0.001}).status == "blocked"
+    assert (tape, spent()) == ([], 4)
+
+
+def test_another_definition_costs_only_audits_and_a_block_is_paid_for():
+    with seeded_noise() as tape:
+        result = released(source(), definitions=["dp", "none"], gates={"utility": 5})
+    assert result.status == "blocked"
+    assert {step.partition(":")[0] for step, *_ in tape} == {"audit"}
+    assert 4.2 < spent() == result.manifest.privacy.spent < 4.5
+
+
+@pytest.mark.parametrize("is_workspace_lost", [False, True])
+def test_a_changed_source_is_blocked_at_the_budget_before_any_read(is_workspace_lost):
+    before = destination()
+    if is_workspace_lost:
+        shutil.rmtree(".fairrelease")
+    with seeded_noise() as tape:
+        result = released(source()[1:])
+    assert result.status == "blocked"
+    assert "4 of the privacy budget of 5 is spent" in result.message
+    assert (tape, spent(), destination()) == ([], 4, before)
+
+
+def test_it_is_reproduced_from_the_noisy_counts(cli):
+    with seeded_noise() as tape:
+        assert cli("reproduce", "releases/loans")[0] == 0
+    assert not tape
+
+
+def test_privacy_is_not_lost_by_an_edit_of_the_config():
+    result = released(source(), privacy=None)
+    assert "the config lacks `privacy`" in result.message
+
+
+def test_a_small_table_is_refused_and_what_is_advised_would_do(cli):
+    source(400).to_csv("small.csv", index=False)
+
+    def check(epsilon):
+        settings = CONFIG | {"source": "small.csv", "privacy": {"epsilon": epsilon}}
+        Path("small.yaml").write_text(json.dumps(settings))
+        return cli("check", "small.yaml")
+
+    code, _, errors = check(1)
+    assert (code, cli("run", "small.yaml")[0], spent()) == (2, 2, 4)
+    code, said, _ = check(re.search(r"or an `epsilon` of (\d+)", errors)[1])
+    assert code == 0
+    assert "has no `budget`" in said
