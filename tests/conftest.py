@@ -73,8 +73,6 @@ def s3(tmp_path_factory):
             "",
         )
     settings = {"MINIO_ROOT_USER": "dummyuser", "MINIO_ROOT_PASSWORD": "dummysecret"}
-    # Left on, the scanner takes a tenth of the suite's processor time.
-    settings |= {"_MINIO_SCANNER": "off", "MINIO_SCANNER_SPEED": "slowest"}
     with process(*command, **settings, MINIO_BROWSER="off", MINIO_UPDATE="off"):
         eventually(lambda: answers(f"http://127.0.0.1:{S3_PORT}/{health}"))
         yield boto3.client("s3")

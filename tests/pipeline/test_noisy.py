@@ -158,8 +158,10 @@ def test_a_small_table_is_refused_and_what_is_advised_would_do(cli):
         Path("small.yaml").write_text(json.dumps(settings))
         return cli("check", "small.yaml")
 
+    with pytest.raises(fairrelease.InputError, match="too few people"):
+        released(source(400), privacy={"epsilon": 1})
     code, _, errors = check(1)
-    assert (code, cli("run", "small.yaml")[0], spent()) == (2, 2, 4)
+    assert (code, spent()) == (2, 4)
     code, said, _ = check(re.search(r"or an `epsilon` of (\d+)", errors)[1])
     assert code == 0
     assert "has no `budget`" in said
