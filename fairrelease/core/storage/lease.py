@@ -17,6 +17,7 @@ EXPIRY_SECONDS = 45.0
 _KEY = "turn"
 _FREE = b""
 _MAX_TRIES = 20
+_MOST_RENEWALS = 4  # at once
 
 
 @contextmanager
@@ -28,12 +29,17 @@ def lease(store: Store, on_wait: Callable[[], None]) -> Iterator[Guard]:
 
     def try_to_renew() -> None:
         with suppress(FairreleaseError):  # at worst, the lease expires
-            renew()
+            # Once: if another renewal gets in between, that one has done the job.
+            _rewrite(store, holder, holder + uuid.uuid4().hex.encode(), tries=1)
 
     def keep_renewing() -> None:
+        going: list[threading.Thread] = []
         while not done.wait(EXPIRY_SECONDS / 10):
             # A request can stall for longer than the lease lasts, and must not hold up the next.
-            threading.Thread(target=try_to_renew, daemon=True).start()
+            # But without a limit, requests to a slow store would pile up and slow it further.
+            if len(going := [own for own in going if own.is_alive()]) < _MOST_RENEWALS:
+                going.append(threading.Thread(target=try_to_renew, daemon=True))
+                going[-1].start()
 
     def require_held() -> None:
         for _ in range(_MAX_TRIES):
@@ -56,8 +62,8 @@ def lease(store: Store, on_wait: Callable[[], None]) -> Iterator[Guard]:
             _rewrite(store, holder, _FREE)
 
 
-def _rewrite(store: Store, holder: bytes, data: bytes) -> None:
-    for _ in range(_MAX_TRIES):  # the holder's other renewals may get in between
+def _rewrite(store: Store, holder: bytes, data: bytes, tries: int = _MAX_TRIES) -> None:
+    for _ in range(tries):  # the holder's other renewals may get in between
         current = store.read(_KEY)
         if not (current and current.startswith(holder)):
             raise lost_turn(store.location)

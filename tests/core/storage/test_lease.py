@@ -64,6 +64,25 @@ def test_a_stalled_renewal_does_not_hold_up_the_next(tmp_path, monkeypatch):
     assert store.read("turn") == b""
 
 
+def test_renewals_do_not_pile_up_at_a_slow_store(tmp_path, monkeypatch):
+    monkeypatch.setattr(lease, "EXPIRY_SECONDS", 0.02)
+    store, waiting, answered = open_store(str(tmp_path)), [], threading.Event()
+    read = store.read
+
+    def slow(key):
+        waiting.append(key)
+        answered.wait()
+        return read(key)
+
+    with lease.lease(store, pytest.fail):
+        store.read = slow
+        eventually(lambda: len(waiting) >= 4)
+        answered.wait(0.1)
+        n_waiting = len(waiting)
+        answered.set()
+    assert n_waiting == 4
+
+
 def test_a_holder_that_keeps_its_turn_publishes(run, second):
     with turn_of(run):
         publish.publish.work(run, second, lambda: None)
