@@ -1,7 +1,8 @@
 """Usefulness, likeness and time under differential privacy, beside OpenDP's AIM and MST.
 
 The peers get every category and bin for nothing, and real values to fill their bins with. Ours
-pays to find its own. Times are processor seconds.
+pays to find its own. Short AIM aims at pairs, in as many rounds as there are columns.
+Times are processor seconds.
 """
 
 import argparse
@@ -86,7 +87,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", nargs="+", default=["adult", "acs-sex"])
     parser.add_argument("--epsilons", nargs="+", type=float, default=[0.5, 1, 3, 10])
-    parser.add_argument("--peers", nargs="*", default=["MST", "AIM"], help="each is run once")
+    parser.add_argument(
+        "--peers", nargs="*", default=["MST", "short AIM", "AIM"], help="each is run once"
+    )
     parser.add_argument("--minutes", type=float, default=60, help="that a peer's run may take")
     study, args = Study.from_command_line(parser, "differential", n_seeds=5)
     cases = [(name, float(epsilon)) for name in args.tables for epsilon in args.epsilons]

@@ -69,6 +69,10 @@ class Sampler:
         ways = self._model.layout.ways
         return [way.text for way in ways if {*way.columns}.isdisjoint(self.changed_columns)]
 
+    def repaired_scores(self, table: pd.DataFrame) -> np.ndarray:
+        assert self._repair
+        return self._repair.scores(table)
+
     def sample(
         self, n_rows: int, seed: int, mix: Mix | None = None, given: Mapping[str, Any] | None = None
     ) -> pd.DataFrame:

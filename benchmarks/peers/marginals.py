@@ -22,7 +22,11 @@ def fit(codes: pl.DataFrame, peer: str, rho: float) -> tuple[object, float]:
     start, unit = time.process_time(), library.unit_of(contributions=1)
     context = library.Context.compositor(codes.lazy(), unit, library.loss_of(rho=rho), 1)
     keys = {name: list(range(codes[name].max() + 1)) for name in codes.columns}
-    algorithm = {"AIM": library.mbi.AIM, "MST": library.mbi.MST}[peer]()
+    algorithm = {
+        "AIM": library.mbi.AIM(),
+        "short AIM": library.mbi.AIM(queries=2, rounds=codes.width),
+        "MST": library.mbi.MST(),
+    }[peer]
     fitted = context.query().contingency_table(keys=keys, algorithm=algorithm).release()
     return fitted, time.process_time() - start
 

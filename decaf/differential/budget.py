@@ -20,8 +20,8 @@ SHARES = {
     "columns": 0.19,
     "groups": 0.17,
     "choice of pairs": 0.06,
-    "pairs": 0.24,
-    "calibration": 0.08,
+    "pairs": 0.26,
+    "calibration": 0.06,
     "checks": 0.02,
 }
 ROLE_WEIGHT = 3  # the values of the target and of a protected column count as so many columns'

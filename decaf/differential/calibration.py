@@ -45,15 +45,19 @@ def calibrate(
 
 
 def calibrated_weights(found: Measurements, cells: list[np.ndarray]) -> np.ndarray:
-    """For drawn rows. Each cell moves towards its noisy count as far as that can be trusted."""
+    """For drawn rows."""
     weights = np.full(len(cells[0]), found.admitted_rows / len(cells[0]))
     for calibration in found.calibrations:
         places, counts = _places(found, calibration, cells), calibration.counts
-        made = np.bincount(places, weights, minlength=len(counts.values)).clip(1e-9)
-        doubt = (_USUAL_ERROR * made) ** 2
-        trusted = doubt / (doubt + counts.scale**2)
-        weights *= (1 + trusted * (counts.array / made - 1)).clip(0.1, 5)[places]
+        weights *= towards(np.bincount(places, weights, len(counts.values)), counts)[places]
     return weights
+
+
+def towards(made: np.ndarray, counts: Counts) -> np.ndarray:
+    """For each cell, a factor that moves it to its noisy count, as far as that can be trusted."""
+    doubt = (_USUAL_ERROR * made) ** 2
+    trusted = doubt / (doubt + counts.scale**2)
+    return (1 + trusted * (counts.array / made.clip(1e-9) - 1)).clip(0.1, 5)
 
 
 def _levels(found: Measurements, column: int, cells: list[np.ndarray]) -> np.ndarray:

@@ -13,9 +13,9 @@ from torch import Tensor
 
 from .curator import Counts
 
-_COMPONENTS = 100  # in each stratum
+_COMPONENTS = 256  # in each stratum
 _RATE, _SPREAD = 0.1, 0.3
-_STIFFNESS = 0.05
+_STIFFNESS = 0.2  # against components straying from their columns' own shares
 _NO_LEVEL = -30.0  # the logit of padding
 
 

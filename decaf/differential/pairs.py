@@ -13,7 +13,7 @@ from .mixture import Mixture
 
 _CHECKS = 6
 _BATCHES, _MOST_CANDIDATES = 4, 2_000
-_STEPS = 100  # that fit the mixture to each batch
+_STEPS = 50  # that fit the mixture to each batch
 _HANDICAP = 0.5  # for each cell, in standard deviations of the noise that counting would bring
 
 

@@ -13,7 +13,7 @@ from .calibration import calibrated_weights
 from .measurements import Measurements
 from .mixture import spread_evenly
 
-_STEPS = 400
+_STEPS = 160
 _DRAWN = 4  # times the rows wanted, so that weighting repeats few
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 20_000, 100_000, 3_000_000
 _NOTICEABLE, MOSTLY_LOST = 0.05, 0.5

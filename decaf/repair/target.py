@@ -112,6 +112,13 @@ class Repair:
         even = self._tensor(even_noise([probabilities, favoured, groups], within[0].item()))
         return self._sides.draw(favoured, self._amounts.weights(favoured, logits), even, spread)
 
+    def scores(self, table: pd.DataFrame) -> np.ndarray:
+        """The log-odds of any primitive rows, each from its own values alone."""
+        model = self._model
+        codes = torch.as_tensor(model.encode(table), device=model.device)
+        codes = torch.where(codes >= 0, codes, model.pool.cpu().mode(0).values.to(codes))
+        return self._score(self._evidence(self._posterior(codes), table)).cpu().numpy()
+
     def _reached(self, solution: Solution, solved: Callable[[float], Solution]) -> Reached:
         fairness = self._fairness
         least, safe = (DEFINITIONS[fairness.definition].min_utility + n for n in _UNLEARNT_UTILITY)

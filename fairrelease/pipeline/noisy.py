@@ -1,4 +1,4 @@
-"""The stages of a differentially private release. Only `measure` and `audit` load real rows."""
+"""The stages of a differentially private release. Real rows reach them only through `_census`."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -9,11 +9,14 @@ import pandas as pd
 
 from fairrelease.core.audit.histograms import Histogram
 from fairrelease.core.audit.inputs import AuditInputs, RealData
+from fairrelease.core.audit.judges import Judges
 from fairrelease.core.audit.results import Audit
 from fairrelease.core.catalog.manifest import Manifest, PrivacyRecord, Spending
 from fairrelease.core.config import Affects
 from fairrelease.core.differential import plan, queries
 from fairrelease.core.differential.auditor import NoisyAuditor
+from fairrelease.core.differential.calibration import RepairCalibration
+from fairrelease.core.differential.ledger import Entry
 from fairrelease.core.differential.public import (
     StoredMeasurements,
     public_snapshot,
@@ -21,9 +24,11 @@ from fairrelease.core.differential.public import (
 )
 from fairrelease.core.errors import BlockedError
 from fairrelease.core.sources.snapshot import Snapshot
+from fairrelease.core.storage.workspace import Ref
 from fairrelease.core.tables import joined, rows_within, to_arrow, to_frame
 from fairrelease.decaf.differential.budget import Allowance
 from fairrelease.decaf.differential.curator import Account, Census, Read
+from fairrelease.decaf.differential.measurements import Measurements
 from fairrelease.decaf.differential.stand_ins import stand_in_rows, training_rows
 from fairrelease.decaf.differential.survey import survey
 from fairrelease.decaf.seeds import derive_seed
@@ -33,10 +38,11 @@ from fairrelease.decaf.table.rules import read_rules
 from fairrelease.decaf.table.scales import primitive_table
 from fairrelease.decaf.table.schema import scales_of
 from fairrelease.pipeline.audit import inspect, own_threads
-from fairrelease.pipeline.outputs import Candidate, Measured, Split, StandIns
-from fairrelease.pipeline.questions import audit_question, model_question
+from fairrelease.pipeline.outputs import Candidate, Measured, Model, Split, StandIns
+from fairrelease.pipeline.questions import audit_question, model_question, repair_question
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import cached, log, stage
+from fairrelease.pipeline.synthesize import PartMaker
 
 _AUDITED_CELLS, _AUDITED_ROWS = 6_000_000, 300_000
 
@@ -113,6 +119,28 @@ def _stand_in_split(run: Run, measured: Measured) -> Split:
     )
 
 
+@stage("calibrate", "calibrate {definition}")
+def calibrate(
+    run: Run,
+    source: Snapshot,
+    measured: Measured,
+    stand_ins: StandIns,
+    model: Model,
+    definition: str,
+) -> Ref:
+    """Weights for the stand-in rows, with which this definition's repair is fitted again."""
+    found = read_measurements(run.workspace, measured.counts)
+    allowance = plan.repair_allowance(plan.privacy_of(run.config).guarantee)
+    judges = Judges(run.config, stand_ins.split.concealed_rows(run.workspace).primitive)
+    score = PartMaker(run, stand_ins.snapshot, model, definition).scores
+    calibration, what = RepairCalibration(judges, definition, score), f"the repair for {definition}"
+    ask = partial(_ask, run, source, found, allowance, judges, [calibration.query])
+    question = repair_question(run, measured, model, definition)
+    answers = _answers(run, run.ledger.buy(what, question, allowance.rho, ask, measured.entry))
+    (counts,) = answers.counts.values()
+    return run.workspace.put_table(pd.DataFrame({"weight": calibration.weights(counts)}))
+
+
 @stage("reserve")
 def reserve(run: Run, measured: Measured, candidates: list[Candidate]) -> None:
     """So that no audit is paid for unless all can be."""
@@ -136,17 +164,11 @@ def audit(
     real = RealData(config, everyone, None, judging, found.rows, scales_of(rows))
     inputs = AuditInputs(real, candidate.definition, table, candidate.debiasing.changed_columns)
 
-    def ask() -> bytes:
-        most = rows_within(_AUDITED_CELLS, len(found.domains), _AUDITED_ROWS)
-        curator = _census(run, source, allowance).admit(found.rows_per_person, most / found.rows)
-        seeing = curator.seeing(partial(queries.People, judges=real.judges))
-        return queries.answer(auditor.queries(), seeing).model_dump_json().encode()
-
     with own_threads(run, "openmp"):
         auditor, what = NoisyAuditor(inputs, found), f"the audit of {candidate.definition}"
+        ask = partial(_ask, run, source, found, allowance, real.judges, auditor.queries())
         question = audit_question(run, measured, candidate)
-        entry = run.ledger.buy(what, question, allowance.rho, ask, measured.entry)
-        answers = queries.Answers.model_validate_json(run.ledger.answer(entry))
+        answers = _answers(run, run.ledger.buy(what, question, allowance.rho, ask, measured.entry))
         result = auditor.audit(answers.counts).replace(checks=checks)
     log.info("; ".join(result.problems + result.flags) or "every gate passed")
     return result
@@ -154,13 +176,14 @@ def audit(
 
 @stage("account")
 def account(
-    run: Run, manifest: Manifest, measured: Measured, candidates: list[Candidate]
+    run: Run, manifest: Manifest, measured: Measured, model: Model | None, made: list[Candidate]
 ) -> Manifest:
     ledger, privacy = run.ledger, plan.privacy_of(run.config)
     found = read_measurements(run.workspace, measured.counts)
-    reads = list(found.reads)
-    for entry in filter(None, (ledger.find(audit_question(run, measured, c)) for c in candidates)):
-        reads += queries.Answers.model_validate_json(ledger.answer(entry)).reads
+    questions = [repair_question(run, measured, model, own) for own in measured.repairs if model]
+    questions += [audit_question(run, measured, candidate) for candidate in made]
+    paid = (_answers(run, entry) for entry in map(ledger.find, questions) if entry)
+    reads = [*found.reads, *(read for answers in paid for read in answers.reads)]
     record = PrivacyRecord(
         epsilon=privacy.epsilon,
         delta=privacy.delta,
@@ -172,6 +195,24 @@ def account(
         follows_uncovered=any(not earlier.privacy for earlier in run.releases.history()),
     )
     return manifest.replace(privacy=record)
+
+
+def _ask(
+    run: Run,
+    source: Snapshot,
+    found: Measurements,
+    allowance: Allowance,
+    judges: Judges,
+    asked: list[queries.Query],
+) -> bytes:
+    share = rows_within(_AUDITED_CELLS, len(found.domains), _AUDITED_ROWS) / found.rows
+    curator = _census(run, source, allowance).admit(found.rows_per_person, share)
+    seeing = curator.seeing(partial(queries.People, judges=judges))
+    return queries.answer(asked, seeing).model_dump_json().encode()
+
+
+def _answers(run: Run, entry: Entry) -> queries.Answers:
+    return queries.Answers.model_validate_json(run.ledger.answer(entry))
 
 
 def _census(run: Run, source: Snapshot, allowance: Allowance) -> Census:

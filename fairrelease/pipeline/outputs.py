@@ -60,6 +60,7 @@ class Measured(Record):
 
     entry: str  # the id of the ledger's entry that paid for them
     counts: Ref
+    repairs: dict[str, Ref] = {}  # by definition, the weights that calibrate its repair
 
 
 class StandIns(Record):

@@ -8,10 +8,9 @@ from fairrelease.core.records import sha256
 from fairrelease.core.sources.snapshot import Snapshot
 from fairrelease.core.sources.split import row_hashes
 from fairrelease.core.sources.table import modelled
-from fairrelease.pipeline.outputs import Candidate, Measured
+from fairrelease.pipeline.outputs import Candidate, Measured, Model
 from fairrelease.pipeline.provenance import digest, software
 from fairrelease.pipeline.run import Run
-from fairrelease.pipeline.stage import cached
 
 
 def model_question(run: Run, source: Snapshot) -> str:
@@ -25,17 +24,26 @@ def model_question(run: Run, source: Snapshot) -> str:
     return digest(_rows_digest(run, source), types, source.stored_as, roles, told, privacy)
 
 
+def repair_question(run: Run, measured: Measured, model: Model, definition: str) -> str:
+    settings = run.config.public(up_to=Affects.GENERATE) | {"privacy": None}
+    return digest(
+        measured.entry, model.files, definition, settings, run.config.gates.ratio, software()
+    )
+
+
 def audit_question(run: Run, measured: Measured, candidate: Candidate) -> str:
     """No threshold is part of it, so the same counts can be judged by another for nothing."""
     config = run.config
     rho = audit_allowance(privacy_of(config).guarantee, config).rho
     settings = config.public(up_to=Affects.GENERATE) | {"privacy": rho}
-    return digest(measured, candidate.files, settings, software())
+    return digest(measured.entry, candidate.files, settings, software())
 
 
-@cached(Affects.SPLIT)
 def _rows_digest(run: Run, source: Snapshot) -> str:
     """The same for the same rows in any order, whatever the columns that are not read hold."""
     names = list(dict.fromkeys([*modelled(source.types), *run.config.entity_key]))
-    hashes = [row_hashes(run.workspace.get_table(part, columns=names)) for part in source.parts]
-    return sha256(np.sort(np.concatenate(hashes)).tobytes())
+    key = f"rows-{digest(source.parts, names)}"
+    if not (known := run.workspace.recall(key, str)):
+        hashes = [row_hashes(run.workspace.get_table(part, columns=names)) for part in source.parts]
+        run.workspace.remember(key, known := sha256(np.sort(np.concatenate(hashes)).tobytes()))
+    return known

@@ -16,7 +16,7 @@ from fairrelease.pipeline import noisy, prepare
 from fairrelease.pipeline.outputs import RECIPE, Model, Recipe, Split
 from fairrelease.pipeline.provenance import environment
 from fairrelease.pipeline.run import Run
-from fairrelease.pipeline.sequence import Stages, make_datasets
+from fairrelease.pipeline.sequence import Stages, make_datasets, make_model
 
 _TRAINING_THREADS = "threads (training)"
 
@@ -44,7 +44,9 @@ def reproduce(manifest: Manifest, workspace: Workspace) -> None:
         else:
             split = stages.call(prepare.split, run, recipe.snapshot)
         pinned = manifest.graph if config.graph.pin else None
-        model, made = make_datasets(run, stages, recipe.snapshot, split, pinned)
+        model = make_model(run, stages, split, pinned)
+        repairs = recipe.measured.repairs if recipe.measured else None
+        made = make_datasets(run, stages, recipe.snapshot, split, model, repairs)
         causes = _differences(manifest, recipe)
     if [file for candidate in made for file in candidate.files] == manifest.data_files:
         return

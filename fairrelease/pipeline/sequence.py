@@ -1,12 +1,15 @@
 """The order of the stages, from a biased table to published Parquet or a block."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
 from fairrelease.core.audit.results import failed_checks
 from fairrelease.core.catalog.manifest import GraphEdge, Manifest
+from fairrelease.core.differential.plan import calibrated
 from fairrelease.core.errors import BlockedError
 from fairrelease.core.sources.snapshot import Snapshot
+from fairrelease.core.storage.workspace import Ref
 from fairrelease.pipeline import audit, noisy, prepare, publish, record, synthesize
 from fairrelease.pipeline.exact_report import exact_report
 from fairrelease.pipeline.history import History
@@ -77,13 +80,18 @@ def make_model(run: Run, stages: Stages, split: Split, pinned: list[GraphEdge] |
 
 
 def make_datasets(
-    run: Run, stages: Stages, source: Snapshot, split: Split, pinned: list[GraphEdge] | None
-) -> tuple[Model, list[Candidate]]:
-    """The stages that `reproduce` goes through too."""
-    model = make_model(run, stages, split, pinned)
-    calls = [(source, split, model, definition) for definition in run.config.definitions]
+    run: Run,
+    stages: Stages,
+    source: Snapshot,
+    split: Split,
+    model: Model,
+    repairs: Mapping[str, Ref] | None = None,
+) -> list[Candidate]:
+    """`repairs` has weights for the rows that calibrate a definition, in place of the model's."""
+    models = {name: model.replace(weights=own) for name, own in (repairs or {}).items()}
+    calls = [(source, split, models.get(name, model), name) for name in run.config.definitions]
     elsewhere = stages.make_parts if run.config.dask else None
-    return model, stages.each(synthesize.generate, run, calls, elsewhere=elsewhere)
+    return stages.each(synthesize.generate, run, calls, elsewhere=elsewhere)
 
 
 def _decide(run: Run, stages: Stages, manifest: Manifest) -> tuple[Status, str]:
@@ -104,8 +112,14 @@ def _make_privately(run: Run, stages: Stages, source: Snapshot) -> tuple[Manifes
     if history.last:
         manifest = stages.call(prepare.compare_groups, run, manifest, history, split)
     if failed_checks(manifest.checks):
-        return stages.call(noisy.account, run, manifest, measured, []), []
-    model, candidates = make_datasets(run, stages, public, split, history.pinned_graph(run, public))
+        return stages.call(noisy.account, run, manifest, measured, None, []), []
+    model = make_model(run, stages, split, history.pinned_graph(run, public))
+    names = calibrated(run.config)
+    weights = stages.each(
+        noisy.calibrate, run, [(source, measured, stand_ins, model, n) for n in names]
+    )
+    measured = measured.replace(repairs=dict(zip(names, weights, strict=True)))
+    candidates = make_datasets(run, stages, public, split, model, measured.repairs)
     stages.call(noisy.reserve, run, measured, candidates)
     with audit.own_threads(run, "blas"):
         audits = stages.each(
@@ -114,7 +128,7 @@ def _make_privately(run: Run, stages: Stages, source: Snapshot) -> tuple[Manifes
     audited = list(zip(candidates, audits, strict=True))
     recorded = run, manifest, public, history, split, model, audited, measured
     manifest = stages.call(record.record, *recorded)
-    return stages.call(noisy.account, run, manifest, measured, candidates), candidates
+    return stages.call(noisy.account, run, manifest, measured, model, candidates), candidates
 
 
 def _make_and_audit(
@@ -125,7 +139,8 @@ def _make_and_audit(
         manifest = stages.call(prepare.compare_groups, run, manifest, history, split)
         if failed_checks(manifest.checks):
             return manifest
-    model, candidates = make_datasets(run, stages, source, split, history.pinned_graph(run, source))
+    model = make_model(run, stages, split, history.pinned_graph(run, source))
+    candidates = make_datasets(run, stages, source, split, model)
     baseline = stages.call(audit.audit_real_data, run, source, split)
     with audit.own_threads(run, "blas"):
         audits = stages.each(audit.audit, run, [(source, split, baseline, c) for c in candidates])

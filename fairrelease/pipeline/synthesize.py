@@ -40,7 +40,7 @@ def discover(run: Run, split: Split) -> list[GraphEdge]:
         schema = TableSchema.fit(real.table, config.rules, *roles, split.relations)
         ignored = ignored_among(config, real.table.columns)
         wanted = Wanted.of(
-            split.relations if config.relations else None, ignored, real.table.columns
+            split.relations if config.keeps_relations else None, ignored, real.table.columns
         )
         resamples = _RESAMPLES if real.table.shape[1] <= WIDE else _RESAMPLES_IF_WIDE
         search: dict[str, Any] = {
@@ -83,7 +83,7 @@ def train(
         target=config.target,
         protected=config.protected,
         rules=config.rules,
-        relations=config.relations and split.relations,
+        relations=config.keeps_relations and split.relations,
         ignore_relations=ignored_among(config, real.table.columns),
         weights=real.weights,
         oversampled=read_weights(run.workspace, split.weights),
@@ -129,7 +129,7 @@ class PartMaker:
         weights = read_weights(run.workspace, model.weights)
         even = RealRows(real, np.arange(len(real)), model.even_rows, weights).even
         self._sampler = generator.calibrated_sampler(fairness, even.table, n_rows, even.weights)
-        self.relations = self._sampler.relations
+        self.relations, self.scores = self._sampler.relations, self._sampler.repaired_scores
         self._schema = run.workspace.get_arrow(snapshot.template).schema
         self.rows, self.device = part_rows(run, snapshot), str(generator.device)
         self.seed = derive_seed(config.seed, "generate", definition)

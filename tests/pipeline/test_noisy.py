@@ -124,7 +124,7 @@ def test_another_definition_costs_only_audits_and_a_block_is_paid_for():
         result = released(source(), definitions=["dp", "none"], gates={"utility": 5})
     assert result.status == "blocked"
     assert {step.partition(":")[0] for step, *_ in tape} == {"audit"}
-    assert 4.2 < spent() == result.manifest.privacy.spent < 4.5
+    assert 4.2 < spent() == result.manifest.privacy.spent < 4.6
 
 
 @pytest.mark.parametrize("is_workspace_lost", [False, True])

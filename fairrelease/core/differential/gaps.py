@@ -25,7 +25,6 @@ from fairrelease.decaf.metrics.estimate import Estimate, Z
 _MOST_SWAPPED, _LEAST_SWAPPED_SHARE = 8, 0.01  # of the groups
 _TOO_NOISY = "the second largest has too few people for the noise"
 _WIDEST_SHOWN = 0.25  # of a rate's interval, either way
-_HEAVIEST = 0.99  # the quantile of the weights above which they are cut off
 
 
 class NoisyGap:
@@ -51,7 +50,7 @@ class NoisyGap:
                 )
                 cell = partial(self._rate_cell, partition, outcome, decider)
                 is_weighted = GAPS[self.gap].parity == "explanatory" and len(names) > 1
-                weigh = partial(self._weight, partition) if is_weighted else None
+                weigh = partial(People.overlap, partition=partition) if is_weighted else None
                 yield Query(kind, self._about(partition, decider), 2 * len(names), cell, weigh)
                 continue
             for group in self._swapped(partition)[1:]:
@@ -87,13 +86,6 @@ class NoisyGap:
         groups = people.group(partition, self._names(partition))
         is_counted = (groups >= 0) & (outcome is None or people.truth == outcome)
         return np.where(is_counted, 2 * groups + people.is_favoured(self.downstream, decider), -1)
-
-    def _weight(self, partition: Partition, people: People) -> np.ndarray:
-        overlap, judges = self._judges.overlaps[partition.name], self._judges
-        usual = pd.Series(overlap(judges.rows, partition.labels)).groupby(partition.labels)
-        heaviest = usual.quantile(_HEAVIEST)[overlap.groups].to_numpy()
-        groups = people.group(partition, overlap.groups)
-        return overlap.by_group(people.rows)[groups, np.arange(len(groups))] / heaviest[groups]
 
     def _swap_cell(
         self, partition: Partition, group: str, decider: Decider, people: People

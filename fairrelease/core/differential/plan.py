@@ -21,9 +21,10 @@ from fairrelease.decaf.fairness.definitions import DEFINITIONS, GAPS
 from fairrelease.decaf.metrics.estimate import Z
 from fairrelease.decaf.table.roles import comparison_in
 
-AUDIT_SHARE = 0.15  # of a release's rho, in equal parts for its definitions
+AUDIT_SHARE = 0.18  # of a release's rho, for all its definitions
+REPAIR_SHARE = 0.015  # of that same rho, for each one whose repair is calibrated
 # How an audit's part is shared among its counts.
-WEIGHTS = {"rates": 1.0, "rates, only shown": 0.2, "swaps": 0.2, "ranks": 1.5}
+WEIGHTS = {"rates": 1.0, "rates, only shown": 0.2, "swaps": 0.2, "ranks": 1.5, "repair": 1.0}
 _LEARNERS = 3
 
 
@@ -37,7 +38,17 @@ def model_allowance(guarantee: Guarantee) -> Allowance:
 
 
 def audit_allowance(guarantee: Guarantee, config: Config) -> Allowance:
-    return Allowance(guarantee.rho * AUDIT_SHARE / len(config.definitions))
+    left = AUDIT_SHARE - REPAIR_SHARE * len(calibrated(config))
+    return Allowance(guarantee.rho * left / len(config.definitions))
+
+
+def repair_allowance(guarantee: Guarantee) -> Allowance:
+    return Allowance(guarantee.rho * REPAIR_SHARE)
+
+
+def calibrated(config: Config) -> list[str]:
+    repaired = config.definitions if config.method == "repair" else []
+    return [name for name in repaired if DEFINITIONS[name].compares_rates]
 
 
 def modelled_rows(rows: pd.DataFrame, types: Mapping[str, str]) -> pd.DataFrame:

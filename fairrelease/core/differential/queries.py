@@ -17,6 +17,7 @@ from fairrelease.decaf.table.scales import primitive_table
 
 # A score's last bit can depend on its row's place, and so on who else is in the table.
 _HAIR = 1e-5
+_HEAVIEST = 0.98  # the quantile of the stand-ins' weights above which they are cut off
 
 
 class People:
@@ -32,6 +33,15 @@ class People:
     def group(self, partition: Partition, names: pd.Index) -> np.ndarray:
         """Each row's place among the names, or -1."""
         return names.get_indexer(self._groups[" & ".join(partition.columns)])
+
+    def overlap(self, partition: Partition) -> np.ndarray:
+        """Each row's weight for comparing like people, from 0 to 1."""
+        overlap, judges = self._judges.overlaps[partition.name], self._judges
+        usual = pd.Series(overlap(judges.rows, partition.labels)).groupby(partition.labels)
+        heaviest = usual.quantile(_HEAVIEST)[overlap.groups].to_numpy()
+        groups = self.group(partition, overlap.groups)
+        weights = overlap.by_group(self.rows)[groups, np.arange(len(groups))]
+        return (weights / heaviest[groups]).clip(max=1)
 
     def scores(
         self, downstream: Downstream, swap: tuple[Partition, str] | None = None
