@@ -65,7 +65,10 @@ def theirs(name: str, epsilon: float, peer: str, minutes: float) -> Row:
         seconds, made = peers.ask("marginals", peer, codes, minutes, epsilon=epsilon, delta=_DELTA)
     except subprocess.TimeoutExpired:
         return row | {"tool": f"{peer} (not done in {minutes:g} minutes)"}
-    table = {n: _values(train[n], codes[n].to_numpy(), made["codes"][n].to_numpy()) for n in train}
+    drawn = made["codes"].fillna(codes.mode().iloc[0]).astype(int)  # they add a code for "other"
+    table = {
+        name: _values(train[name], codes[name].to_numpy(), drawn[name].to_numpy()) for name in train
+    }
     return row | seconds | _scored(name, pd.DataFrame(table))
 
 

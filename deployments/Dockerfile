@@ -10,7 +10,7 @@ ENV DO_NOT_TRACK=1 \
     PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS=false
 
 COPY . /src
-RUN pip install --no-cache-dir -c /src/constraints.txt '/src[dask,postgres]' && rm -rf /src
+RUN pip install --no-cache-dir -c /src/constraints.txt '/src[dask,postgres,privacy]' && rm -rf /src
 
 RUN useradd --create-home fairrelease
 USER fairrelease

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import opendp.prelude as library
 import polars as pl
+from opendp.extras.mbi import _mst
 
 
 def rho_of(epsilon: float, delta: float) -> float:
@@ -18,33 +19,23 @@ def rho_of(epsilon: float, delta: float) -> float:
     return library.binary_search(lambda own: epsilon_of(own) <= epsilon, (1e-6, 10.0))
 
 
-def fit(codes: pl.DataFrame, peer: str, rho: float) -> tuple[object, float]:
-    start, unit = time.process_time(), library.unit_of(contributions=1)
-    context = library.Context.compositor(codes.lazy(), unit, library.loss_of(rho=rho), 1)
+def synthesize(peer: str, epsilon: float, delta: float) -> dict[str, float]:
+    library.enable_features("contrib")
+    # MST leaves one last bit for rounding, and then often finds its own budget too small.
+    _mst.prior = lambda share: share * (1 - 1e-9)
+    codes, loss = pl.read_parquet("table.parquet"), library.loss_of(rho=rho_of(epsilon, delta))
     keys = {name: list(range(codes[name].max() + 1)) for name in codes.columns}
     algorithm = {
         "AIM": library.mbi.AIM(),
         "short AIM": library.mbi.AIM(queries=2, rounds=codes.width),
         "MST": library.mbi.MST(),
     }[peer]
+    start = time.process_time()
+    context = library.Context.compositor(codes.lazy(), library.unit_of(contributions=1), loss, 1)
     fitted = context.query().contingency_table(keys=keys, algorithm=algorithm).release()
-    return fitted, time.process_time() - start
-
-
-def synthesize(peer: str, epsilon: float, delta: float) -> dict[str, float]:
-    library.enable_features("contrib")
-    codes, rho = pl.read_parquet("table.parquet"), rho_of(epsilon, delta)
-    for tries in range(10):
-        try:
-            fitted, seconds = fit(codes, peer, rho * (1 - tries / 10_000))
-        except library.OpenDPException as error:
-            # For some budgets, its own shares add up to one last bit too many.
-            if "insufficient budget" not in str(error):
-                raise
-        else:
-            fitted.synthesize(len(codes)).write_parquet("made/codes.parquet")
-            return {"fit": seconds}
-    raise RuntimeError(f"{peer} could not share its budget out.")
+    seconds = time.process_time() - start
+    fitted.synthesize(len(codes)).write_parquet("made/codes.parquet")
+    return {"fit": seconds}
 
 
 if __name__ == "__main__":

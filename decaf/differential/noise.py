@@ -69,15 +69,16 @@ def thresholded(rho: float, delta: float, rows: int) -> Mechanism:
         return library.m.make_gaussian_threshold(*space, scale, threshold)
 
     threshold = threshold_for(scale, delta, rows)
-    while (cost := at(threshold).map((rows, rows, rows)))[1] > delta:
+    while at(threshold).map((rows, rows, rows))[1] > delta:
         threshold += 1
+    rho, delta = at(threshold).map((rows, rows, rows))
     threshold += 1  # so that the cost holds whether or not a count on the threshold is kept
 
     def draw(counts: dict[Any, int]) -> dict[Any, int]:
         keys, kept = list(counts), at(threshold)(dict(enumerate(counts.values())))
         return {keys[place]: count for place, count in kept.items()}
 
-    return Mechanism("Gaussian with a threshold", draw, scale, *cost, threshold)
+    return Mechanism("Gaussian with a threshold", draw, scale, rho, delta, threshold)
 
 
 def top(k: int, rho: float, rows: int) -> Mechanism:

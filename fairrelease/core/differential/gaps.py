@@ -53,9 +53,11 @@ class NoisyGap:
                 weigh = partial(People.overlap, partition=partition) if is_weighted else None
                 yield Query(kind, self._about(partition, decider), 2 * len(names), cell, weigh)
                 continue
-            for group in self._swapped(partition)[1:]:
+            for group in (others := self._swapped(partition)[1:]):
                 cell = partial(self._swap_cell, partition, group, decider)
-                yield Query("swaps", self._about(partition, decider, group), 4, cell)
+                yield Query(
+                    "swaps", self._about(partition, decider, group), 4, cell, shared_by=len(others)
+                )
 
     def result(self, counts: Mapping[str, Counts], *, as_ratio: bool = False) -> GateResult:
         demand = Demand.of(RATIO if as_ratio else self.gap, self._judges.config.gates)
@@ -158,8 +160,8 @@ class NoisyGap:
             return group
         rows = group.rows * self._found.rows / len(self._judges.rows)
         people = rows * min(self._found.people / self._found.rows, 1)
-        group = group.replace(rows=round(rows), people=round(people))
         is_noise = group.rate.half_width > _WIDEST_SHOWN and group.status == "undecided"
+        group = group.replace(rows=round(rows), people=round(people))
         return group.replace(rate=None, figure=None) if is_noise else group
 
     def _with_lost_groups(self, result: GateResult) -> GateResult:

@@ -24,7 +24,7 @@ from fairrelease.decaf.table.roles import comparison_in
 AUDIT_SHARE = 0.18  # of a release's rho, for all its definitions
 REPAIR_SHARE = 0.015  # of that same rho, for each one whose repair is calibrated
 # How an audit's part is shared among its counts.
-WEIGHTS = {"rates": 1.0, "rates, only shown": 0.2, "swaps": 0.2, "ranks": 1.5, "repair": 1.0}
+WEIGHTS = {"rates": 1.0, "rates, only shown": 0.2, "swaps": 0.6, "ranks": 1.5, "repair": 1.0}
 _LEARNERS = 3
 
 

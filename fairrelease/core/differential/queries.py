@@ -66,6 +66,11 @@ class Query:
     size: int
     cell: Callable[[People], np.ndarray]
     weigh: Callable[[People], np.ndarray] | None = None
+    shared_by: int = 1  # queries, which together have their kind's weight
+
+    @property
+    def weight(self) -> float:
+        return WEIGHTS[self.kind] / self.shared_by
 
 
 class Answers(Record):
@@ -76,10 +81,10 @@ class Answers(Record):
 
 def answer(queries: Sequence[Query], curator: Curator) -> Answers:
     """`curator` sees `People`."""
-    unit = curator.account.left / sum(WEIGHTS[own.kind] for own in queries) * (1 - 1e-6)
+    unit = curator.account.left / sum(own.weight for own in queries) * (1 - 1e-6)
     counts = {
         own.about: curator.count(
-            f"audit: {own.kind}", own.about, unit * WEIGHTS[own.kind], own.cell, own.size, own.weigh
+            f"audit: {own.kind}", own.about, unit * own.weight, own.cell, own.size, own.weigh
         )
         for own in queries
     }

@@ -44,6 +44,7 @@ class SourceCounter:
         self.rows = self.rows_without_target = self.rows_without_weight = 0
         self.missing = Counter[str]()
         self.rule_breakers = Counter[str]()
+        self._kept_breakers = Counter[str]()
         self.classes = Counter[str]()
         self._group_counts: list[pd.DataFrame] = []
         self.examples = pd.DataFrame()  # the first row with each mix of protected and target values
@@ -60,6 +61,11 @@ class SourceCounter:
         for rule in self._rules:
             named = rows[rule.columns]
             broken = rule.broken(primitive_table(named), scales_of(named))
+            if rule.derived and self._config.privacy:
+                # What a formula allows for rounding depends on other rows, so one person could
+                # decide whether many are left out.
+                self._kept_breakers[rule.text] += int(broken.sum())
+                continue
             self.rule_breakers[rule.text] += int(broken.sum())
             rows = rows[~broken]
         self.rows += len(rows)
@@ -78,8 +84,8 @@ class SourceCounter:
 
     def require_rows(self) -> None:
         left_out = self.rule_breakers.total()
-        if left_out > self.rows:
-            ((rule, n_rows),) = self.rule_breakers.most_common(1)
+        if left_out > self.rows or 2 * max(self._kept_breakers.values(), default=0) > self.rows:
+            ((rule, n_rows),) = (self.rule_breakers + self._kept_breakers).most_common(1)
             raise InputError(
                 f"{n_rows:,} of the source's {self.rows + left_out:,} rows break the rule "
                 f"{rule!r}; correct the rule."

@@ -46,6 +46,8 @@ entity_key: {{ key if profile.entity_key | length == 1 else "[%s]" % key }}  # w
 # entity_key: customer_id  # if one person has many rows
 {% endif %}
 
+# privacy: {epsilon: 1.0, budget: 10}  # differential privacy, for each release and in all
+
 # To release only some columns, list them. The target and the others named above stay too.
 # keep: [{{ profile.columns[:3] | map(attribute="name") | map("scalar") | join(", ") }}]{{ "  # DECIDE: there are too many columns to release them all" if profile.is_too_wide }}
 
