@@ -27,24 +27,21 @@ def merge_cells(
     ranks = np.full(domain.size, np.nan)  # which only the cells of a number have
     if domain.is_number:
         ranks[: domain.missing] = domain.middles.argsort(kind="stable").argsort()
-    members, rows = {cell: [cell] for cell in range(domain.size)}, rows + 1e-9
-    settled: set[int] = set()
-    while open_ := [level for level in members if level not in settled]:
-        smallest = min(open_, key=lambda level: rows[level].sum())
-        if len(members) <= most_levels and rows[smallest].sum() >= fewest_rows:
+    levels, rows = np.arange(domain.size), rows + 1e-9  # a level is named after one of its cells
+    is_level, is_open = np.ones((2, domain.size), bool)
+    while is_open.any():
+        smallest = np.where(is_open, rows.sum(1), np.inf).argmin()
+        if is_level.sum() <= most_levels and rows[smallest].sum() >= fewest_rows:
             break
-        others = np.array([level for level in members if level != smallest], int)
-        others = others[labels[others] == labels[smallest]]
+        is_open[smallest] = False
+        others = np.flatnonzero(is_level & (labels == labels[smallest]) & (levels != smallest))
         if not np.isnan(ranks[smallest]):
             others = _neighbours(others, ranks[others] - ranks[smallest])
-        if not len(others):
-            settled.add(smallest)
-            continue
-        joined = int(others[_lost_by_merging(rows[smallest], rows[others]).argmin()])
-        members[joined] += members.pop(smallest)
-        rows[joined] += rows[smallest]
-    level_of = {cell: level for level, cells in enumerate(members.values()) for cell in cells}
-    return [level_of[cell] for cell in range(domain.size)]
+        if len(others):
+            joined = others[_lost_by_merging(rows[smallest], rows[others]).argmin()]
+            levels[levels == smallest], is_level[smallest] = joined, False
+            rows[joined] += rows[smallest]
+    return np.unique(levels, return_inverse=True)[1].tolist()
 
 
 def _neighbours(levels: np.ndarray, offsets: np.ndarray) -> np.ndarray:

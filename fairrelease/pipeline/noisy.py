@@ -83,10 +83,8 @@ def make_stand_ins(run: Run, source: Snapshot, measured: Measured) -> StandIns:
 @cached(Affects.DISCOVER)
 def _stand_in_split(run: Run, measured: Measured) -> Split:
     config, workspace = run.config, run.workspace
-    found, guarantee = (
-        read_measurements(workspace, measured.counts),
-        plan.privacy_of(config).guarantee,
-    )
+    found = read_measurements(workspace, measured.counts)
+    guarantee = plan.privacy_of(config).guarantee
     least = plan.fewest_people(config, len(found.domains), guarantee)
     if found.people < least + plan.model_allowance(guarantee).doubt:
         raise BlockedError(
@@ -154,10 +152,8 @@ def audit(
     run: Run, source: Snapshot, measured: Measured, stand_ins: StandIns, candidate: Candidate
 ) -> Audit:
     config, workspace, allowance = run.config, run.workspace, _audit_allowance(run)
-    found, rows = (
-        read_measurements(workspace, measured.counts),
-        workspace.get_table(stand_ins.split.train),
-    )
+    found = read_measurements(workspace, measured.counts)
+    rows = workspace.get_table(stand_ins.split.train)
     checks, table = inspect(run, stand_ins.snapshot, stand_ins.split, candidate)
     everyone = RealRows.of(rows).primitive
     judging = RealRows.of(everyone.table[: found.rows])  # as many as there are real rows

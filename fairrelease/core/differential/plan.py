@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from fairrelease.core.audit.precision import Demand
-from fairrelease.core.config import Config, Privacy
+from fairrelease.core.config import Config, Gates, Privacy
 from fairrelease.core.errors import InputError
 from fairrelease.core.sources.table import for_model
 from fairrelease.core.tables import to_frame
@@ -103,12 +103,13 @@ def _people_to_judge(config: Config, definition: str, rho: float) -> int:
     total = n_counts * each * (1 + len(config.subsets)) + 2 * WEIGHTS["ranks"]
     needed = [0.0]
     for gap in gaps:
-        demand = Demand.of(gap, config.gates)
+        # A threshold that is tighter than usual is for its gate to fail, and no fault of the table.
+        demand = Demand(gap, max(getattr(own, gap) for own in (config.gates, Gates())))
         noise = scale_for(rho * WEIGHTS["swaps" if demand.is_paired else "rates"] / total)
-        margin = Z * noise / max(demand.limit, 0.001)
+        margin = Z * noise / demand.limit
         if demand.is_paired:
             needed.append(2**0.5 * margin)
         else:  # where sampling and noise together use up the margin
-            exact = min(demand.people_needed([0.25]), 1e9)
+            exact = demand.people_needed([0.25])
             needed.append((exact + (exact**2 + 2.5 * margin**2) ** 0.5) * (1 + demand.is_of_errors))
     return math.ceil(max(needed))
