@@ -58,6 +58,15 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group(group))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def small_fits_are_remembered():
+    from remembering import remember_small_fits
+
+    with pytest.MonkeyPatch.context() as patch:
+        remember_small_fits(patch)
+        yield
+
+
 @pytest.fixture(scope="session")
 def s3(tmp_path_factory):
     """A client of MinIO if that is on PATH, and of moto otherwise."""

@@ -6,8 +6,9 @@ import shutil
 from datetime import UTC, datetime
 from pathlib import Path
 
+import pandas as pd
 import pytest
-from noises import dictated_noise, seeded_noise
+from noises import dictated_noise, largest_move, seeded_noise
 
 import fairrelease
 from fairrelease.core.config import config_from
@@ -112,6 +113,17 @@ def test_with_the_noisy_answers_fixed_another_source_gives_the_same_bytes(first_
     assert destination() == before
 
 
+def test_one_odd_person_moves_no_count_of_a_release_past_its_sensitivity(first_night):
+    odd = {"sex": "female", "education": "doctor", "credit_score": 10**9, "approved": "yes"}
+    more = pd.concat([source(), pd.DataFrame([odd | {"customer": 0}] * 30)], ignore_index=True)
+    shutil.rmtree("releases")
+    shutil.rmtree(".fairrelease")
+    with dictated_noise(first_night[3]) as tape:
+        assert released(more).status == "published"
+    assert {"audit: repair", "audit: rates", "audit: swaps"} <= {step for step, *_ in tape}
+    assert largest_move(first_night[3], tape) == pytest.approx(1)
+
+
 def test_the_same_rows_in_any_order_and_a_new_threshold_cost_nothing():
     with seeded_noise() as tape:
         assert released(source().sample(frac=1, random_state=0)).status == "unchanged"
@@ -162,6 +174,6 @@ def test_a_small_table_is_refused_and_what_is_advised_would_do(cli):
         released(source(400), privacy={"epsilon": 1})
     code, _, errors = check(1)
     assert (code, spent()) == (2, 4)
-    code, said, _ = check(re.search(r"or an `epsilon` of (\d+)", errors)[1])
+    code, said, _ = check(re.search(r", or an `epsilon` of (\d+)", errors)[1])
     assert code == 0
     assert "has no `budget`" in said

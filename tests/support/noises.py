@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from contextlib import contextmanager
+from dataclasses import replace
 from zlib import crc32
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from fairrelease.decaf.differential.curator import Account
@@ -13,14 +15,15 @@ from fairrelease.decaf.differential.curator import Account
 @contextmanager
 def _drawing(draw):
     """`draw(step, about, mechanism, exact)` takes the place of OpenDP's. Costs stay the same."""
-    ask = Account.ask
+    ask, generator = Account.ask, np.random.default_rng
 
     def asking(account, step, about, how, rows, exact):
-        replaced = how.__class__(**vars(how) | {"draw": lambda own: draw(step, about, how, own)})
+        replaced = replace(how, draw=lambda own: draw(step, about, how, own))
         return ask(account, step, about, replaced, rows, exact)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Account, "ask", asking)
+        patch.setattr(np.random, "default_rng", lambda seed=0: generator(seed))  # for the lots
         yield
 
 
@@ -62,3 +65,16 @@ def dictated_noise(recorded):
 
     with _drawing(draw):
         yield tape
+
+
+def largest_move(tape, other_tape):
+    """How far the exact counts differ, as a share of what their noise allows for."""
+    moves = []
+    for (step, about, how, ours, _), (*_, theirs, _) in zip(
+        *(sorted(own, key=lambda read: read[:2]) for own in (tape, other_tape)), strict=True
+    ):
+        change = pd.Series(ours, dtype=float).sub(pd.Series(theirs, dtype=float), fill_value=0)
+        is_choice = step == "choice of pairs"
+        sensitivity = how.scale * (2 * how.rho / (int(about.split()[0]) if is_choice else 1)) ** 0.5
+        moves.append(np.linalg.norm([0, *change], np.inf if is_choice else 2) / sensitivity)
+    return max(moves)

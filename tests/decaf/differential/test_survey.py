@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from noises import dictated_noise, seeded_noise
+from noises import dictated_noise, largest_move, seeded_noise
 
 from fairrelease.decaf.differential.budget import SHARES, Allowance, Guarantee
 from fairrelease.decaf.differential.curator import Account, Census
@@ -67,13 +67,8 @@ def test_an_odd_person_with_many_rows_moves_no_read_past_its_sensitivity(table, 
     people = np.append(np.full(500, N_ROWS // 2), np.arange(N_ROWS) // 2)
     with dictated_noise(tape) as other_tape:
         assert surveyed(more, people, rows_per_person=None, **ROLES) == found
-    moves = []
-    for read, (*_, ours, _), (*_, theirs, _) in zip(found.reads, tape, other_tape, strict=True):
-        change = pd.Series(ours, dtype=float).sub(pd.Series(theirs, dtype=float), fill_value=0)
-        order = np.inf if read.mechanism == "exponential" else 2
-        moves.append(np.linalg.norm([0, *change], order) / read.sensitivity)
     assert found.rows_per_person == 2
-    assert max(moves) == 1
+    assert largest_move(tape, other_tape) == pytest.approx(1)
 
 
 def test_stand_ins_keep_the_bias_and_the_signal(table, recorded):
