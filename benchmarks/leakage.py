@@ -16,7 +16,7 @@ from scipy.stats import beta
 
 from benchmarks import peers
 from benchmarks.study import Row, Study
-from fairrelease.decaf.differential import noise, pairs
+from fairrelease.decaf.differential import calibration, noise, pairs
 from fairrelease.decaf.differential.budget import Allowance, Guarantee
 from fairrelease.decaf.differential.curator import Account, Census
 from fairrelease.decaf.differential.domain import Domain
@@ -30,7 +30,7 @@ _ADDED = {
     "a category of one person": [_PERSON | {"sex": "other"}],
     "a person with 200 rows": [_PERSON] * 200,
 }
-_CUTS = {"as shipped": 1, "cut to a twentieth": 20}
+_CUTS = {"as shipped": 1, "cut to a thirtieth": 30}
 
 
 def _fit(added: list[dict], cap: int, cut: float, dictated: list | None = None) -> list[tuple]:
@@ -50,8 +50,8 @@ def _fit(added: list[dict], cap: int, cut: float, dictated: list | None = None) 
     allowance = Allowance(_CLAIM.rho * cut**2, _CLAIM.delta / 2)
     census = Census(np.arange(len(table)).clip(max=_PEOPLE), table.__getitem__, Tapped(allowance))
     blanks = [Domain.of_type(column) for _, column in table.items()]
-    # How long the mixture is fitted bears only on which pairs are chosen, and here there is one.
-    with patch.object(pairs, "_STEPS", 1):
+    # For speed. These bear on which questions are asked, and not on any one's noise or reach.
+    with patch.object(pairs, "_STEPS", 1), patch.object(calibration, "_TRIAL_ROWS", 500):
         survey(census, Plan(blanks, "approved", "yes", ["sex"], rows_per_person=cap))
     return tape
 
@@ -88,7 +88,7 @@ def lower_bound(fits: pd.DataFrame) -> float:
 
 
 def main() -> None:
-    study, _ = Study.from_command_line(argparse.ArgumentParser(description=__doc__), "leakage", 300)
+    study, _ = Study.from_command_line(argparse.ArgumentParser(description=__doc__), "leakage", 150)
     cases = [(case, size, is_in) for case in _ADDED for size in _CUTS for is_in in (False, True)]
     bounds = study.run(attack, cases).groupby(["added", "noise"], sort=False).apply(lower_bound)
     study.table("lower bounds", bounds.round(2).unstack())
