@@ -52,7 +52,7 @@ def _fit(added: list[dict], cap: int, cut: float, dictated: list | None = None) 
     blanks = [Domain.of_type(column) for _, column in table.items()]
     # For speed. These bear on which questions are asked, and not on any one's noise or reach.
     with patch.object(pairs, "_STEPS", 1), patch.object(calibration, "_TRIAL_ROWS", 500):
-        survey(census, Plan(blanks, "approved", "yes", ["sex"], rows_per_person=cap))
+        survey(census, Plan(blanks, "approved", "yes", ["sex"], is_keyed=True, rows_per_person=cap))
     return tape
 
 

@@ -13,14 +13,14 @@ MIN_EPSILON, MAX_EPSILON, MAX_DELTA = 0.001, 1_000, 0.001
 # Of what a model may spend. What a step leaves unspent goes to the pairs.
 SHARES = {
     "size": 0.01,
-    "rows per person": 0.01,
+    "rows per person": 0.03,
     "common values": 0.12,
     "precision": 0.02,
     "ranges": 0.08,
     "columns": 0.19,
     "groups": 0.17,
     "choice of pairs": 0.06,
-    "pairs": 0.26,
+    "pairs": 0.24,
     "calibration": 0.06,
     "checks": 0.02,
 }

@@ -20,11 +20,14 @@ from .known import Known
 
 _MAGNITUDES = [float(f"{digit}e{power}") for power in range(-9, 19) for digit in (1, 2, 5)]
 _EDGES = [*(-edge for edge in _MAGNITUDES[::-1]), 0.0, *_MAGNITUDES]
+_YEARS = [1685, 1900, 1940, 1970, 1990, 2005, 2015, 2020, 2025, 2030, 2040, 2100, 2255]
+_INSTANT_EDGES = [float(np.datetime64(str(year), "us").astype(np.int64)) for year in _YEARS]
 _NUMBER_GRAINS = [float(f"1e{power}") for power in range(3, -7, -1)]
 _TIME_GRAINS = [3_600e6, 900e6, 60e6, 1e6, 1e3]
 _ROUNDS = 4  # the last is needed only by numbers that lie close together, far from 0
 _SURE, _LIKELY = 4.5, 2  # standard deviations; the lower will do beside a range that is sure
 _PIECE = 6  # standard deviations that a piece should have on average
+_END_PIECES = 4
 _MOST_PIECES, _FINEST = 48, 1 / 24  # the latter is a share of the rows
 
 
@@ -66,7 +69,8 @@ def _with_ranges(curator: Curator, domain: Domain, known: Known, n_numbers: int)
         low, high = known.range
         found = {(low, high + domain.step / 2 if domain.step else high): n_rows}
     else:
-        found = _crowded(curator, domain, rho, [_EDGES])
+        is_instant = domain.scale and domain.scale.is_instant
+        found = _crowded(curator, domain, rho, [_INSTANT_EDGES if is_instant else _EDGES])
     for _ in range(_ROUNDS - 1):
         enough = max(_PIECE * curator.scale(rho), _FINEST * sum(found.values()))
         edges = {ends: _cut(domain, *ends, rows / enough) for ends, rows in found.items()}
@@ -76,7 +80,12 @@ def _with_ranges(curator: Curator, domain: Domain, known: Known, n_numbers: int)
         pieces = _crowded(curator, domain, rho, list(edges.values()))
         was_cut = [(low, high) for low, high in edges if any(low <= at < high for at, _ in pieces)]
         found = {ends: rows for ends, rows in found.items() if ends not in was_cut} | pieces
-    return replace(domain, ranges=_tidied(domain, sorted(found), known.cuts))
+    # The rows may fill only a part of the outermost ranges, and their next count will show which.
+    ranges = sorted(found)
+    outermost = [] if known.range else [*ranges[:1], *ranges[-1:]]
+    full = [own for own in outermost if found[own] > _FINEST / 2 * sum(found.values())]
+    cuts = [*known.cuts, *(edge for own in full for edge in _cut(domain, *own, _END_PIECES)[1:-1])]
+    return replace(domain, ranges=_tidied(domain, ranges, cuts))
 
 
 def _tidied(

@@ -63,8 +63,8 @@ def stand_ins_for(
     for warning in repeat_warnings(real, protected):
         warnings.warn(warning, PrivacyWarning, stacklevel=4)
 
-    cap = 1 if entity_key is None else rows_per_person
-    found = survey(census, Plan(blanks, target, None, protected, known, cap))
+    is_keyed = entity_key is not None
+    found = survey(census, Plan(blanks, target, None, protected, known, is_keyed, rows_per_person))
     for note in loss_notes(found):
         warnings.warn(f"{note}.", PrivacyWarning, stacklevel=4)
     rows = stand_in_rows(found, training_rows(found), seed, parsed)

@@ -10,7 +10,7 @@ from .curator import Counts, Read
 from .domain import Domain
 from .mixture import Mixture, Table, spread_evenly
 
-_SURE, _LIKELY = 4, 1.5  # standard deviations
+_SURE, _LIKELY = 4, 2  # standard deviations
 _USUAL_SHIFT = 0.5  # by how much of its size a cell's rows may well differ between strata
 
 
@@ -42,7 +42,8 @@ class Measurements:
     """
     Attributes:
         people: In the source.
-        share: Of those, how many were admitted; under 1 only for a very large source.
+        left_out: The share of the rows that are past their person's `rows_per_person`.
+        share: Of the people, how many were admitted; under 1 only for a very large source.
         strata: For each of the target's cells, the stratum that all tables count it in.
         columns: For each column, rows by stratum and cell.
         levels: For each column, the level that each of its cells counts as in a pair.
@@ -51,6 +52,7 @@ class Measurements:
 
     people: int
     rows_per_person: int
+    left_out: float
     share: float
     domains: list[Domain]
     target: int | None

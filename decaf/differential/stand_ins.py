@@ -16,7 +16,7 @@ from .mixture import spread_evenly
 _STEPS = 160
 _DRAWN = 4  # times the rows wanted, so that weighting repeats few
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 20_000, 100_000, 3_000_000
-_NOTICEABLE, MOSTLY_LOST = 0.05, 0.5
+_NOTICEABLE = 0.05  # of the rows
 
 
 def stand_in_rows(
@@ -43,10 +43,22 @@ def training_rows(found: Measurements) -> int:
 
 
 def loss_notes(found: Measurements) -> list[str]:
-    notes = []
-    for name, share in lost_shares(found).items():
+    """What the rows lack, that a user would not expect them to."""
+    lost, notes = lost_shares(found), []
+    for at, domain in enumerate(found.domains):
+        is_empty = not found.estimated(at)[:, : domain.missing].any()
+        if is_empty and lost.get(domain.name, 0) < _NOTICEABLE:
+            notes.append(
+                f"Column {domain.name!r} is empty, since too few people have a value of it"
+            )
+    if found.left_out >= _NOTICEABLE:
+        notes.append(
+            f"About {found.left_out:.0%} of the source's rows were left out, since no more than "
+            f"{found.rows_per_person} of a person's are used"
+        )
+    for name, share in lost.items():
         if share >= _NOTICEABLE:
-            fate = "are left empty" if share >= MOSTLY_LOST else "get a common value"
+            fate = "are left empty" if _is_mostly_lost(found, name) else "get a common value"
             notes.append(
                 f"In column {name!r}, about {min(share, 1):.0%} of the rows have a value that is "
                 f"too rare to be found privately, and {fate}; to keep them, declare the column's "
@@ -65,6 +77,12 @@ def lost_shares(found: Measurements) -> dict[str, float]:
     }
 
 
+def _is_mostly_lost(found: Measurements, name: str) -> bool:
+    at = [own.name for own in found.domains].index(name)
+    rows = found.estimated(at).sum(0)
+    return bool(rows[-1] >= rows[: found.domains[at].missing].sum())
+
+
 def _with_lost_replaced(
     found: Measurements,
     column: int,
@@ -75,7 +93,7 @@ def _with_lost_replaced(
     """By values that were found, unless those are too few to stand for the rest."""
     domain, rows = found.domains[column], found.estimated(column)
     odds, is_lost = rows[:, : domain.missing], cells == domain.lost
-    if not is_lost.any() or rows[:, -1].sum() >= MOSTLY_LOST * (odds.sum() + rows[:, -1].sum()):
+    if not is_lost.any() or _is_mostly_lost(found, domain.name):
         return cells
     cells = cells.copy()
     cells[is_lost] = spread_evenly(strata[is_lost], odds + 1e-9, random)

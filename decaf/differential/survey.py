@@ -19,8 +19,8 @@ from .measurements import Measurements
 from .pairs import Pairs
 
 _MOST_CELLS, _MOST_ROWS = 20_000_000, 1_000_000  # held at once
-_CAPS = [1, 2, 3, 5, 10, 20]  # rows of a person
-_FILLED = 0.7  # of the room that a cap gives, on average; noise grows with the room
+_CAPS = [1, 2, 3, 4, 6, 8, 12, 16, 24, 36, 52, 100, 200, 400, 1_000]  # rows of a person
+_MOST_LEFT_OUT = 0.1  # of the rows; noise grows with the cap, so it is no higher than this needs
 _MOST_STRATA, _MOST_LEVELS = 4, 20
 _ROWS_OF_A_CELL, _ROWS_OF_A_LEVEL, _ROWS_OF_A_STRATUM = 5, 8, 250  # in standard deviations
 
@@ -34,7 +34,8 @@ class Plan:
     favourable: Any = None
     protected: Sequence[str] = ()
     known: Mapping[str, Known] = field(default_factory=dict)
-    rows_per_person: int | None = 1  # None to have it chosen
+    is_keyed: bool = False  # or else each row is a person
+    rows_per_person: int | None = None  # None to have it chosen
 
     def place(self, name: str) -> int:
         return [blank.name for blank in self.blanks].index(name)
@@ -43,13 +44,14 @@ class Plan:
 def survey(census: Census, plan: Plan) -> Measurements:
     allowance = census.account.allowance
     people = max(round(census.count("size", allowance.share("size")).values[0]), 1)
-    cap = plan.rows_per_person or _choose_cap(census)
+    cap, left_out = _cap(census, plan)
     share = min(1, min(_MOST_ROWS, _MOST_CELLS / len(plan.blanks)) / people / cap)
     curator = census.admit(cap, share).seeing(partial(_plain, plan.blanks))
     domains = explore(curator, plan.blanks, plan.known, [plan.target or "", *plan.protected])
     curator = curator.seeing(lambda rows: [own.encode(rows[own.name]) for own in domains])
 
-    found = _count_columns(curator, plan, Measurements(people, cap, share, domains, None, [0], []))
+    found = Measurements(people, cap, left_out, share, domains, None, [0], [])
+    found = _count_columns(curator, plan, found)
     found = replace(found, levels=_levels(curator, plan, found))
     pairs, protected = Pairs(curator, found), [*map(plan.place, plan.protected)]
     found = replace(found, checks=pairs.for_checks(), pairs=pairs.with_groups(protected))
@@ -65,13 +67,19 @@ def _plain(blanks: Sequence[Domain], rows: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({blank.name: blank.plain(rows[blank.name]) for blank in blanks}, copy=False)
 
 
-def _choose_cap(census: Census) -> int:
-    """The highest that most people nearly fill."""
+def _cap(census: Census, plan: Plan) -> tuple[int, float]:
+    """The most rows of a person to admit, and about what share of the rows that leaves out."""
+    if not plan.is_keyed:
+        return 1, 0.0
     step = "rows per person"
-    counts = census.count(step, census.account.allowance.share(step), _CAPS[:-1]).array.clip(0)
-    least_rows = np.array([1, *np.add(_CAPS[:-1], 1)])
-    filled = np.minimum.outer(_CAPS, least_rows) @ counts / _CAPS / max(counts.sum(), 1)
-    return max(cap for cap, own in zip(_CAPS, filled, strict=True) if own >= _FILLED or cap == 1)
+    counts = census.count(step, census.account.allowance.share(step), _CAPS[:-1])
+    people = np.where(counts.array > 3.5 * counts.scale, counts.array, 0)
+
+    def left_out(cap: int) -> float:
+        return float(np.subtract(_CAPS, cap).clip(0) @ people / max(_CAPS @ people, 1))
+
+    cap = plan.rows_per_person or next(own for own in _CAPS if left_out(own) <= _MOST_LEFT_OUT)
+    return cap, round(left_out(cap), 2)
 
 
 def _count_columns(curator: Curator, plan: Plan, found: Measurements) -> Measurements:

@@ -9,7 +9,7 @@ from fairrelease.commands.display import say, show_json, show_table
 from fairrelease.core.audit.forecast import forecast
 from fairrelease.core.audit.results import MIN_SHOWN_PEOPLE, RARE, failed_checks
 from fairrelease.core.config import Config, load_config
-from fairrelease.core.differential.outlook import privacy_outlook
+from fairrelease.core.differential.outlook import privacy_forecast
 from fairrelease.core.documents.verdicts import FORMAT_VERSION
 from fairrelease.core.errors import BlockedError
 from fairrelease.core.sources import preview
@@ -41,16 +41,20 @@ def _findings(config: Config) -> dict[str, Any]:
         return part if config.expectations and n_cells <= 2 * _MOST_VALIDATED_CELLS else None
 
     source = read_source(config, keep_while_small)
-    (problems, notes), expected = _validate(config, source), forecast(config, source)
-    relations = [] if config.privacy else relations_in(config, source.real_rows(config))
+    problems, notes = _validate(config, source)
     if config.privacy:
-        notes += privacy_outlook(config, source, Run(config).ledger.spent)
+        relations, expected = [], privacy_forecast(config, source, Run(config).ledger.spent)
+    else:
+        relations, expected = (
+            relations_in(config, source.real_rows(config)),
+            forecast(config, source),
+        )
     return {
         "format_version": FORMAT_VERSION,
         "status": "blocked" if problems else "likely blocked" if expected.obstacles else "ready",
         "problems": problems,
         "obstacles": expected.obstacles,
-        "next_steps": [expected.remedy] if expected.obstacles else [],
+        "next_steps": [expected.remedy] if expected.obstacles and not config.privacy else [],
         "advised_gates": expected.gates,
         "rows_needed": expected.rows_needed,
         "rows": source.counter.rows,

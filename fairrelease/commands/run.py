@@ -99,6 +99,8 @@ def _show(result: ReleaseResult, definition: str) -> None:
     if result.passed:
         say(result.message)
     say(f"Report: {result.report}")
+    if result.exact_warning:
+        say(f"Warning: {result.exact_warning}.")
     if result.exact_report:
         say(f"Exact report, which is not private and must not be shared: {result.exact_report}")
     if result.status == "published":

@@ -7,7 +7,13 @@ from datetime import UTC, datetime
 
 from fairrelease.core.audit.auditor import audit_table
 from fairrelease.core.audit.gates import GATES, privacy
-from fairrelease.core.catalog.manifest import EXACT_REPORT, Dataset, Manifest, SplitRecord
+from fairrelease.core.catalog.manifest import (
+    EXACT_REPORT,
+    EXACT_WARNING,
+    Dataset,
+    Manifest,
+    SplitRecord,
+)
 from fairrelease.core.documents.pages import render_report
 from fairrelease.core.errors import FairreleaseError
 from fairrelease.core.sources.snapshot import Snapshot
@@ -33,12 +39,16 @@ def exact_report(
         cause = error if isinstance(error, FairreleaseError) else describe_privately(run, error)
         log.warning("The exact report could not be made: %s", cause)
         return
-    if manifest.problems and not released.problems:
-        log.warning(
-            "By exact figures, which must not be shared, this release would not have passed; read "
-            "%s",
-            run.workspace.place(run.release_id, EXACT_REPORT),
-        )
+    failed = [
+        f"{name}: {gate.name} {gate.figure.value:.3f}"
+        for name, dataset in manifest.datasets.items()
+        for gate in dataset.audit.results
+        if gate.verdict == "failed" and gate.figure
+    ]
+    if failed and not released.problems:
+        warning = f"Exact figures, which must not be shared, are past a gate ({'; '.join(failed)})"
+        run.workspace.keep_for(run.release_id, EXACT_WARNING, warning.encode())
+        log.warning(warning)
 
 
 def _exact_manifest(

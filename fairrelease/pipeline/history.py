@@ -5,7 +5,7 @@ import pandas as pd
 from fairrelease.core.audit.histograms import drift
 from fairrelease.core.audit.results import Check
 from fairrelease.core.catalog.diff import edge_changes, schema_changes
-from fairrelease.core.catalog.manifest import Changes, GraphEdge, Manifest
+from fairrelease.core.catalog.manifest import Changes, GraphEdge, Manifest, SourceRecord
 from fairrelease.core.catalog.pointer import Pointer, read_pointer
 from fairrelease.core.catalog.publication import require_unused
 from fairrelease.core.catalog.releases import Releases
@@ -39,17 +39,10 @@ class History(Record):
         if not self.last:
             return checks
         before, allowed, name = self.last.source, run.config.changes, self.last.release_id
-        changed = ", ".join(schema_changes(before, snapshot.record))
-        lost = [kind for kind in self.last.datasets if kind not in run.config.definitions]
+        columns, datasets = self.shape_checks(run, snapshot.record)
         return [
             *checks,
-            Check(
-                suite=SUITE,
-                expectation=f"the columns of release {name}" + (changed and f", but {changed}"),
-                passed=not changed,
-                blocking=not (allowed.allow_schema or run.allow_changes),
-                remedy=f"{_ALLOW} or set `changes.allow_schema`",
-            ),
+            columns,
             Check(
                 suite=SUITE,
                 expectation=f"at least {allowed.min_rows:.0%} of the {before.rows:,} source rows "
@@ -58,9 +51,27 @@ class History(Record):
                 blocking=not run.allow_changes,
                 remedy=f"{_ALLOW} or set `changes.min_rows`",
             ),
-            _nothing_lost(run, f"the datasets of release {name}", "`definitions` lacks", lost),
+            datasets,
             *self._privacy_checks(run),
         ]
+
+    def shape_checks(self, run: Run, source: SourceRecord) -> list[Check]:
+        """Of the columns and the datasets. They rest on nothing but types and the config."""
+        if not self.last:
+            return []
+        name, changed = self.last.release_id, ", ".join(schema_changes(self.last.source, source))
+        lost = [kind for kind in self.last.datasets if kind not in run.config.definitions]
+        columns = Check(
+            suite=SUITE,
+            expectation=f"the columns of release {name}" + (changed and f", but {changed}"),
+            passed=not changed,
+            blocking=not (run.config.changes.allow_schema or run.allow_changes),
+            remedy=f"{_ALLOW} or set `changes.allow_schema`",
+        )
+        datasets = _nothing_lost(
+            run, f"the datasets of release {name}", "`definitions` lacks", lost
+        )
+        return [columns, datasets]
 
     def _privacy_checks(self, run: Run) -> list[Check]:
         if not (self.last and self.last.privacy):

@@ -140,11 +140,16 @@ def calibrate(
 
 
 @stage("reserve")
-def reserve(run: Run, measured: Measured, candidates: list[Candidate]) -> None:
-    """So that no audit is paid for unless all can be."""
-    unpaid = sum(not run.ledger.find(audit_question(run, measured, own)) for own in candidates)
-    if unpaid:
-        run.ledger.require_room(run.ledger.cost(unpaid * _audit_allowance(run).rho, measured.entry))
+def reserve(run: Run, measured: Measured, model: Model, candidates: list[Candidate]) -> None:
+    """So that no read is paid for unless all can be. A new repair is taken to need new audits."""
+    config, ledger = run.config, run.ledger
+    repairs = (repair_question(run, measured, model, name) for name in plan.calibrated(config))
+    audits = (audit_question(run, measured, own) for own in candidates)
+    n_repairs, n_audits = (sum(not ledger.find(own) for own in each) for each in (repairs, audits))
+    rho = n_repairs * plan.repair_allowance(plan.privacy_of(config).guarantee).rho
+    rho += (len(config.definitions) if n_repairs else n_audits) * _audit_allowance(run).rho
+    if rho:
+        ledger.require_room(ledger.cost(rho, measured.entry))
 
 
 @stage("audit", "audit {candidate.definition}", problems=lambda result: result.problems)

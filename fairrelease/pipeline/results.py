@@ -6,7 +6,13 @@ from typing import Any, Literal, Self, TypeAlias
 import pandas as pd
 
 from fairrelease.core.audit.results import Audit
-from fairrelease.core.catalog.manifest import EXACT_REPORT, MANIFEST, REPORT, Manifest
+from fairrelease.core.catalog.manifest import (
+    EXACT_REPORT,
+    EXACT_WARNING,
+    MANIFEST,
+    REPORT,
+    Manifest,
+)
 from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.documents.pages import render_notebook, render_report
 from fairrelease.core.documents.statements import by_importance, headline, reservations, statements
@@ -87,6 +93,7 @@ class ReleaseResult(Verdict):
     location: str | None  # of the release, if there is one
     report: str
     exact_report: str | None = None  # of a private release, for its owner alone
+    exact_warning: str = ""  # likewise, where that report disagrees with a pass
 
     @classmethod
     def of(cls, run: Run, status: Status, manifest: Manifest, message: str) -> Self:
@@ -96,7 +103,10 @@ class ReleaseResult(Verdict):
         exact = manifest.release_id, EXACT_REPORT
         has_exact = manifest.privacy and run.workspace.kept_for(*exact)
         places = location, report, run.workspace.place(*exact) if has_exact else None
-        return cls(manifest, status, message, run.config.dataset, *places)
+        warning = run.workspace.kept_for(manifest.release_id, EXACT_WARNING) if has_exact else None
+        return cls(
+            manifest, status, message, run.config.dataset, *places, (warning or b"").decode()
+        )
 
     @classmethod
     def stored(cls, run: Run, status: Status, release_id: str, message: str) -> Self:
@@ -114,7 +124,8 @@ class ReleaseResult(Verdict):
     def reservations(self) -> list[str]:
         """What to know before relying on a pass, such as groups or gates that went unjudged."""
         datasets = by_importance(self.manifest)
-        return [f"{name}: {text}" for name, own in datasets for text in reservations(own.audit)]
+        found = [f"{name}: {text}" for name, own in datasets for text in reservations(own.audit)]
+        return [*filter(None, [self.exact_warning]), *found]
 
     def read(self, definition: str) -> pd.DataFrame:
         """One of the published datasets."""

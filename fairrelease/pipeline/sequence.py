@@ -114,13 +114,14 @@ def _make_privately(run: Run, stages: Stages, source: Snapshot) -> tuple[Manifes
     if failed_checks(manifest.checks):
         return stages.call(noisy.account, run, manifest, measured, None, []), []
     model = make_model(run, stages, split, history.pinned_graph(run, public))
+    stages.call(noisy.reserve, run, measured, model, [])
     names = calibrated(run.config)
     weights = stages.each(
         noisy.calibrate, run, [(source, measured, stand_ins, model, n) for n in names]
     )
     measured = measured.replace(repairs=dict(zip(names, weights, strict=True)))
     candidates = make_datasets(run, stages, public, split, model, measured.repairs)
-    stages.call(noisy.reserve, run, measured, candidates)
+    stages.call(noisy.reserve, run, measured, model, candidates)
     with audit.own_threads(run, "blas"):
         audits = stages.each(
             noisy.audit, run, [(source, measured, stand_ins, c) for c in candidates]

@@ -151,6 +151,16 @@ def test_a_changed_source_is_blocked_at_the_budget_before_any_read(is_workspace_
     assert (tape, spent(), destination()) == ([], 4, before)
 
 
+def test_nothing_is_paid_for_a_run_that_is_sure_to_be_blocked():
+    privacy = CONFIG["privacy"]
+    with seeded_noise() as tape:
+        widened = released(source().assign(year=2026), privacy=privacy | {"budget": 99})
+        repaired = released(source(), tolerance=0.02, privacy=privacy | {"budget": 4.2})
+    assert "'year' is new" in widened.message
+    assert "privacy budget" in repaired.message
+    assert (tape, spent()) == ([], 4)
+
+
 def test_it_is_reproduced_from_the_noisy_counts(cli):
     with seeded_noise() as tape:
         assert cli("reproduce", "releases/loans")[0] == 0

@@ -209,6 +209,7 @@ class Audit(Record):
     ratio: GateResult | None = None  # apart, since the first readers refuse a gate of a new name
     tolerance: float | None = None  # the gap that the owner chose to leave
     is_noisy: bool = False  # every figure is from noisy counts, for differential privacy
+    unjudged_rows: float = 0  # the share that a limit on each person's rows left out
     target_kind: Literal["two classes", "several classes", "amount"] = "two classes"
     flags: list[str] = []
     left_out: LeftOut | None = None

@@ -17,7 +17,8 @@ FORMAT_VERSION = 2
 # Format 2 adds only names. A manifest without them stays format 1, so that older readers open it.
 _NAMES_OF_FORMAT_1 = {"none", "ftu", "dp", "cf", "utility", "fidelity", "privacy"}
 MANIFEST, REPORT, CARD, CROISSANT = "manifest.json", "report.html", "README.md", "croissant.json"
-EXACT_REPORT = "exact-report.html"  # of a private release; it never leaves the workspace
+# Of a private release; they never leave the workspace.
+EXACT_REPORT, EXACT_WARNING = "exact-report.html", "exact-warning.txt"
 _PATH = r"^(data/[a-z0-9_-]+/part-[0-9]+\.parquet|[A-Za-z]+\.(html|md|json))$"
 
 

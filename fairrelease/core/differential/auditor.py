@@ -54,7 +54,9 @@ class NoisyAuditor:
             self._utility.result(counts),
             *noisy_fidelity(inputs, self._found),
         ]
-        return summarised(inputs, results).replace(is_noisy=True, judged_rows=self._found.rows)
+        return summarised(inputs, results).replace(
+            is_noisy=True, judged_rows=self._found.rows, unjudged_rows=self._found.left_out
+        )
 
     def _results(self, gap: NoisyGap, counts: Mapping[str, Counts]) -> list[GateResult]:
         results = [gap.result(counts).replace(gated=gap.is_gated)]
@@ -72,4 +74,9 @@ class NoisyAuditor:
             return result
         is_past = any(group.status == "past" for group in result.groups)
         steps = fairness_remedies(result, self._inputs) if is_past else []
+        if (cap := self._found.rows_per_person) > 1:
+            steps.append(
+                f"Noise is {cap} times as large as it would be with `privacy.rows_per_person: 1`. "
+                "The release would then stand for people, and not for all their rows."
+            )
         return result.replace(remedies=[_LESS_NOISE, *steps])

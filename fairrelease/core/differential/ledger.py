@@ -72,8 +72,8 @@ class Ledger:
         if budget is not None and spent + epsilon > budget + _ROUNDING:
             raise BlockedError(
                 f"this run needs an epsilon of {epsilon:.3g}, and {spent:.4g} of the privacy "
-                f"budget of {budget:g} is spent; lower `privacy.epsilon`, or have `privacy.budget` "
-                "raised"
+                f"budget of {budget:g} is spent; have `privacy.budget` raised, or keep to what "
+                "was paid for"
             )
 
     def buy(

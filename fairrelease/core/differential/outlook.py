@@ -1,5 +1,8 @@
 """What `check` tells the owner of a private release to come. It spends nothing, and is exact."""
 
+import numpy as np
+
+from fairrelease.core.audit.forecast import Forecast
 from fairrelease.core.config import Config
 from fairrelease.core.differential import plan
 from fairrelease.core.sources.table import SourceTable
@@ -10,8 +13,8 @@ from fairrelease.decaf.table.rows import RealRows
 _NOTICEABLE = 0.05  # of the rows
 
 
-def privacy_outlook(config: Config, source: SourceTable, spent: float) -> list[str]:
-    """Notes. It raises where a run would refuse the source."""
+def privacy_forecast(config: Config, source: SourceTable, spent: float) -> Forecast:
+    """It raises where a run would refuse the source."""
     privacy, rows = plan.privacy_of(config), plan.modelled_rows(source.rows, source.types)
     everyone = RealRows.of(rows, source.rows[config.entity_key])
     unsampled = source.counter.rows / len(rows)
@@ -37,4 +40,14 @@ def privacy_outlook(config: Config, source: SourceTable, spent: float) -> list[s
         notes.append(f"Of the privacy budget, {spent:.4g} is spent, so a changed source is blocked")
     elif not privacy.budget:
         notes.append("`privacy` has no `budget`, so nothing stops its releases from adding up")
-    return notes
+    most = privacy.rows_per_person or len(rows)
+    if (share := 1 - np.bincount(everyone.people).clip(max=most).sum() / len(rows)) >= _NOTICEABLE:
+        notes.append(f"`privacy.rows_per_person` leaves {share:.0%} of the rows out, and unjudged")
+    obstacles = [
+        f"Only one group of {name!r} is large enough to judge under the noise, which takes about "
+        f"{needed:,} people; supply more, or raise `privacy.epsilon`."
+        for name in config.protected
+        if (needed := plan.people_of_a_group(config, privacy.guarantee))
+        > source.counter.counts.second_largest[name] * everyone.n_people / len(rows)
+    ]
+    return Forecast([f"{note}." for note in notes], obstacles, {}, None)

@@ -1,7 +1,7 @@
 """What a private release will ask and how many people that takes. It rests on public facts."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 import pandas as pd
@@ -64,15 +64,20 @@ def plan_of(config: Config, types: Mapping[str, str], schema: pa.Schema) -> Plan
         column = config.column(blank.name)
         cuts = _boundaries(config) if blank.name == config.target else column.cuts
         known[blank.name] = Known.of(blank, column.values, column.range, cuts)
-    cap = privacy_of(config).rows_per_person if config.entity_key else 1
-    return Plan(blanks, config.target, config.favourable, config.protected, known, cap)
+    people = bool(config.entity_key), privacy_of(config).rows_per_person
+    return Plan(blanks, config.target, config.favourable, config.protected, known, *people)
 
 
 def fewest_people(config: Config, n_columns: int, guarantee: Guarantee) -> int:
     """To find the columns' values, and to judge the gaps between two groups of equal size."""
-    rho = audit_allowance(guarantee, config).rho
-    audits = (_people_to_judge(config, definition, rho) for definition in config.definitions)
-    return max(model_allowance(guarantee).fewest_people(n_columns), *audits)
+    needed = _people_to_judge(config, guarantee).values()
+    return max([model_allowance(guarantee).fewest_people(n_columns), *needed])
+
+
+def people_of_a_group(config: Config, guarantee: Guarantee) -> int:
+    """For its rates to be judged."""
+    needed = _people_to_judge(config, guarantee).items()
+    return max((people // 2 for gap, people in needed if GAPS[gap].compares_rates), default=0)
 
 
 def require_fit_source(
@@ -94,22 +99,27 @@ def _boundaries(config: Config) -> list[float]:
     return [math.nextafter(at, math.inf) if sign in (">", "<=") else at for sign, at in found]
 
 
-def _people_to_judge(config: Config, definition: str, rho: float) -> int:
+def _people_to_judge(config: Config, guarantee: Guarantee) -> dict[str, int]:
+    """By gap, in two groups of equal size."""
+    rho = audit_allowance(guarantee, config).rho
+    needs = (need for name in config.definitions for need in _needs(config, name, rho))
+    return {gap: math.ceil(people) for gap, people in sorted(needs)}
+
+
+def _needs(config: Config, definition: str, rho: float) -> Iterator[tuple[str, float]]:
     gaps = DEFINITIONS[definition].gates
     n_partitions = len(config.protected) + (len(config.protected) > 1)
     n_counts = _LEARNERS * (2 + len(config.selection_rates)) * n_partitions
     n_rates = sum(max(len(GAPS[gap].outcomes), GAPS[gap].compares_rates) for gap in gaps)
     each = WEIGHTS["swaps"] + (n_rates * WEIGHTS["rates"] or WEIGHTS["rates, only shown"])
     total = n_counts * each * (1 + len(config.subsets)) + 2 * WEIGHTS["ranks"]
-    needed = [0.0]
     for gap in gaps:
         # A threshold that is tighter than usual is for its gate to fail, and no fault of the table.
         demand = Demand(gap, max(getattr(own, gap) for own in (config.gates, Gates())))
         noise = scale_for(rho * WEIGHTS["swaps" if demand.is_paired else "rates"] / total)
         margin = Z * noise / demand.limit
         if demand.is_paired:
-            needed.append(2**0.5 * margin)
+            yield gap, 2**0.5 * margin
         else:  # where sampling and noise together use up the margin
             exact = demand.people_needed([0.25])
-            needed.append((exact + (exact**2 + 2.5 * margin**2) ** 0.5) * (1 + demand.is_of_errors))
-    return math.ceil(max(needed))
+            yield gap, (exact + (exact**2 + 2.5 * margin**2) ** 0.5) * (1 + demand.is_of_errors)

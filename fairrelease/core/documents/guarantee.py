@@ -43,8 +43,9 @@ def guarantee_statements(manifest: Manifest) -> Iterator[Statement]:
     )
     yield Statement(
         "Public",
-        "The columns' names, their types, how their cells are spelt (such as day before month), "
-        "and the config, with any values and ranges in it. The seed does not govern the noise.",
+        "The columns' names, their types (down to whether numbers are whole), how their cells are "
+        "spelt (such as day before month), and the config, with any values and ranges in it. The "
+        "seed does not govern the noise.",
     )
     uncovered = (
         "That a run was made and when; whether the source had changed since an earlier run; and "
@@ -60,3 +61,5 @@ def guarantee_statements(manifest: Manifest) -> Iterator[Statement]:
         f"delta {privacy.spent_delta:.3g}. That is what holds against someone who has several "
         "releases, and for comparisons with earlier ones.",
     )
+    if manifest.notes:
+        yield Statement("Notes", " ".join(f"{note}." for note in manifest.notes), "caution")

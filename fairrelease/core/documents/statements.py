@@ -61,6 +61,7 @@ def headline(audit: Audit) -> Headline:
     caveats = {
         "not for certain": any(not result.is_sure for result in measured),
         "not for every group": any(not g.judged for result in gaps for g in result.groups),
+        "not for every row": audit.unjudged_rows > _NOTICEABLE,
         "only on average": any(map(_only_on_average, gaps)),
         "not on every gate": any(not result.is_given for result in audit.results),
     }
@@ -88,6 +89,12 @@ def verdict_statements(audit: Audit) -> Iterator[Statement]:
         yield from option_statements(audit)
         yield from filter(None, map(_only_on_average, gaps))
         yield from _for_whom(with_all)
+    if audit.unjudged_rows > _NOTICEABLE:
+        text = (
+            f"About {audit.unjudged_rows:.0%} of the real rows, since only so many of each "
+            "person's are used. Over all rows, a gap may be wider."
+        )
+        yield Statement("Not judged", text, "caution")
     if (utility := audit.gate("utility")) and utility.details:
         yield _usefulness(utility, audit.is_noisy)
     if gaps and (target := target_statement(audit)):

@@ -35,7 +35,7 @@ def table():
 @pytest.fixture(scope="module")
 def recorded(table):
     with seeded_noise() as tape:
-        return surveyed(table, np.arange(N_ROWS) // 2, rows_per_person=None, **ROLES), tape
+        return surveyed(table, np.arange(N_ROWS) // 2, is_keyed=True, **ROLES), tape
 
 
 def test_the_reads_spend_the_allowance_and_no_more(recorded):
@@ -66,9 +66,21 @@ def test_an_odd_person_with_many_rows_moves_no_read_past_its_sensitivity(table, 
     more = pd.concat([pd.DataFrame([odd] * 500), table], ignore_index=True)
     people = np.append(np.full(500, N_ROWS // 2), np.arange(N_ROWS) // 2)
     with dictated_noise(tape) as other_tape:
-        assert surveyed(more, people, rows_per_person=None, **ROLES) == found
+        assert surveyed(more, people, is_keyed=True, **ROLES) == found
     assert found.rows_per_person == 2
     assert largest_move(tape, other_tape) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("asked", "cap", "left_out"), [(None, 24, 0), (1, 1, 0.47)])
+def test_people_with_many_rows_are_admitted_unless_the_owner_says_otherwise(
+    table, asked, cap, left_out
+):
+    people = np.append(np.arange(6_000), 6_000 + np.arange(6_000) // 24)
+    with seeded_noise():
+        found = surveyed(table[["sex"]], people, is_keyed=True, rows_per_person=asked)
+    assert found.rows_per_person == cap
+    assert found.left_out == pytest.approx(left_out, abs=0.05)
+    assert any("rows were left out" in note for note in loss_notes(found)) == bool(left_out)
 
 
 def test_stand_ins_keep_the_bias_and_the_signal(table, recorded):
@@ -109,6 +121,7 @@ def test_every_type_comes_back_with_its_grain_and_about_its_spread():
         for share in [0.1, 0.3, 0.5, 0.7, 0.9]:
             point = real.quantile(share)
             assert (made <= point).mean() == pytest.approx((real <= point).mean(), abs=0.04), name
+        assert (~made.between(real.min(), real.max()) & made.notna()).mean() < 0.02, name
     assert (rows["hundreds"] % 100 == 0).all()
     assert rows["latitude"].equals(rows["latitude"].round(4))
     assert (rows["month"].dt.day == 1).all()
@@ -117,6 +130,7 @@ def test_every_type_comes_back_with_its_grain_and_about_its_spread():
 
 def test_what_few_people_have_is_nowhere_and_a_column_of_names_is_left_empty(table):
     odd = table.assign(name=[f"person {number}" for number in range(N_ROWS)])
+    odd["sparse"] = odd["income"][:30]
     odd.loc[:19, ["sector", "income"]] = "crown", 123_456_789
     with seeded_noise():
         found = surveyed(odd, **ROLES)
@@ -124,7 +138,9 @@ def test_what_few_people_have_is_nowhere_and_a_column_of_names_is_left_empty(tab
     assert not any(text in repr(found.domains) for text in ["crown", "person", "123456789"])
     assert rows["income"].max() < 200_000
     assert rows["name"].isna().all()
-    assert ["'name'" in note and "left empty" in note for note in loss_notes(found)] == [True]
+    sparse, names = loss_notes(found)
+    assert "'sparse' is empty" in sparse
+    assert all(words in names for words in ["'name'", "left empty"])
 
 
 def test_what_is_declared_is_not_searched_for_and_rules_hold(table):
