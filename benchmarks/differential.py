@@ -7,8 +7,8 @@ Times are processor seconds.
 
 import argparse
 import subprocess
+import tempfile
 import time
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -18,11 +18,16 @@ from benchmarks import peers
 from benchmarks.scoring import downstream, likeness, summary
 from benchmarks.study import Row, Study, means
 from benchmarks.tables import config_of, load
-from fairrelease.decaf import Decaf, Fairness, PrivacyWarning
+from fairrelease.core.config import config_from
+from fairrelease.decaf import Fairness
 from fairrelease.decaf.table.columns import is_number
 from fairrelease.decaf.table.roles import is_favourable
+from fairrelease.pipeline.exact_report import exact_report
+from fairrelease.pipeline.run import Run
+from fairrelease.pipeline.sequence import Stages, run_release
 
 _DELTA, _BINS = 1e-6, 12
+_FITTING = ["measure", "make-stand-ins", "discover", "train"]
 
 
 def _load(name: str) -> tuple[pd.DataFrame, pd.DataFrame, Fairness]:
@@ -44,18 +49,41 @@ def _scored(name: str, table: pd.DataFrame) -> Row:
     }
 
 
+class _Watched(Stages):
+    """Keeps the datasets, even of a block, and times the stages that fit a model."""
+
+    def __init__(self) -> None:
+        self.seconds, self.candidates = 0.0, []
+
+    def call(self, stage, run, /, *args, **kwargs):
+        if stage is exact_report:
+            self.candidates = args[-1]
+            return None
+        start, result = time.process_time(), super().call(stage, run, *args, **kwargs)
+        self.seconds += (time.process_time() - start) * (stage.name in _FITTING)
+        return result
+
+
+def released(name: str, epsilon: float, seed: int) -> tuple[Row, dict[str, pd.DataFrame]]:
+    """A whole release at the default gates, so its audits take their share of the budget."""
+    train, _, roles = _load(name)
+    settings = {"protected": roles.protected, "target": roles.target, "favourable": "true"}
+    settings |= {"definitions": ["none", "dp"], "seed": seed}
+    settings |= {"privacy": {"epsilon": epsilon, "delta": _DELTA}}
+    with tempfile.TemporaryDirectory() as folder:
+        places = {"name": name, "destination": f"{folder}/out", "workspace": f"{folder}/private"}
+        run, stages = Run(config_from(settings | places, train), frame=train), _Watched()
+        status = run_release(run, stages).status
+        tables = {own.definition: run.workspace.get_table(*own.parts) for own in stages.candidates}
+    row = {"table": name, "epsilon": epsilon, "tool": "ours", "fit": stages.seconds}
+    return row | {"published": float(status == "published")}, tables
+
+
 def ours(name: str, epsilon: float, seed: int) -> list[Row]:
-    train, test, roles = _load(name)
-    start = time.process_time()
-    with warnings.catch_warnings(action="ignore", category=PrivacyWarning):
-        model = Decaf(seed=seed, epsilon=epsilon, delta=_DELTA)
-        model.fit(train, target=roles.target, protected=roles.protected)
-    row = {"table": name, "epsilon": epsilon, "tool": "ours", "fit": time.process_time() - start}
-    fair = summary(
-        ["trees", "mlp", "linear"], model.sample(len(train), fairness=roles), test, roles
-    )
+    (_, test, roles), (row, tables) = _load(name), released(name, epsilon, seed)
+    fair = summary(["trees", "mlp", "linear"], tables["dp"], test, roles)
     gaps = {"dp: AUROC": fair["auroc"], "dp: FTU": fair["ftu"], "dp: DP": fair["dp"]}
-    return [row | _scored(name, model.sample(len(train))) | gaps]
+    return [row | _scored(name, tables["none"]) | gaps]
 
 
 def theirs(name: str, epsilon: float, peer: str, minutes: float) -> Row:

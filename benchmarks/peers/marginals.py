@@ -34,7 +34,8 @@ def synthesize(peer: str, epsilon: float, delta: float) -> dict[str, float]:
     context = library.Context.compositor(codes.lazy(), library.unit_of(contributions=1), loss, 1)
     fitted = context.query().contingency_table(keys=keys, algorithm=algorithm).release()
     seconds = time.process_time() - start
-    fitted.synthesize(len(codes)).write_parquet("made/codes.parquet")
+    # Its other method, "round", invents strong links between columns.
+    fitted.synthesize(len(codes), "sample").write_parquet("made/codes.parquet")
     return {"fit": seconds}
 
 
