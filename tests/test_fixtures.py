@@ -10,10 +10,14 @@ import fairrelease
 from fairrelease.core.catalog.diff import schema_changes
 from fairrelease.core.catalog.manifest import Manifest
 from fairrelease.core.catalog.releases import Releases
+from fairrelease.core.config import Privacy
+from fairrelease.core.differential.ledger import Ledger
+from fairrelease.core.differential.public import StoredMeasurements
 from fairrelease.core.documents.pages import render_card
 from fairrelease.core.sources.snapshot import take_snapshot
 from fairrelease.core.storage.workspace import Workspace
 from fairrelease.decaf import Decaf, Fairness
+from fairrelease.decaf.differential.stand_ins import stand_in_rows
 
 FIXTURES = Path(__file__).parent / "fixtures"
 COLUMNS = ["sex", "credit_score", "education", "approved"]
@@ -90,3 +94,15 @@ def test_a_manifest_of_format_2_opens_whole():
         "direction of income without sex",
     ]
     assert "It met every constraint" in render_card(manifest, "releases/loans")
+
+
+def test_a_private_release_its_ledger_and_its_noisy_counts_still_open():
+    folder = FIXTURES / "v3/private"
+    manifest = Manifest.from_json((folder / "manifest.json").read_bytes(), "the fixture")
+    assert "Epsilon 4, delta 1e-06" in render_card(manifest, "releases/loans")
+    ledger = Ledger(Workspace(str(folder / "workspace"), "loans"), Privacy(epsilon=4))
+    assert ledger.spent == manifest.privacy.spent == 4
+    found = StoredMeasurements.model_validate_json(ledger.answer(ledger.entries[0])).measurements
+    rows = stand_in_rows(found, 2_000, seed=0)
+    assert list(rows) == COLUMNS
+    assert 0.1 < (rows.approved == "yes").groupby(rows.sex).mean().diff().iloc[1] < 0.3
