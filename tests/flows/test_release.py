@@ -7,6 +7,7 @@ import jsonschema
 import numpy as np
 import pandas as pd
 import pytest
+from noises import seeded_noise
 from prefect import get_client
 from prefect.client.schemas.filters import FlowRunFilter
 
@@ -16,6 +17,7 @@ from fairrelease.core.config import load_config
 from fairrelease.core.errors import TransientError
 from fairrelease.core.storage.folder import FolderStore
 from fairrelease.decaf import Decaf
+from fairrelease.decaf.differential import stand_ins
 from fairrelease.flows.release import release
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages, run_release
@@ -129,3 +131,15 @@ def test_an_unexpected_error_fails_and_keeps_its_text_private(run, monkeypatch, 
     assert "CANARY" not in state.message + caplog.text
     (kept,) = (tmp_path / ".fairrelease").rglob("errors/*.txt")
     assert "CANARY" in kept.read_text()
+
+
+def test_a_private_release_with_its_ledger_on_s3(write_tiny_config, bucket, monkeypatch):
+    monkeypatch.setattr(stand_ins, "_FEWEST_ROWS", 1_500)
+    settings = {"privacy": {"epsilon": 20}, "workspace": f"s3://{bucket}/private"}
+    path = write_tiny_config(definitions=["dp"], **settings)
+    with seeded_noise():
+        state = release(str(path), return_state=True)
+    assert state.name == "Completed", state.message
+    tasks = task_states(state, lambda states: states.get("show") == "Completed")
+    assert {"measure", "calibrate dp", "audit dp", "exact-report"} <= tasks.keys()
+    assert Run(load_config(path)).ledger.spent == 20
