@@ -20,7 +20,8 @@ from fairrelease.decaf.differential import calibration, noise, pairs
 from fairrelease.decaf.differential.budget import Allowance, Guarantee
 from fairrelease.decaf.differential.curator import Account, Census
 from fairrelease.decaf.differential.domain import Domain
-from fairrelease.decaf.differential.survey import Plan, survey
+from fairrelease.decaf.differential.plan import Plan
+from fairrelease.decaf.differential.survey import survey
 from fairrelease.decaf.simulation import lending
 
 _CLAIM, _PEOPLE, _CAP = Guarantee(1), 1_500, 3

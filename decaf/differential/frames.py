@@ -16,8 +16,9 @@ from .budget import Allowance, Guarantee, require_people
 from .curator import Account, Census
 from .domain import Domain
 from .known import Known, unusable_rules
+from .plan import Plan
 from .stand_ins import loss_notes, stand_in_rows, training_rows
-from .survey import Plan, survey
+from .survey import survey
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Every question that a model asks of the real rows, in order."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,28 +17,13 @@ from .known import Known
 from .levels import merge_cells
 from .measurements import Measurements
 from .pairs import Pairs
+from .plan import Plan
 
 _MOST_CELLS, _MOST_ROWS = 20_000_000, 1_000_000  # held at once
 _CAPS = [1, 2, 3, 4, 6, 8, 12, 16, 24, 36, 52, 100, 200, 400, 1_000]  # rows of a person
 _MOST_LEFT_OUT = 0.1  # of the rows; noise grows with the cap, so it is no higher than this needs
 _MOST_STRATA, _MOST_LEVELS = 4, 20
 _ROWS_OF_A_CELL, _ROWS_OF_A_LEVEL, _ROWS_OF_A_STRATUM = 5, 8, 250  # in standard deviations
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What is public before any row is read."""
-
-    blanks: Sequence[Domain]
-    target: str | None = None
-    favourable: Any = None
-    protected: Sequence[str] = ()
-    known: Mapping[str, Known] = field(default_factory=dict)
-    is_keyed: bool = False  # or else each row is a person
-    rows_per_person: int | None = None  # None to have it chosen
-
-    def place(self, name: str) -> int:
-        return [blank.name for blank in self.blanks].index(name)
 
 
 def survey(census: Census, plan: Plan) -> Measurements:

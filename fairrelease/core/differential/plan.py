@@ -16,7 +16,7 @@ from fairrelease.decaf.differential.budget import Allowance, Guarantee, require_
 from fairrelease.decaf.differential.domain import Domain
 from fairrelease.decaf.differential.known import Known
 from fairrelease.decaf.differential.noise import scale_for
-from fairrelease.decaf.differential.survey import Plan
+from fairrelease.decaf.differential.plan import Plan
 from fairrelease.decaf.fairness.definitions import DEFINITIONS, GAPS
 from fairrelease.decaf.metrics.estimate import Z
 from fairrelease.decaf.table.roles import comparison_in

@@ -13,7 +13,8 @@ from fairrelease.core.differential.queries import People, answer
 from fairrelease.decaf.differential.budget import Allowance, Guarantee
 from fairrelease.decaf.differential.curator import Account, Census
 from fairrelease.decaf.differential.domain import Domain
-from fairrelease.decaf.differential.survey import Plan, survey
+from fairrelease.decaf.differential.plan import Plan
+from fairrelease.decaf.differential.survey import survey
 from fairrelease.decaf.simulation import lending
 from fairrelease.decaf.table.rows import RealRows
 

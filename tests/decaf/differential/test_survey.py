@@ -11,8 +11,9 @@ from fairrelease.decaf.differential.budget import SHARES, Allowance, Guarantee
 from fairrelease.decaf.differential.curator import Account, Census
 from fairrelease.decaf.differential.domain import Domain
 from fairrelease.decaf.differential.known import Known
+from fairrelease.decaf.differential.plan import Plan
 from fairrelease.decaf.differential.stand_ins import loss_notes, stand_in_rows
-from fairrelease.decaf.differential.survey import Plan, survey
+from fairrelease.decaf.differential.survey import survey
 from fairrelease.decaf.simulation import lending
 from fairrelease.decaf.table.rules import read_rules
 from fairrelease.decaf.table.scales import primitive
