@@ -35,11 +35,7 @@ def measure_baseline(real: RealData) -> tuple[Baseline, np.ndarray]:
 
 
 def audit_table(inputs: AuditInputs, gates: Sequence[Gate] = GATES) -> Audit:
-    results = [
-        result.replace(remedies=gate.remedies(result, inputs)) if result.blocks else result
-        for gate in gates
-        for result in gate.measure(inputs)
-    ]
+    results = [result for gate in gates for result in gate.results(inputs)]
     downstream, judges = inputs.downstream, inputs.real.judges
     own = next(r for r in results if r.gate == DEFINITIONS[inputs.definition].own_gate)
     return summarised(inputs, results).replace(

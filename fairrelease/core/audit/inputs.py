@@ -11,7 +11,7 @@ from fairrelease.core.audit.downstream import Downstream
 from fairrelease.core.audit.judges import Judges
 from fairrelease.core.audit.results import NO_BASELINE, Baseline, GateResult
 from fairrelease.core.config import Config
-from fairrelease.decaf.fairness.definitions import DEBIASED
+from fairrelease.decaf.fairness.definitions import DEBIASED, DEFINITIONS
 from fairrelease.decaf.table.rows import RealRows
 from fairrelease.decaf.table.scales import Scale
 
@@ -37,11 +37,15 @@ class AuditInputs:
     table: pd.DataFrame
     changed_columns: list[str]  # by debiasing
     baseline: Baseline = NO_BASELINE
-    real_scores: np.ndarray = field(
-        default_factory=lambda: np.empty(0)
-    )  # of the best learner on real rows, for the judges
+    # Of the best learner on real rows, for the judges.
+    real_scores: np.ndarray = field(default_factory=lambda: np.empty(0))
     is_ours: bool = True  # made by this config, whose keys can therefore mend it
     relations: Sequence[str] = ()  # of the real rows, which the table should obey too
+
+    @property
+    def gates_ratio(self) -> bool:
+        has_parity = bool(DEFINITIONS[self.definition].parity)
+        return has_parity and self.real.config.gates.ratio is not None
 
     @cached_property
     def downstream(self) -> Downstream:
@@ -64,3 +68,10 @@ class AuditInputs:
 class Gate:
     measure: Callable[[AuditInputs], list[GateResult]]
     remedies: Callable[[GateResult, AuditInputs], list[str]]  # what to try when it blocks
+
+    def results(self, inputs: AuditInputs) -> list[GateResult]:
+        """Each that blocks has its remedies."""
+        return [
+            result.replace(remedies=self.remedies(result, inputs)) if result.blocks else result
+            for result in self.measure(inputs)
+        ]

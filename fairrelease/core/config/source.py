@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from fairrelease.core.config.base import Section, SourceLocation, Texts, Zone, as_list, lower
+from fairrelease.decaf.table.columns import MAX_CATEGORIES
 
-MAX_VALUES = 5_000
 ColumnType = Literal[
     "numeric", "categorical", "boolean", "date", "datetime", "time", "duration",
     "year_only", "id", "drop",
@@ -37,5 +37,5 @@ class Column(Section):
     latest_year: Annotated[int, Field(ge=1800, le=2200)] | None = None
     timezone: Zone | None = None
     decides_target: bool = False
-    values: Annotated[Texts, Field(max_length=MAX_VALUES)] = []
+    values: Annotated[Texts, Field(max_length=MAX_CATEGORIES)] = []
     range: Texts = []

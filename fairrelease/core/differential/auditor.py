@@ -44,13 +44,9 @@ class NoisyAuditor:
 
     def audit(self, counts: Mapping[str, Counts]) -> Audit:
         inputs = self._inputs
-        directions = [
-            own.replace(remedies=monotone.GATE.remedies(own, inputs)) if own.blocks else own
-            for own in monotone.GATE.measure(inputs)
-        ]
         results = [
             *(self._with_remedies(own) for gap in self._gaps for own in self._results(gap, counts)),
-            *directions,
+            *monotone.GATE.results(inputs),
             self._utility.result(counts),
             *noisy_fidelity(inputs, self._found),
         ]
@@ -60,9 +56,7 @@ class NoisyAuditor:
 
     def _results(self, gap: NoisyGap, counts: Mapping[str, Counts]) -> list[GateResult]:
         results = [gap.result(counts).replace(gated=gap.is_gated)]
-        gates_ratio = (
-            bool(self._definition.parity) and self._inputs.real.config.gates.ratio is not None
-        )
+        gates_ratio = self._inputs.gates_ratio
         if gap.gap == self._definition.parity_gate and (gates_ratio or not gap.aspect):
             results.append(gap.result(counts, as_ratio=True).replace(gated=gates_ratio))
         return [

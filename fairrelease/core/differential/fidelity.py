@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from fairrelease.core.audit.gates.fidelity import judged_beyond_chance
 from fairrelease.core.audit.inputs import AuditInputs
-from fairrelease.core.audit.results import GateResult, breach
+from fairrelease.core.audit.results import GateResult
 from fairrelease.decaf.differential.measurements import Measurements
 from fairrelease.decaf.differential.stand_ins import lost_shares
 from fairrelease.decaf.metrics.estimate import Estimate
@@ -66,13 +67,5 @@ def _judged(inputs: AuditInputs, aspect: str, distance: pd.Series, measure: str)
     allowed = inputs.real.config.gates.fidelity
     threshold = round((_ALLOWED[aspect] if allowed is None else allowed) + _allowance(distance), 3)
     figure = Estimate.normal(distance.value, distance.variance**0.5).at_least(0)
-    problem = breach("fidelity", figure, threshold, measure, strict=False)
-    return GateResult(
-        gate="fidelity",
-        aspect=aspect,
-        figure=figure,
-        threshold=threshold,
-        problem=problem,
-        remedies=[_REMEDY] if problem else [],
-        measure=measure,
-    )
+    result = judged_beyond_chance(aspect, figure, threshold, measure)
+    return result.replace(remedies=[_REMEDY]) if result.blocks else result

@@ -94,10 +94,14 @@ class Ledger:
             if entry is None:
                 answer = ask()
                 self._workspace.keep(f"answers/{sha256(answer)}.json", answer)
-                delta = 0 if model else self._privacy.delta
-                paid = {"delta": delta, "rho": rho, "model": model, "answer": sha256(answer)}
-                entry = Entry.model_validate(
-                    {"what": what, "question": question, "epsilon": 0} | paid
+                entry = Entry(
+                    what=what,
+                    epsilon=epsilon,
+                    delta=0 if model else self._privacy.delta,
+                    rho=rho,
+                    model=model,
+                    question=question,
+                    answer=sha256(answer),
                 )
             self._append(number, entry.replace(epsilon=epsilon))
 

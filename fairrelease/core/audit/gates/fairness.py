@@ -67,18 +67,17 @@ def _measure(inputs: AuditInputs) -> list[GateResult]:
     ]
     gap = definition.parity_gate
     ratio = _beside(measure_ratio(gap, inputs.downstream), real.ratios[gap])
-    gates_ratio = bool(definition.parity) and inputs.real.config.gates.ratio is not None
-    results.append(ratio.replace(gated=gates_ratio))
+    results.append(ratio.replace(gated=inputs.gates_ratio))
     for aspect in inputs.subsets:
-        results += _of_subset(aspect, inputs, gates_ratio)
+        results += _of_subset(aspect, inputs)
     return results
 
 
-def _of_subset(aspect: str, inputs: AuditInputs, gates_ratio: bool) -> list[GateResult]:
+def _of_subset(aspect: str, inputs: AuditInputs) -> list[GateResult]:
     """All that the dataset is gated on, for learners that have only one subset."""
     downstream = inputs.subsets[aspect]
     results = [measure_gap(name, downstream) for name in gaps_of_subset(inputs, downstream)]
-    if gates_ratio:
+    if inputs.gates_ratio:
         results.append(measure_ratio(DEFINITIONS[inputs.definition].parity_gate, downstream))
     return [of_subset(own, aspect, downstream) for own in results]
 

@@ -106,7 +106,9 @@ def _relations(inputs: AuditInputs, real: RealRows) -> list[GateResult]:
         threshold = round(max(_ALLOWED_BROKEN + margin, chosen or 0), 3)
         figure, measure = (made - dirty).at_least(0), f"share of rows that break {text}"
         details = {"broken": made.value, "broken_in_real_rows": dirty.value}
-        result = _judged("relations", figure, threshold, measure).replace(details=details)
+        result = judged_beyond_chance("relations", figure, threshold, measure).replace(
+            details=details
+        )
         results.append((figure.value - threshold, result))
     return [result for _, result in nlargest(1, results, key=itemgetter(0))]
 
@@ -123,10 +125,12 @@ def _detection(inputs: AuditInputs, real: RealRows, concealed: RealRows) -> Gate
             threshold = max(threshold, concealment.value + _BEYOND_CONCEALMENT)
         threshold = round(min(threshold, 1), 3)
     measure = "AUROC of trees that tell its rows from real ones"
-    return _judged("detection", figure, threshold, measure)
+    return judged_beyond_chance("detection", figure, threshold, measure)
 
 
-def _judged(aspect: str, figure: Estimate, threshold: float, measure: str) -> GateResult:
+def judged_beyond_chance(
+    aspect: str, figure: Estimate, threshold: float, measure: str
+) -> GateResult:
     """Never `strict`, since the threshold allows for chance."""
     name = "detection" if aspect == "detection" else "fidelity"
     problem = breach(name, figure, threshold, measure, strict=False)
