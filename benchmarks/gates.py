@@ -49,7 +49,7 @@ class Trial:
         example, protected, n_rows = CASES[case]
         config = config_of(example, protected=protected, definitions="dp", explanatory=[])
         whole = read_source(config)
-        people = RealRows.of(whole.rows, whole.rows[whole.entity_key]).people
+        people = whole.key.people(whole.rows)
         turns = np.random.default_rng(seed).permutation(people.max() + 1)[people]
         order = np.argsort(turns, stable=True)
         is_drawn = turns[order] < turns[order[n_rows]]

@@ -96,6 +96,7 @@ class Decaf:
         values: Mapping[str, Sequence[Any]] | None = None,
         ranges: Mapping[str, Sequence[Any]] | None = None,
         rows_per_person: int | None = None,
+        public: Sequence[str] = (),
     ) -> Self:
         """Learn the mechanisms, stopping when rows kept back for validation stop improving.
 
@@ -113,6 +114,8 @@ class Decaf:
                 they get made-up values. Or a Series with each row's person.
             rare_below: A value that fewer people have is replaced before training, and so never
                 stored. With 1, every value is kept.
+            public: Columns whose values are nobody's secret, such as list prices. They are kept
+                wherever `rare_below` people have them.
             progress: Called with the phase, the step and the validation loss.
             values, ranges: With `epsilon`: by column, all its values, or its lowest and highest.
                 They must be public knowledge. What is not given is found privately.
@@ -147,13 +150,13 @@ class Decaf:
                 return list(relations)
             real = replace(real, weights=weights)
             return (
-                find_relations(real, target, protected, rules, ignore_relations)
+                find_relations(real, target, protected, rules, ignore_relations, public)
                 if relations
                 else []
             )
 
         rows, made_up, found = protect(
-            table, entity_key, rare_below, rules, target, protected, find
+            table, entity_key, rare_below, rules, target, protected, public, find
         )
         wanted = Wanted.of(None if relations is False else found, ignore_relations, table.columns)
         rows = replace(rows, weights=weights)

@@ -14,6 +14,7 @@ from great_expectations.data_context.types.base import ProgressBarsConfig
 
 from fairrelease.core.audit.results import Check
 from fairrelease.core.config import Config
+from fairrelease.core.config.suite_file import mentioned_columns
 from fairrelease.core.sources.counts import Counts
 from fairrelease.expectations import suites
 
@@ -38,9 +39,7 @@ def validate_suite(
     name, batches = Path(config.expectations).name, dict[tuple[str, ...], list[Any]]()
     for expectation in suites.user_expectations(config.expectations):
         asked = expectation.configuration
-        is_about_shape = asked.type.startswith("expect_table_column")
-        settings = "" if is_about_shape else " ".join(map(str, asked.kwargs.values()))
-        mentioned = tuple(column for column in names if column in settings)
+        mentioned = tuple(mentioned_columns({"type": asked.type, "kwargs": asked.kwargs}, names))
         batches.setdefault(mentioned, []).append(expectation)
 
     checks, unread = [], pd.Series(np.broadcast_to(False, n_rows), copy=False)

@@ -9,7 +9,7 @@ how much that is, and the most generous one is used:
 Nothing here asks what the generator did about rare values.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -24,7 +24,6 @@ from ..table.rows import RealRows
 _FALSE_ALARM = 0.002  # over all the probes of one table
 _SLACK = 1.1  # the controls are estimates
 _COLUMNS_COMBINED = {2: 12, 3: 7}  # by the size of a combination
-_FEWEST_UNNAMED = 50
 _FEW_NUMBERS = 300
 
 
@@ -48,30 +47,6 @@ def exposures(
     sets += [tuple(whole_row), tuple(n for n in whole_row if not is_number(train.table[n]))]
     sets = [names for names in dict.fromkeys(sets) if names]
     return [probe.exposure(list(names), _FALSE_ALARM / len(sets)) for names in sets]
-
-
-def unnamed_people(
-    real: RealRows, table: pd.DataFrame, names: Sequence[str], constants: Sequence[str]
-) -> Iterator[Exposure]:
-    """Where people have rows on both sides, the held-out rows are no control.
-
-    Their values then give themselves away in another manner: among many that recur, nearly all
-    come with one value of a column that is constant for a person, such as the sex.
-    """
-    for name in names:
-        rows = real.table[real.first_of_each(pd.factorize(real.table[name])[0])]
-        sizes = rows[name].value_counts()
-        sizes = sizes[sizes > 2]
-        if len(sizes) < _FEWEST_UNNAMED or sizes.max() > len(rows) / 3 or _is_dense(rows[name]):
-            continue
-        for constant in constants:
-            two = rows[rows[constant].isin(rows[constant].value_counts().index[:2])]
-            seen = two.groupby(name)[constant].agg(["size", "nunique"]).reindex(sizes.index)
-            shares = two[constant].value_counts(normalize=True).to_numpy()
-            expected = float((shares ** seen[["size"]].fillna(1).to_numpy()).sum())
-            owned = sizes.index[seen["nunique"].fillna(1) == 1]
-            most = len(sizes) - (len(sizes) - expected - _FEWEST_UNNAMED / 2) / 25
-            yield Exposure([name], len(owned), int(owned.isin(table[name]).sum()), expected, most)
 
 
 class _Probe:
@@ -144,12 +119,3 @@ class _Probe:
 
 def _generously(count: float) -> float:
     return count + 2 * np.sqrt(count)
-
-
-def _is_dense(column: pd.Series) -> bool:
-    """As years or scores are, which many people share."""
-    if not is_number(column):
-        return False
-    values = np.unique(column.dropna().to_numpy())
-    step = common_step(values)
-    return bool(np.median(np.diff(values.astype(float))) < 1.5 * step)

@@ -4,9 +4,10 @@ The model, its bins and the report's histograms are all made from the result. Th
 rare value, so none of them can keep one.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import networkx as nx
+import numpy as np
 import pandas as pd
 
 from ..errors import require_columns
@@ -19,6 +20,7 @@ from ..table.scales import primitive_table
 from ..table.schema import scales_of
 from .blurring import blur
 from .donors import Donors
+from .numbers import find_private_numbers
 from .reshaping import reshaped
 
 
@@ -29,20 +31,25 @@ def conceal(
     target: str | None = None,
     protected: Sequence[str] = (),
     relations: Sequence[Spellings] = (),
+    public: Collection[str] = (),
 ) -> pd.DataFrame:
     """The table as a model may see it.
 
     A rare number is blurred. A rare category gives way to a common one from a row that is like
-    its own, and columns whose values go together all take the same row's.
+    its own, and columns whose values go together all take the same row's. Outside the `public`
+    columns, a private number is rare however many rows have it.
     """
     rows, written = real.primitive, read_rules(rules)
     for rule in written:
         require_columns(rule.columns, rows.table.columns, "rules")
+    private = find_private_numbers(real, public)
+    holders = {name: _holders(rows, name, values) for name, values in private.items()}
     found = [parsed(spellings[0]) for spellings in relations]
     keys = nx.empty_graph(rows.table.columns, nx.DiGraph)
     keys.add_edges_from(rule.columns for rule in found if is_lookup(rule.text))
+    equivalents = find_equivalents(rows, [*written, *found], [target, *protected])
     sets = [
-        *find_equivalents(rows, [*written, *found], [target, *protected]),
+        *([name for name in names if name not in private] for names in equivalents),
         *(rule.together for rule in written),
     ]
     concealed, blurred = real.table.copy(deep=False), {}
@@ -56,9 +63,10 @@ def conceal(
     for names in sorted(_linked(keys, sets), key=lambda own: -len(determined_by(own))):
         own, determined = primitive_table(concealed[names]), determined_by(names)
         if len(names) == 1 and is_number(own[names[0]]) and not determined:
-            blurred[names[0]] = blur(own[names[0]], real.people, rare_below)
+            blurred[names[0]] = blur(own[names[0]], holders.get(names[0], real.people), rare_below)
             continue
-        chosen = donors.choose(own, determined)
+        people = next((holders[name] for name in names if name in holders), real.people)
+        chosen = donors.choose(RealRows(own, people), determined)
         for name in with_equivalents([*names, *determined], sets):
             taken = concealed[name].iloc[chosen].set_axis(concealed.index)
             if name in names:
@@ -70,7 +78,7 @@ def conceal(
 
     scales = scales_of(real.table)
     plain = {target, *protected, *(rule.derived for rule in [*written, *found])}
-    blurred |= reshaped(rows, blurred, scales, plain, [*written, *found], rare_below)
+    blurred |= reshaped(rows, holders, blurred, scales, plain, [*written, *found], rare_below)
     for name, numbers in blurred.items():
         if not numbers.equals(rows.table[name]):
             scale = scales.get(name)
@@ -78,6 +86,13 @@ def conceal(
     for name in concealed.select_dtypes("category"):
         concealed[name] = _without_lost_labels(concealed[name], real.table[name])
     return concealed
+
+
+def _holders(rows: RealRows, name: str, private: np.ndarray) -> np.ndarray:
+    """For each row, whose number it has: all rows with one private number count as one person."""
+    column = rows.table[name]
+    codes = pd.factorize(column)[0] + rows.people.max() + 1
+    return np.where(column.isin(private), codes, rows.people)
 
 
 def _linked(names: Iterable[str], sets: Iterable[Sequence[str]]) -> list[list[str]]:

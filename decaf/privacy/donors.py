@@ -34,15 +34,16 @@ class Donors:
         """Rows are not compared by the target, which would make chance look like an effect."""
         self._real, self._rare_below, self._target = real, rare_below, target
 
-    def choose(self, own: pd.DataFrame, determined: Sequence[str]) -> np.ndarray:
+    def choose(self, columns: RealRows, determined: Sequence[str]) -> np.ndarray:
         """For each row, the one whose values of these columns it takes: most often itself.
 
         A donor agrees in the columns that they determine, if any does. It then has the nearest
         number or, without one, agrees in the columns that say most about them.
         """
+        own = columns.table
         names, rows = list(own), np.arange(len(own))
         is_known = own.notna().any(axis=1).to_numpy()
-        is_rare = is_known & (self._real.with_table(own).support(names) < self._rare_below)
+        is_rare = is_known & (columns.support(names) < self._rare_below)
         if not is_rare.any():
             return rows
         shared = is_known & ~is_rare
@@ -79,7 +80,7 @@ class Donors:
     @cached_property
     def _coarse(self) -> dict[str, np.ndarray]:
         table = self._real.table
-        return {name: _coarse_codes(table[name]) for name in table if name != self._target}
+        return {name: coarse_codes(table[name]) for name in table if name != self._target}
 
 
 def _closest(numbers: np.ndarray, safe: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
@@ -89,7 +90,8 @@ def _closest(numbers: np.ndarray, safe: np.ndarray, otherwise: np.ndarray) -> np
     return np.where(np.isnan(numbers), otherwise, options[nearest(numbers[options], numbers)])
 
 
-def _coarse_codes(column: pd.Series) -> np.ndarray:
+def coarse_codes(column: pd.Series) -> np.ndarray:
+    """A number's eighth of the rows, or a category's rank by size, with the rarest as one."""
     if is_number(column):
         return (column.rank(pct=True) * _RANGES * 0.9999).fillna(_RANGES).to_numpy(int)
     codes = pd.factorize(column, use_na_sentinel=False)[0]

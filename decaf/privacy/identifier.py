@@ -28,6 +28,8 @@ class Identifier:
         low, high = int(real.min()), int(real.max())
         most = 2**53 if real.dtype.kind not in "iu" else np.iinfo(real.dtype.type).max
         above = 10 ** len(str(abs(high)))  # round, so that it says little of the greatest
+        if 10 * above + n_rows <= most:  # out of reach of the real ones that are still to come
+            above *= 10
         if above + n_rows > most and low > n_rows:
             return cls(first=1)
         return cls(first=above if above + n_rows < 2**63 else None)

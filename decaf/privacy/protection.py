@@ -10,13 +10,14 @@ import pandas as pd
 from ..errors import InputError, PrivacyWarning, require_columns
 from ..relations.relation import Spellings
 from ..table.columns import is_number, require_table
-from ..table.rows import RARE_BELOW, RealRows
+from ..table.rows import RealRows
 from ..table.rules import read_rules
 from ..table.scales import dtype_name, kind_of, primitive
 from .concealment import conceal
 from .identifier import Identifier
+from .labels import find_withheld_labels
+from .people import find_repeats
 from .personal import MANY, personal_kind
-from .repeats import find_repeats
 
 EntityKey: TypeAlias = str | Sequence[str] | pd.Series
 
@@ -30,33 +31,69 @@ def protect(
     rules: Sequence[str],
     target: str | None,
     protected: Sequence[str],
+    public: Sequence[str],
     find: Callable[[RealRows], list[Spellings]],
 ) -> tuple[RealRows, dict[str, Identifier], list[Spellings]]:
     """The rows as a model may see them, the columns to make up, and the relations found."""
     require_table(table)
     require_columns(protected, table.columns, "protected")
+    require_columns(public, table.columns, "public")
     if rare_below < 1:
         raise InputError(f"`rare_below` is {rare_below}; make it 1 or more.")
     real, keys = with_people(table, entity_key)
-    modelled = {target, *protected}.union(*(rule.columns for rule in read_rules(rules, target)))
-    made_up = [name for name in keys if name not in modelled]
+    needed = {target, *protected, *public}.union(*(r.columns for r in read_rules(rules, target)))
+    made_up = [name for name in keys if name not in needed]
     if rare_below > 1:
-        others = [name for name in table if name not in {*keys, *modelled}]
-        unshared = [name for name in others if _is_unshared_text(real, name, rare_below)]
-        for warning in _warnings(real, unshared, made_up, protected, rare_below):
-            warnings.warn(warning, PrivacyWarning, stacklevel=4)
-        made_up += unshared
+        real, withheld = _screened(real, keys, needed, protected, public, rare_below)
+        made_up += withheld
 
     shown = table.copy(deep=False)
     for name in made_up:
         shown[name] = table[name].notna()
     relations = find(real.with_table(shown))
     if rare_below > 1:
-        shown = conceal(real.with_table(shown), rare_below, rules, target, protected, relations)
+        roles = target, protected
+        shown = conceal(real.with_table(shown), rare_below, rules, *roles, relations, public)
     for name in shown.columns[(shown.count() == 0) & (table.count() > 0)]:
-        emptied = f"Too few people have a value of {name!r} to hide among, so samples have none."
-        warnings.warn(emptied, PrivacyWarning, stacklevel=4)
+        _warn(f"Too few people have a value of {name!r} to hide among, so samples have none.")
     return real.with_table(shown), {name: _identifier(table[name]) for name in made_up}, relations
+
+
+def _screened(
+    real: RealRows,
+    keys: list[str],
+    needed: set[str | None],
+    protected: Sequence[str],
+    public: Sequence[str],
+    rare_below: int,
+) -> tuple[RealRows, list[str]]:
+    """The rows with the people that were found in them, and the other columns to make up."""
+    table = real.table.drop(columns=keys)
+    kinds = {n: kind for n in table if n not in needed and (kind := personal_kind(table[n]))}
+    holds = {name: kind.label for name, kind in kinds.items() if not kind_of(table[name])}
+    for name in kinds.keys() - holds.keys():
+        _warn(f"Column {name!r} seems to hold {kinds[name].label}; keep only their year.")
+
+    constants = protected or _likely_constants(table)
+    if found := find_repeats(real.with_table(table), constants, holds, public):
+        _warn(f"Rows seem to repeat per person: {found}. They count as one; pass `entity_key`.")
+        real = found.key.rows(real.table, table)
+    rest = real.with_table(table.drop(columns=list(holds)))
+    withheld = find_withheld_labels(rest, needed, protected, public)
+    holds |= {name: why.reason for name, why in withheld.items()}
+    for name in rest.table:
+        if name not in needed and _is_unshared_text(rest, name, rare_below):
+            holds[name] = f"text that most people share with fewer than {rare_below - 1} others"
+    for name, what in holds.items():
+        _warn(
+            f"Column {name!r} holds {what}, so samples get made-up values. If its values are no "
+            "secret, name it in `public`."
+        )
+    return real, list(holds)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, PrivacyWarning, stacklevel=6)
 
 
 def with_people(table: pd.DataFrame, entity_key: EntityKey | None) -> tuple[RealRows, list[str]]:
@@ -87,38 +124,19 @@ def _is_unshared_text(real: RealRows, name: str, rare_below: int) -> bool:
     return is_text and bool(is_rare.all() or (is_rare.mean() > 0.5 and column.nunique() > MANY))
 
 
-def _warnings(
-    real: RealRows, unshared: list[str], keys: list[str], protected: Sequence[str], rare_below: int
-) -> Iterator[str]:
-    for name in unshared:
+def repeat_warnings(real: RealRows, protected: Sequence[str]) -> Iterator[str]:
+    """For differential privacy, under which no search of the rows may change the model."""
+    if found := find_repeats(real, protected or _likely_constants(real.table)):
         yield (
-            f"In column {name!r}, most people share their value with fewer than {rare_below - 1} "
-            "others, so samples get made-up values. To keep it, group its values."
-        )
-    for name, column in real.table.drop(columns=[*unshared, *keys]).items():
-        if kind := personal_kind(column):
-            yield (
-                f"Column {name!r} seems to hold {kind.label}, and samples can hold real ones; "
-                "leave it out, or make it coarser."
-            )
-    yield from repeat_warnings(real, protected, rare_below)
-
-
-def repeat_warnings(
-    real: RealRows, protected: Sequence[str], rare_below: int = RARE_BELOW
-) -> Iterator[str]:
-    groups = {name: real.table[name] for name in protected if real.table[name].nunique() <= MANY}
-    if found := find_repeats(real, groups or _likely_constants(real.table), rare_below):
-        yield (
-            f"Rows seem to repeat per person: {found[0]}. Until you pass `entity_key`, the model "
-            "cannot protect such people, and will keep their values."
+            f"Rows seem to repeat per person: {found}. Until you pass `entity_key`, the guarantee "
+            "is for each row, and not for such people."
         )
 
 
-def _likely_constants(table: pd.DataFrame) -> dict[str, pd.Series]:
+def _likely_constants(table: pd.DataFrame) -> list[str]:
     """With no protected column named, those with the fewest values stand in, as a sex would."""
     sizes = table.nunique()
-    return {name: table[name] for name in sizes[sizes.between(2, MANY)].nsmallest(3).index}
+    return list(sizes[sizes.between(2, MANY)].nsmallest(3).index)
 
 
 def _identifier(column: pd.Series) -> Identifier:

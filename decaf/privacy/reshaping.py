@@ -24,13 +24,17 @@ from .blurring import blur
 
 def reshaped(
     real: RealRows,
+    holders: Mapping[str, np.ndarray],
     blurred: Mapping[str, pd.Series],
     scales: Mapping[str, Scale],
     plain: Collection[str | None],
     rules: Sequence[Rule],
     rare_below: int,
 ) -> dict[str, pd.Series]:
-    """Those of the `blurred` columns that have a shape. Each may lean on the ones before it."""
+    """Those of the `blurred` columns that have a shape. Each may lean on the ones before it.
+
+    `holders` says whose each row's number is, in the columns where that is not just its person's.
+    """
     names = [name for name, own in blurred.items() if own.count()]
     derived = {rule.derived: rule.inputs for rule in rules if rule.derived}
     parents = {
@@ -47,9 +51,10 @@ def reshaped(
         after = {n: as_numbers(found.get(n, blurred[n]), scales.get(n)) for n in read}
         moved = np.any([abs(before[n] - after[n]) > 0 for n in read], axis=0)
         own = [_without_chance(shape, before[name][real.is_first]) for shape in own]
+        people = holders.get(name, real.people)
         for shape in own:
             for part, values in shape.split(before).items():
-                hidden = blur(pd.Series(values, name=part), real.people, rare_below)
+                hidden = blur(pd.Series(values, name=part), people, rare_below)
                 after[part] = hidden.to_numpy(float)
         random = np.random.default_rng(derive_seed(0, "reshape", name))
         values = composed(blurred[name], own, after, Bins.fit(blurred[name]), scale, random)[0]

@@ -1,8 +1,12 @@
 """Find the relations that the real rows obey, and that no rule states."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
 
+import numpy as np
+
+from ..privacy.numbers import find_private_numbers
 from ..table.combinations import find_equivalents, with_equivalents
 from ..table.rows import RealRows
 from ..table.rules import Rule, read_rules
@@ -23,6 +27,7 @@ def find_relations(
     protected: Sequence[str] = (),
     rules: Sequence[str] = (),
     ignored: Sequence[str] = (),
+    public: Collection[str] = (),
 ) -> list[Spellings]:
     """None involves the target, which debiasing must be free to change.
 
@@ -36,8 +41,11 @@ def find_relations(
     if len(evidence.names) < 2:
         return []
 
+    private = find_private_numbers(real, public)
+
     def is_wanted(rule: Rule) -> bool:
-        return not any(names <= {*rule.columns} for names in turned_off)
+        is_turned_off = any(names <= {*rule.columns} for names in turned_off)
+        return not (is_turned_off or _gives_away(rule, private))
 
     formulas = [*find_formulas(evidence, [rule.derived for rule in written if rule.derived])]
     formulas += find_bands(evidence)
@@ -54,6 +62,13 @@ def find_relations(
         if is_wanted(rule):
             found.append(spellings)
     return found
+
+
+def _gives_away(rule: Rule, private: Mapping[str, np.ndarray]) -> bool:
+    """Whether a relation needs private numbers: as a lookup's entries, or in its text."""
+    numbers = [float(text) for text in re.findall(r"\d+\.?\d*(?:e[-+]?\d+)?", rule.text)]
+    needed = (private[name] for name in rule.columns if name in private)
+    return any(is_lookup(rule.text) or np.isin(numbers, abs(values)).any() for values in needed)
 
 
 def _implies(known: Rule, new: Rule) -> bool:

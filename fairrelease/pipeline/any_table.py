@@ -45,7 +45,7 @@ class Auditor:
     def __init__(
         self, config: Config, source: pd.DataFrame | None = None, held_out: Table | None = None
     ) -> None:
-        self._config, self._source = config, read_source(config, frame=source)
+        self._config, self._source = config, read_source(config, frame=source, to_release=False)
         train = self._real_rows(self._source.rows, "The source", MIN_ROWS)
         unseen = None
         if held_out is not None:
@@ -111,9 +111,9 @@ class Auditor:
         return primitive_table(for_model(rows, self._source.types, {})).reset_index(drop=True)
 
     def _real_rows(self, rows: pd.DataFrame, role: str, least: int) -> RealRows:
-        config, key, table = self._config, self._source.entity_key, self._modelled(rows)
+        config, key, table = self._config, self._source.key, self._modelled(rows)
         _require_rows(table, role, least)
-        if not set(key) <= set(rows):
+        if not set(key.names) <= set(rows):
             raise InputError(f"{role} lacks the `entity_key`; add it, so that people are counted.")
         favourable = is_favourable(table[config.target], config.favourable)
         if min(favourable.sum(), (~favourable).sum()) < _LEAST_OF_AN_OUTCOME:
@@ -132,7 +132,7 @@ class Auditor:
         """A copy of the training rows would look innocent beside rows that are among them."""
         by_chance = (train.support(list(train.table)) > 1).mean()
         shared = copied_share(train.table, unseen.table).low - by_chance
-        if key := self._source.entity_key:
+        if key := self._config.entity_key:
             keys = (own[key].astype("str") for own in (self._source.rows, rows))
             shared = max(shared, copied_share(*keys).value)
         if shared > _MOST_SHARED + 3 * (by_chance * (1 - by_chance) / len(train.table)) ** 0.5:

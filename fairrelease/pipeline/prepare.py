@@ -1,5 +1,6 @@
 """From the source to training and held-out rows."""
 
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -13,9 +14,10 @@ from fairrelease.core.config import Affects
 from fairrelease.core.sources.concealment import conceal_rare_values, concealment_notes
 from fairrelease.core.sources.relations import relations_in
 from fairrelease.core.sources.snapshot import Snapshot, take_snapshot
-from fairrelease.core.sources.split import split_rows
+from fairrelease.core.sources.split import ROW_HASH, split_rows
 from fairrelease.core.sources.table import real_rows
 from fairrelease.core.storage.workspace import Ref
+from fairrelease.decaf.privacy.people import Key
 from fairrelease.expectations.validation import validate_counts, validate_suite
 from fairrelease.pipeline.history import History, read_history
 from fairrelease.pipeline.outputs import Split
@@ -72,11 +74,15 @@ def begin_anew(run: Run, public: Snapshot, history: History) -> Manifest:
 @stage("split")
 @cached(Affects.SPLIT)
 def split(run: Run, snapshot: Snapshot) -> Split:
-    key, workspace = snapshot.entity_key or run.config.entity_key, run.workspace
-    config = run.config.model_copy(update={"entity_key": key})
-    names = list(dict.fromkeys([*snapshot.stored_as, *key, *filter(None, [config.weights])]))
-    read = partial(workspace.get_table, columns=names)
-    sides = split_rows(config, lambda: map(read, snapshot.parts))
+    config, workspace = run.config, run.workspace
+    key = snapshot.key if snapshot.entity_key else Key(config.entity_key)
+    names = {*snapshot.stored_as, *key.names, config.weights, ROW_HASH}
+
+    def parts() -> Iterator[pd.DataFrame]:
+        for part in map(workspace.get_table, snapshot.parts):
+            yield part[[name for name in part if name in names]]
+
+    sides = split_rows(config, parts, key)
     real, held_out = (
         real_rows(config, snapshot.for_model(own), own, key)
         for own in (sides.train, sides.held_out)
@@ -103,7 +109,7 @@ def split(run: Run, snapshot: Snapshot) -> Split:
         held_out_rows=len(sides.held_out),
         concealed=concealed,
         histograms={name: Histogram.of(column, even.people) for name, column in even.table.items()},
-        notes=concealment_notes(config, train, concealed, relations),
+        notes=concealment_notes(config, real, train, concealed, relations),
     )
     log.info("%s training rows, %s held out for the audit", rows.training_rows, rows.held_out_rows)
     if rows.concealed:

@@ -8,9 +8,9 @@ import pandas as pd
 from fairrelease.core.audit.results import Check
 from fairrelease.core.config import Config
 from fairrelease.core.sources.table import SourceTable
+from fairrelease.decaf.privacy.public import is_widely_held
 from fairrelease.decaf.table.columns import is_number
 from fairrelease.decaf.table.roles import partitions
-from fairrelease.decaf.table.rows import RealRows
 from fairrelease.decaf.table.rules import read_rules
 from fairrelease.decaf.table.scales import primitive_table
 from fairrelease.decaf.table.schema import scales_of
@@ -29,7 +29,7 @@ def check_table(
         n_rows = int(rule.broken(primitive_table(named), scales_of(named)).sum())
         found = check(expectation=f"the rule {rule.text}", passed=not n_rows)
         checks.append(found.replace(unexpected_rows=n_rows, remedy="remove those rows"))
-    for name, n_rows in _copied_identifiers(config, source, table):
+    for name, n_rows in _copied_identifiers(source, table):
         found = check(expectation="no real person's value", column=name, passed=not n_rows)
         checks.append(found.replace(unexpected_rows=n_rows, remedy="remove that column"))
     for name, lost in _lost_groups(config, source, table):
@@ -39,22 +39,26 @@ def check_table(
     return checks
 
 
-def _copied_identifiers(
-    config: Config, source: SourceTable, table: pd.DataFrame
-) -> Iterator[tuple[str, int]]:
-    """Numbered ones agree by chance, and are left out."""
-    rows = source.rows
-    for name, kind in source.types.items():
-        if kind == "id" and name in table and not is_number(rows[name]):
-            real = RealRows.of(rows[[name]].astype("str"), rows[source.entity_key])
-            rare = real.table[name][real.support([name]) < config.rare_below].dropna()
-            yield name, int(table[name].astype("str").isin(rare).sum())
+def _copied_identifiers(source: SourceTable, table: pd.DataFrame) -> Iterator[tuple[str, int]]:
+    """By column, the rows that have a real one. Row numbers and marks such as "none" are none."""
+    for name in (name for name, kind in source.types.items() if kind == "id" and name in table):
+        real, made = source.rows[name].dropna(), table[name]
+        counts = real.value_counts()
+        private = counts.index[~is_widely_held(counts.to_numpy(), len(source.rows))]
+        if not is_number(real):
+            yield name, int(made.astype("str").isin(private.astype("str")).sum())
+        elif (ends := source.counter.id_ends.get(name)) and min(ends) > 1:
+            # Of a counter, the numbers of the rows that were left out are real too.
+            numbers = pd.to_numeric(made, errors="coerce", dtype_backend="numpy_nullable")
+            is_counter = max(ends) - min(ends) < 2 * source.counter.rows_read
+            is_real = numbers.between(min(ends), max(ends)) if is_counter else numbers.isin(private)
+            yield name, int(is_real.sum())
 
 
 def _lost_groups(
     config: Config, source: SourceTable, table: pd.DataFrame
 ) -> Iterator[tuple[str, list[str]]]:
-    real = RealRows.of(source.rows[config.protected], source.rows[source.entity_key])
+    real = source.key.rows(source.rows[config.protected], source.rows)
     both = pd.concat([primitive_table(own[config.protected]) for own in (real.table, table)])
     groups = partitions(both, config.protected, config.cuts)
     for name in config.protected:

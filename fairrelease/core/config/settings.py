@@ -166,6 +166,16 @@ class Config(Section):
         return {name: column.cuts for name, column in self.columns.items() if column.cuts}
 
     @property
+    def public_columns(self) -> list[str]:
+        return [name for name, column in self.columns.items() if column.public]
+
+    @property
+    def published_labels(self) -> list[str]:
+        """The columns whose categories the owner has chosen to publish, by a role or a type."""
+        declared = [name for name, column in self.columns.items() if column.type == "categorical"]
+        return [self.target, *self.protected, *declared]
+
+    @property
     def named_columns(self) -> set[str]:
         return {*self.needed_columns, *self.keep, *self.columns}
 

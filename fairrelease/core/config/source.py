@@ -37,5 +37,6 @@ class Column(Section):
     latest_year: Annotated[int, Field(ge=1800, le=2200)] | None = None
     timezone: Zone | None = None
     decides_target: bool = False
+    public: bool = False
     values: Annotated[Texts, Field(max_length=MAX_CATEGORIES)] = []
     range: Texts = []

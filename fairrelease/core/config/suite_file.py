@@ -1,6 +1,7 @@
 """The user's own Great Expectations suite, read without the cost of importing that library."""
 
 import json
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,3 +21,11 @@ def read_suite_file(path: str) -> list[dict[str, Any]]:
             f"{path} lists no `expectations`; save a suite as JSON, or remove the key."
         )
     return listed
+
+
+def mentioned_columns(expectation: Mapping[str, Any], names: Iterable[str]) -> list[str]:
+    """Those of the names whose cells an expectation may read."""
+    if str(expectation.get("type")).startswith("expect_table_column"):
+        return []
+    settings = " ".join(map(str, dict(expectation.get("kwargs") or {}).values()))
+    return [name for name in names if name in settings]

@@ -8,6 +8,7 @@ from fairrelease.core.config import Config
 from fairrelease.core.errors import BlockedError, InputError
 from fairrelease.decaf.privacy.concealment import conceal
 from fairrelease.decaf.privacy.donors import AllRareError
+from fairrelease.decaf.privacy.numbers import find_private_numbers
 from fairrelease.decaf.relations.relation import Spellings
 from fairrelease.decaf.table.columns import is_number
 from fairrelease.decaf.table.combinations import find_equivalents
@@ -24,9 +25,8 @@ def conceal_rare_values(
 ) -> tuple[RealRows, dict[str, int]]:
     """The training rows as the model may see them, and how many changed in each column."""
     try:
-        table = conceal(
-            real, config.rare_below, config.rules, config.target, config.protected, relations
-        )
+        roles, public = (config.target, config.protected), config.public_columns
+        table = conceal(real, config.rare_below, config.rules, *roles, relations, public)
     except AllRareError as error:
         remedy = "set its `type` to id or drop" if len(error.names) == 1 else "merge with `map`"
         raise BlockedError(f"{error.cause}; under `columns`, {remedy}") from None
@@ -44,8 +44,13 @@ def conceal_rare_values(
 
 
 def concealment_notes(
-    config: Config, train: RealRows, concealed: dict[str, int], relations: Sequence[Spellings] = ()
+    config: Config,
+    real: RealRows,
+    train: RealRows,
+    concealed: dict[str, int],
+    relations: Sequence[Spellings] = (),
 ) -> list[str]:
+    """`train` is `real` after concealment."""
     rules = [Rule(text) for text in [*config.rules, *(own[0] for own in relations)]]
     rows, least = primitive_table(train.table), config.rare_below
     notes = [
@@ -54,6 +59,14 @@ def concealment_notes(
             train.with_table(rows), rules, [config.target, *config.protected]
         )
     ]
+    for name, values in find_private_numbers(real, config.public_columns).items():
+        is_shared = (real.support([name]) >= least) & primitive(real.table[name]).isin(values)
+        if name in concealed and is_shared.mean() > _MUCH:
+            notes.append(
+                f"The precise numbers that recur in {name!r} may be a person's, a household's or a "
+                "firm's, so they were replaced; if they are no secret, give it `public: true` "
+                "under `columns`"
+            )
     for name, n_changed in concealed.items():
         column = rows[name]
         if not column.count():

@@ -52,6 +52,9 @@ class SourceCounter:
 
     def usable(self, part: pd.DataFrame) -> pd.DataFrame:
         """Count a part, and return the rows of it that a release is made from."""
+        for name, ends in self.id_ends.items():  # of all rows: one that is left out is real too
+            if is_number(part[name]) and part[name].count():
+                ends += [part[name].min(), part[name].max()]
         rows = part.dropna(subset=self._config.target)
         self.rows_without_target += len(part) - len(rows)
         if name := self._config.weights:
@@ -70,9 +73,6 @@ class SourceCounter:
             rows = rows[~broken]
         self.rows += len(rows)
         self.missing.update(rows.isna().sum().to_dict())
-        for name, ends in self.id_ends.items():
-            if is_number(rows[name]) and rows[name].count():
-                ends += [rows[name].min(), rows[name].max()]
         if len(rows):
             self._count_roles(primitive_table(rows[[*self._config.protected, self._config.target]]))
         return rows

@@ -11,7 +11,6 @@ from fairrelease.core.config import Config
 from fairrelease.core.sources.table import SourceTable
 from fairrelease.decaf.discovery.search import coarse_codes
 from fairrelease.decaf.table.roles import partitions
-from fairrelease.decaf.table.rows import number_rows
 from fairrelease.decaf.table.scales import primitive_table
 
 _LEVELS = 10
@@ -47,7 +46,7 @@ def people_by_group(config: Config, source: SourceTable) -> pd.Series:
     """By partition and group. With an entity key, of a large source only those in its sample."""
     if not source.entity_key:
         return source.counter.groups["rows"]
-    people = pd.Series(number_rows(source.rows[source.entity_key]))
+    people = pd.Series(source.key.people(source.rows))
     roles = primitive_table(source.rows[config.protected])
     groups = partitions(roles, config.protected, config.cuts)
     return pd.concat({name: people.groupby(own).nunique() for name, own in groups.items()})

@@ -18,13 +18,13 @@ from fairrelease.core.readers.files import lines_of, unpacked
 from fairrelease.core.readers.lakes import is_delta_table
 from fairrelease.core.readers.raw import Wanted, open_raw
 from fairrelease.core.sources.directions import clear_directions
-from fairrelease.core.sources.people import repeats_in
-from fairrelease.core.sources.table import raw_sample
+from fairrelease.core.sources.people import screen
+from fairrelease.core.sources.table import for_model, raw_sample
+from fairrelease.decaf.privacy.labels import Withheld
+from fairrelease.decaf.privacy.people import Repeats
 from fairrelease.decaf.privacy.personal import MANY
-from fairrelease.decaf.privacy.repeats import Repeats
 from fairrelease.decaf.table.columns import MAX_COLUMNS
 from fairrelease.decaf.table.roles import is_favourable
-from fairrelease.decaf.table.rows import RARE_BELOW
 from fairrelease.decaf.table.scales import primitive
 
 _PROTECTED = [
@@ -62,7 +62,7 @@ class Profile:
     names: list[str] | None  # made up, for a file without a header
     columns: list[ColumnProfile]
     notes: list[str]
-    repeats: list[Repeats] = field(default_factory=list)
+    repeats: Repeats | None = None
     directions: dict[str, str] = field(default_factory=dict)  # for the likeliest target
 
     @property
@@ -83,8 +83,10 @@ class Profile:
 
     @property
     def entity_key(self) -> list[str]:
-        named = [column.name for column in self.columns if column.is_person]
-        return self.repeats[0].names if self.repeats else named[:1]
+        """An identifier. A run finds other columns that mark people again, and keeps their type."""
+        found = self.repeats.key.names if self.repeats and not self.repeats.key.shared else []
+        keys = [c.name for c in self.columns if [c.name] == found and c.type == "id"]
+        return keys or [column.name for column in self.columns if column.is_person][:1]
 
     @property
     def protected(self) -> list[ColumnProfile]:
@@ -118,10 +120,21 @@ def profile(source: Source) -> Profile:
         spool.n_rows, names, [column for column, _ in described.values()], list(raw.notes)
     )
     rows = pd.DataFrame({name: cells for name, (own, cells) in described.items() if own.type})
-    groups = {c.name: rows[c.name] for c in found.protected if c.n_values <= MANY}
-    identifiers = [column.name for column in found.columns if column.type == "id"]
-    repeats = repeats_in(rows, identifiers, groups, [], RARE_BELOW)
-    return replace(found, repeats=repeats, directions=_directions(found, rows))
+    types = {column.name: column.type for column in found.columns if column.type}
+    roles = [column.name for column in found.protected if column.n_values <= MANY]
+    screened = screen(rows, for_model(rows, types, {}), types, protected=roles)
+    columns = [_as_withheld(each, screened.withheld.get(each.name)) for each in found.columns]
+    found = replace(found, columns=columns, repeats=screened.repeats)
+    return replace(found, directions=_directions(found, rows))
+
+
+def _as_withheld(column: ColumnProfile, why: Withheld | None) -> ColumnProfile:
+    if not why:
+        return column
+    remark = f"{why.reason}, so it gets fresh values"
+    if not why.is_certain:
+        remark = f"DECIDE: {remark}; if they are no secret, make it categorical"
+    return replace(column, type="id", remark=remark, common=[])
 
 
 def _directions(found: Profile, rows: pd.DataFrame) -> dict[str, str]:

@@ -12,7 +12,8 @@ def relations_in(config: Config, real: RealRows) -> list[Spellings]:
     if not config.relations:
         return []
     ignored = ignored_among(config, real.table.columns)
-    return find_relations(real, config.target, config.protected, config.rules, ignored)
+    roles = config.target, config.protected
+    return find_relations(real, *roles, config.rules, ignored, config.public_columns)
 
 
 def ignored_among(config: Config, columns: Iterable[str]) -> list[str]:

@@ -13,11 +13,13 @@ import pandas as pd
 from fairrelease.core.config import Config
 from fairrelease.core.errors import BlockedError
 from fairrelease.core.tables import joined, rows_within, to_arrow, to_frame
+from fairrelease.decaf.privacy.people import Key
 from fairrelease.decaf.table.columns import as_text, is_number
 from fairrelease.decaf.table.roles import is_favourable, partitions
 from fairrelease.decaf.table.scales import primitive, primitive_table
 
 HELD_OUT_ONE_IN = 5
+ROW_HASH = "(row hash)"  # a column that stands for a row's cells, where some are not stored
 MAX_TRAINING_ROWS, MAX_HELD_OUT_ROWS = 250_000, 100_000
 _MAX_CELLS = 12_000_000  # on either side
 _SMALL_GROUP_ROWS = 2_000
@@ -34,9 +36,11 @@ class Sides:
     weights: np.ndarray | None  # how many people a training row stands for, if that differs
 
 
-def split_rows(config: Config, parts: Callable[[], Iterator[pd.DataFrame]]) -> Sides:
+def split_rows(
+    config: Config, parts: Callable[[], Iterator[pd.DataFrame]], key: Key | None = None
+) -> Sides:
     """`parts` is read twice. In between, a few bytes are held for every row."""
-    tickets, held_out, classes, n_columns = _survey(config, parts())
+    tickets, held_out, classes, n_columns = _survey(config, parts(), key or Key(config.entity_key))
     most_held_out = held_out_limit(n_columns)
     most_train = rows_within(_MAX_CELLS, n_columns, MAX_TRAINING_ROWS)
     luck = (tickets >> np.uint64(40)).astype(np.float32) / 2**24
@@ -72,26 +76,30 @@ def held_out_limit(n_columns: int) -> int:
 
 def is_held_out(table: pd.DataFrame, config: Config) -> np.ndarray:
     """By a hash of the entity key, or else of the row and its occurrence number."""
-    return _survey(config, [table])[1]
+    return _survey(config, [table], Key(config.entity_key))[1]
 
 
 def _survey(
-    config: Config, parts: Iterable[pd.DataFrame]
+    config: Config, parts: Iterable[pd.DataFrame], key: Key
 ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray], int]:
     """For every row: a hash of its own, its side, and the codes of its group and its outcome."""
     hashes, sides, groups, outcomes, numbers = [], [], [], [], dict[str, int]()
     for part in parts:
-        hashes.append(row_hashes(part))
-        if config.entity_key:
-            sides.append(row_hashes(part[config.entity_key]) % HELD_OUT_ONE_IN == 0)
+        hashes.append(part[ROW_HASH].to_numpy() if ROW_HASH in part else row_hashes(part))
+        if key.names:
+            by_person = row_hashes(part[key.names]) % HELD_OUT_ONE_IN == 0
+            sides.append(np.where(key.links(part), by_person, -1).astype("i1"))
         roles = primitive_table(part[[*config.protected, config.target]])
         *_, labels = partitions(roles, config.protected, config.cuts).values()
         codes, names = pd.factorize(labels)
         groups.append(np.array([numbers.setdefault(n, len(numbers)) for n in names], "i4")[codes])
         outcomes.append(is_favourable(roles[config.target], config.favourable).view("i1"))
     tickets = _made_unique(np.concatenate(hashes))
-    held_out = np.concatenate(sides) if sides else tickets % HELD_OUT_ONE_IN == 0
-    return tickets, held_out, [np.concatenate(groups), np.concatenate(outcomes)], part.shape[1]
+    held_out = tickets % HELD_OUT_ONE_IN == 0
+    if sides:
+        held_out = np.where((side := np.concatenate(sides)) < 0, held_out, side == 1)
+    n_columns = part.shape[1] - (ROW_HASH in part)
+    return tickets, held_out, [np.concatenate(groups), np.concatenate(outcomes)], n_columns
 
 
 def _top_up(codes: np.ndarray, held_out: np.ndarray, most_rows: int) -> np.ndarray:
@@ -126,8 +134,18 @@ def row_hashes(table: pd.DataFrame) -> np.ndarray:
 
 
 def _canonical(column: pd.Series) -> pd.Series:
-    """The same for 7 and 7.0, so that a new row cannot move old ones by changing a dtype."""
-    return column.astype(float) if is_number(column) else as_text(column)
+    """The same for 7 and 7.0, so that a new row cannot move old ones by changing a dtype.
+
+    A number is hashed by its bits as a float, or as an integer where a float would round it.
+    """
+    if not is_number(column):
+        return as_text(column)
+    bits = column.to_numpy(float, na_value=np.nan).view(np.uint64)
+    if column.dtype.kind in "iu":
+        whole = column.fillna(0).to_numpy()
+        is_large = (whole > 2**53) | (whole.astype(float) < -(2**53))
+        bits = np.where(is_large, whole.astype(np.uint64), bits)
+    return pd.Series(bits, column.index)
 
 
 def _hash(columns: dict[str, pd.Series]) -> np.ndarray:

@@ -16,8 +16,9 @@ from fairrelease.core.readers.spool import Spool
 from fairrelease.core.sources import requirements
 from fairrelease.core.sources.counts import SourceCounter
 from fairrelease.core.sources.leaks import require_no_leak
-from fairrelease.core.sources.people import find_entity_key, may_say_whose
+from fairrelease.core.sources.people import may_say_whose, question, screen
 from fairrelease.core.tables import joined, to_arrow, to_frame
+from fairrelease.decaf.privacy.people import Key
 from fairrelease.decaf.relations.relation import ignored_sets
 from fairrelease.decaf.table.rows import RealRows
 from fairrelease.decaf.table.scales import primitive_table, year_start
@@ -31,13 +32,17 @@ class SourceTable:
     fingerprint: str
     counter: SourceCounter
     parts: list[Any]  # what `keep` returned
-    entity_key: list[str]
+    key: Key  # the config's, or else one that was found
     found_notes: list[str]
     as_read: list[Any]  # the same with the rows that were left out, if the user's suite needs them
 
     @property
     def types(self) -> dict[str, ColumnType]:
         return {name: reading.type for name, reading in self.readings.items()}
+
+    @property
+    def entity_key(self) -> list[str]:
+        return self.key.names
 
     @property
     def rows_without_target(self) -> int:
@@ -49,7 +54,7 @@ class SourceTable:
 
     def real_rows(self, config: Config) -> RealRows:
         """As the model would see them, but for concealment."""
-        return real_rows(config, self.modelled_rows, self.rows, self.entity_key)
+        return real_rows(config, self.modelled_rows, self.rows, self.key)
 
     @property
     def notes(self) -> list[str]:
@@ -74,10 +79,10 @@ def for_model(
     return pd.DataFrame({n: views.get(types[n], pd.Series)(table[n]) for n in names}, copy=False)
 
 
-def real_rows(config: Config, seen: pd.DataFrame, rows: pd.DataFrame, key: list[str]) -> RealRows:
+def real_rows(config: Config, seen: pd.DataFrame, rows: pd.DataFrame, key: Key) -> RealRows:
     """What the model has `seen` of some rows, with whose they are and what they weigh."""
     weights = rows[config.weights].to_numpy(float) if config.weights else None
-    return replace(RealRows.of(seen, rows[key]), weights=weights)
+    return replace(key.rows(seen, rows), weights=weights)
 
 
 def modelled(types: Mapping[str, str], missing: Mapping[str, int] | None = None) -> list[str]:
@@ -86,11 +91,16 @@ def modelled(types: Mapping[str, str], missing: Mapping[str, int] | None = None)
 
 
 def read_source(
-    config: Config, keep: Callable[[pd.DataFrame], Any] = len, frame: pd.DataFrame | None = None
+    config: Config,
+    keep: Callable[[pd.DataFrame], Any] = len,
+    frame: pd.DataFrame | None = None,
+    *,
+    to_release: bool = True,
 ) -> SourceTable:
     """Pass every part to `keep`. Memory does not grow with the source.
 
-    An error names every problem that could be found.
+    An error names every problem that could be found. A source that is not read `to_release` it
+    needs no answer to whether a column may be published.
     """
     roles = [config.target, *config.protected]
     wanted = Wanted(roles, config.named_columns, config.kept_columns, may_say_whose)
@@ -106,14 +116,19 @@ def read_source(
                 break
             except _Surprise as surprise:  # so the sample was not evidence enough
                 columns.reconsider(surprise.cells)
-        types, key, notes = columns.types, list[str](), list[str]()
-        seen = primitive_table(for_model(rows, types, counter.missing))
-        with problems.noted():
-            key, notes = find_entity_key(config, rows, types, counter.missing)
+        found = screen(rows, for_model(rows, columns.types, {}), columns.types, config)
+        for name, why in found.withheld.items():
+            if why.is_certain and name not in config.needed_columns:
+                columns.readings[name] = replace(
+                    columns.readings[name], type="id", holds=why.reason
+                )
+            elif to_release and config.rare_below > 1:
+                problems.found.append(question(name, why))
+        key, seen = found.key, primitive_table(for_model(rows, columns.types, counter.missing))
         with problems.noted():
             ignored_sets(config.ignore_relations, raw.names)
         requirements.require_sound_rows(config, seen, counter.examples)
-        notes += require_no_leak(config, seen, RealRows.of(rows, rows[key]).people)
+        notes = found.notes + require_no_leak(config, seen, key.people(rows))
     notes, schema = [*raw.notes, *notes], raw.spool.schema
     return SourceTable(
         rows, columns.readings, schema, raw.fingerprint, counter, parts, key, notes, as_read

@@ -14,7 +14,11 @@ from fairrelease.core.audit.results import NEEDS_HELD_OUT, GateResult, breach
 from fairrelease.decaf.metrics import privacy
 from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.decaf.metrics.inference import inferences
-from fairrelease.decaf.metrics.singling_out import exposures, unnamed_people
+from fairrelease.decaf.metrics.recurring import recurring_exposures
+from fairrelease.decaf.metrics.singling_out import Exposure, exposures
+from fairrelease.decaf.privacy.public import public_columns
+from fairrelease.decaf.relations.relation import parsed
+from fairrelease.decaf.table.columns import is_number
 from fairrelease.decaf.table.rows import RealRows
 
 # On top of what chance explains.
@@ -24,14 +28,15 @@ _MEASURES = {
     "nearness": "share of rows very near a training row, less other real rows' share",
     "membership": "AUROC above 0.5 of telling training rows from held-out ones by the nearest "
     "synthetic row",
-    "singling out": "values that only one real person has, against the most that chance explains: "
-    "{}",
+    "singling out": "values that belong to one real person, household or firm, against the "
+    "most that chance explains: {}",
     "inference": "how much more often a value is guessed for training people than for held-out "
     "ones, from their other values: {}",
 }
 _ADVICE = (
     "If one person has many rows, set `entity_key`. If a column that the gate names, or another, "
-    "identifies people, set its `type` to id or drop. Or raise `rare_below`."
+    "identifies people, set its `type` to id or drop. Or raise `rare_below`. If its values are "
+    "public, as list prices are, give it `public: true` under `columns`."
 )
 _ADVICE_FOR_OTHERS = (
     "The table gives real people away, so do not share it. Have the tool train for less long, "
@@ -44,16 +49,19 @@ def _measure(inputs: AuditInputs) -> list[GateResult]:
     real, kept = inputs.real, list(inputs.table.columns.drop(inputs.changed_columns))
     rows, strangers = inputs.table[kept], real.held_out
     if strangers is None:
-        unknown = (
+        given = _likeness(real, *_a_fifth_aside(real.unconcealed), rows)
+        recurring = _singling_out(inputs, None, kept)  # half of it needs no strangers
+        unknown = [
             GateResult(gate="privacy", aspect=aspect, figure=None, threshold=0, measure="")
             for aspect in ["membership", "singling out", "inference"]
-        )
-        given = _likeness(real, *_a_fifth_aside(real.unconcealed), rows)
-        return [*given, *(result.not_given(NEEDS_HELD_OUT) for result in unknown)]
+        ]
+        results = {result.aspect: result.not_given(NEEDS_HELD_OUT) for result in unknown}
+        results |= {recurring.aspect: recurring} if recurring.problem else {}
+        return [*given, *results.values()]
     return [
         *_likeness(real, real.unconcealed, strangers, rows),
         _membership(real, strangers, rows),
-        _singling_out(real, strangers, inputs.table, kept),
+        _singling_out(inputs, strangers, kept),
         _inference(real, strangers, inputs.table),
     ]
 
@@ -105,16 +113,13 @@ def _membership(real: RealData, held_out: RealRows, rows: pd.DataFrame) -> GateR
     return _within_chance(real, "membership", advantage, advantage.error)  # set by the sizes alone
 
 
-def _singling_out(
-    real: RealData, held_out: RealRows, table: pd.DataFrame, kept: list[str]
-) -> GateResult:
-    config, allowed = real.config, real.config.gates.privacy or 0
-    declared = [name for name, column in config.columns.items() if column.type]
-    undeclared = table.columns.difference([*declared, *config.protected], sort=False)
-    constants = [name for name in config.protected if name not in config.cuts]
+def _singling_out(inputs: AuditInputs, held_out: RealRows | None, kept: list[str]) -> GateResult:
+    real, table, config = inputs.real, inputs.table, inputs.real.config
+    allowed, rows = config.gates.privacy or 0, real.unconcealed.table
     probes = [
-        *exposures(real.unconcealed, held_out, table, kept),
-        *unnamed_people(real.unconcealed, table, list(undeclared), constants),
+        *(exposures(real.unconcealed, held_out, table, kept) if held_out else []),
+        *recurring_exposures(rows, table, _unvouched(inputs), config.protected, real.scales),
+        Exposure([], owned=0, found=0, expected=0, most=1),
     ]
     worst = max(probes, key=lambda own: own.found / (own.most + allowed * own.owned))
     most = worst.most + allowed * worst.owned
@@ -122,6 +127,17 @@ def _singling_out(
     where = " with ".join(worst.names) if len(worst.names) < 4 else "whole rows"
     details = {"found": worst.found, "by_chance": round(worst.expected), "most": round(most)}
     return _judged("singling out", figure, 1, where=where, details=details)
+
+
+def _unvouched(inputs: AuditInputs) -> list[str]:
+    """The columns whose values are neither public nor computed from other columns."""
+    config, rows = inputs.real.config, inputs.real.unconcealed.table
+    labels = [
+        name for name in config.published_labels if name in rows and not is_number(rows[name])
+    ]
+    computed = [parsed(text).derived for text in [*config.rules, *inputs.relations]]
+    exempt = {*public_columns(rows, config.public_columns), *labels, *computed}
+    return [name for name in inputs.table if name not in exempt]
 
 
 def _inference(real: RealData, held_out: RealRows, table: pd.DataFrame) -> GateResult:

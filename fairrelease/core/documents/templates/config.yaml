@@ -38,7 +38,7 @@ gates: {ratio: 0.8}
 
 {% if profile.entity_key %}
 {% if profile.repeats %}
-# Rows seem to repeat per person: {{ profile.repeats[0] }}.
+# Rows seem to repeat per person: {{ profile.repeats }}.
 {% endif %}
 {% set key = profile.entity_key | map("scalar") | join(", ") %}
 entity_key: {{ key if profile.entity_key | length == 1 else "[%s]" % key }}  # whose row it is, so that people are counted

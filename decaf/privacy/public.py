@@ -1,0 +1,69 @@
+"""What shows that a column's values are public knowledge, and so may be published exactly.
+
+Everything here is evidence of safety. Where it is overlooked, a value stays private.
+"""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from ..table.columns import is_number
+from .personal import words_of
+
+_WIDE_SHARE, _WIDE_PEOPLE = 0.05, 50
+_LIST_MEDIAN, _LIST_MEAN = 5, 15  # people who share a value; a household has fewer
+_CODE_LISTS = re.compile(
+    r"(^| )(zip|post(al)? ?code|postal|plz|pin ?code|cep|fips|tract|country|nationality|province"
+    r"|county|city|town|district|diag(nosis)?|dx|icd|cpt|drg|naics|occupation|industry|specialty"
+    r"|product|sku)( ?(code|name|\d+))*$"
+)
+
+
+def is_widely_held(holders: np.ndarray, n_people: int) -> np.ndarray:
+    """Which of these counts of people are too large for one person, household or small firm."""
+    return holders >= max(_WIDE_SHARE * n_people, _WIDE_PEOPLE)
+
+
+def is_list(holders: np.ndarray) -> bool:
+    """Whether values with so many holders each are a list that people choose from.
+
+    Most people then share their value with several others, and on average with more than a family.
+    """
+    shared_with = np.repeat(holders, holders)
+    if not len(shared_with):
+        return False
+    return bool(np.median(shared_with) >= _LIST_MEDIAN and shared_with.mean() >= _LIST_MEAN)
+
+
+def public_columns(table: pd.DataFrame, declared: Collection[str] = ()) -> set[str]:
+    """The `declared` columns, those headed as a public list of codes, and numbers that they fix.
+
+    So a postcode vouches for its coordinates, and a product for its list price.
+    """
+    listed = [n for n in table if n in declared or _CODE_LISTS.search(words_of(n))]
+    codes = [name for name in listed if name in declared or _may_be_codes(table[name])]
+    numbers = [name for name in table if name not in codes and is_number(table[name])]
+    fixed = (name for key in codes for name in _fixed_by(table[key], table[numbers]))
+    return {*codes, *fixed}
+
+
+def _may_be_codes(column: pd.Series) -> bool:
+    """A heading such as `product` may also stand over amounts, which no list of codes has."""
+    if not is_number(column):
+        return True
+    values = column.dropna().to_numpy(float)
+    return bool((abs(values) < 1_000).all() or (values % 1 == 0).all())
+
+
+def _fixed_by(key: pd.Series, numbers: pd.DataFrame) -> list[str]:
+    """The columns that are the same in nearly all rows that have one value of the key."""
+    is_repeat = key.duplicated() & key.notna()
+    if is_repeat.mean() < 0.5 or numbers.empty:
+        return []
+    usual = numbers.groupby(pd.factorize(key)[0]).transform("first")
+    agree, known = (numbers == usual)[is_repeat].sum(), numbers[is_repeat].count()
+    # A column that is nearly all zeros agrees with any key.
+    varies = (numbers != numbers.median())[is_repeat].sum() - (len(numbers[is_repeat]) - known)
+    return list(numbers.columns[(known - agree) < 0.02 * varies])
