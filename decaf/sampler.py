@@ -16,7 +16,7 @@ from .generator.structural import StructuralModel
 from .graph import Edge
 from .relations.relation import is_count
 from .repair.target import Repair
-from .seeds import derive_seed
+from .seeds import derive_seed, spelled_out
 from .table.bins import Bins
 from .table.expressions import is_set
 from .table.roles import code_of, typical_values
@@ -42,8 +42,9 @@ class Sampler:
         n_rows: int,
         real: RealRows | None = None,
     ) -> None:
-        self._model, self._fairness, self._repair = model, fairness, None
+        self._model, self._repair = model, None
         edges = dict(cut) if isinstance(cut, Mapping) else {(a, b): Surrogate() for a, b in cut}
+        self._request = spelled_out([fairness, edges]) if fairness or edges else None
         if fairness:
             fairness.check(model.pool_table)
             require_free(fairness.target, model.schema.rules)
@@ -83,11 +84,9 @@ class Sampler:
         _require_drawn(mix or {}, self._model.schema.computed)
         if set(mix or {}) & set(self._repaired):
             raise InputError("Repair draws the target, so it cannot be set too; drop one of them.")
-        if fairness := self._fairness:
+        if self._request:
             # Were two requests to share their rows, a join would give the biased label back.
-            options = [fairness.tolerance, dict(fairness.monotone), [*map(list, fairness.subsets)]]
-            asked = [*fairness.protected, *(own for own in options if own not in (None, {}, []))]
-            seed = derive_seed(seed, fairness.definition, fairness.target, *asked)
+            seed = derive_seed(seed, self._request)
         conditions = Conditions(self._model, given or {}, mix or {}, self._repaired)
         settings = {
             **_other_flags(self._model, mix or {}),

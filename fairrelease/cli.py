@@ -32,6 +32,7 @@ Release = Annotated[str | None, typer.Option(metavar="ID", help="By default, the
 NewId = Annotated[str | None, typer.Option(metavar="ID", help="By default, the time.")]
 Definition = Annotated[str, typer.Option(help="ftu, dp, cf, opportunity, odds or none.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Rehearse = Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")]
 Name = Annotated[str | None, typer.Option(help="The deployment's; by default, the dataset's.")]
 Unsafe = Annotated[
     bool, typer.Option("--accept-unsafe-store", help="Even if it ignores conditional writes.")
@@ -278,7 +279,7 @@ def prune(
         int | None, typer.Option(min=0, max=36_500, help="Keep all that are younger.")
     ] = None,
     workspace: Annotated[str | None, typer.Option(help="Clear this workspace too.")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    dry_run: Rehearse = False,
     accept_unsafe: Unsafe = False,
 ) -> None:
     """Remove old releases and the leftovers of failed runs; never latest."""
@@ -297,6 +298,15 @@ def reproduce(
     from fairrelease.commands.upkeep import reproduce_release
 
     reproduce_release(dataset, release, workspace)
+
+
+@app.command(rich_help_panel=_HISTORY)
+def erase(config: ConfigPath, dry_run: Rehearse = False, as_json: Json = False) -> None:
+    """Remove every real row and model from the workspace. Releases and the ledger stay."""
+    from fairrelease.commands.upkeep import erase_workspace
+
+    with _errors_as_json(as_json):
+        erase_workspace(config, dry_run=dry_run, as_json=as_json)
 
 
 def main() -> None:

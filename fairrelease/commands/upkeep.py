@@ -1,10 +1,17 @@
-"""`fairrelease prune` and `reproduce`: the commands that also open the private workspace."""
+"""`fairrelease prune`, `erase` and `reproduce`: the commands that open the private workspace."""
 
-from fairrelease.commands.display import say
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from fairrelease.commands.display import say, show_json
 from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.catalog.retention import prune
-from fairrelease.core.errors import InputError
-from fairrelease.core.storage.workspace import Workspace, folder_for, sweep
+from fairrelease.core.config import Retention, load_config
+from fairrelease.core.errors import FairreleaseError, InputError
+from fairrelease.core.locations import is_url
+from fairrelease.core.storage.workspace import Workspace, folder_for
+from fairrelease.pipeline.cleanup import erase, refuse_erased, sweep
 
 
 def prune_dataset(
@@ -17,9 +24,10 @@ def prune_dataset(
     accept_unsafe: bool,
 ) -> None:
     releases = Releases(dataset, accept_unsafe=accept_unsafe)
-    releases.require_any()
     workspace = Workspace(root, folder_for(dataset), accept_unsafe=accept_unsafe) if root else None
-    if workspace and not workspace.store.listing("runs/"):
+    if not workspace:  # which has something to clear even if every run was blocked
+        releases.require_any()
+    elif not workspace.exists():
         raise InputError(
             f"{root} holds no run of {dataset}; give --workspace as the config has it."
         )
@@ -30,16 +38,65 @@ def prune_dataset(
         say(f"{verb} {name}")
     say(f"{verb} {len(pruned.releases)} releases and {len(pruned.leftovers)} leftover files.")
     if workspace:
-        with workspace.turn(lambda: say("Waiting for a run to end.")):
-            standing = releases.standing_ids() - set(pruned.releases)
-            swept = sweep(workspace, standing, days, dry_run=dry_run)
+        with workspace.turn(_say_waiting):
+            retention = Retention(days=days)
+            swept = sweep(workspace, releases, retention, pruned=pruned.releases, dry_run=dry_run)
         say(f"{verb} {len(swept)} files of the workspace.")
+
+
+def erase_workspace(path: Path, *, dry_run: bool, as_json: bool) -> None:
+    config = load_config(path)
+    releases, workspace = Releases(config.dataset), Workspace.of(config)
+    namesakes, named = workspace.namesakes(), set()
+    with suppress(FairreleaseError, OSError):  # a destination that was moved names its old folder
+        named = (
+            {m.workspace_folder for m in releases.history(skip_newer=True)} if namesakes else named
+        )
+    folders = [workspace, *(other for other in namesakes if other.folder in named)]
+    others = [other.store.location for other in namesakes if other not in folders]
+
+    n_files, lost = 0, []
+    for folder in filter(Workspace.exists, folders):
+        with folder.turn(_say_waiting):
+            erased = erase(folder, releases, dry_run=dry_run)
+        n_files, lost = n_files + len(erased.keys), lost + erased.releases
+    places = [folder.store.location for folder in folders]
+    notes = [f"{place} is of another destination, and still holds its files." for place in others]
+    if is_url(config.workspace):
+        notes.append("If the bucket has versioning, erased files last until their versions expire.")
+
+    if as_json:
+        status = {"format_version": 1, "status": "dry run" if dry_run else "erased", "problems": []}
+        found = {"workspaces": places, "files": n_files, "not_reproducible": lost, "notes": notes}
+        show_json(status | found)
+        return
+    say(f"{'Would erase' if dry_run else 'Erased'} {n_files} files of {' and '.join(places)}.")
+    for release_id in lost:
+        say(f"Release {release_id} {'could' if dry_run else 'can'} no longer be reproduced.")
+    for note in ["Published releases and the privacy ledger stay as they are.", *notes]:
+        say(note)
 
 
 def reproduce_release(dataset: str, release_id: str | None, root: str) -> None:
     manifest = Releases(dataset).verify(release_id)
-    say(f"Making release {manifest.release_id} again.")
-    from fairrelease.pipeline.reproduction import reproduce  # imports torch
+    workspace = Workspace(root, manifest.workspace_folder)
+    if not workspace.exists():
+        raise InputError(
+            f"{root} has no snapshot of the source of release {manifest.release_id}; give "
+            "--workspace as the config has it."
+        )
+    with workspace.turn(_say_waiting):
+        refuse_erased(workspace, manifest.release_id)
+        say(f"Making release {manifest.release_id} again.")
+        from fairrelease.pipeline.reproduction import reproduce  # imports torch
 
-    reproduce(manifest, Workspace(root, manifest.workspace_folder))
+        before = workspace.store.listing("objects/")
+        try:
+            reproduce(manifest, workspace)
+        finally:
+            workspace.remove(workspace.store.listing("objects/").keys() - before)
     say(f"All {len(manifest.data_files)} Parquet files are the same, byte for byte.")
+
+
+def _say_waiting() -> None:
+    print("Waiting for a run to end.", file=sys.stderr)

@@ -3,8 +3,6 @@
 Everything is measured on the training rows. Choosing by the held-out ones would spend them.
 """
 
-from contextlib import ExitStack
-
 from fairrelease.core.audit.downstream import Downstream
 from fairrelease.core.audit.frontier import Frontier, Point, point_of
 from fairrelease.core.audit.judges import Judges
@@ -19,7 +17,7 @@ from fairrelease.expectations.validation import validate_counts
 from fairrelease.pipeline import prepare, synthesize
 from fairrelease.pipeline.outputs import Model, Split
 from fairrelease.pipeline.run import Run
-from fairrelease.pipeline.sequence import Stages, make_model
+from fairrelease.pipeline.sequence import Stages, in_turn, make_model
 from fairrelease.pipeline.stage import log, stage
 
 _USUAL = [0.04, 0.06, 0.08, 0.12, 0.16]
@@ -46,8 +44,7 @@ def trace_frontier(
         _with_tolerance(config, tolerance).fairness(definition)
 
     run = Run(config, dry_run=True)
-    with ExitStack() as held:
-        stages.call(prepare.take_turn, run, held)
+    with in_turn(run, stages):
         source = stages.call(prepare.ingest, run)
         if problems := failed_checks(validate_counts(config, source.counts)):
             raise BlockedError("; ".join(problems))

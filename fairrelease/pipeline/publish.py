@@ -8,7 +8,8 @@ from fairrelease.core.catalog.pointer import read_pointer
 from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.catalog.retention import prune
 from fairrelease.core.config import Retention
-from fairrelease.core.storage.workspace import Ref, sweep
+from fairrelease.core.storage.workspace import Ref
+from fairrelease.pipeline.cleanup import note_publication
 from fairrelease.pipeline.history import History
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import log, stage
@@ -36,20 +37,18 @@ def named_release(confirmation: str) -> str:
 @stage("publish")
 def publish(run: Run, manifest: Manifest, require_running: Callable[[], None]) -> str:
     def fetch(file: File) -> bytes:
-        suffix = file.path.rpartition(".")[2]
-        return run.workspace.get(Ref(sha256=file.sha256, suffix=suffix, size=file.size))
+        return run.workspace.get(Ref.named(file.path, file.sha256, file.size))
 
     require_running()
     latest = publication.publish(_in_turn(run), manifest, fetch)
+    note_publication(run)
     return f"Published {run.releases.place(run.release_id)}" + _aside(latest, manifest)
 
 
 @stage("prune")
 def apply_retention(run: Run, retention: Retention) -> None:
     pruned = prune(_in_turn(run), retention.releases, retention.days, dry_run=False)
-    swept = sweep(run.workspace, run.releases.standing_ids(), retention.days, dry_run=False)
-    n_files = len(pruned.leftovers + swept)
-    log.info("Pruned %s releases and %s other files", len(pruned.releases), n_files)
+    log.info("Pruned %s releases and %s other files", len(pruned.releases), len(pruned.leftovers))
 
 
 def _in_turn(run: Run) -> Releases:

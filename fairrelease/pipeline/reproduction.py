@@ -6,14 +6,15 @@ from contextlib import contextmanager
 import torch
 from pydantic import ValidationError
 
-from fairrelease.core.catalog.formats import NewerFormatError, refuse_newer
+from fairrelease.core.catalog.formats import NewerFormatError
 from fairrelease.core.catalog.manifest import GraphEdge, Manifest
 from fairrelease.core.config import Config, detached_config
 from fairrelease.core.errors import InputError, IntegrityError
 from fairrelease.core.storage.workspace import Workspace
 from fairrelease.decaf.devices import choose_device
 from fairrelease.pipeline import noisy, prepare
-from fairrelease.pipeline.outputs import RECIPE, Model, Recipe, Split
+from fairrelease.pipeline.cleanup import read_recipe
+from fairrelease.pipeline.outputs import Model, Recipe, Split
 from fairrelease.pipeline.provenance import environment
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages, make_datasets, make_model
@@ -76,15 +77,12 @@ def _config(manifest: Manifest, device: str) -> Config:
 
 
 def _recipe(manifest: Manifest, workspace: Workspace) -> Recipe:
-    stored = workspace.kept_for(manifest.release_id, RECIPE)
-    if stored is None:
+    recipe = read_recipe(workspace, manifest.release_id)
+    if recipe is None:
         raise InputError(
             f"{workspace.store.location} has no snapshot of the source of release "
             f"{manifest.release_id}; give --workspace as the config has it."
         )
-    known = Recipe.model_fields["format_version"].default
-    refuse_newer(stored, known, workspace.place(manifest.release_id, RECIPE))
-    recipe = Recipe.model_validate_json(stored)
     same_source = recipe.snapshot.fingerprint == manifest.source.fingerprint
     needed = [recipe.measured.counts] if recipe.measured else recipe.snapshot.parts
     if not (same_source and all(map(workspace.holds, needed))):

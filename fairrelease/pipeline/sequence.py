@@ -1,7 +1,7 @@
 """The order of the stages, from a biased table to published Parquet or a block."""
 
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from fairrelease.core.audit.results import failed_checks
@@ -11,6 +11,7 @@ from fairrelease.core.errors import BlockedError
 from fairrelease.core.sources.snapshot import Snapshot
 from fairrelease.core.storage.workspace import Ref
 from fairrelease.pipeline import audit, noisy, prepare, publish, record, synthesize
+from fairrelease.pipeline.cleanup import sweeping, warning_on_failure
 from fairrelease.pipeline.exact_report import exact_report
 from fairrelease.pipeline.history import History
 from fairrelease.pipeline.outputs import Candidate, Model, Split
@@ -41,13 +42,21 @@ class Stages:
         """Raise if someone has cancelled the run."""
 
 
+@contextmanager
+def in_turn(run: Run, stages: Stages) -> Iterator[None]:
+    """Hold the dataset's turn, and sweep the workspace before giving it up."""
+    with ExitStack() as held:
+        stages.call(prepare.take_turn, run, held)
+        with sweeping(run):
+            yield
+
+
 def run_release(run: Run, stages: Stages) -> ReleaseResult:
     def ending(status: Status, manifest: Manifest, message: str) -> ReleaseResult:
         stages.show(run, result := ReleaseResult.of(run, status, manifest, message))
         return result
 
-    with ExitStack() as held:
-        stages.call(prepare.take_turn, run, held)
+    with in_turn(run, stages):
         source = stages.call(prepare.ingest, run)
         history = stages.call(prepare.look_back, run, source)
         if (identical := history.identical) and not run.force:
@@ -70,7 +79,8 @@ def run_release(run: Run, stages: Stages) -> ReleaseResult:
             stages.call(exact_report, run, source, manifest, candidates)
         result = ending(status, manifest, message)
         if status == "published" and run.config.retention:
-            stages.call(publish.apply_retention, run, run.config.retention)
+            with warning_on_failure(run, "prune old releases"):
+                stages.call(publish.apply_retention, run, run.config.retention)
         return result
 
 

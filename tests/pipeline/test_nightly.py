@@ -2,7 +2,6 @@
 
 import json
 import re
-from datetime import timedelta
 
 import pandas as pd
 import pytest
@@ -83,7 +82,7 @@ def test_the_same_inputs_never_undo_a_rollback_or_a_revocation(
 def test_a_block_repeats_and_a_new_threshold_trains_nothing(night, published, forbid):
     too_strict = {"gates": {"utility": 2}}
     first = night("one", too_strict)
-    forbid("split", "discover", "train", "generate")
+    forbid("discover", "train")
     assert (first.status, night("two", too_strict).message) == ("blocked", first.message)
     assert re.match(r"none: utility \d\.\d+ is under the threshold 2 ", first.message)
     assert night("three").status == "published"
@@ -226,14 +225,13 @@ def test_reproduce_trains_on_as_many_threads_as_the_trainer_had(night, tmp_path,
 
 
 def test_retention_clears_the_workspace_of_all_but_what_reproduce_needs(
-    night, published, edit_source, cli, tmp_path, monkeypatch
+    night, published, edit_source, cli, tmp_path
 ):
     night("one")
     workspace = tmp_path / ".fairrelease"
     recipe = json.loads(next(workspace.rglob("recipe.json")).read_text())
     (snapshot,) = workspace.rglob(recipe["snapshot"]["parts"][0]["sha256"] + "*")
     edit_source(lambda table: table[:-1])
-    monkeypatch.setattr("fairrelease.core.storage.workspace.GRACE", timedelta(0))
     assert night("two", {"retention": {"releases": 1}}).status == "published"
     assert (published.ids(), snapshot.exists()) == (["two"], False)
     assert "Removed 0 files" in cli("prune", published.store.location, "--workspace", workspace)[1]

@@ -187,3 +187,17 @@ def test_a_small_table_is_refused_and_what_is_advised_would_do(cli):
     code, said, _ = check(re.search(r", or an `epsilon` of (\d+)", errors)[1])
     assert code == 0
     assert "has no `budget`" in said
+
+
+def test_no_real_row_stays_and_erasing_costs_neither_budget_nor_reproduction(cli):
+    (folder,) = Path(".fairrelease/v1").iterdir()
+    for path in folder.rglob("*.parquet"):
+        table = pd.read_parquet(path)
+        assert table.empty or list(table) == ["weight"]
+    Path("loans.yaml").write_text(json.dumps(CONFIG | {"source": "gone.csv"}))
+    assert json.loads(cli("erase", "loans.yaml", "--json")[1])["not_reproducible"] == []
+    assert not [*folder.rglob("*.safetensors"), *folder.rglob("*.html")]
+    with seeded_noise() as tape:
+        assert cli("reproduce", "releases/loans")[0] == 0
+        assert fairrelease.release(CONFIG, source=source(), force=True).status == "published"
+    assert (tape, spent()) == ([], 4)

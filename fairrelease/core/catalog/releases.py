@@ -24,6 +24,7 @@ from fairrelease.core.storage.store import Guard
 from fairrelease.core.tables import from_parquet
 
 _LISTED_FILE = re.compile(r'"path": "(data/[^"]+)",[^{}]*"sha256": "([0-9a-f]{64})"')
+_PRUNE_EVENT = re.compile(r"events/prune-(.+)\.json")
 
 
 class WithdrawnError(InputError):
@@ -74,6 +75,17 @@ class Releases:
 
     def standing_ids(self) -> set[str]:
         return set(self.ids()) - self.events.revoked()
+
+    def unfinished_ids(self) -> set[str]:
+        """Those that have files but no manifest, as an interrupted publisher leaves them."""
+        return {key.split("/")[1] for key in self.store.listing("releases/")} - {*self.ids()}
+
+    def withdrawn_ids(self) -> set[str]:
+        """Those that are on record as pruned or revoked, or that have a revoked file."""
+        revoked, events = self.revoked(), self.store.listing("events/")
+        pruned = {found[1] for found in map(_PRUNE_EVENT.fullmatch, events) if found}
+        touched = filter(revoked.touches, self.history() if revoked.releases else [])
+        return pruned | revoked.releases | {manifest.release_id for manifest in touched}
 
     def revoked(self) -> Revoked:
         ids, files = self.events.revoked(), dict[str, str]()

@@ -16,6 +16,7 @@ from fairrelease.core.storage.store import Guard, lost_turn
 class FolderStore:
     def __init__(self, location: str) -> None:
         self.location, self._root = location, Path(location)
+        self._draft = self._root / ".draft"
 
     def check(self) -> None:
         root = self._root.absolute()
@@ -40,7 +41,7 @@ class FolderStore:
             if current == expected:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 # With one draft for the whole store, a killed writer leaves nothing in a release.
-                with replacing(path, self._root / ".draft") as draft:
+                with replacing(path, self._draft) as draft:
                     draft.write_bytes(data)
             return current in (expected, data)
 
@@ -73,6 +74,8 @@ class FolderStore:
             on_wait()
             turn.acquire()
         try:
+            with self._writing():  # a killed holder's draft may be real rows, and is not listed
+                self._draft.unlink(missing_ok=True)
             yield require_held
         finally:
             turn.release()

@@ -5,9 +5,8 @@ changes, and the same reference works on any machine that shares the workspace.
 """
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -17,11 +16,11 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from fairrelease.core.config import Config
-from fairrelease.core.errors import IntegrityError
+from fairrelease.core.errors import FairreleaseError, IntegrityError
 from fairrelease.core.locations import is_url, real_location
 from fairrelease.core.records import Record, sha256
 from fairrelease.core.storage import open_store
-from fairrelease.core.storage.store import GRACE, Guard
+from fairrelease.core.storage.store import Guard
 from fairrelease.core.tables import from_parquet, joined, to_arrow, to_frame, to_parquet
 
 _LAYOUT = "v1"
@@ -33,6 +32,11 @@ class Ref(Record):
     suffix: str
     size: int
 
+    @classmethod
+    def named(cls, path: str, sha256: str, size: int) -> Self:
+        """Of a release's file, which lies here under its path's suffix."""
+        return cls(sha256=sha256, suffix=path.rpartition(".")[2], size=size)
+
     @property
     def key(self) -> str:
         return f"objects/{self.sha256}.{self.suffix}"
@@ -40,14 +44,33 @@ class Ref(Record):
 
 class Workspace:
     def __init__(self, root: str, folder: str, *, accept_unsafe: bool = False) -> None:
-        self.root, self.folder = root.rstrip("/"), folder
+        self.root, self.folder, self._accept_unsafe = root.rstrip("/"), folder, accept_unsafe
         self.store = open_store(f"{self.root}/{_LAYOUT}/{folder}", accept_unsafe=accept_unsafe)
         self.require_turn: Guard = lambda: None  # raises once a turn that was taken is lost
+        self.results: dict[str, Any] = {}  # those remembered or recalled through this, by key
 
     @classmethod
     def of(cls, config: Config) -> Self:
         folder = folder_for(config.dataset)
         return cls(config.workspace, folder, accept_unsafe=config.accept_unsafe_store)
+
+    def exists(self) -> bool:
+        place = self.store.location
+        return bool(self.store.listing("")) if is_url(place) else Path(place).is_dir()
+
+    def namesakes(self) -> list[Self]:
+        """The folders beside this one that hold files of its dataset's name, if they can be seen.
+
+        Each is of another destination, or of this one before it was moved.
+        """
+        name, folders = self.folder.rpartition("-")[0], set()
+        pattern = re.compile(rf"({re.escape(name)}-[0-9a-f]{{12}})/objects/")
+        with suppress(FairreleaseError, OSError):
+            keys = open_store(f"{self.root}/{_LAYOUT}").listing("")
+            folders = {found[1] for found in map(pattern.match, keys) if found} - {self.folder}
+        return [
+            type(self)(self.root, n, accept_unsafe=self._accept_unsafe) for n in sorted(folders)
+        ]
 
     @contextmanager
     def turn(self, on_wait: Callable[[], None]) -> Iterator[None]:
@@ -88,25 +111,35 @@ class Workspace:
             self.store.swap(key, self.store.read(key), data)
         return f"{self.store.location}/{key}"
 
+    def remove(self, keys: Iterable[str]) -> None:
+        """Delete files while the turn is held. Records go before the objects that they name."""
+        for key in sorted(keys, key=lambda key: key.startswith("objects/")):
+            self.require_turn()
+            self.store.delete(key)
+
     def keep_for(self, release_id: str, name: str, data: bytes) -> None:
-        self.keep(f"runs/{release_id}/{name}", data)
+        self.keep(run_key(release_id, name), data)
 
     def kept_for(self, release_id: str, name: str) -> bytes | None:
-        return self.store.read(f"runs/{release_id}/{name}")
+        return self.store.read(run_key(release_id, name))
 
     def place(self, release_id: str, name: str) -> str:
-        return f"{self.store.location}/runs/{release_id}/{name}"
+        return f"{self.store.location}/{run_key(release_id, name)}"
 
     def remember(self, key: str, result: Any) -> None:
-        self.keep(f"stages/{key}.json", to_json(result, inf_nan_mode="strings"))
+        self.keep(_stage_key(key), to_json(result, inf_nan_mode="strings"))
+        self.results[_stage_key(key)] = result
 
     def recall(self, key: str, kind: type[T]) -> T | None:
         """A stage's earlier result, if it and every file that it refers to are still whole."""
         try:
-            result = TypeAdapter(kind).validate_json(self.store.read(f"stages/{key}.json") or "")
+            result = TypeAdapter(kind).validate_json(self.store.read(_stage_key(key)) or "")
         except ValidationError:
             return None
-        return result if all(map(self.holds, _refs(result))) else None
+        if not all(map(self.holds, refs_in(result))):
+            return None
+        self.results[_stage_key(key)] = result
+        return result
 
     def record_attempt(self, digests: list[str], attempt_id: str) -> None:
         """Under the source's digest, which no setting changes, and under its rows' as read."""
@@ -126,37 +159,18 @@ def folder_for(dataset: str) -> str:
     return f"{name}-{sha256(real_location(destination).encode())[:12]}"
 
 
-def _refs(value: Any) -> Iterator[Ref]:
+def run_key(release_id: str, name: str) -> str:
+    return f"runs/{release_id}/{name}"
+
+
+def _stage_key(key: str) -> str:
+    return f"stages/{key}.json"
+
+
+def refs_in(value: Any) -> Iterator[Ref]:
+    """Every reference in a record, however deep."""
     if isinstance(value, Ref):
         yield value
     elif isinstance(value, Record | dict | list):
         for item in value if isinstance(value, list) else dict(value).values():
-            yield from _refs(item)
-
-
-def sweep(
-    workspace: Workspace, release_ids: set[str], days: int | None, *, dry_run: bool
-) -> list[str]:
-    """Keep what these releases need to be reproduced, and all that is recent; return the rest.
-
-    The caller holds the workspace's lock, so no run is using any of it.
-    """
-    store, now, recent = workspace.store, datetime.now(UTC), max(GRACE, timedelta(days=days or 0))
-    files = store.listing("")
-    kept = {key for key, written in files.items() if now - written < recent}
-    kept |= {key for key in files if key.startswith("runs/") and key.split("/")[1] in release_ids}
-    records = (key for key in kept if key.endswith(".json") and not key.startswith("objects/"))
-    texts = (store.read(key) or b"" for key in records)
-    needed = {digest.decode() for text in texts for digest in re.findall(b"[0-9a-f]{64}", text)}
-
-    def is_spent(key: str) -> bool:
-        folder, _, name = key.partition("/")
-        if folder == "objects":
-            return name.partition(".")[0] not in needed
-        return folder in ("runs", "stages", "errors", "probes")
-
-    spent = [key for key in files if key not in kept and is_spent(key)]
-    for key in [] if dry_run else spent:
-        workspace.require_turn()
-        store.delete(key)
-    return spent
+            yield from refs_in(item)

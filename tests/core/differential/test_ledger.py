@@ -3,10 +3,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.config import Privacy
 from fairrelease.core.differential.ledger import Ledger
 from fairrelease.core.errors import BlockedError, InputError, IntegrityError, TransientError
-from fairrelease.core.storage.workspace import Workspace, sweep
+from fairrelease.core.storage.workspace import Workspace
+from fairrelease.pipeline.cleanup import sweep
 
 PRIVACY = Privacy(epsilon=1, budget=3)
 
@@ -83,11 +85,10 @@ def test_new_noise_for_a_lost_answer_is_paid_for(workspace):
     assert spent(workspace) == 2
 
 
-def test_pruning_forgets_nothing(workspace, monkeypatch):
+def test_pruning_forgets_nothing(workspace, tmp_path):
     entry = buy(workspace, "a")
     workspace.put(b"an old snapshot", "parquet")
-    monkeypatch.setattr("fairrelease.core.storage.workspace.GRACE", entry.at - entry.at)
-    assert len(sweep(workspace, set(), 0, dry_run=False)) == 1
+    assert len(sweep(workspace, Releases(tmp_path / "releases"))) == 1
     assert Ledger(workspace, PRIVACY).find("a") == entry
 
 

@@ -2,7 +2,6 @@
 
 import threading
 from contextlib import contextmanager
-from datetime import timedelta
 
 import pytest
 from nights import start_run
@@ -12,8 +11,8 @@ from servers import eventually
 from fairrelease import FairreleaseError
 from fairrelease.core.config import Retention
 from fairrelease.core.storage import lease, open_store
-from fairrelease.core.storage.workspace import sweep
 from fairrelease.pipeline import publish
+from fairrelease.pipeline.cleanup import sweep
 from fairrelease.pipeline.history import History
 
 
@@ -109,8 +108,7 @@ def test_a_turn_lost_during_the_upload_makes_no_release(run, second):
     assert (run.releases.ids(), run.releases.latest_id()) == (["one"], "one")
 
 
-def test_a_holder_that_lost_its_turn_removes_nothing(run, monkeypatch):
-    monkeypatch.setattr("fairrelease.core.storage.workspace.GRACE", timedelta(days=-1))
+def test_a_holder_that_lost_its_turn_removes_nothing(run):
     publish_table(run.releases, "two", SECOND, day=2)
     rival_s = run.workspace.put(b"in use", "parquet")
     with turn_of(run):
@@ -118,6 +116,6 @@ def test_a_holder_that_lost_its_turn_removes_nothing(run, monkeypatch):
         with pytest.raises(FairreleaseError, match="lost its turn"):
             publish.apply_retention.work(run, Retention(releases=1))
         with pytest.raises(FairreleaseError, match="lost its turn"):
-            sweep(run.workspace, set(), None, dry_run=False)
+            sweep(run.workspace, run.releases)
     assert run.releases.ids() == ["one", "two"]
     assert run.workspace.holds(rival_s)

@@ -77,6 +77,22 @@ def test_definitions_share_no_rows_that_a_join_could_use(model, fair):
     assert not pd.concat(tables).duplicated(["age", "income", "amount"]).any()
 
 
+@pytest.mark.parametrize(
+    "change",
+    [{"ratio": 0.8}, {"selection_rates": [0.3]}, {"explanatory": ["amount"]}, {"favourable": "no"}],
+    ids=str,
+)
+def test_nor_do_requests_that_differ_in_one_setting(model, fair, change):
+    usual = {"explanatory": ["education"]}
+    tables = [model.sample(500, fairness=fair("cf", **usual | asked)) for asked in [{}, change]]
+    assert not pd.concat(tables).duplicated(["age", "income", "amount"]).any()
+
+
+def test_nor_does_a_table_with_a_cut_edge(model):
+    tables = [model.sample(500, cut=cut) for cut in [[], [("sex", "approved")]]]
+    assert not pd.concat(tables).duplicated(["age", "income", "amount"]).any()
+
+
 def test_intersections_with_a_numeric_protected_column(model, fair, strangers):
     fairness = fair("dp", protected=["sex", "age"], cuts={"age": [35]})
     groups = strangers.sex, strangers.age >= 35

@@ -1,0 +1,297 @@
+"""What stays in the workspace once a run has ended, and after `erase`."""
+
+import json
+import shutil
+import threading
+from datetime import timedelta
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from nights import start_run
+
+import fairrelease
+from fairrelease import FairreleaseError, InputError
+from fairrelease.core.catalog.releases import Releases
+from fairrelease.core.catalog.withdrawal import revoke
+from fairrelease.core.config import load_config
+from fairrelease.core.errors import TransientError
+from fairrelease.core.storage.folder import FolderStore
+from fairrelease.core.storage.workspace import Workspace
+from fairrelease.pipeline import audit, cleanup, synthesize
+
+pytestmark = pytest.mark.slow
+FIXTURES = Path(__file__).parents[1] / "fixtures/workspaces"
+CONFIG = {
+    "name": "loans",
+    "source": "loans.csv",
+    "destination": "releases",
+    "protected": ["sex"],
+    "target": "approved",
+    "favourable": "yes",
+    "definitions": ["none"],
+    "objective": "likelihood",
+    "graph": {"edges": [["sex", "approved"], ["credit_score", "approved"]]},
+    "gates": {"utility": 0.5},
+}
+BLOCKING = {"gates": {"utility": 2}}
+
+
+def write_config(**settings):
+    Path("loans.yaml").write_text(json.dumps(CONFIG | settings))
+    return "loans.yaml"
+
+
+def night(release_id, settings=(), **options):
+    return fairrelease.release(write_config(**dict(settings)), release_id=release_id, **options)
+
+
+def workspace():
+    return Workspace.of(load_config("loans.yaml"))
+
+
+def objects():
+    return set(workspace().store.listing("objects/"))
+
+
+def tables():
+    return {key for key in objects() if key.endswith(".parquet")}
+
+
+def lose_a_row():
+    pd.read_csv("loans.csv")[:-1].to_csv("loans.csv", index=False)
+
+
+@pytest.fixture(scope="module")
+def first_night(tmp_path_factory, loans):
+    folder, kept = tmp_path_factory.mktemp("night"), tmp_path_factory.mktemp("kept")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        source = loans[["sex", "credit_score", "approved"]][:1_500]
+        source.assign(approved=source.approved.mask(source.index < 9)).to_csv(
+            "loans.csv", index=False
+        )
+        assert night("one").status == "published"
+    shutil.copytree(folder, kept, dirs_exist_ok=True)
+    return folder, kept
+
+
+@pytest.fixture(autouse=True)
+def needed(first_night, monkeypatch):
+    """Go back to the end of the first night, and give the tables that it left."""
+    folder, kept = first_night
+    shutil.rmtree(folder)
+    shutil.copytree(kept, folder)
+    monkeypatch.chdir(folder)
+    return tables()
+
+
+def test_a_release_keeps_one_copy_of_its_rows_and_is_reproduced_from_it(needed, cli):
+    sizes = [len(pd.read_parquet(f"{workspace().store.location}/{key}")) for key in needed]
+    assert sorted(sizes) == [0, 1_491]  # the schema, and the rows that have a target
+    before = objects()
+    assert night("two").status == "unchanged"
+    assert cli("reproduce", "releases/loans")[0] == 0
+    assert objects() == before
+
+
+def test_a_block_leaves_its_report_and_until_the_next_run_its_model(needed):
+    before = objects()
+    lose_a_row()
+    result = night("two", BLOCKING | {"seed": 1})
+    assert (result.status, tables()) == ("blocked", needed)
+    assert len(objects() - before) == 2
+    shutil.copy(result.report, "read.html")
+    lose_a_row()
+    night("three", {"changes": {"min_rows": 1}})
+    assert objects() == before
+    assert Path(result.report).read_text() == Path("read.html").read_text()
+    assert json.loads(workspace().kept_for("two", "manifest.json"))["verdict"] == "blocked"
+
+
+def test_a_model_that_failed_a_privacy_gate_goes_at_once(monkeypatch):
+    before, judge = objects(), audit.audit_table
+
+    def leaking(inputs):
+        found = judge(inputs)
+        copies = found.gate("privacy")
+        gates = [gate.replace(problem="copies") if gate is copies else gate for gate in found.gates]
+        return found.replace(gates=gates)
+
+    monkeypatch.setattr(audit, "audit_table", leaking)
+    assert (night("two", {"seed": 1}).message, objects()) == ("none: copies", before)
+
+
+def test_a_dry_run_leaves_no_real_rows_and_its_very_files_are_published(needed, monkeypatch):
+    lose_a_row()
+    (file,) = night("two", dry_run=True).manifest.data_files
+    assert tables() - needed == {f"objects/{file.sha256}.parquet"}
+    monkeypatch.delattr(synthesize, "PartMaker")
+    assert night("two").manifest.data_files == [file]
+
+
+@pytest.mark.parametrize("error", [InputError("bad"), ValueError("a row"), KeyboardInterrupt()])
+def test_a_run_that_stops_short_leaves_no_rows(needed, monkeypatch, error):
+    def fail(*_, **__):
+        raise error
+
+    monkeypatch.setattr(synthesize.Decaf, "fit", fail)
+    workspace().keep("errors/earlier.txt", b"another row")
+    lose_a_row()
+    with pytest.raises((FairreleaseError, KeyboardInterrupt)):
+        night("two")
+    assert tables() == needed
+    assert len(workspace().store.listing("errors/")) == (type(error) is ValueError)
+
+
+def test_a_failed_publication_leaves_no_rows_and_is_finished_after_another_run(monkeypatch):
+    swap = FolderStore.swap
+
+    def dying(store, key, *contents):
+        assert key != "releases/two/README.md"
+        return swap(store, key, *contents)
+
+    lose_a_row()
+    with monkeypatch.context() as patch:
+        patch.setattr(FolderStore, "swap", dying)
+        with pytest.raises(FairreleaseError, match="publish stage failed"):
+            night("two")
+    assert workspace().kept_for("two", "recipe.json") is None
+    assert night("three", {"changes": {"min_rows": 1}}).status == "blocked"
+    assert night("two").status == "published"
+
+
+def test_what_a_killed_run_left_goes_with_the_next(needed):
+    draft = Path(workspace().store.location, ".draft")
+    workspace().put(b"real rows", "parquet")
+    for key in ["secrets/key", "ledger/000000.json", "answers/a.json"]:
+        workspace().keep(key, b"{}")
+    draft.write_bytes(b"real ro")
+    before = set(workspace().store.listing(""))
+    night("two")
+    assert (tables(), draft.exists()) == (needed, False)
+    assert len(before - set(workspace().store.listing(""))) == 1
+
+
+def test_a_revocation_frees_the_rows_of_every_release_that_it_reaches(cli):
+    night("two", {"description": "the same files"})
+    revoke(Releases("releases/loans"), "two", "wrong")
+    assert cli("prune", "releases/loans", "--workspace", ".fairrelease")[0] == 0
+    assert objects() == set()
+
+
+@pytest.mark.parametrize("has_receipt", [True, False])
+@pytest.mark.parametrize("fault", ["empty", "unreachable"])
+def test_a_faulty_destination_costs_no_release_its_snapshot(
+    needed, monkeypatch, fault, has_receipt
+):
+    def unreachable(*_):
+        raise TransientError("Cannot reach it")
+
+    releases = Releases("elsewhere/loans")
+    if fault == "unreachable":
+        releases.store.read = releases.store.listing = unreachable
+    if not has_receipt:
+        workspace().store.delete("runs/one/published.json")
+    if not has_receipt and fault == "empty":  # as an earlier version left it
+        monkeypatch.setattr(cleanup, "code_digest", lambda: "later")
+    cleanup.sweep(workspace(), releases)
+    assert (tables(), bool(workspace().kept_for("one", "recipe.json"))) == (needed, True)
+
+
+def test_a_run_into_an_emptied_destination_keeps_the_earlier_snapshot(needed):
+    shutil.rmtree("releases")
+    lose_a_row()
+    assert night("two").status == "published"
+    assert tables() > needed
+
+
+@pytest.mark.parametrize("text", [b"{", b'{"format_version": 2}'])
+def test_a_recipe_that_cannot_be_read_stops_the_sweep_and_not_the_run(needed, caplog, text):
+    workspace().keep_for("one", "recipe.json", text)
+    assert night("two").status == "unchanged"
+    assert tables() >= needed
+    assert "runs/one/recipe.json" in caplog.text
+
+
+def test_a_failure_to_clean_up_does_not_fail_a_published_run(monkeypatch, caplog):
+    def refuse(store, key):
+        raise PermissionError(13, "Permission denied")
+
+    monkeypatch.setattr(FolderStore, "delete", refuse)
+    assert night("two", {"retention": {"releases": 1}}, force=True).status == "published"
+    assert "Could not prune" in caplog.text
+    assert "Could not remove unneeded real rows" in caplog.text
+
+
+def test_a_dataset_that_was_only_ever_blocked_is_pruned(cli, monkeypatch):
+    night("two", BLOCKING | {"name": "never"})
+    assert (tables(), len(objects())) == (set(), 2)
+    monkeypatch.setattr(cleanup, "GRACE", timedelta(0))
+    assert cli("prune", "releases/never", "--workspace", ".fairrelease")[0] == 0
+    assert {key.split("/")[0] for key in workspace().store.listing("")} == {"attempts"}
+    assert cli("prune", "releases/mistyped", "--workspace", ".fairrelease")[0] == 2
+
+
+@pytest.mark.parametrize("version", ["c3fd991", "7e228db"])
+def test_an_earlier_version_s_workspace_keeps_its_release_and_loses_its_block(
+    version, place, tmp_path
+):
+    """The fixture has the real records, and only the names of the other files."""
+    run = start_run(tmp_path, "new", destination=f"{place}/fair", workspace=f"{place}/private")
+    folder = FIXTURES / version
+    for key in (folder / "keys.txt").read_text().split():
+        run.workspace.keep(key, (folder / key).read_bytes() if (folder / key).exists() else b"x")
+    recipe = json.loads((folder / "runs/published/recipe.json").read_text())
+    refs = [*recipe["snapshot"]["parts"], recipe["snapshot"]["template"], *recipe["model"].values()]
+    with run.workspace.turn(pytest.fail):
+        cleanup.sweep(run.workspace, run.releases)
+        left = run.workspace.store.listing("objects/")
+        assert set(left) == {f"objects/{ref['sha256']}.{ref['suffix']}" for ref in refs}
+        assert run.workspace.kept_for("blocked", "report.html")
+        assert cleanup.erase(run.workspace, run.releases, dry_run=False).releases == ["published"]
+    assert not run.workspace.store.listing("objects/")
+
+
+def test_erase_keeps_only_what_it_knows_to_be_safe(cli):
+    safe = {"secrets/key", "ledger/000000.json", "answers/a.json"}
+    for key in [*safe, "errors/a.txt", "runs/one/exact.html", "unknown/rows.csv"]:
+        workspace().keep(key, b"{}")
+    Path("loans.csv").rename("away.csv")
+    before = workspace().store.listing("")
+    code, text, _ = cli("erase", "loans.yaml", "--dry-run", "--json")
+    assert (code, json.loads(text)["not_reproducible"]) == (0, ["one"])
+    assert workspace().store.listing("") == before
+
+    for _ in range(2):
+        code, text, _ = cli("erase", "loans.yaml")
+        assert (code, "Release one can no longer be reproduced" in text) == (0, True)
+    left = {key for key in workspace().store.listing("") if not key.startswith("attempts/")}
+    assert left == {*safe, "runs/one/published.json"}
+    assert cli("verify", "releases/loans")[0] == 0
+
+    Path("away.csv").rename("loans.csv")
+    assert (night("two").status, objects()) == ("unchanged", set())
+    assert night("two", force=True).status == "published"
+    code, _, errors = cli("reproduce", "releases/loans", "--release", "one")
+    assert (code, "rows of release one were erased on" in errors) == (2, True)
+
+
+def test_erase_waits_for_a_run_to_end(needed, cli):
+    with workspace().turn(pytest.fail):
+        erasing = threading.Thread(target=cli, args=["erase", "loans.yaml"])
+        erasing.start()
+        erasing.join(0.5)
+        assert tables() == needed
+    erasing.join()
+    assert objects() == set()
+
+
+def test_erase_follows_a_moved_destination_and_names_another_s_folder(needed, cli):
+    earlier = workspace()
+    code, text, _ = cli("erase", write_config(destination="another"))
+    assert (code, f"{earlier.store.location} is of another destination" in text) == (0, True)
+    assert set(earlier.store.listing("objects/")) >= needed
+    Path("releases").rename("moved")
+    assert "Release one can no longer" in cli("erase", write_config(destination="moved"))[1]
+    assert not earlier.store.listing("objects/")
