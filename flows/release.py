@@ -53,7 +53,7 @@ def release(
     )
     stages = TaskStages()
     with time_limit(settings.timeout_hours, stages.wait_for_threads):
-        result = run_release(run, stages)
+        result = run_release(run, stages).public(run)
     if result.status == "blocked":
         return Failed(name="Blocked", message=result.message)
     name = "Completed" if result.status == "published" else result.status.capitalize()

@@ -7,6 +7,7 @@ from uuid import UUID
 
 from prefect import artifacts
 
+from fairrelease.core.audit.withholding import without_numbers
 from fairrelease.core.documents.pages import draw_graph, render_summary
 from fairrelease.pipeline.results import ReleaseResult
 from fairrelease.pipeline.run import Run
@@ -26,7 +27,7 @@ class TrainingBar:
         self._id = self._id or cast(UUID, artifacts.create_progress_artifact(0, None, "Training"))
         self._rounds += 1
         percent = min(95, 100 * self._rounds / _USUAL_ROUNDS)
-        artifacts.update_progress_artifact(self._id, percent, text)
+        artifacts.update_progress_artifact(self._id, percent, without_numbers(text))
 
     def finish(self, device: str) -> None:
         if self._id:
@@ -36,7 +37,7 @@ class TrainingBar:
 @stage("show")
 def show(run: Run, result: ReleaseResult) -> None:
     """Under one key for each dataset, so the UI also lists its verdicts night by night."""
-    manifest = result.manifest
+    manifest = result.public(run).manifest
     key = re.sub("[^a-z0-9]", "-", manifest.name.lower())
     if manifest.datasets:
         picture = "data:image/svg+xml;base64," + b64encode(draw_graph(manifest).encode()).decode()

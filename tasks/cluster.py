@@ -14,7 +14,7 @@ from fairrelease.core.storage.workspace import Ref, Workspace
 from fairrelease.pipeline.outputs import GenerationJob, Model
 from fairrelease.pipeline.provenance import code_digest, digest
 from fairrelease.pipeline.run import Run
-from fairrelease.pipeline.stage import log, stage
+from fairrelease.pipeline.stage import IMPERSONAL, log, stage
 from fairrelease.pipeline.synthesize import PartMaker, part_rows
 from fairrelease.tasks.options import as_task
 from fairrelease.tasks.remote import open_job
@@ -47,7 +47,7 @@ def make_parts_on_dask(run: Run, snapshot: Snapshot, model: Model, definition: s
         raise TransientError("No Dask worker answers at `dask`; start the cluster.") from None
 
     numbers = range(len(part_rows(run, snapshot)))
-    log.info("Making %s parts on Dask", len(numbers))
+    log.info("Making %s parts on Dask", len(numbers), extra=IMPERSONAL)
     unsafe = config.accept_unsafe_store
     place = {"root": workspace.root, "folder": workspace.folder, "unsafe": unsafe, "job": key}
     runner = DaskTaskRunner(address=config.dask, client_kwargs={"set_as_default": False})

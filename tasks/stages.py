@@ -1,4 +1,7 @@
-"""The stages as Prefect tasks: retries for storage alone, threads, artifacts and remote workers."""
+"""The stages as Prefect tasks: retries for storage alone, threads, artifacts and remote workers.
+
+Stages work with exact figures, so their logs, states and errors reach Prefect without numbers.
+"""
 
 import functools
 import logging
@@ -10,14 +13,15 @@ from prefect.futures import PrefectFuture, wait
 from prefect.runtime import flow_run
 from prefect.states import Failed, State
 
+from fairrelease.core.audit.withholding import without_numbers
 from fairrelease.core.catalog.manifest import GraphEdge
-from fairrelease.core.errors import FairreleaseError
+from fairrelease.core.errors import FairreleaseError, InputError
 from fairrelease.pipeline import synthesize
 from fairrelease.pipeline.outputs import Model, Split
 from fairrelease.pipeline.results import ReleaseResult
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages
-from fairrelease.pipeline.stage import P, R, Stage, log
+from fairrelease.pipeline.stage import P, R, Stage, log, owner_log
 from fairrelease.tasks import artifacts
 from fairrelease.tasks.cluster import make_parts_on_dask
 from fairrelease.tasks.options import as_task
@@ -25,6 +29,7 @@ from fairrelease.tasks.remote import train_elsewhere
 
 SILENCED = "Its heartbeat stopped, so its process or its machine died."
 _BLOCKED = "Blocked"
+_SEE_CHECK = "Numbers are kept from Prefect; `fairrelease check` shows them."
 
 
 class TaskStages(Stages):
@@ -70,9 +75,14 @@ def _task(stage: Stage) -> Task:
 
     @functools.wraps(stage.work)
     def work(*args: Any, **kwargs: Any) -> Any:
-        result = stage.work(*args, **kwargs)
+        try:
+            result = stage.work(*args, **kwargs)
+        except InputError as error:
+            if (text := without_numbers(str(error))) != str(error):
+                error.args = (f"{text} {_SEE_CHECK}",)
+            raise
         if problems := stage.problems(result):
-            return Failed(name=_BLOCKED, message="; ".join(problems), data=result)
+            return Failed(name=_BLOCKED, message=without_numbers("; ".join(problems)), data=result)
         return result
 
     return as_task(name=stage.name, task_run_name=stage.title)(work)
@@ -85,9 +95,12 @@ def _result(state: State) -> Any:
 def _outside_a_run(record: logging.LogRecord) -> bool:
     """Inside one, a stage's line goes to the log of its own task instead."""
     try:
-        get_run_logger().log(record.levelno, record.getMessage())
+        logger = get_run_logger()
     except MissingContextError:
         return True
+    if record.name != owner_log.name:
+        text, is_impersonal = record.getMessage(), getattr(record, "is_impersonal", False)
+        logger.log(record.levelno, text if is_impersonal else without_numbers(text))
     return False
 
 
@@ -101,5 +114,6 @@ def _without_expected_traceback(record: logging.LogRecord) -> bool:
 
 log.setLevel(logging.INFO)
 log.addFilter(_outside_a_run)
+owner_log.addFilter(_outside_a_run)
 for _logger in ["prefect.task_runs", "prefect.flow_runs"]:
     logging.getLogger(_logger).addFilter(_without_expected_traceback)

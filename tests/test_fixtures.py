@@ -96,6 +96,14 @@ def test_a_manifest_of_format_2_opens_whole():
     assert "It met every constraint" in render_card(manifest, "releases/loans")
 
 
+def test_a_blurred_manifest_opens_whole():
+    manifest = Manifest.from_json((FIXTURES / "blurred/manifest.json").read_bytes(), "the fixture")
+    groups = {group.group: group for group in manifest.datasets["dp"].audit.gate("dp").groups}
+    assert (manifest.is_blurred, manifest.verdict) == (True, "passed")
+    assert (groups["m & C"].people > 20, groups["f & C"].people) == (True, None)
+    assert "are blurred" in render_card(manifest, "releases/x")
+
+
 def test_a_private_release_its_ledger_and_its_noisy_counts_still_open():
     folder = FIXTURES / "v3/private"
     manifest = Manifest.from_json((folder / "manifest.json").read_bytes(), "the fixture")

@@ -16,7 +16,7 @@ from fairrelease.core.catalog.revoked import Revoked
 from fairrelease.core.documents.figures import gate_rows
 from fairrelease.core.documents.guarantee import guarantee
 from fairrelease.core.documents.statements import by_importance, headline, statements
-from fairrelease.core.documents.wording import next_steps
+from fairrelease.core.documents.wording import BLURRED, next_steps
 
 _console = Console(markup=False, emoji=False, highlight=False)
 _STYLES = {"failed": "bold red", "undecided": "bold red", "under 4/5": "yellow", "not gated": "dim"}
@@ -51,6 +51,8 @@ def show_gates(manifest: Manifest) -> None:
     show_table(gate_rows(manifest))
     if manifest.privacy:
         say(guarantee(manifest))
+    elif manifest.is_blurred:
+        say(BLURRED)
     for note in manifest.notes:
         say(f"Note: {note}.")
     for definition, dataset in by_importance(manifest):
@@ -143,7 +145,8 @@ def show_release(releases: Releases, release_id: str | None, *, as_json: bool) -
     made = f"{manifest.created_at:%Y-%m-%d %H:%M} UTC"
     say(f"Made {made} on {manifest.device}, seed {config['seed']}")
     source = "Noisy counts of about" if manifest.privacy else "Source:"
-    say(f"{source} {manifest.source.rows:,} rows, SHA-256 {manifest.source.fingerprint}")
+    digest = "keyed SHA-256" if manifest.is_blurred else "SHA-256"
+    say(f"{source} {manifest.source.rows:,} rows, {digest} {manifest.source.fingerprint}")
     if split and not manifest.privacy:
         before = split.earlier_attempts
         say(f"Held out: {split.held_out_rows:,} rows, audited {before} times before")

@@ -6,14 +6,14 @@ from threadpoolctl import threadpool_limits
 
 from fairrelease.core.audit.auditor import audit_table, measure_baseline
 from fairrelease.core.audit.inputs import AuditInputs, RealData
-from fairrelease.core.audit.results import Audit, Check
+from fairrelease.core.audit.results import Audit, Check, failed_checks
 from fairrelease.core.config import Affects
 from fairrelease.core.sources.snapshot import Snapshot
 from fairrelease.decaf.table.schema import scales_of
 from fairrelease.expectations.inspection import Inspection
 from fairrelease.pipeline.outputs import Candidate, RealFigures, Split
 from fairrelease.pipeline.run import Run
-from fairrelease.pipeline.stage import cached, log, stage
+from fairrelease.pipeline.stage import cached, owner_log, stage
 
 
 @stage("audit-real-data")
@@ -24,7 +24,15 @@ def audit_real_data(run: Run, snapshot: Snapshot, split: Split) -> RealFigures:
     return RealFigures(baseline=baseline, scores=kept)
 
 
-@stage("audit", "audit {candidate.definition}", problems=lambda result: result.problems)
+def _unmet(result: Audit) -> list[str]:
+    """Name what blocks. A gate's own sentence is not yet blurred, and may name a small group."""
+    gates = [
+        f"{result.definition}: {gate.name} is not met" for gate in result.results if gate.blocks
+    ]
+    return failed_checks(result.checks) + gates
+
+
+@stage("audit", "audit {candidate.definition}", problems=_unmet)
 @cached(Affects.AUDIT)
 def audit(
     run: Run, snapshot: Snapshot, split: Split, figures: RealFigures, candidate: Candidate
@@ -33,7 +41,7 @@ def audit(
     inputs = inputs_for(run, snapshot, split, figures, candidate, table)
     with own_threads(run, "openmp"):  # whose limit holds for the calling thread alone
         result = audit_table(inputs).replace(checks=checks)
-    log.info("; ".join(result.problems + result.flags) or "every gate passed")
+    owner_log.info("; ".join(result.problems + result.flags) or "every gate passed")
     return result
 
 

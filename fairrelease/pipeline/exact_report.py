@@ -21,7 +21,7 @@ from fairrelease.decaf.table.scales import primitive_table
 from fairrelease.pipeline import audit, prepare
 from fairrelease.pipeline.outputs import Candidate
 from fairrelease.pipeline.run import Run
-from fairrelease.pipeline.stage import describe_privately, log, stage
+from fairrelease.pipeline.stage import describe_privately, owner_log, stage
 
 # The model's counts were of all rows, so none are strangers to hold the privacy gates against.
 _GATES = [gate for gate in GATES if gate is not privacy.GATE]
@@ -37,7 +37,7 @@ def exact_report(
         run.workspace.keep_for(run.release_id, EXACT_REPORT, page.encode())
     except Exception as error:
         cause = error if isinstance(error, FairreleaseError) else describe_privately(run, error)
-        log.warning("The exact report could not be made: %s", cause)
+        owner_log.warning("The exact report could not be made: %s", cause)
         return
     failed = [
         f"{name}: {gate.name} {gate.figure.value:.3f}"
@@ -48,7 +48,7 @@ def exact_report(
     if failed and not released.problems:
         warning = f"Exact figures, which must not be shared, are past a gate ({'; '.join(failed)})"
         run.workspace.keep_for(run.release_id, EXACT_WARNING, warning.encode())
-        log.warning(warning)
+        owner_log.warning(warning)
 
 
 def _exact_manifest(

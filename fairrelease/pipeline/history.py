@@ -29,23 +29,25 @@ class History(Record):
     identical: Manifest | None  # a release of the same inputs, which leaves this run nothing to do
     is_rolled_back: bool  # and an owner took latest away from those inputs
     returns_to: str | None  # a release of the same inputs that others have followed
-    last: Manifest | None
+    previous: Manifest | None  # the release that this one would follow
+    last: Manifest | None  # the same, if this one may repeat its figures, groups and graph
     revoked: Revoked
     revoked_before: list[Manifest]  # releases of the same inputs that have a revoked file
     rolled_back: dict[str, str]  # by SHA-256, the release of each file that a rollback left behind
 
     def checks(self, run: Run, snapshot: Snapshot) -> list[Check]:
         checks = [_revoked("inputs than those of " + self._named(m)) for m in self.revoked_before]
-        if not self.last:
+        if not self.previous:
             return checks
-        before, allowed, name = self.last.source, run.config.changes, self.last.release_id
+        before, allowed, name = self.previous.source, run.config.changes, self.previous.release_id
+        n_before = f"{before.rows:,} " if self.last else ""
         columns, datasets = self.shape_checks(run, snapshot.record)
         return [
             *checks,
             columns,
             Check(
                 suite=SUITE,
-                expectation=f"at least {allowed.min_rows:.0%} of the {before.rows:,} source rows "
+                expectation=f"at least {allowed.min_rows:.0%} of the {n_before}source rows "
                 f"of release {name}, and found {snapshot.rows:,}",
                 passed=snapshot.rows >= allowed.min_rows * before.rows,
                 blocking=not run.allow_changes,
@@ -57,10 +59,13 @@ class History(Record):
 
     def shape_checks(self, run: Run, source: SourceRecord) -> list[Check]:
         """Of the columns and the datasets. They rest on nothing but types and the config."""
-        if not self.last:
+        if not (previous := self.previous):
             return []
-        name, changed = self.last.release_id, ", ".join(schema_changes(self.last.source, source))
-        lost = [kind for kind in self.last.datasets if kind not in run.config.definitions]
+        if not self.last:  # `privacy` was turned on, and stores made-up identifiers in its own way
+            kept = {n: how for n, how in source.stored_as.items() if source.columns[n] != "id"}
+            source = source.replace(stored_as=kept)
+        name, changed = previous.release_id, ", ".join(schema_changes(previous.source, source))
+        lost = [kind for kind in previous.datasets if kind not in run.config.definitions]
         columns = Check(
             suite=SUITE,
             expectation=f"the columns of release {name}" + (changed and f", but {changed}"),
@@ -161,6 +166,7 @@ def read_history(run: Run, snapshot: Snapshot) -> History:
         returns_to=same[0]
         if same and not identical_id and pointer.release_id not in same
         else None,
+        previous=last,
         # A private release may not repeat the exact figures or the graph of one that was not.
         last=None if run.config.privacy and last and not last.privacy else last,
         revoked=revoked,

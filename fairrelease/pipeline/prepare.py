@@ -23,7 +23,7 @@ from fairrelease.pipeline.history import History, read_history
 from fairrelease.pipeline.outputs import Split
 from fairrelease.pipeline.record import add_checks, begin_manifest, unmet_checks
 from fairrelease.pipeline.run import Run, preflight
-from fairrelease.pipeline.stage import cached, log, stage
+from fairrelease.pipeline.stage import IMPERSONAL, cached, log, owner_log, stage
 
 
 @stage("take-turn")
@@ -40,9 +40,9 @@ def ingest(run: Run) -> Snapshot:
     snapshot = take_snapshot(run.config, run.workspace, run.frame)
     log.info("%s rows, and %s more without a target", snapshot.rows, snapshot.rows_without_target)
     for kind, names in snapshot.columns_by_type.items():
-        log.info("%s: %s", kind, ", ".join(names))
+        log.info("%s: %s", kind, ", ".join(names), extra=IMPERSONAL)
     for note in snapshot.notes:
-        log.warning(note)
+        owner_log.warning(note)
     return snapshot
 
 
@@ -61,7 +61,9 @@ def validate(run: Run, snapshot: Snapshot, history: History) -> Manifest:
         checks += history.shape_checks(run, snapshot.record.replace(stored_as=kept))
     else:
         checks += history.checks(run, snapshot)
-    log.info("%s of %s expectations met", sum(c.passed for c in checks), len(checks))
+    n_met = sum(check.passed for check in checks)
+    told = owner_log if run.config.privacy else log
+    told.info("%s of %s expectations met", n_met, len(checks), extra=IMPERSONAL)
     return begin_manifest(run, snapshot, history, checks)
 
 
@@ -113,11 +115,11 @@ def split(run: Run, snapshot: Snapshot) -> Split:
     )
     log.info("%s training rows, %s held out for the audit", rows.training_rows, rows.held_out_rows)
     if rows.concealed:
-        log.info("Rows whose rare value was replaced: %s", rows.concealed)
+        owner_log.info("Rows whose rare value was replaced: %s", rows.concealed)
     for spellings in relations:
-        log.info("Found the relation %s", spellings[0])
+        owner_log.info("Found the relation %s", spellings[0])
     for note in rows.notes:
-        log.warning(note)
+        owner_log.warning(note)
     return rows
 
 

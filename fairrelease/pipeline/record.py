@@ -2,19 +2,36 @@
 
 from datetime import UTC, datetime
 
+from pydantic import Field
+
 from fairrelease.core.audit.results import Audit, Check, failed_checks
 from fairrelease.core.catalog import manifest as stored
-from fairrelease.core.catalog.manifest import MANIFEST, REPORT, Dataset, File, Manifest, SplitRecord
+from fairrelease.core.catalog.manifest import (
+    MANIFEST,
+    PUBLIC_MANIFEST,
+    REPORT,
+    Dataset,
+    File,
+    Manifest,
+    SplitRecord,
+)
 from fairrelease.core.documents.croissant import croissant
 from fairrelease.core.documents.pages import render_card, render_report
 from fairrelease.core.sources.relations import unkept_notes
 from fairrelease.core.sources.snapshot import Snapshot
 from fairrelease.core.tables import duration_units
+from fairrelease.pipeline import disclosure
 from fairrelease.pipeline.history import SUITE, History
 from fairrelease.pipeline.outputs import RECIPE, Candidate, Measured, Model, Recipe, Split
 from fairrelease.pipeline.provenance import environment
 from fairrelease.pipeline.run import Run
-from fairrelease.pipeline.stage import log, stage
+from fairrelease.pipeline.stage import owner_log, stage
+
+
+class _Audited(Manifest):
+    """An exact manifest, with the blurred one that was made while the real rows were at hand."""
+
+    public: Manifest = Field(exclude=True)
 
 
 def begin_manifest(run: Run, snapshot: Snapshot, history: History, checks: list[Check]) -> Manifest:
@@ -60,24 +77,15 @@ def record(
     audited: list[tuple[Candidate, Audit]],
     measured: Measured | None = None,
 ) -> Manifest:
-    device = audited[0][0].device
-    recipe = Recipe(
-        snapshot=snapshot,
-        training_rows=split.train,
-        model=model.files,
-        generation_device=device,
-        measured=measured,
-    )
-    run.workspace.keep_for(run.release_id, RECIPE, recipe.model_dump_json().encode())
     changes = history.changes(split.concealed_rows(run.workspace).population.table, model.graph)
     if changes:
-        log.info("Since %s: %s", changes.release_id, changes)
+        owner_log.info("Since %s: %s", changes.release_id, changes)
     real_rows = [snapshot.fingerprint, split.held_out.sha256]
     attempts = run.workspace.earlier_attempts(real_rows, run.attempt_id)
     elsewhere = dict(model.environment.items() - manifest.versions.items())
     checksums = {file.sha256 for made, _ in audited for file in made.files}
     units = duration_units(run.workspace.get_arrow(snapshot.template).schema)
-    return manifest.replace(
+    exact = manifest.replace(
         source=manifest.source.replace(units=units),
         versions=manifest.versions | {f"{n} (training)": elsewhere[n] for n in sorted(elsewhere)},
         checks=manifest.checks + history.revived(run, checksums),
@@ -91,35 +99,63 @@ def record(
         changes=changes,
     ).with_datasets({made.definition: Dataset(**dict(made), audit=own) for made, own in audited})
 
+    candidates = [made for made, _ in audited]
+    public = None if measured else disclosure.blurred(run, exact, snapshot, split, candidates)
+    recipe = Recipe(
+        snapshot=snapshot,
+        training_rows=split.train,
+        model=model.files,
+        generation_device=candidates[0].device,
+        measured=measured,
+        keyed_fingerprint=public.source.fingerprint if public else None,
+    )
+    run.workspace.keep_for(run.release_id, RECIPE, recipe.model_dump_json().encode())
+    return _Audited(**dict(exact), public=public) if public else exact
+
 
 @stage("report")
 def report(run: Run, manifest: Manifest) -> Manifest:
-    """Date and rank the manifest, and write its documents, which the workspace always keeps."""
+    """Date and rank the manifest, and write its documents, which the workspace always keeps.
+
+    Return the public manifest, or the exact one of a run that is blocked, for its owner.
+    """
     workspace, release_id = run.workspace, run.release_id
-    if not manifest.problems and (interrupted := _interrupted(run, manifest)):
+    exact, public = manifest, _public(run, manifest)
+    if not exact.problems and (interrupted := _interrupted(run, public)):
         return interrupted
     manifests, revoked = run.releases.history(), run.releases.revoked()
     sequence = max((earlier.sequence for earlier in manifests), default=0) + 1
-    manifest = manifest.replace(created_at=datetime.now(UTC), sequence=sequence)
+    rank = {"created_at": datetime.now(UTC), "sequence": sequence}
+    exact, public = exact.replace(**rank), public.replace(**rank)
 
     standing = [earlier for earlier in manifests if not revoked.touches(earlier)]
-    standing = [earlier for earlier in standing if earlier.privacy or not manifest.privacy]
-    texts = {REPORT: render_report(manifest, standing, is_dry_run=run.dry_run)}
-    if not (manifest.problems or run.dry_run):
-        texts[stored.CARD] = render_card(manifest, run.releases.place(release_id))
-        texts[stored.CROISSANT] = croissant(manifest, run.releases.place(release_id))
-    refs = {path: workspace.put(text.encode(), path.split(".")[1]) for path, text in texts.items()}
-    manifest = manifest.replace(documents=[File(path=p, **dict(ref)) for p, ref in refs.items()])
-    workspace.keep_for(release_id, REPORT, texts[REPORT].encode())
-    workspace.keep_for(release_id, MANIFEST, manifest.to_json())
-    return manifest
+    standing = [earlier for earlier in standing if earlier.privacy or not exact.privacy]
+    if not (exact.problems or run.dry_run):
+        texts = {
+            REPORT: render_report(public, standing),
+            stored.CARD: render_card(public, run.releases.place(release_id)),
+            stored.CROISSANT: croissant(public, run.releases.place(release_id)),
+        }
+        refs = {p: workspace.put(text.encode(), p.split(".")[1]) for p, text in texts.items()}
+        public = public.replace(documents=[File(path=p, **dict(ref)) for p, ref in refs.items()])
+    page = render_report(exact, standing, is_dry_run=run.dry_run)
+    workspace.keep_for(release_id, REPORT, page.encode())
+    workspace.keep_for(release_id, MANIFEST, exact.to_json())
+    workspace.keep_for(release_id, PUBLIC_MANIFEST, public.to_json())
+    return exact if exact.problems else public
+
+
+def _public(run: Run, manifest: Manifest) -> Manifest:
+    if isinstance(manifest, _Audited):
+        return manifest.public
+    return manifest if manifest.privacy else disclosure.withheld(manifest, run.config)
 
 
 def _interrupted(run: Run, manifest: Manifest) -> Manifest | None:
     """The manifest of a run that died while publishing these very files under this id."""
     if not run.releases.paths(run.release_id):
         return None
-    kept = run.workspace.kept_for(run.release_id, MANIFEST)
+    kept = run.workspace.kept_for(run.release_id, PUBLIC_MANIFEST)
     earlier = Manifest.from_json(kept, run.release_id) if kept else None
     if not earlier or earlier.problems or earlier.inputs != manifest.inputs:
         return None

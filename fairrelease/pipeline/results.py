@@ -1,6 +1,6 @@
 """How an audit or a release ended, for Python and for `--json`."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, Self, TypeAlias
 
 import pandas as pd
@@ -10,6 +10,7 @@ from fairrelease.core.catalog.manifest import (
     EXACT_REPORT,
     EXACT_WARNING,
     MANIFEST,
+    PUBLIC_MANIFEST,
     REPORT,
     Manifest,
 )
@@ -85,23 +86,28 @@ class AuditResult(Verdict):
 
 @dataclass(frozen=True, repr=False)
 class ReleaseResult(Verdict):
-    """The verdict on a release, and where its files are."""
+    """The verdict on a release, and where its files are.
+
+    `manifest` is the one that was published, or would be. That of a blocked run is exact.
+    """
 
     status: Status
     message: str
     dataset: str  # DESTINATION/NAME
     location: str | None  # of the release, if there is one
     report: str
-    exact_report: str | None = None  # of a private release, for its owner alone
-    exact_warning: str = ""  # likewise, where that report disagrees with a pass
+    exact_report: str | None = (
+        None  # for the owner alone, where `report` has blurred or noisy figures
+    )
+    exact_warning: str = ""  # likewise, where a private release's disagrees with a pass
 
     @classmethod
     def of(cls, run: Run, status: Status, manifest: Manifest, message: str) -> Self:
         is_released = status in ("published", "unchanged")
         location = run.releases.place(manifest.release_id) if is_released else None
         report = f"{location}/{REPORT}" if location else run.workspace.place(run.release_id, REPORT)
-        exact = manifest.release_id, EXACT_REPORT
-        has_exact = manifest.privacy and run.workspace.kept_for(*exact)
+        exact = manifest.release_id, EXACT_REPORT if manifest.privacy else REPORT
+        has_exact = (manifest.privacy or is_released) and run.workspace.kept_for(*exact)
         places = location, report, run.workspace.place(*exact) if has_exact else None
         warning = run.workspace.kept_for(manifest.release_id, EXACT_WARNING) if has_exact else None
         return cls(
@@ -113,8 +119,17 @@ class ReleaseResult(Verdict):
         """From what a flow has left behind."""
         if status in ("published", "unchanged"):
             return cls.of(run, status, run.releases.manifest(release_id), message)
-        kept = run.workspace.kept_for(release_id, MANIFEST) or b""
-        return cls.of(run, status, Manifest.from_json(kept, release_id), message)
+        if status == "dry run":
+            return cls.of(run, status, _kept(run, PUBLIC_MANIFEST), message)
+        exact = _kept(run, MANIFEST)
+        return cls.of(run, status, exact, "; ".join(exact.problems))
+
+    def public(self, run: Run) -> Self:
+        """The result as others than the owner may see it, such as Prefect."""
+        if self.status != "blocked":
+            return self
+        manifest = _kept(run, PUBLIC_MANIFEST)
+        return replace(self, manifest=manifest, message="; ".join(manifest.problems))
 
     @property
     def release_id(self) -> str:
@@ -138,7 +153,7 @@ class ReleaseResult(Verdict):
     def to_dict(self) -> dict[str, Any]:
         """Every figure, as `--json` prints it."""
         places = {"release": self.location, "report": self.report}
-        places |= {"exact_report": self.exact_report} if self.manifest.privacy else {}
+        places |= {"exact_report": self.exact_report}
         return verdict_of(self.manifest, self.status, message=self.message, **places)
 
     def _repr_html_(self) -> str:
@@ -158,3 +173,7 @@ class ReleaseResult(Verdict):
             "Exact report": self.exact_report,
         }
         return {name: place for name, place in places.items() if place}
+
+
+def _kept(run: Run, name: str) -> Manifest:
+    return Manifest.from_json(run.workspace.kept_for(run.release_id, name) or b"", run.release_id)

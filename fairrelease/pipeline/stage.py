@@ -21,8 +21,12 @@ Work = Callable[Concatenate[Run, P], R]
 RETRY_SECONDS = [2, 10, 30]  # after each `TransientError`
 THREADS = 4  # for calls that may run side by side
 
+# Prefect gets `log` with its numbers withheld, but for a line that is logged with
+# `extra=IMPERSONAL`. It never gets `owner_log`, whose lines tell of people by being there.
 log = logging.getLogger("fairrelease")
 log.addHandler(logging.NullHandler())
+owner_log = log.getChild("owner")
+IMPERSONAL = {"is_impersonal": True}
 
 
 @dataclass(frozen=True)

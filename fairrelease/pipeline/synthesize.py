@@ -24,7 +24,7 @@ from fairrelease.decaf.table.schema import TableSchema
 from fairrelease.pipeline.outputs import Candidate, Model, Split, read_weights
 from fairrelease.pipeline.provenance import environment
 from fairrelease.pipeline.run import Run
-from fairrelease.pipeline.stage import cached, log, stage
+from fairrelease.pipeline.stage import IMPERSONAL, cached, log, owner_log, stage
 
 _RESAMPLES, _RESAMPLES_IF_WIDE = 10, 4  # searches for each edge's stability, which is only shown
 
@@ -51,7 +51,7 @@ def discover(run: Run, split: Split) -> list[GraphEdge]:
         graph = discover_for_generation(real, schema, wanted, *roles, asked.knowledge, **search)
     edges = [GraphEdge(parent=a, child=b, **about) for a, b, about in graph.edges(data=True)]
     added = sum(edge.origin == "added" for edge in edges)
-    log.info("%s edges, and %s added for generation", len(edges) - added, added)
+    log.info("%s edges, and %s added for generation", len(edges) - added, added, extra=IMPERSONAL)
     return edges
 
 
@@ -164,9 +164,9 @@ def generate(
         parts = elsewhere(run, snapshot, model, definition)
     else:
         parts = [maker.make(number) for number in range(len(maker.rows))]
-    log.info("%s rows; %s", snapshot.rows_to_make(run.config), maker.debiasing)
+    log.info("%s rows; %s", snapshot.rows_to_make(run.config), maker.debiasing, extra=IMPERSONAL)
     for failure in maker.debiasing.reached.failures if maker.debiasing.reached else []:
-        log.warning(failure)
+        owner_log.warning(failure)
     first = snapshot.for_model(run.workspace.get_table(parts[0]))
     return Candidate(
         definition=definition,

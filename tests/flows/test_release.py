@@ -1,5 +1,6 @@
 """Whole releases, against a Prefect server."""
 
+import re
 import time
 
 import duckdb
@@ -12,6 +13,7 @@ from prefect import get_client
 from prefect.client.schemas.filters import FlowRunFilter
 
 import fairrelease
+from fairrelease.core.catalog.manifest import MANIFEST, PUBLIC_MANIFEST, Manifest
 from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.config import load_config
 from fairrelease.core.errors import TransientError
@@ -107,6 +109,39 @@ def test_a_storage_error_is_retried_and_gives_the_bytes_of_a_run_without_prefect
     assert {name: own for name, own in states.items() if own != "Completed"} == {
         "audit none": "Blocked"
     }
+
+
+def test_prefect_is_told_no_exact_figure(write_tiny_config, tmp_path, caplog):
+    table = pd.read_csv(tmp_path / "tiny.csv")
+    table.loc[:136, "approved"] = None
+    table.loc[200, "credit_score"] = 5_000
+    table.to_csv(tmp_path / "tiny.csv", index=False)
+    settings = {"rows": 900, "rules": ["credit_score < 4000"], "gates": {"utility": 2}}
+    state = release(str(write_tiny_config(**settings)), return_state=True)
+    (exact,), (public,) = (
+        [Manifest.from_json(path.read_bytes(), name) for path in tmp_path.rglob(name)]
+        for name in [MANIFEST, PUBLIC_MANIFEST]
+    )
+    assert (state.name, state.message) == ("Blocked", "; ".join(public.problems))
+    assert re.match(r"none: utility \d\.\d+ is under the threshold 2 ", state.message)
+    assert public.is_blurred
+    assert "1 source rows break" in exact.notes[0]
+
+    logged = "\n".join(record.message for record in caplog.records if "prefect" in record.name)
+    assert "… rows, and … more without a target" in logged
+    assert "Blocked('none: utility is not met'" in logged
+    for count in [exact.source.rows, exact.split.training_rows, exact.source.rows_without_target]:
+        assert not re.search(rf"(?<![\w./-])({count}|{count:,})(?![\w./-])", logged)
+    with get_client(sync_client=True) as client:
+        this_run = FlowRunFilter(id={"any_": [state.state_details.flow_run_id]})
+        shown = "".join(str(a.data) for a in client.read_artifacts(flow_run_filter=this_run))
+    assert "are blurred" in shown
+    assert "break the rule" not in logged + shown
+
+
+def test_an_error_reaches_prefect_without_its_counts(run):
+    state = run(rules=["age < 0"])
+    assert "… of the source's … rows break the rule 'age < 0'" in state.message
 
 
 @pytest.mark.parametrize("asked", [{"rows": 99}, {"release_id": "../x"}, {"definitions": ["x"]}])

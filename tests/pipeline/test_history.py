@@ -194,3 +194,18 @@ def test_a_cosmetic_edit_does_not_bring_rolled_back_files_back(night, tmp_path):
     assert "release r2, which was rolled back" in night("r3", "B", description="new")
     assert night("r3", "A", description="new") == "Published"
     assert night("r4", "B", description="new", force=True) == "Published"
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"types": {"age": "numeric"}}, "'age' is new"),
+        ({"definitions": ["ftu"]}, "`definitions` lacks dp"),
+        ({"rows": 400}, "50% of the source rows of release one, and found 400"),
+    ],
+)
+def test_turning_privacy_on_skips_no_check(tmp_path, changes, reason):
+    private = {"privacy": {"epsilon": 1}} | changes
+    assert night(tmp_path, "one", "a") == "Published"
+    assert reason in night(tmp_path, "two", "b", **private)
+    assert night(tmp_path, "two", "b", allow_changes=True, **private) == "Published"

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from fairrelease.decaf.metrics.overlap import Overlap
 
 _SPREADS = 3  # so that even a long tail stays within what a probability can tell apart
-_WHO = {True: "with the favourable outcome", False: "without the favourable outcome"}
+WHO = {True: "with the favourable outcome", False: "without the favourable outcome"}
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class Judges:
     def _by_outcome(self) -> dict[bool, list[Partition]]:
         return {
             outcome: [own.among(self.truth == outcome, who) for own in self.partitions]
-            for outcome, who in _WHO.items()
+            for outcome, who in WHO.items()
         }
 
     @cached_property

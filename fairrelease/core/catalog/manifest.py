@@ -17,6 +17,8 @@ FORMAT_VERSION = 2
 # Format 2 adds only names. A manifest without them stays format 1, so that older readers open it.
 _NAMES_OF_FORMAT_1 = {"none", "ftu", "dp", "cf", "utility", "fidelity", "privacy"}
 MANIFEST, REPORT, CARD, CROISSANT = "manifest.json", "report.html", "README.md", "croissant.json"
+# In the workspace, MANIFEST and REPORT are exact, and this is the manifest that may leave it.
+PUBLIC_MANIFEST = "public-manifest.json"
 # Of a private release; they never leave the workspace.
 EXACT_REPORT, EXACT_WARNING = "exact-report.html", "exact-warning.txt"
 _PATH = r"^(data/[a-z0-9_-]+/part-[0-9]+\.parquet|[A-Za-z]+\.(html|md|json))$"
@@ -156,6 +158,7 @@ class Manifest(Record):
     training: list[Phase] = []
     changes: Changes | None = None
     privacy: PrivacyRecord | None = None  # with it, every count here is a noisy one
+    is_blurred: bool = False  # every figure of real people has passed the disclosure control
     datasets: dict[str, Dataset] = {}
     documents: list[File] = []
 

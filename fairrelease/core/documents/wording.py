@@ -19,6 +19,11 @@ _UNDER_NOISE = (
     "Noise hides rare values, small groups, the ends of ranges and exact relations, so the rows "
     "lack them. Utility is measured against undebiased synthetic rows, not against the real ones."
 )
+BLURRED = (
+    "Figures about real people are blurred by a few people's worth, and small groups have none, "
+    "so that nobody can be picked out by subtracting. The verdicts rest on the exact figures, "
+    "which are in the owner's report in the workspace."
+)
 _LIMITS = [
     "A pass holds for this target, these columns, these kinds of model and this population.",
     "Debiasing balances columns against each other, so a model trained on only some of them can "

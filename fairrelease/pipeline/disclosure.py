@@ -1,0 +1,268 @@
+"""The disclosure control: from a run's exact manifest to the one that may leave the workspace.
+
+The report, the card, the Croissant file, the events and Prefect's artifacts are all made from that
+one. A release under differential privacy is made from noisy counts, and does not come here.
+"""
+
+import re
+import secrets
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fairrelease.core.audit.blurring import AuditBlur
+from fairrelease.core.audit.histograms import Histogram
+from fairrelease.core.audit.noise import Noise, rows_of_a_person
+from fairrelease.core.audit.pictures import picture_in
+from fairrelease.core.audit.results import MIN_SHOWN_PEOPLE, Check, PairPicture
+from fairrelease.core.audit.withholding import rebuilt, without_numbers
+from fairrelease.core.catalog.manifest import (
+    Changes,
+    Dataset,
+    Manifest,
+    Phase,
+    SourceRecord,
+    SplitRecord,
+)
+from fairrelease.core.config import Config
+from fairrelease.core.sources.snapshot import Snapshot
+from fairrelease.core.storage.workspace import Workspace
+from fairrelease.decaf.repair.reached import Reached
+from fairrelease.decaf.table.rows import RealRows
+from fairrelease.pipeline.outputs import Candidate, Split
+from fairrelease.pipeline.provenance import digest
+from fairrelease.pipeline.run import Run
+
+SECRET = "secrets/noise-v1.key"
+_NO_FIGURES = "name release_id sequence created_at config versions workspace_folder"
+_COUNTED_ROWS = re.compile(r"([\d,]+) (source rows .*)")
+_OF_A_FEW = re.compile(r"under \d+ (rows|people) have|too few people have", re.IGNORECASE)
+
+
+def blurred(
+    run: Run, exact: Manifest, snapshot: Snapshot, split: Split, candidates: list[Candidate]
+) -> Manifest:
+    """Make the public manifest of a run that was audited."""
+    workspace = run.workspace
+    train, held_out = split.concealed_rows(workspace), split.strangers(workspace).population
+    real = train.population
+    rows_digest = digest(snapshot.parts, snapshot.rows_read)
+    noise = Noise(_secret(workspace), rows_digest, rows_of_a_person(real.people, held_out.people))
+    made = {c.definition: snapshot.for_model(workspace.get_table(c.parts[0])) for c in candidates}
+    unconcealed = split.unconcealed_rows(workspace).population
+    return _Blur(exact, run.config, noise, real, unconcealed, len(held_out.table), made).manifest()
+
+
+def withheld(exact: Manifest, config: Config) -> Manifest:
+    """Make the public manifest of a run that stopped before its audit. It says only why."""
+    refusal = exact.refusal
+    if refusal and not config.privacy:  # under which it can quote only budgets and noisy counts
+        refusal = without_numbers(refusal)
+    return rebuilt(
+        exact,
+        _NO_FIGURES,
+        source=SourceRecord(fingerprint="", rows=0, rows_without_target=0, columns={}),
+        checks=[_check(check, config, None) for check in exact.checks],
+        refusal=refusal,
+    )
+
+
+def _secret(workspace: Workspace) -> bytes:
+    """The first run makes it. Of two that try at once, both read the winner's."""
+    while not (secret := workspace.store.read(SECRET)):
+        workspace.store.swap(SECRET, secret, secrets.token_bytes(32))
+    return secret
+
+
+def _check(check: Check, config: Config, unexpected_rows: int | None) -> Check:
+    """The words of the user's suite are theirs, and say nothing of what was found."""
+    is_users = bool(config.expectations) and check.suite == Path(config.expectations or "").name
+    return rebuilt(
+        check,
+        "suite column passed blocking",
+        expectation=check.expectation if is_users else without_numbers(check.expectation),
+        remedy=check.remedy and without_numbers(check.remedy),
+        unexpected_rows=unexpected_rows,
+    )
+
+
+@dataclass(frozen=True)
+class _Blur:
+    exact: Manifest
+    config: Config
+    noise: Noise
+    real: RealRows  # the training rows, as the generator saw them
+    unconcealed: RealRows
+    held_out_rows: int
+    made: dict[str, pd.DataFrame]  # by definition, the first part of its dataset
+
+    def manifest(self) -> Manifest:
+        exact, source = self.exact, self._source()
+        split = exact.split and self._split(exact.split, source)
+        return rebuilt(
+            exact,
+            f"{_NO_FIGURES} format_version inputs seeds device relations graph privacy documents",
+            is_blurred=True,
+            source=source,
+            checks=list(map(self._check, exact.checks)),
+            overrides=list(map(self._text, exact.overrides)),
+            notes=list(self._notes()),
+            refusal=exact.refusal and self._text(exact.refusal),
+            split=split,
+            training=list(map(self._phase, exact.training)),
+            changes=exact.changes and self._changes(exact.changes),
+            datasets={name: self._dataset(name, source) for name in exact.datasets},
+        )
+
+    @property
+    def _n_rows(self) -> int:
+        return len(self.real.table)
+
+    @property
+    def _names(self) -> list[str]:
+        return [*self.exact.source.columns, *self.exact.relations]
+
+    def _text(self, text: str) -> str:
+        return without_numbers(text, self._names)
+
+    def _source(self) -> SourceRecord:
+        """Without `rows`, each dataset has as many as the source, so no noise could hide that."""
+        exact = self.exact.source
+        return rebuilt(
+            exact,
+            "columns stored_as units",
+            fingerprint=self.noise.checksum(exact.fingerprint),
+            rows=max(self.noise.rows(exact.rows, "source"), 1) if self.config.rows else exact.rows,
+            rows_without_target=self.noise.rows_if_many(exact.rows_without_target, "no target"),
+        )
+
+    def _part_of_source(self, n_rows: int, source: SourceRecord) -> int:
+        """Blur a number of rows that is the source's, unless they are a sample of a large one."""
+        is_all = n_rows == self.exact.source.rows
+        return source.rows if is_all else min(self.noise.rows(n_rows, "sample"), source.rows)
+
+    def _split(self, exact: SplitRecord, source: SourceRecord) -> SplitRecord:
+        both = self._part_of_source(exact.training_rows + exact.held_out_rows, source)
+        held_out = max(self.noise.rows(exact.held_out_rows, "held out"), 1)
+        concealed = {
+            name: self.noise.rows_if_many(exact.concealed.get(name, 0), "concealed", name)
+            for name in self.real.table
+        }
+        return rebuilt(
+            exact,
+            "earlier_attempts",
+            training_rows=max(both - held_out, 1),
+            held_out_rows=held_out,
+            concealed={name: count for name, count in concealed.items() if count},
+            histograms=self._histograms,
+        )
+
+    @cached_property
+    def _histograms(self) -> dict[str, Histogram]:
+        return {name: self._histogram(name) for name in self.real.table}
+
+    def _histogram(self, name: str) -> Histogram:
+        """Its cells are those of the synthetic rows, since one person can move a real decile.
+
+        A cell that those rows leave empty stays empty here, unless many real people are in it.
+        """
+        made = next(iter(self.made.values()))[name]
+        cells = Histogram.of(made, np.arange(len(made)))
+        labels = range(len(cells.labels)) if cells.edges else cells.labels
+        keys = [("histogram", name, label) for label in labels]
+        rows, has_many = self._counts(self.real, cells.cells_of(self.real.table[name]), keys)
+        rows *= has_many | (np.array(cells.shares) > 0)
+        return cells.replace(shares=(rows / max(rows.sum(), 1)).round(4).tolist())
+
+    def _counts(
+        self, real: RealRows, places: np.ndarray, keys: Sequence[tuple[Hashable, ...]]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's blurred number of rows, and whether its blurred people are enough to show."""
+        rows, people = (
+            np.bincount(counted, minlength=len(keys))
+            for counted in (places, places[real.first_of_each(places)])
+        )
+        rows = np.array([self.noise.rows(n, *key) for n, key in zip(rows, keys, strict=True)])
+        people = np.array([self.noise.people(n, *key) for n, key in zip(people, keys, strict=True)])
+        return rows, people >= MIN_SHOWN_PEOPLE
+
+    def _picture(self, definition: str, names: tuple[str, str]) -> PairPicture:
+        def shares(places: np.ndarray, n_cells: int) -> np.ndarray:
+            keys = [("picture", *names, at) for at in range(n_cells)]
+            rows, has_many = self._counts(self.unconcealed, places, keys)
+            return np.where(
+                has_many, rows / max(self.noise.rows(len(places), "pictured"), 1), np.nan
+            )
+
+        histograms = {name: self._histograms[name] for name in names}
+        return picture_in(histograms, self.unconcealed.table, self.made[definition], shares)
+
+    def _dataset(self, definition: str, source: SourceRecord) -> Dataset:
+        exact, table = self.exact.datasets[definition], self.made[definition]
+        sizes, picture = (self._n_rows, self.held_out_rows), partial(self._picture, definition)
+        audit = AuditBlur(exact.audit, self.config, self.noise, *sizes, self._names, picture)
+        judged, reached = exact.audit.judged_rows, exact.debiasing.reached
+        return rebuilt(
+            exact,
+            "seed files",
+            debiasing=rebuilt(
+                exact.debiasing,
+                "method changed_columns cut_edges",
+                reached=reached and self._reached(reached),
+            ),
+            audit=audit.audit(judged and self._part_of_source(judged, source)),
+            shares={name: cells.shares_in(table[name]) for name, cells in self._histograms.items()},
+        )
+
+    def _reached(self, exact: Reached) -> Reached:
+        def mean(value: float, *key: Hashable) -> float:
+            return abs(self.noise.mean(value, self._n_rows, "repair", *key))
+
+        left_out = {
+            name: (
+                max(self.noise.people(n_groups, "unrepaired groups", name), 1),
+                mean(share, name),
+            )
+            for name, (n_groups, share) in exact.left_out.items()
+            if self.noise.rows_if_many(round(share * self._n_rows), "unrepaired", name)
+        }
+        return Reached(
+            exact.steps,
+            gap=mean(exact.gap, "gap"),
+            utility=self.noise.mean(exact.utility, self._n_rows, "repair", "utility"),
+            missed={name: mean(by, "missed", name) for name, by in exact.missed.items()},
+            left_out=left_out,
+            is_useful=exact.is_useful,
+            tolerance_needed=exact.tolerance_needed,
+        )
+
+    def _check(self, check: Check) -> Check:
+        if (n_rows := check.unexpected_rows) is not None:
+            n_rows = self.noise.rows_if_many(n_rows, "unexpected", check.expectation, check.column)
+        return _check(check, self.config, n_rows if n_rows or check.passed else None)
+
+    def _notes(self) -> Iterator[str]:
+        """A note about a few people is left out, since that it is there tells of them."""
+        for note in self.exact.notes:
+            if found := _COUNTED_ROWS.fullmatch(note):
+                if n_rows := self.noise.rows_if_many(int(found[1].replace(",", "")), found[2]):
+                    yield f"About {n_rows:,} {self._text(found[2])}"
+            elif not _OF_A_FEW.search(note):
+                yield self._text(note)
+
+    def _phase(self, phase: Phase) -> Phase:
+        """The losses are means over the rows that training sets aside, about a tenth."""
+        losses = {
+            step: self.noise.mean(loss, self._n_rows / 10, "loss", phase.name)
+            for step, loss in phase.losses.items()
+        }
+        return rebuilt(phase, "name", losses=losses)
+
+    def _changes(self, exact: Changes) -> Changes:
+        drift = {n: self.noise.share(d, self._n_rows, "drift", n) for n, d in exact.drift.items()}
+        largest_first = dict(sorted(drift.items(), key=lambda item: -item[1]))
+        return rebuilt(exact, "release_id added_edges removed_edges", drift=largest_first)
