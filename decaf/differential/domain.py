@@ -11,6 +11,14 @@ from ..table.columns import is_number, positions
 from ..table.scales import DAY, Scale, dtype_name, dtype_named, primitive
 
 CALENDARS = {"year start": 365 * DAY, "month start": 30 * DAY, "month end": 30 * DAY, "day": DAY}
+LARGEST = 1e20  # a number of this size counts as missing, since sums and squares of it overflow
+_FIRST, _LAST = -62_135_596_800, 253_402_300_800  # the start of the year 1, and the end of 9999
+# The seconds between which a time can be held. In a zone, its clock must stay within them too.
+SECONDS = {
+    "naive": (_FIRST, _LAST),
+    "zoned": (_FIRST + 40_000_000, _LAST - 40_000_000),
+    "duration": (-9_000_000_000, 9_000_000_000),
+}
 _MOST_PLACES = 10
 _INSTANTS, _ANY = (-9e15, 9e15), (-np.inf, np.inf)  # the first is from 1685 to 2255
 
@@ -36,15 +44,14 @@ class Domain:
 
     @classmethod
     def of_type(cls, column: pd.Series) -> Self:
-        """Without cells. Of a column of objects it sees one, and keeps only what kind that is."""
+        """Without cells. Of a column of objects it sees one, so give it a declared value."""
         is_object = types.is_object_dtype(column.dtype)
         example = column.dropna()[:1] if is_object else column[:0]
         if scale := Scale.fit(example):
-            zone = "UTC" if is_object and scale.zone else scale.zone
-            scale = Scale(scale.kind, scale.dtype, zone)
+            scale = Scale(scale.kind, scale.dtype, scale.zone)
         plain = primitive(example)
         if is_object and not scale:
-            plain = plain.astype("boolean" if types.infer_dtype(plain) == "boolean" else "str")
+            plain = plain.astype("str")
         return cls(column.name, dtype_name(plain.dtype), is_number(plain), scale)
 
     @property
@@ -88,7 +95,7 @@ class Domain:
         column = primitive(column)
         if self.is_number:
             numbers = column.to_numpy(float, na_value=np.nan) + 0.0  # which turns -0.0 into 0.0
-            return pd.Series(np.where(np.isfinite(numbers), numbers, np.nan))
+            return pd.Series(np.where(abs(numbers) < LARGEST, numbers, np.nan))
         spelling = {"bool": "boolean", "boolean": "boolean", "category": "object"}
         return column.astype(spelling.get(self.dtype, "str")).reset_index(drop=True)
 

@@ -1,5 +1,6 @@
 """`fairrelease check`: all that a run would find without training. It keeps nothing."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from fairrelease.core.audit.results import MIN_SHOWN_PEOPLE, RARE, failed_checks
 from fairrelease.core.config import Config, load_config
 from fairrelease.core.differential.outlook import privacy_forecast
 from fairrelease.core.documents.verdicts import FORMAT_VERSION
-from fairrelease.core.errors import BlockedError
+from fairrelease.core.errors import BlockedError, InputError
 from fairrelease.core.sources import preview
 from fairrelease.core.sources.relations import relations_in
 from fairrelease.core.sources.table import SourceTable, read_source
@@ -43,7 +44,9 @@ def _findings(config: Config) -> dict[str, Any]:
     source = read_source(config, keep_while_small)
     problems, notes = _validate(config, source)
     if config.privacy:
-        relations, expected = [], privacy_forecast(config, source, Run(config).ledger.spent)
+        run = Run(config)
+        relations = []
+        expected = privacy_forecast(config, source, run.ledger.spent_with(run.releases))
     else:
         relations, expected = (
             relations_in(config, source.real_rows(config)),
@@ -62,10 +65,16 @@ def _findings(config: Config) -> dict[str, Any]:
         "columns": _columns(source),
         "groups": _groups(config, source),
         "findings": [*preview.bias(config, source), *expected.findings],
-        "proxies": {name: own.to_dict() for name, own in preview.proxies(config, source).items()},
+        "proxies": _proxies(config, source),
         "relations": [own[0] for own in relations],
         "notes": source.notes + notes,
     }
+
+
+def _proxies(config: Config, source: SourceTable) -> dict[str, dict[str, float]]:
+    with suppress(InputError):  # with `privacy`, a column may have too many values to compare
+        return {name: own.to_dict() for name, own in preview.proxies(config, source).items()}
+    return {}
 
 
 def _columns(source: SourceTable) -> list[dict[str, Any]]:
@@ -98,7 +107,7 @@ def _validate(config: Config, source: SourceTable) -> tuple[list[str], list[str]
     """The problems, and notes."""
     from fairrelease.expectations import validation  # takes seconds to import
 
-    checks = validation.validate_counts(config, source.counter.counts)
+    checks = [] if config.privacy else validation.validate_counts(config, source.counter.counts)
     if any(part is None for part in source.as_read):
         note = "The source is large, so your own expectations are left to the run"
         return failed_checks(checks), [note]

@@ -51,5 +51,10 @@ def _describe(config: Config) -> None:
         say(f"It runs at {when.cron!r} ({when.timezone}), and on demand.")
     else:
         say("The config has no `schedule`, so it runs only on demand.")
+    if privacy := config.privacy:
+        say(
+            f"Each changed source spends an epsilon of {privacy.epsilon:g}, and runs are blocked "
+            f"once `privacy.budget`, which is {privacy.budget:g}, is used up."
+        )
     if not config.notify:
         say("The config has no `notify`, so nobody will be told of a blocked or failed run.")

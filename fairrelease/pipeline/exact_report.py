@@ -3,6 +3,9 @@
 It comes after the verdict and changes nothing, since a verdict by exact figures would leak them.
 """
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
 from fairrelease.core.audit.auditor import audit_table
@@ -21,7 +24,7 @@ from fairrelease.decaf.table.scales import primitive_table
 from fairrelease.pipeline import audit, prepare
 from fairrelease.pipeline.outputs import Candidate
 from fairrelease.pipeline.run import Run
-from fairrelease.pipeline.stage import describe_privately, owner_log, stage
+from fairrelease.pipeline.stage import describe_privately, log, owner_log, stage
 
 # The model's counts were of all rows, so none are strangers to hold the privacy gates against.
 _GATES = [gate for gate in GATES if gate is not privacy.GATE]
@@ -32,7 +35,8 @@ def exact_report(
     run: Run, source: Snapshot, released: Manifest, candidates: list[Candidate]
 ) -> None:
     try:
-        manifest = _exact_manifest(run, source, released, candidates)
+        with _unlogged():
+            manifest = _exact_manifest(run, source, released, candidates)
         page = render_report(manifest, [], is_release=False, is_exact=True)
         run.workspace.keep_for(run.release_id, EXACT_REPORT, page.encode())
     except Exception as error:
@@ -49,6 +53,17 @@ def exact_report(
         warning = f"Exact figures, which must not be shared, are past a gate ({'; '.join(failed)})"
         run.workspace.keep_for(run.release_id, EXACT_WARNING, warning.encode())
         owner_log.warning(warning)
+
+
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    """The ordinary stages log exact figures, and Prefect would get them."""
+    thread = threading.get_ident()
+    log.filters.insert(0, is_others := lambda record: record.thread != thread)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_others)
 
 
 def _exact_manifest(

@@ -1,4 +1,4 @@
-"""The stages of a differentially private release. Real rows reach them only through `_census`."""
+"""The stages of a differentially private release. Only noisy counts of real rows leave them."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -19,11 +19,13 @@ from fairrelease.core.differential.calibration import RepairCalibration
 from fairrelease.core.differential.ledger import Entry
 from fairrelease.core.differential.public import (
     StoredMeasurements,
+    declared_snapshot,
     public_snapshot,
     read_measurements,
 )
+from fairrelease.core.differential.sizes import Bars, Margins
 from fairrelease.core.errors import BlockedError
-from fairrelease.core.sources.snapshot import Snapshot
+from fairrelease.core.sources.snapshot import Snapshot, take_snapshot
 from fairrelease.core.storage.workspace import Ref
 from fairrelease.core.tables import joined, rows_within, to_arrow, to_frame
 from fairrelease.decaf.differential.budget import Allowance
@@ -37,14 +39,45 @@ from fairrelease.decaf.table.rows import RealRows, number_rows
 from fairrelease.decaf.table.rules import read_rules
 from fairrelease.decaf.table.scales import primitive_table
 from fairrelease.decaf.table.schema import scales_of
+from fairrelease.expectations.validation import validate_suite
 from fairrelease.pipeline.audit import inspect, own_threads
+from fairrelease.pipeline.history import History
 from fairrelease.pipeline.outputs import Candidate, Measured, Model, Split, StandIns
+from fairrelease.pipeline.provenance import digest
 from fairrelease.pipeline.questions import audit_question, model_question, repair_question
+from fairrelease.pipeline.record import begin_manifest, unmet_checks
 from fairrelease.pipeline.run import Run
-from fairrelease.pipeline.stage import cached, log, stage
+from fairrelease.pipeline.stage import cached, log, owner_log, stage
 from fairrelease.pipeline.synthesize import PartMaker
 
 _AUDITED_CELLS, _AUDITED_ROWS = 6_000_000, 300_000
+
+
+@stage("ingest")
+def ingest(run: Run) -> Snapshot:
+    snapshot = take_snapshot(run.config, run.workspace, run.frame)
+    for kind, names in snapshot.columns_by_type.items():
+        log.info("%s: %s", kind, ", ".join(names))
+    for note in snapshot.notes:
+        owner_log.warning("Note: %s.", note)
+    return snapshot
+
+
+@stage("validate", problems=unmet_checks)
+def validate(run: Run, source: Snapshot, history: History) -> Manifest:
+    """What can block before any noise: a changed schema, and the owner's own expectations."""
+    read, names = partial(run.workspace.get_table, *source.as_read), list(source.types)
+    suite = validate_suite(run.config, names, source.rows_read, lambda some: read(columns=some))
+    for check in suite:
+        if not (check.passed or check.blocking):
+            owner_log.warning(
+                "Note: Expected %s.", " of ".join(filter(None, [check.expectation, check.column]))
+            )
+    checks = [check.replace(unexpected_rows=None) for check in suite if check.blocking]
+    declared = declared_snapshot(run.workspace, source)
+    return begin_manifest(
+        run, declared, history, checks + history.shape_checks(run, declared.record)
+    )
 
 
 @stage("measure")
@@ -53,13 +86,12 @@ def measure(run: Run, source: Snapshot) -> Measured:
     guarantee, question = plan.privacy_of(config).guarantee, model_question(run, source)
     asked = plan.plan_of(config, source.types, workspace.get_arrow(source.template).schema)
     allowance = plan.model_allowance(guarantee)
-    ledger.carry_over(run.releases.history())
+    ledger.carry_over(run.releases)
     if ledger.find(question):
         log.info("The noisy counts of this source were paid for before")
     else:
         census = _census(run, source, allowance)
-        plan.require_fit_source(config, len(asked.blanks), census.has_at_least, source.entity_key)
-        ledger.require_room(guarantee.epsilon)
+        _require_enough(run, source, census, Bars.of(config, len(asked.blanks)))
 
     def ask() -> bytes:
         return StoredMeasurements(measurements=survey(census, asked)).model_dump_json().encode()
@@ -68,12 +100,31 @@ def measure(run: Run, source: Snapshot) -> Measured:
     return Measured(entry=entry.id, counts=workspace.put(ledger.answer(entry), "json"))
 
 
+def _require_enough(run: Run, source: Snapshot, census: Census, bars: Bars) -> None:
+    """If there are enough people, the two noisy numbers are paid for with the model's counts."""
+    config, ledger, account = run.config, run.ledger, census.account
+    question = digest(model_question(run, source), bars.people, bars.group, bars.outcome)
+    if refused := ledger.find(question):
+        bars.require(Margins.model_validate_json(ledger.answer(refused)))
+    roles = run.workspace.get_table(*source.parts, columns=[config.target, *config.protected])
+    if bars.are_beyond_doubt(exact := bars.margins(roles, census.people)):
+        bars.require(exact)
+    ledger.require_room(plan.privacy_of(config).epsilon)
+    rho = account.allowance.share("size")
+    (groups,) = account.count("size", "groups", rho, 1, np.array([exact.groups])).values
+    noisy = Margins(people=census.size - bars.people, groups=round(groups))
+    if min(noisy.people, noisy.groups) < 0:
+        rho = sum(read.rho for read in account.reads)
+        ledger.buy("the sizes", question, rho, noisy.model_dump_json().encode)
+    bars.require(noisy)
+
+
 @stage("make-stand-ins")
 def make_stand_ins(run: Run, source: Snapshot, measured: Measured) -> StandIns:
     """They are to every later stage what the real training rows are to an ordinary release."""
     split = _stand_in_split(run, measured)
     rows = run.workspace.get_table(split.train)
-    public = public_snapshot(run.config, run.workspace, source, measured.counts, rows)
+    public = public_snapshot(run.workspace, source, measured.counts, rows)
     log.info("%s stand-in rows, for about %s real ones", len(rows), public.rows)
     for note in public.notes:
         log.warning(note)
@@ -84,13 +135,6 @@ def make_stand_ins(run: Run, source: Snapshot, measured: Measured) -> StandIns:
 def _stand_in_split(run: Run, measured: Measured) -> Split:
     config, workspace = run.config, run.workspace
     found = read_measurements(workspace, measured.counts)
-    guarantee = plan.privacy_of(config).guarantee
-    least = plan.fewest_people(config, len(found.domains), guarantee)
-    if found.people < least + plan.model_allowance(guarantee).doubt:
-        raise BlockedError(
-            f"by its noisy count the source has {found.people:,} people, too few for the noise; "
-            "supply more, or raise `privacy.epsilon`"
-        )
     seed, rules = derive_seed(config.seed, "stand-ins"), read_rules(config.rules, config.target)
     stored = workspace.put_table(stand_in_rows(found, training_rows(found), seed, rules))
     rows = workspace.get_table(stored)
@@ -149,7 +193,18 @@ def reserve(run: Run, measured: Measured, model: Model, candidates: list[Candida
     rho = n_repairs * plan.repair_allowance(plan.privacy_of(config).guarantee).rho
     rho += (len(config.definitions) if n_repairs else n_audits) * _audit_allowance(run).rho
     if rho:
+        _require_enough_to_audit(run, measured)
         ledger.require_room(ledger.cost(rho, measured.entry))
+
+
+def _require_enough_to_audit(run: Run, measured: Measured) -> None:
+    """By the model's noisy counts, which may have been paid for under other `definitions`."""
+    found = read_measurements(run.workspace, measured.counts)
+    bars = Bars.of(run.config, len(found.domains))
+    rows = run.workspace.get_table(_stand_in_split(run, measured).train)
+    margins = bars.by_column(rows, np.arange(len(rows)), found.people / len(rows))
+    if found.people < bars.people or min(margins.values()) < -(bars.doubt // 2):
+        raise bars.too_small()
 
 
 @stage("audit", "audit {candidate.definition}", problems=lambda result: result.problems)
@@ -185,14 +240,19 @@ def account(
     questions += [audit_question(run, measured, candidate) for candidate in made]
     paid = (_answers(run, entry) for entry in map(ledger.find, questions) if entry)
     reads = [*found.reads, *(read for answers in paid for read in answers.reads)]
+    try:
+        if not (manifest.problems or run.dry_run):
+            ledger.declare(run.releases)
+    except BlockedError as blocked:
+        manifest = manifest.replace(refusal=str(blocked))
     record = PrivacyRecord(
         epsilon=privacy.epsilon,
         delta=privacy.delta,
         rows_per_person=found.rows_per_person,
         spending=list(_by_step(reads)),
         spent=ledger.spent,
-        spent_delta=round(sum(entry.delta for entry in ledger.entries), 15),
-        entry=ledger.entries[-1].id,
+        spent_delta=ledger.spent_delta,
+        entry=ledger.paid[-1].id,
         follows_uncovered=any(not earlier.privacy for earlier in run.releases.history()),
     )
     return manifest.replace(privacy=record)

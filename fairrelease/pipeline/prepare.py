@@ -56,14 +56,9 @@ def validate(run: Run, snapshot: Snapshot, history: History) -> Manifest:
     checks = validate_counts(run.config, snapshot.counts)
     read, names = partial(run.workspace.get_table, *snapshot.as_read), list(snapshot.types)
     checks += validate_suite(run.config, names, snapshot.rows_read, lambda some: read(columns=some))
-    if run.config.privacy:  # the rest of the history is met by noisy counts, once they are paid for
-        kept = {n: own for n, own in snapshot.stored_as.items() if n not in snapshot.identifiers}
-        checks += history.shape_checks(run, snapshot.record.replace(stored_as=kept))
-    else:
-        checks += history.checks(run, snapshot)
+    checks += history.checks(run, snapshot)
     n_met = sum(check.passed for check in checks)
-    told = owner_log if run.config.privacy else log
-    told.info("%s of %s expectations met", n_met, len(checks), extra=IMPERSONAL)
+    log.info("%s of %s expectations met", n_met, len(checks), extra=IMPERSONAL)
     return begin_manifest(run, snapshot, history, checks)
 
 

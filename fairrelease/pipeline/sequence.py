@@ -57,13 +57,14 @@ def run_release(run: Run, stages: Stages) -> ReleaseResult:
         return result
 
     with in_turn(run, stages):
-        source = stages.call(prepare.ingest, run)
+        source = stages.call(noisy.ingest if run.config.privacy else prepare.ingest, run)
         history = stages.call(prepare.look_back, run, source)
         if (identical := history.identical) and not run.force:
             message = stages.call(publish.confirm, run, history, identical)
             return ending("unchanged", identical, message)
 
-        manifest = stages.call(prepare.validate, run, source, history)
+        validate = noisy.validate if run.config.privacy else prepare.validate
+        manifest = stages.call(validate, run, source, history)
         candidates: list[Candidate] = []
         if not failed_checks(manifest.checks):
             try:

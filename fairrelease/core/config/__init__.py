@@ -10,13 +10,14 @@ from fairrelease.core.config.loader import (
 )
 from fairrelease.core.config.options import Gates, Privacy, Retention, Schedule
 from fairrelease.core.config.settings import Config, DefinitionName
-from fairrelease.core.config.source import Column, ColumnType, Source
+from fairrelease.core.config.source import Column, ColumnType, Declaration, Source
 
 __all__ = [
     "Affects",
     "Column",
     "ColumnType",
     "Config",
+    "Declaration",
     "DefinitionName",
     "Gates",
     "Privacy",

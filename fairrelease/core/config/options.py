@@ -5,14 +5,15 @@ from datetime import datetime
 from typing import Annotated, Literal, Self
 
 from cronsim import CronSim, CronSimError
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
 from fairrelease.core.config.base import Section, Share, Texts, Threshold, Zone
-from fairrelease.decaf.differential.budget import DELTA, Guarantee
+from fairrelease.decaf.differential.budget import DELTA, MAX_EPSILON, Guarantee
 from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.graph import Edge, Knowledge, build_graph
 
 _ROOM_FOR_LUCK = 0.03
+_RELEASES_OF_A_BUDGET = 10
 
 
 class Graph(Section):
@@ -72,17 +73,26 @@ class Gates(Section):
         return self.model_copy(update={n: max(getattr(self, n), widened) for n in unset})
 
 
+def _or_default(budget: object, info: ValidationInfo) -> object:
+    """Every config has a budget, since anything may run one night after night."""
+    epsilon = info.data.get("epsilon", 0)
+    usual = round(_RELEASES_OF_A_BUDGET * epsilon, 6) if 0 < epsilon <= MAX_EPSILON else 1
+    return usual if budget is None else budget
+
+
 class Privacy(Section):
     """Differential privacy: `epsilon` and `delta` for each release, and `budget` for all."""
 
     epsilon: float
     delta: float = DELTA
-    budget: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    budget: Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_or_default)] = (
+        Field(None)  # type: ignore[assignment]
+    )
     rows_per_person: Annotated[int, Field(ge=1, le=1_000)] | None = None
 
     @model_validator(mode="after")
     def _within_budget(self) -> Self:
-        if self.guarantee.epsilon > (self.budget or self.epsilon):
+        if self.guarantee.epsilon > self.budget:
             raise ValueError("`epsilon` is over `budget`, so not even one release could be made.")
         return self
 

@@ -17,7 +17,7 @@ from fairrelease.core.config.options import (
     Retention,
     Schedule,
 )
-from fairrelease.core.config.source import Column, Source
+from fairrelease.core.config.source import Column, Declaration, Source
 from fairrelease.core.errors import InputError
 from fairrelease.core.locations import NAME_PATTERN, is_inside
 from fairrelease.decaf.differential.known import unusable_rules
@@ -31,6 +31,7 @@ MIN_ROWS = 100
 _Count = Annotated[int, Field(ge=1)]
 _Columns = Annotated[Texts, AfterValidator(lambda listed: list(dict.fromkeys(listed)))]
 _Direction = Annotated[Literal["increasing", "decreasing"], BeforeValidator(base.lower)]
+_Declared = Annotated[Declaration, BeforeValidator(short_for("type"))]
 
 
 def _as_sets(given: Any) -> Any:
@@ -72,6 +73,7 @@ class Config(Section):
     expectations: Annotated[Location | None, PRIVATE] = None
     keep: Annotated[Texts, Affects.SPLIT] = []
     columns: Annotated[dict[str, Column], Affects.SPLIT] = {}
+    types: Annotated[dict[str, _Declared], PRIVATE] = {}  # like `source`, it says how to read
     rules: Annotated[Texts, Affects.SPLIT] = []
     relations: Annotated[bool, Affects.SPLIT] = True
     ignore_relations: Annotated[Texts, Affects.SPLIT] = []

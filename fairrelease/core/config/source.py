@@ -11,6 +11,10 @@ ColumnType = Literal[
     "numeric", "categorical", "boolean", "date", "datetime", "time", "duration",
     "year_only", "id", "drop",
 ]  # fmt: skip
+StoredType = Literal[
+    "integer", "float", "decimal", "text", "boolean", "date", "datetime", "time", "duration",
+]  # fmt: skip
+_Year = Annotated[int, Field(ge=1800, le=2200)]
 
 
 class Source(Section):
@@ -29,12 +33,22 @@ class Source(Section):
     missing: Texts = []
 
 
+class Declaration(Section):
+    """A column's line under `types`: what its cells are, where the source does not say."""
+
+    type: Annotated[StoredType, BeforeValidator(lower)] | None = None
+    format: str | None = None
+    latest_year: _Year | None = None
+    timezone: Zone | None = None
+    unit: str | None = None
+
+
 class Column(Section):
     type: Annotated[ColumnType, BeforeValidator(lower)] | None = None
     cuts: Annotated[list[float], BeforeValidator(as_list)] = []
     map: dict[str, str] = {}
     format: str | None = None
-    latest_year: Annotated[int, Field(ge=1800, le=2200)] | None = None
+    latest_year: _Year | None = None
     timezone: Zone | None = None
     decides_target: bool = False
     public: bool = False

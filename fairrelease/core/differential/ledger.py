@@ -5,20 +5,22 @@ therefore wastes noise that nobody saw, and one after it leaves an answer that a
 """
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from datetime import UTC, datetime
+from itertools import takewhile
 
 from pydantic import Field, ValidationError
 
 from fairrelease.core.catalog.formats import refuse_newer
-from fairrelease.core.catalog.manifest import Manifest
+from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.config import Privacy
+from fairrelease.core.differential.spent import Spent
 from fairrelease.core.errors import BlockedError, IntegrityError
 from fairrelease.core.records import Record, sha256
 from fairrelease.core.storage.workspace import Workspace
 
 FORMAT_VERSION = 1
-_ROUNDING = 1e-6
+_ROUNDING, _CARRIED_ROUNDING = 1e-6, 1e-5
 
 
 class Entry(Record):
@@ -51,6 +53,15 @@ class Ledger:
     def spent(self) -> float:
         return round(sum(entry.epsilon for entry in self.entries), 6)
 
+    @property
+    def spent_delta(self) -> float:
+        return round(sum(entry.delta for entry in self.entries), 15)
+
+    @property
+    def paid(self) -> list[Entry]:
+        """The entries for this workspace's own reads."""
+        return [entry for entry in self.entries if entry.question]
+
     def find(self, question: str) -> Entry | None:
         """The entry that paid for it, if its answer is still there."""
         paid = (entry for entry in reversed(self.entries) if entry.question == question)
@@ -69,7 +80,7 @@ class Ledger:
 
     def require_room(self, epsilon: float) -> None:
         budget, spent = self._privacy.budget, self.spent
-        if budget is not None and spent + epsilon > budget + _ROUNDING:
+        if spent + epsilon > budget + _ROUNDING:
             raise BlockedError(
                 f"this run needs an epsilon of {epsilon:.3g}, and {spent:.4g} of the privacy "
                 f"budget of {budget:g} is spent; have `privacy.budget` raised, or keep to what "
@@ -105,15 +116,58 @@ class Ledger:
                 )
             self._append(number, entry.replace(epsilon=epsilon))
 
-    def carry_over(self, manifests: Sequence[Manifest]) -> None:
-        """Enter what releases say was spent, if they were made with another workspace."""
-        published = [manifest.privacy for manifest in manifests if manifest.privacy]  # newest first
-        while published and published[0].entry not in (ids := {own.id for own in self.entries}):
-            shared = next((own for own in published if own.entry in ids), None)
-            epsilon = published[0].spent - (shared.spent if shared else 0)
-            delta = published[0].spent_delta - (shared.spent_delta if shared else 0)
-            what, entry = "spent from another workspace", published[0].entry
-            self._append(len(ids), Entry(id=entry, what=what, epsilon=epsilon, delta=delta))
+    def carry_over(self, releases: Releases) -> Spent:
+        """Enter what other workspaces spent. It returns what the destination shows."""
+        shown = self._shown_by(releases)
+        while True:
+            number, (epsilon, delta) = len(self.entries), self._lacking(shown)
+            if epsilon <= _CARRIED_ROUNDING:
+                return shown
+            what = "spent from another workspace"
+            self._append(number, Entry(what=what, epsilon=round(epsilon, 6), delta=delta))
+
+    def spent_with(self, releases: Releases) -> float:
+        """What `spent` would be after `carry_over`."""
+        return round(self.spent + max(self._lacking(self._shown_by(releases))[0], 0), 6)
+
+    def declare(self, releases: Releases) -> None:
+        """Add this workspace's spending to the destination's total, before a release shows it.
+
+        It raises if a run from another workspace has used the budget up meanwhile.
+        """
+        while True:
+            shown = self.carry_over(releases)
+            if not (unshown := self._unshown(shown)):
+                return
+            if self.spent > self._privacy.budget + _ROUNDING:
+                raise BlockedError(
+                    f"with the runs from other workspaces, an epsilon of {self.spent:.4g} is "
+                    f"spent, which is over the privacy budget of {self._privacy.budget:g}; have "
+                    "`privacy.budget` raised, and let all runs share one workspace"
+                )
+            total = Spent(
+                number=shown.number + 1,
+                epsilon=self.spent,
+                delta=self.spent_delta,
+                entries=[*shown.entries, unshown[-1].id],
+            )
+            if total.write(releases.store):
+                return
+
+    def _shown_by(self, releases: Releases) -> Spent:
+        manifests = releases.history()  # first, since a release's total is written before it
+        return Spent.read(releases.store).with_releases(manifests, {own.id for own in self.paid})
+
+    def _unshown(self, shown: Spent) -> list[Entry]:
+        """What was paid for here since the last release from here."""
+        return [*takewhile(lambda entry: entry.id not in shown.entries, self.paid[::-1])][::-1]
+
+    def _lacking(self, shown: Spent) -> tuple[float, float]:
+        """The epsilon and the delta that were spent and are not entered here."""
+        unshown = self._unshown(shown)
+        epsilon = shown.epsilon + sum(entry.epsilon for entry in unshown) - self.spent
+        delta = shown.delta + sum(entry.delta for entry in unshown) - self.spent_delta
+        return epsilon, max(delta, 0)
 
     def _append(self, number: int, entry: Entry) -> None:
         """It does nothing if a rival took the number first."""

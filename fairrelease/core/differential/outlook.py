@@ -1,14 +1,22 @@
 """What `check` tells the owner of a private release to come. It spends nothing, and is exact."""
 
+from functools import partial
+
 import numpy as np
+import pandas as pd
 
 from fairrelease.core.audit.forecast import Forecast
 from fairrelease.core.config import Config
 from fairrelease.core.differential import plan
+from fairrelease.core.differential.sizes import Bars
+from fairrelease.core.errors import InputError
 from fairrelease.core.sources.table import SourceTable
+from fairrelease.decaf.differential.budget import require_people
 from fairrelease.decaf.differential.domain import Domain
 from fairrelease.decaf.differential.known import Known
+from fairrelease.decaf.table.roles import require_groups
 from fairrelease.decaf.table.rows import RealRows
+from fairrelease.decaf.table.scales import primitive
 
 _NOTICEABLE = 0.05  # of the rows
 
@@ -20,7 +28,8 @@ def privacy_forecast(config: Config, source: SourceTable, spent: float) -> Forec
     unsampled = source.counter.rows / len(rows)
     # Of a sampled source with a key, this may be too many; the run counts them exactly.
     people = everyone.n_people * unsampled
-    plan.require_fit_source(config, rows.shape[1], lambda n: people >= n, source.entity_key)
+    needed = partial(plan.fewest_people, config, rows.shape[1])
+    require_people(lambda least: people >= least, privacy.guarantee, needed)
     least = plan.model_allowance(privacy.guarantee).people_of_a_value(rows.shape[1])
     notes = [f"With this `epsilon`, a value is found if about {least:,} people have it"]
     for name, column in rows.items():
@@ -36,18 +45,40 @@ def privacy_forecast(config: Config, source: SourceTable, spent: float) -> Forec
             continue
         if (share := (is_lost & column.notna().to_numpy()).mean()) >= _NOTICEABLE:
             notes.append(f"In column {name!r}, {share:.0%} of the rows have a value that {why}")
-    if privacy.budget and spent + privacy.epsilon > privacy.budget + 1e-6:
-        notes.append(f"Of the privacy budget, {spent:.4g} is spent, so a changed source is blocked")
-    elif not privacy.budget:
-        notes.append("`privacy` has no `budget`, so nothing stops its releases from adding up")
+    n_releases = int((privacy.budget - spent) / privacy.epsilon + 1e-6)
+    room = f"allows {n_releases:,} more with a changed source"
+    notes.append(
+        f"The privacy budget is {privacy.budget:g}, for all releases together. Of that, "
+        f"{spent:.4g} is spent, which {room if n_releases > 0 else 'blocks a changed source'}"
+    )
     most = privacy.rows_per_person or len(rows)
     if (share := 1 - np.bincount(everyone.people).clip(max=most).sum() / len(rows)) >= _NOTICEABLE:
         notes.append(f"`privacy.rows_per_person` leaves {share:.0%} of the rows out, and unjudged")
-    obstacles = [
-        f"Only one group of {name!r} is large enough to judge under the noise, which takes about "
-        f"{needed:,} people; supply more, or raise `privacy.epsilon`."
-        for name in config.protected
-        if (needed := plan.people_of_a_group(config, privacy.guarantee))
-        > source.counter.counts.second_largest[name] * everyone.n_people / len(rows)
-    ]
+    bars, obstacles = Bars.of(config, rows.shape[1]), []
+    margins = bars.by_column(rows, everyone.people, unsampled)
+    for name, margin in [(None, people - bars.people), *margins.items()]:
+        if margin < -(bars.doubt // 2):
+            obstacles.append(_shortfall(bars, name, rows))
+        elif margin < bars.doubt // 2:
+            whose = f"a group or outcome of {name!r}" if name else "the source"
+            notes.append(f"There are barely enough people in {whose}, so a run may stop early")
     return Forecast([f"{note}." for note in notes], obstacles, {}, None)
+
+
+def _shortfall(bars: Bars, name: str | None, rows: pd.DataFrame) -> str:
+    config, remedy = bars.config, "supply more, or raise `privacy.epsilon`"
+    if name is None:
+        return f"The source has too few people: the noise takes about {bars.people:,}; {remedy}."
+    if name == config.target:
+        return (
+            f"One outcome of {name!r} is too rare under the noise, which takes about "
+            f"{bars.outcome:,} people; check `favourable`, {remedy}."
+        )
+    try:
+        require_groups(primitive(rows[name]), config.cuts.get(name, ()))
+    except InputError as error:
+        return str(error)
+    return (
+        f"Only one group of {name!r} is large enough to judge under the noise, which takes about "
+        f"{bars.group:,} people; {remedy}."
+    )

@@ -1,18 +1,16 @@
 """What a private release will ask and how many people that takes. It rests on public facts."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Iterator, Mapping
 
 import pandas as pd
 import pyarrow as pa
 
 from fairrelease.core.audit.precision import Demand
 from fairrelease.core.config import Config, Gates, Privacy
-from fairrelease.core.errors import InputError
 from fairrelease.core.sources.table import for_model
 from fairrelease.core.tables import to_frame
-from fairrelease.decaf.differential.budget import Allowance, Guarantee, require_people
+from fairrelease.decaf.differential.budget import Allowance, Guarantee
 from fairrelease.decaf.differential.domain import Domain
 from fairrelease.decaf.differential.known import Known
 from fairrelease.decaf.differential.noise import scale_for
@@ -78,19 +76,6 @@ def people_of_a_group(config: Config, guarantee: Guarantee) -> int:
     """For its rates to be judged."""
     needed = _people_to_judge(config, guarantee).items()
     return max((people // 2 for gap, people in needed if GAPS[gap].compares_rates), default=0)
-
-
-def require_fit_source(
-    config: Config, n_columns: int, has_at_least: Callable[[int], bool], key: list[str]
-) -> None:
-    """Before anything is spent. `key` is the one that the source was found to have."""
-    if key != config.entity_key:
-        raise InputError(
-            f"Rows seem to repeat per person by {', '.join(map(repr, key))}, and `privacy` must be "
-            "told whose a row is; name that as `entity_key`."
-        )
-    needed = partial(fewest_people, config, n_columns)
-    require_people(has_at_least, privacy_of(config).guarantee, needed)
 
 
 def _boundaries(config: Config) -> list[float]:

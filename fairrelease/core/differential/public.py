@@ -1,10 +1,11 @@
 """A source as the rest of a private release sees it: its types, and noisy counts."""
 
+from collections.abc import Mapping
+
 import pandas as pd
 import pyarrow as pa
 
 from fairrelease.core.catalog.formats import refuse_newer
-from fairrelease.core.config import Config
 from fairrelease.core.records import Record
 from fairrelease.core.sources.arrow_schema import stored_as, with_pandas_dtypes
 from fairrelease.core.sources.counts import Counts
@@ -29,30 +30,37 @@ def read_measurements(workspace: Workspace, ref: Ref) -> Measurements:
     return StoredMeasurements.model_validate_json(data).measurements
 
 
-def public_snapshot(
-    config: Config, workspace: Workspace, source: Snapshot, measured: Ref, stand_ins: pd.DataFrame
+def declared_snapshot(
+    workspace: Workspace, source: Snapshot, has_gaps: Mapping[str, bool] | None = None
 ) -> Snapshot:
-    """Of `source` it takes the columns' names and types, and nothing else."""
-    kept = config.kept_columns
-    types = {name: kind for name, kind in source.types.items() if kept is None or name in kept}
+    """Of `source` it takes the columns' names and types, and nothing else. It has no rows."""
     fields, identifiers = [], {}
     for field in workspace.get_arrow(source.template).schema:
         kind = field.type
-        if types[field.name] == "id":
+        if source.types[field.name] == "id":
             is_numeric = stored_as(kind) in ("integer", "float", "decimal")
             identifiers[field.name] = Identifier.unrelated(is_numeric)
             kind = pa.int64() if is_numeric else pa.string()
         fields.append(pa.field(field.name, kind))
-    schema = with_pandas_dtypes(fields, stand_ins.isna().any().to_dict(), {})
-    found = read_measurements(workspace, measured)
+    schema = with_pandas_dtypes(fields, has_gaps or {}, {})
     return Snapshot(
         parts=[],
         template=workspace.put(to_parquet(schema.empty_table()), "parquet"),
-        fingerprint=measured.sha256,
-        counts=Counts(rows=found.rows, missing={}, second_largest={}),
+        fingerprint="",
+        counts=Counts(rows=0, missing={}, second_largest={}),
         rows_without_target=0,
-        types=types,
+        types=source.types,
         identifiers=identifiers,
         stored_as={field.name: stored_as(field.type) for field in schema},
-        notes=loss_notes(found),
+        notes=[],
     )
+
+
+def public_snapshot(
+    workspace: Workspace, source: Snapshot, measured: Ref, stand_ins: pd.DataFrame
+) -> Snapshot:
+    """With what the noisy counts say of the rows."""
+    found = read_measurements(workspace, measured)
+    declared = declared_snapshot(workspace, source, stand_ins.isna().any().to_dict())
+    counts = declared.counts.replace(rows=found.rows)
+    return declared.replace(fingerprint=measured.sha256, counts=counts, notes=loss_notes(found))

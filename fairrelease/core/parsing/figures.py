@@ -31,13 +31,13 @@ def undress(cells: pd.Series, *, any_unit: bool = False) -> tuple[pd.Series, pd.
     if not is_dressed.any():
         return cells, pd.Series("", cells.index, dtype="str")
     dressed = cells.where(is_dressed)
-    parts = {text: _parts(text, any_unit) for text in dressed.dropna().unique()}
+    parts = {text: number_and_unit(text, any_unit) for text in dressed.dropna().unique()}
     numbers = dressed.map({text: number for text, (number, _) in parts.items()}).astype("str")
     units = dressed.map({text: unit for text, (_, unit) in parts.items()}).astype("str")
     return numbers.where(is_dressed, cells), units.fillna("")
 
 
-def _parts(text: str, any_unit: bool) -> tuple[str | None, str]:
+def number_and_unit(text: str, any_unit: bool) -> tuple[str | None, str]:
     if len(text) > _LONGEST or (not any_unit and re.fullmatch(OPEN_ENDED, text)):
         return None, ""
     typed = _NO_CENTS.sub(r"\g<1>00", text.translate(_AS_TYPED).strip())

@@ -14,6 +14,7 @@ UNKNOWN = ["?", "na", "n/a", "#n/a", "nan", "null", r"\n", ".", "<na>"]
 _NO_VALUE = [*UNKNOWN, "-", "none", "nat"]
 _SPREADSHEET_ERROR = r"#[¡¿]?[a-zé/0_]+[!?]|#n(v|/d|/b)|err:\d{3}"  # such as #DIV/0!
 _MARKS = "(?i)" + "|".join([*map(re.escape, _NO_VALUE), _SPREADSHEET_ERROR])
+NO_VALUE = re.compile(_MARKS)
 
 Parser = Callable[[pd.Series], pd.Series]
 

@@ -45,6 +45,7 @@ class Reading:
     holds: str | None = None  # what marks it as personal, or as an identifier
     is_declared: bool = False
     notes: Sequence[str] = ()  # each goes on from the column's name
+    of_text: Parser | None = None  # how its text is spelt, if it is read from text
 
     @property
     def treatment(self) -> str:
@@ -103,7 +104,8 @@ class Reader:
             notes.append(f"is published as bare numbers, without its {of_text.unit}")
         if self._settings(name).map and self._mapped(raw).isna().all():
             notes.append("has none of the values that its `map` names")
-        return Reading(kind, partial(self._parse, parser), stored, holds, bool(declared), notes)
+        parse = partial(self._parse, parser)
+        return Reading(kind, parse, stored, holds, bool(declared), notes, of_text)
 
     def dropped(self, name: str) -> Reading:
         return Reading("drop", lambda cells: cells, self._schema.field(name).type, is_declared=True)

@@ -8,6 +8,7 @@ from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -21,7 +22,12 @@ UNTYPED = b"untyped"
 """A field's mark that its text may stand for any type. The value is the file's delimiter."""
 NO_RESULT = "#NO SAVED RESULT"
 """Stands for a workbook's formula that was never calculated."""
+UNREADABLE = "\ufffd"
+"""Stands in text for what could not be decoded, or is no single value."""
+ANY_DECIMAL = pa.decimal128(38, 18)
+"""For decimals whose width nothing declares."""
 
+_DECLARED = b"declared"
 _ROW_COUNT = re.compile(r"(?i)\(?[\d,]+ (row|record)(s|\(s\))?\b[\w .()]*|\x1a")
 _TOTAL = re.compile(r"(?i)(grand )?totals?:?|sum(me)?:?|gesamt")
 _SCALARS = (int, float, str, bytes, Decimal, dt.date, dt.time, dt.timedelta, np.generic, type(None))
@@ -53,6 +59,51 @@ def untyped_field(name: str, delimiter: str = "") -> pa.Field:
 
 def is_untyped(field: pa.Field) -> bool:
     return UNTYPED in (field.metadata or {})
+
+
+def has_semicolons(field: pa.Field) -> bool:
+    """Such files often have decimal commas."""
+    return (field.metadata or {}).get(UNTYPED) == b";"
+
+
+def text_field(name: str, declared: pa.DataType | None) -> pa.Field:
+    """For cells that are held as text, though their source may declare a type."""
+    if declared is None:
+        return untyped_field(name)
+    stored = pa.schema({name: declared}).serialize().to_pybytes()
+    return pa.field(name, pa.string(), metadata={_DECLARED: stored})
+
+
+def declared_type(field: pa.Field) -> pa.DataType | None:
+    if stored := (field.metadata or {}).get(_DECLARED):
+        return pa.ipc.read_schema(pa.py_buffer(stored)).types[0]
+    return None if is_untyped(field) else field.type
+
+
+def text_column(values: Iterable[Any], decimal: str | None) -> pa.Array:
+    """Unlike `typed_cells`, it takes any mix of values, and no one bears on another."""
+    return pa.array([cell_text(value, decimal or ".") for value in values], pa.string())
+
+
+def cell_text(value: Any, decimal: str = ".") -> str | None:
+    if isinstance(value, str):
+        return value if value.isascii() else re.sub("[\ud800-\udfff]", UNREADABLE, value)
+    if isinstance(value, bytes | memoryview):
+        return value.hex()
+    if pd.api.types.is_list_like(value):
+        return UNREADABLE
+    try:
+        if pd.isna(value):
+            return None
+        if isinstance(value, bool | np.bool_):
+            return str(value).lower()
+        if isinstance(value, float | np.floating | Decimal):
+            return str(value).removesuffix(".0").replace(".", decimal)
+        if isinstance(value, dt.timedelta):
+            return f"{value // dt.timedelta(microseconds=1)}us"
+        return cell_text(str(value))
+    except (ValueError, ArithmeticError):  # such as a number of thousands of digits
+        return UNREADABLE
 
 
 def text_batches(

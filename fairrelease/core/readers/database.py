@@ -17,7 +17,14 @@ from sqlalchemy import exc
 from fairrelease.core.config import Source
 from fairrelease.core.errors import FairreleaseError, InputError, TransientError
 from fairrelease.core.locations import without_secrets
-from fairrelease.core.readers.cells import BATCH_CELLS, require_width, typed_cells
+from fairrelease.core.readers import database_types
+from fairrelease.core.readers.cells import (
+    BATCH_CELLS,
+    require_width,
+    text_column,
+    text_field,
+    typed_cells,
+)
 
 ORIGIN = "the query's result"
 _POSTGRES_NUMBERS = {21: pa.int16(), 23: pa.int32(), 700: pa.float32()}  # by type code
@@ -26,20 +33,32 @@ _PASSING = ("08", "40", "53", "55P03", "57P")
 _MOST_PLACES = 38
 
 
-def read_query(source: Source) -> Generator[pa.Table, None, None]:
-    """In a transaction that is never committed, and in PostgreSQL is read-only."""
+def read_query(source: Source, *, as_text: bool = False) -> Generator[pa.Table, None, None]:
+    """In a transaction that is never committed, and in PostgreSQL is read-only.
+
+    `as_text` gives each cell as text, in a field that has the type which the database declares.
+    """
+    query = (source.query or "").strip().removesuffix(";")
     with _connect(source.uri) as connection, _deadline(connection, source.timeout_minutes):
         connection.execution_options(
             stream_results=True, no_parameters=True, postgresql_readonly=True
         )
         try:
-            result = connection.exec_driver_sql((source.query or "").strip().removesuffix(";"))
+            if as_text:
+                database_types.forgive_odd_cells(connection)
+            of_view = database_types.of_sqlite(connection, query) if as_text else []
+            result = connection.exec_driver_sql(query)
             names = list(result.keys())
             described = getattr(result.cursor, "description", None) or [[None] * 6] * len(names)
             require_width(len(names), ORIGIN)
+            kinds = of_view or [database_types.of_column(connection, d) for d in described]
             for rows in result.partitions(BATCH_CELLS // len(names)):
-                columns = map(_column, names, zip(*rows, strict=True), described)
-                yield pa.table(list(columns), names=names)
+                cells = zip(*rows, strict=True)
+                if as_text:
+                    texts = [text_column(values, source.decimal) for values in cells]
+                    yield pa.table(texts, schema=pa.schema(map(text_field, names, kinds)))
+                else:
+                    yield pa.table(list(map(_column, names, cells, described)), names=names)
         except exc.SQLAlchemyError as error:
             raise _explained(error) from None
 

@@ -14,7 +14,7 @@ from fairrelease.core.errors import InputError
 from fairrelease.core.readers import cells
 from fairrelease.core.readers.cells import find_header, roles_named, text_batches
 
-_DELIMITERS = ",;\t| "
+DELIMITERS = ",;\t| "
 _QUOTES: dict[str | None, dict[str, Any]] = {
     "backslash": {"escapechar": "\\"},
     "none": {"quoting": csv.QUOTE_NONE},
@@ -59,9 +59,13 @@ def layout(head: list[str], source: Source, roles: Sequence[str]) -> tuple[str, 
         is_space = delimiter == " "
         return named * (not is_space or named == len(roles)), is_even, not is_space, width
 
-    tables = {delimiter: table(delimiter) for delimiter in source.delimiter or _DELIMITERS}
+    tables = {delimiter: table(delimiter) for delimiter in source.delimiter or DELIMITERS}
     best = max(tables, key=fit)
     return best, tables[best]
+
+
+def dialect(delimiter: str, quotes: str | None) -> dict[str, Any]:
+    return {"delimiter": delimiter, "skipinitialspace": True, **_QUOTES.get(quotes, {})}
 
 
 def _rows(
@@ -72,9 +76,7 @@ def _rows(
     origin: str,
     strict: bool = True,
 ) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(
-        lines, delimiter=delimiter, skipinitialspace=True, strict=strict, **_QUOTES.get(quotes, {})
-    )
+    reader = csv.reader(lines, strict=strict, **dialect(delimiter, quotes))
     line = first_line
     try:
         for row in reader:

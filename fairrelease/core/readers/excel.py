@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import IO, Any
 from xml.etree.ElementTree import ParseError
 from xml.parsers.expat import ExpatError
@@ -26,16 +26,23 @@ _UNREADABLE = (CalamineError, BadZipFile, ExpatError, ParseError, KeyError)
 def read_excel(
     content: IO[bytes], origin: str, source: Source, roles: Sequence[str]
 ) -> Iterator[pa.Table]:
+    rows = sheet_rows(content, origin, source, roles)
+    head = list(islice(rows, HEAD_LINES))
+    start = 0 if source.names else find_header(head, roles)
+    numbered = enumerate(chain(head, rows), source.skip_rows + 1)
+    yield from text_batches(islice(numbered, start, None), source.names, origin, ",")
+
+
+def sheet_rows(
+    content: IO[bytes], origin: str, source: Source, roles: Sequence[str]
+) -> Iterator[list[str]]:
     try:
         book = _Workbook(content, origin, source)
         sheet = source.sheet or book.only_sheet(roles)
         if sheet not in book.sheets:
             hint = did_you_mean(sheet, book.sheets, f"; use one of {book.sheets}.")
             raise InputError(f"{origin} has no sheet {sheet!r}{hint}")
-        head = list(islice(book.rows(sheet), HEAD_LINES))
-        start = 0 if source.names else find_header(head, roles)
-        rows = enumerate(book.rows(sheet), source.skip_rows + 1)
-        yield from text_batches(islice(rows, start, None), source.names, origin, ",")
+        yield from book.rows(sheet)
     except _UNREADABLE:
         remedy = "unzip it, or save it again" if is_zipfile(content) else "remove its password"
         raise InputError(

@@ -42,16 +42,24 @@ def unpacked(file: SourceFile) -> tuple[IO[bytes], str]:
 
 
 def read_file(file: SourceFile, source: Source, roles: Sequence[str]) -> Iterator[pa.Table]:
+    return checked_batches(_batches(file, source, roles), file)
+
+
+def _batches(file: SourceFile, source: Source, roles: Sequence[str]) -> Iterator[pa.Table]:
     content, kind = unpacked(file)
+    if kind == "parquet":
+        yield from read_parquet(content, file.name)
+    elif kind == "excel":
+        yield from read_excel(content, file.name, source, roles)
+    elif kind == "json":
+        yield from read_json_lines(lines_of(content, file.name, source), file.name)
+    else:
+        yield from read_delimited(lines_of(content, file.name, source), file.name, source, roles)
+
+
+def checked_batches(batches: Iterator[pa.Table], file: SourceFile) -> Iterator[pa.Table]:
+    """With the columns that the file's folders stand for, and one error for any damage."""
     try:
-        if kind == "parquet":
-            batches = read_parquet(content, file.name)
-        elif kind == "excel":
-            batches = read_excel(content, file.name, source, roles)
-        elif kind == "json":
-            batches = read_json_lines(lines_of(content, file.name, source), file.name)
-        else:
-            batches = read_delimited(lines_of(content, file.name, source), file.name, source, roles)
         for batch in batches:
             for name, value in file.partition.items():
                 if name not in batch.column_names:
@@ -61,9 +69,11 @@ def read_file(file: SourceFile, source: Source, roles: Sequence[str]) -> Iterato
         raise _damaged(file) from None
 
 
-def lines_of(content: IO[bytes], origin: str, source: Source) -> Iterator[str]:
+def lines_of(
+    content: IO[bytes], origin: str, source: Source, errors: str = "strict"
+) -> Iterator[str]:
     try:
-        text = io.TextIOWrapper(content, source.encoding, newline="")
+        text = io.TextIOWrapper(content, source.encoding, errors, newline="")
         read_line = partial(text.readline, _LONGEST_LINE)
         yield from chain([read_line().removeprefix("\ufeff")], iter(read_line, ""))
     except (UnicodeError, LookupError):

@@ -29,7 +29,7 @@ class Header:
                 self._indexes.add(position)
             elif _has_values(cells):
                 titles[position] = f"column_{position + 1}"
-        self._names = list(_distinct(titles))
+        self._names = list(distinct_names(titles))
         self.twins = {new: old for new, old in zip(self._names, titles, strict=True) if new != old}
 
     def apply(self, batch: pa.Table) -> pa.Table:
@@ -74,7 +74,7 @@ def _is_label(cell: str, others: pd.Series) -> bool | None:
     return True if are_figures or filled.nunique() <= len(filled) / 5 else None
 
 
-def _distinct(titles: Sequence[str]) -> Iterator[str]:
+def distinct_names(titles: Sequence[str]) -> Iterator[str]:
     """A second `age` becomes `age.1`, as in pandas."""
     taken, seen = set(titles), set[str]()
     for title in titles:

@@ -130,33 +130,43 @@ def open_raw(
                 raw.add(read_file(each, source, wanted.roles), origin, is_ragged=is_json)
         if not raw.spool.n_rows:
             raise InputError(f"{origin} has no rows; point `source` at a table with data.")
-        digests = digests or [sha256(to_parquet(part)) for part in raw.spool]
-        raw.fingerprint = digests[0] if len(digests) == 1 else sha256("".join(digests).encode())
-        if source.sha256 and source.sha256.lower() != raw.fingerprint:
-            raise InputError(
-                f"The source's SHA-256 is {raw.fingerprint}, not the one in `source.sha256`; "
-                "update the config if the change is expected."
-            )
+        raw.fingerprint = fingerprint_of(source, digests, raw.spool)
         yield raw
 
 
-def _from_frame(frame: pd.DataFrame) -> pa.Table:
+def fingerprint_of(source: Source, digests: list[str], spool: Spool) -> str:
+    """From the files' `digests`, or else from the rows. It must be the one that the config pins."""
+    digests = digests or [sha256(to_parquet(part)) for part in spool]
+    fingerprint = digests[0] if len(digests) == 1 else sha256("".join(digests).encode())
+    if source.sha256 and source.sha256.lower() != fingerprint:
+        raise InputError(
+            f"The source's SHA-256 is {fingerprint}, not the one in `source.sha256`; update the "
+            "config if the change is expected."
+        )
+    return fingerprint
+
+
+def frame_columns(frame: pd.DataFrame) -> list[pd.Series]:
     """A named index is a column like any other, and an unnamed one is none."""
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"Expected a pandas DataFrame, not {type(frame).__name__}; convert it.")
     levels = [name for name in frame.index.names if name is not None and name not in frame]
     columns = [*(frame.index.get_level_values(name) for name in levels)]
-    columns += [column for _, column in frame.items()]
+    return [*map(pd.Series, columns), *(column for _, column in frame.items())]
+
+
+def _from_frame(frame: pd.DataFrame) -> pa.Table:
+    columns = frame_columns(frame)
     arrays = [
         typed_cells(str(column.name), column.where(column.notna(), None).tolist(), "the DataFrame")
         if column.dtype == object
-        else _from_column(column)
+        else from_column(column)
         for column in columns
     ]
     return pa.table(arrays, names=[str(column.name) for column in columns])
 
 
-def _from_column(column: pd.Series) -> pa.Array:
+def from_column(column: pd.Series) -> pa.Array:
     held = column.cat.categories.dtype if column.dtype == "category" else column.dtype
     if isinstance(held, pd.IntervalDtype | pd.PeriodDtype):
         column = column.astype("str")

@@ -11,7 +11,7 @@ from fairrelease.core.parsing.text import first_row
 from fairrelease.core.records import Record
 from fairrelease.decaf.table.columns import as_text, is_number
 from fairrelease.decaf.table.roles import is_favourable, partitions
-from fairrelease.decaf.table.rules import read_rules
+from fairrelease.decaf.table.rules import Rule, read_rules
 from fairrelease.decaf.table.scales import primitive_table
 from fairrelease.decaf.table.schema import scales_of
 
@@ -41,7 +41,7 @@ class SourceCounter:
 
     def __init__(self, config: Config, identifiers: list[str]) -> None:
         self._config, self._rules = config, read_rules(config.rules)
-        self.rows = self.rows_without_target = self.rows_without_weight = 0
+        self.rows = self.rows_without_target = self.rows_without_weight = self.rows_without_key = 0
         self.missing = Counter[str]()
         self.rule_breakers = Counter[str]()
         self._kept_breakers = Counter[str]()
@@ -57,13 +57,15 @@ class SourceCounter:
                 ends += [part[name].min(), part[name].max()]
         rows = part.dropna(subset=self._config.target)
         self.rows_without_target += len(part) - len(rows)
+        if self._config.privacy:  # or one such row would stop the run
+            n_rows, rows = len(rows), rows.dropna(subset=self._config.entity_key)
+            self.rows_without_key += n_rows - len(rows)
         if name := self._config.weights:
             weights = usable_weights(rows[name])
             self.rows_without_weight += int((weights == 0).sum())
             rows = rows[weights > 0]
         for rule in self._rules:
-            named = rows[rule.columns]
-            broken = rule.broken(primitive_table(named), scales_of(named))
+            broken = self._breaking(rule, rows[rule.columns])
             if rule.derived and self._config.privacy:
                 # What a formula allows for rounding depends on other rows, so one person could
                 # decide whether many are left out.
@@ -80,7 +82,7 @@ class SourceCounter:
     @property
     def rows_read(self) -> int:
         left_out = self.rows_without_target + self.rows_without_weight + self.rule_breakers.total()
-        return self.rows + left_out
+        return self.rows + left_out + self.rows_without_key
 
     def require_rows(self) -> None:
         left_out = self.rule_breakers.total()
@@ -134,6 +136,18 @@ class SourceCounter:
                     "or to audit, so the release may lack them"
                 )
         return notes
+
+    def _breaking(self, rule: Rule, rows: pd.DataFrame) -> np.ndarray:
+        """With `privacy`, a row breaks a rule that cannot be worked out for it."""
+        try:
+            return rule.broken(primitive_table(rows), scales_of(rows))
+        except (ArithmeticError, ValueError, TypeError, NotImplementedError) as error:
+            if isinstance(error, InputError) or not self._config.privacy:
+                raise
+        if len(rows) < 2:
+            return np.ones(len(rows), bool)
+        halves = rows.iloc[: len(rows) // 2], rows.iloc[len(rows) // 2 :]
+        return np.concatenate([self._breaking(rule, half) for half in halves])
 
     def _count_roles(self, roles: pd.DataFrame) -> None:
         config, target = self._config, roles[self._config.target]

@@ -11,12 +11,13 @@ from fairrelease.core.config import Source
 from fairrelease.core.errors import InputError
 from fairrelease.core.parsing.identifiers import is_named_as_id
 from fairrelease.core.parsing.types import Reader
-from fairrelease.core.readers.cells import HEAD_LINES, MAX_FILE_COLUMNS
+from fairrelease.core.readers.cells import HEAD_LINES, MAX_FILE_COLUMNS, has_semicolons
 from fairrelease.core.readers.delimited import layout
 from fairrelease.core.readers.fetch import open_files
 from fairrelease.core.readers.files import lines_of, unpacked
 from fairrelease.core.readers.lakes import is_delta_table
 from fairrelease.core.readers.raw import Wanted, open_raw
+from fairrelease.core.sources.declarations import decimal_mark_of, declaration_of
 from fairrelease.core.sources.directions import clear_directions
 from fairrelease.core.sources.people import screen
 from fairrelease.core.sources.table import for_model, raw_sample
@@ -50,6 +51,8 @@ class ColumnProfile:
     n_values: int
     median: float | None = None
     is_person: bool = False  # an identifier that repeats
+    declaration: dict[str, str] = field(default_factory=dict)  # its keys under `types`
+    decimal: str | None = None  # the mark, if its numbers are read from text
 
     def is_called(self, pattern: str) -> bool:
         words = re.findall("[A-Z]?[a-z]+|[A-Z]+", self.name)
@@ -64,6 +67,7 @@ class Profile:
     notes: list[str]
     repeats: Repeats | None = None
     directions: dict[str, str] = field(default_factory=dict)  # for the likeliest target
+    has_semicolons: bool = False  # as its delimiter
 
     @property
     def is_too_wide(self) -> bool:
@@ -80,6 +84,12 @@ class Profile:
         if not self.targets:
             found.append("No column looks like an outcome; set `target` and `favourable`.")
         return found
+
+    @property
+    def decimal(self) -> str | None:
+        """The mark to declare, where a point would not be taken for granted."""
+        marks = {column.decimal for column in self.columns}
+        return "," if "," in marks else "." if self.has_semicolons else None
 
     @property
     def entity_key(self) -> list[str]:
@@ -125,6 +135,7 @@ def profile(source: Source) -> Profile:
     screened = screen(rows, for_model(rows, types, {}), types, protected=roles)
     columns = [_as_withheld(each, screened.withheld.get(each.name)) for each in found.columns]
     found = replace(found, columns=columns, repeats=screened.repeats)
+    found = replace(found, has_semicolons=any(map(has_semicolons, spool.schema)))
     return replace(found, directions=_directions(found, rows))
 
 
@@ -173,6 +184,8 @@ def _describe(reader: Reader, raw: pd.Series) -> tuple[ColumnProfile, pd.Series]
         else list(map(str, counts.index[counts >= MIN_SHOWN_PEOPLE][:8])),
         n_values=len(counts),
         median=float(column.median()) if reading.type == "numeric" and len(counts) else None,
+        declaration=declaration_of(reading),
+        decimal=decimal_mark_of(reading),
     ), column
 
 

@@ -9,15 +9,18 @@ from fairrelease.core.errors import InputError, Problems
 from fairrelease.core.parsing.text import UNKNOWN, first_row
 from fairrelease.decaf.errors import require_columns
 from fairrelease.decaf.graph import build_graph, require_edges
+from fairrelease.decaf.relations.relation import ignored_sets
 from fairrelease.decaf.table.columns import fit_columns, is_number
 from fairrelease.decaf.table.roles import require_groups
 from fairrelease.decaf.table.rules import Rule
-from fairrelease.decaf.table.scales import TEMPORAL, primitive
+from fairrelease.decaf.table.scales import TEMPORAL, primitive, primitive_table
+from fairrelease.decaf.table.schema import scales_of
 
 
 def note_unknown_columns(config: Config, names: list[str], problems: Problems) -> None:
     others = {"entity_key": config.entity_key, "keep": config.keep, "columns": list(config.columns)}
     others["weights"] = list(filter(None, [config.weights]))
+    others["types"] = list(config.types) if config.privacy else []
     for setting, wanted in (_roles(config) | others).items():
         for name in wanted:
             with problems.noted():
@@ -25,6 +28,30 @@ def note_unknown_columns(config: Config, names: list[str], problems: Problems) -
 
 
 def require_usable_columns(config: Config, types: Mapping[str, str], sample: pd.DataFrame) -> None:
+    _require_usable_roles(config, types, sample)
+    if not is_number(sample[config.target]):
+        fit_columns(sample[[config.target]])
+
+
+def require_sound_types(
+    config: Config, types: Mapping[str, str], empty: pd.DataFrame, names: list[str]
+) -> None:
+    """All that can be required without a look at any row. `empty` has the columns' dtypes."""
+    _require_usable_roles(config, types, empty)
+    ignored_sets(config.ignore_relations, names)
+    modelled = [name for name, kind in types.items() if kind not in ("id", "drop")]
+    require_columns(config.cuts, modelled, "cuts")
+    if name := next((name for name in config.monotone if types[name] == "categorical"), None):
+        raise InputError(
+            f"`monotone` names {name!r}, whose values have no order; make them numbers, as a `map` "
+            "such as {low: 1, high: 2} does, and declare it numeric."
+        )
+    for rule in map(Rule, config.rules):
+        rule.broken(primitive_table(empty[rule.columns]), scales_of(empty[rule.columns]))
+    _require_sound_graph(config, modelled)
+
+
+def _require_usable_roles(config: Config, types: Mapping[str, str], sample: pd.DataFrame) -> None:
     for role, wanted in _roles(config).items():
         unfit = {"id", "drop"}
         if role in ("protected", "target"):
@@ -36,8 +63,6 @@ def require_usable_columns(config: Config, types: Mapping[str, str], sample: pd.
             )
     for name in config.protected:
         require_groups(primitive(sample[name]), config.cuts.get(name, ()))
-    if not is_number(sample[config.target]):
-        fit_columns(sample[[config.target]])
 
 
 def require_sound_rows(config: Config, sample: pd.DataFrame, examples: pd.DataFrame) -> None:
@@ -55,10 +80,14 @@ def require_sound_rows(config: Config, sample: pd.DataFrame, examples: pd.DataFr
         with problems.noted():
             fit_columns(sample[[name]])
     with problems.raised_together():
-        graph = build_graph(config.graph.edges or [], sample.columns)
-        if config.graph.edges is not None:
-            require_edges(graph, [surrogate.edge for surrogate in config.cut.surrogates])
-        config.graph.knowledge.allowed(list(sample))
+        _require_sound_graph(config, list(sample))
+
+
+def _require_sound_graph(config: Config, names: list[str]) -> None:
+    graph = build_graph(config.graph.edges or [], names)
+    if config.graph.edges is not None:
+        require_edges(graph, [surrogate.edge for surrogate in config.cut.surrogates])
+    config.graph.knowledge.allowed(names)
 
 
 def _roles(config: Config) -> dict[str, list[str]]:

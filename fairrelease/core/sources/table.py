@@ -102,6 +102,10 @@ def read_source(
     An error names every problem that could be found. A source that is not read `to_release` it
     needs no answer to whether a column may be published.
     """
+    if config.privacy:
+        from fairrelease.core.differential.source import read_declared  # which builds on this
+
+        return read_declared(config, keep, frame)
     roles = [config.target, *config.protected]
     wanted = Wanted(roles, config.named_columns, config.kept_columns, may_say_whose)
     problems = Problems()

@@ -8,6 +8,9 @@ source:
   # The file seems to have no header. Name its columns here, and use those names below.
   names: [{{ profile.names | join(", ") }}]
 {% endif %}
+{% if profile.decimal %}
+  decimal: "{{ profile.decimal }}"
+{% endif %}
   # missing: ["?"]  # texts that mean "missing", beside the empty cell
 destination: releases  # a folder, or s3://bucket/prefix
 
@@ -47,6 +50,17 @@ entity_key: {{ key if profile.entity_key | length == 1 else "[%s]" % key }}  # w
 {% endif %}
 
 # privacy: {epsilon: 1.0, budget: 10}  # differential privacy, for each release and in all
+
+# Only `privacy` uses these, since it may guess no type from the rows. Check them against what the
+# source can hold: a cell that does not fit counts as missing, and an integer is rounded.
+types:
+{% for column in profile.columns %}
+{% if column.declaration %}
+  {{ column.name | scalar }}: {{ declared(column.declaration) }}
+{% else %}
+  # {{ column.name | scalar }}: text
+{% endif %}
+{% endfor %}
 
 # To release only some columns, list them. The target and the others named above stay too.
 # keep: [{{ profile.columns[:3] | map(attribute="name") | map("scalar") | join(", ") }}]{{ "  # DECIDE: there are too many columns to release them all" if profile.is_too_wide }}
