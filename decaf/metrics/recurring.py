@@ -56,7 +56,7 @@ def _numbers(
     digits, last_place = np.array([_precision(value) for value in values[tried]]).T
     if unit == DAY:
         days = pd.DatetimeIndex(values[tried].astype("datetime64[D]"))
-        digits, last_place = np.where(days.is_month_start | days.is_month_end, 0, 5), digits * 0 + 1
+        digits, last_place[:] = np.where(days.is_month_start | days.is_month_end, 0, 5), 1
     is_long = (digits >= 5) & (counts[tried] >= 3) & ~is_crowd.to_numpy()[tried]
     if is_long.sum() < 10:  # a cap, or a flat rate
         is_long &= counts[tried] < 150
@@ -69,13 +69,11 @@ def _numbers(
         return
 
     drawn = np.sort(made.dropna().to_numpy(float)) / unit
-    owned, step = values[tried][is_long], last_place[is_long]
+    owned, step = values[tried][is_long], last_place[is_long].clip(common_step(values))
 
     def rows_at(points: np.ndarray) -> int:
-        ends = drawn.searchsorted(points + step / 2, "right") - drawn.searchsorted(
-            points - step / 2
-        )
-        return int(ends.sum())
+        low, high = points - step / 2, points + step / 2
+        return int((drawn.searchsorted(high, "right") - drawn.searchsorted(low)).sum())
 
     beside = sum(rows_at(owned + shift * step) for shift in _DECOYS)
     found = int(made.isin(holders.index[tried][is_long]).sum())

@@ -1,7 +1,7 @@
 """Find the numbers that belong to one person, household or firm, however many rows have them.
 
 A salary of 43,217.55 in ten rows looks like a value that ten people share, and nothing in the table
-need say otherwise. So a number counts as one holder's unless something shows that strangers have it:
+need say otherwise. So a number is one holder's unless something shows that strangers have it:
 
 - it is crowded, as an age is, so that chance explains its recurrence;
 - it is round, as 30,000, 19.99 and -999 are;
@@ -65,7 +65,8 @@ def _private_values(real: RealRows, typed: pd.Series) -> np.ndarray:
     if holders[is_private & is_wide].sum() > holders[is_private].sum() / 2:
         is_private &= ~is_wide
     if is_private.sum() > recurs.sum() / 2:
-        is_private |= recurs & _is_round_by_luck(values, digits, holders, is_private)
+        # Among 1,000 households' incomes, some end in 00 or 99 by luck.
+        is_private |= recurs & (digits > 0) & (holders <= holders[is_private].max())
     return values[is_private]
 
 
@@ -93,24 +94,16 @@ def _digits(values: np.ndarray) -> list[int]:
     else:
         texts = [str(abs(int(value))) for value in values]
     plain = (text.replace(".", "").rstrip("0") for text in texts)
-    return [1 if _is_sentinel(text) else len(_ENDING.sub("", text)) for text in plain]
+    return [0 if _is_sentinel(text) else len(_ENDING.sub("", text)) for text in plain]
 
 
 def _is_sentinel(digits: str) -> bool:
-    return len(set(digits)) == 1 or digits in _MACHINE_LIMITS
+    """Such as 0, -999 and 30,000, which count as having no digits."""
+    return len(set(digits)) <= 1 or digits in _MACHINE_LIMITS
 
 
 def _digits_of_days(ticks: np.ndarray) -> np.ndarray:
     """A month's first and last days are round, as 1900-01-01 and 9999-12-31 are."""
     days = (ticks // DAY).astype("datetime64[D]")
     is_round = (days - 1).astype("datetime64[M]") != (days + 1).astype("datetime64[M]")
-    return np.where(is_round, 1, _SHORT)
-
-
-def _is_round_by_luck(
-    values: np.ndarray, digits: np.ndarray, holders: np.ndarray, is_private: np.ndarray
-) -> np.ndarray:
-    """Among 1,000 households' incomes, ten end in 00, and are no more shared than the others."""
-    spared = np.median(digits[is_private]) - digits
-    is_likely = is_private.sum() * 10.0**-spared > 0.5
-    return is_likely & (holders <= holders[is_private].max()) & (values != 0)
+    return np.where(is_round, 0, _SHORT)

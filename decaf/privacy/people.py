@@ -146,9 +146,7 @@ class _Search:
         for least in 2, RARE_BELOW:
             rows = np.flatnonzero(sizes >= least)
             constant = [n for n in self._constant(people, rows) if n not in key.names]
-            if (
-                constant and key.names[1:]
-            ):  # what one column fixes alone says nothing of the combination
+            if constant and key.names[1:]:  # what one column fixes says nothing of the combination
                 alone = (self._constant(self._codes[name], rows) for name in key.names)
                 constant = sorted({*constant}.difference(*alone), key=constant.index)
             if constant and self._are_people(key, constant, sizes[rows].mean(), is_private):

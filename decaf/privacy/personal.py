@@ -1,4 +1,7 @@
-"""Recognise the columns that say who a person is, by name and by the shape of their cells."""
+"""Recognise the columns that plainly say who a person is, so that their owner need not be asked.
+
+A column that is missed here is still withheld, by the rules in `labels` and `numbers`.
+"""
 
 import re
 from collections.abc import Callable
@@ -30,10 +33,6 @@ _NUMBER = r"( ?(id|no|nr|nbr|num|number|nummer|code))?"
 _EMAIL = r"[^@\s]+@[^@\s]+\.[^@\s]+"
 _WORDS = r"[^\W\d][^@]*"
 _GIVEN_NAME = re.compile(r"(?:[^,]+, *)?(?:(?:mrs?|ms|miss|dr)\.? +)?([a-z]+)")  # "Lee, Dr. Ann"
-_STREET = (
-    "street|st|road|rd|avenue|ave|lane|ln|drive|dr|boulevard|blvd|way|court|ct|place|pl|close"
-    "|terrace|square|crescent|highway|hwy|rue|calle"
-)
 
 
 def are_emails(cells: pd.Series) -> bool:
@@ -57,18 +56,6 @@ def _have_given_names(values: list[str]) -> float:
     starts = (_GIVEN_NAME.match(value.lower()) for value in unaccented if value.count(" ") < 5)
     n_known = sum(start[1] in GIVEN_NAMES for start in starts if start)
     return n_known / len(values) if n_known >= 3 else 0
-
-
-def _are_card_numbers(values: list[str]) -> float:
-    """One long number in ten passes Luhn's check by chance, so nearly all have to."""
-
-    def passes(digits: str) -> bool:
-        terms = (int(digit) * (1 + place % 2) for place, digit in enumerate(reversed(digits)))
-        return sum(term // 10 + term % 10 for term in terms) % 10 == 0
-
-    bare = (value.replace(" ", "").replace("-", "") for value in values)
-    n_valid = sum(passes(text) for text in bare if re.fullmatch("[0-9]{13,19}", text))
-    return float(n_valid >= 5 and n_valid > 0.8 * len(values))
 
 
 @dataclass(frozen=True)
@@ -110,33 +97,19 @@ _KINDS = [
         "(ssn|sin|nino?|social security|national( insurance)?|passport|tax(payer)? id|tin|nhs"
         f"|(drivers?|driving) licen[cs]e|aadhaa?r|cpf|dni|bsn|pesel|mrn){_NUMBER}",
         _with_digits(6),
-        _spelt(r"\d{3}[- ]\d\d[- ]\d{4}|[a-z]{2} ?(\d\d ?){3}[a-d]|(\d{3}\.){2}\d{3}-\d\d"),
     ),
-    Kind("card numbers", f"(card|cc|pan){_NUMBER}", _with_digits(8), _are_card_numbers),
-    Kind(
-        "bank account numbers",
-        f"(iban|account|acct|acc|konto){_NUMBER}",
-        _with_digits(6),
-        _spelt(r"[a-z]{2}\d\d( ?[a-z\d]{4}) ?\d{3}( ?[a-z\d]){4,23}"),
-    ),
+    Kind("card numbers", f"(card|cc|pan){_NUMBER}", _with_digits(8)),
+    Kind("bank account numbers", f"(iban|account|acct|acc|konto){_NUMBER}", _with_digits(6)),
     Kind(
         "phone numbers",
         f"((tele|cell|mobile)? ?phone|tel|mobile|cell|fax|msisdn|tele?f[oó]no?){_NUMBER}",
         _with_digits(7),
-        _spelt(
-            r"\+\d([ ().-]{0,2}\d){8,14}|(1[ .-])?\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}( ?x\d+)?"
-            r"|\(\d{2,4}\) ?\d{3,4}[ -]?\d{4}|0\d{2,4}[ /]\d{3,4} ?\d{3,4}|0\d([ .]\d\d){4}"
-        ),
     ),
     Kind("IP addresses", "ip( ?addr(ess)?)?", _with_digits(4), least_values=MANY),
     Kind(
         "street addresses",
         "(street|home)? ?(address|addr|adresse)( line)?|street|stra(ss|ß)e",
         _spelt(r".*[^\W\d].*"),
-        _spelt(
-            rf"(.*, )?\d+[a-z]?,? (.+ )?({_STREET})\b.*"
-            r"|(.+(stra(ss|ß)e|str\.|weg|gasse|straat|gatan)|(calle|rua|via|avenida) .+),? \d+.*"
-        ),
         least_values=MANY,
     ),
     NAMES,

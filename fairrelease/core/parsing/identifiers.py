@@ -14,8 +14,9 @@ from fairrelease.decaf.table.columns import MAX_CATEGORIES, is_number
 _ID_NAME = r"(?i:(\b|_)(id|key|nbr|no|number|phone|ssn))$|[a-z]I[dD]$"
 _ROW_NUMBERS = r"Unnamed: 0(\.\d+)?|\.\.\.1"  # an index that pandas or R read back
 _MONTH = r"[^\d\s!-/:-@]{3,10}\.?"  # in any language
+_DAY_OR_YEAR, _MARK = r"(\d\d?|[12]\d{3})", r"[^\dA-Za-z]{1,2}"
 _DATE = (
-    rf"\D{{0,12}}(\d{{1,4}}[^\dA-Za-z]{{1,2}}\d\d?[^\dA-Za-z]{{1,2}}\d{{1,4}}"
+    rf"\D{{0,12}}({_DAY_OR_YEAR}{_MARK}[0-3]?\d{_MARK}{_DAY_OR_YEAR}"
     rf"|\d\d?(st|nd|rd|th|er|\.)?[ -]?(de |of )?{_MONTH},?[ -]?(de )?\d\d(\d\d)?"
     rf"|{_MONTH} \d\d?(st|nd|rd|th)?,? \d{{4}}|\d\d?:\d\d)(\D.{{0,24}})?"
 )

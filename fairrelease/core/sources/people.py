@@ -1,4 +1,4 @@
-"""Whose rows a source's are, and which of its columns say who they are, beyond what its config tells."""
+"""Screen a source for people that its config does not mention, and for labels of their own."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from holders import PRIVATE, PUBLIC
 from people import OWN, staff, uneven
 
 from fairrelease.core.audit.gates import privacy
@@ -97,13 +98,29 @@ def test_rows_that_only_topped_a_small_group_up_are_protected_too():
     assert failed(REAL, table, even_rows=1_000) >= {"copies", "singling out"}
 
 
-@pytest.mark.parametrize("names", [["name", "salary"], ["name"], ["account"]])
-def test_people_are_singled_out_though_no_key_names_them(names):
-    real = staff(300, 8)[["sex", "hours", "approved", *names]]
-    table = real.assign(hours=np.roll(real.hours, 9), approved=np.roll(real.approved, 50))
-    assert "singling out" in failed(real, table, key=None)
-    declared = {name: {"type": "categorical"} for name in names}
-    assert "singling out" not in failed(real, table, key=None, columns=declared)
+def shuffled(real, names):
+    """What a generator would make of unconcealed rows: their values, in new combinations."""
+    random = np.random.default_rng(0)
+    own, rest = (random.choice(np.flatnonzero(real.index % 5), len(real)) for _ in range(2))
+    common = real[names].groupby(names).transform("size").to_numpy() >= 5
+    return real.iloc[rest].assign(**{n: real[n].to_numpy()[own] for n in names})[common[own]]
+
+
+@pytest.mark.parametrize("case", PRIVATE)
+def test_values_that_one_holder_repeats_are_singled_out_though_no_key_names_it(case):
+    real, secrets = PRIVATE[case]
+    for name in secrets:
+        rows = real.drop(columns=secrets).assign(**{name: real[name]})
+        table = shuffled(rows, [name])
+        assert name in gates_for(rows, table, key=None)["singling out"].problem
+        vouched = {name: {"public": True}}
+        assert "singling out" not in failed(rows, table, key=None, columns=vouched)
+
+
+@pytest.mark.parametrize("case", PUBLIC)
+def test_public_values_single_nobody_out(case):
+    real, names = PUBLIC[case]
+    assert "singling out" not in failed(real, shuffled(real, names), key=None)
 
 
 def test_a_secret_that_can_be_looked_up_blocks_though_no_number_is_real():

@@ -1,8 +1,9 @@
-"""A source's people: noticing that they repeat, and what says who they are."""
+"""A source's people: their own values never reach the model, whether or not they are found."""
 
 import numpy as np
 import pandas as pd
 import pytest
+from holders import PRIVATE, PUBLIC, with_only
 from people import GIVEN, letters, staff, uneven
 
 from fairrelease import InputError
@@ -14,7 +15,6 @@ from fairrelease.core.sources.table import read_source
 from fairrelease.pipeline.prepare import split as split_stage
 from fairrelease.pipeline.run import Run
 
-PLAIN = ["sex", "grade", "hours", "approved"]
 random = np.random.default_rng(0)
 
 
@@ -32,35 +32,88 @@ def read(config_for):
     return lambda table, **settings: read_source(load_config(config_for(table, **settings)))
 
 
-def with_only(table, *names, **more):
-    return table[[*PLAIN, *names]].assign(**more)
+def split_of(path):
+    run = Run(load_config(path))
+    return split_stage.work(run, take_snapshot(run.config, run.workspace))
+
+
+def seen_by_the_model(path):
+    return Run(load_config(path)).workspace.get_table(split_of(path).train)
+
+
+ASKED_ABOUT = ["surnames", "a family's policy number", "a family's phone", "a family's street"]
+
+
+@pytest.mark.parametrize("case", PRIVATE)
+def test_nobody_s_own_value_reaches_the_model(config_for, case):
+    table, secrets = PRIVATE[case]
+    if case in ASKED_ABOUT:
+        (name,) = secrets
+        with pytest.raises(InputError, match=f"add `{name}: {{type: id}}`") as question:
+            seen_by_the_model(config_for(table))
+        assert not any(value in str(question.value) for value in table[name])
+    declared = {name: {"type": "id"} for name in secrets if case in ASKED_ABOUT}
+    seen = seen_by_the_model(config_for(table, columns=declared))
+    for name in seen.columns.intersection(secrets):
+        assert seen[name].isin(table[name]).sum() <= 5, name
+
+
+@pytest.mark.parametrize("case", PUBLIC)
+def test_public_values_stay_real_without_a_question(config_for, case):
+    table, names = PUBLIC[case]
+    seen = seen_by_the_model(config_for(table))
+    for name in names:
+        assert set(seen[name]) == set(table[name]), name
+
+
+@pytest.mark.parametrize("sentinel", [-999, 9_999_999, 0, 2**31 - 1, 30_000])
+def test_a_sentinel_among_private_numbers_stays(config_for, sentinel):
+    table = with_only(MONTHLY, pay=MONTHLY.salary.mask(MONTHLY.who % 25 == 0, sentinel))
+    assert set(seen_by_the_model(config_for(table)).pay) & set(table.pay) == {sentinel}
+
+
+def test_the_owner_can_say_that_numbers_are_public(config_for):
+    table, _ = PRIVATE["employers' turnover"]
+    assert "give it `public: true`" in split_of(config_for(table)).notes[0]
+    seen = seen_by_the_model(config_for(table, columns={"turnover": {"public": True}}))
+    assert seen.turnover.isin(table.turnover).mean() > 0.98
+
+
+def test_init_drafts_the_answer_that_a_run_would_ask_for(config_for, cli, tmp_path):
+    code, _, errors = cli("run", config_for(PRIVATE["surnames"][0]))
+    assert (code, "`nazwisko: {type: categorical}`" in errors) == (2, True)
+    assert not list(tmp_path.rglob("*.parquet"))
+    cli("init", tmp_path / "table.csv", "--out", tmp_path / "draft.yaml")
+    assert load_config(tmp_path / "draft.yaml").columns["nazwisko"].type == "id"
+
+
+def with_region(table, *names, **more):
+    """With a sex and a grade, that makes three traits in which a person's rows agree."""
+    return with_only(table, *names, region=table.account % 7, **more)
 
 
 MONTHLY, YEARLY = staff(300, 8), staff(100, 12)
 REGULARS = staff(3_000, [30] * 4 + [1] * 2_996)
 REPEATING = {
     "name": with_only(MONTHLY, "name", "salary"),
-    "salary": with_only(MONTHLY, "salary").sample(frac=1, random_state=0),
+    "salary": with_region(MONTHLY, "salary").sample(frac=1, random_state=0),
     "customer_id": with_only(
         YEARLY, customer_id=YEARLY.who.map("C{}".format), ssn=YEARLY.who.map("900-12-{:04}".format)
     ),
     "badge": with_only(YEARLY, badge=YEARLY.who.map(letters)),
-    "home_lat": with_only(staff(600, uneven(600)), "home_lat"),
-    "birth_date": with_only(staff(500, 3), "birth_date"),
+    "home_lat": with_region(staff(600, uneven(600)), "home_lat"),
     "account": with_only(staff(500, [1] * 499 + [100]), "account"),
-    "pay": with_only(REGULARS, pay=REGULARS.salary.mask(REGULARS.who % 9 == 0, 30_000)),
+    "pay": with_region(REGULARS, pay=REGULARS.salary.mask(REGULARS.who % 9 == 0, 30_000)),
     "zone, age": with_only(MONTHLY, zone=MONTHLY.account % 60, age=MONTHLY.account // 60 % 50),
 }
 
 
 @pytest.mark.parametrize("key", REPEATING)
-def test_people_who_repeat_stop_a_run_until_the_line_it_gives_is_added(key, config_for, read, cli):
-    code, _, errors = cli("run", config_for(REPEATING[key]))
-    names = key.split(", ")
-    assert (code, "always has the same 'sex'" in errors) == (2, True)
-    assert f"`entity_key: {key if len(names) == 1 else f'[{key}]'}`" in errors
-    assert not any(name in errors for name in MONTHLY.name[:50])
-    assert read(REPEATING[key], entity_key=names).entity_key == names
+def test_people_who_repeat_are_counted_once_without_a_key(key, read):
+    source = read(REPEATING[key])
+    assert source.entity_key == key.split(", ")
+    assert any(note.startswith("Rows repeat per person") for note in source.notes)
+    assert not any(name in str(source.notes) for name in MONTHLY.name[:50])
 
 
 @pytest.mark.parametrize(
@@ -73,35 +126,29 @@ def test_people_who_repeat_stop_a_run_until_the_line_it_gives_is_added(key, conf
     ],
 )
 def test_unknown_or_mistyped_sexes_do_not_hide_them(read, name, share, written):
-    table = with_only(MONTHLY, name)
+    table = with_region(MONTHLY, name)
     table.loc[table.sample(frac=share, random_state=0).index, "sex"] = written
-    with pytest.raises(InputError, match="repeat per person"):
-        read(table)
+    assert read(table).entity_key == [name]
 
 
-def test_a_column_with_gaps_is_not_offered_as_the_key(read):
-    with pytest.raises(InputError, match="Give the source a column that says whose row it is"):
-        read(with_only(MONTHLY, bonus=MONTHLY.salary.where(MONTHLY.who % 4 == 0)))
+def test_rows_that_lack_the_key_are_a_person_each(read):
+    source = read(with_region(MONTHLY, bonus=MONTHLY.salary.where(MONTHLY.who % 4 == 0)))
+    assert len(set(source.key.people(source.rows))) == 75 + 225 * 8
 
 
 def test_a_key_that_tells_rows_apart_and_not_people_is_not_believed(read):
-    with pytest.raises(InputError, match="Replace `entity_key` by the line `entity_key: salary`"):
-        read(with_only(MONTHLY, "salary", visit=MONTHLY.index), entity_key="visit")
+    table = with_region(MONTHLY, "salary", visit=MONTHLY.index)
+    assert read(table, entity_key="visit").entity_key == ["salary"]
 
 
-def test_a_declared_type_overrules_the_guess_for_its_own_column(read):
-    table, declared = REPEATING["name"], {"name": {"type": "categorical"}}
-    with pytest.raises(InputError, match="values of 'salary' recur"):
-        read(table, columns=declared)
-    notes = read(table, columns=declared | {"salary": {"type": "numeric"}}).notes
-    assert sum("declared `type` says otherwise" in note for note in notes) == 2
+def test_a_declared_type_does_not_make_people_strangers(read):
+    declared = {"name": {"type": "categorical"}, "salary": {"type": "numeric"}}
+    assert read(REPEATING["name"], columns=declared).entity_key == ["salary"]
 
 
 @pytest.mark.parametrize("kind", ["id", "drop"])
 def test_a_repeating_column_that_is_not_published_serves_as_the_key(read, kind):
-    source = read(REPEATING["name"], columns={"name": {"type": kind}})
-    assert source.entity_key == ["name"]
-    assert "`entity_key: name` is assumed" in source.notes[0]
+    assert read(REPEATING["name"], columns={"name": {"type": kind}}).entity_key == ["name"]
 
 
 STRANGERS = staff(3_000)
@@ -115,7 +162,6 @@ NOT_PEOPLE = {
         STRANGERS, postcode=POSTCODE.map("P{}".format), city=(POSTCODE // 20).map("C{}".format)
     ),
     "rows that are alike by chance": with_only(staff(6_000), age=random.integers(18, 80, 6_000)),
-    "a few rows entered twice": with_only(pd.concat([STRANGERS, STRANGERS[:60]]), "salary"),
     "a flat rate for one group": with_only(
         STRANGERS,
         pay=STRANGERS.salary.mask((STRANGERS.sex == "female") & (STRANGERS.who < 400), 99),
@@ -155,11 +201,10 @@ def test_check_and_init_list_personal_columns_and_what_becomes_of_them(config_fo
     assert (columns["called"].type, columns["birth_date"].type) == ("id", "year_only")
 
 
-@pytest.mark.parametrize("key", ["customer_id", "zone, age"])
-def test_init_drafts_the_key(key, config_for, cli, tmp_path):
-    config_for(REPEATING[key])
+def test_init_drafts_the_key(config_for, cli, tmp_path):
+    config_for(REPEATING["customer_id"])
     cli("init", tmp_path / "table.csv", "--out", tmp_path / "draft.yaml")
-    assert load_config(tmp_path / "draft.yaml").entity_key == key.split(", ")
+    assert load_config(tmp_path / "draft.yaml").entity_key == ["customer_id"]
 
 
 def test_personal_values_reach_the_model_only_when_their_type_is_declared(read):
@@ -177,14 +222,27 @@ def test_personal_values_reach_the_model_only_when_their_type_is_declared(read):
     assert sum("common values are published" in note for note in declared.notes) == 2
 
 
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "+44 20 7946 {:04}",
+        "(212) 555-{:04}",
+        "900-12-{:04}",
+        "QQ12{:04}C",
+        "4242 4242 4242 {:04}",
+        "DE89 3704 0044 0532 {:04} 00",
+        "{} Mill Lane, Leeds",
+        "Hauptstraße {}",
+    ],
+)
+def test_a_personal_column_needs_no_telling_heading(read, spelling):
+    table = with_only(STRANGERS[:500], x=STRANGERS.who.map(spelling.format))
+    assert read(table).types["x"] == "id"
+
+
 def test_only_dates_have_a_year_to_keep(read):
     with pytest.raises(InputError, match="'hours' holds no dates"):
         read(PERSONAL, columns={"hours": {"type": "year_only"}})
-
-
-def split_of(path):
-    run = Run(load_config(path))
-    return split_stage.work(run, take_snapshot(run.config, run.workspace))
 
 
 def test_a_declared_column_of_nothing_but_rare_values_blocks(config_for):

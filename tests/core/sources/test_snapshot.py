@@ -30,7 +30,7 @@ def config_for(make_config, tmp_path):
         ("contact", [f"p{n % 9}@x.test" for n in range(200)], "e-mail addresses"),
         ("remark", [f"She rang us {n % 150} times" for n in range(200)], "free text"),
         ("name", [f"Ann B{n % 150}" for n in range(200)], "names"),
-        ("tax", [f"123-45-{n:04}" for n in range(200)], "national numbers"),
+        ("tax", [f"123-45-{n:04}" for n in range(200)], "mostly unique text"),
         ("ticket", [f"T-{n % 150}" for n in range(200)], "mostly unique text"),
         ("case_no", range(200), "unique numbers"),
     ],
@@ -66,6 +66,25 @@ def test_fresh_identifiers_fit_their_type_and_keep_their_gaps(config_for, loans,
     made = snapshot.for_release(rows, 0, run.workspace.get_arrow(snapshot.template).schema)["who"]
     assert (made.type, made.null_count, len(made.unique())) == (kind, real.isna().sum(), 200)
     assert not set(map(str, made.drop_null().to_pylist())) & set(map(str, real))
+
+
+def test_a_fresh_identifier_is_not_that_of_a_row_without_a_target(config_for, loans):
+    table = loans[:2_000].assign(loan_id=np.arange(2_000) + 9_000)
+    table["approved"] = table.approved.where(table.loan_id < 10_000)
+    run = Run(config_for(table))
+    fresh = take_snapshot(run.config, run.workspace).identifiers["loan_id"].values(range(2_000))
+    assert not fresh.isin(table.loan_id).any()
+
+
+def test_the_workspace_holds_no_cell_that_nothing_reads(config_for, loans, tmp_path):
+    table = loans[:500].assign(email=[f"CANARY{n}@x.test" for n in range(500)], note="CANARY")
+    table.loc[:99, "email"] = None
+    run = Run(config_for(table, columns={"note": {"type": "drop"}}))
+    rows = split_stage.work(run, take_snapshot(run.config, run.workspace))
+    stored = [pd.read_parquet(path) for path in (tmp_path / ".fairrelease").rglob("*.parquet")]
+    assert len(stored) > 2
+    assert not any("CANARY" in part.to_csv() for part in stored)
+    assert run.workspace.get_table(rows.train).email.mean() == pytest.approx(0.8, abs=0.05)
 
 
 def test_rows_that_break_a_rule_are_counted_and_left_out(config_for, loans):

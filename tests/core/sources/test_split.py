@@ -19,6 +19,12 @@ def test_equal_rows_fall_on_both_sides_but_one_entity_on_one(loans, make_config)
     assert sides.groupby(loans.credit_score).nunique().max() == 1
 
 
+@pytest.mark.parametrize("dtype", ["int64", "uint64", "Int64"])
+def test_keys_too_long_for_a_float_are_told_apart(loans, make_config, dtype):
+    table = loans.assign(who=pd.array(5 * 10**18 + loans.index // 2, dtype))
+    assert is_held_out(table, make_config(entity_key="who")).mean() == pytest.approx(0.2, abs=0.02)
+
+
 BY_ROW = [4, 14, 17, 23, 32, 36, 40, 50, 54, 55, 56]
 BY_PERSON = [0, 1, 6, 7, 10, 11, 20, 21, 30, 31, 38, 39, 40, 41, 50, 51]
 

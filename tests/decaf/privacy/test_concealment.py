@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from holders import PRIVATE
 from people import OWN, staff, uneven
 
 from fairrelease.decaf import Decaf, InputError, PrivacyWarning
@@ -135,6 +136,15 @@ def test_with_an_entity_key_the_library_neither_stores_nor_samples_a_person(rows
     assert not made.who.isin(real.who).any()
 
 
+@pytest.mark.filterwarnings("ignore::fairrelease.decaf.PrivacyWarning")
+@pytest.mark.parametrize("case", ["households", "two regulars", "surnames"])
+def test_nor_does_it_without_a_key(case):
+    real, secrets = PRIVATE[case]
+    made = fitted(real[["sex", *secrets]]).sample(2_000)
+    for name in secrets:
+        assert made[name].isin(real[name]).mean() < 0.003
+
+
 @pytest.mark.parametrize("dtype", ["str", "category", object])
 def test_the_library_makes_up_addresses_and_says_so(dtype):
     real = staff(500)[["sex", "hours"]]
@@ -152,7 +162,10 @@ def test_the_library_makes_up_addresses_and_says_so(dtype):
 @pytest.mark.parametrize(
     ("table", "said"),
     [
-        (staff(100, 8)[["sex", "salary"]], "repeat per person: 100 values of 'salary'"),
+        (
+            staff(100, 8)[["sex", "grade", "salary", "home_lat"]],
+            "repeat per person: rows that share",
+        ),
         (staff(200)[["sex", "birth_date"]], "'birth_date' seems to hold dates of birth"),
         (staff(12)[["sex", "salary"]], "Too few people have a value of 'salary'"),
     ],
