@@ -49,7 +49,8 @@ def _numbers(
 ) -> Iterator[Exposure]:
     """Count the rows that have a long, isolated real number, against those just beside it."""
     values, counts = holders.index.to_numpy(float) / unit, holders.to_numpy()
-    is_alone = _is_isolated(values)
+    grid = common_step(holders.index.to_numpy()) / unit if len(values) else 0
+    is_alone = _is_isolated(values, grid)
     tried = np.flatnonzero(is_alone & (counts >= 2))
     if not len(tried):
         return
@@ -69,7 +70,7 @@ def _numbers(
         return
 
     drawn = np.sort(made.dropna().to_numpy(float)) / unit
-    owned, step = values[tried][is_long], last_place[is_long].clip(common_step(values))
+    owned, step = values[tried][is_long], last_place[is_long].clip(grid)
 
     def rows_at(points: np.ndarray) -> int:
         low, high = points - step / 2, points + step / 2
@@ -81,12 +82,12 @@ def _numbers(
     yield Exposure([str(made.name)], len(made), found, beside / len(_DECOYS), most)
 
 
-def _is_isolated(values: np.ndarray) -> np.ndarray:
+def _is_isolated(values: np.ndarray, grid: float) -> np.ndarray:
     """Whether each has room for many others around it, and is neither on a grid nor an end."""
     if len(values) < 3:
         return np.zeros(len(values), bool)
     padded = np.pad(values, 2, mode="edge")
-    is_isolated = padded[4:] - padded[:-4] > 30 * common_step(values)
+    is_isolated = padded[4:] - padded[:-4] > 30 * grid
     below, above = values[1:-1] - values[:-2], values[2:] - values[1:-1]
     if np.mean(abs(above - below) < 0.2 * (above + below)) > 0.55:
         is_isolated[:] = False
