@@ -7,7 +7,6 @@ from uuid import UUID
 
 from prefect import artifacts
 
-from fairrelease.core.audit.withholding import without_numbers
 from fairrelease.core.documents.pages import draw_graph, render_summary
 from fairrelease.pipeline.results import ReleaseResult
 from fairrelease.pipeline.run import Run
@@ -23,11 +22,12 @@ class TrainingBar:
         self._id: UUID | None = None
         self._rounds = 0
 
-    def advance(self, text: str) -> None:
+    def advance(self, _: str) -> None:
+        """The round's own words give a loss on real rows, so they are left out."""
         self._id = self._id or cast(UUID, artifacts.create_progress_artifact(0, None, "Training"))
         self._rounds += 1
         percent = min(95, 100 * self._rounds / _USUAL_ROUNDS)
-        artifacts.update_progress_artifact(self._id, percent, without_numbers(text))
+        artifacts.update_progress_artifact(self._id, percent, "Training")
 
     def finish(self, device: str) -> None:
         if self._id:

@@ -5,6 +5,8 @@ Stages work with exact figures, so their logs, states and errors reach Prefect w
 
 import functools
 import logging
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from prefect import Task, get_client, get_run_logger
@@ -15,13 +17,13 @@ from prefect.states import Failed, State
 
 from fairrelease.core.audit.withholding import without_numbers
 from fairrelease.core.catalog.manifest import GraphEdge
-from fairrelease.core.errors import FairreleaseError, InputError
+from fairrelease.core.errors import BlockedError, FairreleaseError
 from fairrelease.pipeline import synthesize
 from fairrelease.pipeline.outputs import Model, Split
 from fairrelease.pipeline.results import ReleaseResult
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages
-from fairrelease.pipeline.stage import P, R, Stage, log, owner_log
+from fairrelease.pipeline.stage import P, R, Stage, keep_error, log, owner_log
 from fairrelease.tasks import artifacts
 from fairrelease.tasks.cluster import make_parts_on_dask
 from fairrelease.tasks.options import as_task
@@ -29,7 +31,6 @@ from fairrelease.tasks.remote import train_elsewhere
 
 SILENCED = "Its heartbeat stopped, so its process or its machine died."
 _BLOCKED = "Blocked"
-_SEE_CHECK = "Numbers are kept from Prefect; `fairrelease check` shows them."
 
 
 class TaskStages(Stages):
@@ -74,12 +75,13 @@ def _task(stage: Stage) -> Task:
     """One that finds a reason to block ends as Blocked, and still hands its result on."""
 
     @functools.wraps(stage.work)
-    def work(*args: Any, **kwargs: Any) -> Any:
+    def work(run: Run, *args: Any, **kwargs: Any) -> Any:
         try:
-            result = stage.work(*args, **kwargs)
-        except InputError as error:
-            if (text := without_numbers(str(error))) != str(error):
-                error.args = (f"{text} {_SEE_CHECK}",)
+            result = stage.work(run, *args, **kwargs)
+        except BlockedError as error:
+            return Failed(name=_BLOCKED, message=without_numbers(str(error)), data=_Refusal(error))
+        except FairreleaseError as error:
+            _withhold_numbers(run, error)
             raise
         if problems := stage.problems(result):
             return Failed(name=_BLOCKED, message=without_numbers("; ".join(problems)), data=result)
@@ -88,19 +90,42 @@ def _task(stage: Stage) -> Task:
     return as_task(name=stage.name, task_run_name=stage.title)(work)
 
 
+@dataclass(frozen=True, repr=False)
+class _Refusal:
+    """Carries an error past Prefect, which would record its exact words."""
+
+    error: BlockedError
+
+
 def _result(state: State) -> Any:
-    return state.result(raise_on_failure=state.name != _BLOCKED)
+    result = state.result(raise_on_failure=state.name != _BLOCKED)
+    if isinstance(result, _Refusal):
+        raise result.error
+    return result
+
+
+def _withhold_numbers(run: Run, error: FairreleaseError) -> None:
+    """Take them out of an error's message, and say where the owner finds it whole."""
+    if (text := without_numbers(whole := str(error))) != whole:
+        with suppress(OSError, FairreleaseError):
+            text += f" Its numbers are kept from Prefect; see {keep_error(run, whole)}"
+        error.args = (text,)
 
 
 def _outside_a_run(record: logging.LogRecord) -> bool:
-    """Inside one, a stage's line goes to the log of its own task instead."""
+    """Inside one, a stage's line goes to the log of its own task instead.
+
+    One that has a number is left out or, if it is a warning, loses the number.
+    """
     try:
         logger = get_run_logger()
     except MissingContextError:
         return True
     if record.name != owner_log.name:
-        text, is_impersonal = record.getMessage(), getattr(record, "is_impersonal", False)
-        logger.log(record.levelno, text if is_impersonal else without_numbers(text))
+        text = record.getMessage()
+        safe = text if getattr(record, "is_impersonal", False) else without_numbers(text)
+        if safe == text or record.levelno >= logging.WARNING:
+            logger.log(record.levelno, safe)
     return False
 
 

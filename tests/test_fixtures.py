@@ -98,7 +98,9 @@ def test_a_manifest_of_format_2_opens_whole():
 
 def test_a_blurred_manifest_opens_whole():
     manifest = Manifest.from_json((FIXTURES / "blurred/manifest.json").read_bytes(), "the fixture")
-    groups = {group.group: group for group in manifest.datasets["dp"].audit.gate("dp").groups}
+    groups = {
+        group.group: group for group in manifest.datasets["opportunity"].audit.gate("dp").groups
+    }
     assert (manifest.is_blurred, manifest.verdict) == (True, "passed")
     assert (groups["m & C"].people > 20, groups["f & C"].people) == (True, None)
     assert "are blurred" in render_card(manifest, "releases/x")

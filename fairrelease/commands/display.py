@@ -145,8 +145,7 @@ def show_release(releases: Releases, release_id: str | None, *, as_json: bool) -
     made = f"{manifest.created_at:%Y-%m-%d %H:%M} UTC"
     say(f"Made {made} on {manifest.device}, seed {config['seed']}")
     source = "Noisy counts of about" if manifest.privacy else "Source:"
-    digest = "keyed SHA-256" if manifest.is_blurred else "SHA-256"
-    say(f"{source} {manifest.source.rows:,} rows, {digest} {manifest.source.fingerprint}")
+    say(f"{source} {manifest.source.rows:,} rows, SHA-256 {manifest.source.fingerprint}")
     if split and not manifest.privacy:
         before = split.earlier_attempts
         say(f"Held out: {split.held_out_rows:,} rows, audited {before} times before")

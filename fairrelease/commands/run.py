@@ -94,7 +94,7 @@ def _show(result: ReleaseResult, definition: str) -> None:
     if result.status == "unchanged":
         say(f"Unchanged. {result.message}. To release it again, add --force.")
         return
-    show_gates(result.manifest)
+    show_gates(result.with_notes)
     show_next_steps(result.manifest)
     if result.passed:
         say(result.message)

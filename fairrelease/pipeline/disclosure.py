@@ -5,10 +5,10 @@ one. A release under differential privacy is made from noisy counts, and does no
 """
 
 import re
-import secrets
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,12 @@ from fairrelease.core.audit.histograms import Histogram
 from fairrelease.core.audit.noise import Noise, rows_of_a_person
 from fairrelease.core.audit.pictures import picture_in
 from fairrelease.core.audit.results import MIN_SHOWN_PEOPLE, Check, PairPicture
-from fairrelease.core.audit.withholding import rebuilt, without_numbers
+from fairrelease.core.audit.withholding import (
+    has_number,
+    rebuilt,
+    without_findings,
+    without_numbers,
+)
 from fairrelease.core.catalog.manifest import (
     Changes,
     Dataset,
@@ -29,18 +34,20 @@ from fairrelease.core.catalog.manifest import (
     SplitRecord,
 )
 from fairrelease.core.config import Config
+from fairrelease.core.records import sha256
 from fairrelease.core.sources.snapshot import Snapshot
 from fairrelease.core.storage.workspace import Workspace
 from fairrelease.decaf.repair.reached import Reached
+from fairrelease.decaf.table.roles import partitions
 from fairrelease.decaf.table.rows import RealRows
+from fairrelease.decaf.table.scales import primitive_table
 from fairrelease.pipeline.outputs import Candidate, Split
 from fairrelease.pipeline.provenance import digest
 from fairrelease.pipeline.run import Run
 
 SECRET = "secrets/noise-v1.key"
 _NO_FIGURES = "name release_id sequence created_at config versions workspace_folder"
-_COUNTED_ROWS = re.compile(r"([\d,]+) (source rows .*)")
-_OF_A_FEW = re.compile(r"under \d+ (rows|people) have|too few people have", re.IGNORECASE)
+_COUNTED_ROWS = re.compile(r"([\d,]+) (source rows (?:break the rule|weigh 0,) .*)")
 
 
 def blurred(
@@ -48,13 +55,14 @@ def blurred(
 ) -> Manifest:
     """Make the public manifest of a run that was audited."""
     workspace = run.workspace
-    train, held_out = split.concealed_rows(workspace), split.strangers(workspace).population
-    real = train.population
-    rows_digest = digest(snapshot.parts, snapshot.rows_read)
-    noise = Noise(_secret(workspace), rows_digest, rows_of_a_person(real.people, held_out.people))
+    train, held_out = split.concealed_rows(workspace), split.strangers(workspace)
+    real = split.unconcealed_rows(workspace)
+    rows_digest = digest(_unordered(real), _unordered(held_out), snapshot.rows, snapshot.rows_read)
+    sides = train.population, real.population, held_out.population
+    person_rows = rows_of_a_person(*(side.people for side in sides[1:]))
+    noise = Noise(_secret(workspace, snapshot), rows_digest, person_rows)
     made = {c.definition: snapshot.for_model(workspace.get_table(c.parts[0])) for c in candidates}
-    unconcealed = split.unconcealed_rows(workspace).population
-    return _Blur(exact, run.config, noise, real, unconcealed, len(held_out.table), made).manifest()
+    return _Blur(exact, run.config, noise, *sides, made).manifest()
 
 
 def withheld(exact: Manifest, config: Config) -> Manifest:
@@ -71,11 +79,20 @@ def withheld(exact: Manifest, config: Config) -> Manifest:
     )
 
 
-def _secret(workspace: Workspace) -> bytes:
-    """The first run makes it. Of two that try at once, both read the winner's."""
+def _secret(workspace: Workspace, snapshot: Snapshot) -> bytes:
+    """The first run makes it from its rows, and every later one reads it.
+
+    A random one would give the same rows new noise in each new workspace, to be averaged.
+    """
     while not (secret := workspace.store.read(SECRET)):
-        workspace.store.swap(SECRET, secret, secrets.token_bytes(32))
+        workspace.store.swap(SECRET, secret, digest(SECRET, snapshot.parts).encode())
     return secret
+
+
+def _unordered(real: RealRows) -> str:
+    """A digest of the rows that is the same in any order, since a query may shuffle them."""
+    hashes = pd.util.hash_pandas_object(real.primitive.table, index=False)
+    return sha256(np.sort(hashes).tobytes())
 
 
 def _check(check: Check, config: Config, unexpected_rows: int | None) -> Check:
@@ -84,10 +101,15 @@ def _check(check: Check, config: Config, unexpected_rows: int | None) -> Check:
     return rebuilt(
         check,
         "suite column passed blocking",
-        expectation=check.expectation if is_users else without_numbers(check.expectation),
+        expectation=check.expectation if is_users else without_findings(check.expectation),
         remedy=check.remedy and without_numbers(check.remedy),
         unexpected_rows=unexpected_rows,
     )
+
+
+def _cell_keys(name: str, cells: Histogram) -> list[tuple[Hashable, ...]]:
+    """What stays of each cell between nights: a category's name, or a number's place in order."""
+    return [(name, key) for key in (range(len(cells.labels)) if cells.edges else cells.labels)]
 
 
 @dataclass(frozen=True)
@@ -97,7 +119,7 @@ class _Blur:
     noise: Noise
     real: RealRows  # the training rows, as the generator saw them
     unconcealed: RealRows
-    held_out_rows: int
+    held_out: RealRows
     made: dict[str, pd.DataFrame]  # by definition, the first part of its dataset
 
     def manifest(self) -> Manifest:
@@ -109,9 +131,9 @@ class _Blur:
             is_blurred=True,
             source=source,
             checks=list(map(self._check, exact.checks)),
-            overrides=list(map(self._text, exact.overrides)),
+            overrides=list(map(without_findings, exact.overrides)),
             notes=list(self._notes()),
-            refusal=exact.refusal and self._text(exact.refusal),
+            refusal=exact.refusal and without_numbers(exact.refusal),
             split=split,
             training=list(map(self._phase, exact.training)),
             changes=exact.changes and self._changes(exact.changes),
@@ -126,16 +148,12 @@ class _Blur:
     def _names(self) -> list[str]:
         return [*self.exact.source.columns, *self.exact.relations]
 
-    def _text(self, text: str) -> str:
-        return without_numbers(text, self._names)
-
     def _source(self) -> SourceRecord:
         """Without `rows`, each dataset has as many as the source, so no noise could hide that."""
         exact = self.exact.source
         return rebuilt(
             exact,
-            "columns stored_as units",
-            fingerprint=self.noise.checksum(exact.fingerprint),
+            "fingerprint columns stored_as units",
             rows=max(self.noise.rows(exact.rows, "source"), 1) if self.config.rows else exact.rows,
             rows_without_target=self.noise.rows_if_many(exact.rows_without_target, "no target"),
         )
@@ -172,8 +190,7 @@ class _Blur:
         """
         made = next(iter(self.made.values()))[name]
         cells = Histogram.of(made, np.arange(len(made)))
-        labels = range(len(cells.labels)) if cells.edges else cells.labels
-        keys = [("histogram", name, label) for label in labels]
+        keys = _cell_keys(name, cells)
         rows, has_many = self._counts(self.real, cells.cells_of(self.real.table[name]), keys)
         rows *= has_many | (np.array(cells.shares) > 0)
         return cells.replace(shares=(rows / max(rows.sum(), 1)).round(4).tolist())
@@ -191,20 +208,31 @@ class _Blur:
         return rows, people >= MIN_SHOWN_PEOPLE
 
     def _picture(self, definition: str, names: tuple[str, str]) -> PairPicture:
-        def shares(places: np.ndarray, n_cells: int) -> np.ndarray:
-            keys = [("picture", *names, at) for at in range(n_cells)]
+        histograms = {name: self._histograms[name] for name in names}
+
+        def shares(places: np.ndarray, _: int) -> np.ndarray:
+            keys = list(product(*(_cell_keys(name, histograms[name]) for name in names)))
             rows, has_many = self._counts(self.unconcealed, places, keys)
             return np.where(
                 has_many, rows / max(self.noise.rows(len(places), "pictured"), 1), np.nan
             )
 
-        histograms = {name: self._histograms[name] for name in names}
         return picture_in(histograms, self.unconcealed.table, self.made[definition], shares)
 
     def _dataset(self, definition: str, source: SourceRecord) -> Dataset:
         exact, table = self.exact.datasets[definition], self.made[definition]
-        sizes, picture = (self._n_rows, self.held_out_rows), partial(self._picture, definition)
-        audit = AuditBlur(exact.audit, self.config, self.noise, *sizes, self._names, picture)
+        config, n_held_out = self.config, len(self.held_out.table)
+        groups = partitions(primitive_table(table[config.protected]), config.protected, config.cuts)
+        audit = AuditBlur(
+            exact.audit,
+            config.gates,
+            self.noise,
+            all_rows=self._n_rows + n_held_out,
+            held_out_rows=n_held_out,
+            names=self._names,
+            made_groups={name: {*labels.unique()} for name, labels in groups.items()},
+            picture=partial(self._picture, definition),
+        )
         judged, reached = exact.audit.judged_rows, exact.debiasing.reached
         return rebuilt(
             exact,
@@ -246,13 +274,16 @@ class _Blur:
         return _check(check, self.config, n_rows if n_rows or check.passed else None)
 
     def _notes(self) -> Iterator[str]:
-        """A note about a few people is left out, since that it is there tells of them."""
+        """Blur a count of source rows, and leave any other note that has a number to the owner.
+
+        That such a note is there at all may tell of a few people.
+        """
         for note in self.exact.notes:
-            if found := _COUNTED_ROWS.fullmatch(note):
-                if n_rows := self.noise.rows_if_many(int(found[1].replace(",", "")), found[2]):
-                    yield f"About {n_rows:,} {self._text(found[2])}"
-            elif not _OF_A_FEW.search(note):
-                yield self._text(note)
+            if not has_number(note, self._names):
+                yield note
+            elif found := _COUNTED_ROWS.fullmatch(note):
+                n_rows = self.noise.rows_if_many(int(found[1].replace(",", "")), found[2])
+                yield from [f"About {n_rows:,} {found[2]}"] if n_rows else []
 
     def _phase(self, phase: Phase) -> Phase:
         """The losses are means over the rows that training sets aside, about a tenth."""

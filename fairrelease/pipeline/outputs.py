@@ -129,4 +129,3 @@ class Recipe(Record):
     model: dict[str, Ref]
     generation_device: str
     measured: Measured | None = None  # of a private release, whose snapshot has no real rows
-    keyed_fingerprint: str | None = None  # the snapshot's, as a blurred manifest gives it

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from pydantic import Field
 
-from fairrelease.core.audit.results import Audit, Check, failed_checks
+from fairrelease.core.audit.results import Audit, Check
 from fairrelease.core.catalog import manifest as stored
 from fairrelease.core.catalog.manifest import (
     MANIFEST,
@@ -63,7 +63,9 @@ def add_checks(manifest: Manifest, checks: list[Check]) -> Manifest:
 
 
 def unmet_checks(manifest: Manifest) -> list[str]:
-    return failed_checks(manifest.checks)
+    """Name the sets of checks that block. Their own words are not yet blurred."""
+    unmet = (check.suite for check in manifest.checks if check.blocking and not check.passed)
+    return [f"{suite}: an expectation is not met" for suite in dict.fromkeys(unmet)]
 
 
 @stage("record", problems=unmet_checks)
@@ -107,7 +109,6 @@ def record(
         model=model.files,
         generation_device=candidates[0].device,
         measured=measured,
-        keyed_fingerprint=public.source.fingerprint if public else None,
     )
     run.workspace.keep_for(run.release_id, RECIPE, recipe.model_dump_json().encode())
     return _Audited(**dict(exact), public=public) if public else exact

@@ -83,8 +83,7 @@ def _recipe(manifest: Manifest, workspace: Workspace) -> Recipe:
             f"{workspace.store.location} has no snapshot of the source of release "
             f"{manifest.release_id}; give --workspace as the config has it."
         )
-    fingerprints = recipe.snapshot.fingerprint, recipe.keyed_fingerprint
-    same_source = manifest.source.fingerprint in fingerprints
+    same_source = recipe.snapshot.fingerprint == manifest.source.fingerprint
     needed = [recipe.measured.counts] if recipe.measured else recipe.snapshot.parts
     if not (same_source and all(map(workspace.holds, needed))):
         raise IntegrityError(

@@ -1,6 +1,6 @@
 """How an audit or a release ended, for Python and for `--json`."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Self, TypeAlias
 
 import pandas as pd
@@ -96,10 +96,10 @@ class ReleaseResult(Verdict):
     dataset: str  # DESTINATION/NAME
     location: str | None  # of the release, if there is one
     report: str
-    exact_report: str | None = (
-        None  # for the owner alone, where `report` has blurred or noisy figures
-    )
-    exact_warning: str = ""  # likewise, where a private release's disagrees with a pass
+    # The rest is for the owner alone.
+    exact_report: str | None = None  # where `report` has blurred or noisy figures
+    exact_warning: str = ""  # where a private release's exact figures disagree with a pass
+    notes: list[str] = field(default_factory=list)  # with those that `manifest` withholds
 
     @classmethod
     def of(cls, run: Run, status: Status, manifest: Manifest, message: str) -> Self:
@@ -110,9 +110,10 @@ class ReleaseResult(Verdict):
         has_exact = (manifest.privacy or is_released) and run.workspace.kept_for(*exact)
         places = location, report, run.workspace.place(*exact) if has_exact else None
         warning = run.workspace.kept_for(manifest.release_id, EXACT_WARNING) if has_exact else None
-        return cls(
-            manifest, status, message, run.config.dataset, *places, (warning or b"").decode()
-        )
+        kept = manifest.is_blurred and run.workspace.kept_for(manifest.release_id, MANIFEST)
+        notes = Manifest.from_json(kept, manifest.release_id).notes if kept else manifest.notes
+        private = (warning or b"").decode(), notes
+        return cls(manifest, status, message, run.config.dataset, *places, *private)
 
     @classmethod
     def stored(cls, run: Run, status: Status, release_id: str, message: str) -> Self:
@@ -130,6 +131,11 @@ class ReleaseResult(Verdict):
             return self
         manifest = _kept(run, PUBLIC_MANIFEST)
         return replace(self, manifest=manifest, message="; ".join(manifest.problems))
+
+    @property
+    def with_notes(self) -> Manifest:
+        """The manifest as its owner is shown it."""
+        return self.manifest.replace(notes=self.notes)
 
     @property
     def release_id(self) -> str:
@@ -154,10 +160,10 @@ class ReleaseResult(Verdict):
         """Every figure, as `--json` prints it."""
         places = {"release": self.location, "report": self.report}
         places |= {"exact_report": self.exact_report}
-        return verdict_of(self.manifest, self.status, message=self.message, **places)
+        return verdict_of(self.with_notes, self.status, message=self.message, **places)
 
     def _repr_html_(self) -> str:
-        return render_notebook(self.manifest, self.status, self._places)
+        return render_notebook(self.with_notes, self.status, self._places)
 
     def __repr__(self) -> str:
         verdicts = (f"{name}: {headline(own.audit)}" for name, own in by_importance(self.manifest))

@@ -21,8 +21,8 @@ Work = Callable[Concatenate[Run, P], R]
 RETRY_SECONDS = [2, 10, 30]  # after each `TransientError`
 THREADS = 4  # for calls that may run side by side
 
-# Prefect gets `log` with its numbers withheld, but for a line that is logged with
-# `extra=IMPERSONAL`. It never gets `owner_log`, whose lines tell of people by being there.
+# Prefect gets no number from `log`, unless the line is logged with `extra=IMPERSONAL`. It gets
+# nothing from `owner_log`, whose lines may tell of people by being there.
 log = logging.getLogger("fairrelease")
 log.addHandler(logging.NullHandler())
 owner_log = log.getChild("owner")
@@ -63,10 +63,14 @@ def describe_privately(run: Run, error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         cause += f" ({error.strerror})"
     try:
-        text = "".join(traceback.format_exception(error)).encode()
-        return f"{cause}; see {run.workspace.keep(f'errors/{uuid.uuid4().hex}.txt', text)}"
+        return f"{cause}; see {keep_error(run, ''.join(traceback.format_exception(error)))}"
     except (OSError, FairreleaseError):
         return cause
+
+
+def keep_error(run: Run, text: str) -> str:
+    """Store an error's text in the workspace, and return its place."""
+    return run.workspace.keep(f"errors/{uuid.uuid4().hex}.txt", text.encode())
 
 
 def cached(

@@ -2,6 +2,7 @@
 
 import re
 import time
+from pathlib import Path
 
 import duckdb
 import jsonschema
@@ -16,11 +17,12 @@ import fairrelease
 from fairrelease.core.catalog.manifest import MANIFEST, PUBLIC_MANIFEST, Manifest
 from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.config import load_config
-from fairrelease.core.errors import TransientError
+from fairrelease.core.errors import BlockedError, TransientError
 from fairrelease.core.storage.folder import FolderStore
 from fairrelease.decaf import Decaf
 from fairrelease.decaf.differential import stand_ins
 from fairrelease.flows.release import release
+from fairrelease.pipeline import prepare
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages, run_release
 
@@ -98,8 +100,10 @@ def test_a_storage_error_is_retried_and_gives_the_bytes_of_a_run_without_prefect
     assert not failures
     assert Releases(tmp_path / "releases/loans").verify().data_files == expected
     assert len(duckdb.read_parquet(f"{tmp_path}/releases/loans/**/*.parquet").df()) == 900
-    (line,) = (r for r in caplog.records if "held out" in r.message and r.name != "fairrelease")
-    assert line.task_run_name == "split"
+    (line,) = (
+        r for r in caplog.records if "expectations met" in r.message and r.name != "fairrelease"
+    )
+    assert line.task_run_name == "validate"
 
     unchanged = release(config, return_state=True)
     assert (unchanged.name, unchanged.is_completed()) == ("Unchanged", True)
@@ -128,7 +132,7 @@ def test_prefect_is_told_no_exact_figure(write_tiny_config, tmp_path, caplog):
     assert "1 source rows break" in exact.notes[0]
 
     logged = "\n".join(record.message for record in caplog.records if "prefect" in record.name)
-    assert "… rows, and … more without a target" in logged
+    assert "expectations met" in logged
     assert "Blocked('none: utility is not met'" in logged
     for count in [exact.source.rows, exact.split.training_rows, exact.source.rows_without_target]:
         assert not re.search(rf"(?<![\w./-])({count}|{count:,})(?![\w./-])", logged)
@@ -137,11 +141,25 @@ def test_prefect_is_told_no_exact_figure(write_tiny_config, tmp_path, caplog):
         shown = "".join(str(a.data) for a in client.read_artifacts(flow_run_filter=this_run))
     assert "are blurred" in shown
     assert "break the rule" not in logged + shown
+    assert "…" not in logged + shown + state.message
 
 
 def test_an_error_reaches_prefect_without_its_counts(run):
     state = run(rules=["age < 0"])
     assert "… of the source's … rows break the rule 'age < 0'" in state.message
+    whole = Path(state.message.rpartition("; see ")[2]).read_text()
+    assert whole.startswith("8,000 of the source's 8,000 rows")
+
+
+def test_a_refusal_reaches_prefect_without_its_counts(run, monkeypatch, tmp_path, caplog):
+    def refuse(*_):
+        raise BlockedError("only 4321 people are left")
+
+    monkeypatch.setattr(prepare, "split_rows", refuse)
+    state = run()
+    assert (state.name, state.message) == ("Blocked", "only … people are left")
+    assert "4321 people" not in caplog.text
+    assert "only 4321 people" in next(tmp_path.rglob("report.html")).read_text()
 
 
 @pytest.mark.parametrize("asked", [{"rows": 99}, {"release_id": "../x"}, {"definitions": ["x"]}])

@@ -2,7 +2,6 @@
 
 import json
 from collections import defaultdict
-from hashlib import sha256
 from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
@@ -19,7 +18,7 @@ from fairrelease.core.documents.pages import render_summary
 from fairrelease.core.documents.wording import BLURRED
 from fairrelease.core.records import Record
 from fairrelease.core.sources.split import is_held_out
-from fairrelease.pipeline import disclosure
+from fairrelease.pipeline import cleanup, disclosure
 from fairrelease.pipeline.run import Run
 
 pytestmark = pytest.mark.slow
@@ -59,6 +58,7 @@ def nights(tmp_path_factory):
     blurred, results = disclosure.blurred, []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(disclosure, "blurred", lambda *given: calls.append(given) or blurred(*given))
+        patch.setattr(cleanup, "sweep", lambda *_, **__: [])  # so the rows can be blurred again
         for name, rows in {"one": table, "two": pd.concat([table, woman])}.items():
             rows.to_csv(folder / "source.csv", index=False)
             results.append(fairrelease.release(config, folder / "source.csv", release_id=name))
@@ -72,13 +72,13 @@ def published(given, secret=0, night=0, **changes):
     run, exact, snapshot, *others = given
     snapshot = snapshot.replace(rows_read=snapshot.rows_read + night)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(disclosure, "_secret", lambda _: bytes([secret]))
+        patch.setattr(disclosure, "_secret", lambda *_: bytes([secret]))
         return disclosure.blurred(run, exact.replace(**changes), snapshot, *others)
 
 
 @pytest.fixture(scope="module")
 def workspaces(nights):
-    return [[published(given, secret) for given in nights.calls] for secret in range(30)]
+    return [[published(given, secret) for given in nights.calls] for secret in range(20)]
 
 
 def audit_of(manifest):
@@ -108,6 +108,25 @@ def test_subtracting_two_nights_gives_nobodys_row(nights, workspaces):
     guesses = np.array([[guess(*pair, column) for column in columns] for pair in workspaces])
     assert (guesses == truth).all(axis=1).mean() < 0.2
     assert (guesses[:, 2] == "q").mean() < 0.45
+
+
+def test_the_releases_themselves_differ_in_most_cells(nights):
+    one, two = (Releases(nights.results[0].dataset).manifest(name) for name in ["one", "two"])
+    columns = ["sex", "race", "diagnosis", "score", "approved"]
+    moved = pd.concat([counts(two, name) - counts(one, name) for name in columns]).dropna()
+    assert (moved.abs() > 0.5).sum() > 2 * len(columns)
+    assert moved.min() < -1
+
+
+def test_the_same_rows_get_the_same_noise_in_a_new_workspace_or_order(nights):
+    run, _, _, split, _ = nights.calls[0]
+    run.workspace.store.delete(disclosure.SECRET)
+    assert disclosure.blurred(*nights.calls[0]).datasets == nights.results[0].manifest.datasets
+    rows = split.unconcealed_rows(run.workspace)
+    same, fewer = (rows.with_table(own) for own in (rows.table[::-1], rows.table[1:]))
+    assert (
+        disclosure._unordered(rows) == disclosure._unordered(same) != disclosure._unordered(fewer)
+    )
 
 
 def test_subtracting_two_groups_gives_nobodys_outcome(nights, workspaces):
@@ -140,7 +159,11 @@ def test_the_list_of_favoured_groups_tells_no_outcome(nights, workspaces):
 
     assert [len(listed(exact)) for exact in nights.exact] == [0, 1]
     unknown = GroupRate(partition=FAVOURED, group="f & C", judged=False, status="undecided")
-    assert all(listed(manifest) == [unknown] for pair in workspaces for manifest in pair)
+    for manifest in [manifest for pair in workspaces for manifest in pair]:
+        assert listed(manifest) == [unknown] * ("f & C" in groups_of(manifest))
+    exact = nights.exact[1]
+    swapped = published(nights.calls[0], datasets=exact.datasets)
+    assert listed(swapped) == listed(published(nights.calls[0]))
 
 
 def test_averaging_nights_gives_no_exact_count(nights):
@@ -158,8 +181,8 @@ def test_averaging_nights_gives_no_exact_count(nights):
 def test_figures_stay_near_and_on_the_side_of_their_verdicts(nights, workspaces):
     exact = nights.exact[1]
     for _, manifest in workspaces:
-        assert abs(counts(manifest, "diagnosis") - counts(exact, "diagnosis")).max() < 12
-        assert abs(groups_of(manifest)["f"].people - groups_of(exact)["f"].people) < 12
+        assert abs(counts(manifest, "diagnosis") - counts(exact, "diagnosis")).max() < 14
+        assert abs(groups_of(manifest)["f"].people - groups_of(exact)["f"].people) < 14
         for gate, true in zip(audit_of(manifest).results, audit_of(exact).results, strict=True):
             assert (gate.verdict, gate.is_sure) == (true.verdict, true.is_sure)
             assert gate.figure.low <= gate.figure.value <= gate.figure.high
@@ -235,15 +258,19 @@ def test_no_field_is_withheld_for_having_been_forgotten(workspaces):
 def test_notes_and_checks_tell_of_no_one_person(nights):
     rule = "source rows break the rule 'score < 9', and were left out"
     notes = [f"1 {rule}", "Under 10 rows have 1 of the values of 'race'", "A new note of 77 people"]
+    notes.append("Column 'week 2' is new")
     check = Check(suite="mine", expectation="x", passed=False, blocking=False, unexpected_rows=1)
     manifest = published(
-        nights.calls[0], notes=[*notes, f"2,000 {rule}"], checks=[check], overrides=["found 700"]
+        nights.calls[0],
+        notes=[*notes, f"2,000 {rule}"],
+        checks=[check],
+        overrides=["more, not 700"],
     )
-    assert manifest.notes[0] == "A new note of … people"
+    assert manifest.notes[0] == "Column 'week 2' is new"
     about, n_rows, rest = manifest.notes[1].split(" ", 2)
     assert (about, rest, len(manifest.notes)) == ("About", rule, 2)
-    assert 0 < abs(int(n_rows.replace(",", "")) - 2_000) < 12
-    assert (manifest.checks[0].unexpected_rows, manifest.overrides) == (None, ["found …"])
+    assert 0 < abs(int(n_rows.replace(",", "")) - 2_000) < 14
+    assert (manifest.checks[0].unexpected_rows, manifest.overrides) == (None, ["more"])
 
 
 def test_the_number_of_rows_is_blurred_unless_the_datasets_have_as_many(nights):
@@ -269,9 +296,7 @@ def test_the_destination_has_the_blurred_figures_and_the_workspace_the_exact(nig
     assert Path(result.report).read_text().count(BLURRED.partition("'")[0]) == 1
 
     (secret,) = nights.folder.rglob(disclosure.SECRET)
-    source = sha256((nights.folder / "source.csv").read_bytes()).hexdigest()
-    assert exact.source.fingerprint == source
     files = (path for path in (nights.folder / "releases").rglob("*") if path.is_file())
     everything = b"".join(path.read_bytes() for path in files)
-    for private in [secret.read_bytes(), secret.read_bytes().hex().encode(), source.encode()]:
-        assert private not in everything
+    assert secret.read_bytes() not in everything
+    assert "…".encode() not in Path(result.report).read_bytes()

@@ -4,19 +4,16 @@ A figure that follows from others is worked out from their blurred values, and a
 written again from them. Otherwise it would give the exact ones back.
 """
 
-import re
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
-from math import inf, prod
+from math import copysign, inf, sqrt
 
 from fairrelease.core.audit.judges import WHO
 from fairrelease.core.audit.noise import Noise
 from fairrelease.core.audit.precision import RATIO
 from fairrelease.core.audit.results import (
     MIN_SHOWN_PEOPLE,
-    RARE,
     Audit,
     EffectChange,
     ErrorRates,
@@ -27,18 +24,16 @@ from fairrelease.core.audit.results import (
     PairPicture,
     breach,
 )
-from fairrelease.core.audit.withholding import rebuilt, without_numbers
-from fairrelease.core.config import Config
+from fairrelease.core.audit.withholding import has_number, rebuilt, without_numbers
+from fairrelease.core.config import Gates
 from fairrelease.decaf.metrics.estimate import Estimate, Z
 
 # The audit keeps no count under MIN_SHOWN_PEOPLE. This limit is so much higher that the noise,
 # and not that exact count, decides whether a group is shown.
 MIN_PUBLISHED_PEOPLE = 2 * MIN_SHOWN_PEOPLE
-SMALL_GROUPS = "(small groups)"
-_MISSING = "(missing)"
-_MOST_COMBINATIONS = 100
+# The kinds of detail, by how their names begin.
 _COUNTS = ("found", "by_chance", "most")
-_MEANS = re.compile(r"auroc|r_squared|share|guessed|strength|broken")
+_SHARES = ("auroc", "share", "guessed", "broken")
 _SIGNED = ("r_squared", "strength")
 _STRATUM_ROWS = 50
 _JUST = 0.001  # past a limit, by enough to show in three decimals
@@ -48,17 +43,19 @@ _JUST = 0.001  # past a limit, by enough to show in three decimals
 class AuditBlur:
     """
     Attributes:
-        training_rows, held_out_rows: How many the audit had, which sets the size of the noise.
+        all_rows, held_out_rows: How many real ones the audit had, which sets the noise's size.
         names: Those of columns and relations, which a sentence may keep.
+        made_groups: By partition, the groups that the dataset has rows of.
         picture: Makes the picture of two columns that may be published.
     """
 
     exact: Audit
-    config: Config
+    gates: Gates
     noise: Noise
-    training_rows: int
+    all_rows: int
     held_out_rows: int
     names: list[str]
+    made_groups: dict[str, set[str]]
     picture: Callable[[tuple[str, str]], PairPicture]
 
     def audit(self, judged_rows: int | None) -> Audit:
@@ -70,118 +67,105 @@ class AuditBlur:
             "favourable_share",
             gates=list(map(self._gate, exact.gates)),
             ratio=exact.ratio and self._gate(exact.ratio),
-            flags=list(map(self._text, exact.flags)),
+            flags=[without_numbers(flag) for flag in exact.flags],
             left_out=exact.left_out and self._left_out(exact.left_out),
             judged_rows=judged_rows,
             source_favourable_share=real_share
-            and self.noise.share(real_share, self._all_rows, "favourable"),
+            and self.noise.share(real_share, self.all_rows, "favourable"),
             errors=list(self._errors(exact.errors, "errors")),
             real_errors=list(self._errors(exact.real_errors, "real errors")),
             effects=list(map(self._effect, exact.effects)),
         )
 
-    @property
-    def _all_rows(self) -> int:
-        return self.training_rows + self.held_out_rows
-
-    def _text(self, text: str) -> str:
-        return without_numbers(text, self.names)
-
     # Gates
 
     def _gate(self, gate: GateResult) -> GateResult:
         n_rows, key = self._rows_behind(gate), (gate.gate, gate.aspect)
-        shown = gate.replace(threshold=self._threshold(gate, n_rows))
-        pair, value = self._pair(gate)
-        figure = gate.figure and self._estimate(gate.figure, n_rows, key, value)
-        if gate.figure and figure:
-            figure = _same_sides(gate, gate.figure, shown, figure)
-            pair = pair and _apart_by(pair, figure.value, gate.gate == RATIO)
+        shown, pair = gate.replace(threshold=self._threshold(gate, n_rows)), self._pair(gate)
+        figure = gate.figure and _held(gate, gate.figure, shown, self._figure(gate, pair))
         real = gate.real
         if real and gate.gate != "utility":  # whose `real` is a yes or a no
-            real = _same_sides(gate, real, shown, self._estimate(real, n_rows, (*key, "real")))
+            real = _held(gate, real, shown, self.noise.estimate(real, n_rows, *key, "real"))
         groups = list(self._groups(gate, figure))
         blurred = rebuilt(
             shown,
             "gate aspect columns gated threshold is_floor is_given real_passes",
             figure=figure,
-            measure=self._text(gate.measure),
-            problem=None,
-            remedies=list(map(self._text, gate.remedies)),
+            measure=without_numbers(gate.measure, self.names),
+            remedies=[step for step in gate.remedies if not has_number(step, self.names)],
             real=real,
             details=dict(self._details(gate, n_rows, figure)),
-            pair=pair,
+            pair=pair and figure and _apart_by(pair, figure.value, gate.gate == RATIO),
             groups=groups,
             undecided={name: _undecided_share(groups, name) for name in gate.undecided},
             curve=self._curve(gate.curve, n_rows, *key),
             real_curve=self._curve(gate.real_curve, n_rows, *key, "real"),
             pictures=[self.picture(picture.names) for picture in gate.pictures],
         )
-        return blurred.replace(problem=gate.problem and self._problem(blurred, gate.problem))
+        return blurred.replace(problem=gate.problem and self._problem(blurred))
 
     def _rows_behind(self, gate: GateResult) -> float:
         """About how many rows a gate's figure is a mean of. For a gap, the smallest group's."""
         if gate.groups:
             sizes = sorted(group.rows for group in gate.groups if group.rows)
-            judged = [self._rows_of(gate, g) for g in gate.groups if g.judged and g.rows]
-            n_rows = min(judged or sizes[-2:] or [MIN_SHOWN_PEOPLE])
-            return n_rows * _ratio_scale(gate)
-        if "most" in gate.details:
-            return gate.details["most"] * self.noise.person_rows
-        return self.training_rows if gate.gate in ("fidelity", "monotone") else self.held_out_rows
+            judged = [self._rows_of(gate, group) for group in gate.groups if group.judged]
+            return min(judged or sizes[-2:] or [MIN_SHOWN_PEOPLE])
+        if gate.gate == "utility":  # an AUROC rests on those who have the rarer outcome
+            share = self.exact.source_favourable_share or 0.5
+            return 2 * min(share, 1 - share) * self.held_out_rows
+        return self.held_out_rows
 
     def _rows_of(self, gate: GateResult, group: GroupRate) -> float:
         """Everyone is tried as a member of each large group, so a swap rests on all the rows."""
         is_swapped = gate.gate == "ftu" and group.status == "within"
-        return self._all_rows if is_swapped else group.rows or MIN_SHOWN_PEOPLE
+        return self.all_rows if is_swapped else group.rows or MIN_SHOWN_PEOPLE
 
     def _threshold(self, gate: GateResult, n_rows: float) -> float:
         """One that allows for chance is worked out from the real rows, and is a figure too."""
-        asked = self.config.gates
-        is_set = gate.threshold in (
-            1,
-            asked.fidelity,
-            asked.detection,
-            asked.privacy,
-            asked.monotone,
-        )
-        if is_set or gate.gate not in ("fidelity", "privacy", "monotone"):
+        asked = self.gates
+        fixed = 1, asked.fidelity, asked.detection, asked.privacy, asked.monotone
+        if gate.threshold in fixed or gate.gate not in ("fidelity", "privacy", "monotone"):
             return gate.threshold
         key = "threshold", gate.gate, gate.aspect
-        return max(round(self.noise.mean(gate.threshold, 2 * n_rows, *key), 3), 0.001)
+        return max(round(self.noise.mean(gate.threshold, 4 * n_rows, *key), 3), _JUST)
 
-    def _pair(self, gate: GateResult) -> tuple[Pair | None, float | None]:
-        """The two groups' blurred rates and the figure between them, if both groups are shown."""
+    def _figure(self, gate: GateResult, pair: Pair | None) -> Estimate:
+        """From the blurred counts or rates that it follows from, if it does."""
+        assert gate.figure
+        if "most" in gate.details:
+            found, most = self._count(gate, "found"), self._count(gate, "most") or MIN_SHOWN_PEOPLE
+            return Estimate.normal(found / most, sqrt(found) / most).at_least(0)
+        value = None
+        if pair:
+            high, low = pair.high_rate, pair.low_rate
+            value = low / max(high, low, 1e-9) if gate.gate == RATIO else high - low
+        key = gate.gate, gate.aspect
+        return self.noise.estimate(gate.figure, self._rows_behind(gate), *key, value=value)
+
+    def _count(self, gate: GateResult, name: str) -> int:
+        blurred = self.noise.people(gate.details[name], gate.gate, gate.aspect, name)
+        return blurred if blurred >= MIN_SHOWN_PEOPLE else 0
+
+    def _pair(self, gate: GateResult) -> Pair | None:
+        """With the blurred rates that its groups have elsewhere, if both are shown."""
         if not (pair := gate.pair):
-            return None, None
+            return None
         groups = {g.group: g for g in gate.groups if g.partition == pair.partition}
-        if not all(self._is_shown(groups[name]) for name in (pair.high, pair.low)):
-            return None, None
-        n_rows = min(self._rows_of(gate, groups[name]) for name in (pair.high, pair.low))
+        high, low = groups[pair.high], groups[pair.low]
+        if not (self._has_rates(high) and self._has_rates(low)):
+            return None
 
-        def rate(name: str, value: float) -> float:
-            group, key = groups[name], (pair.partition, name)
+        def rate(group: GroupRate, value: float) -> float:
+            key = group.partition, group.group
             if pair.is_swapped:
+                n_rows = min(self._rows_of(gate, high), self._rows_of(gate, low))
                 return self.noise.share(value, n_rows, "swapped", *key)
             is_of_all_rows = group.rate and group.rate.value == value
-            part = 1 if is_of_all_rows else self.held_out_rows / self._all_rows
+            part = 1 if is_of_all_rows else self.held_out_rows / self.all_rows
             return self.noise.share(value, (group.rows or 0) * part, "rate", *key)
 
-        high, low = rate(pair.high, pair.high_rate), rate(pair.low, pair.low_rate)
-        blurred = rebuilt(pair, "partition high low is_swapped", high_rate=high, low_rate=low)
-        return blurred, low / max(high, low, 1e-9) if gate.gate == RATIO else high - low
-
-    def _estimate(
-        self, exact: Estimate, n_rows: float, key: tuple[Hashable, ...], value: float | None = None
-    ) -> Estimate:
-        """Move the figure, to `value` if given. Its margins are blurred too, since they tell n."""
-        if value is None:
-            value = self.noise.mean(exact.value, n_rows, *key)
-        below = self.noise.mean(exact.value - exact.low, 2 * n_rows, *key, "below")
-        above = self.noise.mean(exact.high - exact.value, 2 * n_rows, *key, "above")
-        least, most = 0 if exact.low >= 0 else -inf, 1 if exact.high <= 1 else inf
-        ends = value, value - abs(below), value + abs(above)
-        return Estimate(*(round(float(min(max(end, least), most)), 4) for end in ends))
+        rates = {"high_rate": rate(high, pair.high_rate), "low_rate": rate(low, pair.low_rate)}
+        return rebuilt(pair, "partition high low is_swapped", **rates)
 
     def _details(
         self, gate: GateResult, n_rows: float, figure: Estimate | None
@@ -190,10 +174,12 @@ class AuditBlur:
         for name, value in gate.details.items():
             key = gate.gate, gate.aspect, name
             if name in _COUNTS:
-                yield name, self.noise.people(round(value), *key)
-            elif _MEANS.match(name):
-                blur = self.noise.mean if name.startswith(_SIGNED) else self.noise.share
-                yield name, blur(value, n_rows, *key)
+                yield name, self._count(gate, name)
+            elif name.startswith(_SIGNED):
+                yield name, self.noise.mean(value, n_rows, *key)
+            elif name.startswith(_SHARES):
+                rows = min(n_rows, self.held_out_rows)
+                yield name, self.noise.share(value, rows, *key)
             elif gate.groups and abs(value) <= 1:  # a gap, of one learner or in one stratum
                 gap = self.noise.share(value, _STRATUM_ROWS if "stratum" in name else n_rows, *key)
                 if figure and gate.figure and value <= gate.figure.value:
@@ -204,24 +190,17 @@ class AuditBlur:
     def _curve(self, curve: dict[int, float], n_rows: float, *key: Hashable) -> dict[int, float]:
         return {at: self.noise.share(gap, n_rows, "curve", *key, at) for at, gap in curve.items()}
 
-    def _problem(self, gate: GateResult, exact: str) -> str:
-        """Say why a blurred gate is not met, by its own figures."""
+    def _problem(self, gate: GateResult) -> str:
+        """Say why a blurred gate is not met. The exact sentence may name a small group."""
         name = gate.gate if gate.gate in ("fidelity", "privacy") else gate.name
-        how = {"strict": self.config.gates.strict, "floor": gate.is_floor}
+        how = {"strict": self.gates.strict, "floor": gate.is_floor}
         if gate.figure and (over := breach(name, gate.figure, gate.threshold, gate.measure, **how)):
             return f"{over}: {gate.pair}" if gate.pair else over
-        if gate.groups:  # the exact sentence names a small one
+        if gate.groups:
             return f"the {name} cannot be judged, since a group has too few people"
-        return self._text(exact)
+        return f"{name} is not met"
 
     # Groups
-
-    def _is_shown(self, group: GroupRate) -> bool:
-        return self._people(group) >= MIN_PUBLISHED_PEOPLE
-
-    def _people(self, group: GroupRate) -> int:
-        key = "size", group.partition, group.group
-        return self.noise.people(group.people, *key) if group.people else 0
 
     @cached_property
     def _everyone(self) -> dict[tuple[str, str], GroupRate]:
@@ -230,38 +209,45 @@ class AuditBlur:
         return {(g.partition, g.group): g for g in (gate.groups if gate else [])}
 
     @cached_property
-    def _listed(self) -> dict[str, list[str]]:
-        """By partition, the groups that every gate lists, whether or not anyone is in them.
+    def _of_outcome(self) -> dict[str, str]:
+        """By each partition of those who have one outcome, the same partition of everyone."""
+        return {f"{name} ({who})": name for name in self.made_groups for who in WHO.values()}
 
-        To list only those that have someone would tell where one person is, or is not. So a small
-        group is listed if the rows may name it anyway, or if it combines values that are listed.
-        """
-        protected, listed = self.config.protected, dict[str, list[str]]()
-        for (partition, name), group in self._everyone.items():
-            is_value = partition in protected and partition not in self.config.cuts
-            names = listed.setdefault(partition, [])
-            if self._is_shown(group) or (is_value and name not in (RARE, _MISSING)):
-                names.append(name)
-        if len(protected) > 1:
-            values, joint = [listed[name] for name in protected], " & ".join(protected)
-            is_few = prod(map(len, values)) <= max(_MOST_COMBINATIONS, len(listed[joint]))
-            others = map(" & ".join, product(*values)) if is_few else [SMALL_GROUPS]
-            listed[joint] = sorted({*listed[joint], *others})
-        return listed
+    def _size(self, blur: Callable[..., int], count: int | None, group: GroupRate) -> int:
+        whole = self._everyone.get((self._of_outcome.get(group.partition, ""), group.group))
+        key = "size", group.partition, group.group
+        return blur(count, *key, among=whole and whole.rows) if count else 0
+
+    def _people(self, group: GroupRate) -> int:
+        return self._size(self.noise.people, group.people, group)
+
+    def _rows(self, group: GroupRate) -> int:
+        return max(self._size(self.noise.rows, group.rows, group), self._people(group))
+
+    def _is_shown(self, group: GroupRate) -> bool:
+        return self._people(group) >= MIN_PUBLISHED_PEOPLE
+
+    def _has_rates(self, group: GroupRate) -> bool:
+        """Where some people have very many rows, their noise would swamp a small group's rates."""
+        least = MIN_SHOWN_PEOPLE * self.noise.person_rows
+        return self._is_shown(group) and self._rows(group) >= least
 
     def _groups(self, gate: GateResult, figure: Estimate | None) -> Iterator[GroupRate]:
-        of_outcome = {f"{name} ({who})": name for name in self._listed for who in WHO.values()}
+        """List the groups that are shown, and without figures the others that the dataset has.
+
+        To list a small group just when it has a real person would tell where one is, or is not.
+        """
         # Two groups share the figure between them, and the gate may too. It is blurred only once.
         known = {gate.figure.value: figure.value} if gate.figure and figure else {}
         for partition in gate.undecided:
             groups = [group for group in gate.groups if group.partition == partition]
-            listed = self._listed[of_outcome.get(partition, partition)]
-            shown = {g.group: g for g in groups if g.group in listed and self._is_shown(g)}
+            shown = {group.group: group for group in groups if self._is_shown(group)}
             others = [group for group in groups if group.group not in shown]
             total = sum(map(self._people, shown.values())) + self._others(partition, others)
-            for name in listed:
+            made = self.made_groups[self._of_outcome.get(partition, partition)]
+            for name in sorted({*shown, *made}):
                 if group := shown.get(name):
-                    yield self._group(gate, known, group, total, partition in of_outcome)
+                    yield self._group(gate, known, group, total)
                 else:
                     yield GroupRate(
                         partition=partition, group=name, judged=False, status="undecided"
@@ -274,32 +260,25 @@ class AuditBlur:
         return blurred if blurred >= MIN_PUBLISHED_PEOPLE else 0
 
     def _group(
-        self,
-        gate: GateResult,
-        known: dict[float, float],
-        group: GroupRate,
-        total: int,
-        has_one_outcome: bool,
+        self, gate: GateResult, known: dict[float, float], group: GroupRate, total: int
     ) -> GroupRate:
-        key, n_rows, people = (group.partition, group.group), group.rows or 0, self._people(group)
-        rows = max(self.noise.rows(n_rows, "size", *key), people)
+        key, n_rows, rows = (group.partition, group.group), group.rows or 0, self._rows(group)
+        people = self._people(group)
+        sizes = {"rows": rows, "people": people, "share": round(people / total, 4)}
+        counted = rebuilt(group, "partition group judged status", **sizes)
+        if not self._has_rates(group):
+            return counted
         source_rate = group.source_rate
-        if source_rate is not None and not has_one_outcome:
+        if source_rate is not None and group.partition not in self._of_outcome:
             source_rate = self.noise.share(source_rate, n_rows, "source rate", *key)
         figure = None
         if exact := group.figure:
-            size = min(self._rows_of(gate, group) * _ratio_scale(gate), self._rows_behind(gate))
-            figure = self._estimate(
-                exact, size, (gate.gate, gate.aspect, *key), known.get(exact.value)
-            )
-            figure = _same_sides(gate, exact, gate, figure) if group.judged else figure
+            size = min(self._rows_of(gate, group), self._rows_behind(gate))
+            meaning = gate.gate, gate.aspect, *key
+            figure = self.noise.estimate(exact, size, *meaning, value=known.get(exact.value))
+            figure = _held(gate, exact, gate, figure) if group.judged else figure
             known.setdefault(exact.value, figure.value)
-        return rebuilt(
-            group,
-            "partition group judged status",
-            rows=rows,
-            people=people,
-            share=round(people / total, 4),
+        return counted.replace(
             source_rate=source_rate,
             rate=self._rate(group.rate, n_rows, rows, "rate", *key),
             real=self._rate(group.real, n_rows, rows, "real rate", *key),
@@ -319,40 +298,33 @@ class AuditBlur:
     # What is reported and never gated
 
     def _errors(self, errors: list[ErrorRates], kind: str) -> Iterator[ErrorRates]:
-        """Of the groups that are shown, and have held-out people enough with that outcome."""
-        found = {(rates.partition, rates.group): rates for rates in errors}
-        for key, group in self._everyone.items():
-            if key not in found or not self._is_shown(group):
-                continue
-            rates = {}
-            for name in ["true_positive", "false_positive"]:
-                exact = getattr(found[key], name)
-                rates[name] = self._error_rate(exact, group, kind, name)
-            if any(rates.values()):
-                yield rebuilt(found[key], "partition group", **rates)
+        for exact in errors:
+            if group := self._everyone.get((exact.partition, exact.group)):
+                true = self._error_rate(exact.true_positive, group, True, kind)
+                false = self._error_rate(exact.false_positive, group, False, kind)
+                if true or false:
+                    yield rebuilt(
+                        exact, "partition group", true_positive=true, false_positive=false
+                    )
 
     def _error_rate(
-        self, exact: Estimate | None, group: GroupRate, kind: str, name: str
+        self, exact: Estimate | None, group: GroupRate, outcome: bool, kind: str
     ) -> Estimate | None:
-        """How many people it is of is taken from the group, so the real rows' rate is shown too."""
-        if not (exact and group.rows and group.people):
+        """It is of the group's held-out people who have this outcome, if they should be many."""
+        favourable = group.source_rate or 0
+        part = (favourable if outcome else 1 - favourable) * self.held_out_rows / self.all_rows
+        n_rows, people = (round((n or 0) * part) for n in (group.rows, group.people))
+        tried = group.replace(group=f"{group.group}, {outcome}", rows=n_rows, people=people)
+        if not self._has_rates(tried):
             return None
-        key, favourable = (name, group.partition, group.group), group.source_rate or 0
-        part = favourable if name == "true_positive" else 1 - favourable
-        part *= self.held_out_rows / self._all_rows
-        people = self.noise.people(round(group.people * part), "size", *key)
-        if people < MIN_PUBLISHED_PEOPLE:
-            return None
-        n_rows = group.rows * part
-        blurred_rows = max(self.noise.rows(round(n_rows), "size", *key), people)
-        return self._rate(exact, n_rows, blurred_rows, kind, *key)
+        return self._rate(exact, n_rows, self._rows(tried), kind, tried.partition, tried.group)
 
     def _effect(self, effect: EffectChange) -> EffectChange:
-        """Only the effect before is of real rows. It rests on fewer than all of them."""
+        """Only the effect before is of real rows."""
         key = "effect", effect.column, effect.value
-        before = self.noise.mean(effect.before, self.training_rows / 2, *key)
-        before = _same_side(effect.before, before, 0) if effect.is_reversed else before
-        return rebuilt(effect, "column value after is_reversed", before=before)
+        before = self.noise.mean(effect.before, effect.rows or MIN_SHOWN_PEOPLE, *key)
+        before = copysign(before, effect.before) if effect.is_reversed else before
+        return rebuilt(effect, "column value after is_reversed", before=before, rows=None)
 
     def _left_out(self, exact: LeftOut) -> LeftOut | None:
         if not (gate := self.exact.gate(exact.gate)):
@@ -377,9 +349,7 @@ def _same_side(exact: float, blurred: float, limit: float) -> float:
     return max(blurred, round(limit + _JUST, 6)) if exact > limit else min(blurred, limit)
 
 
-def _same_sides(
-    gate: GateResult, exact: Estimate, shown: GateResult, blurred: Estimate
-) -> Estimate:
+def _held(gate: GateResult, exact: Estimate, shown: GateResult, blurred: Estimate) -> Estimate:
     """Hold a figure and its bounds on their sides of the threshold, so they agree with the verdict.
 
     `shown` has the threshold as it is published.
@@ -389,7 +359,7 @@ def _same_sides(
     def held(true: float, value: float) -> float:
         if gate.is_past(true) == shown.is_past(value):
             return value
-        return round(shown.threshold + (outward if gate.is_past(true) else 0), 6)
+        return round(shown.threshold + outward, 6) if gate.is_past(true) else shown.threshold
 
     value, low, high = (
         held(getattr(exact, end), getattr(blurred, end)) for end in ("value", "low", "high")
@@ -405,16 +375,9 @@ def _apart_by(pair: Pair, figure: float, is_ratio: bool) -> Pair:
     return pair.replace(high_rate=round(high, 4), low_rate=round(high - figure, 4))
 
 
-def _ratio_scale(gate: GateResult) -> float:
-    """One row moves a ratio of two rates further than it moves either, where they are low."""
-    return gate.pair.high_rate if gate.gate == RATIO and gate.pair else 1
-
-
 def _undecided_share(groups: list[GroupRate], partition: str) -> float:
-    listed = [group for group in groups if group.partition == partition]
-    if all(group.judged for group in listed):
-        return 0.0
-    return round(max(1 - sum(group.share or 0 for group in listed if group.judged), 0), 4)
+    judged = [g.share or 0 for g in groups if g.judged and g.partition == partition]
+    return round(max(1 - sum(judged), 0), 3)
 
 
 def _size_behind(rate: Estimate) -> float:

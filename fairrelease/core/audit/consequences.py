@@ -70,7 +70,8 @@ def linear_effects(downstream: Downstream) -> list[Effect]:
         contrast = np.where(own == at, 1, -shares[own] / max(1 - shares[at], least)) * slopes.mean()
         error = np.sqrt(contrast @ covariance[np.ix_(own, own)] @ contrast)
         size = Estimate.normal(contrast @ linear.coef_[0, own], error)
-        effects.append(Effect(column=column, value=value, size=size))
+        n_rows = min(slopes.mean() / (error**2 + 1e-12), len(table))
+        effects.append(Effect(column=column, value=value, size=size, rows=n_rows))
     return effects
 
 
@@ -84,6 +85,7 @@ def changed_effects(real: list[Effect], downstream: Downstream) -> list[EffectCh
             before=round(effect.size.value, 4),
             after=round(after.value, 4),
             is_reversed=_direction(effect.size) * _direction(after) < 0,
+            rows=round(effect.rows),
         )
         for effect in real
         if (after := made.get((effect.column, effect.value)))

@@ -173,6 +173,7 @@ class Effect(Record):
     column: str
     value: str | None
     size: Estimate
+    rows: float  # it is as precise as a rate among so many
 
 
 class EffectChange(Record):
@@ -181,6 +182,7 @@ class EffectChange(Record):
     before: float
     after: float
     is_reversed: bool
+    rows: float | None = None  # as for the effect before, and never published
 
 
 class Baseline(Record):

@@ -8,23 +8,28 @@ from fairrelease.core.records import Record
 
 R = TypeVar("R", bound=Record)
 
-WITHHELD = "…"
 _DIGITS = r"-?\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d+)?%?"
-_QUOTED = r"""(?<!\w)(?:'[^']*'|"[^"]*")(?!\w)"""  # a column, a group or a rule
-# After these words comes a limit that the config or the code sets, or a number that only labels.
-_LIMIT = "at least|at most|under|fewer than|above|top|probability|limit of"
-_LABEL = "release|line|row|expectation|answered"
-_SAFE = rf"{_QUOTED}|\b(?i:{_LIMIT}|{_LABEL}) {_DIGITS}"
 _NUMBER = rf"(?<![\w./:-]){_DIGITS}(?![\w/-]|[.:]\w)"  # and not part of a name, a path or a URL
+_QUOTED = r"""(?<!\w)(?:'[^']*'|"[^"]*")(?!\w)"""  # a column, a group or a rule
+_LABEL = rf"\b(?i:release|line|row|expectation|answered) {_DIGITS}"
+_LIMIT_WORDS = "at least|at most|under|fewer than|above|top|probability|limit of"
+_LIMIT = rf"\b(?i:{_LIMIT_WORDS}) {_DIGITS}(?: of the {_DIGITS})?"  # the config's or the code's
+
+
+def has_number(text: str, names: Iterable[str] = ()) -> bool:
+    """Whether a sentence has a number, other than in quotes, in a label or in one of `names`."""
+    return _masked(text, names) != text
 
 
 def without_numbers(text: str, names: Iterable[str] = ()) -> str:
-    """Put "…" for each number in a sentence, but for those in quotes, in limits and in `names`."""
-    worded = sorted((name for name in names if re.search(r"[^\W\d]", name)), key=len, reverse=True)
-    kept = "|".join(
-        [_SAFE, *(rf"(?<!\w){re.escape(name)}(?!\w)" for name in worded if name in text)]
-    )
-    return re.sub(f"({kept})|{_NUMBER}", lambda found: found[1] or WITHHELD, text)
+    """Put "…" for each such number, but for limits. It is for text that cannot be left out."""
+    return _masked(text, names, _LIMIT)
+
+
+def without_findings(expectation: str) -> str:
+    """Leave out the clauses that say what was found, as in "at least 100 rows, not 60"."""
+    expected, *others = expectation.split(", ")
+    return ", ".join([without_numbers(expected), *(own for own in others if not has_number(own))])
 
 
 def rebuilt(record: R, unchanged: str, **blurred: Any) -> R:
@@ -33,3 +38,10 @@ def rebuilt(record: R, unchanged: str, **blurred: Any) -> R:
     Any other field gets its default, so one that is added later is withheld until it is named.
     """
     return type(record)(**{name: getattr(record, name) for name in unchanged.split()}, **blurred)
+
+
+def _masked(text: str, names: Iterable[str], *patterns: str) -> str:
+    worded = [name for name in names if name in text and re.search(r"[^\W\d]", name)]
+    whole = [rf"(?<!\w){re.escape(name)}(?!\w)" for name in sorted(worded, key=len, reverse=True)]
+    kept = "|".join([_QUOTED, _LABEL, *patterns, *whole])
+    return re.sub(f"({kept})|{_NUMBER}", lambda found: found[1] or "…", text)

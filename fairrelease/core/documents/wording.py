@@ -20,9 +20,9 @@ _UNDER_NOISE = (
     "lack them. Utility is measured against undebiased synthetic rows, not against the real ones."
 )
 BLURRED = (
-    "Figures about real people are blurred by a few people's worth, and small groups have none, "
-    "so that nobody can be picked out by subtracting. The verdicts rest on the exact figures, "
-    "which are in the owner's report in the workspace."
+    "Figures about real people are blurred by a few people each, and small groups have none, so "
+    "that subtracting them points at nobody. The verdicts rest on the exact figures, which only "
+    "the owner has."
 )
 _LIMITS = [
     "A pass holds for this target, these columns, these kinds of model and this population.",
@@ -30,7 +30,7 @@ _LIMITS = [
     "have a gap again, unless they are a set that was audited.",
     "Each dataset is held to its own definition only: an ftu dataset still has a gap "
     "between groups.",
-    "Nothing is promised for a group that is undecided.",
+    "Nothing is promised for a group that is undecided, or too small to be listed.",
     "Values that many people share are published as they are, and so is what is true of a group.",
     _NO_GUARANTEE,
     "No gate is a legal test.",

@@ -5,7 +5,13 @@ import pytest
 
 from fairrelease.core.audit.noise import Noise, rows_of_a_person
 from fairrelease.core.audit.results import Check
-from fairrelease.core.audit.withholding import rebuilt, without_numbers
+from fairrelease.core.audit.withholding import (
+    has_number,
+    rebuilt,
+    without_findings,
+    without_numbers,
+)
+from fairrelease.decaf.metrics.estimate import Estimate
 
 CELLS = range(300)
 
@@ -17,7 +23,7 @@ def errors(noise, count=1_000):
 def test_a_count_is_out_by_a_few_people_and_only_the_secret_says_how():
     found = errors(Noise(b"a", "monday"))
     assert abs(found.mean()) < 0.5
-    assert 2.5 < found.std() < 3.2
+    assert 3.1 < found.std() < 3.9
     assert (found == errors(Noise(b"a", "monday"))).all()
     assert abs(np.corrcoef(found, errors(Noise(b"b", "monday")))[0, 1]) < 0.2
 
@@ -28,7 +34,26 @@ def test_other_rows_move_the_counts_that_they_are_not_in():
 
 def test_averaging_nights_leaves_noise():
     nights = [errors(Noise(b"a", f"night {n}")) for n in range(100)]
-    assert np.mean(nights, axis=0).std() > 1.7
+    assert np.mean(nights, axis=0).std() > 2.4
+
+
+def test_averaging_before_and_after_someone_joins_a_group_leaves_noise():
+    def favoured(n_rows, nights):
+        noises = [Noise(b"a", f"night {n}") for n in nights]
+        rates = [[noise.mean(24 / n_rows, n_rows, cell) for cell in range(60)] for noise in noises]
+        counts = [[noise.people(24, cell, among=n_rows) for cell in range(60)] for noise in noises]
+        return np.mean([np.multiply(rates, n_rows), counts], axis=1)
+
+    assert (favoured(41, range(50)) - favoured(42, range(50, 100))).std(axis=1).min() > 2
+
+
+def test_a_figure_that_one_row_moves_further_gets_more_noise():
+    def spread(margin):
+        exact = Estimate(0.5, 0.5 - margin, 0.5 + margin)
+        return np.std([Noise(b"a", "monday").estimate(exact, 1_000, cell).value for cell in CELLS])
+
+    assert spread(0.03) == pytest.approx(0.0035, rel=0.25)
+    assert spread(0.3) > 5 * spread(0.03)
 
 
 def test_two_values_or_sizes_of_one_figure_cannot_be_solved_for():
@@ -40,7 +65,7 @@ def test_two_values_or_sizes_of_one_figure_cannot_be_solved_for():
 
 def test_none_and_one_look_alike():
     noise = Noise(b"a", "monday")
-    assert np.mean([noise.rows_if_many(n, cell) == 0 for cell in CELLS for n in (0, 1)]) > 0.99
+    assert np.mean([noise.rows_if_many(n, cell) == 0 for cell in CELLS for n in (0, 1)]) > 0.98
     assert all(noise.rows_if_many(30, cell) for cell in CELLS)
 
 
@@ -67,6 +92,24 @@ def test_the_noise_hides_a_person_with_many_rows(sizes, expected):
 )
 def test_a_sentence_keeps_only_names_and_limits(text, expected):
     assert without_numbers(text, ["week 2", "3"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("at least 20 rows, not 5, in two groups", "at least 20 rows, in two groups"),
+        ("at least 50% of the 900 rows, and found 400", "at least 50% of the 900 rows"),
+        ("the columns of release 7, but 'week 2' is new", None),
+        ("fewer than the 41 rows found", "fewer than the … rows found"),
+    ],
+)
+def test_an_expectation_loses_what_was_found(text, expected):
+    assert without_findings(text) == (expected or text)
+
+
+def test_a_limit_counts_as_a_number_where_a_whole_sentence_can_go():
+    assert has_number("Values of 'race' that under 5 people have were concealed")
+    assert not has_number("Column 'week 2' is as it was in release 7")
 
 
 def test_a_field_that_is_not_named_is_withheld():
