@@ -11,7 +11,7 @@ from fairrelease.core.config import Retention, load_config
 from fairrelease.core.errors import FairreleaseError, InputError
 from fairrelease.core.locations import is_url
 from fairrelease.core.storage.workspace import Workspace, folder_for
-from fairrelease.pipeline.cleanup import erase, refuse_erased, sweep
+from fairrelease.pipeline.cleanup import erase, is_erased, sweep, vanished_releases
 
 
 def prune_dataset(
@@ -40,31 +40,39 @@ def prune_dataset(
     if workspace:
         with workspace.turn(_say_waiting):
             retention = Retention(days=days)
-            swept = sweep(workspace, releases, retention, pruned=pruned.releases, dry_run=dry_run)
+            swept = sweep(workspace, releases, retention, gone=pruned.releases, dry_run=dry_run)
+            vanished = vanished_releases(workspace, releases)
         say(f"{verb} {len(swept)} files of the workspace.")
+        for release_id in vanished:
+            say(
+                f"Release {release_id} is not at the destination, and nothing there says why, so "
+                "its real rows stay. If it is gone for good, delete "
+                f"{workspace.place(release_id, '')} and prune again."
+            )
 
 
 def erase_workspace(path: Path, *, dry_run: bool, as_json: bool) -> None:
     config = load_config(path)
-    releases, workspace = Releases(config.dataset), Workspace.of(config)
-    namesakes, named = workspace.namesakes(), set()
-    with suppress(FairreleaseError, OSError):  # a destination that was moved names its old folder
-        named = (
-            {m.workspace_folder for m in releases.history(skip_newer=True)} if namesakes else named
-        )
-    folders = [workspace, *(other for other in namesakes if other.folder in named)]
-    others = [other.store.location for other in namesakes if other not in folders]
-
-    n_files, lost = 0, []
+    releases = Releases(config.dataset)
+    folders, others = _folders(Workspace.of(config), releases)
+    n_files, lost, notes = 0, list[str](), list[str]()
     for folder in filter(Workspace.exists, folders):
         with folder.turn(_say_waiting):
             erased = erase(folder, releases, dry_run=dry_run)
         n_files, lost = n_files + len(erased.keys), lost + erased.releases
-    places = [folder.store.location for folder in folders]
-    notes = [f"{place} is of another destination, and still holds its files." for place in others]
+        notes += [
+            f"{folder.store.location}/{key} was not written by fairrelease, and stays."
+            for key in erased.strays
+        ]
+    notes += [
+        f"{other.store.location} is of another destination, and stays. Erase it with that "
+        "destination's config, or delete its folders objects, stages, runs and errors."
+        for other in others
+    ]
     if is_url(config.workspace):
         notes.append("If the bucket has versioning, erased files last until their versions expire.")
 
+    places = [folder.store.location for folder in folders]
     if as_json:
         status = {"format_version": 1, "status": "dry run" if dry_run else "erased", "problems": []}
         found = {"workspaces": places, "files": n_files, "not_reproducible": lost, "notes": notes}
@@ -77,6 +85,18 @@ def erase_workspace(path: Path, *, dry_run: bool, as_json: bool) -> None:
         say(note)
 
 
+def _folders(workspace: Workspace, releases: Releases) -> tuple[list[Workspace], list[Workspace]]:
+    """The dataset's folders in the workspace, and those of other datasets of its name.
+
+    A destination that was moved gets a new folder, and its earlier releases name the old one.
+    """
+    namesakes, named = workspace.namesakes(), set[str]()
+    with suppress(FairreleaseError, OSError):
+        named = {manifest.workspace_folder for manifest in releases.history(skip_newer=True)}
+    own = [other for other in namesakes if other.folder in named]
+    return [workspace, *own], [other for other in namesakes if other not in own]
+
+
 def reproduce_release(dataset: str, release_id: str | None, root: str) -> None:
     manifest = Releases(dataset).verify(release_id)
     workspace = Workspace(root, manifest.workspace_folder)
@@ -86,7 +106,11 @@ def reproduce_release(dataset: str, release_id: str | None, root: str) -> None:
             "--workspace as the config has it."
         )
     with workspace.turn(_say_waiting):
-        refuse_erased(workspace, manifest.release_id)
+        if is_erased(workspace, manifest.release_id):
+            raise InputError(
+                f"The real rows of release {manifest.release_id} were erased, so it cannot be "
+                "reproduced; `fairrelease verify` still checks its files."
+            )
         say(f"Making release {manifest.release_id} again.")
         from fairrelease.pipeline.reproduction import reproduce  # imports torch
 

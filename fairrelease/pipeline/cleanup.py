@@ -1,12 +1,13 @@
 """Remove real rows and models from the workspace: those that nothing needs, or all of them.
 
-A release's snapshot goes only on evidence: a record at the destination that withdraws the release,
-or one in the workspace that shows it was never published. A destination that is unreachable, moved
-or empty by mistake gives no such evidence.
+A run leaves a receipt in the workspace just before it publishes. Its snapshot then stays until the
+destination records that the release was revoked or pruned. A destination that is unreachable, or
+empty by mistake, records nothing, and so costs no release its snapshot.
 
 Whoever calls `sweep` or `erase` holds the workspace's turn, so no other run is using any file.
 """
 
+import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -14,67 +15,53 @@ from datetime import UTC, datetime, timedelta
 
 from pydantic import ValidationError
 
-from fairrelease.core.audit.results import Audit
 from fairrelease.core.catalog.formats import refuse_newer
-from fairrelease.core.catalog.manifest import CARD, MANIFEST, Manifest
+from fairrelease.core.catalog.manifest import CARD, MANIFEST, PUBLIC_MANIFEST, Manifest
 from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.config import Retention
 from fairrelease.core.errors import FairreleaseError, InputError, IntegrityError
-from fairrelease.core.records import Record
 from fairrelease.core.storage.store import GRACE
 from fairrelease.core.storage.workspace import Ref, Workspace, refs_in, run_key
 from fairrelease.pipeline.outputs import RECIPE, Model, Recipe
-from fairrelease.pipeline.provenance import code_digest
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import describe_privately, log
 
-_RECEIPT = "published.json"
-# None has a real row or a model. Attempts and probes are empty files, and `turn` is the lock.
-_NEVER_ERASED = {"ledger", "answers", "secrets", "attempts", "probes", "turn"}
+REUSE = timedelta(days=7)
+"""How long the work of a run that published nothing is kept for the next, its real rows apart."""
 
-
-class Receipt(Record):
-    """The workspace's own record that a run was published."""
-
-    format_version: int = 1
-    stages: list[str] = []  # the keys of the cached results that it was made from
-    erased_at: datetime | None = None  # its snapshot
+_RECEIPT = "published"  # an empty file
+_ERASED = ("objects/", "stages/", "runs/", "errors/")
+_NEVER_ERASED = ("ledger/", "answers/", "secrets/", "attempts/", "probes/", "turn")
+_OBJECT = re.compile(r"objects/([0-9a-f]{64})\.[\w.]+")
+_STAGE = re.compile(r"stages/\w+-[0-9a-f]{64}(-model)?\.json")
+_ERROR_OR_PROBE = re.compile(r"errors/[0-9a-f]{32}\.txt|probes/[0-9a-f]{32}")
+_NAMED_OBJECT = re.compile(r'"sha256":\s*"([0-9a-f]{64})"')
 
 
 @dataclass(frozen=True)
 class Erased:
     keys: list[str]
     releases: list[str]  # that can no longer be reproduced, by this erasure or an earlier one
+    strays: list[str]  # the keys of files that fairrelease did not write, and left
 
 
-@contextmanager
-def warning_on_failure(run: Run, what: str) -> Iterator[None]:
-    """Log an error in place of raising it, since upkeep must not change how a run ends."""
-    try:
-        yield
-    except Exception as error:
-        cause = error if isinstance(error, FairreleaseError) else describe_privately(run, error)
-        log.warning("Could not %s, which the next run tries again: %s", what, cause)
+def keep_receipt(workspace: Workspace, release_id: str) -> None:
+    workspace.keep_for(release_id, _RECEIPT, b"")
 
 
 @contextmanager
 def sweeping(run: Run) -> Iterator[None]:
-    """Sweep the workspace when the work inside ends, however it ends."""
-    workspace = run.workspace
-    with warning_on_failure(run, "remove earlier runs' errors"):
-        workspace.remove(workspace.store.listing("errors/"))
+    """Sweep the workspace when the work inside ends. Neither changes how the other ends."""
     try:
         yield
     finally:
-        with warning_on_failure(run, "remove unneeded real rows from the workspace"):
-            sweep(workspace, run.releases, run.config.retention, spared=_for_next_run(run))
-
-
-def note_publication(run: Run) -> None:
-    with warning_on_failure(run, "note the release in the workspace"):
-        _keep_receipt(
-            run.workspace, run.release_id, Receipt(stages=sorted(_reusable(run.workspace)))
-        )
+        try:
+            # Its publication may have failed at the last step, after the receipt.
+            failed = {run.release_id} & _unfinished(run.releases)
+            sweep(run.workspace, run.releases, run.config.retention, gone=failed, reuse=REUSE)
+        except Exception as error:
+            cause = error if isinstance(error, FairreleaseError) else describe_privately(run, error)
+            log.warning("Could not remove unneeded real rows, which the next run tries: %s", cause)
 
 
 def sweep(
@@ -82,154 +69,87 @@ def sweep(
     releases: Releases,
     retention: Retention | None = None,
     *,
-    spared: Collection[str] = (),
-    pruned: Collection[str] = (),
+    gone: Collection[str] = (),
+    reuse: timedelta = timedelta(0),
     dry_run: bool = False,
 ) -> list[str]:
     """Remove the files that no standing release needs, and return their keys.
 
-    Other runs keep their reports, for as long as `retention` allows. The keys in `spared` stay
-    too, and the releases in `pruned` count as gone already.
+    Args:
+        retention: With it, the reports of other runs go too, once they are old enough.
+        gone: Runs that the caller knows to have no release.
+        reuse: How long to keep other models, and files that passed their audit.
     """
-    files, now = workspace.store.listing(""), datetime.now(UTC)
-    standing = _standing(workspace, releases, files, dry_run=dry_run) - {*pruned}
-    needed = {*spared}
-    for release_id in standing:
-        needed |= {*_receipt(workspace, release_id).stages}
-        if recipe := read_recipe(workspace, release_id):
-            needed |= _keys([*_inputs(recipe), *recipe.model.values()])
-    with suppress(FairreleaseError, OSError):
-        for release_id in releases.unfinished_ids():  # the same command finishes these
-            needed |= _passed_files(workspace, release_id)
+    now = datetime.now(UTC)
+    ages = {key: now - written for key, written in workspace.store.listing("").items()}
+    recent = {key for key, age in ages.items() if age < reuse}
+    standing = _standing(workspace, releases, ages) - {*gone}
 
-    def is_spent(key: str, age: timedelta) -> bool:
+    needed: set[str] = set()  # by SHA-256
+    for recipe in filter(None, (read_recipe(workspace, name) for name in sorted(standing))):
+        needed |= _digests([*_inputs(recipe), *recipe.model.values()])
+    leaky: set[str] = set()
+    for name in _runs_with(RECIPE, ages) - standing:
+        leaky |= _leaky_model(workspace, name)
+    # The same command finishes an interrupted publication, from these very files.
+    for name in (_runs_with(PUBLIC_MANIFEST, recent) - standing) | _unfinished(releases):
+        needed |= _passed_files(workspace, name)
+    models = _models(workspace, ages)
+    for key in models.keys() & recent:
+        needed |= models[key] - leaky
+
+    def is_spent(key: str) -> bool:
+        if named := _OBJECT.fullmatch(key):
+            return named[1] not in needed
+        if key in models:  # the same source puts its training rows back, under the same name
+            return not models[key] <= needed
+        if _STAGE.fullmatch(key):
+            return key not in recent or not _named_in(workspace, key) <= needed
+        if _ERROR_OR_PROBE.fullmatch(key):
+            return ages[key] >= GRACE
         match key.split("/"):
-            case ["objects" | "stages" | "errors", *_]:
-                return key not in needed
-            case ["runs", release_id, *_, name] if release_id not in standing:
-                is_old = retention and age >= max(GRACE, timedelta(days=retention.days or 0))
+            case ["runs", release_id, name] if release_id not in standing:
+                is_old = retention and ages[key] >= max(GRACE, timedelta(days=retention.days or 0))
                 return name in (RECIPE, _RECEIPT) or bool(is_old)
-            case ["probes", *_]:  # written without the turn
-                return age >= GRACE
         return False
 
-    spent = [key for key, written in files.items() if is_spent(key, now - written)]
+    spent = [*filter(is_spent, ages)]
     workspace.remove([] if dry_run else spent)
     return spent
 
 
 def erase(workspace: Workspace, releases: Releases, *, dry_run: bool) -> Erased:
-    """Remove every file but those that are known to hold nothing real.
+    """Remove every row, model, report and traceback.
 
     A release with `privacy` is made again from noisy counts alone, so its recipe stays.
     """
     files, kept, lost = workspace.store.listing(""), set(), []
-    for release_id in sorted(_standing(workspace, releases, files, dry_run=dry_run)):
-        recipe, erased_at = None, None
+    for release_id in sorted(_standing(workspace, releases, files)):
+        recipe = None
         with suppress(InputError, IntegrityError):  # what cannot be read may hold anything
             recipe = read_recipe(workspace, release_id)
         if recipe and recipe.measured:
-            kept |= {run_key(release_id, RECIPE), *_keys(_inputs(recipe))}
+            kept |= {run_key(release_id, RECIPE), *(ref.key for ref in _inputs(recipe))}
         else:
             lost.append(release_id)
-            erased_at = _receipt(workspace, release_id).erased_at or datetime.now(UTC)
         kept.add(run_key(release_id, _RECEIPT))
         if not dry_run:
-            _keep_receipt(workspace, release_id, Receipt(erased_at=erased_at))
-    doomed = [key for key in files if key not in kept and key.split("/")[0] not in _NEVER_ERASED]
+            keep_receipt(workspace, release_id)
+    doomed = [key for key in files if key.startswith(_ERASED) and key not in kept]
     workspace.remove([] if dry_run else doomed)
-    return Erased(doomed, lost)
+    return Erased(doomed, lost, [k for k in files if not k.startswith(_ERASED + _NEVER_ERASED)])
 
 
-def refuse_erased(workspace: Workspace, release_id: str) -> None:
-    if erased_at := _receipt(workspace, release_id).erased_at:
-        raise InputError(
-            f"The real rows of release {release_id} were erased on {erased_at:%Y-%m-%d}, so it "
-            "cannot be reproduced; `fairrelease verify` still checks its files."
-        )
+def vanished_releases(workspace: Workspace, releases: Releases) -> list[str]:
+    """Those whose snapshots stay though the destination lacks them, as if deleted by hand."""
+    keys = workspace.store.listing("runs/")
+    kept = _standing(workspace, releases, keys) & _runs_with(RECIPE, keys)
+    return sorted(kept - {*releases.ids()})
 
 
-def _standing(
-    workspace: Workspace, releases: Releases, keys: Iterable[str], *, dry_run: bool
-) -> set[str]:
-    """The runs that were published, or may have been, and are not known to be withdrawn.
-
-    A release that the destination has is given a receipt, if it lacks one.
-    """
-    paths = [path for key in keys if len(path := key.split("/")) == 3 and path[0] == "runs"]
-    published = {release_id for _, release_id, name in paths if name == _RECEIPT}
-    others = {release_id for _, release_id, name in paths if name == RECIPE} - published
-    try:
-        found, withdrawn = set(filter(releases.exists, others)), releases.withdrawn_ids()
-        has_answered = True
-    except (FairreleaseError, OSError):
-        found, withdrawn, has_answered = set(), set(), False
-    for release_id in [] if dry_run else found - withdrawn:
-        _keep_receipt(workspace, release_id, Receipt())
-
-    def may_be_published(release_id: str) -> bool:
-        try:
-            manifest = _manifest(workspace, release_id)
-        except (InputError, IntegrityError):
-            return True
-        if not (manifest and CARD in manifest.paths):  # which no block or dry run has
-            return False
-        # A missing receipt says nothing of a run of another version, which may write none.
-        return not has_answered or manifest.versions.get("code") != code_digest()
-
-    return (published | found | set(filter(may_be_published, others - found))) - withdrawn
-
-
-def _for_next_run(run: Run) -> set[str]:
-    """The keys that an ending run leaves behind, so that the next need not train again.
-
-    They are its errors, its model, and files that passed the audit but were not published. A model
-    that failed a privacy gate may hold someone's values, and goes with the rows.
-    """
-    workspace, results = run.workspace, run.workspace.results
-    keys = {*workspace.store.listing("errors/")}
-    audits = [result for result in results.values() if isinstance(result, Audit)]
-    if any(gate.gate == "privacy" and gate.blocks for audit in audits for gate in audit.gates):
-        return keys
-    if not workspace.kept_for(run.release_id, _RECEIPT):
-        keys |= _passed_files(workspace, run.release_id)
-    models = [result for result in results.values() if isinstance(result, Model)]
-    keys |= _keys(ref for model in models for ref in model.files.values())
-    return keys | _reusable(workspace, keys)
-
-
-def _reusable(workspace: Workspace, kept: Collection[str] = ()) -> set[str]:
-    """The keys of this run's cached results that are of use once all but `kept` is removed.
-
-    A model is: the same source puts its training rows back, under the same name.
-    """
-    return {
-        key
-        for key, result in workspace.results.items()
-        if isinstance(result, Model) or _keys(refs_in(result)) <= {*kept}
-    }
-
-
-def _inputs(recipe: Recipe) -> Iterator[Ref]:
-    """The files that `reproduce` reads. It makes the training rows and the model again."""
-    snapshot = recipe.snapshot.replace(as_read=[])
-    return refs_in(recipe.replace(snapshot=snapshot, training_rows=None, model={}))
-
-
-def _passed_files(workspace: Workspace, release_id: str) -> set[str]:
-    with suppress(InputError, IntegrityError):
-        if (manifest := _manifest(workspace, release_id)) and not manifest.problems:
-            return _keys(Ref.named(file.path, file.sha256, file.size) for file in manifest.files)
-    return set()
-
-
-def _keys(refs: Iterable[Ref]) -> set[str]:
-    return {ref.key for ref in refs}
-
-
-def _manifest(workspace: Workspace, release_id: str) -> Manifest | None:
-    stored = workspace.kept_for(release_id, MANIFEST)
-    return None if stored is None else Manifest.from_json(stored, release_id)
+def is_erased(workspace: Workspace, release_id: str) -> bool:
+    receipt, recipe = (workspace.kept_for(release_id, name) for name in (_RECEIPT, RECIPE))
+    return receipt is not None and recipe is None
 
 
 def read_recipe(workspace: Workspace, release_id: str) -> Recipe | None:
@@ -245,13 +165,80 @@ def read_recipe(workspace: Workspace, release_id: str) -> Recipe | None:
         ) from None
 
 
-def _receipt(workspace: Workspace, release_id: str) -> Receipt:
-    """A damaged one reads as blank: that it is there is what keeps the snapshot."""
-    try:
-        return Receipt.model_validate_json(workspace.kept_for(release_id, _RECEIPT) or b"")
-    except ValidationError:
-        return Receipt()
+def _standing(workspace: Workspace, releases: Releases, keys: Collection[str]) -> set[str]:
+    """The runs that were published, or may have been, and are not known to be withdrawn."""
+    listed, withdrawn = set[str](), set[str]()
+    with suppress(FairreleaseError, OSError):
+        listed, withdrawn = {*releases.ids()}, releases.withdrawn_ids()
+
+    def may_be_published(release_id: str) -> bool:
+        """Earlier versions left no receipt, but a manifest that lists a card if it was to ship."""
+        try:
+            manifest = _manifest(workspace, release_id, MANIFEST)
+        except (InputError, IntegrityError):
+            return True
+        return manifest is not None and CARD in manifest.paths
+
+    published = _runs_with(_RECEIPT, keys)
+    others = _runs_with(RECIPE, keys) - published
+    return (published | {n for n in others if n in listed or may_be_published(n)}) - withdrawn
 
 
-def _keep_receipt(workspace: Workspace, release_id: str, receipt: Receipt) -> None:
-    workspace.keep_for(release_id, _RECEIPT, receipt.model_dump_json().encode())
+def _unfinished(releases: Releases) -> set[str]:
+    with suppress(FairreleaseError, OSError):
+        return releases.unfinished_ids()
+    return set()
+
+
+def _runs_with(name: str, keys: Iterable[str]) -> set[str]:
+    paths = (key.split("/") for key in keys)
+    return {path[1] for path in paths if path[0] == "runs" and path[2:] == [name]}
+
+
+def _inputs(recipe: Recipe) -> Iterator[Ref]:
+    """The files that `reproduce` reads. It makes the training rows and the model again."""
+    snapshot = recipe.snapshot.replace(as_read=[])
+    return refs_in(recipe.replace(snapshot=snapshot, training_rows=None, model={}))
+
+
+def _models(workspace: Workspace, keys: Iterable[str]) -> dict[str, set[str]]:
+    """The files of each cached model, by the key of its record."""
+    models = {}
+    for key in (key for key in keys if key.startswith("stages/train")):
+        with suppress(ValidationError):
+            model = Model.model_validate_json(workspace.store.read(key) or b"")
+            models[key] = _digests(model.files.values())
+    return models
+
+
+def _leaky_model(workspace: Workspace, release_id: str) -> set[str]:
+    """The files of a run's model if it failed a privacy gate, and so may hold someone's values."""
+    with suppress(InputError, IntegrityError):
+        manifest = _manifest(workspace, release_id, MANIFEST)
+        audits = [dataset.audit for dataset in manifest.datasets.values()] if manifest else []
+        has_failed = any(g.gate == "privacy" and g.blocks for own in audits for g in own.gates)
+        if has_failed and (recipe := read_recipe(workspace, release_id)):
+            return _digests(recipe.model.values())
+    return set()
+
+
+def _passed_files(workspace: Workspace, release_id: str) -> set[str]:
+    with suppress(InputError, IntegrityError):
+        manifest = _manifest(workspace, release_id, PUBLIC_MANIFEST)
+        if manifest and not manifest.problems:
+            return {file.sha256 for file in manifest.files}
+    return set()
+
+
+def _named_in(workspace: Workspace, key: str) -> set[str]:
+    """The objects that a stage's result refers to, whatever its type."""
+    return {*_NAMED_OBJECT.findall((workspace.store.read(key) or b"").decode(errors="replace"))}
+
+
+def _digests(refs: Iterable[Ref]) -> set[str]:
+    return {ref.sha256 for ref in refs}
+
+
+def _manifest(workspace: Workspace, release_id: str, name: str) -> Manifest | None:
+    stored = workspace.kept_for(release_id, name)
+    return None if stored is None else Manifest.from_json(stored, release_id)

@@ -1,6 +1,7 @@
 """Ship the release, and clear out old ones."""
 
 from collections.abc import Callable
+from functools import partial
 
 from fairrelease.core.catalog import publication
 from fairrelease.core.catalog.manifest import File, Manifest
@@ -9,7 +10,7 @@ from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.catalog.retention import prune
 from fairrelease.core.config import Retention
 from fairrelease.core.storage.workspace import Ref
-from fairrelease.pipeline.cleanup import note_publication
+from fairrelease.pipeline.cleanup import keep_receipt
 from fairrelease.pipeline.history import History
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import log, stage
@@ -37,11 +38,12 @@ def named_release(confirmation: str) -> str:
 @stage("publish")
 def publish(run: Run, manifest: Manifest, require_running: Callable[[], None]) -> str:
     def fetch(file: File) -> bytes:
-        return run.workspace.get(Ref.named(file.path, file.sha256, file.size))
+        suffix = file.path.rpartition(".")[2]
+        return run.workspace.get(Ref(sha256=file.sha256, suffix=suffix, size=file.size))
 
     require_running()
-    latest = publication.publish(_in_turn(run), manifest, fetch)
-    note_publication(run)
+    receipt = partial(keep_receipt, run.workspace, run.release_id)
+    latest = publication.publish(_in_turn(run), manifest, fetch, before_manifest=receipt)
     return f"Published {run.releases.place(run.release_id)}" + _aside(latest, manifest)
 
 

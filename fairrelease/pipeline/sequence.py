@@ -11,7 +11,7 @@ from fairrelease.core.errors import BlockedError
 from fairrelease.core.sources.snapshot import Snapshot
 from fairrelease.core.storage.workspace import Ref
 from fairrelease.pipeline import audit, noisy, prepare, publish, record, synthesize
-from fairrelease.pipeline.cleanup import sweeping, warning_on_failure
+from fairrelease.pipeline.cleanup import sweeping
 from fairrelease.pipeline.exact_report import exact_report
 from fairrelease.pipeline.history import History
 from fairrelease.pipeline.outputs import Candidate, Model, Split
@@ -80,8 +80,7 @@ def run_release(run: Run, stages: Stages) -> ReleaseResult:
             stages.call(exact_report, run, source, manifest, candidates)
         result = ending(status, manifest, message)
         if status == "published" and run.config.retention:
-            with warning_on_failure(run, "prune old releases"):
-                stages.call(publish.apply_retention, run, run.config.retention)
+            stages.call(publish.apply_retention, run, run.config.retention)
         return result
 
 

@@ -1,9 +1,10 @@
 """What stays in the workspace once a run has ended, and after `erase`."""
 
 import json
+import os
+import re
 import shutil
 import threading
-from datetime import timedelta
 from pathlib import Path
 
 import pandas as pd
@@ -19,6 +20,7 @@ from fairrelease.core.errors import TransientError
 from fairrelease.core.storage.folder import FolderStore
 from fairrelease.core.storage.workspace import Workspace
 from fairrelease.pipeline import audit, cleanup, synthesize
+from fairrelease.pipeline.disclosure import SECRET
 
 pytestmark = pytest.mark.slow
 FIXTURES = Path(__file__).parents[1] / "fixtures/workspaces"
@@ -34,6 +36,7 @@ CONFIG = {
     "graph": {"edges": [["sex", "approved"], ["credit_score", "approved"]]},
     "gates": {"utility": 0.5},
 }
+SAFE = {"secrets/key", "ledger/000000.json", "answers/a.json", "mine/notes.txt"}
 BLOCKING = {"gates": {"utility": 2}}
 
 
@@ -60,6 +63,11 @@ def tables():
 
 def lose_a_row():
     pd.read_csv("loans.csv")[:-1].to_csv("loans.csv", index=False)
+
+
+def wait(days):
+    for path in Path(".fairrelease").rglob("*"):
+        os.utime(path, (path.stat().st_mtime - days * 86_400,) * 2)
 
 
 @pytest.fixture(scope="module")
@@ -95,18 +103,27 @@ def test_a_release_keeps_one_copy_of_its_rows_and_is_reproduced_from_it(needed, 
     assert objects() == before
 
 
-def test_a_block_leaves_its_report_and_until_the_next_run_its_model(needed):
+def test_a_block_leaves_its_report_and_for_a_week_its_model(needed, monkeypatch):
     before = objects()
     lose_a_row()
     result = night("two", BLOCKING | {"seed": 1})
     assert (result.status, tables()) == ("blocked", needed)
     assert len(objects() - before) == 2
-    shutil.copy(result.report, "read.html")
-    lose_a_row()
-    night("three", {"changes": {"min_rows": 1}})
-    assert objects() == before
-    assert Path(result.report).read_text() == Path("read.html").read_text()
-    assert json.loads(workspace().kept_for("two", "manifest.json"))["verdict"] == "blocked"
+    report = Path(result.report).read_text()
+
+    monkeypatch.delattr(synthesize.Decaf, "fit")
+    assert night("three", {"changes": {"min_rows": 1}}).status == "blocked"
+    assert night("four", BLOCKING | {"seed": 1}).message == result.message
+    wait(days=8)
+    night("five", {"changes": {"min_rows": 1}})
+    assert (objects(), Path(result.report).read_text()) == (before, report)
+
+
+def test_a_standing_release_keeps_its_model(monkeypatch):
+    wait(days=8)
+    assert night("two").status == "unchanged"
+    monkeypatch.delattr(synthesize.Decaf, "fit")
+    assert night("two", {"gates": {"utility": 0.4}}).status == "published"
 
 
 def test_a_model_that_failed_a_privacy_gate_goes_at_once(monkeypatch):
@@ -136,7 +153,8 @@ def test_a_run_that_stops_short_leaves_no_rows(needed, monkeypatch, error):
         raise error
 
     monkeypatch.setattr(synthesize.Decaf, "fit", fail)
-    workspace().keep("errors/earlier.txt", b"another row")
+    workspace().keep(f"errors/{'0' * 32}.txt", b"another row")
+    wait(days=1)
     lose_a_row()
     with pytest.raises((FairreleaseError, KeyboardInterrupt)):
         night("two")
@@ -144,11 +162,14 @@ def test_a_run_that_stops_short_leaves_no_rows(needed, monkeypatch, error):
     assert len(workspace().store.listing("errors/")) == (type(error) is ValueError)
 
 
-def test_a_failed_publication_leaves_no_rows_and_is_finished_after_another_run(monkeypatch):
+@pytest.mark.parametrize("step", ["README.md", "manifest.json"])
+def test_a_failed_publication_leaves_no_rows_and_is_finished_after_another_run(
+    needed, monkeypatch, step
+):
     swap = FolderStore.swap
 
     def dying(store, key, *contents):
-        assert key != "releases/two/README.md"
+        assert key != f"releases/two/{step}"
         return swap(store, key, *contents)
 
     lose_a_row()
@@ -156,7 +177,8 @@ def test_a_failed_publication_leaves_no_rows_and_is_finished_after_another_run(m
         patch.setattr(FolderStore, "swap", dying)
         with pytest.raises(FairreleaseError, match="publish stage failed"):
             night("two")
-    assert workspace().kept_for("two", "recipe.json") is None
+    assert len(tables() - needed) == 1  # the generated one
+    wait(days=8)
     assert night("three", {"changes": {"min_rows": 1}}).status == "blocked"
     assert night("two").status == "published"
 
@@ -164,7 +186,7 @@ def test_a_failed_publication_leaves_no_rows_and_is_finished_after_another_run(m
 def test_what_a_killed_run_left_goes_with_the_next(needed):
     draft = Path(workspace().store.location, ".draft")
     workspace().put(b"real rows", "parquet")
-    for key in ["secrets/key", "ledger/000000.json", "answers/a.json"]:
+    for key in [*SAFE, "objects/mine.csv", "stages/mine.json", "errors/mine.txt"]:
         workspace().keep(key, b"{}")
     draft.write_bytes(b"real ro")
     before = set(workspace().store.listing(""))
@@ -180,30 +202,50 @@ def test_a_revocation_frees_the_rows_of_every_release_that_it_reaches(cli):
     assert objects() == set()
 
 
-@pytest.mark.parametrize("has_receipt", [True, False])
 @pytest.mark.parametrize("fault", ["empty", "unreachable"])
-def test_a_faulty_destination_costs_no_release_its_snapshot(
-    needed, monkeypatch, fault, has_receipt
-):
+def test_a_faulty_destination_costs_no_release_its_snapshot(needed, fault):
     def unreachable(*_):
         raise TransientError("Cannot reach it")
 
     releases = Releases("elsewhere/loans")
     if fault == "unreachable":
         releases.store.read = releases.store.listing = unreachable
-    if not has_receipt:
-        workspace().store.delete("runs/one/published.json")
-    if not has_receipt and fault == "empty":  # as an earlier version left it
-        monkeypatch.setattr(cleanup, "code_digest", lambda: "later")
+    wait(days=8)
     cleanup.sweep(workspace(), releases)
     assert (tables(), bool(workspace().kept_for("one", "recipe.json"))) == (needed, True)
 
 
-def test_a_run_into_an_emptied_destination_keeps_the_earlier_snapshot(needed):
+def test_a_release_is_not_made_without_its_receipt(needed, monkeypatch):
+    swap = FolderStore.swap
+
+    def dying(store, key, *contents):
+        assert key != "runs/two/published"
+        return swap(store, key, *contents)
+
+    monkeypatch.setattr(FolderStore, "swap", dying)
+    with pytest.raises(FairreleaseError, match="publish stage failed"):
+        night("two", force=True)
+    assert Releases("releases/loans").ids() == ["one"]
+
+
+def test_a_release_that_vanished_keeps_its_snapshot_until_the_owner_gives_it_up(needed, cli):
+    prune = "prune", "releases/loans", "--workspace", ".fairrelease"
     shutil.rmtree("releases")
     lose_a_row()
     assert night("two").status == "published"
+    (folder,) = re.findall(r"gone for good, delete (\S+) and", cli(*prune)[1])
     assert tables() > needed
+    shutil.rmtree(folder)
+    assert "gone for good" not in cli(*prune)[1]
+    assert len(needed - tables()) == 1
+
+
+def test_another_dataset_in_the_workspace_is_left_alone(needed, cli):
+    first = workspace()
+    before = first.store.listing("")
+    assert night("two", {"name": "other"}, dry_run=True).status == "dry run"
+    assert cli("erase", "loans.yaml")[0] == 0
+    assert (objects(), first.store.listing("")) == (set(), before)
 
 
 @pytest.mark.parametrize("text", [b"{", b'{"format_version": 2}'])
@@ -219,17 +261,16 @@ def test_a_failure_to_clean_up_does_not_fail_a_published_run(monkeypatch, caplog
         raise PermissionError(13, "Permission denied")
 
     monkeypatch.setattr(FolderStore, "delete", refuse)
-    assert night("two", {"retention": {"releases": 1}}, force=True).status == "published"
-    assert "Could not prune" in caplog.text
+    assert night("two", force=True).status == "published"
     assert "Could not remove unneeded real rows" in caplog.text
 
 
-def test_a_dataset_that_was_only_ever_blocked_is_pruned(cli, monkeypatch):
+def test_a_dataset_that_was_only_ever_blocked_is_pruned(cli):
     night("two", BLOCKING | {"name": "never"})
     assert (tables(), len(objects())) == (set(), 2)
-    monkeypatch.setattr(cleanup, "GRACE", timedelta(0))
+    wait(days=1)
     assert cli("prune", "releases/never", "--workspace", ".fairrelease")[0] == 0
-    assert {key.split("/")[0] for key in workspace().store.listing("")} == {"attempts"}
+    assert {key.split("/")[0] for key in workspace().store.listing("")} == {"attempts", "secrets"}
     assert cli("prune", "releases/mistyped", "--workspace", ".fairrelease")[0] == 2
 
 
@@ -253,9 +294,10 @@ def test_an_earlier_version_s_workspace_keeps_its_release_and_loses_its_block(
     assert not run.workspace.store.listing("objects/")
 
 
-def test_erase_keeps_only_what_it_knows_to_be_safe(cli):
-    safe = {"secrets/key", "ledger/000000.json", "answers/a.json"}
-    for key in [*safe, "errors/a.txt", "runs/one/exact.html", "unknown/rows.csv"]:
+def test_erase_leaves_the_ledger_the_secrets_and_what_is_not_ours(cli):
+    night("blocked", BLOCKING)
+    secret = workspace().store.read(SECRET)
+    for key in [*SAFE, "errors/a.txt"]:
         workspace().keep(key, b"{}")
     Path("loans.csv").rename("away.csv")
     before = workspace().store.listing("")
@@ -266,15 +308,16 @@ def test_erase_keeps_only_what_it_knows_to_be_safe(cli):
     for _ in range(2):
         code, text, _ = cli("erase", "loans.yaml")
         assert (code, "Release one can no longer be reproduced" in text) == (0, True)
+    assert text.count("was not written by") == text.count("mine/notes.txt was not") == 1
     left = {key for key in workspace().store.listing("") if not key.startswith("attempts/")}
-    assert left == {*safe, "runs/one/published.json"}
+    assert (left, workspace().store.read(SECRET)) == ({*SAFE, SECRET, "runs/one/published"}, secret)
     assert cli("verify", "releases/loans")[0] == 0
 
     Path("away.csv").rename("loans.csv")
     assert (night("two").status, objects()) == ("unchanged", set())
     assert night("two", force=True).status == "published"
     code, _, errors = cli("reproduce", "releases/loans", "--release", "one")
-    assert (code, "rows of release one were erased on" in errors) == (2, True)
+    assert (code, "rows of release one were erased" in errors) == (2, True)
 
 
 def test_erase_waits_for_a_run_to_end(needed, cli):

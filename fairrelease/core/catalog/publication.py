@@ -18,7 +18,12 @@ def require_unused(releases: Releases, release_id: str) -> None:
         raise _taken(releases, release_id)
 
 
-def publish(releases: Releases, manifest: Manifest, fetch: Callable[[File], bytes]) -> str | None:
+def publish(
+    releases: Releases,
+    manifest: Manifest,
+    fetch: Callable[[File], bytes],
+    before_manifest: Callable[[], None] = lambda: None,
+) -> str | None:
     """Write the files, then the manifest, then move the pointer, and return the latest id.
 
     Every step may be repeated, so a failed call can simply be made again.
@@ -43,6 +48,7 @@ def publish(releases: Releases, manifest: Manifest, fetch: Callable[[File], byte
             raise TransientError(f"Files of {release_id} vanished as it was published; try again.")
         if reason := "; ".join(manifest.overrides):
             releases.events.record(Event(kind="override", release_id=release_id, reason=reason))
+        before_manifest()
         create(MANIFEST, record)
     latest = advance(releases, manifest)
     if latest != release_id and not releases.events.withdrawal(release_id):

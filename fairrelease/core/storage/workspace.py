@@ -32,11 +32,6 @@ class Ref(Record):
     suffix: str
     size: int
 
-    @classmethod
-    def named(cls, path: str, sha256: str, size: int) -> Self:
-        """Of a release's file, which lies here under its path's suffix."""
-        return cls(sha256=sha256, suffix=path.rpartition(".")[2], size=size)
-
     @property
     def key(self) -> str:
         return f"objects/{self.sha256}.{self.suffix}"
@@ -47,7 +42,6 @@ class Workspace:
         self.root, self.folder, self._accept_unsafe = root.rstrip("/"), folder, accept_unsafe
         self.store = open_store(f"{self.root}/{_LAYOUT}/{folder}", accept_unsafe=accept_unsafe)
         self.require_turn: Guard = lambda: None  # raises once a turn that was taken is lost
-        self.results: dict[str, Any] = {}  # those remembered or recalled through this, by key
 
     @classmethod
     def of(cls, config: Config) -> Self:
@@ -64,7 +58,7 @@ class Workspace:
         Each is of another destination, or of this one before it was moved.
         """
         name, folders = self.folder.rpartition("-")[0], set()
-        pattern = re.compile(rf"({re.escape(name)}-[0-9a-f]{{12}})/objects/")
+        pattern = re.compile(rf"({re.escape(name)}-[0-9a-f]{{12}})/(objects|runs)/")
         with suppress(FairreleaseError, OSError):
             keys = open_store(f"{self.root}/{_LAYOUT}").listing("")
             folders = {found[1] for found in map(pattern.match, keys) if found} - {self.folder}
@@ -127,19 +121,15 @@ class Workspace:
         return f"{self.store.location}/{run_key(release_id, name)}"
 
     def remember(self, key: str, result: Any) -> None:
-        self.keep(_stage_key(key), to_json(result, inf_nan_mode="strings"))
-        self.results[_stage_key(key)] = result
+        self.keep(f"stages/{key}.json", to_json(result, inf_nan_mode="strings"))
 
     def recall(self, key: str, kind: type[T]) -> T | None:
         """A stage's earlier result, if it and every file that it refers to are still whole."""
         try:
-            result = TypeAdapter(kind).validate_json(self.store.read(_stage_key(key)) or "")
+            result = TypeAdapter(kind).validate_json(self.store.read(f"stages/{key}.json") or "")
         except ValidationError:
             return None
-        if not all(map(self.holds, refs_in(result))):
-            return None
-        self.results[_stage_key(key)] = result
-        return result
+        return result if all(map(self.holds, refs_in(result))) else None
 
     def record_attempt(self, digests: list[str], attempt_id: str) -> None:
         """Under the source's digest, which no setting changes, and under its rows' as read."""
@@ -161,10 +151,6 @@ def folder_for(dataset: str) -> str:
 
 def run_key(release_id: str, name: str) -> str:
     return f"runs/{release_id}/{name}"
-
-
-def _stage_key(key: str) -> str:
-    return f"stages/{key}.json"
 
 
 def refs_in(value: Any) -> Iterator[Ref]:
