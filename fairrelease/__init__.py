@@ -29,7 +29,7 @@ def release(
     Args:
         config: A config file, or its keys as a mapping.
         source: The real rows, or their place, instead of the config's source.
-        dry_run: Do everything but publish. A later release reuses the model.
+        dry_run: Do everything but publish. A release within a week reuses the work.
         release_id: By default, the time and a random suffix.
         force: Publish even if nothing has changed.
         allow_changes: Accept a new schema, far fewer rows, or a lost dataset or group.

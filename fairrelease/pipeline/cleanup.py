@@ -8,7 +8,7 @@ Whoever calls `sweep` or `erase` holds the workspace's turn, so no other run is 
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -57,7 +57,7 @@ def sweeping(run: Run) -> Iterator[None]:
     finally:
         try:
             # Its publication may have failed at the last step, after the receipt.
-            failed = {run.release_id} & _unfinished(run.releases)
+            failed = {run.release_id} & _asked(run.releases.unfinished_ids)
             sweep(run.workspace, run.releases, run.config.retention, gone=failed, reuse=REUSE)
         except Exception as error:
             cause = error if isinstance(error, FairreleaseError) else describe_privately(run, error)
@@ -83,20 +83,26 @@ def sweep(
     now = datetime.now(UTC)
     ages = {key: now - written for key, written in workspace.store.listing("").items()}
     recent = {key for key, age in ages.items() if age < reuse}
-    standing = _standing(workspace, releases, ages) - {*gone}
+    withdrawn = _asked(releases.withdrawn_ids)
+    standing = _standing(workspace, releases, ages, withdrawn) - {*gone}
 
     needed: set[str] = set()  # by SHA-256
-    for recipe in filter(None, (read_recipe(workspace, name) for name in sorted(standing))):
-        needed |= _digests([*_inputs(recipe), *recipe.model.values()])
-    leaky: set[str] = set()
-    for name in _runs_with(RECIPE, ages) - standing:
-        leaky |= _leaky_model(workspace, name)
+    for name in sorted(standing):
+        if recipe := read_recipe(workspace, name):
+            needed |= _digests([*_inputs(recipe), *recipe.model.values()])
     # The same command finishes an interrupted publication, from these very files.
-    for name in (_runs_with(PUBLIC_MANIFEST, recent) - standing) | _unfinished(releases):
+    unpublished = _runs_with(PUBLIC_MANIFEST, recent) - standing - withdrawn
+    for name in unpublished | _asked(releases.unfinished_ids):
         needed |= _passed_files(workspace, name)
+    unwanted: set[str] = set()
+    for name in _runs_with(RECIPE, ages) - standing:
+        with suppress(InputError, IntegrityError):
+            is_unwanted = name in withdrawn or _failed_privacy(workspace, name)
+            if is_unwanted and (recipe := read_recipe(workspace, name)):
+                unwanted |= _digests(recipe.model.values())
     models = _models(workspace, ages)
     for key in models.keys() & recent:
-        needed |= models[key] - leaky
+        needed |= models[key] - unwanted
 
     def is_spent(key: str) -> bool:
         if named := _OBJECT.fullmatch(key):
@@ -124,7 +130,7 @@ def erase(workspace: Workspace, releases: Releases, *, dry_run: bool) -> Erased:
     A release with `privacy` is made again from noisy counts alone, so its recipe stays.
     """
     files, kept, lost = workspace.store.listing(""), set(), []
-    for release_id in sorted(_standing(workspace, releases, files)):
+    for release_id in sorted(_standing(workspace, releases, files, _asked(releases.withdrawn_ids))):
         recipe = None
         with suppress(InputError, IntegrityError):  # what cannot be read may hold anything
             recipe = read_recipe(workspace, release_id)
@@ -143,7 +149,7 @@ def erase(workspace: Workspace, releases: Releases, *, dry_run: bool) -> Erased:
 def vanished_releases(workspace: Workspace, releases: Releases) -> list[str]:
     """Those whose snapshots stay though the destination lacks them, as if deleted by hand."""
     keys = workspace.store.listing("runs/")
-    kept = _standing(workspace, releases, keys) & _runs_with(RECIPE, keys)
+    kept = _standing(workspace, releases, keys, releases.withdrawn_ids()) & _runs_with(RECIPE, keys)
     return sorted(kept - {*releases.ids()})
 
 
@@ -165,11 +171,10 @@ def read_recipe(workspace: Workspace, release_id: str) -> Recipe | None:
         ) from None
 
 
-def _standing(workspace: Workspace, releases: Releases, keys: Collection[str]) -> set[str]:
+def _standing(
+    workspace: Workspace, releases: Releases, keys: Collection[str], withdrawn: set[str]
+) -> set[str]:
     """The runs that were published, or may have been, and are not known to be withdrawn."""
-    listed, withdrawn = set[str](), set[str]()
-    with suppress(FairreleaseError, OSError):
-        listed, withdrawn = {*releases.ids()}, releases.withdrawn_ids()
 
     def may_be_published(release_id: str) -> bool:
         """Earlier versions left no receipt, but a manifest that lists a card if it was to ship."""
@@ -179,14 +184,15 @@ def _standing(workspace: Workspace, releases: Releases, keys: Collection[str]) -
             return True
         return manifest is not None and CARD in manifest.paths
 
-    published = _runs_with(_RECEIPT, keys)
+    published, listed = _runs_with(_RECEIPT, keys), _asked(releases.ids)
     others = _runs_with(RECIPE, keys) - published
     return (published | {n for n in others if n in listed or may_be_published(n)}) - withdrawn
 
 
-def _unfinished(releases: Releases) -> set[str]:
+def _asked(question: Callable[[], Iterable[str]]) -> set[str]:
+    """The ids that the destination answers with, or none if it cannot."""
     with suppress(FairreleaseError, OSError):
-        return releases.unfinished_ids()
+        return {*question()}
     return set()
 
 
@@ -211,15 +217,11 @@ def _models(workspace: Workspace, keys: Iterable[str]) -> dict[str, set[str]]:
     return models
 
 
-def _leaky_model(workspace: Workspace, release_id: str) -> set[str]:
-    """The files of a run's model if it failed a privacy gate, and so may hold someone's values."""
-    with suppress(InputError, IntegrityError):
-        manifest = _manifest(workspace, release_id, MANIFEST)
-        audits = [dataset.audit for dataset in manifest.datasets.values()] if manifest else []
-        has_failed = any(g.gate == "privacy" and g.blocks for own in audits for g in own.gates)
-        if has_failed and (recipe := read_recipe(workspace, release_id)):
-            return _digests(recipe.model.values())
-    return set()
+def _failed_privacy(workspace: Workspace, release_id: str) -> bool:
+    """Whether a run failed a privacy gate, so that its model may hold someone's values."""
+    manifest = _manifest(workspace, release_id, MANIFEST)
+    audits = [dataset.audit for dataset in manifest.datasets.values()] if manifest else []
+    return any(gate.gate == "privacy" and gate.blocks for own in audits for gate in own.gates)
 
 
 def _passed_files(workspace: Workspace, release_id: str) -> set[str]:
