@@ -6,7 +6,6 @@ then moves a table's counts by their number of rows at most, whatever the questi
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -77,26 +76,21 @@ class Census:
         self, people: np.ndarray, load: Callable[[np.ndarray], pd.DataFrame], account: Account
     ) -> None:
         """`people` numbers each row's person from 0, and `load` gives the rows that it is told."""
-        self.people, self._load, self.account = people, load, account
+        self._people, self._load, self.account = people, load, account
 
     def has_at_least(self, n_people: int) -> bool:
         """Exact, and so only for refusing a table before anything is spent or made."""
-        return bool(self.people.max(initial=-1) + 1 >= n_people)
-
-    @cached_property
-    def size(self) -> int:
-        """The noisy number of people, which is paid for once."""
-        return max(round(self.count("size", self.account.allowance.share("size")).values[0]), 1)
+        return bool(self._people.max(initial=-1) + 1 >= n_people)
 
     def count(self, step: str, rho: float, most_rows: Sequence[int] = ()) -> Counts:
         """People with up to each number of rows, and then those with more."""
-        cells = np.searchsorted(most_rows, np.bincount(self.people))
+        cells = np.searchsorted(most_rows, np.bincount(self._people))
         exact = np.bincount(cells, minlength=len(most_rows) + 1)
         return self.account.count(step, "people", rho, 1, exact)
 
     def admit(self, rows_per_person: int, share: float) -> "Curator":
         """Each person is taken by a lot of their own, and so are their rows."""
-        random, people = np.random.default_rng(), self.people
+        random, people = np.random.default_rng(), self._people
         order = random.permutation(len(people))
         turns = np.empty(len(people), np.int64)
         turns[order] = pd.Series(people[order]).groupby(people[order]).cumcount()

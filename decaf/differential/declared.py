@@ -6,7 +6,7 @@ Python objects have no dtype. They are of the kind of the column's declared valu
 import datetime as dt
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import PrivacyWarning
-from .domain import SECONDS
+from .domain import LARGEST, SECONDS
 
 
 def typed_table(
@@ -29,6 +29,11 @@ def typed_table(
         typed[name] = _like(example, column) if column.dtype == object else _within_limits(column)
         is_object = typed[name].dtype == object
         examples[name] = pd.Series([example], name=name) if is_object else typed[name][:0]
+        is_filled = ~column.map(_is_missing) if column.dtype == object else column.notna()
+        if n_misfits := is_filled.sum() - typed[name].count():
+            _warn(
+                f"In column {name!r}, {n_misfits:,} of the cells do not fit, and count as missing."
+            )
     return typed, examples
 
 
@@ -53,32 +58,34 @@ def _like(example: Any, column: pd.Series) -> pd.Series:
             lambda cell: cell if type(cell) is kind and not getattr(cell, "tzinfo", None) else None,
         )
     if kind is Decimal:
-        numbers = _each(column, _number, float)
-        return _each(numbers, Decimal)
+        return _each(_each(column, _number, float), Decimal)
     if isinstance(example, Real):
         return _each(column, _number, float)
     if pd.api.types.infer_dtype(column) not in ("string", "empty"):
-        warnings.warn(
+        _warn(
             f"Column {column.name!r} has no dtype of its own, and is read as text though it holds "
-            "other objects; convert it, or declare its `values` or its range in their type.",
-            PrivacyWarning,
-            stacklevel=6,
+            "other objects; convert it, or declare its `values` or its range in their type."
         )
     return as_text(column)
 
 
 def _number(cell: Any) -> float | None:
     with suppress(ValueError, TypeError, OverflowError):
-        return float(cell)
+        return number if abs(number := float(cell)) < LARGEST else None
     return None
 
 
-def _each(column: pd.Series, read: Any, dtype: Any = object) -> pd.Series:
-    def is_missing(cell: Any) -> bool:
-        return cell.is_nan() if isinstance(cell, Decimal) else pd.isna(cell) is True
-
-    cells = [None if is_missing(cell) else read(cell) for cell in column]
+def _each(column: pd.Series, read: Callable[[Any], Any], dtype: Any = object) -> pd.Series:
+    cells = [None if _is_missing(cell) else read(cell) for cell in column]
     return pd.Series(cells, column.index, dtype, column.name)
+
+
+def _is_missing(cell: Any) -> bool:
+    return cell.is_nan() if isinstance(cell, Decimal) else pd.isna(cell) is True
+
+
+def _warn(text: str) -> None:
+    warnings.warn(text, PrivacyWarning, stacklevel=6)
 
 
 def _within_limits(column: pd.Series) -> pd.Series:

@@ -28,7 +28,7 @@ _ROWS_OF_A_CELL, _ROWS_OF_A_LEVEL, _ROWS_OF_A_STRATUM = 5, 8, 250  # in standard
 
 def survey(census: Census, plan: Plan) -> Measurements:
     allowance = census.account.allowance
-    people = census.size
+    people = max(round(census.count("size", allowance.share("size")).values[0]), 1)
     cap, left_out = _cap(census, plan)
     share = min(1, min(_MOST_ROWS, _MOST_CELLS / len(plan.blanks)) / people / cap)
     curator = census.admit(cap, share).seeing(partial(_plain, plan.blanks))

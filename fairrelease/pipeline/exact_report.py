@@ -34,6 +34,7 @@ _GATES = [gate for gate in GATES if gate is not privacy.GATE]
 def exact_report(
     run: Run, source: Snapshot, released: Manifest, candidates: list[Candidate]
 ) -> None:
+    warnings = list(source.notes)  # under Prefect, the owner is shown them in no other way
     try:
         with _unlogged():
             manifest = _exact_manifest(run, source, released, candidates)
@@ -41,18 +42,20 @@ def exact_report(
         run.workspace.keep_for(run.release_id, EXACT_REPORT, page.encode())
     except Exception as error:
         cause = error if isinstance(error, FairreleaseError) else describe_privately(run, error)
-        owner_log.warning("The exact report could not be made: %s", cause)
-        return
-    failed = [
-        f"{name}: {gate.name} {gate.figure.value:.3f}"
-        for name, dataset in manifest.datasets.items()
-        for gate in dataset.audit.results
-        if gate.verdict == "failed" and gate.figure
-    ]
-    if failed and not released.problems:
-        warning = f"Exact figures, which must not be shared, are past a gate ({'; '.join(failed)})"
-        run.workspace.keep_for(run.release_id, EXACT_WARNING, warning.encode())
+        warnings.append(f"The exact report could not be made: {str(cause).rstrip('.')}")
+    else:
+        failed = "; ".join(
+            f"{name}: {gate.name} {gate.figure.value:.3f}"
+            for name, dataset in manifest.datasets.items()
+            for gate in dataset.audit.results
+            if gate.verdict == "failed" and gate.figure
+        )
+        if failed and not released.problems:
+            warnings.append(f"Exact figures, which must not be shared, are past a gate ({failed})")
+    for warning in warnings[len(source.notes) :]:
         owner_log.warning(warning)
+    if warnings:
+        run.workspace.keep_for(run.release_id, EXACT_WARNING, ".\n".join(warnings).encode())
 
 
 @contextmanager

@@ -23,12 +23,12 @@ from fairrelease.core.differential.public import (
     public_snapshot,
     read_measurements,
 )
-from fairrelease.core.differential.sizes import Bars, Margins
+from fairrelease.core.differential.sizes import Needs, Shortfall
 from fairrelease.core.errors import BlockedError
 from fairrelease.core.sources.snapshot import Snapshot, take_snapshot
 from fairrelease.core.storage.workspace import Ref
 from fairrelease.core.tables import joined, rows_within, to_arrow, to_frame
-from fairrelease.decaf.differential.budget import Allowance
+from fairrelease.decaf.differential.budget import Allowance, require_people
 from fairrelease.decaf.differential.curator import Account, Census, Read
 from fairrelease.decaf.differential.measurements import Measurements
 from fairrelease.decaf.differential.stand_ins import stand_in_rows, training_rows
@@ -47,17 +47,25 @@ from fairrelease.pipeline.provenance import digest
 from fairrelease.pipeline.questions import audit_question, model_question, repair_question
 from fairrelease.pipeline.record import begin_manifest, unmet_checks
 from fairrelease.pipeline.run import Run
-from fairrelease.pipeline.stage import cached, log, owner_log, stage
+from fairrelease.pipeline.stage import IMPERSONAL, cached, log, owner_log, stage
 from fairrelease.pipeline.synthesize import PartMaker
 
 _AUDITED_CELLS, _AUDITED_ROWS = 6_000_000, 300_000
+_NEARLY = (
+    "by a noisy count, too few people are in the source, in a second group or in an outcome, or "
+    "too many of their cells cannot be read; `fairrelease check` shows which"
+)
+_OVERTAKEN = (
+    "a run from another workspace has used up the privacy budget meanwhile; have "
+    "`privacy.budget` raised, and let all runs share one workspace"
+)
 
 
 @stage("ingest")
 def ingest(run: Run) -> Snapshot:
     snapshot = take_snapshot(run.config, run.workspace, run.frame)
     for kind, names in snapshot.columns_by_type.items():
-        log.info("%s: %s", kind, ", ".join(names))
+        log.info("%s: %s", kind, ", ".join(names), extra=IMPERSONAL)
     for note in snapshot.notes:
         owner_log.warning("Note: %s.", note)
     return snapshot
@@ -91,7 +99,9 @@ def measure(run: Run, source: Snapshot) -> Measured:
         log.info("The noisy counts of this source were paid for before")
     else:
         census = _census(run, source, allowance)
-        _require_enough(run, source, census, Bars.of(config, len(asked.blanks)))
+        needed = partial(plan.fewest_people, config, len(asked.blanks))
+        require_people(census.has_at_least, guarantee, needed)
+        _require_enough(run, source, census, Needs.of(config, len(asked.blanks)))
 
     def ask() -> bytes:
         return StoredMeasurements(measurements=survey(census, asked)).model_dump_json().encode()
@@ -100,23 +110,23 @@ def measure(run: Run, source: Snapshot) -> Measured:
     return Measured(entry=entry.id, counts=workspace.put(ledger.answer(entry), "json"))
 
 
-def _require_enough(run: Run, source: Snapshot, census: Census, bars: Bars) -> None:
-    """If there are enough people, the two noisy numbers are paid for with the model's counts."""
+def _require_enough(run: Run, source: Snapshot, census: Census, needs: Needs) -> None:
+    """Block a run that could not pass. One that goes on pays for this with the model's counts."""
     config, ledger, account = run.config, run.ledger, census.account
-    question = digest(model_question(run, source), bars.people, bars.group, bars.outcome)
-    if refused := ledger.find(question):
-        bars.require(Margins.model_validate_json(ledger.answer(refused)))
     roles = run.workspace.get_table(*source.parts, columns=[config.target, *config.protected])
-    if bars.are_beyond_doubt(exact := bars.margins(roles, census.people)):
-        bars.require(exact)
-    ledger.require_room(plan.privacy_of(config).epsilon)
-    rho = account.allowance.share("size")
-    (groups,) = account.count("size", "groups", rho, 1, np.array([exact.groups])).values
-    noisy = Margins(people=census.size - bars.people, groups=round(groups))
-    if min(noisy.people, noisy.groups) < 0:
-        rho = sum(read.rho for read in account.reads)
-        ledger.buy("the sizes", question, rho, noisy.model_dump_json().encode)
-    bars.require(noisy)
+    margins = needs.margins(roles, _people(run, source))
+    if missed := needs.surely_missed(margins):
+        raise BlockedError(f"nothing was spent, since {missed[0]}")
+    least = min(*margins.values(), needs.doubt - source.counts.unread)
+    question = digest(model_question(run, source), list(margins), source.counts.unread)
+    if not ledger.find(question):
+        ledger.require_room(plan.privacy_of(config).epsilon)
+        rho = account.allowance.share("size")
+        (noisy,) = account.count("size", "least margin", rho, 1, np.array([least])).values
+        if noisy >= 0:
+            return
+        ledger.buy("the sizes", question, rho, Shortfall(margin=noisy).model_dump_json().encode)
+    raise BlockedError(_NEARLY)
 
 
 @stage("make-stand-ins")
@@ -200,11 +210,11 @@ def reserve(run: Run, measured: Measured, model: Model, candidates: list[Candida
 def _require_enough_to_audit(run: Run, measured: Measured) -> None:
     """By the model's noisy counts, which may have been paid for under other `definitions`."""
     found = read_measurements(run.workspace, measured.counts)
-    bars = Bars.of(run.config, len(found.domains))
+    needs = Needs.of(run.config, len(found.domains))
     rows = run.workspace.get_table(_stand_in_split(run, measured).train)
-    margins = bars.by_column(rows, np.arange(len(rows)), found.people / len(rows))
-    if found.people < bars.people or min(margins.values()) < -(bars.doubt // 2):
-        raise bars.too_small()
+    margins = needs.margins(rows, np.arange(len(rows)), found.people / len(rows))
+    if missed := needs.surely_missed(margins):
+        raise BlockedError(missed[0])
 
 
 @stage("audit", "audit {candidate.definition}", problems=lambda result: result.problems)
@@ -240,11 +250,9 @@ def account(
     questions += [audit_question(run, measured, candidate) for candidate in made]
     paid = (_answers(run, entry) for entry in map(ledger.find, questions) if entry)
     reads = [*found.reads, *(read for answers in paid for read in answers.reads)]
-    try:
-        if not (manifest.problems or run.dry_run):
-            ledger.declare(run.releases)
-    except BlockedError as blocked:
-        manifest = manifest.replace(refusal=str(blocked))
+    before, costs = ledger.spent, ledger.carry_over(run.releases)
+    if ledger.spent > max(before, privacy.budget):
+        manifest = manifest.replace(refusal=_OVERTAKEN)
     record = PrivacyRecord(
         epsilon=privacy.epsilon,
         delta=privacy.delta,
@@ -253,6 +261,7 @@ def account(
         spent=ledger.spent,
         spent_delta=ledger.spent_delta,
         entry=ledger.paid[-1].id,
+        costs=ledger.with_own(costs),
         follows_uncovered=any(not earlier.privacy for earlier in run.releases.history()),
     )
     return manifest.replace(privacy=record)
@@ -276,21 +285,23 @@ def _answers(run: Run, entry: Entry) -> queries.Answers:
     return queries.Answers.model_validate_json(run.ledger.answer(entry))
 
 
-def _census(run: Run, source: Snapshot, allowance: Allowance) -> Census:
-    workspace, key = run.workspace, run.config.entity_key
-    people = np.arange(source.rows)
-    if key:
-        people = number_rows(workspace.get_table(*source.parts, columns=key))
+def _people(run: Run, source: Snapshot) -> np.ndarray:
+    """The number of each row's person."""
+    if key := run.config.entity_key:
+        return number_rows(run.workspace.get_table(*source.parts, columns=key))
+    return np.arange(source.rows)
 
+
+def _census(run: Run, source: Snapshot, allowance: Allowance) -> Census:
     def load(is_wanted: np.ndarray) -> pd.DataFrame:
         tables, start = [], 0
         for part in source.parts:
-            rows = workspace.get_table(part, columns=list(source.stored_as))
+            rows = run.workspace.get_table(part, columns=list(source.stored_as))
             tables.append(to_arrow(rows[is_wanted[start : start + len(rows)]]))
             start += len(rows)
         return plan.modelled_rows(to_frame(joined(tables)), source.types)
 
-    return Census(people, load, Account(allowance))
+    return Census(_people(run, source), load, Account(allowance))
 
 
 def _lacking(run: Run, rows: pd.DataFrame) -> Iterator[str]:

@@ -12,9 +12,10 @@ from noises import dictated_noise, largest_move, seeded_noise
 
 import fairrelease
 from fairrelease.core.config import config_from
+from fairrelease.core.differential.sizes import Needs
 from fairrelease.decaf.differential import stand_ins
 from fairrelease.decaf.simulation import lending
-from fairrelease.pipeline import record, sequence
+from fairrelease.pipeline import noisy, record, sequence
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import stage
 
@@ -161,6 +162,57 @@ def test_nothing_is_paid_for_a_run_that_is_sure_to_be_blocked():
     assert (tape, spent()) == ([], 4)
 
 
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"sex": ["female"] * 100 + ["male"] * 3_900}, "one group of 'sex' is large enough"),
+        ({"approved": ["no", "Yes"] * 2_000}, "check `favourable`"),
+        ({"sex": [f"group {n}" for n in range(200)] * 20}, "'sex' has over 100 values"),
+    ],
+)
+def test_nothing_is_spent_on_a_release_that_check_says_is_blocked(cli, changes, cause):
+    source().assign(**changes).to_parquet("short.parquet")
+    settings = CONFIG | {"source": "short.parquet", "privacy": {"epsilon": 4}}
+    Path("short.yaml").write_text(json.dumps(settings))
+    with seeded_noise() as tape:
+        found = json.loads(cli("check", "short.yaml", "--json")[1])
+        result = fairrelease.release("short.yaml")
+    assert (found["status"], result.status) == ("likely blocked", "blocked")
+    assert cause in found["obstacles"][0]
+    assert cause in result.message
+    assert (tape, spent()) == ([], 4)
+
+
+def test_near_the_least_size_the_noise_decides_and_a_refusal_is_paid_for_once():
+    least = Needs.of(config_from(CONFIG, source()), 4).group
+    for n_women, cost in [(least - 1, 1), (least - 1, 0), (least + 1, 1)]:
+        table, before = (
+            source().assign(sex=["female"] * n_women + ["male"] * (4_000 - n_women)),
+            spent(),
+        )
+        with dictated_noise([("size", "least margin", [-1])]) as tape:
+            result = released(table, privacy={"epsilon": 4})
+        assert "by a noisy count" in result.message
+        assert len(tape) == cost
+        assert spent() - before == pytest.approx(0.3 * cost, rel=0.2)
+
+
+def test_runs_from_two_workspaces_at_once_stay_within_the_budget_together(monkeypatch):
+    shutil.move("releases/loans", "rival")
+    shutil.rmtree(".fairrelease")
+    account = noisy.account.work
+
+    def after_the_rival(*arguments):
+        shutil.copytree("rival", "releases/loans", dirs_exist_ok=True)
+        return account(*arguments)
+
+    monkeypatch.setattr(noisy, "account", stage("account")(after_the_rival))
+    with seeded_noise():
+        result = released(source())
+    assert "another workspace has used up the privacy budget" in result.message
+    assert (result.status, spent()) == ("blocked", 8)
+
+
 def test_it_is_reproduced_from_the_noisy_counts(cli):
     with seeded_noise() as tape:
         assert cli("reproduce", "releases/loans")[0] == 0
@@ -177,6 +229,7 @@ def test_a_small_table_is_refused_and_what_is_advised_would_do(cli):
 
     def check(epsilon):
         settings = CONFIG | {"source": "small.csv", "privacy": {"epsilon": epsilon}}
+        settings["types"] = dict.fromkeys(source(9), "text") | {"credit_score": "integer"}
         Path("small.yaml").write_text(json.dumps(settings))
         return cli("check", "small.yaml")
 
@@ -186,7 +239,7 @@ def test_a_small_table_is_refused_and_what_is_advised_would_do(cli):
     assert (code, spent()) == (2, 4)
     code, said, _ = check(re.search(r", or an `epsilon` of (\d+)", errors)[1])
     assert code == 0
-    assert "has no `budget`" in said
+    assert "The privacy budget is" in said
 
 
 def test_no_real_row_stays_and_erasing_costs_neither_budget_nor_reproduction(cli):

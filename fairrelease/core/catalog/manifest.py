@@ -130,6 +130,7 @@ class PrivacyRecord(Record):
     spent: float
     spent_delta: float
     entry: str  # the id of the ledger's last entry
+    costs: dict[str, tuple[float, float]] = {}  # by `entry`, each release's part of what is spent
     follows_uncovered: bool = False  # an earlier release was made without differential privacy
 
 

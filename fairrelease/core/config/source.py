@@ -40,7 +40,6 @@ class Declaration(Section):
     format: str | None = None
     latest_year: _Year | None = None
     timezone: Zone | None = None
-    unit: str | None = None
 
 
 class Column(Section):

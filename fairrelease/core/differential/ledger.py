@@ -14,7 +14,7 @@ from pydantic import Field, ValidationError
 from fairrelease.core.catalog.formats import refuse_newer
 from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.config import Privacy
-from fairrelease.core.differential.spent import Spent
+from fairrelease.core.differential.spent import Costs, published_costs, with_cost
 from fairrelease.core.errors import BlockedError, IntegrityError
 from fairrelease.core.records import Record, sha256
 from fairrelease.core.storage.workspace import Workspace
@@ -116,58 +116,32 @@ class Ledger:
                 )
             self._append(number, entry.replace(epsilon=epsilon))
 
-    def carry_over(self, releases: Releases) -> Spent:
-        """Enter what other workspaces spent. It returns what the destination shows."""
-        shown = self._shown_by(releases)
+    def carry_over(self, releases: Releases) -> Costs:
+        """Enter what other workspaces spent, and return what the releases say that they cost."""
+        costs = published_costs(releases.history())
         while True:
-            number, (epsilon, delta) = len(self.entries), self._lacking(shown)
+            number, (epsilon, delta) = len(self.entries), self._lacking(costs)
             if epsilon <= _CARRIED_ROUNDING:
-                return shown
+                return costs
             what = "spent from another workspace"
             self._append(number, Entry(what=what, epsilon=round(epsilon, 6), delta=delta))
 
     def spent_with(self, releases: Releases) -> float:
         """What `spent` would be after `carry_over`."""
-        return round(self.spent + max(self._lacking(self._shown_by(releases))[0], 0), 6)
+        return round(self.spent + self._lacking(published_costs(releases.history()))[0], 6)
 
-    def declare(self, releases: Releases) -> None:
-        """Add this workspace's spending to the destination's total, before a release shows it.
+    def with_own(self, costs: Costs) -> Costs:
+        """The costs for a new release to list: those given, and the rest of `spent` as its own."""
+        epsilon, delta = _total(costs)
+        return with_cost(costs, self.paid[-1].id, self.spent - epsilon, self.spent_delta - delta)
 
-        It raises if a run from another workspace has used the budget up meanwhile.
-        """
-        while True:
-            shown = self.carry_over(releases)
-            if not (unshown := self._unshown(shown)):
-                return
-            if self.spent > self._privacy.budget + _ROUNDING:
-                raise BlockedError(
-                    f"with the runs from other workspaces, an epsilon of {self.spent:.4g} is "
-                    f"spent, which is over the privacy budget of {self._privacy.budget:g}; have "
-                    "`privacy.budget` raised, and let all runs share one workspace"
-                )
-            total = Spent(
-                number=shown.number + 1,
-                epsilon=self.spent,
-                delta=self.spent_delta,
-                entries=[*shown.entries, unshown[-1].id],
-            )
-            if total.write(releases.store):
-                return
-
-    def _shown_by(self, releases: Releases) -> Spent:
-        manifests = releases.history()  # first, since a release's total is written before it
-        return Spent.read(releases.store).with_releases(manifests, {own.id for own in self.paid})
-
-    def _unshown(self, shown: Spent) -> list[Entry]:
-        """What was paid for here since the last release from here."""
-        return [*takewhile(lambda entry: entry.id not in shown.entries, self.paid[::-1])][::-1]
-
-    def _lacking(self, shown: Spent) -> tuple[float, float]:
-        """The epsilon and the delta that were spent and are not entered here."""
-        unshown = self._unshown(shown)
-        epsilon = shown.epsilon + sum(entry.epsilon for entry in unshown) - self.spent
-        delta = shown.delta + sum(entry.delta for entry in unshown) - self.spent_delta
-        return epsilon, max(delta, 0)
+    def _lacking(self, costs: Costs) -> tuple[float, float]:
+        """The epsilon and the delta that were spent elsewhere, and are not entered here."""
+        unpublished = [*takewhile(lambda entry: entry.id not in costs, reversed(self.paid))]
+        epsilon, delta = _total(costs)
+        epsilon += sum(entry.epsilon for entry in unpublished) - self.spent
+        delta += sum(entry.delta for entry in unpublished) - self.spent_delta
+        return max(epsilon, 0), max(delta, 0)
 
     def _append(self, number: int, entry: Entry) -> None:
         """It does nothing if a rival took the number first."""
@@ -186,6 +160,10 @@ class Ledger:
     def _stored(self, entry: Entry) -> bytes | None:
         data = self._store.read(f"answers/{entry.answer}.json")
         return data if data and sha256(data) == entry.answer else None
+
+
+def _total(costs: Costs) -> tuple[float, float]:
+    return sum(own[0] for own in costs.values()), sum(own[1] for own in costs.values())
 
 
 def _key(number: int) -> str:

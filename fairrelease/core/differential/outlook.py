@@ -3,22 +3,19 @@
 from functools import partial
 
 import numpy as np
-import pandas as pd
 
 from fairrelease.core.audit.forecast import Forecast
 from fairrelease.core.config import Config
 from fairrelease.core.differential import plan
-from fairrelease.core.differential.sizes import Bars
-from fairrelease.core.errors import InputError
+from fairrelease.core.differential.sizes import Needs
 from fairrelease.core.sources.table import SourceTable
 from fairrelease.decaf.differential.budget import require_people
 from fairrelease.decaf.differential.domain import Domain
 from fairrelease.decaf.differential.known import Known
-from fairrelease.decaf.table.roles import require_groups
 from fairrelease.decaf.table.rows import RealRows
-from fairrelease.decaf.table.scales import primitive
 
 _NOTICEABLE = 0.05  # of the rows
+_UNREAD = "too many cells or lines cannot be read; see the notes"
 
 
 def privacy_forecast(config: Config, source: SourceTable, spent: float) -> Forecast:
@@ -30,7 +27,8 @@ def privacy_forecast(config: Config, source: SourceTable, spent: float) -> Forec
     people = everyone.n_people * unsampled
     needed = partial(plan.fewest_people, config, rows.shape[1])
     require_people(lambda least: people >= least, privacy.guarantee, needed)
-    least = plan.model_allowance(privacy.guarantee).people_of_a_value(rows.shape[1])
+    allowance = plan.model_allowance(privacy.guarantee)
+    least = allowance.people_of_a_value(rows.shape[1])
     notes = [f"With this `epsilon`, a value is found if about {least:,} people have it"]
     for name, column in rows.items():
         told, blank = config.column(name), Domain.of_type(column)
@@ -54,31 +52,15 @@ def privacy_forecast(config: Config, source: SourceTable, spent: float) -> Forec
     most = privacy.rows_per_person or len(rows)
     if (share := 1 - np.bincount(everyone.people).clip(max=most).sum() / len(rows)) >= _NOTICEABLE:
         notes.append(f"`privacy.rows_per_person` leaves {share:.0%} of the rows out, and unjudged")
-    bars, obstacles = Bars.of(config, rows.shape[1]), []
-    margins = bars.by_column(rows, everyone.people, unsampled)
-    for name, margin in [(None, people - bars.people), *margins.items()]:
-        if margin < -(bars.doubt // 2):
-            obstacles.append(_shortfall(bars, name, rows))
-        elif margin < bars.doubt // 2:
-            whose = f"a group or outcome of {name!r}" if name else "the source"
-            notes.append(f"There are barely enough people in {whose}, so a run may stop early")
+    needs = Needs.of(config, rows.shape[1])
+    margins = needs.margins(source.rows, everyone.people, unsampled)
+    margins[_UNREAD] = needs.doubt - source.counter.unread
+    missed = needs.surely_missed(margins)
+    cost = privacy.guarantee.epsilon_of(allowance.share("size"))
+    notes += [
+        f"A run may stop early, having spent an epsilon of {cost:.2g}, if it finds that {need}"
+        for need, margin in margins.items()
+        if margin < needs.doubt // 2 and not missed
+    ]
+    obstacles = [f"{need[0].upper()}{need[1:]}." for need in missed]
     return Forecast([f"{note}." for note in notes], obstacles, {}, None)
-
-
-def _shortfall(bars: Bars, name: str | None, rows: pd.DataFrame) -> str:
-    config, remedy = bars.config, "supply more, or raise `privacy.epsilon`"
-    if name is None:
-        return f"The source has too few people: the noise takes about {bars.people:,}; {remedy}."
-    if name == config.target:
-        return (
-            f"One outcome of {name!r} is too rare under the noise, which takes about "
-            f"{bars.outcome:,} people; check `favourable`, {remedy}."
-        )
-    try:
-        require_groups(primitive(rows[name]), config.cuts.get(name, ()))
-    except InputError as error:
-        return str(error)
-    return (
-        f"Only one group of {name!r} is large enough to judge under the noise, which takes about "
-        f"{bars.group:,} people; {remedy}."
-    )

@@ -14,7 +14,6 @@ from fairrelease.core.storage.workspace import Ref, Workspace
 from fairrelease.core.tables import to_parquet
 from fairrelease.decaf.differential.measurements import Measurements
 from fairrelease.decaf.differential.stand_ins import loss_notes
-from fairrelease.decaf.privacy.identifier import Identifier
 
 FORMAT_VERSION = 1
 
@@ -34,14 +33,10 @@ def declared_snapshot(
     workspace: Workspace, source: Snapshot, has_gaps: Mapping[str, bool] | None = None
 ) -> Snapshot:
     """Of `source` it takes the columns' names and types, and nothing else. It has no rows."""
-    fields, identifiers = [], {}
-    for field in workspace.get_arrow(source.template).schema:
-        kind = field.type
-        if source.types[field.name] == "id":
-            is_numeric = stored_as(kind) in ("integer", "float", "decimal")
-            identifiers[field.name] = Identifier.unrelated(is_numeric)
-            kind = pa.int64() if is_numeric else pa.string()
-        fields.append(pa.field(field.name, kind))
+    identifiers, fields = source.identifiers, list(workspace.get_arrow(source.template).schema)
+    for at, name in enumerate(field.name for field in fields):
+        if name in identifiers:
+            fields[at] = pa.field(name, pa.int64() if identifiers[name].first else pa.string())
     schema = with_pandas_dtypes(fields, has_gaps or {}, {})
     return Snapshot(
         parts=[],

@@ -4,7 +4,7 @@ They come from the config, or else from the source's own schema. Each row is the
 left out, by itself. What takes the whole table to see becomes a note, which is for the owner alone.
 """
 
-from collections import Counter
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from tempfile import TemporaryFile
@@ -14,39 +14,44 @@ import pandas as pd
 import pyarrow as pa
 
 from fairrelease.core.config import Column, Config, Source
-from fairrelease.core.differential.schema import Schema
+from fairrelease.core.differential import plan
+from fairrelease.core.differential.misfits import TOLERATED, Misfits
+from fairrelease.core.differential.schema import Schema, UndeclaredError
 from fairrelease.core.errors import InputError, problems_of
+from fairrelease.core.parsing.text import yaml_scalar
 from fairrelease.core.readers.raw import fingerprint_of
 from fairrelease.core.readers.rowwise import RowwiseReader
 from fairrelease.core.readers.spool import Spool
 from fairrelease.core.sources.counts import SourceCounter
+from fairrelease.core.sources.declarations import drafted_types
 from fairrelease.core.sources.table import SourceTable, read_source
 from fairrelease.core.tables import joined, to_arrow, to_frame
 from fairrelease.decaf.privacy.people import Key
 
 _MOST_NAMED = 8
+_UNDECIDED = "DECIDE  # integer, float, decimal, text, boolean, date, datetime, time or duration"
+_RAGGED = (
+    "are no rows of the table, since they have a stray quote or the wrong number of fields; mend "
+    "them, or set `source.delimiter`, `source.quotes` or `source.names`"
+)
 
 
 def read_declared(
     config: Config, keep: Callable[[pd.DataFrame], Any], frame: pd.DataFrame | None
 ) -> SourceTable:
-    """As `read_source`. Its errors rest on the config and the source's schema alone."""
-    roles = [config.target, *config.protected]
-    named = dict.fromkeys([*config.types, *config.columns, *sorted(config.named_columns)])
-    reader, misfits = RowwiseReader(config.source, roles, named.keys()), Counter[str]()
-    schema, parts, as_read, sampled = None, [], [], []
-    counter = SourceCounter(config, [])
+    """As `read_source`, but no one row changes a type, or makes it raise."""
+    reader, misfits = RowwiseReader(config), Misfits(config.entity_key)
+    counter, parts, as_read, sampled = SourceCounter(config, []), [], [], []
     with TemporaryFile() as file:
-        spool = Spool(file)
-        for batch, origin in reader.batches(frame):
-            schema = schema or Schema(config, batch.schema, origin)
-            spool.add(schema.read(batch, origin, misfits), origin)
+        spool, start = Spool(file), 0
+        schema = _read_cells(config, frame, reader, spool, misfits)
+        counter.unread = _unread(config, frame, reader, spool.n_rows, misfits)
         if not (schema and spool.n_rows):
             raise _no_rows(config)
-        fingerprint, start = fingerprint_of(config.source, reader.digests, spool), 0
+        fingerprint = fingerprint_of(config.source, reader.digests, spool)
         positions = spool.sample()[1]
         for table in spool:
-            part = to_frame(table).set_axis(pd.RangeIndex(start, start := start + len(table)))
+            part = schema.frame(table).set_axis(pd.RangeIndex(start, start := start + len(table)))
             if config.expectations:
                 as_read.append(keep(part))
             if len(rows := counter.usable(part)):
@@ -54,12 +59,70 @@ def read_declared(
                 sampled.append(to_arrow(rows[rows.index.isin(positions)]))
     if not counter.rows:
         raise _no_rows(config)
-    rows, notes = to_frame(joined(sampled)), list(_left_out(reader, misfits, counter))
-    key, stored = Key(config.entity_key), pa.schema(list(spool.schema))
+    rows, key = to_frame(joined(sampled)), Key(config.entity_key)
+    stored = pa.schema(list(spool.schema))
     source = SourceTable(
         rows, schema.readings, stored, fingerprint, counter, parts, key, [], as_read
     )
-    return replace(source, found_notes=[*notes, *_searched(config, source)])
+    notes = [*_left_out(reader, schema, counter), *misfits.notes, *_searched(config, source)]
+    return replace(source, found_notes=notes)
+
+
+def _read_cells(
+    config: Config, frame: pd.DataFrame | None, reader: RowwiseReader, to: Spool, misfits: Misfits
+) -> Schema | None:
+    schema = None
+    for batch, origin in reader.batches(frame):
+        try:
+            schema = schema or Schema(config, batch.schema, origin)
+        except UndeclaredError as error:
+            raise _undeclared(config, frame, [*error.names, *sorted(reader.unread_keys)]) from None
+        rows, blanked = schema.read(batch, origin)
+        unused = {name for name, own in schema.readings.items() if own.type in ("id", "drop")}
+        unused -= set(config.entity_key)
+        misfits.add(rows, {name: own for name, own in blanked.items() if name not in unused})
+        to.add(rows, origin)
+    return schema
+
+
+def _unread(
+    config: Config, frame: pd.DataFrame | None, reader: RowwiseReader, n_rows: int, misfits: Misfits
+) -> int:
+    """By how many people the worst column's misfits pass the tolerated share.
+
+    It joins the margins of `sizes.py`, and as there it raises if no noise would let the run go on.
+    """
+    excess, n_lines = misfits.excess, n_rows + reader.n_left_out
+    # With a key, nothing says how many people such lines belong to.
+    ragged = 0 if config.entity_key else math.ceil(reader.n_left_out - TOLERATED * n_lines)
+    if (worst := max([0, ragged, *excess.values()])) == 0:
+        return 0
+    most = 2 * plan.model_allowance(plan.privacy_of(config).guarantee).doubt
+    if ragged > most or not n_rows:
+        raise InputError(f"Many lines of the source {_RAGGED}.")
+    if names := [name for name, own in excess.items() if own > most]:
+        lines = _lines_to_paste(config, frame, names)
+        raise InputError(
+            f"Many cells of {_listed(names)} cannot be read as the declared type, and would be "
+            "lost. Nothing was spent. List any marks for a missing value under `source.missing`, "
+            f"check `source.encoding`, or declare what the cells seem to be{lines}"
+        )
+    return worst
+
+
+def _undeclared(config: Config, frame: pd.DataFrame | None, names: list[str]) -> InputError:
+    return InputError(
+        "With `privacy`, no type is guessed from the rows, and the source declares none for "
+        f"{len(names)} of its columns. Nothing was spent. Check that these types suit any row that "
+        f"the source could have, and add them to the config{_lines_to_paste(config, frame, names)}"
+    )
+
+
+def _lines_to_paste(config: Config, frame: pd.DataFrame | None, names: list[str]) -> str:
+    types, mark = drafted_types(config, frame)
+    lines = "".join(f"\n  {yaml_scalar(name)}: {types.get(name, _UNDECIDED)}" for name in names)
+    decimal = f', with `decimal: "{mark}"` under `source`' if mark else ""
+    return f"{decimal * (mark != config.source.decimal)}:\ntypes:{lines}"
 
 
 def _no_rows(config: Config) -> InputError:
@@ -69,20 +132,17 @@ def _no_rows(config: Config) -> InputError:
     )
 
 
-def _left_out(reader: RowwiseReader, misfits: Counter, counter: SourceCounter) -> Iterator[str]:
+def _left_out(reader: RowwiseReader, schema: Schema, counter: SourceCounter) -> Iterator[str]:
     if reader.n_left_out:
-        yield f"{reader.n_left_out:,} lines do not fit the source's columns, and were left out"
+        yield f"{reader.n_left_out:,} lines were left out, which {_RAGGED}"
     if reader.unread_keys:
         keys = _listed(key[:40] for key in sorted(reader.unread_keys))
         yield f"Some rows have keys that `types` lacks, which were not read: {keys}"
-    for name, n_cells in (+misfits).items():
-        yield (
-            f"In column {name!r}, {n_cells:,} cells do not fit its type and count as missing. If "
-            "they should be read, see its line under `types`, `source.decimal` and "
-            "`source.encoding`"
-        )
     if counter.rows_without_key:
         yield f"{counter.rows_without_key:,} source rows have no `entity_key`, and were left out"
+    for name, own in schema.readers.items():
+        if own.units:
+            yield f"Column {name!r} is read as bare numbers, without {_listed(sorted(own.units))}"
 
 
 def _searched(config: Config, source: SourceTable) -> Iterator[str]:
@@ -97,13 +157,19 @@ def _searched(config: Config, source: SourceTable) -> Iterator[str]:
     problems = []
     try:
         source.counter.require_rows()
-        found = read_source(ordinary, frame=source.rows)
+        found = read_source(ordinary, frame=source.rows, to_release=False)
     except InputError as error:
         problems = problems_of(error)
     except Exception as error:  # whatever an odd row does to a search, the run goes on
         yield f"The searches for people, personal columns and leaks failed ({type(error).__name__})"
     else:
-        yield from found.found_notes
+        if found.entity_key != config.entity_key:
+            yield (
+                f"Rows seem to repeat per person by {_listed(found.entity_key)}, and `privacy` "
+                "protects only single rows until that is named as `entity_key`"
+            )
+        else:
+            yield from found.found_notes
         for name, reading in found.readings.items():
             if reading.type != source.types[name]:
                 yield (

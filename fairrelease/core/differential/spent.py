@@ -1,75 +1,46 @@
-"""What the runs of all workspaces have spent, as far as a dataset's destination shows it.
+"""What a dataset's releases say that they spent, whichever workspaces made them.
 
-Before it publishes, a run adds the total there under the next number. A number can be taken only
-once, so no two releases miss each other's spending, and neither revoking nor pruning removes any.
+Each manifest lists what every release that it knew of added to the total. The lists are merged, so
+two releases that were made at once both count, and so does one that has been pruned.
 """
 
-from collections.abc import Collection, Sequence
-from typing import Self
+from collections.abc import Sequence
 
-from pydantic import ValidationError
-
-from fairrelease.core.catalog.formats import refuse_newer
 from fairrelease.core.catalog.manifest import Manifest
-from fairrelease.core.errors import IntegrityError
-from fairrelease.core.records import Record
-from fairrelease.core.storage.store import Store
 
-FORMAT_VERSION = 1
+Costs = dict[str, tuple[float, float]]
+"""The epsilon and the delta of each release, by the id of the last ledger entry that it paid."""
+
 _ROUNDING = 1e-4
 
 
-class Spent(Record):
-    format_version: int = FORMAT_VERSION
-    number: int = 0  # of such records, up to this one
-    epsilon: float = 0
-    delta: float = 0
-    entries: list[str] = []  # for each release in it, the last entry of its workspace's ledger
+def published_costs(manifests: Sequence[Manifest]) -> Costs:
+    """Merge the lists of these manifests, which are newest first."""
+    costs = _from_totals(manifests)
+    listed = (cost for own in manifests if own.privacy for cost in own.privacy.costs.items())
+    return costs | dict(sorted(listed))  # of two figures for one release, the higher
 
-    @classmethod
-    def read(cls, store: Store) -> Self:
-        """The newest."""
-        if not (keys := store.listing("spent/")):
-            return cls()
-        data, where = store.read(max(keys)) or b"", f"{store.location}/{max(keys)}"
-        refuse_newer(data, FORMAT_VERSION, where)
-        try:
-            return cls.model_validate_json(data)
-        except ValidationError:
-            raise IntegrityError(
-                f"{where} is damaged, so what was spent is unknown; restore it."
-            ) from None
 
-    def write(self, store: Store) -> bool:
-        """False if a rival took its number first."""
-        return store.swap(f"spent/{self.number:06}.json", None, self.model_dump_json().encode())
+def with_cost(costs: Costs, entry: str, epsilon: float, delta: float) -> Costs:
+    before = costs.get(entry, (0, 0))
+    added = before[0] + max(epsilon, 0), before[1] + max(delta, 0)
+    return costs | {entry: (round(added[0], 6), round(added[1], 15))}
 
-    def with_releases(self, manifests: Sequence[Manifest], one_ledger: Collection[str]) -> Self:
-        """With those that it lacks. `manifests` are newest first; `one_ledger` has entries' ids.
 
-        A manifest gives a total, but not which earlier total that went on from. So it is taken to
-        go on from the largest that leaves room for the release's own cost.
-        """
-        total, running, sources = self, (0.0, 0.0), set[str]()
-        starts = [(0.0, 0.0, "")]
-        for manifest in reversed(manifests):
-            if not (said := manifest.privacy):
-                continue
-            cost = 0 if manifest.source.fingerprint in sources else said.epsilon
-            epsilon, delta = max(
-                (epsilon, delta)
-                for epsilon, delta, entry in starts
-                if epsilon <= max(said.spent - cost, 0) + _ROUNDING
-                or (epsilon <= said.spent and entry in one_ledger and said.entry in one_ledger)
-            )
-            epsilon, delta = max(said.spent - epsilon, 0), max(said.spent_delta - delta, 0)
-            running = running[0] + epsilon, running[1] + delta
-            starts += [(said.spent, said.spent_delta, said.entry), (*running, "")]
-            sources.add(manifest.source.fingerprint)
-            if said.entry not in self.entries:
-                total = total.replace(
-                    epsilon=total.epsilon + epsilon,
-                    delta=total.delta + delta,
-                    entries=[*total.entries, said.entry],
-                )
-        return total
+def _from_totals(manifests: Sequence[Manifest]) -> Costs:
+    """Work out the costs of the releases whose manifests give only a running total.
+
+    Each is taken to go on from the highest earlier total that leaves room for its own cost, which
+    is a whole epsilon if its noisy counts are new.
+    """
+    costs, totals, sources = Costs(), [(0.0, 0.0)], set[str]()
+    for manifest in reversed(manifests):
+        if not (said := manifest.privacy):
+            continue
+        if not said.costs:
+            room = said.spent - (0 if manifest.source.fingerprint in sources else said.epsilon)
+            epsilon, delta = max(total for total in totals if total[0] <= max(room, 0) + _ROUNDING)
+            costs = with_cost(costs, said.entry, said.spent - epsilon, said.spent_delta - delta)
+        totals.append((said.spent, said.spent_delta))
+        sources.add(manifest.source.fingerprint)
+    return costs

@@ -18,15 +18,9 @@ def render_draft(name: str, source: dict[str, str], profile: Profile) -> str:
         targets=profile.targets,
         favourable=profile.targets and favourable_value(profile.targets[0]),
         candidates=_candidates,
-        declared=_declared,
     )
 
 
 def _candidates(columns: list[ColumnProfile]) -> str:
     listed = ", ".join(yaml_scalar(column.name) for column in columns)
     return listed and f" Other candidates: {listed}"
-
-
-def _declared(keys: dict[str, str]) -> str:
-    listed = ", ".join(f"{key}: {yaml_scalar(value)}" for key, value in keys.items())
-    return f"{{{listed}}}" if len(keys) > 1 else keys["type"]

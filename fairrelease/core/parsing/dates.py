@@ -39,7 +39,7 @@ _ISO = "ISO8601"
 
 
 @dataclass(frozen=True)
-class _Spelling:
+class Spelling:
     format: str
     is_given: bool = False
     has_serials: bool = False
@@ -61,6 +61,29 @@ class _Spelling:
         if not self.is_given and self.format not in COMPACT:
             instants = instants.fillna(read_spelt(cells.where(cells.str.isdigit()), COMPACT[0]))
         return instants
+
+
+@dataclass(frozen=True)
+class Instants:
+    """The parser of one column of dates, with or without their times."""
+
+    spelling: Spelling
+    zone: str | None
+    column: Column
+    has_time: bool
+
+    def __call__(self, cells: pd.Series) -> pd.Series:
+        zone, column, values = self.zone, self.column, without_marks(cells)
+        instants = self.spelling.read(values)
+        has_offset = values.str.match(_OFFSET) | self.spelling.names_zone
+        require_fit(values, instants.notna() & (bool(column.timezone) | (has_offset == bool(zone))))
+        clock = instants.dt.tz_localize(None)
+        if zone:
+            clock = instants.dt.tz_convert(zone).where(has_offset, in_zone(clock, zone))
+        if self.has_time and column.type != "date":
+            return clock
+        require_fit(values, (clock == clock.dt.normalize()) | (column.type == "date"))
+        return clock.dt.tz_localize(None).dt.normalize().astype(pd.ArrowDtype(pa.date32()))
 
 
 def plain_dates(cells: pd.Series) -> pd.Series:
@@ -86,7 +109,7 @@ def time_parser(
     if not (is_sure or (kind == "date" and shares[kind] > 0.999)):
         return None
     if kind in ("time", "duration"):
-        parser = partial(_spans, is_clock=kind == "time")
+        parser: Parser = partial(_spans, is_clock=kind == "time")
         unread = distinct[_elapsed(distinct, kind == "time").isna()]
     else:
         spelling = _spelling(distinct, column, day_first, is_sure)
@@ -96,7 +119,7 @@ def time_parser(
         has_time |= (instants.dropna() != instants.dropna().dt.normalize()).any()
         has_time |= "%H" in spelling.format or "%I" in spelling.format
         zone = column.timezone or _zone(distinct) or ("UTC" if spelling.names_zone else None)
-        parser = partial(_instants, spelling=spelling, zone=zone, column=column, has_time=has_time)
+        parser = Instants(spelling, zone, column, bool(has_time))
     if len(unread) and is_sure:
         raise InputError(
             f"Column {distinct.name!r} has a {kind} that cannot be read, or is spelt unlike the "
@@ -115,14 +138,14 @@ def in_zone(instants: pd.Series, zone: str) -> pd.Series:
 
 def _spelling(
     distinct: pd.Series, column: Column, day_first: bool | None, is_sure: bool
-) -> _Spelling:
+) -> Spelling:
     """The one that reads the most values."""
     plain = plain_dates(distinct)
     if column.format:
-        options = [_Spelling(column.format, is_given=True)]
+        options = [Spelling(column.format, is_given=True)]
     else:
         has_serials = bool(matches(plain, r"\d{5}(\.\d+)?").any())
-        options = [_Spelling(f, has_serials=has_serials) for f in _guesses(plain, day_first)]
+        options = [Spelling(f, has_serials=has_serials) for f in _guesses(plain, day_first)]
     try:
         readings = {spelling: spelling.read(distinct) for spelling in options}
     except ValueError:
@@ -137,7 +160,7 @@ def _spelling(
     best = next(iter(whole), None) or max(readings, key=lambda s: readings[s].count())
     rivals = [spelling for spelling, read in whole.items() if (read != readings[best]).any()]
     if "%y" in best.format and not is_sure and (rivals or "." in best.format):
-        return _Spelling(_ISO)  # a few codes such as 1.2.10, which that will not read
+        return Spelling(_ISO)  # a few codes such as 1.2.10, which that will not read
     if any(spelling.format.startswith("%y") for spelling in [best, *rivals]) and rivals:
         raise InputError(
             f"The dates in column {distinct.name!r} can be read with the year first or last; "
@@ -178,7 +201,7 @@ def _formats_of(text: str) -> list[str]:
     return list(filter(None, found))
 
 
-def _are_strays(plain: pd.Series, instants: pd.Series, spelling: _Spelling) -> pd.Series:
+def _are_strays(plain: pd.Series, instants: pd.Series, spelling: Spelling) -> pd.Series:
     """Numbers among dates that are no dates like the others."""
     is_serial = matches(plain, SERIAL) & spelling.has_serials
     spelt, serials = instants[~is_serial].dropna(), instants[is_serial]
@@ -201,22 +224,6 @@ def _zone(distinct: pd.Series) -> str | None:
     if offsets.nunique() == 1 and (offset := offsets.iloc[0].replace(":", "")).strip("+-0ZUTCGM"):
         return f"{offset[:3]}:{offset[3:] or '00'}"
     return "UTC" if offsets.count() else None
-
-
-def _instants(
-    cells: pd.Series, spelling: _Spelling, zone: str | None, column: Column, has_time: bool
-) -> pd.Series:
-    values = without_marks(cells)
-    instants = spelling.read(values)
-    has_offset = values.str.match(_OFFSET) | spelling.names_zone
-    require_fit(values, instants.notna() & (bool(column.timezone) | (has_offset == bool(zone))))
-    clock = instants.dt.tz_localize(None)
-    if zone:
-        clock = instants.dt.tz_convert(zone).where(has_offset, in_zone(clock, zone))
-    if has_time and column.type != "date":
-        return clock
-    require_fit(values, (clock == clock.dt.normalize()) | (column.type == "date"))
-    return clock.dt.tz_localize(None).dt.normalize().astype(pd.ArrowDtype(pa.date32()))
 
 
 def _elapsed(cells: pd.Series, is_clock: bool) -> pd.Series:

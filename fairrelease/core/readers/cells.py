@@ -28,6 +28,13 @@ ANY_DECIMAL = pa.decimal128(38, 18)
 """For decimals whose width nothing declares."""
 
 _DECLARED = b"declared"
+_PORTABLE = {
+    pa.time64("ns"): pa.time64("us"),
+    pa.date64(): pa.date32(),
+    pa.float16(): pa.float32(),
+    pa.null(): pa.string(),
+    pa.string_view(): pa.string(),
+}
 _ROW_COUNT = re.compile(r"(?i)\(?[\d,]+ (row|record)(s|\(s\))?\b[\w .()]*|\x1a")
 _TOTAL = re.compile(r"(?i)(grand )?totals?:?|sum(me)?:?|gesamt")
 _SCALARS = (int, float, str, bytes, Decimal, dt.date, dt.time, dt.timedelta, np.generic, type(None))
@@ -78,6 +85,13 @@ def declared_type(field: pa.Field) -> pa.DataType | None:
     if stored := (field.metadata or {}).get(_DECLARED):
         return pa.ipc.read_schema(pa.py_buffer(stored)).types[0]
     return None if is_untyped(field) else field.type
+
+
+def portable(kind: pa.DataType) -> pa.DataType:
+    """Spark reads no nanoseconds, no half floats and no column without a type."""
+    if pa.types.is_timestamp(kind) and kind.unit == "ns":
+        return pa.timestamp("us", kind.tz)
+    return _PORTABLE.get(kind, kind)
 
 
 def text_column(values: Iterable[Any], decimal: str | None) -> pa.Array:

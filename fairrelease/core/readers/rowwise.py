@@ -9,7 +9,7 @@ import hashlib
 import json
 import re
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from itertools import chain, islice
@@ -17,8 +17,9 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from fairrelease.core.config import Source
+from fairrelease.core.config import Config
 from fairrelease.core.errors import InputError
 from fairrelease.core.readers import cells
 from fairrelease.core.readers.cells import UNREADABLE, roles_named, text_column, untyped_field
@@ -31,14 +32,16 @@ from fairrelease.core.readers.parquet import read_parquet
 from fairrelease.core.readers.raw import frame_columns, from_column
 
 _JSON_NAME = r"\.(jsonl?|ndjson)(\.gz)?$"
+_TYPING = {"type", "format", "map"}  # the keys of a column that say what it holds
 Row = list[str]
 
 
 class RowwiseReader:
-    """`roles` are the columns by which a header is found. JSON Lines has only those in `named`."""
+    """JSON Lines has no header, so its columns are those that the config names."""
 
-    def __init__(self, source: Source, roles: Sequence[str], named: Collection[str]) -> None:
-        self._source, self._roles, self._named = source, roles, named
+    def __init__(self, config: Config) -> None:
+        self._config, self._source = config, config.source
+        self._roles = [config.target, *config.protected]
         self.digests: list[str] = []  # of the files
         self.n_left_out = 0  # lines that are no row of the table
         self.unread_keys: set[str] = set()
@@ -47,7 +50,7 @@ class RowwiseReader:
         """Each with where it is from. A `frame` is read in place of the source."""
         source = self._source
         if frame is not None:
-            yield _from_frame(frame, source), "The DataFrame"
+            yield _from_frame(frame, self._config), "The DataFrame"
         elif source.query:
             from fairrelease.core.readers import database  # SQLAlchemy is slow to import
 
@@ -85,6 +88,7 @@ class RowwiseReader:
         head = list(islice(lines, cells.HEAD_LINES))
         delimiters = self._source.delimiter or DELIMITERS
         places = [(at, delimiter) for at in range(len(head)) for delimiter in delimiters]
+        places.sort(key=lambda place: place[1] == " ")  # or a title's words could pass for a header
         options = [titles(head[at], delimiter) for at, delimiter in places]
         chosen = self._header(options, origin)
         (at, delimiter), header = places[chosen], _titles(options[chosen])
@@ -158,7 +162,8 @@ class RowwiseReader:
         return _batches(whole(), fields, partial(pa.array, type=pa.string()))
 
     def _json(self, lines: Iterator[str]) -> Iterator[pa.Table]:
-        names = list(self._named)
+        config = self._config
+        names = list(dict.fromkeys([*config.types, *config.columns, *sorted(config.named_columns)]))
         spellings = {name.casefold(): name for name in names} | {name: name for name in names}
 
         def rows() -> Iterator[list[Any]]:
@@ -169,8 +174,8 @@ class RowwiseReader:
                     self.n_left_out += 1
                     continue
                 row = {spellings.get(k) or spellings.get(k.casefold(), k): v for k, v in record}
-                if len(self.unread_keys) < cells.MAX_FILE_COLUMNS:
-                    self.unread_keys |= row.keys() - self._named
+                if not config.keep and len(self.unread_keys) < cells.MAX_FILE_COLUMNS:
+                    self.unread_keys |= row.keys() - names
                 yield [row.get(name) for name in names]
 
         as_text = partial(text_column, decimal=self._source.decimal)
@@ -190,21 +195,25 @@ def _fits(row: Row, header: Row) -> bool:
 def _batches(
     rows: Iterator[list[Any]], fields: list[pa.Field], column: Callable[[Any], pa.Array]
 ) -> Iterator[pa.Table]:
-    """The first is empty, so that the columns are known even where no row fits them."""
     schema = pa.schema(fields)
-    yield pa.table([pa.array([], pa.string())] * len(fields), schema=schema)
     while batch := list(islice(rows, cells.BATCH_CELLS // len(fields))):
         yield pa.table(list(map(column, zip(*batch, strict=True))), schema=schema)
 
 
-def _from_frame(frame: pd.DataFrame, source: Source) -> pa.Table:
-    """Python objects have no dtype of their own, and so count as text."""
+def _from_frame(frame: pd.DataFrame, config: Config) -> pa.Table:
+    """Python objects have no dtype. Unless the config gives them a type, only text fits."""
 
     def array(column: pd.Series) -> pa.Array:
         held = column.cat.categories.dtype if column.dtype == "category" else column.dtype
-        if pd.api.types.is_object_dtype(held) or getattr(held, "storage", "") == "python":
-            return text_column(column.astype(object), source.decimal)
-        return from_column(column)
+        if not (pd.api.types.is_object_dtype(held) or getattr(held, "storage", "") == "python"):
+            return from_column(column)
+        name, values = str(column.name), column.astype(object)
+        texts = text_column(values, config.source.decimal)
+        is_typed = name in config.types or config.column(name).model_fields_set & _TYPING
+        if is_typed or name in config.entity_key or column.dtype != object:
+            return texts
+        is_other = pa.array([not isinstance(value, str) for value in values], pa.bool_())
+        return pc.if_else(pc.and_(is_other, texts.is_valid()), UNREADABLE, texts)
 
     columns = frame_columns(frame)
     return pa.table(list(map(array, columns)), names=[str(column.name) for column in columns])

@@ -8,6 +8,7 @@ import pyarrow as pa
 from pandas.api import types
 from pandas.api.extensions import ExtensionDtype
 
+from fairrelease.core.readers.cells import portable
 from fairrelease.core.readers.parquet import PANDAS_DTYPE
 from fairrelease.core.sources.table import SourceTable
 from fairrelease.core.tables import to_series
@@ -33,7 +34,7 @@ def published_schema(
     for name, reading in source.readings.items():
         if reading.type == "drop":
             continue
-        kind, saved = _portable(reading.published), source.schema.field(name)
+        kind, saved = portable(reading.published), source.schema.field(name)
         if name in identifiers:
             kind = _roomy(kind, identifiers[name], n_rows)
         fields.append(pa.field(name, kind))
@@ -57,14 +58,6 @@ def with_pandas_dtypes(
 
 def stored_as(kind: pa.DataType) -> str:
     return next((name for is_kind, name in _STORED_AS.items() if is_kind(kind)), "text")
-
-
-def _portable(kind: pa.DataType) -> pa.DataType:
-    """Spark reads no nanoseconds, no half floats and no column without a type."""
-    if pa.types.is_timestamp(kind) and kind.unit == "ns":
-        return pa.timestamp("us", kind.tz)
-    others = {pa.time64("ns"): pa.time64("us"), pa.float16(): pa.float32(), pa.null(): pa.string()}
-    return others.get(kind, kind)
 
 
 def _roomy(kind: pa.DataType, identifier: Identifier, n_rows: int) -> pa.DataType:

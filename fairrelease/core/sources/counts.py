@@ -24,6 +24,7 @@ class Counts(Record):
     rows: int
     missing: dict[str, int]
     second_largest: dict[str, int]  # the rows in that group or outcome, by column
+    unread: int = 0  # with `privacy`, the people with misfit cells beyond the tolerated share
 
 
 def usable_weights(column: pd.Series) -> np.ndarray:
@@ -42,7 +43,7 @@ class SourceCounter:
     def __init__(self, config: Config, identifiers: list[str]) -> None:
         self._config, self._rules = config, read_rules(config.rules)
         self.rows = self.rows_without_target = self.rows_without_weight = self.rows_without_key = 0
-        self.missing = Counter[str]()
+        self.unread, self.missing = 0, Counter[str]()
         self.rule_breakers = Counter[str]()
         self._kept_breakers = Counter[str]()
         self.classes = Counter[str]()
@@ -52,9 +53,9 @@ class SourceCounter:
 
     def usable(self, part: pd.DataFrame) -> pd.DataFrame:
         """Count a part, and return the rows of it that a release is made from."""
-        for name, ends in self.id_ends.items():  # of all rows: one that is left out is real too
-            if is_number(part[name]) and part[name].count():
-                ends += [part[name].min(), part[name].max()]
+        for key, ends in self.id_ends.items():  # of all rows: one that is left out is real too
+            if is_number(part[key]) and part[key].count():
+                ends += [part[key].min(), part[key].max()]
         rows = part.dropna(subset=self._config.target)
         self.rows_without_target += len(part) - len(rows)
         if self._config.privacy:  # or one such row would stop the run
@@ -111,7 +112,9 @@ class SourceCounter:
         sizes = {self._config.target: [favourable, self.rows - favourable]}
         sizes |= {name: self.groups.loc[name, "rows"] for name in protected}
         second = {name: int(sorted([0, *own])[-2]) for name, own in sizes.items()}
-        return Counts(rows=self.rows, missing=self.missing, second_largest=second)
+        return Counts(
+            rows=self.rows, missing=self.missing, second_largest=second, unread=self.unread
+        )
 
     @property
     def notes(self) -> list[str]:

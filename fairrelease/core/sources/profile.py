@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import pandas as pd
+import pyarrow as pa
 
 from fairrelease.core.audit.results import MIN_SHOWN_PEOPLE
 from fairrelease.core.config import Source
 from fairrelease.core.errors import InputError
 from fairrelease.core.parsing.identifiers import is_named_as_id
 from fairrelease.core.parsing.types import Reader
-from fairrelease.core.readers.cells import HEAD_LINES, MAX_FILE_COLUMNS, has_semicolons
+from fairrelease.core.readers.cells import HEAD_LINES, MAX_FILE_COLUMNS
 from fairrelease.core.readers.delimited import layout
 from fairrelease.core.readers.fetch import open_files
 from fairrelease.core.readers.files import lines_of, unpacked
@@ -51,8 +52,8 @@ class ColumnProfile:
     n_values: int
     median: float | None = None
     is_person: bool = False  # an identifier that repeats
-    declaration: dict[str, str] = field(default_factory=dict)  # its keys under `types`
-    decimal: str | None = None  # the mark, if its numbers are read from text
+    declaration: str = ""  # its value under `types`
+    decimal: str | None = None  # the mark of its numbers, if that should be declared
 
     def is_called(self, pattern: str) -> bool:
         words = re.findall("[A-Z]?[a-z]+|[A-Z]+", self.name)
@@ -67,7 +68,6 @@ class Profile:
     notes: list[str]
     repeats: Repeats | None = None
     directions: dict[str, str] = field(default_factory=dict)  # for the likeliest target
-    has_semicolons: bool = False  # as its delimiter
 
     @property
     def is_too_wide(self) -> bool:
@@ -88,8 +88,7 @@ class Profile:
     @property
     def decimal(self) -> str | None:
         """The mark to declare, where a point would not be taken for granted."""
-        marks = {column.decimal for column in self.columns}
-        return "," if "," in marks else "." if self.has_semicolons else None
+        return next((column.decimal for column in self.columns if column.decimal), None)
 
     @property
     def entity_key(self) -> list[str]:
@@ -125,7 +124,7 @@ def profile(source: Source) -> Profile:
     with open_raw(source, Wanted(at_most=MAX_FILE_COLUMNS)) as raw:
         spool, sample = raw.spool, raw_sample(raw.spool)
     reader = Reader(sample, spool.schema, source, {})
-    described = {name: _describe(reader, cells) for name, cells in sample.items()}
+    described = {n: _describe(reader, cells, spool.schema.field(n)) for n, cells in sample.items()}
     found = Profile(
         spool.n_rows, names, [column for column, _ in described.values()], list(raw.notes)
     )
@@ -135,7 +134,6 @@ def profile(source: Source) -> Profile:
     screened = screen(rows, for_model(rows, types, {}), types, protected=roles)
     columns = [_as_withheld(each, screened.withheld.get(each.name)) for each in found.columns]
     found = replace(found, columns=columns, repeats=screened.repeats)
-    found = replace(found, has_semicolons=any(map(has_semicolons, spool.schema)))
     return replace(found, directions=_directions(found, rows))
 
 
@@ -158,7 +156,7 @@ def _directions(found: Profile, rows: pd.DataFrame) -> dict[str, str]:
     return clear_directions(known[numbers].astype(float), labels)
 
 
-def _describe(reader: Reader, raw: pd.Series) -> tuple[ColumnProfile, pd.Series]:
+def _describe(reader: Reader, raw: pd.Series, stored: pa.Field) -> tuple[ColumnProfile, pd.Series]:
     """The profile, and the cells as they were read."""
     name, n_values = str(raw.name), raw.astype("str").nunique()
     try:
@@ -185,7 +183,7 @@ def _describe(reader: Reader, raw: pd.Series) -> tuple[ColumnProfile, pd.Series]
         n_values=len(counts),
         median=float(column.median()) if reading.type == "numeric" and len(counts) else None,
         declaration=declaration_of(reading),
-        decimal=decimal_mark_of(reading),
+        decimal=decimal_mark_of(reading, stored),
     ), column
 
 

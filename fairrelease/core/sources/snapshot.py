@@ -19,6 +19,7 @@ from fairrelease.core.storage.workspace import Ref, Workspace
 from fairrelease.core.tables import to_arrow, to_frame, to_parquet
 from fairrelease.decaf.privacy.identifier import Identifier
 from fairrelease.decaf.privacy.people import Key
+from fairrelease.decaf.table.columns import is_number
 
 
 class Snapshot(Record):
@@ -90,7 +91,8 @@ def take_snapshot(
     for name in (name for name, kind in source.types.items() if kind == "id"):
         ends = counter.id_ends.get(name)
         real = pd.Series(ends, dtype=source.rows[name].dtype) if ends else source.rows[name]
-        identifiers[name] = Identifier.unlike(real, n_rows)
+        unrelated = Identifier.unrelated(is_number(real))  # with `privacy`, no real one may bear
+        identifiers[name] = unrelated if config.privacy else Identifier.unlike(real, n_rows)
     schema = published_schema(source, identifiers, n_rows)
     return Snapshot(
         parts=parts,

@@ -1,8 +1,11 @@
+import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
+from fairrelease.core.catalog.manifest import Manifest
 from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.config import Privacy
 from fairrelease.core.differential.ledger import Ledger
@@ -106,12 +109,92 @@ def test_a_ledger_with_a_hole_spends_nothing(workspace, text, error):
         buy(workspace, "c")
 
 
-def test_another_workspace_goes_on_from_what_was_published(tmp_path):
-    manifests = []
-    for night in range(3):
-        workspace = Workspace(str(tmp_path / str(night % 2)), "loans")
-        Ledger(workspace, PRIVACY).carry_over(manifests)
-        entry = buy(workspace, f"night {night}")
-        assert spent(workspace) == night + 1
-        record = SimpleNamespace(entry=entry.id, spent=night + 1, spent_delta=(night + 1) * 1e-6)
-        manifests.insert(0, SimpleNamespace(privacy=record))
+class Destination:
+    """Manifests, newest first, and the steps by which a run adds one."""
+
+    def __init__(self, folder):
+        self.folder, self.manifests = folder, []
+
+    def history(self):
+        return self.manifests
+
+    def ledger(self, name):
+        return Ledger(Workspace(str(self.folder / name), "loans"), Privacy(epsilon=1, budget=99))
+
+    def run(self, name, night):
+        """The manifest of a run from the workspace of that name."""
+        costs = (ledger := self.ledger(name)).carry_over(self)
+        entry = ledger.buy("counts", night, PRIVACY.guarantee.rho, night.encode)
+        return manifest(entry.id, ledger.spent, night, ledger.with_own(costs))
+
+    def publish(self, *manifests):
+        self.manifests[:0] = manifests[::-1]
+        return [own.privacy.spent for own in manifests]
+
+
+def manifest(entry, spent, night, costs=None):
+    said = {"entry": entry, "epsilon": 1, "spent": spent, "spent_delta": spent * 1e-6}
+    privacy = SimpleNamespace(costs=costs or {}, **said)
+    return SimpleNamespace(privacy=privacy, source=SimpleNamespace(fingerprint=night))
+
+
+@pytest.fixture
+def destination(tmp_path):
+    return Destination(tmp_path)
+
+
+def test_workspaces_that_take_turns_go_on_from_each_other(destination):
+    spent = [destination.publish(destination.run(name, str(n))) for n, name in enumerate("abaab")]
+    assert spent == [[1], [2], [3], [4], [5]]
+    assert destination.ledger("b").spent_delta == pytest.approx(5e-6)
+
+
+def test_releases_that_missed_each_other_both_count_even_once_pruned(destination):
+    assert destination.publish(destination.run("a", "1"), destination.run("b", "2")) == [1, 1]
+    assert [destination.ledger(name).spent_with(destination) for name in "abc"] == [2, 2, 2]
+    assert destination.publish(destination.run("a", "3")) == [3]
+    del destination.manifests[1:]
+    assert [destination.ledger(name).spent_with(destination) for name in "abc"] == [3, 3, 3]
+
+
+def test_a_blocked_run_counts_at_home_at_once_and_elsewhere_from_its_next_release(destination):
+    destination.run("a", "blocked")
+    destination.publish(destination.run("b", "1"))
+    assert [destination.ledger(name).spent_with(destination) for name in "ab"] == [2, 1]
+    destination.publish(destination.run("a", "2"))
+    assert destination.ledger("b").spent_with(destination) == 3
+
+
+def test_a_copy_of_a_workspace_counts_as_another(destination, tmp_path):
+    destination.publish(destination.run("a", "1"))
+    shutil.copytree(tmp_path / "a", tmp_path / "b")
+    destination.publish(destination.run("a", "2"), destination.run("b", "3"))
+    assert [destination.ledger(name).spent_with(destination) for name in "ab"] == [3, 3]
+
+
+@pytest.mark.parametrize(
+    ("said", "total"),
+    [
+        ([("a", 1, "1"), ("b", 2, "2"), ("c", 3, "3")], 3),
+        ([("a", 1, "1"), ("b", 1, "2"), ("c", 2, "3")], 3),  # two at once
+        ([("a", 1, "1"), ("a", 1, "1"), ("b", 1.1, "1")], 1.1),  # forced, then audited again
+        ([("c", 7, "7")], 7),  # the others were pruned
+    ],
+)
+def test_manifests_that_give_only_a_total_are_merged_too(destination, said, total):
+    destination.publish(*(manifest(*own) for own in said))
+    assert destination.publish(destination.run("a", "new")) == [total + 1]
+    assert destination.ledger("b").spent_with(destination) == total + 1
+
+
+def test_a_stored_ledger_and_its_release_are_counted_once(destination, tmp_path):
+    stored = Path(__file__).parents[2] / "fixtures/v3/private"
+    shutil.copytree(stored / "workspace", tmp_path / "a")
+    destination.publish(Manifest.from_json((stored / "manifest.json").read_bytes(), "the fixture"))
+    assert [destination.ledger(name).spent_with(destination) for name in "ab"] == [4, 4]
+    assert destination.publish(destination.run("a", "new")) == [5]
+
+
+def test_a_config_without_a_budget_gets_one_of_ten_releases(make_config):
+    assert make_config(privacy={"epsilon": 0.3}, schedule="0 2 * * *").privacy.budget == 3
+    assert make_config(privacy={"epsilon": 1, "budget": 365}).privacy.budget == 365

@@ -1,10 +1,19 @@
 """`Decaf(epsilon=...)`."""
 
+import datetime as dt
+import warnings
+
 import pandas as pd
 import pytest
 from noises import dictated_noise, seeded_noise
+from odd_rows import plain_rows, with_odd_row
 
 from fairrelease.decaf import Decaf, InputError
+from fairrelease.decaf.differential import stand_ins
+from fairrelease.decaf.differential.budget import Guarantee
+from fairrelease.decaf.differential.declared import typed_table
+from fairrelease.decaf.differential.frames import stand_ins_for
+from fairrelease.decaf.errors import PrivacyWarning
 from fairrelease.decaf.simulation import lending
 
 ROLES = {"target": "approved", "protected": ["sex"]}
@@ -68,3 +77,41 @@ def test_a_small_table_is_refused_before_any_read_with_what_would_do():
 def test_what_cannot_be_kept_private_is_refused_by_name(model, options, cause):
     with pytest.raises(InputError, match=cause):
         Decaf(**model).fit(people(2_000, 0), **ROLES, **options)
+
+
+def made_from(table, **options):
+    """The stand-in rows, which are all that a model is fitted to."""
+    usual = {
+        "rules": [],
+        "entity_key": "customer",
+        "rows_per_person": 1,
+        "ranges": {},
+        "values": {},
+    }
+    with warnings.catch_warnings(action="ignore", category=PrivacyWarning):
+        return stand_ins_for(table, Guarantee(10), 0, **ROLES, **usual | options)
+
+
+def test_one_arbitrary_row_of_objects_changes_no_stand_in(monkeypatch):
+    monkeypatch.setattr(stand_ins, "_FEWEST_ROWS", 500)
+    rows, year = plain_rows(500), (dt.date(2024, 1, 1), dt.date(2025, 1, 1))
+    told = {"ranges": {"fee": (0, 100), "opened": year}, "values": {"has_car": [True, False]}}
+    with seeded_noise() as tape:
+        plain = made_from(pd.DataFrame(rows, dtype=object), **told)
+    assert plain.table.dtypes.astype(str)[["credit_score", "fee", "has_car"]].tolist() == [
+        *("str", "float64", "boolean")
+    ]
+    for seed in range(6):
+        with dictated_noise(tape):
+            odd = made_from(pd.DataFrame(with_odd_row(rows, seed), dtype=object), **told)
+        assert odd.table.equals(plain.table)
+        assert odd.identifiers == plain.identifiers
+
+
+def test_a_column_of_objects_is_not_typed_by_its_first_cell():
+    table = pd.DataFrame({"x": [dt.date(2024, 1, 1), "a"], "y": [1.5, "a"]}, dtype=object)
+    with pytest.warns(PrivacyWarning) as caught:
+        typed, _ = typed_table(table, {"y": [0]})
+    assert typed.fillna(-1).to_dict("list") == {"x": ["2024-01-01", "a"], "y": [1.5, -1]}
+    assert "'x' has no dtype of its own" in str(caught[0].message)
+    assert "In column 'y', 1 of the cells" in str(caught[1].message)

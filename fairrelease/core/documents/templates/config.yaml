@@ -52,13 +52,13 @@ entity_key: {{ key if profile.entity_key | length == 1 else "[%s]" % key }}  # w
 # privacy: {epsilon: 1.0, budget: 10}  # differential privacy, for each release and in all
 
 # Only `privacy` uses these, since it may guess no type from the rows. Check them against what the
-# source can hold: a cell that does not fit counts as missing, and an integer is rounded.
+# source can hold: a cell that does not fit, such as 12.5 among integers, counts as missing.
 types:
 {% for column in profile.columns %}
 {% if column.declaration %}
-  {{ column.name | scalar }}: {{ declared(column.declaration) }}
+  {{ column.name | scalar }}: {{ column.declaration }}
 {% else %}
-  # {{ column.name | scalar }}: text
+  # {{ column.name | scalar }}: text  # or integer, float or date, once it is decided below
 {% endif %}
 {% endfor %}
 
