@@ -44,7 +44,7 @@ class Sampler:
     ) -> None:
         self._model, self._repair = model, None
         edges = dict(cut) if isinstance(cut, Mapping) else {(a, b): Surrogate() for a, b in cut}
-        self._request = spelled_out([fairness, edges]) if fairness or edges else None
+        self.request = spelled_out([fairness, edges]) if fairness or edges else None
         if fairness:
             fairness.check(model.pool_table)
             require_free(fairness.target, model.schema.rules)
@@ -84,9 +84,9 @@ class Sampler:
         _require_drawn(mix or {}, self._model.schema.computed)
         if set(mix or {}) & set(self._repaired):
             raise InputError("Repair draws the target, so it cannot be set too; drop one of them.")
-        if self._request:
+        if self.request:
             # Were two requests to share their rows, a join would give the biased label back.
-            seed = derive_seed(seed, self._request)
+            seed = derive_seed(seed, self.request)
         conditions = Conditions(self._model, given or {}, mix or {}, self._repaired)
         settings = {
             **_other_flags(self._model, mix or {}),

@@ -123,7 +123,7 @@ class Candidate(Record):
 class Recipe(Record):
     """The private half of a release's record: with the manifest, enough to make it again."""
 
-    format_version: int = 1
+    format_version: int = 2  # in 1, only some of a request's fields went into its seed
     snapshot: Snapshot
     training_rows: Ref
     model: dict[str, Ref]

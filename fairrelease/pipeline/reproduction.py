@@ -12,6 +12,8 @@ from fairrelease.core.config import Config, detached_config
 from fairrelease.core.errors import InputError, IntegrityError
 from fairrelease.core.storage.workspace import Workspace
 from fairrelease.decaf.devices import choose_device
+from fairrelease.decaf.fairness.definitions import DEBIASED
+from fairrelease.decaf.fairness.request import Fairness
 from fairrelease.pipeline import noisy, prepare
 from fairrelease.pipeline.cleanup import read_recipe
 from fairrelease.pipeline.outputs import Model, Recipe, Split
@@ -39,6 +41,9 @@ def reproduce(manifest: Manifest, workspace: Workspace) -> None:
     config = _config(manifest, _available(recipe.generation_device))
     run = Run(config, manifest.release_id, workspace=workspace, reuse=False)
     run.training_device = _available(manifest.device)
+    if recipe.format_version == 1:
+        debiased = (name for name in config.definitions if name in DEBIASED)
+        run.requests = {name: _request_of_format_1(config.fairness(name)) for name in debiased}
     with _threads(int(manifest.versions["threads"])):
         if recipe.measured:
             split = stages.call(noisy.make_stand_ins, run, recipe.snapshot, recipe.measured).split
@@ -67,6 +72,13 @@ def reproduce(manifest: Manifest, workspace: Workspace) -> None:
             else "So are the libraries and the kind of device, so try the machine that made it."
         )
     )
+
+
+def _request_of_format_1(fairness: Fairness) -> str:
+    """The text that seeded a dataset's rows when such a recipe was written."""
+    options = [fairness.tolerance, dict(fairness.monotone), [*map(list, fairness.subsets)]]
+    asked = [*fairness.protected, *(own for own in options if own not in (None, {}, []))]
+    return "/".join(map(str, [fairness.definition, fairness.target, *asked]))
 
 
 def _config(manifest: Manifest, device: str) -> Config:

@@ -129,6 +129,7 @@ class PartMaker:
         weights = read_weights(run.workspace, model.weights)
         even = RealRows(real, np.arange(len(real)), model.even_rows, weights).even
         self._sampler = generator.calibrated_sampler(fairness, even.table, n_rows, even.weights)
+        self._sampler.request = run.requests.get(definition, self._sampler.request)
         self.relations, self.scores = self._sampler.relations, self._sampler.repaired_scores
         self._schema = run.workspace.get_arrow(snapshot.template).schema
         self.rows, self.device = part_rows(run, snapshot), str(generator.device)

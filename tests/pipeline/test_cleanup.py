@@ -19,6 +19,7 @@ from fairrelease.core.config import load_config
 from fairrelease.core.errors import TransientError
 from fairrelease.core.storage.folder import FolderStore
 from fairrelease.core.storage.workspace import Workspace
+from fairrelease.decaf import sampler
 from fairrelease.pipeline import audit, cleanup, synthesize
 from fairrelease.pipeline.disclosure import SECRET
 
@@ -101,6 +102,16 @@ def test_a_release_keeps_one_copy_of_its_rows_and_is_reproduced_from_it(needed, 
     assert night("two").status == "unchanged"
     assert cli("reproduce", "releases/loans")[0] == 0
     assert objects() == before
+
+
+def test_a_recipe_of_format_1_is_reproduced_with_the_seeds_of_its_time(cli, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sampler, "spelled_out", lambda _: "dp/approved/sex/0.1")
+        gates = {"ftu": 0.3, "dp": 0.3, "utility": 0.5}
+        night("two", {"definitions": ["none", "dp"], "tolerance": 0.1, "gates": gates})
+    recipe = json.loads(workspace().kept_for("two", "recipe.json")) | {"format_version": 1}
+    workspace().keep_for("two", "recipe.json", json.dumps(recipe).encode())
+    assert cli("reproduce", "releases/loans", "--release", "two")[0] == 0
 
 
 def test_a_block_leaves_its_report_and_for_a_week_its_model(needed, monkeypatch):
@@ -247,7 +258,7 @@ def test_another_dataset_in_the_workspace_is_left_alone(needed, cli):
     assert (objects(), first.store.listing("")) == (set(), before)
 
 
-@pytest.mark.parametrize("text", [b"{", b'{"format_version": 2}'])
+@pytest.mark.parametrize("text", [b"{", b'{"format_version": 99}'])
 def test_a_recipe_that_cannot_be_read_stops_the_sweep_and_not_the_run(needed, caplog, text):
     workspace().keep_for("one", "recipe.json", text)
     assert night("two").status == "unchanged"
@@ -337,3 +348,16 @@ def test_erase_follows_a_moved_destination_and_names_another_s_folder(needed, cl
     Path("releases").rename("moved")
     assert "Release one can no longer" in cli("erase", write_config(destination="moved"))[1]
     assert not earlier.store.listing("objects/")
+
+
+def test_erase_on_s3_needs_no_destination(bucket, cli):
+    local = workspace().store
+    write_config(workspace=f"s3://{bucket}/private")
+    for key in local.listing(""):
+        workspace().keep(key, local.read(key))
+    shutil.rmtree("releases")
+    code, text, _ = cli("erase", "loans.yaml", "--json")
+    said = json.loads(text)
+    assert (code, said["not_reproducible"], len(said["notes"])) == (0, ["one"], 1)  # on versioning
+    left = {key for key in workspace().store.listing("") if not key.startswith("attempts/")}
+    assert left == {SECRET, "turn", "runs/one/published"}
