@@ -141,9 +141,10 @@ def test_subtracting_two_groups_gives_nobodys_outcome(nights, workspaces):
 
 def test_an_interval_gives_back_only_the_blurred_size(nights, workspaces):
     def sizes(manifest):
+        noise = 48 * manifest.is_blurred  # its variance in people, over a rate's largest
         rate = (group := groups_of(manifest)["C"]).rate
         width = rate.high - rate.low
-        tried = {n: type(rate).share(rate.value, n) for n in range(10, 80)}
+        tried = {n: type(rate).share(rate.value, n / (1 + noise / n)) for n in range(10, 80)}
         return min(tried, key=lambda n: abs(tried[n].high - tried[n].low - width)), group.rows
 
     assert sizes(nights.exact[0]) == (41, 41)

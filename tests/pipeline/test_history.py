@@ -204,8 +204,8 @@ def test_a_cosmetic_edit_does_not_bring_rolled_back_files_back(night, tmp_path):
         ({"rows": 400}, "50% of the source rows of release one, and found 400"),
     ],
 )
-def test_turning_privacy_on_skips_no_check(tmp_path, changes, reason):
+def test_turning_privacy_on_skips_no_check(night, changes, reason):
     private = {"privacy": {"epsilon": 1}} | changes
-    assert night(tmp_path, "one", "a") == "Published"
-    assert reason in night(tmp_path, "two", "b", **private)
-    assert night(tmp_path, "two", "b", allow_changes=True, **private) == "Published"
+    assert night("one", "a") == "Published"
+    assert reason in night("two", "b", **private)
+    assert night("two", "b", allow_changes=True, **private) == "Published"

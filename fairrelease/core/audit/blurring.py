@@ -7,7 +7,8 @@ written again from them. Otherwise it would give the exact ones back.
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from math import copysign, inf, sqrt
+from itertools import permutations
+from math import copysign, inf, isclose, sqrt
 
 from fairrelease.core.audit.judges import WHO
 from fairrelease.core.audit.noise import Noise
@@ -83,10 +84,11 @@ class AuditBlur:
         n_rows, key = self._rows_behind(gate), (gate.gate, gate.aspect)
         shown, pair = gate.replace(threshold=self._threshold(gate, n_rows)), self._pair(gate)
         figure = gate.figure and _held(gate, gate.figure, shown, self._figure(gate, pair))
-        real = gate.real
+        groups, real = list(self._groups(gate, figure)), gate.real
         if real and gate.gate != "utility":  # whose `real` is a yes or a no
-            real = _held(gate, real, shown, self.noise.estimate(real, n_rows, *key, "real"))
-        groups = list(self._groups(gate, figure))
+            value = _real_figure(gate, real.value, groups)
+            moved = self.noise.estimate(real, n_rows, *key, "real", value=value)
+            real = _held(gate, real, shown, moved)
         blurred = rebuilt(
             shown,
             "gate aspect columns gated threshold is_floor is_given real_passes",
@@ -135,10 +137,7 @@ class AuditBlur:
         if "most" in gate.details:
             found, most = self._count(gate, "found"), self._count(gate, "most") or MIN_SHOWN_PEOPLE
             return Estimate.normal(found / most, sqrt(found) / most).at_least(0)
-        value = None
-        if pair:
-            high, low = pair.high_rate, pair.low_rate
-            value = low / max(high, low, 1e-9) if gate.gate == RATIO else high - low
+        value = _between(gate, pair.high_rate, pair.low_rate) if pair else None
         key = gate.gate, gate.aspect
         return self.noise.estimate(gate.figure, self._rows_behind(gate), *key, value=value)
 
@@ -288,10 +287,11 @@ class AuditBlur:
     def _rate(
         self, exact: Estimate | None, n_rows: float, blurred_rows: float, *key: Hashable
     ) -> Estimate | None:
-        """Its interval is that of the blurred rate among the blurred rows."""
+        """Its interval is that of the blurred rate among the blurred rows, and holds the noise."""
         if not exact:
             return None
         size = _size_behind(exact) * blurred_rows / n_rows
+        size = 1 / (1 / size + 4 * self.noise.error(blurred_rows) ** 2)
         rate = Estimate.share(self.noise.share(exact.value, n_rows, *key), size)
         return Estimate(rate.value, round(abs(rate.low), 4), round(rate.high, 4))
 
@@ -365,6 +365,24 @@ def _held(gate: GateResult, exact: Estimate, shown: GateResult, blurred: Estimat
         held(getattr(exact, end), getattr(blurred, end)) for end in ("value", "low", "high")
     )
     return Estimate(value, min(low, value), max(high, value))
+
+
+def _between(gate: GateResult, high: float, low: float) -> float:
+    return low / max(high, low, 1e-9) if gate.gate == RATIO else high - low
+
+
+def _real_figure(gate: GateResult, exact: float, blurred: list[GroupRate]) -> float | None:
+    """From the blurred rates of a model of real rows, if it lies between two that are shown."""
+    rates = {(g.partition, g.group): g.real.value for g in blurred if g.real and g.judged}
+    both = [
+        (group.real.value, rates[key])
+        for group in gate.groups
+        if group.real and (key := (group.partition, group.group)) in rates
+    ]
+    for (high, shown_high), (low, shown_low) in permutations(both, 2):
+        if high > low and isclose(_between(gate, high, low), exact):
+            return _between(gate, shown_high, shown_low)
+    return None
 
 
 def _apart_by(pair: Pair, figure: float, is_ratio: bool) -> Pair:

@@ -14,7 +14,7 @@ import hmac
 import json
 from collections.abc import Hashable
 from dataclasses import dataclass
-from math import inf, log2, sqrt
+from math import hypot, inf, log2, sqrt
 from statistics import NormalDist
 
 import numpy as np
@@ -59,13 +59,17 @@ class Noise:
         """As `mean`, for a figure from 0 to 1."""
         return min(max(self.mean(value, n_rows, *meaning), 0.0), 1.0)
 
+    def error(self, n_rows: float) -> float:
+        """The standard deviation of the noise on a mean of so many rows."""
+        return sqrt(3) * _LAYER.stdev * self.person_rows / max(n_rows, 1)
+
     def estimate(
         self, exact: Estimate, n_rows: float, *meaning: Hashable, value: float | None = None
     ) -> Estimate:
         """Blur a figure, unless its blurred `value` is given, and its margins, which tell n.
 
         A wider interval than a rate's shows that one row moves it further, as it does a ratio of
-        low rates or a weighted mean. It then gets that much more noise.
+        low rates or a weighted mean. It then gets that much more noise. The margins allow for it.
         """
         widening = exact.half_width / (Z * sqrt(0.5 * self.person_rows / max(n_rows, 1)))
         n_rows /= max(widening, 1)
@@ -74,7 +78,8 @@ class Noise:
         below = self.mean(exact.value - exact.low, 2 * n_rows, *meaning, "below")
         above = self.mean(exact.high - exact.value, 2 * n_rows, *meaning, "above")
         least, most = 0 if exact.low >= 0 else -inf, 1 if exact.high <= 1 else inf
-        ends = value, value - abs(below), value + abs(above)
+        noise = Z * self.error(n_rows)
+        ends = value, value - hypot(below, noise), value + hypot(above, noise)
         return Estimate(*(round(float(min(max(end, least), most)), 4) for end in ends))
 
     def _blurred(
@@ -86,7 +91,11 @@ class Noise:
         two values would leave their exact difference, so each value has its own fresh layer.
         """
         size = round(2 * log2(step))
-        keys = [], [among and float(among)], [self.rows_digest, float(value)]
+        keys: tuple[list[object], ...] = (
+            [],
+            [among and float(among)],
+            [self.rows_digest, float(value)],
+        )
         return float(value + 2 ** (size / 2) * sum(self._draw(size, meaning, key) for key in keys))
 
     def _draw(self, *key: object) -> float:

@@ -186,7 +186,8 @@ def _for_whom(gaps: list[GateResult]) -> Iterator[Statement]:
             share = 1 - sum(g.share or 0 for g in groups if (partition, g.group) not in undecided)
             others.sort(key=lambda pair: -_badness(*pair))
             described = [_undecided(*pair) for pair in others]
-            lines.append(f"By {partition}, {_share(share)} of people: {listed(described)}.")
+            how_many = f"{share:.1%} of people" if share >= 0.001 else "a few people"
+            lines.append(f"By {partition}, {how_many}: {listed(described)}.")
     yield Statement("Judged for", _capital("; ".join(judged) or "no group") + ".")
     if lines:
         text = " ".join([*lines, "They are too few to decide, so nothing is promised for them."])
