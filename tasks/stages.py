@@ -108,7 +108,7 @@ def _withhold_numbers(run: Run, error: FairreleaseError) -> None:
     """Take them out of an error's message, and say where the owner finds it whole."""
     if (text := without_numbers(whole := str(error))) != whole:
         with suppress(OSError, FairreleaseError):
-            text += f" Its numbers are kept from Prefect; see {keep_error(run, whole)}"
+            text += f"\nIts numbers are kept from Prefect; see {keep_error(run, whole)}"
         error.args = (text,)
 
 

@@ -225,6 +225,7 @@ def test_every_number_is_blurred_or_known_to_be_of_no_real_person(nights, worksp
     of_the_dataset = {"files", "edges", "made", "after", "audited_rows", "favourable_share"}
     settled = {"threshold", "steps", "tolerance_needed", "stability"}
     all_rows = {("source", "rows"), ("audit", "judged_rows"), ("opportunity", "shares")}
+    held = 0.3, 0.301  # on their side of a threshold
     seen = defaultdict(list)
     for _, manifest in workspaces:
         for path, value in numbers(manifest.model_dump(mode="json")):
@@ -232,7 +233,7 @@ def test_every_number_is_blurred_or_known_to_be_of_no_real_person(nights, worksp
     fixed = [
         path
         for path, values in seen.items()
-        if len(values) > 5 and len({*values}) == 1 and values[0] not in (0, 1)
+        if len(values) > 5 and len({*values}) == 1 and values[0] not in (0, 1, *held)
         if not {*path} & (of_the_run | of_the_dataset | settled)
         if not {*pairwise(path)} & all_rows
     ]

@@ -11,6 +11,9 @@ from fairrelease.core.catalog.diff import diff
 from fairrelease.core.catalog.releases import Releases
 from fairrelease.core.catalog.retention import prune
 from fairrelease.core.catalog.withdrawal import revoke, roll_back
+from fairrelease.core.config import load_config
+from fairrelease.pipeline import history
+from fairrelease.pipeline.run import Run
 
 
 @pytest.fixture
@@ -196,16 +199,20 @@ def test_a_cosmetic_edit_does_not_bring_rolled_back_files_back(night, tmp_path):
     assert night("r4", "B", description="new", force=True) == "Published"
 
 
-@pytest.mark.parametrize(
-    ("changes", "reason"),
-    [
-        ({"types": {"age": "numeric"}}, "'age' is new"),
-        ({"definitions": ["ftu"]}, "`definitions` lacks dp"),
-        ({"rows": 400}, "50% of the source rows of release one, and found 400"),
-    ],
-)
-def test_turning_privacy_on_skips_no_check(night, changes, reason):
-    private = {"privacy": {"epsilon": 1}} | changes
-    assert night("one", "a") == "Published"
-    assert reason in night("two", "b", **private)
-    assert night("two", "b", allow_changes=True, **private) == "Published"
+def test_turning_privacy_on_skips_no_check_and_spends_nothing(night, write_tiny_config, release):
+    night("r1", "A")
+    types = {"sex": "text", "credit_score": "integer", "education": "text", "approved": "text"}
+    path = write_tiny_config(privacy={"epsilon": 1}, types=types)
+    result = release(path)
+    assert result.status == "blocked"
+    assert "'credit_score' is new" in result.message
+    assert "`definitions` lacks dp" in result.message
+    assert Run(load_config(path)).ledger.spent == 0
+
+
+def test_turning_privacy_on_still_misses_rows_and_can_be_allowed(night, monkeypatch):
+    monkeypatch.setattr(history, "model_question", lambda *_: "unasked")
+    private = {"privacy": {"epsilon": 1}, "rows": 400}
+    night("r1", "A")
+    assert "50% of the source rows of release r1, and found 400" in night("r2", "B", **private)
+    assert night("r2", "B", allow_changes=True, **private) == "Published"
