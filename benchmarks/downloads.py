@@ -79,6 +79,11 @@ FILES = {
         f"{_PGMPY}/sachs.bif.gz",
         "b7bd3931192f9e529f0f88bba15fca6cc61ba3c805d5c8ae57eba57ed3b332ec",
     ),
+    "nhanes/NHANES.csv": (
+        f"{_GITHUB}/ProjectMOSAIC/NHANES/f076c4a65aff01dbc1fdca5fe89d2bd65324df5c"
+        "/data-raw/NHANES.csv",
+        "e421689454e48befa734a110ab99d22ade6ac6b4d0584c4d5998190a6887bf45",
+    ),
     "resume/resume.csv": (
         f"{_R}/openintro/resume.csv",
         "57031282a8bc735e1dc6e79bef45496940206d12793d108f6c1087ae8103b3ee",

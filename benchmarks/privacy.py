@@ -15,6 +15,7 @@ from fairrelease.core.sources.table import read_source
 from fairrelease.decaf import Decaf
 from fairrelease.decaf.table.rows import RealRows
 from fairrelease.decaf.table.scales import primitive_table
+from fairrelease.decaf.table.schema import scales_of
 
 _ATTACKED_ROWS = 10_000  # Anonymeter takes minutes on more
 
@@ -23,7 +24,7 @@ def _release(name: str, seed: int, n_rows: int | None = None) -> tuple[RealData,
     """A dp dataset, and the real rows. The seed also draws the people who are held out."""
     config = config_of(name)
     source = read_source(config)
-    real = RealRows.of(primitive_table(source.modelled_rows), source.rows[config.entity_key])
+    real = source.key.rows(source.modelled_rows, source.rows)
     real = RealRows(real.table[:n_rows], real.people[:n_rows])
     is_held_out = (np.random.default_rng(seed).random(real.people.max() + 1) < 0.2)[real.people]
     train, held_out = (
@@ -31,9 +32,11 @@ def _release(name: str, seed: int, n_rows: int | None = None) -> tuple[RealData,
         for side in (~is_held_out, is_held_out)
     )
     roles = {"target": config.target, "protected": config.protected}
-    model = Decaf(seed=seed).fit(train.table, entity_key=pd.Series(train.people), **roles)
+    people, public = pd.Series(train.people), config.published_labels
+    model = Decaf(seed=seed).fit(train.table, entity_key=people, public=public, **roles)
     table = model.sample(len(real.table), fairness=config.fairness("dp"))
-    return RealData(config, train, held_out, train, len(real.table)), table
+    sides = train.primitive, held_out.primitive, train.primitive
+    return RealData(config, *sides, len(real.table), scales_of(real.table)), primitive_table(table)
 
 
 def _gates(real: RealData, table: pd.DataFrame) -> list[GateResult]:

@@ -79,9 +79,8 @@ def find_repeats(
     """
     rows = RealRows.of(real.table[real.is_first])
     table = rows.primitive.table
-    search = _Search(table, protected, identifiers)
+    search = _Search(table, protected, identifiers, public)
     private = find_private_numbers(rows.with_table(rows.table[search.traits]), public)
-    exempt = public_columns(table[search.traits], public)
     names = [
         name
         for name in sorted(search.sizes, key=search.sizes.__getitem__, reverse=True)
@@ -109,7 +108,7 @@ def find_repeats(
 
     filled = [name for name in names if table[name].count() > 0.9 * len(table)]
     varied = [name for name in filled if name not in identifiers][:_COMBINED]
-    keys = [key_of(name) for name in names if name not in exempt]
+    keys = [key_of(name) for name in names if name not in public]
     keys += [Key(list(some)) for size in (2, 3) for some in combinations(varied, size)]
     found = (search.repeats(key, is_among(key, private)) for key in keys)
     whole = (each for each in found if each and _keeps_people_whole(real, each.key))
@@ -127,13 +126,18 @@ class _Search:
     """A table as codes, with -1 for missing."""
 
     def __init__(
-        self, table: pd.DataFrame, protected: Sequence[str], identifiers: Collection[str]
+        self,
+        table: pd.DataFrame,
+        protected: Sequence[str],
+        identifiers: Collection[str],
+        public: Collection[str],
     ) -> None:
         order = np.random.default_rng(0).permutation(len(table))
         self._table, self._protected = table.iloc[order], {*protected}
         self._codes = {name: pd.factorize(column)[0] for name, column in self._table.items()}
         self.sizes = {name: int(codes.max()) + 1 for name, codes in self._codes.items()}
         self.traits = [n for n in table if n not in identifiers and self.sizes[n] > 1]
+        self._public = public_columns(table[self.traits], public) - self._protected
         self._matrix = np.array([self._codes[name] for name in self.traits], np.int32).T
 
     def repeats(self, key: Key, is_private: bool) -> Repeats | None:
@@ -161,6 +165,9 @@ class _Search:
 
     def _are_people(self, key: Key, constant: list[str], size: float, is_private: bool) -> bool:
         """A postcode fixes a city, an employer a sector, and a survey's weight a sex and a race."""
+        if self._public.issuperset(key.names):
+            own = [name for name in constant if name not in self._public]
+            return bool(self._protected & {*own}) and self._n_unrelated(own) >= 3
         n_traits, is_identifier = self._n_unrelated(constant), key.names[0] not in self.traits
         if is_identifier and size <= _HOUSEHOLD:
             return True

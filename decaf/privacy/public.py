@@ -19,6 +19,7 @@ _CODE_LISTS = re.compile(
     r"|county|city|town|district|diag(nosis)?|dx|icd|cpt|drg|naics|occupation|industry|specialty"
     r"|product|sku)( ?(code|name|\d+))*$"
 )
+_OF_A_CODE = re.compile(r"(^| )(lat(itude)?|lon(g|gitude)?|lng|easting|northing|price|tariff)( |$)")
 
 
 def is_widely_held(holders: np.ndarray, n_people: int) -> np.ndarray:
@@ -38,15 +39,16 @@ def is_list(holders: np.ndarray) -> bool:
 
 
 def public_columns(table: pd.DataFrame, declared: Collection[str] = ()) -> set[str]:
-    """The `declared` columns, those headed as a public list of codes, and numbers that they fix.
+    """The `declared` columns, those headed as a public list of codes, and what a code stands for.
 
-    So a postcode vouches for its coordinates, and a product for its list price.
+    A postcode that many share vouches for its coordinates, and a product for its price. Neither
+    vouches for any other number: a person with many rows may be alone in their postcode.
     """
     listed = [n for n in table if n in declared or _CODE_LISTS.search(words_of(n))]
     codes = [name for name in listed if name in declared or _may_be_codes(table[name])]
-    numbers = [name for name in table if name not in codes and is_number(table[name])]
-    fixed = (name for key in codes for name in _fixed_by(table[key], table[numbers]))
-    return {*codes, *fixed}
+    numbers = [n for n in table if _OF_A_CODE.search(words_of(n)) and is_number(table[n])]
+    keys = [name for name in codes if numbers and is_list(table[name].value_counts().to_numpy())]
+    return {*codes, *(name for key in keys for name in _fixed_by(table[key], table[numbers]))}
 
 
 def _may_be_codes(column: pd.Series) -> bool:
@@ -60,8 +62,6 @@ def _may_be_codes(column: pd.Series) -> bool:
 def _fixed_by(key: pd.Series, numbers: pd.DataFrame) -> list[str]:
     """The columns that are the same in nearly all rows that have one value of the key."""
     is_repeat = key.duplicated() & key.notna()
-    if is_repeat.mean() < 0.5 or numbers.empty:
-        return []
     usual = numbers.groupby(pd.factorize(key)[0]).transform("first")
     agree, known = (numbers == usual)[is_repeat].sum(), numbers[is_repeat].count()
     # A column that is nearly all zeros agrees with any key.

@@ -94,6 +94,17 @@ def test_a_real_identifier_in_the_table_blocks():
     assert "no real person's value for column 'email' (1 rows" in problem
 
 
+@pytest.mark.parametrize(("first", "passes"), [(10_000, False), (1_000_000, True)])
+def test_so_does_the_number_of_a_loan_that_has_no_outcome_yet(first, passes):
+    real = REAL.assign(loan_id=REAL.index + 9_000, approved=REAL.approved[:1_000])
+    table = biased(1_200, 2).assign(loan_id=range(first, first + 1_200))
+    result = fairrelease.audit(ROLES, table, "none", source=real)
+    assert (result.passed, "column 'loan_id' (200 rows" in str(result.problems)) == (
+        passes,
+        not passes,
+    )
+
+
 def test_a_group_that_the_table_has_lost_blocks():
     real = REAL.assign(sex=REAL.sex.mask(REAL.index < 40, "x"))
     result = fairrelease.audit(ROLES, biased(1_200, 2), "none", source=real)

@@ -2,6 +2,7 @@
 
 import pandas as pd
 import pytest
+from holders import PRIVATE
 from people import staff
 
 import fairrelease
@@ -31,3 +32,13 @@ def test_no_real_person_is_published_or_kept_in_the_model(release, write_config,
     people = real.drop_duplicates("who")
     secrets = [*people.name, *people.home_lat, *people.bonus.dropna()]
     assert [secret for secret in map(str, secrets) if secret in shown] == []
+
+
+@pytest.mark.parametrize("case", ["employers' turnover", "surnames"])
+def test_with_concealment_turned_off_the_gate_blocks(case, tmp_path):
+    real, (secret,) = PRIVATE[case]
+    config = {"name": "staff", "destination": tmp_path / "out", "workspace": tmp_path / "private"}
+    config |= {"protected": "sex", "target": "approved", "favourable": "yes", "rare_below": 1}
+    config |= {"definitions": "none", "objective": "likelihood"}
+    (problem,) = fairrelease.release(config, source=real).problems
+    assert f"against the most that chance explains: {secret})" in problem

@@ -49,6 +49,10 @@ PRIVATE = {
         with_only(PANEL, "salary", "home_lat", sex=_random(1).permutation(PANEL.sex)),
         ["salary", "home_lat"],
     ),
+    "a panel in which each has their own postcode": (
+        with_only(staff(300, 24), "salary", postcode=np.repeat(_references(300, 0) // 999, 24)),
+        ["salary"],
+    ),
     "an uneven panel": (with_only(staff(900, uneven(900)), "account"), ["account"]),
     "households": (
         _of_households("HH-{}".format).assign(income=_shared(_amounts(700, 3), 2)),

@@ -102,6 +102,7 @@ REPEATING = {
     ),
     "badge": with_only(YEARLY, badge=YEARLY.who.map(letters)),
     "home_lat": with_region(staff(600, uneven(600)), "home_lat"),
+    "zip": with_region(MONTHLY, zip=MONTHLY.account // 999),
     "account": with_only(staff(500, [1] * 499 + [100]), "account"),
     "pay": with_region(REGULARS, pay=REGULARS.salary.mask(REGULARS.who % 9 == 0, 30_000)),
     "zone, age": with_only(MONTHLY, zone=MONTHLY.account % 60, age=MONTHLY.account // 60 % 50),
