@@ -15,8 +15,10 @@ import numpy as np
 import pandas as pd
 
 from fairrelease.core.audit.blurring import AuditBlur
+from fairrelease.core.audit.flattening import flattened, row_weights, rows_of_a_person
 from fairrelease.core.audit.histograms import Histogram
-from fairrelease.core.audit.noise import Noise, rows_of_a_person
+from fairrelease.core.audit.judges import Judges
+from fairrelease.core.audit.noise import Noise
 from fairrelease.core.audit.pictures import picture_in
 from fairrelease.core.audit.results import MIN_SHOWN_PEOPLE, Check, PairPicture
 from fairrelease.core.audit.withholding import (
@@ -58,11 +60,12 @@ def blurred(
     train, held_out = split.concealed_rows(workspace), split.strangers(workspace)
     real = split.unconcealed_rows(workspace)
     rows_digest = digest(_unordered(real), _unordered(held_out), snapshot.rows, snapshot.rows_read)
-    sides = train.population, real.population, held_out.population
-    person_rows = rows_of_a_person(*(side.people for side in sides[1:]))
-    noise = Noise(_secret(workspace, snapshot), rows_digest, person_rows)
+    judges = Judges(run.config, real.primitive, held_out.primitive)
+    noise = Noise(_secret(workspace, snapshot), rows_digest, rows_of_a_person(judges.people))
     made = {c.definition: snapshot.for_model(workspace.get_table(c.parts[0])) for c in candidates}
-    return _Blur(exact, run.config, noise, *sides, made).manifest()
+    return _Blur(
+        exact, run.config, noise, judges, train.population, real.population, made
+    ).manifest()
 
 
 def withheld(exact: Manifest, config: Config) -> Manifest:
@@ -117,9 +120,9 @@ class _Blur:
     exact: Manifest
     config: Config
     noise: Noise
+    judges: Judges
     real: RealRows  # the training rows, as the generator saw them
     unconcealed: RealRows
-    held_out: RealRows
     made: dict[str, pd.DataFrame]  # by definition, the first part of its dataset
 
     def manifest(self) -> Manifest:
@@ -199,10 +202,8 @@ class _Blur:
         self, real: RealRows, places: np.ndarray, keys: Sequence[tuple[Hashable, ...]]
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's blurred number of rows, and whether its blurred people are enough to show."""
-        rows, people = (
-            np.bincount(counted, minlength=len(keys))
-            for counted in (places, places[real.first_of_each(places)])
-        )
+        rows = np.bincount(places, row_weights(real.people, self.noise.person_rows), len(keys))
+        people = np.bincount(places[real.first_of_each(places)], minlength=len(keys))
         rows = np.array([self.noise.rows(n, *key) for n, key in zip(rows, keys, strict=True)])
         people = np.array([self.noise.people(n, *key) for n, key in zip(people, keys, strict=True)])
         return rows, people >= MIN_SHOWN_PEOPLE
@@ -221,10 +222,10 @@ class _Blur:
 
     def _dataset(self, definition: str, source: SourceRecord) -> Dataset:
         exact, table = self.exact.datasets[definition], self.made[definition]
-        config, n_held_out = self.config, len(self.held_out.table)
+        config, n_held_out = self.config, int(self.judges.is_held_out.sum())
         groups = partitions(primitive_table(table[config.protected]), config.protected, config.cuts)
         audit = AuditBlur(
-            exact.audit,
+            flattened(exact.audit, self.judges, self.noise.person_rows),
             config.gates,
             self.noise,
             all_rows=self._n_rows + n_held_out,

@@ -17,8 +17,6 @@ from dataclasses import dataclass
 from math import hypot, inf, log2, sqrt
 from statistics import NormalDist
 
-import numpy as np
-
 from fairrelease.core.audit.results import MIN_SHOWN_PEOPLE
 from fairrelease.decaf.metrics.estimate import Estimate, Z
 
@@ -31,7 +29,7 @@ class Noise:
     Attributes:
         secret: The workspace's.
         rows_digest: Of all the real rows.
-        person_rows: How many rows count as one person, from `rows_of_a_person`.
+        person_rows: How many rows count as one person, from `flattening.rows_of_a_person`.
     """
 
     secret: bytes
@@ -101,13 +99,3 @@ class Noise:
     def _draw(self, *key: object) -> float:
         digest = hmac.digest(self.secret, json.dumps(key).encode(), "sha256")
         return _LAYER.inv_cdf((int.from_bytes(digest[:6]) + 0.5) / 2**48)
-
-
-def rows_of_a_person(*sides: np.ndarray) -> float:
-    """How many rows the noise must hide, given each row's person: between the mean and the most.
-
-    It is one number for all figures, since noise that grew only where a person with many rows is
-    would point at them. It is a power of two, so that it seldom changes between nights.
-    """
-    sizes = np.concatenate([np.unique(people, return_counts=True)[1] for people in sides])
-    return float(2 ** round(log2((sizes.mean() + sizes.max()) / 2)))

@@ -1,10 +1,13 @@
 """The noise on published figures, and the numbers that sentences lose."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from fairrelease.core.audit.noise import Noise, rows_of_a_person
-from fairrelease.core.audit.results import Check
+from fairrelease.core.audit.flattening import flattened, row_weights, rows_of_a_person
+from fairrelease.core.audit.judges import Judges
+from fairrelease.core.audit.noise import Noise
+from fairrelease.core.audit.results import Audit, Check, GateResult, GroupRate
 from fairrelease.core.audit.withholding import (
     has_number,
     rebuilt,
@@ -12,6 +15,7 @@ from fairrelease.core.audit.withholding import (
     without_numbers,
 )
 from fairrelease.decaf.metrics.estimate import Estimate
+from fairrelease.decaf.table.rows import RealRows
 
 CELLS = range(300)
 
@@ -70,13 +74,25 @@ def test_none_and_one_look_alike():
 
 
 @pytest.mark.parametrize(
-    ("sizes", "expected"), [([1] * 50, 1), ([8] * 50, 8), ([1] * 5_000 + [40], 16)]
+    ("sizes", "expected"),
+    [([1] * 50, 1), ([8] * 50, 8), ([1] * 5_000 + [40], 1), ([1] * 900 + [40] * 100, 32)],
 )
 def test_the_noise_hides_a_person_with_many_rows(sizes, expected):
-    person_rows = rows_of_a_person(np.repeat(range(len(sizes)), sizes))
+    people = np.repeat(range(len(sizes)), sizes)
+    person_rows = rows_of_a_person(people)
     assert person_rows == expected
     nights = [errors(Noise(b"a", night, person_rows)) for night in ["monday", "tuesday"]]
-    assert np.subtract(*nights).std() > max(sizes)
+    assert np.subtract(*nights).std() > np.bincount(people, row_weights(people, person_rows)).max()
+
+
+def test_one_woman_with_many_rows_hardly_moves_her_group(make_config):
+    table = pd.DataFrame({"sex": ["f", "m"] * 200 + ["f"] * 40, "approved": "no"})
+    table.loc[300:, "approved"] = "yes"
+    judges = Judges(make_config(), RealRows(table, np.arange(440).clip(max=400)))
+    women = GroupRate(partition="sex", group="f", judged=True, rows=240, source_rate=90 / 240)
+    gate = GateResult(gate="dp", figure=None, threshold=0, measure="", groups=[women])
+    (found,) = flattened(Audit(definition="dp", gates=[gate]), judges, 1).gates[0].groups
+    assert (found.rows, found.source_rate) == (202, pytest.approx(52 / 202))
 
 
 @pytest.mark.parametrize(
