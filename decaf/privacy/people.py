@@ -197,8 +197,8 @@ class _Search:
     def _n_unrelated(self, names: list[str]) -> int:
         """How many of these columns say something new, where a city and its state count once."""
         joint, count = np.zeros(len(self._table), int), 0
-        for name in sorted(names, key=self.sizes.__getitem__):
-            codes = self._codes[name] + 1
+        ordered = (self._codes[name] + 1 for name in sorted(names, key=self.sizes.__getitem__))
+        for codes in {own.tobytes(): own for own in ordered}.values():  # one of each that match
             both = number_rows(pd.DataFrame({"joint": joint, "codes": codes}))
             before, alone, after = (entropy(np.bincount(each)) for each in (joint, codes, both))
             count += not count or after - max(before, alone) > _NEW_TRAIT
