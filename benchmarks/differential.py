@@ -53,11 +53,11 @@ class _Watched(Stages):
     """Keeps the datasets, even of a block, and times the stages that fit a model."""
 
     def __init__(self) -> None:
-        self.seconds, self.candidates = 0.0, []
+        self.seconds, self.tables = 0.0, {}
 
     def call(self, stage, run, /, *args, **kwargs):
-        if stage is exact_report:
-            self.candidates = args[-1]
+        if stage is exact_report:  # the last stage before the workspace is swept
+            self.tables = {own.definition: run.workspace.get_table(*own.parts) for own in args[-1]}
             return None
         start, result = time.process_time(), super().call(stage, run, *args, **kwargs)
         self.seconds += (time.process_time() - start) * (stage.name in _FITTING)
@@ -74,9 +74,8 @@ def released(name: str, epsilon: float, seed: int) -> tuple[Row, dict[str, pd.Da
         places = {"name": name, "destination": f"{folder}/out", "workspace": f"{folder}/private"}
         run, stages = Run(config_from(settings | places, train), frame=train), _Watched()
         status = run_release(run, stages).status
-        tables = {own.definition: run.workspace.get_table(*own.parts) for own in stages.candidates}
     row = {"table": name, "epsilon": epsilon, "tool": "ours", "fit": stages.seconds}
-    return row | {"published": float(status == "published")}, tables
+    return row | {"published": float(status == "published")}, stages.tables
 
 
 def ours(name: str, epsilon: float, seed: int) -> list[Row]:

@@ -25,7 +25,7 @@ from fairrelease.core.differential.public import (
 )
 from fairrelease.core.differential.sizes import Needs, Shortfall
 from fairrelease.core.errors import BlockedError
-from fairrelease.core.sources.snapshot import Snapshot, take_snapshot
+from fairrelease.core.sources.snapshot import Snapshot
 from fairrelease.core.storage.workspace import Ref
 from fairrelease.core.tables import joined, rows_within, to_arrow, to_frame
 from fairrelease.decaf.differential.budget import Allowance, require_people
@@ -47,7 +47,7 @@ from fairrelease.pipeline.provenance import digest
 from fairrelease.pipeline.questions import audit_question, model_question, repair_question
 from fairrelease.pipeline.record import begin_manifest, unmet_checks
 from fairrelease.pipeline.run import Run
-from fairrelease.pipeline.stage import IMPERSONAL, cached, log, owner_log, stage
+from fairrelease.pipeline.stage import cached, log, owner_log, stage
 from fairrelease.pipeline.synthesize import PartMaker
 
 _AUDITED_CELLS, _AUDITED_ROWS = 6_000_000, 300_000
@@ -59,16 +59,6 @@ _OVERTAKEN = (
     "a run from another workspace has used up the privacy budget meanwhile; have "
     "`privacy.budget` raised, and let all runs share one workspace"
 )
-
-
-@stage("ingest")
-def ingest(run: Run) -> Snapshot:
-    snapshot = take_snapshot(run.config, run.workspace, run.frame)
-    for kind, names in snapshot.columns_by_type.items():
-        log.info("%s: %s", kind, ", ".join(names), extra=IMPERSONAL)
-    for note in snapshot.notes:
-        owner_log.warning("Note: %s.", note)
-    return snapshot
 
 
 @stage("validate", problems=unmet_checks)

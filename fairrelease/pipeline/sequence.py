@@ -57,7 +57,7 @@ def run_release(run: Run, stages: Stages) -> ReleaseResult:
         return result
 
     with in_turn(run, stages):
-        source = stages.call(noisy.ingest if run.config.privacy else prepare.ingest, run)
+        source = stages.call(prepare.ingest, run)
         history = stages.call(prepare.look_back, run, source)
         if (identical := history.identical) and not run.force:
             message = stages.call(publish.confirm, run, history, identical)

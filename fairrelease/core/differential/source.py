@@ -31,8 +31,9 @@ from fairrelease.decaf.privacy.people import Key
 _MOST_NAMED = 8
 _UNDECIDED = "DECIDE  # integer, float, decimal, text, boolean, date, datetime, time or duration"
 _RAGGED = (
-    "are no rows of the table, since they have a stray quote or the wrong number of fields; mend "
-    "them, or set `source.delimiter`, `source.quotes` or `source.names`"
+    "are no rows of the table: they have a stray quote or the wrong number of fields or, in JSON "
+    "Lines, are not one object each; mend them, or set `source.delimiter`, `source.quotes` or "
+    "`source.names`"
 )
 
 

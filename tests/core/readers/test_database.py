@@ -81,6 +81,24 @@ def query(make_config, port, monkeypatch):
     return query
 
 
+def test_with_privacy_postgres_declares_the_types_and_an_odd_cell_goes_alone(
+    make_config, port, monkeypatch
+):
+    monkeypatch.setenv("SECRET", PASSWORD)
+    odd = "NULL, 'f', 1::smallint, 1, 'NaN'::numeric(10, 2), true, 'infinity', 'infinity', '24:00'"
+    query = f"(SELECT * FROM people ORDER BY at LIMIT 99) UNION ALL SELECT {odd}, NULL, 'no'"
+    uri = f"postgresql://owner:${{SECRET}}@127.0.0.1:{port}/postgres"
+    source = read_source(make_config(source={"uri": uri, "query": query}, privacy={"epsilon": 1}))
+    assert [reading.published for reading in source.readings.values()] == [
+        *(pa.string(), pa.string(), pa.int16(), pa.int64(), pa.decimal128(10, 2), pa.bool_()),
+        *(pa.date32(), pa.timestamp("us", "UTC"), pa.time64("us"), pa.duration("us"), pa.string()),
+    ]
+    first, last = source.rows.iloc[0], source.rows.iloc[99]
+    assert (first.pay, first["at"]) == (Decimal("0.01"), pd.Timestamp("2020-01-01 10:01Z"))
+    assert (first.clock, first.wait) == (dt.time(9, 1), pd.Timedelta(hours=1))
+    assert last.dropna().index.tolist() == ["sex", "age", "big", "owner", "approved"]
+
+
 def test_postgres_types_are_kept(query):
     source = query("SELECT * FROM people WHERE sex NOT LIKE '%:x' ORDER BY at;")
     published = {name: reading.published for name, reading in source.readings.items()}
