@@ -1,7 +1,7 @@
 """Read the source of a private release, whose columns and types no row may decide.
 
 They come from the config, or else from the source's own schema. Each row is then read, and kept or
-left out, by itself. What takes the whole table to see becomes a note, which is for the owner alone.
+left out, by itself.
 """
 
 import math
@@ -13,18 +13,19 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from fairrelease.core.config import Column, Config, Source
+from fairrelease.core.config import Config
 from fairrelease.core.differential import plan
 from fairrelease.core.differential.misfits import TOLERATED, Misfits
 from fairrelease.core.differential.schema import Schema, UndeclaredError
-from fairrelease.core.errors import InputError, problems_of
+from fairrelease.core.differential.searches import findings
+from fairrelease.core.errors import InputError
 from fairrelease.core.parsing.text import yaml_scalar
 from fairrelease.core.readers.raw import fingerprint_of
 from fairrelease.core.readers.rowwise import RowwiseReader
 from fairrelease.core.readers.spool import Spool
 from fairrelease.core.sources.counts import SourceCounter
 from fairrelease.core.sources.declarations import drafted_types
-from fairrelease.core.sources.table import SourceTable, read_source
+from fairrelease.core.sources.table import SourceTable
 from fairrelease.core.tables import joined, to_arrow, to_frame
 from fairrelease.decaf.privacy.people import Key
 
@@ -65,7 +66,7 @@ def read_declared(
     source = SourceTable(
         rows, schema.readings, stored, fingerprint, counter, parts, key, [], as_read
     )
-    notes = [*_left_out(reader, schema, counter), *misfits.notes, *_searched(config, source)]
+    notes = [*_left_out(reader, schema, counter), *misfits.notes, *findings(config, source)]
     return replace(source, found_notes=notes)
 
 
@@ -144,41 +145,6 @@ def _left_out(reader: RowwiseReader, schema: Schema, counter: SourceCounter) -> 
     for name, own in schema.readers.items():
         if own.units:
             yield f"Column {name!r} is read as bare numbers, without {_listed(sorted(own.units))}"
-
-
-def _searched(config: Config, source: SourceTable) -> Iterator[str]:
-    """What would stop an ordinary release of these rows, or be read otherwise in one."""
-    told = {
-        name: Column(**column.model_dump(include={"type", "cuts", "decides_target"}))
-        for name, column in config.columns.items()
-        if name in source.rows
-    }
-    plain = {"source": Source(uri="rows"), "columns": told, "keep": [], "rules": []}
-    ordinary = config.model_copy(update=plain | {"privacy": None, "expectations": None})
-    problems = []
-    try:
-        source.counter.require_rows()
-        found = read_source(ordinary, frame=source.rows, to_release=False)
-    except InputError as error:
-        problems = problems_of(error)
-    except Exception as error:  # whatever an odd row does to a search, the run goes on
-        yield f"The searches for people, personal columns and leaks failed ({type(error).__name__})"
-    else:
-        if found.entity_key != config.entity_key:
-            yield (
-                f"Rows seem to repeat per person by {_listed(found.entity_key)}, and `privacy` "
-                "protects only single rows until that is named as `entity_key`"
-            )
-        else:
-            yield from found.found_notes
-        for name, reading in found.readings.items():
-            if reading.type != source.types[name]:
-                yield (
-                    f"Column {name!r} is read as {source.types[name]}, but seems to hold "
-                    f"{reading.holds or reading.type + ' values'}; under `columns`, set its "
-                    f"`type` to {reading.type}, or to {source.types[name]} if that is right"
-                )
-    yield from (f"With `privacy` this stops no run: {text.rstrip('.')}" for text in problems)
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -32,7 +32,7 @@ def in_a_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def unsearched(monkeypatch):
     """The searches take most of the time, and give only notes."""
-    monkeypatch.setattr(declared_source, "_searched", lambda *_: [])
+    monkeypatch.setattr(declared_source, "findings", lambda *_: [])
 
 
 def private(**settings):
@@ -149,14 +149,17 @@ def test_a_5001st_category_only_warns(tmp_path):
     assert any("stops no run" in note and "5,001 categories" in note for note in source.notes)
 
 
-def test_what_takes_the_whole_table_to_see_is_a_note(tmp_path):
-    rows = [row | {"mail": f"p{row['customer']}@example.org"} for row in ROWS]
-    assert "Column 'mail' is read as categorical, but seems to hold e-mail" in str(
-        read(as_parquet(rows, tmp_path), entity_key="customer").notes
-    )
-    assert "entity_key" in str(read(as_parquet(ROWS * 8, tmp_path)).notes)
+def test_what_takes_the_whole_table_to_see_is_a_note_and_hides_no_other(tmp_path):
+    rows = [row | {"mail": f"p{row['customer']}@example.org"} for row in ROWS * 8]
     rows[0]["sex"] = "MALE"
-    assert "in two ways" in str(read(as_parquet(rows, tmp_path), entity_key="customer").notes)
+    notes = "\n".join(read(as_parquet(rows, tmp_path)).notes)
+    assert "Column 'mail' is read as categorical, but seems to hold e-mail" in notes
+    assert "Rows seem to repeat per person" in notes
+    assert "stops no run: Column 'sex' spells one value in two ways" in notes
+
+
+def test_a_sound_source_has_no_note(tmp_path):
+    assert read(as_csv(ROWS, tmp_path), entity_key="customer").notes == []
 
 
 @pytest.mark.usefixtures("unsearched")
