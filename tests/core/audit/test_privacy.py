@@ -101,9 +101,11 @@ def test_rows_that_only_topped_a_small_group_up_are_protected_too():
 def shuffled(real, names):
     """What a generator would make of unconcealed rows: their values, in new combinations."""
     random = np.random.default_rng(0)
-    own, rest = (random.choice(np.flatnonzero(real.index % 5), len(real)) for _ in range(2))
-    common = real[names].groupby(names).transform("size").to_numpy() >= 5
-    return real.iloc[rest].assign(**{n: real[n].to_numpy()[own] for n in names})[common[own]]
+    trained = np.flatnonzero(real.index % 5)
+    own = random.choice(trained, len(real))
+    made = {n: real[n].to_numpy()[own if n in names else random.permutation(own)] for n in real}
+    is_common = real.groupby(names).transform("size").to_numpy() >= 5
+    return pd.DataFrame(made)[is_common[own]]
 
 
 @pytest.mark.parametrize("case", PRIVATE)

@@ -180,8 +180,10 @@ def test_what_a_person_s_own_rows_repeat_is_no_relation():
     people = table_of(pay=an_amount, home=a_status)[:200].assign(who=range(200))
     visits = people.loc[people.index.repeat(6)].reset_index(drop=True)
     visits["fee"] = np.random.default_rng(0).random(len(visits))
-    assert "determines(pay, home)" in found(visits.drop(columns="who"))
-    assert found(visits, key="who") == []
+    assert found(visits, key="who") == found(visits.drop(columns="who")) == []
+    desks = visits.assign(desk=visits.who * 7 % 200).drop(columns="pay")
+    assert "determines(desk, home)" in found(desks.drop(columns="who"))
+    assert found(desks, key="who") == []
 
 
 def test_a_label_that_few_people_have_is_never_quoted():

@@ -185,9 +185,9 @@ def test_twins_count_missing_as_a_value_and_need_recurring_values():
 
 def test_twins_hold_where_numbers_are_drawn_between_real_ones():
     codes = np.random.default_rng(0).zipf(1.3, 4_000).clip(max=10**6)
-    table = pd.DataFrame({"code": codes, "name": [f"no {code}" for code in codes]})
+    table = pd.DataFrame({"code": codes, "label": [f"no {code}" for code in codes]})
     made = Decaf(objective="likelihood").fit(table, graph=[]).sample(2_000)
-    assert (made.name == "no " + made.code.astype("str")).all()
+    assert (made.label == "no " + made.code.astype("str")).all()
 
 
 def test_rules_that_nothing_obeys_are_refused(loans):
