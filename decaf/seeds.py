@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import fields, is_dataclass
-from numbers import Real
 
 import numpy as np
 
@@ -34,4 +33,4 @@ def spelled_out(value: object) -> str:
         return json.dumps(sorted(map(spelled_out, value)))
     if isinstance(value, Iterable) and not isinstance(value, str | bytes):
         return json.dumps(list(map(spelled_out, value)))
-    return repr(int(value) if isinstance(value, Real) and value % 1 == 0 else value)
+    return repr(int(value) if isinstance(value, int | float) and value % 1 == 0 else value)

@@ -69,14 +69,16 @@ def erase_workspace(path: Path, *, dry_run: bool, as_json: bool) -> None:
         "destination's config, or delete its folders objects, stages, runs and errors."
         for other in others
     ]
-    if is_url(config.workspace):
+    if not any(map(Workspace.exists, folders)):
+        notes.append("No run has used that folder. If runs were made elsewhere, erase there too.")
+    elif is_url(config.workspace):
         notes.append("If the bucket has versioning, erased files last until their versions expire.")
 
     places = [folder.store.location for folder in folders]
     if as_json:
-        status = {"format_version": 1, "status": "dry run" if dry_run else "erased", "problems": []}
+        status = "dry run" if dry_run else "erased"
         found = {"workspaces": places, "files": n_files, "not_reproducible": lost, "notes": notes}
-        show_json(status | found)
+        show_json({"format_version": 1, "status": status, "problems": [], **found})
         return
     say(f"{'Would erase' if dry_run else 'Erased'} {n_files} files of {' and '.join(places)}.")
     for release_id in lost:

@@ -63,7 +63,7 @@ def run_release(run: Run, stages: Stages) -> ReleaseResult:
             message = stages.call(publish.confirm, run, history, identical)
             return ending("unchanged", identical, message)
 
-        validate = noisy.validate if run.config.privacy else prepare.validate
+        validate: Stage[..., Manifest] = noisy.validate if run.config.privacy else prepare.validate
         manifest = stages.call(validate, run, source, history)
         candidates: list[Candidate] = []
         if not failed_checks(manifest.checks):

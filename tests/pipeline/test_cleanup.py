@@ -344,6 +344,7 @@ def test_erase_follows_a_moved_destination_and_names_another_s_folder(needed, cl
     earlier = workspace()
     code, text, _ = cli("erase", write_config(destination="another"))
     assert (code, f"{earlier.store.location} is of another destination" in text) == (0, True)
+    assert "No run has used that folder" in text
     assert set(earlier.store.listing("objects/")) >= needed
     Path("releases").rename("moved")
     assert "Release one can no longer" in cli("erase", write_config(destination="moved"))[1]
