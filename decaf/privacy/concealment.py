@@ -48,8 +48,10 @@ def conceal(
     keys = nx.empty_graph(rows.table.columns, nx.DiGraph)
     keys.add_edges_from(rule.columns for rule in found if is_lookup(rule.text))
     equivalents = find_equivalents(rows, [*written, *found], [target, *protected])
+    # A column of little but private numbers has none to lend, and is blurred apart from its twins.
+    apart = {n for n, values in private.items() if rows.table[n].dropna().isin(values).mean() > 0.5}
     sets = [
-        *([name for name in names if name not in private] for names in equivalents),
+        *([name for name in names if name not in apart] for names in equivalents),
         *(rule.together for rule in written),
     ]
     concealed, blurred = real.table.copy(deep=False), {}

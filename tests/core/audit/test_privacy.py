@@ -115,8 +115,13 @@ def test_values_that_one_holder_repeats_are_singled_out_though_no_key_names_it(c
         rows = real.drop(columns=secrets).assign(**{name: real[name]})
         table = shuffled(rows, [name])
         assert name in gates_for(rows, table, key=None)["singling out"].problem
-        vouched = {name: {"public": True}}
-        assert "singling out" not in failed(rows, table, key=None, columns=vouched)
+
+
+@pytest.mark.parametrize("case", ["employers' turnover", "surnames"])
+def test_unless_the_owner_says_that_they_are_public(case):
+    real, names = PRIVATE[case]
+    vouched = {name: {"public": True} for name in names}
+    assert "singling out" not in failed(real, shuffled(real, names), key=None, columns=vouched)
 
 
 @pytest.mark.parametrize("case", PUBLIC)
