@@ -94,15 +94,14 @@ def sweep(
     unpublished = _runs_with(PUBLIC_MANIFEST, recent) - standing - withdrawn
     for name in unpublished | _asked(releases.unfinished_ids):
         needed |= _passed_files(workspace, name)
-    unwanted: set[str] = set()
+    leaky: set[str] = set()
     for name in _runs_with(RECIPE, ages) - standing:
         with suppress(InputError, IntegrityError):
-            is_unwanted = name in withdrawn or _failed_privacy(workspace, name)
-            if is_unwanted and (recipe := read_recipe(workspace, name)):
-                unwanted |= _digests(recipe.model.values())
+            if _failed_privacy(workspace, name) and (recipe := read_recipe(workspace, name)):
+                leaky |= _digests(recipe.model.values())
     models = _models(workspace, ages)
     for key in models.keys() & recent:
-        needed |= models[key] - unwanted
+        needed |= models[key] - leaky
 
     def is_spent(key: str) -> bool:
         if named := _OBJECT.fullmatch(key):

@@ -206,10 +206,12 @@ def test_what_a_killed_run_left_goes_with_the_next(needed):
     assert len(before - set(workspace().store.listing(""))) == 1
 
 
-def test_a_revocation_frees_the_rows_and_model_of_every_release_that_it_reaches():
+def test_a_revocation_frees_the_rows_of_every_release_that_it_reaches(cli):
     night("two", {"description": "the same files"})
     revoke(Releases("releases/loans"), "two", "wrong")
-    assert (night("three").status, objects()) == ("blocked", set())
+    assert (night("three").status, tables()) == ("blocked", set())
+    assert cli("prune", "releases/loans", "--workspace", ".fairrelease")[0] == 0
+    assert objects() == set()
 
 
 @pytest.mark.parametrize("fault", ["empty", "unreachable"])

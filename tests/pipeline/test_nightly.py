@@ -234,9 +234,9 @@ def test_retention_clears_the_workspace_of_all_but_what_reproduce_needs(
     edit_source(lambda table: table[:-1])
     assert night("two", {"retention": {"releases": 1}}).status == "published"
     assert (published.ids(), snapshot.exists()) == (["two"], False)
-    objects = {*workspace.rglob("objects/*")}
+    tables = {*workspace.rglob("*.parquet")}
     assert cli("prune", published.store.location, "--workspace", workspace)[0] == 0
-    assert {*workspace.rglob("objects/*")} == objects
+    assert {*workspace.rglob("*.parquet")} == tables
     assert cli("reproduce", published.store.location, "--workspace", workspace)[0] == 0
 
 
