@@ -36,7 +36,6 @@ MIN_PUBLISHED_PEOPLE = 2 * MIN_SHOWN_PEOPLE
 _COUNTS = ("found", "by_chance", "most")
 _SHARES = ("auroc", "share", "guessed", "broken")
 _SIGNED = ("r_squared", "strength")
-_STRATUM_ROWS = 50
 _JUST = 0.001  # past a limit, by enough to show in three decimals
 
 
@@ -177,10 +176,10 @@ class AuditBlur:
             elif name.startswith(_SIGNED):
                 yield name, self.noise.mean(value, n_rows, *key)
             elif name.startswith(_SHARES):
-                rows = min(n_rows, self.held_out_rows)
-                yield name, self.noise.share(value, rows, *key)
+                yield name, self.noise.share(value, min(n_rows, self.held_out_rows), *key)
             elif gate.groups and abs(value) <= 1:  # a gap, of one learner or in one stratum
-                gap = self.noise.share(value, _STRATUM_ROWS if "stratum" in name else n_rows, *key)
+                rows = min(_stratum_rows(gate), n_rows) if "stratum" in name else n_rows
+                gap = self.noise.share(value, rows, *key)
                 if figure and gate.figure and value <= gate.figure.value:
                     gap = figure.value if value == gate.figure.value else min(gap, figure.value)
                 limit = gate.threshold * (2 if name == "flipped_decisions" else 1)
@@ -396,6 +395,12 @@ def _apart_by(pair: Pair, figure: float, is_ratio: bool) -> Pair:
 def _undecided_share(groups: list[GroupRate], partition: str) -> float:
     judged = [g.share or 0 for g in groups if g.judged and g.partition == partition]
     return round(max(1 - sum(judged), 0), 3)
+
+
+def _stratum_rows(gate: GateResult) -> float:
+    """About how many the worst stratum's smaller group has, from the three errors allowed it."""
+    allowed = gate.details["worst_large_stratum"] - gate.details["worst_stratum_beyond_chance"]
+    return 0.25 / (allowed / 3) ** 2
 
 
 def _size_behind(rate: Estimate) -> float:
