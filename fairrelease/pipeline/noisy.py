@@ -55,24 +55,20 @@ _NEARLY = (
     "by a noisy count, too few people are in the source, in a second group or in an outcome, or "
     "too many of their cells cannot be read; `fairrelease check` shows which"
 )
-_OVERTAKEN = (
-    "a run from another workspace has used up the privacy budget meanwhile; have "
-    "`privacy.budget` raised, and let all runs share one workspace"
-)
 
 
 @stage("validate", problems=unmet_checks)
-def validate(run: Run, source: Snapshot, history: History) -> Manifest:
+def validate(run: Run, snapshot: Snapshot, history: History) -> Manifest:
     """What can block before any noise: a changed schema, and the owner's own expectations."""
-    read, names = partial(run.workspace.get_table, *source.as_read), list(source.types)
-    suite = validate_suite(run.config, names, source.rows_read, lambda some: read(columns=some))
+    read, names = partial(run.workspace.get_table, *snapshot.as_read), list(snapshot.types)
+    suite = validate_suite(run.config, names, snapshot.rows_read, lambda some: read(columns=some))
     for check in suite:
         if not (check.passed or check.blocking):
             owner_log.warning(
                 "Note: Expected %s.", " of ".join(filter(None, [check.expectation, check.column]))
             )
     checks = [check.replace(unexpected_rows=None) for check in suite if check.blocking]
-    declared = declared_snapshot(run.workspace, source)
+    declared = declared_snapshot(run.workspace, snapshot)
     return begin_manifest(
         run, declared, history, checks + history.shape_checks(run, declared.record)
     )
@@ -240,9 +236,11 @@ def account(
     questions += [audit_question(run, measured, candidate) for candidate in made]
     paid = (_answers(run, entry) for entry in map(ledger.find, questions) if entry)
     reads = [*found.reads, *(read for answers in paid for read in answers.reads)]
-    before, costs = ledger.spent, ledger.carry_over(run.releases)
-    if ledger.spent > max(before, privacy.budget):
-        manifest = manifest.replace(refusal=_OVERTAKEN)
+    costs = ledger.carry_over(run.releases)
+    try:
+        ledger.require_within_budget(costs)
+    except BlockedError as blocked:
+        manifest = manifest.replace(refusal=str(blocked))
     record = PrivacyRecord(
         epsilon=privacy.epsilon,
         delta=privacy.delta,

@@ -209,7 +209,7 @@ def test_runs_from_two_workspaces_at_once_stay_within_the_budget_together(monkey
     monkeypatch.setattr(noisy, "account", stage("account")(after_the_rival))
     with seeded_noise():
         result = released(source())
-    assert "another workspace has used up the privacy budget" in result.message
+    assert "an epsilon of 8, which is over the privacy budget of 5" in result.message
     assert (result.status, spent()) == ("blocked", 8)
 
 

@@ -130,6 +130,15 @@ class Ledger:
         """What `spent` would be after `carry_over`."""
         return round(self.spent + self._lacking(published_costs(releases.history()))[0], 6)
 
+    def require_within_budget(self, costs: Costs) -> None:
+        """Raise if publishing what was paid for here would take the releases past the budget."""
+        if self.paid[-1].id not in costs and self.spent > self._privacy.budget + _ROUNDING:
+            raise BlockedError(
+                f"the runs of all workspaces have spent an epsilon of {self.spent:.4g}, which is "
+                f"over the privacy budget of {self._privacy.budget:g}; have `privacy.budget` "
+                "raised, and let all runs share one workspace"
+            )
+
     def with_own(self, costs: Costs) -> Costs:
         """The costs for a new release to list: those given, and the rest of `spent` as its own."""
         epsilon, delta = _total(costs)

@@ -118,8 +118,10 @@ class Destination:
     def history(self):
         return self.manifests
 
-    def ledger(self, name):
-        return Ledger(Workspace(str(self.folder / name), "loans"), Privacy(epsilon=1, budget=99))
+    def ledger(self, name, budget=99):
+        return Ledger(
+            Workspace(str(self.folder / name), "loans"), Privacy(epsilon=1, budget=budget)
+        )
 
     def run(self, name, night):
         """The manifest of a run from the workspace of that name."""
@@ -163,6 +165,16 @@ def test_a_blocked_run_counts_at_home_at_once_and_elsewhere_from_its_next_releas
     assert [destination.ledger(name).spent_with(destination) for name in "ab"] == [2, 1]
     destination.publish(destination.run("a", "2"))
     assert destination.ledger("b").spent_with(destination) == 3
+
+
+def test_what_a_race_spent_past_the_budget_is_not_published_by_a_retry(destination):
+    first, _ = destination.run("a", "1"), destination.run("b", "2")
+    destination.publish(first)
+    ahead, behind = (destination.ledger(name, budget=1.5) for name in "ab")
+    ahead.require_within_budget(ahead.carry_over(destination))
+    for _ in range(2):
+        with pytest.raises(BlockedError, match="epsilon of 2, which is over"):
+            behind.require_within_budget(behind.carry_over(destination))
 
 
 def test_a_copy_of_a_workspace_counts_as_another(destination, tmp_path):
