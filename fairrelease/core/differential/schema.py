@@ -117,22 +117,21 @@ class Schema:
         declared = config.types.get(name, Declaration()).model_copy(update=given)
         _require_format(name, declared.format)
         native = _mapped(_native_type(field), column.map.values())
-        stored: str | None = declared.type or _stored_as_in(declared.format)
-        stored = stored or (native and stored_as(native))
-        kind = column.type or ("id" if name in config.entity_key else None)
-        is_coded = pa.types.is_dictionary(field.type) and not column.map
-        if not (kind or stored):
+        own = native and stored_as(native)
+        stored: str | None = declared.type or own
+        if declared.format and stored not in ("date", "datetime"):
+            stored = "datetime" if re.search("%[HI]|seconds since", declared.format) else "date"
+        is_coded = pa.types.is_dictionary(field.type) and stored == own and not column.map
+        kind = column.type or ("id" if name in config.entity_key else _type_of(stored, is_coded))
+        if not kind:
             return
-        if not kind and (stored == "text" or (is_coded and not declared.type)):
-            kind = "categorical"
-        kind = kind or cast(ColumnType, "numeric" if stored in _STORED_AS["numeric"] else stored)
-        if kind == "categorical" and not (native and stored == stored_as(native)):
+        if kind == "categorical" and stored != own:
             stored = "text"  # so that no code is a misfit
         choices = _STORED_AS.get(kind, [kind])
-        if stored not in choices and kind in ("numeric", "id", "year_only"):
-            stored = self._released.get(name) if kind != "id" or not stored else None
+        if not stored and kind in ("numeric", "id", "year_only"):
+            stored = self._released.get(name)
         stored = stored if stored and stored in choices else choices[0]
-        published = native if native and stored_as(native) == stored else _ARROW_TYPES[stored]
+        published = native if stored == own else _ARROW_TYPES[stored]
         if stored == "datetime":
             has_offsets = "%z" in (declared.format or "")
             zone = declared.timezone or published.tz or ("UTC" if has_offsets else None)
@@ -194,9 +193,10 @@ def _mapped(native: pa.DataType | None, spellings: Iterable[str]) -> pa.DataType
     return native if pa.types.is_temporal(native) else pa.string()
 
 
-def _stored_as_in(spelling: str | None) -> str | None:
-    """What a date's `format` implies."""
-    return spelling and ("datetime" if re.search("%[HI]|seconds since", spelling) else "date")
+def _type_of(stored: str | None, is_coded: bool) -> ColumnType | None:
+    if stored == "text" or (stored and is_coded):
+        return "categorical"
+    return "numeric" if stored in _STORED_AS["numeric"] else cast(ColumnType | None, stored)
 
 
 def _require_format(name: str, spelling: str | None) -> None:

@@ -192,6 +192,11 @@ def test_beside_semicolons_a_number_that_could_be_two_is_not_guessed(tmp_path):
     assert "In column 'x', 1 of the cells cannot be read" in source.notes[0]
 
 
+def test_a_format_makes_dates_of_what_was_drafted_as_numbers(tmp_path):
+    told = {"types": {"x": "integer"}, "columns": {"x": {"format": "%Y%m"}}}
+    assert one_column([202403], tmp_path, **told).rows["x"].tolist() == [dt.date(2024, 3, 1)]
+
+
 def test_units_that_were_taken_off_are_named(tmp_path):
     source = one_column(["5 kg", "7 lb"], tmp_path, columns={"x": {"type": "numeric"}})
     assert source.rows["x"].tolist() == [5, 7]
