@@ -97,8 +97,9 @@ def _is_isolated(values: np.ndarray, grid: float) -> np.ndarray:
 
 def _precision(value: float) -> tuple[int, float]:
     """A number's telling digits, which are none in 199.95 or 88,888, and its last one's worth."""
-    shortest = np.float32(value) if value % 1 and float(np.float32(value)) == value else value
-    figures, _, power = np.format_float_scientific(abs(shortest), 12).partition("e")
+    is_single = value % 1 and float(np.float32(value)) == value
+    shortest = np.float32(abs(value)) if is_single else np.float64(abs(value))
+    figures, _, power = np.format_float_scientific(shortest, 12).partition("e")
     figures = figures.replace(".", "").rstrip("0")
     is_round = len(set(figures)) < 2 or set(figures[3:-1]) in ({"0"}, {"9"})
     n_telling = 0 if is_round else len(re.sub("9+.?$", "", figures))

@@ -131,7 +131,7 @@ class Schema:
         if not stored and kind in ("numeric", "id", "year_only"):
             stored = self._released.get(name)
         stored = stored if stored and stored in choices else choices[0]
-        published = native if stored == own else _ARROW_TYPES[stored]
+        published = native if native and stored == own else _ARROW_TYPES[stored]
         if stored == "datetime":
             has_offsets = "%z" in (declared.format or "")
             zone = declared.timezone or published.tz or ("UTC" if has_offsets else None)
