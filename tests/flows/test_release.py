@@ -189,7 +189,8 @@ def test_an_unexpected_error_fails_and_keeps_its_text_private(run, monkeypatch, 
 def test_a_private_release_with_its_ledger_on_s3(write_tiny_config, bucket, monkeypatch):
     monkeypatch.setattr(stand_ins, "_FEWEST_ROWS", 1_500)
     settings = {"privacy": {"epsilon": 20}, "workspace": f"s3://{bucket}/private"}
-    path = write_tiny_config(definitions=["dp"], **settings)
+    types = {"sex": "text", "credit_score": "integer", "education": "text", "approved": "text"}
+    path = write_tiny_config(definitions=["dp"], types=types, **settings)
     with seeded_noise():
         state = release(str(path), return_state=True)
     assert state.name == "Completed", state.message

@@ -64,7 +64,9 @@ def test_surrogates_order_the_outcome_as_their_names_say(model, fair):
         fairness = fair(
             "ftu", method="cut", surrogates={("sex", "approved"): Surrogate(*surrogate)}
         )
-        return (model.sample(10_000, fairness=fairness).approved == "yes").mean()
+        sampler = model.sampler(fairness)
+        sampler.request = None  # so that all are drawn for the same random people
+        return (sampler.sample(10_000, seed=0).approved == "yes").mean()
 
     assert approval_rate("min") + 0.03 < approval_rate("marginal") < approval_rate("max") - 0.03
     assert approval_rate("max") == approval_rate("fixed", "male")
