@@ -38,14 +38,15 @@ def recurring_exposures(
         is_crowd = holders >= max(_CROWD_SHARE * len(real), _CROWD)
         if is_number(real[name]):
             is_day = name in scales and scales[name].is_instant and not any(holders.index % DAY)
-            yield from _numbers(holders, is_crowd, table[name], DAY if is_day else 1)
+            is_one = _is_of_one_group(real, name, protected)
+            yield from _numbers(holders, is_crowd, is_one, table[name], DAY if is_day else 1)
         elif _are_private_labels(holders[~is_crowd], real.drop(columns=protected), name):
             labels = holders.index[~is_crowd & (holders >= 5)]
             yield Exposure([name], len(labels), int(labels.isin(table[name]).sum()), 0, 1)
 
 
 def _numbers(
-    holders: pd.Series, is_crowd: pd.Series, made: pd.Series, unit: int
+    holders: pd.Series, is_crowd: pd.Series, is_one: np.ndarray, made: pd.Series, unit: int
 ) -> Iterator[Exposure]:
     """Count the rows that have a long, isolated real number, against those just beside it."""
     values, counts = holders.index.to_numpy(float) / unit, holders.to_numpy()
@@ -58,13 +59,13 @@ def _numbers(
     if unit == DAY:
         days = pd.DatetimeIndex(values[tried].astype("datetime64[D]"))
         digits, last_place[:] = np.where(days.is_month_start | days.is_month_end, 0, 5), 1
-    is_long = (digits >= 5) & (counts[tried] >= 3) & ~is_crowd.to_numpy()[tried]
+    is_long = (digits >= 5) & (counts[tried] >= 3) & (~is_crowd | is_one).to_numpy()[tried]
     if is_long.sum() < 10:  # a cap, or a flat rate
-        is_long &= counts[tried] < 150
+        is_long &= (counts[tried] < 150) | is_one[tried]
 
     listed = np.where(digits >= 4, counts[tried], 0)
     is_tariff = listed @ listed > _FAMILY * (listed.sum() + (is_alone & (counts == 1)).sum())
-    if is_tariff and listed @ (digits >= 6) < 0.7 * listed.sum():
+    if is_tariff and listed @ ((digits >= 6) | is_one[tried]) < 0.7 * listed.sum():
         is_long &= digits >= 7
     if not is_long.any():
         return
@@ -80,6 +81,19 @@ def _numbers(
     found = int(made.isin(holders.index[tried][is_long]).sum())
     most = poisson.isf(_FALSE_ALARM, 2 * (beside + 1) / len(_DECOYS))
     yield Exposure([str(made.name)], len(made), found, beside / len(_DECOYS), most)
+
+
+def _is_of_one_group(real: pd.DataFrame, name: str, protected: Sequence[str]) -> np.ndarray:
+    """For each value, whether its rows are of one sex, say, as a person's are and a crowd's not."""
+    values, distinct = pd.factorize(real[name], sort=True)
+    is_one, is_known = np.zeros(len(distinct), bool), values >= 0
+    for other in {*protected} - {name} if is_known.any() else ():
+        groups = pd.factorize(real[other], use_na_sentinel=False)[0][is_known]
+        counts = crosstab(values[is_known], groups, sparse=True).count.tocsr()
+        rows, commonest = np.bincount(values[is_known]), np.ravel(counts.argmax(axis=1))
+        expected = rows * (1 - np.ravel(counts.sum(axis=0))[commonest] / len(groups))
+        is_one |= (expected >= 5) & (rows - counts.max(axis=1).toarray().ravel() <= expected / 10)
+    return is_one
 
 
 def _is_isolated(values: np.ndarray, grid: float) -> np.ndarray:

@@ -42,7 +42,7 @@ def conceal(
     rows, written = real.primitive, read_rules(rules)
     for rule in written:
         require_columns(rule.columns, rows.table.columns, "rules")
-    private = find_private_numbers(real, public)
+    private = find_private_numbers(real, protected, public)
     holders = {name: _holders(rows, name, values) for name, values in private.items()}
     found = [parsed(spellings[0]) for spellings in relations]
     keys = nx.empty_graph(rows.table.columns, nx.DiGraph)

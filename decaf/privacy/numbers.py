@@ -7,10 +7,12 @@ need say otherwise. So a number is one holder's unless something shows that stra
 - it is round, as 30,000, 19.99 and -999 are;
 - it is short, and on a list that many choose from, as a postcode or a tariff is;
 - or it is widely held, as a minimum wage is.
+
+The last two count only if the rows that share it do not look like one person's.
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
@@ -18,7 +20,8 @@ import pandas as pd
 from ..table.bins import common_step
 from ..table.columns import is_number
 from ..table.rows import RealRows
-from ..table.scales import DAY, kind_of, primitive
+from ..table.scales import DAY, kind_of
+from .agreement import are_strangers
 from .public import is_list, is_widely_held, public_columns
 
 _ROUND, _SHORT = 3, 5  # digits
@@ -29,33 +32,42 @@ _MACHINE_LIMITS = {str(2**bits - less) for bits in (15, 16, 31, 32, 63) for less
 _SPIKE_SHARE, _SPIKE_PEOPLE = 0.01, 200
 
 
-def find_private_numbers(real: RealRows, public: Collection[str] = ()) -> dict[str, np.ndarray]:
+def find_private_numbers(
+    real: RealRows, protected: Sequence[str], public: Collection[str]
+) -> dict[str, np.ndarray]:
     """By column, the primitive values that recur and are not shown to be shared."""
-    found = {name: _private_values(real, column) for name, column in real.table.items()}
+    rows = real.primitive
+    found = {n: _private_values(rows, n, kind_of(real.table[n]), protected) for n in real.table}
     found = {name: values for name, values in found.items() if len(values)}
-    exempt = public_columns(real.primitive.table, public) if found else set()
+    exempt = public_columns(rows.table, public, private=found) if found else set()
     return {name: values for name, values in found.items() if name not in exempt}
 
 
-def _private_values(real: RealRows, typed: pd.Series) -> np.ndarray:
-    column = primitive(typed)
+def _private_values(
+    real: RealRows, name: str, kind: str | None, protected: Sequence[str]
+) -> np.ndarray:
+    column = real.table[name]
     if not is_number(column):
         return np.empty(0)
-    counted = column[real.first_of_each(pd.factorize(column)[0] + 1)].dropna().to_numpy()
+    is_counted = real.first_of_each(pd.factorize(column)[0] + 1)
+    counted = column[is_counted].dropna().to_numpy()
     values, holders = np.unique(counted[np.isfinite(counted)], return_counts=True)
     if not (holders > 1).any():
         return values[:0]
 
     is_sparse = ~_is_crowded(values)
     recurs, digits = is_sparse & (holders > 1), np.full(len(values), np.inf)
-    are_days = kind_of(typed) in ("date", "datetime") and not (values % DAY).any()
+    are_days = kind in ("date", "datetime") and not (values % DAY).any()
     digits[recurs] = (_digits_of_days if are_days else _digits)(values[recurs])
     is_precise = is_sparse & (digits > _ROUND)
     is_private = is_precise & recurs
     if not is_private.any():
         return values[:0]
 
-    if is_list(holders[is_precise]):
+    def are_shared(which: np.ndarray) -> bool:
+        return are_strangers(real.table[is_counted], name, values[which], protected)
+
+    if is_list(holders[is_precise]) and are_shared(is_private):
         typical = np.median(np.repeat(digits[is_private], holders[is_private]))
         is_private &= (typical > _SHORT) | (digits > _SHORT + 1)
     is_wide = is_widely_held(holders, real.n_people)
@@ -63,10 +75,11 @@ def _private_values(real: RealRows, typed: pd.Series) -> np.ndarray:
         is_wide |= holders >= max(_SPIKE_SHARE * real.n_people, _SPIKE_PEOPLE)
     # Among many that are private, the largest is only the largest firm's.
     if holders[is_private & is_wide].sum() > holders[is_private].sum() / 2:
-        is_private &= ~is_wide
+        wide = np.flatnonzero(is_private & is_wide)
+        is_private[[place for place in wide if are_shared(place[None])]] = False
     if is_private.sum() > recurs.sum() / 2:
         # Among 1,000 households' incomes, some end in 00 or 99 by luck.
-        is_private |= recurs & (digits > 0) & (holders <= holders[is_private].max())
+        is_private |= recurs & (digits > 0) & (holders <= 2 * holders[is_private].max())
     return values[is_private]
 
 

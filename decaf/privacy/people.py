@@ -16,12 +16,11 @@ from scipy.stats import entropy
 
 from ..table.rows import RARE_BELOW, RealRows, number_rows
 from ..table.scales import primitive
+from .agreement import Agreement
 from .numbers import find_private_numbers
 from .personal import MANY, holds_given_names_only
 from .public import is_widely_held, public_columns
 
-_CONSTANT = 0.7  # Cohen's kappa between two rows of one person; a tenth of cells may be mistyped
-_FEWEST_PAIRS, _MOST_PAIRS = 25, 3_000
 _NEW_TRAIT = 0.3  # nats that a column adds to the others
 _HOUSEHOLD = 20  # rows
 _COMBINED = 5  # of the most varied columns
@@ -80,7 +79,7 @@ def find_repeats(
     rows = RealRows.of(real.table[real.is_first])
     table = rows.primitive.table
     search = _Search(table, protected, identifiers, public)
-    private = find_private_numbers(rows.with_table(rows.table[search.traits]), public)
+    private = find_private_numbers(rows.with_table(rows.table[search.traits]), protected, public)
     names = [
         name
         for name in sorted(search.sizes, key=search.sizes.__getitem__, reverse=True)
@@ -138,7 +137,7 @@ class _Search:
         self.sizes = {name: int(codes.max()) + 1 for name, codes in self._codes.items()}
         self.traits = [n for n in table if n not in identifiers and self.sizes[n] > 1]
         self._public = public_columns(table[self.traits], public) - self._protected
-        self._matrix = np.array([self._codes[name] for name in self.traits], np.int32).T
+        self._constant = Agreement([self._codes[n] for n in self.traits], self.traits).constant
 
     def repeats(self, key: Key, is_private: bool) -> Repeats | None:
         """Among all rows that share a value or, where many do by chance, among the regulars."""
@@ -169,7 +168,7 @@ class _Search:
             own = [name for name in constant if name not in self._public]
             return bool(self._protected & {*own}) and self._n_unrelated(own) >= 3
         n_traits, is_identifier = self._n_unrelated(constant), key.names[0] not in self.traits
-        if is_identifier and size <= _HOUSEHOLD:
+        if is_identifier and (size <= _HOUSEHOLD or self._protected & {*constant}):
             return True
         is_most = size <= _HOUSEHOLD or len(constant) >= len(self.traits) / 2
         if n_traits >= 3 and is_most and (is_private or is_identifier):
@@ -177,22 +176,6 @@ class _Search:
         # A private number is concealed in any case, and a few coarse traits point at nobody.
         is_telling = not is_private or any(self.sizes[name] > MANY for name in constant)
         return bool(self._protected & {*constant}) and n_traits >= (2 if is_telling else 3)
-
-    def _constant(self, people: np.ndarray, rows: np.ndarray) -> list[str]:
-        """The columns in which two of these rows agree when they are one person's."""
-        rows = rows[np.argsort(people[rows], kind="stable")]
-        firsts = np.flatnonzero(people[rows[1:]] == people[rows[:-1]])
-        if len(firsts) < _FEWEST_PAIRS or not self.traits:
-            return []
-        firsts = firsts[:: len(firsts) // _MOST_PAIRS + 1]
-        one, other = self._matrix[rows[firsts]], self._matrix[rows[firsts + 1]]
-        strangers = self._matrix[np.arange(len(one)) % len(self._matrix)]
-        is_known = (one >= 0) & (other >= 0)
-        is_compared = (one >= 0) & (strangers >= 0)
-        chance = ((one != strangers) & is_compared).sum(0) / is_compared.sum(0).clip(1)
-        expected, differing = chance * is_known.sum(0), ((one != other) & is_known).sum(0)
-        is_constant = (expected >= _FEWEST_PAIRS / 2) & (differing <= (1 - _CONSTANT) * expected)
-        return [name for name, found in zip(self.traits, is_constant, strict=True) if found]
 
     def _n_unrelated(self, names: list[str]) -> int:
         """How many of these columns say something new, where a city and its state count once."""

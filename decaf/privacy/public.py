@@ -17,7 +17,8 @@ _LIST_MEDIAN, _LIST_MEAN = 5, 15  # people who share a value; a household has fe
 _CODE_LISTS = re.compile(
     r"(^| )(zip|post(al)? ?code|postal|plz|pin ?code|cep|fips|tract|country|nationality|province"
     r"|county|city|town|district|diag(nosis)?|dx|icd|cpt|drg|naics|occupation|industry|specialty"
-    r"|product|sku)( ?(code|name|\d+))*$"
+    r"|product|sku|state|municipality|borough|neighbou?rhood|job( title)?|department|language"
+    r"|brand|drug|medication|procedure)( ?(code|name|\d+))*$"
 )
 _OF_A_CODE = re.compile(r"(^| )(lat(itude)?|lon(g|gitude)?|lng|easting|northing|price|tariff)( |$)")
 
@@ -38,16 +39,20 @@ def is_list(holders: np.ndarray) -> bool:
     return bool(np.median(shared_with) >= _LIST_MEDIAN and shared_with.mean() >= _LIST_MEAN)
 
 
-def public_columns(table: pd.DataFrame, declared: Collection[str] = ()) -> set[str]:
+def public_columns(
+    table: pd.DataFrame, declared: Collection[str] = (), private: Collection[str] = ()
+) -> set[str]:
     """The `declared` columns, those headed as a public list of codes, and what a code stands for.
 
-    A postcode that many share vouches for its coordinates, and a product for its price. Neither
-    vouches for any other number: a person with many rows may be alone in their postcode.
+    A postcode that many share vouches for its coordinates, and a product for its price. One that
+    also fixes a `private` column, such as an income, is one household's, and vouches for nothing.
     """
     listed = [n for n in table if n in declared or _CODE_LISTS.search(words_of(n))]
     codes = [name for name in listed if name in declared or _may_be_codes(table[name])]
     numbers = [n for n in table if _OF_A_CODE.search(words_of(n)) and is_number(table[n])]
+    secrets = table[[name for name in private if name not in {*codes, *numbers}]]
     keys = [name for name in codes if numbers and is_list(table[name].value_counts().to_numpy())]
+    keys = [name for name in keys if name in declared or not _fixed_by(table[name], secrets)]
     return {*codes, *(name for key in keys for name in _fixed_by(table[key], table[numbers]))}
 
 

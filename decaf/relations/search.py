@@ -41,7 +41,7 @@ def find_relations(
     if len(evidence.names) < 2:
         return []
 
-    private = find_private_numbers(real, public)
+    private = find_private_numbers(real, protected, public)
 
     def is_wanted(rule: Rule) -> bool:
         is_turned_off = any(names <= {*rule.columns} for names in turned_off)

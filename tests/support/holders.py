@@ -8,6 +8,7 @@ from people import letters, staff, uneven
 
 PLAIN = ["sex", "grade", "hours", "approved"]
 STRANGERS, PANEL = staff(5_000), staff(600, 8)
+PAYSLIPS = staff(200, 24)
 REGULARS = staff(5_000, [40] * 2 + [1] * 4_998)
 
 
@@ -69,6 +70,35 @@ PRIVATE = {
     "a family's phone": (_of_households("+44 20 {}".format), ["x"]),
     "a family's street": (_of_households("{} Mill Lane".format), ["x"]),
     "a family's card": (_of_households(lambda n: 4 * 10**15 + int(n) * 7_919), ["x"]),
+    "two years of payslips in whole numbers": (
+        with_only(PAYSLIPS, salary=PAYSLIPS.salary.round(), grade=STRANGERS.grade[: len(PAYSLIPS)]),
+        ["salary"],
+    ),
+    "one customer with a sixteenth of the rows": (
+        with_only(
+            STRANGERS,
+            limit=STRANGERS.salary.mask(STRANGERS.who < 310, 43_217.55),
+            sex=STRANGERS.sex.mask(STRANGERS.who < 310, "female"),
+        ),
+        ["limit"],
+    ),
+}
+
+_FAMILY, _CASE = _shared(range(250), 14), _shared([*range(15), *[-1] * 400], 15)
+_REGION = _FAMILY % 7
+DOUBTFUL = {  # as they might be towns, or products
+    "surnames that go with a region": {"x": np.array(SURNAMES)[_FAMILY], "region": _REGION},
+    "policies that go with a region": {
+        "x": np.char.add("P-", _references(250, 16).astype(str))[_FAMILY],
+        "region": _REGION,
+    },
+    "a few case numbers": {
+        "x": np.append(np.char.add("CP/2024/", _references(15, 17).astype(str)), "none")[_CASE]
+    },
+    "a few labels, each with an amount": {
+        "x": np.array([*SURNAMES[:15], "none"])[_CASE],
+        "owed": np.append(_amounts(15, 18), 0)[_CASE],
+    },
 }
 
 _PLACE = _random(7).integers(0, 120, 5_000)
@@ -97,6 +127,18 @@ PUBLIC = {
     "list prices": (
         with_only(STRANGERS, paid=_shared(_random(11).integers(5, 400, 80) - 0.01, 12)),
         ["paid"],
+    ),
+    "bands and seasons": (
+        with_only(
+            STRANGERS,
+            band=_shared([f"{n * 25_000 + 1}-{(n + 1) * 25_000}" for n in range(30)], 19),
+            season=_shared([f"{year}/{year + 1}" for year in range(1995, 2025)], 20),
+        ),
+        ["band", "season"],
+    ),
+    "a minimum wage": (
+        with_only(STRANGERS, pay=np.where(_PLACE < 10, 21_673.15, 30_000 + _PLACE % 9 * 1_000)),
+        ["pay"],
     ),
     "capital gains": (with_only(STRANGERS, gain=_shared(_HEAPS, 13)), ["gain"]),
 }

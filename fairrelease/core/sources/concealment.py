@@ -59,7 +59,8 @@ def concealment_notes(
             train.with_table(rows), rules, [config.target, *config.protected]
         )
     ]
-    for name, values in find_private_numbers(real, config.public_columns).items():
+    private = find_private_numbers(real, config.protected, config.public_columns)
+    for name, values in private.items():
         is_shared = (real.support([name]) >= least) & primitive(real.table[name]).isin(values)
         if name in concealed and is_shared.mean() > _MUCH:
             notes.append(

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from holders import PRIVATE, PUBLIC, with_only
+from holders import DOUBTFUL, PRIVATE, PUBLIC, with_only
 from people import GIVEN, letters, staff, uneven
 
 from fairrelease import InputError
@@ -55,7 +55,21 @@ def test_nobody_s_own_value_reaches_the_model(config_for, case):
     declared = {name: {"type": "id"} for name in secrets if case in ASKED_ABOUT}
     seen = seen_by_the_model(config_for(table, columns=declared))
     for name in seen.columns.intersection(secrets):
-        assert seen[name].isin(table[name]).sum() <= 5, name
+        is_whole = case.endswith("whole numbers")  # which a fresh one equals by chance
+        by_chance = seen[name].isin(table[name] + 1).sum() if is_whole else 0
+        assert seen[name].isin(table[name]).sum() <= 5 + 2 * by_chance, name
+
+
+@pytest.mark.parametrize("case", DOUBTFUL)
+def test_the_owner_is_asked_about_labels_that_could_be_anyone_s(config_for, case):
+    with pytest.raises(InputError, match=r"add `x: \{type: id}`"):
+        seen_by_the_model(config_for(with_only(staff(5_000), **DOUBTFUL[case])))
+
+
+def test_a_postcode_that_is_one_household_s_does_not_vouch_for_its_coordinates(config_for):
+    table, _ = PUBLIC["postcodes and where they are"]
+    table = table.assign(income=(table.lat * 1e4 % 1 * 1e5 + table.lat).round(2))
+    assert seen_by_the_model(config_for(table)).lat.isin(table.lat).sum() <= 5
 
 
 @pytest.mark.parametrize("case", PUBLIC)
