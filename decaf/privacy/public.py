@@ -16,7 +16,7 @@ _WIDE_SHARE, _WIDE_PEOPLE = 0.05, 50
 _LIST_MEDIAN, _LIST_MEAN = 5, 15  # people who share a value; a household has fewer
 _CODE_LISTS = re.compile(
     r"(^| )(zip|post(al)? ?code|postal|plz|pin ?code|cep|fips|tract|country|nationality|province"
-    r"|county|city|town|district|diag(nosis)?|dx|icd|cpt|drg|naics|occupation|industry|specialty"
+    r"|county|city|town|district|diagn\w+|diag|dx|icd|cpt|drg|naics|occupation|industry|specialty"
     r"|product|sku|state|municipality|borough|neighbou?rhood|job( title)?|department|language"
     r"|brand|drug|medication|procedure)( ?(code|name|\d+))*$"
 )

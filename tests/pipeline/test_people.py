@@ -1,8 +1,9 @@
 """A whole release of a table whose people repeat holds none of them."""
 
+import numpy as np
 import pandas as pd
 import pytest
-from holders import PRIVATE
+from holders import PRIVATE, STRANGERS, with_only
 from people import staff
 
 import fairrelease
@@ -42,3 +43,15 @@ def test_with_concealment_turned_off_the_gate_blocks(case, tmp_path):
     config |= {"definitions": "none", "objective": "likelihood"}
     (problem,) = fairrelease.release(config, source=real).problems
     assert f"against the most that chance explains: {secret})" in problem
+
+
+def test_a_release_is_not_blocked_for_lacking_firms_own_figures(tmp_path):
+    random = np.random.default_rng(0)
+    firms = random.integers(0, 100, len(STRANGERS))
+    figures = {name: random.lognormal(12, 1, 100).round(2)[firms] for name in ("sales", "profit")}
+    config = {"name": "staff", "destination": tmp_path / "out", "workspace": tmp_path / "private"}
+    config |= {"protected": "sex", "target": "approved", "favourable": "yes"}
+    config |= {"definitions": "none", "objective": "likelihood"}
+    result = fairrelease.release(config, source=with_only(STRANGERS, **figures))
+    assert result.figures.set_index("gate").value["detection"] < 0.6
+    assert result.read("none").sales.isin(figures["sales"]).sum() <= 5

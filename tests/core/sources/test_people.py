@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from holders import DOUBTFUL, PRIVATE, PUBLIC, with_only
+from holders import DOUBTFUL, PAYSLIPS, PRIVATE, PUBLIC, with_only
 from people import GIVEN, letters, staff, uneven
 
 from fairrelease import InputError
@@ -113,6 +113,9 @@ REPEATING = {
     "salary": with_region(MONTHLY, "salary").sample(frac=1, random_state=0),
     "customer_id": with_only(
         YEARLY, customer_id=YEARLY.who.map("C{}".format), ssn=YEARLY.who.map("900-12-{:04}".format)
+    ),
+    "employee_id": with_only(PAYSLIPS, employee_id=PAYSLIPS.who.map("E{}".format)).drop(
+        columns="grade"
     ),
     "badge": with_only(YEARLY, badge=YEARLY.who.map(letters)),
     "home_lat": with_region(staff(600, uneven(600)), "home_lat"),
