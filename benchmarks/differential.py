@@ -22,7 +22,6 @@ from fairrelease.core.config import config_from
 from fairrelease.decaf import Fairness
 from fairrelease.decaf.table.columns import is_number
 from fairrelease.decaf.table.roles import is_favourable
-from fairrelease.pipeline.exact_report import exact_report
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages, run_release
 
@@ -56,7 +55,7 @@ class _Watched(Stages):
         self.seconds, self.tables = 0.0, {}
 
     def call(self, stage, run, /, *args, **kwargs):
-        if stage is exact_report:  # the last stage before the workspace is swept
+        if stage.name == "exact-report":  # the last before the workspace is swept
             self.tables = {own.definition: run.workspace.get_table(*own.parts) for own in args[-1]}
             return None
         start, result = time.process_time(), super().call(stage, run, *args, **kwargs)
