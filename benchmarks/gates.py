@@ -22,7 +22,6 @@ from fairrelease.core.audit.results import GateResult
 from fairrelease.core.config import Config, Source
 from fairrelease.core.sources.split import is_held_out
 from fairrelease.core.sources.table import for_model, read_source
-from fairrelease.core.storage.workspace import Ref
 from fairrelease.decaf.metrics.learners import LEARNERS
 from fairrelease.decaf.table.roles import is_favourable
 from fairrelease.decaf.table.rows import RealRows
@@ -103,14 +102,22 @@ class Trial:
         return RealRows.of(self.modelled(rows), rows[self.config.entity_key])
 
 
+class _Watched(Stages):
+    """Keeps the dataset and its exact audit, before the one is swept away and the other blurred."""
+
+    def call(self, stage, run, /, *args, **kwargs):
+        if stage.name == "record":
+            ((candidate, self.audit),) = args[-1]
+            self.table = run.workspace.get_table(*candidate.parts)
+        return super().call(stage, run, *args, **kwargs)
+
+
 def verdicts(case: str, plant: bool, seed: int) -> list[Row]:
     with TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         trial = Trial(case, seed, Path(folder))
-        run = Run(trial.config)
-        result = run_release(run, Stages())
-        dataset = result.manifest.datasets["dp"]
-        parts = (Ref(sha256=f.sha256, suffix="parquet", size=f.size) for f in dataset.files)
-        table, gate = trial.modelled(run.workspace.get_table(*parts)), dataset.audit.gate("dp")
+        stages = _Watched()
+        result = run_release(Run(trial.config), stages)
+        table, gate = trial.modelled(stages.table), stages.audit.gate("dp")
         truth = trial.true_gap(table, gate)
         others = summary(LEARNERS, table, trial.population.rows, trial.config.fairness("dp"))
         largest = sorted(gate.groups, key=lambda group: -(group.rows or 0))[:2]

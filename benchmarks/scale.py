@@ -63,9 +63,9 @@ def measure(case: str, folder: Path) -> dict[str, float | str]:
         settings = {"name": "simulated", "source": str(source), **_LENDING}
     else:
         settings = config_of(case).model_dump(
-            mode="json", exclude_defaults=True, exclude={"workspace"}
+            mode="json", exclude_defaults=True, exclude={"workspace", "tolerance"}
         )
-        settings["protected"] = ["gender"]  # by race it is blocked, so no upload would be timed
+        settings["protected"] = ["gender"]  # which publishes without a tolerance
     (folder / "config.yaml").write_text(json.dumps(settings | {"destination": "releases"}))
 
     start, peak = time.perf_counter(), 0
