@@ -64,7 +64,9 @@ def _numbers(
         is_long &= (counts[tried] < 150) | is_one[tried]
 
     listed = np.where(digits >= 4, counts[tried], 0)
-    is_tariff = listed @ listed > _FAMILY * (listed.sum() + (is_alone & (counts == 1)).sum())
+    n_rows = listed.sum() + (is_alone & (counts == 1)).sum()
+    in_heaps = listed[listed >= max(_FAMILY, 3 * np.median(counts[is_alone]))].sum()
+    is_tariff = listed @ listed > _FAMILY * n_rows or in_heaps > n_rows / 5
     if is_tariff and listed @ ((digits >= 6) | is_one[tried]) < 0.7 * listed.sum():
         is_long &= digits >= 7
     if not is_long.any():

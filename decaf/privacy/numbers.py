@@ -22,7 +22,7 @@ from ..table.columns import is_number
 from ..table.rows import RealRows
 from ..table.scales import DAY, kind_of
 from .agreement import are_strangers
-from .public import is_list, is_widely_held, public_columns
+from .public import is_heaped, is_list, is_widely_held, public_columns
 
 _ROUND, _SHORT = 3, 5  # digits
 _NEIGHBOURS = 5  # on either side
@@ -67,7 +67,7 @@ def _private_values(
     def are_shared(which: np.ndarray) -> bool:
         return are_strangers(real.table[is_counted], name, values[which], protected)
 
-    if is_list(holders[is_precise]) and are_shared(is_private):
+    if (is_list(holders[is_precise]) or is_heaped(holders[is_precise])) and are_shared(is_private):
         typical = np.median(np.repeat(digits[is_private], holders[is_private]))
         is_private &= (typical > _SHORT) | (digits > _SHORT + 1)
     is_wide = is_widely_held(holders, real.n_people)

@@ -14,6 +14,7 @@ from .personal import words_of
 
 _WIDE_SHARE, _WIDE_PEOPLE = 0.05, 50
 _LIST_MEDIAN, _LIST_MEAN = 5, 15  # people who share a value; a household has fewer
+_HEAP, _HEAP_TIMES = 12, 5  # people; times those of the usual value
 _CODE_LISTS = re.compile(
     r"(^| )(zip|post(al)? ?code|postal|plz|pin ?code|cep|fips|tract|country|nationality|province"
     r"|county|city|town|district|diagn\w+|diag|dx|icd|cpt|drg|naics|occupation|industry|specialty"
@@ -37,6 +38,15 @@ def is_list(holders: np.ndarray) -> bool:
     if not len(shared_with):
         return False
     return bool(np.median(shared_with) >= _LIST_MEDIAN and shared_with.mean() >= _LIST_MEAN)
+
+
+def is_heaped(holders: np.ndarray) -> bool:
+    """Whether a quarter of people have a few favourite values, as a small sample of a list shows.
+
+    Households are more alike in size than that.
+    """
+    least = max(_HEAP, _HEAP_TIMES * float(np.median(holders)))
+    return bool(holders[holders >= least].sum() >= holders.sum() / 4)
 
 
 def public_columns(

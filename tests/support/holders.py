@@ -105,6 +105,9 @@ _PLACE = _random(7).integers(0, 120, 5_000)
 _POSTCODES = 10_000 + _random(8).choice(80_000, 120, replace=False)
 _CODES = [f"{'EIJK'[n % 4]}{10 + n // 4}.{n % 7}" for n in range(160)]
 _HEAPS = [0] * 150 + [2_174, 3_103, 4_386, 5_178, 7_298, 7_688, 14_084, 15_024, 99_999] * 2
+_FEW_GAINS = np.zeros(5_000, int)
+_FEW_GAINS[:70] = np.repeat([15_024, 7_688, 7_298], [32, 20, 18])
+_FEW_GAINS[70:190] = np.repeat(1_001 + 311 * np.arange(60) + np.arange(60) ** 2, 2)
 
 PUBLIC = {
     "postcodes as numbers": (with_only(STRANGERS, x=_POSTCODES[_PLACE]), ["x"]),
@@ -140,5 +143,6 @@ PUBLIC = {
         with_only(STRANGERS, pay=np.where(_PLACE < 10, 21_673.15, 30_000 + _PLACE % 9 * 1_000)),
         ["pay"],
     ),
+    "a few people's capital gains": (with_only(STRANGERS, gain=_FEW_GAINS), ["gain"]),
     "capital gains": (with_only(STRANGERS, gain=_shared(_HEAPS, 13)), ["gain"]),
 }

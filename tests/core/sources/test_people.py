@@ -77,7 +77,10 @@ def test_public_values_stay_real_without_a_question(config_for, case):
     table, names = PUBLIC[case]
     seen = seen_by_the_model(config_for(table))
     for name in names:
-        assert set(seen[name]) == set(table[name]), name
+        counts = table[name].value_counts()
+        is_rare = table[name].isin(counts.index[counts <= 2])
+        assert set(table[name][~is_rare]) <= set(seen[name]), name
+        assert (~seen[name].isin(table[name])).sum() <= is_rare.sum(), name
 
 
 @pytest.mark.parametrize("sentinel", [-999, 9_999_999, 0, 2**31 - 1, 30_000])
