@@ -76,7 +76,7 @@ def _private_values(
     # Among many that are private, the largest is only the largest firm's.
     if holders[is_private & is_wide].sum() > holders[is_private].sum() / 2:
         wide = np.flatnonzero(is_private & is_wide)
-        is_private[[place for place in wide if are_shared(place[None])]] = False
+        is_private[[place for place in wide if are_shared(np.array([place]))]] = False
     if is_private.sum() > recurs.sum() / 2:
         # Among 1,000 households' incomes, some end in 00 or 99 by luck.
         is_private |= recurs & (digits > 0) & (holders <= 2 * holders[is_private].max())
