@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from fairrelease.decaf.table.columns import as_text, is_number
-from fairrelease.decaf.table.scales import primitive
+from fairrelease.decaf.schema.columns import as_text, is_number
+from fairrelease.decaf.schema.scales import primitive
 
 _LEAF_ROWS = 5
 _MOST_CLASSES = 100  # a tree is grown on the commonest, to bound its memory

@@ -18,10 +18,10 @@ from benchmarks import peers
 from benchmarks.scoring import downstream, likeness, summary
 from benchmarks.study import Row, Study, means
 from benchmarks.tables import config_of, load
-from fairrelease.core.config import config_from
+from fairrelease.config import config_from
 from fairrelease.decaf import Fairness
-from fairrelease.decaf.table.columns import is_number
-from fairrelease.decaf.table.roles import is_favourable
+from fairrelease.decaf.schema.columns import is_number
+from fairrelease.decaf.schema.roles import is_favourable
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages, run_release
 

@@ -12,7 +12,7 @@ from benchmarks.scoring import likeness
 from benchmarks.study import Row, Study, means
 from benchmarks.tables import config_of, load
 from fairrelease.decaf import Decaf
-from fairrelease.decaf.table.scales import primitive_table
+from fairrelease.decaf.schema.scales import primitive_table
 
 _TABLES = ["business", "housing", "acs-sex", "bank", "diabetes"]
 _MAKERS = ["fairrelease", "likelihood", "CART", "TabularARGN"]

@@ -15,17 +15,17 @@ import pandas as pd
 from benchmarks.scoring import summary
 from benchmarks.study import Row, Study
 from benchmarks.tables import config_of
-from fairrelease.core.audit.downstream import Downstream
-from fairrelease.core.audit.gates.fairness import measure_gaps
-from fairrelease.core.audit.judges import Judges
-from fairrelease.core.audit.results import GateResult
-from fairrelease.core.config import Config, Source
-from fairrelease.core.sources.split import is_held_out
-from fairrelease.core.sources.table import for_model, read_source
+from fairrelease.auditing.downstream import Downstream
+from fairrelease.auditing.gates.fairness import measure_gaps
+from fairrelease.auditing.judges import Judges
+from fairrelease.auditing.results import GateResult
+from fairrelease.config import Config, Source
 from fairrelease.decaf.metrics.learners import LEARNERS
-from fairrelease.decaf.table.roles import is_favourable
-from fairrelease.decaf.table.rows import RealRows
-from fairrelease.decaf.table.scales import primitive_table
+from fairrelease.decaf.schema.roles import is_favourable
+from fairrelease.decaf.schema.rows import RealRows
+from fairrelease.decaf.schema.scales import primitive_table
+from fairrelease.ingest.split import is_held_out
+from fairrelease.ingest.table import for_model, read_source
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages, run_release
 

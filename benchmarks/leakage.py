@@ -16,12 +16,12 @@ from scipy.stats import beta
 
 from benchmarks import peers
 from benchmarks.study import Row, Study
-from fairrelease.decaf.differential import calibration, noise, pairs
-from fairrelease.decaf.differential.budget import Allowance, Guarantee
-from fairrelease.decaf.differential.curator import Account, Census
-from fairrelease.decaf.differential.domain import Domain
-from fairrelease.decaf.differential.plan import Plan
-from fairrelease.decaf.differential.survey import survey
+from fairrelease.decaf.private import calibration, noise, pairs
+from fairrelease.decaf.private.budget import Allowance, Guarantee
+from fairrelease.decaf.private.curator import Account, Census
+from fairrelease.decaf.private.domain import Domain
+from fairrelease.decaf.private.plan import Plan
+from fairrelease.decaf.private.survey import survey
 from fairrelease.decaf.simulation import lending
 
 _CLAIM, _PEOPLE, _CAP = Guarantee(1), 1_500, 3

@@ -16,7 +16,7 @@ from benchmarks.study import Row, Study, means
 from benchmarks.tables import config_of, load
 from fairrelease.decaf import Fairness
 from fairrelease.decaf.metrics.learners import LEARNERS, Features
-from fairrelease.decaf.table.roles import is_favourable
+from fairrelease.decaf.schema.roles import is_favourable
 
 
 def adult(seed: int) -> list[Row]:

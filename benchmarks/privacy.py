@@ -8,14 +8,14 @@ import pandas as pd
 from benchmarks import peers
 from benchmarks.study import Row, Study, means
 from benchmarks.tables import EXAMPLES, config_of
-from fairrelease.core.audit.gates import privacy
-from fairrelease.core.audit.inputs import AuditInputs, RealData
-from fairrelease.core.audit.results import GateResult
-from fairrelease.core.sources.table import read_source
+from fairrelease.auditing.gates import privacy
+from fairrelease.auditing.inputs import AuditInputs, RealData
+from fairrelease.auditing.results import GateResult
 from fairrelease.decaf import Decaf
-from fairrelease.decaf.table.rows import RealRows
-from fairrelease.decaf.table.scales import primitive_table
-from fairrelease.decaf.table.schema import scales_of
+from fairrelease.decaf.schema.rows import RealRows
+from fairrelease.decaf.schema.scales import primitive_table
+from fairrelease.decaf.schema.schema import scales_of
+from fairrelease.ingest.table import read_source
 
 _ATTACKED_ROWS = 10_000  # Anonymeter takes minutes on more
 

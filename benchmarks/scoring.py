@@ -25,8 +25,8 @@ from fairrelease.decaf.metrics.learners import LEARNERS, Features
 from fairrelease.decaf.metrics.overlap import Overlap
 from fairrelease.decaf.metrics.privacy import copied_share
 from fairrelease.decaf.metrics.utility import auroc
-from fairrelease.decaf.table.columns import as_text, is_number
-from fairrelease.decaf.table.roles import is_favourable, partitions
+from fairrelease.decaf.schema.columns import as_text, is_number
+from fairrelease.decaf.schema.roles import is_favourable, partitions
 
 UNMET_LEARNERS: dict[str, Callable[[int], BaseEstimator]] = {
     "forest": lambda seed: RandomForestClassifier(min_samples_leaf=5, random_state=seed),

@@ -8,8 +8,8 @@ import pandas as pd
 from ruamel.yaml import YAML
 
 from benchmarks.downloads import data_folder
-from fairrelease.core.config import Config
-from fairrelease.core.sources.table import read_source
+from fairrelease.config import Config
+from fairrelease.ingest.table import read_source
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 TABLES = ["adult", "bank", "diabetes", "german", "student"]

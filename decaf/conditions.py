@@ -18,11 +18,11 @@ from torch import Tensor
 from .errors import InputError, require_columns
 from .generator.draft import Draft
 from .generator.structural import StructuralModel
+from .schema.bins import Bins, common_step
+from .schema.columns import is_number
+from .schema.roles import code_of, is_favourable
 from .shapes.guide import Guide
 from .shapes.place import Place
-from .table.bins import Bins, common_step
-from .table.columns import is_number
-from .table.roles import code_of, is_favourable
 
 RAREST = 1 / 2_000  # of the drawn rows
 FEWEST_TRIED = 20_000  # so that the likeliest row of a batch is about the likeliest of all

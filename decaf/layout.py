@@ -11,16 +11,16 @@ import numpy as np
 import pandas as pd
 
 from .graph import Edge
-from .relations.relation import Lookup, Spellings, ignored_sets, is_lookup, parsed
-from .relations.ways import Way, choose_ways
+from .inference.relation import Lookup, Spellings, ignored_sets, is_lookup, parsed
+from .inference.ways import Way, choose_ways
+from .schema.rows import RealRows
+from .schema.scales import Scale
+from .schema.schema import TableSchema
 from .shapes.calendar import Calendar
 from .shapes.guide import Guide
 from .shapes.place import Place
 from .shapes.search import ShapeSearch
 from .shapes.shape import Shape, as_numbers
-from .table.rows import RealRows
-from .table.scales import Scale
-from .table.schema import TableSchema
 
 _SHAPES: dict[str, type[Shape]] = {"guide": Guide, "calendar": Calendar, "place": Place}
 

@@ -12,9 +12,9 @@ import pandas as pd
 import torch
 from numpy.typing import ArrayLike
 
+from .concealment.blurring import blur
+from .concealment.protection import EntityKey, protect
 from .devices import choose_device, explained_memory_errors
-from .differential.budget import DELTA, Guarantee
-from .differential.frames import stand_ins_for
 from .discovery import discover_for_generation
 from .errors import InputError, require_choice, require_columns
 from .fairness.request import Fairness
@@ -24,17 +24,17 @@ from .generator.network import Generator
 from .generator.structural import StructuralModel
 from .generator.training import Progress, Training
 from .graph import Edge, Knowledge, build_graph
+from .inference.relation import Spellings
+from .inference.search import find_relations
 from .layout import Layout, LayoutSearch, Wanted
-from .privacy.blurring import blur
-from .privacy.protection import EntityKey, protect
-from .relations.relation import Spellings
-from .relations.search import find_relations
+from .private.budget import DELTA, Guarantee
+from .private.frames import stand_ins_for
 from .sampler import Cuts, Mix, Sampler
 from .saved import FILES, Fitted, from_files, to_files
+from .schema.columns import Column, encode, fit_columns, is_number
+from .schema.rows import RARE_BELOW, RealRows
+from .schema.schema import TableSchema
 from .seeds import derive_seed
-from .table.columns import Column, encode, fit_columns, is_number
-from .table.rows import RARE_BELOW, RealRows
-from .table.schema import TableSchema
 
 _MIN_ROWS = 10
 _WIDTH = 48

@@ -11,18 +11,18 @@ import torch
 from .conditions import FEWEST_TRIED, RAREST, Conditions
 from .errors import InputError, require_columns
 from .fairness.edge_removal import CutEdges, edges_to_cut
+from .fairness.repair.target import Repair
 from .fairness.request import Fairness, Surrogate
 from .generator.structural import StructuralModel
 from .graph import Edge
-from .relations.relation import is_count
-from .repair.target import Repair
+from .inference.relation import is_count
+from .schema.bins import Bins
+from .schema.expressions import is_set
+from .schema.roles import code_of, typical_values
+from .schema.rows import RealRows
+from .schema.rules import require_free
+from .schema.schema import LEAST_ALLOWED
 from .seeds import derive_seed, spelled_out
-from .table.bins import Bins
-from .table.expressions import is_set
-from .table.roles import code_of, typical_values
-from .table.rows import RealRows
-from .table.rules import require_free
-from .table.schema import LEAST_ALLOWED
 
 Cuts = Iterable[Edge] | Mapping[Edge, Surrogate]
 Mix = Mapping[str, Mapping[Any, float]]

@@ -14,8 +14,8 @@ import torch
 from .errors import InputError
 from .generator.network import Generator
 from .layout import NO_LAYOUT, Layout
-from .table.columns import Column, column_from_json, column_to_json
-from .table.schema import TableSchema
+from .schema.columns import Column, column_from_json, column_to_json
+from .schema.schema import TableSchema
 
 FORMAT_VERSION = 3  # 2 has no layout; 1 has no identifiers either, and no calendar of years
 FILES = _STRUCTURE, _WEIGHTS = "model.json", "weights.safetensors"

@@ -12,7 +12,7 @@ from prefect.events.actions import ActionTypes, ChangeFlowRunState, SendNotifica
 from prefect.events.schemas.automations import EventTrigger, Posture
 from prefect.exceptions import ObjectNotFound
 
-from fairrelease.core.errors import InputError
+from fairrelease.decaf.errors import InputError
 from fairrelease.tasks.stages import SILENCED
 
 HEARTBEAT_SECONDS = 30

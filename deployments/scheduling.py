@@ -16,12 +16,12 @@ from prefect.exceptions import ObjectNotFound
 from prefect.schedules import Cron
 from prefect.types.entrypoint import EntrypointType
 
-from fairrelease.core.config import Config, Schedule
-from fairrelease.core.errors import InputError
-from fairrelease.core.telemetry import TELEMETRY_OFF
+from fairrelease.config import Config, Schedule
+from fairrelease.decaf.errors import InputError
 from fairrelease.deployments.automations import HEARTBEAT_SECONDS, find_blocks, install_automations
 from fairrelease.flows.release import release
 from fairrelease.flows.train import training
+from fairrelease.telemetry import TELEMETRY_OFF
 
 _SLUG = "config"
 RUN_ENVIRONMENT = TELEMETRY_OFF | {

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Sequence
 import pandas as pd
 import pyarrow as pa
 
-from fairrelease.core.audit.results import Check
-from fairrelease.core.config import Config
-from fairrelease.core.sources.snapshot import Snapshot
-from fairrelease.core.tables import joined, rows_within, to_arrow, to_frame
-from fairrelease.decaf.table.columns import is_number
-from fairrelease.decaf.table.scales import primitive_table
-from fairrelease.decaf.table.schema import TableSchema
+from fairrelease.auditing.results import Check
+from fairrelease.config import Config
+from fairrelease.decaf.schema.columns import is_number
+from fairrelease.decaf.schema.scales import primitive_table
+from fairrelease.decaf.schema.schema import TableSchema
 from fairrelease.expectations.suites import output_suite
 from fairrelease.expectations.validation import validate
+from fairrelease.ingest.snapshot import Snapshot
+from fairrelease.tables import joined, rows_within, to_arrow, to_frame
 
 _SAMPLE_CELLS, _SAMPLE_ROWS = 12_000_000, 200_000
 

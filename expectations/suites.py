@@ -7,12 +7,12 @@ import great_expectations.expectations as gxe
 import pandas as pd
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
-from fairrelease.core.config import Config
-from fairrelease.core.config.settings import MIN_ROWS
-from fairrelease.core.config.suite_file import read_suite_file
-from fairrelease.core.errors import InputError
-from fairrelease.core.sources.counts import Counts
-from fairrelease.decaf.table.columns import is_number
+from fairrelease.config import Config
+from fairrelease.config.settings import MIN_ROWS
+from fairrelease.config.suite_file import read_suite_file
+from fairrelease.decaf.errors import InputError
+from fairrelease.decaf.schema.columns import is_number
+from fairrelease.ingest.counts import Counts
 
 MIN_CLASS_ROWS = 20  # for each outcome, and for two groups of each protected column
 

@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 from great_expectations.data_context.types.base import ProgressBarsConfig
 
-from fairrelease.core.audit.results import Check
-from fairrelease.core.config import Config
-from fairrelease.core.config.suite_file import mentioned_columns
-from fairrelease.core.sources.counts import Counts
+from fairrelease.auditing.results import Check
+from fairrelease.config import Config
+from fairrelease.config.suite_file import mentioned_columns
 from fairrelease.expectations import suites
+from fairrelease.ingest.counts import Counts
 
 # Its errors quote cells, and some of its loggers set their own level.
 logging.getLogger("great_expectations").propagate = False

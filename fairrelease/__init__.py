@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fairrelease.core.errors import FairreleaseError, InputError, IntegrityError
+from fairrelease.decaf.errors import FairreleaseError, InputError
+from fairrelease.errors import IntegrityError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,7 +38,7 @@ def release(
     Raises:
         InputError: The config or the source cannot be used.
     """
-    from fairrelease.core.config import config_from
+    from fairrelease.config import config_from
     from fairrelease.pipeline.local import LocalStages
     from fairrelease.pipeline.run import Run
     from fairrelease.pipeline.sequence import run_release
@@ -65,7 +66,7 @@ def read(location: str | Path, definition: str, release: str | None = None) -> "
         InputError: There is no such release or definition.
         IntegrityError: A file is missing or does not match its checksum.
     """
-    from fairrelease.core.catalog.releases import Releases
+    from fairrelease.catalog.releases import Releases
 
     return Releases(location).table(definition, release)
 

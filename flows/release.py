@@ -7,9 +7,9 @@ from prefect.states import Completed, Failed, State
 from prefect.task_runners import ThreadPoolTaskRunner
 from pydantic import Field
 
-from fairrelease.core.config import DefinitionName, load_config
-from fairrelease.core.config.settings import MIN_ROWS
-from fairrelease.core.locations import NAME_PATTERN
+from fairrelease.config import DefinitionName, load_config
+from fairrelease.config.settings import MIN_ROWS
+from fairrelease.locations import NAME_PATTERN
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import run_release
 from fairrelease.pipeline.stage import THREADS

@@ -2,8 +2,8 @@
 
 from prefect import flow
 
-from fairrelease.core.storage.workspace import Workspace
 from fairrelease.pipeline.outputs import TrainingJob
+from fairrelease.storage.workspace import Workspace
 from fairrelease.tasks.remote import hand_back, open_job
 from fairrelease.tasks.stages import TaskStages
 from fairrelease.tasks.time_limit import time_limit

@@ -7,10 +7,10 @@ from uuid import UUID
 
 from prefect import artifacts
 
-from fairrelease.core.documents.pages import draw_graph, render_summary
 from fairrelease.pipeline.results import ReleaseResult
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import stage
+from fairrelease.reports.pages import draw_graph, render_summary
 
 _USUAL_ROUNDS = 40  # training ends when it stops improving, so its progress is an estimate
 

@@ -8,14 +8,14 @@ from cachetools import LRUCache
 from prefect.context import TaskRunContext
 from threadpoolctl import threadpool_limits
 
-from fairrelease.core.errors import TransientError
-from fairrelease.core.sources.snapshot import Snapshot
-from fairrelease.core.storage.workspace import Ref, Workspace
+from fairrelease.errors import TransientError
+from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.pipeline.outputs import GenerationJob, Model
 from fairrelease.pipeline.provenance import code_digest, digest
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import IMPERSONAL, log, stage
 from fairrelease.pipeline.synthesize import PartMaker, part_rows
+from fairrelease.storage.workspace import Ref, Workspace
 from fairrelease.tasks.options import as_task
 from fairrelease.tasks.remote import open_job
 

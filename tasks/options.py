@@ -5,7 +5,7 @@ from functools import partial
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from fairrelease.core.errors import TransientError
+from fairrelease.errors import TransientError
 from fairrelease.pipeline.stage import RETRY_SECONDS
 
 as_task = partial(

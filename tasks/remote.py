@@ -10,14 +10,14 @@ from prefect.deployments import run_deployment
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelled
 
-from fairrelease.core.catalog.manifest import GraphEdge
-from fairrelease.core.config import Affects, detached_config
-from fairrelease.core.errors import FairreleaseError, InputError
-from fairrelease.core.storage.workspace import Workspace
+from fairrelease.catalog.manifest import GraphEdge
+from fairrelease.config import Affects, detached_config
+from fairrelease.decaf.errors import FairreleaseError, InputError
 from fairrelease.pipeline.outputs import Job, Model, Split, TrainingJob
 from fairrelease.pipeline.provenance import code_digest, digest
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import cached, log, stage
+from fairrelease.storage.workspace import Workspace
 
 START_SECONDS = 3600
 _POLL_SECONDS = 2

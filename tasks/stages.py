@@ -15,9 +15,10 @@ from prefect.futures import PrefectFuture, wait
 from prefect.runtime import flow_run
 from prefect.states import Failed, State
 
-from fairrelease.core.audit.withholding import without_numbers
-from fairrelease.core.catalog.manifest import GraphEdge
-from fairrelease.core.errors import BlockedError, FairreleaseError
+from fairrelease.auditing.withholding import without_numbers
+from fairrelease.catalog.manifest import GraphEdge
+from fairrelease.decaf.errors import FairreleaseError
+from fairrelease.errors import BlockedError
 from fairrelease.pipeline import synthesize
 from fairrelease.pipeline.outputs import Model, Split
 from fairrelease.pipeline.results import ReleaseResult

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from prefect.utilities.timeout import timeout
 
-from fairrelease.core.errors import FairreleaseError
+from fairrelease.decaf.errors import FairreleaseError
 
 GRACE_SECONDS = 300.0
 _STDERR = 2

@@ -11,10 +11,10 @@ import pytest
 from ruamel.yaml import YAML
 from servers import answers, eventually, free_port, prefect, process
 
+from fairrelease.catalog.releases import Releases
 from fairrelease.cli import main
-from fairrelease.commands.prefect_session import configure_prefect
-from fairrelease.core.catalog.releases import Releases
-from fairrelease.core.config import load_config
+from fairrelease.cli.prefect_session import configure_prefect
+from fairrelease.config import load_config
 from fairrelease.decaf.simulation import lending
 from fairrelease.pipeline.run import Run
 

@@ -7,17 +7,17 @@ import pytest
 from publishers import FIRST, publish_table
 
 import fairrelease
-from fairrelease.core.catalog.diff import schema_changes
-from fairrelease.core.catalog.manifest import Manifest
-from fairrelease.core.catalog.releases import Releases
-from fairrelease.core.config import Privacy
-from fairrelease.core.differential.ledger import Ledger
-from fairrelease.core.differential.public import StoredMeasurements
-from fairrelease.core.documents.pages import render_card
-from fairrelease.core.sources.snapshot import take_snapshot
-from fairrelease.core.storage.workspace import Workspace
+from fairrelease.catalog.diff import schema_changes
+from fairrelease.catalog.manifest import Manifest
+from fairrelease.catalog.releases import Releases
+from fairrelease.config import Privacy
 from fairrelease.decaf import Decaf, Fairness
-from fairrelease.decaf.differential.stand_ins import stand_in_rows
+from fairrelease.decaf.private.stand_ins import stand_in_rows
+from fairrelease.ingest.snapshot import take_snapshot
+from fairrelease.private.ledger import Ledger
+from fairrelease.private.public import StoredMeasurements
+from fairrelease.reports.pages import render_card
+from fairrelease.storage.workspace import Workspace
 
 FIXTURES = Path(__file__).parent / "fixtures"
 COLUMNS = ["sex", "credit_score", "education", "approved"]

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from fairrelease.decaf.generator.adversarial import LOSSES, Critic, descend, draw_one_hots
-from fairrelease.decaf.table.columns import Column, fit_columns
+from fairrelease.decaf.schema.columns import Column, fit_columns
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ import pandas as pd
 from benchmarks.paper.hiring import GRAPH, mistaken, population
 from benchmarks.scoring import summary
 from benchmarks.study import Row, Study, means
-from fairrelease.core.config import Config
-from fairrelease.core.sources.split import is_held_out
+from fairrelease.config import Config
 from fairrelease.decaf import Decaf, Surrogate
 from fairrelease.decaf.fairness.edge_removal import edges_to_cut
 from fairrelease.decaf.metrics.learners import LEARNERS
+from fairrelease.ingest.split import is_held_out
 from fairrelease.pipeline.any_table import Auditor
 
 Releases = Iterator[tuple[str, pd.DataFrame]]

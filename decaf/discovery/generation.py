@@ -8,8 +8,8 @@ import networkx as nx
 
 from ..graph import Edge, Knowledge
 from ..layout import LayoutSearch, Wanted
-from ..table.rows import RealRows
-from ..table.schema import TableSchema
+from ..schema.rows import RealRows
+from ..schema.schema import TableSchema
 from .completion import causal_order, complete, open_edges
 from .search import discover
 

@@ -8,9 +8,9 @@ import pandas as pd
 
 from ..errors import require_choice, require_columns
 from ..graph import Knowledge, adjacency
+from ..schema.columns import coarsen, encode, fit_columns, require_table
+from ..schema.scales import primitive_table
 from ..seeds import derive_seed
-from ..table.columns import coarsen, encode, fit_columns, require_table
-from ..table.scales import primitive_table
 from .counts import Contingency
 from .ges import ges
 from .pc import pc

@@ -12,9 +12,9 @@ from ..errors import InputError
 from ..generator.draft import Surrogates
 from ..generator.structural import StructuralModel
 from ..graph import Edge, markov_boundary, require_edges
-from ..table.bins import Bins
-from ..table.columns import Column
-from ..table.roles import code_of, is_favourable, typical_values
+from ..schema.bins import Bins
+from ..schema.columns import Column
+from ..schema.roles import code_of, is_favourable, typical_values
 from .request import Fairness, Surrogate
 
 

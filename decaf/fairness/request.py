@@ -9,9 +9,9 @@ import pandas as pd
 
 from ..errors import InputError, require_choice, require_columns, require_list
 from ..graph import Edge
-from ..table.columns import fit_columns, is_number
-from ..table.roles import code_of, require_favourable, require_groups
-from ..table.scales import primitive
+from ..schema.columns import fit_columns, is_number
+from ..schema.roles import code_of, require_favourable, require_groups
+from ..schema.scales import primitive
 from .definitions import DEBIASED
 
 SIGNS = {"increasing": 1, "decreasing": -1}

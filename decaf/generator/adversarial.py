@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..table.bins import Bins
-from ..table.columns import Column
+from ..schema.bins import Bins
+from ..schema.columns import Column
 from .network import Generator, pick_
 from .training import Training
 

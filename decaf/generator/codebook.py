@@ -9,8 +9,8 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..table.bins import Bins
-from ..table.columns import Column
+from ..schema.bins import Bins
+from ..schema.columns import Column
 
 _KNOTS = 8
 _OWN_SHARE = {"value": 0.6, "range": 0.1}

@@ -8,14 +8,14 @@ import torch
 from pandas.api.extensions import ExtensionArray
 from torch import Tensor
 
+from ..inference.relation import parsed
+from ..inference.ways import Way
 from ..layout import Layout
-from ..relations.relation import parsed
-from ..relations.ways import Way
+from ..schema.bins import Bins
+from ..schema.columns import Column
+from ..schema.scales import Scale
 from ..seeds import derive_seed
 from ..shapes.shape import as_numbers, composed
-from ..table.bins import Bins
-from ..table.columns import Column
-from ..table.scales import Scale
 
 Surrogates = Mapping[int, Mapping[int, Tensor]]
 """By child, then by parent: the codes that the child sees in that parent's place."""

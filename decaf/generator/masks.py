@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 import torch
 
+from ..inference.relation import is_count
+from ..inference.ways import Way
 from ..layout import Layout
-from ..relations.relation import is_count
-from ..relations.ways import Way
-from ..table.bins import Bins
-from ..table.columns import Column
-from ..table.expressions import is_set
-from ..table.roles import typical_values
-from ..table.scales import Scale
+from ..schema.bins import Bins
+from ..schema.columns import Column
+from ..schema.expressions import is_set
+from ..schema.roles import typical_values
+from ..schema.scales import Scale
 from .network import Masks
 
 _BARRED = 1e-10

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..table.columns import Column
+from ..schema.columns import Column
 from .codebook import Codebook
 
 _BITS = 1 / math.log(2)  # in a nat

@@ -11,10 +11,10 @@ from pandas.api.extensions import ExtensionArray
 from torch import Tensor
 
 from ..layout import NO_LAYOUT, Layout
+from ..schema.bins import Bins
+from ..schema.columns import Column, encode
+from ..schema.schema import LEAST_ALLOWED, TableSchema
 from ..seeds import derive_seed
-from ..table.bins import Bins
-from ..table.columns import Column, encode
-from ..table.schema import LEAST_ALLOWED, TableSchema
 from .draft import Draft, Surrogates
 from .masks import masks_of
 from .network import Generator, pick_

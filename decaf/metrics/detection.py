@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from ..table.columns import is_number, places_among, text_counts
-from ..table.rows import RealRows
-from ..table.scales import Scale
+from ..schema.columns import is_number, places_among, text_counts
+from ..schema.rows import RealRows
+from ..schema.scales import Scale
 from .estimate import Estimate
 from .utility import auroc_estimate
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..table.columns import is_number, places_among, text_counts
-from ..table.rows import RealRows
+from ..schema.columns import is_number, places_among, text_counts
+from ..schema.rows import RealRows
 from .estimate import Estimate
 
 _MAX_CATEGORIES = 30

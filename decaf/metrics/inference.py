@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..table.columns import is_number
-from ..table.rows import RealRows
+from ..schema.columns import is_number
+from ..schema.rows import RealRows
 from .estimate import Estimate
 
 _MAX_COLUMNS, _MAX_PEOPLE, _MAX_ROWS = 24, 1_500, 30_000

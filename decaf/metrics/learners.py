@@ -15,7 +15,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from ..table.columns import as_text, is_number, places_among, text_counts
+from ..schema.columns import as_text, is_number, places_among, text_counts
 
 _MAX_INDICATORS = 60
 _MAX_TREE_FEATURES = 600

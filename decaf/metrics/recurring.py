@@ -13,9 +13,9 @@ import pandas as pd
 from scipy.stats import poisson
 from scipy.stats.contingency import crosstab, expected_freq
 
-from ..table.bins import common_step
-from ..table.columns import is_number
-from ..table.scales import DAY, Scale
+from ..schema.bins import common_step
+from ..schema.columns import is_number
+from ..schema.scales import DAY, Scale
 from .singling_out import Exposure
 
 _FALSE_ALARM = 1e-5  # for each column

@@ -17,9 +17,9 @@ import numpy as np
 import pandas as pd
 from scipy.stats import poisson
 
-from ..table.bins import common_step
-from ..table.columns import is_number
-from ..table.rows import RealRows
+from ..schema.bins import common_step
+from ..schema.columns import is_number
+from ..schema.rows import RealRows
 
 _FALSE_ALARM = 0.002  # over all the probes of one table
 _SLACK = 1.1  # the controls are estimates

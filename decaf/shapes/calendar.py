@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import chisquare
 
-from ..table.scales import DAY
+from ..schema.scales import DAY
 from .shape import MIN_ROWS, Numbers, Shape, part_name, without
 
 _FEWEST_WEEKS = 8  # over fewer, bins tell the days apart

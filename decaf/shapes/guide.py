@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..relations.regression import Regression, logarithms
-from ..table.bins import common_step
-from ..table.scales import DAY
+from ..inference.regression import Regression, logarithms
+from ..schema.bins import common_step
+from ..schema.scales import DAY
 from .shape import MIN_ROWS, Numbers, Shape, part_name, without
 
 _MOST_ANCHORS = 6

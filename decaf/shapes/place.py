@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from scipy.special import xlogy
 from scipy.stats import rankdata
 
-from ..table.bins import nearest
+from ..schema.bins import nearest
 from .shape import Numbers, Shape, part_name, without
 
 _FEWEST_ROWS, _FEWEST_VALUES = 300, 100

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from ..graph import Edge
-from ..table.bins import FEW_NUMBERS
-from ..table.columns import is_number
-from ..table.rows import RealRows
-from ..table.scales import DAY, Scale
+from ..schema.bins import FEW_NUMBERS
+from ..schema.columns import is_number
+from ..schema.rows import RealRows
+from ..schema.scales import DAY, Scale
 from .calendar import Calendar, favours_hours
 from .guide import Guide, GuideSearch
 from .place import find_maps, fit_places

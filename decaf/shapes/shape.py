@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..table.bins import Bins
-from ..table.scales import Scale
+from ..schema.bins import Bins
+from ..schema.scales import Scale
 
 Numbers = Mapping[str, np.ndarray]
 """Floats by column or part, with NaN for missing. An instant is what its zone's clock shows."""

@@ -7,31 +7,30 @@ from typing import Any
 
 import pandas as pd
 
-from fairrelease.core.audit.auditor import audit_table, measure_baseline
-from fairrelease.core.audit.histograms import Histogram
-from fairrelease.core.audit.inputs import AuditInputs, RealData
-from fairrelease.core.audit.table_checks import check_table
-from fairrelease.core.catalog.manifest import (
+from fairrelease.auditing.auditor import audit_table, measure_baseline
+from fairrelease.auditing.histograms import Histogram
+from fairrelease.auditing.inputs import AuditInputs, RealData
+from fairrelease.auditing.table_checks import check_table
+from fairrelease.catalog.manifest import (
     Dataset,
     Debiasing,
     Manifest,
     SourceRecord,
     SplitRecord,
 )
-from fairrelease.core.config import Config, config_for_audit
-from fairrelease.core.config.settings import MIN_ROWS
-from fairrelease.core.errors import InputError
-from fairrelease.core.sources.companion import Table, read_companion
-from fairrelease.core.sources.counts import usable_weights
-from fairrelease.core.sources.relations import relations_in
-from fairrelease.core.sources.table import SourceTable, for_model, modelled, read_source, real_rows
-from fairrelease.decaf.errors import require_choice
+from fairrelease.config import Config, config_for_audit
+from fairrelease.config.settings import MIN_ROWS
+from fairrelease.decaf.errors import InputError, require_choice
 from fairrelease.decaf.fairness.definitions import DEBIASED, DEFINITIONS
 from fairrelease.decaf.metrics.privacy import copied_share
-from fairrelease.decaf.table.roles import is_favourable
-from fairrelease.decaf.table.rows import RealRows
-from fairrelease.decaf.table.scales import primitive_table
-from fairrelease.decaf.table.schema import scales_of
+from fairrelease.decaf.schema.roles import is_favourable
+from fairrelease.decaf.schema.rows import RealRows
+from fairrelease.decaf.schema.scales import primitive_table
+from fairrelease.decaf.schema.schema import scales_of
+from fairrelease.ingest.companion import Table, read_companion
+from fairrelease.ingest.counts import usable_weights
+from fairrelease.ingest.relations import relations_in
+from fairrelease.ingest.table import SourceTable, for_model, modelled, read_source, real_rows
 from fairrelease.pipeline.provenance import software
 from fairrelease.pipeline.results import AuditResult
 

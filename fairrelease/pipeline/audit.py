@@ -4,13 +4,13 @@ import pandas as pd
 import torch
 from threadpoolctl import threadpool_limits
 
-from fairrelease.core.audit.auditor import audit_table, measure_baseline
-from fairrelease.core.audit.inputs import AuditInputs, RealData
-from fairrelease.core.audit.results import Audit, Check, failed_checks
-from fairrelease.core.config import Affects
-from fairrelease.core.sources.snapshot import Snapshot
-from fairrelease.decaf.table.schema import scales_of
+from fairrelease.auditing.auditor import audit_table, measure_baseline
+from fairrelease.auditing.inputs import AuditInputs, RealData
+from fairrelease.auditing.results import Audit, Check, failed_checks
+from fairrelease.config import Affects
+from fairrelease.decaf.schema.schema import scales_of
 from fairrelease.expectations.inspection import Inspection
+from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.pipeline.outputs import Candidate, RealFigures, Split
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import cached, owner_log, stage

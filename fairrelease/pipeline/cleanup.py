@@ -15,16 +15,17 @@ from datetime import UTC, datetime, timedelta
 
 from pydantic import ValidationError
 
-from fairrelease.core.catalog.formats import refuse_newer
-from fairrelease.core.catalog.manifest import CARD, MANIFEST, PUBLIC_MANIFEST, Manifest
-from fairrelease.core.catalog.releases import Releases
-from fairrelease.core.config import Retention
-from fairrelease.core.errors import FairreleaseError, InputError, IntegrityError
-from fairrelease.core.storage.store import GRACE
-from fairrelease.core.storage.workspace import Ref, Workspace, refs_in, run_key
+from fairrelease.catalog.formats import refuse_newer
+from fairrelease.catalog.manifest import CARD, MANIFEST, PUBLIC_MANIFEST, Manifest
+from fairrelease.catalog.releases import Releases
+from fairrelease.config import Retention
+from fairrelease.decaf.errors import FairreleaseError, InputError
+from fairrelease.errors import IntegrityError
 from fairrelease.pipeline.outputs import RECIPE, Model, Recipe
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import describe_privately, log
+from fairrelease.storage.store import GRACE
+from fairrelease.storage.workspace import Ref, Workspace, refs_in, run_key
 
 REUSE = timedelta(days=7)
 """How long the work of a run that published nothing is kept for the next, its real rows apart."""

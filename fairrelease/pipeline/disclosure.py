@@ -14,20 +14,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fairrelease.core.audit.blurring import AuditBlur
-from fairrelease.core.audit.flattening import flattened, row_weights, rows_of_a_person
-from fairrelease.core.audit.histograms import Histogram
-from fairrelease.core.audit.judges import Judges
-from fairrelease.core.audit.noise import Noise
-from fairrelease.core.audit.pictures import picture_in
-from fairrelease.core.audit.results import MIN_SHOWN_PEOPLE, Check, PairPicture
-from fairrelease.core.audit.withholding import (
+from fairrelease.auditing.blurring import AuditBlur
+from fairrelease.auditing.flattening import flattened, row_weights, rows_of_a_person
+from fairrelease.auditing.histograms import Histogram
+from fairrelease.auditing.judges import Judges
+from fairrelease.auditing.noise import Noise
+from fairrelease.auditing.pictures import picture_in
+from fairrelease.auditing.results import MIN_SHOWN_PEOPLE, Check, PairPicture
+from fairrelease.auditing.withholding import (
     has_number,
     rebuilt,
     without_findings,
     without_numbers,
 )
-from fairrelease.core.catalog.manifest import (
+from fairrelease.catalog.manifest import (
     Changes,
     Dataset,
     Manifest,
@@ -35,17 +35,17 @@ from fairrelease.core.catalog.manifest import (
     SourceRecord,
     SplitRecord,
 )
-from fairrelease.core.config import Config
-from fairrelease.core.records import sha256
-from fairrelease.core.sources.snapshot import Snapshot
-from fairrelease.core.storage.workspace import Workspace
-from fairrelease.decaf.repair.reached import Reached
-from fairrelease.decaf.table.roles import partitions
-from fairrelease.decaf.table.rows import RealRows
-from fairrelease.decaf.table.scales import primitive_table
+from fairrelease.config import Config
+from fairrelease.decaf.fairness.repair.reached import Reached
+from fairrelease.decaf.schema.roles import partitions
+from fairrelease.decaf.schema.rows import RealRows
+from fairrelease.decaf.schema.scales import primitive_table
+from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.pipeline.outputs import Candidate, Split
 from fairrelease.pipeline.provenance import digest
 from fairrelease.pipeline.run import Run
+from fairrelease.records import sha256
+from fairrelease.storage.workspace import Workspace
 
 SECRET = "secrets/noise-v1.key"
 _NO_FIGURES = "name release_id sequence created_at config versions workspace_folder"

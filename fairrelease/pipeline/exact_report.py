@@ -8,23 +8,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
-from fairrelease.core.audit.auditor import audit_table
-from fairrelease.core.audit.gates import GATES, privacy
-from fairrelease.core.catalog.manifest import (
+from fairrelease.auditing.auditor import audit_table
+from fairrelease.auditing.gates import GATES, privacy
+from fairrelease.catalog.manifest import (
     EXACT_REPORT,
     EXACT_WARNING,
     Dataset,
     Manifest,
     SplitRecord,
 )
-from fairrelease.core.documents.pages import render_report
-from fairrelease.core.errors import FairreleaseError
-from fairrelease.core.sources.snapshot import Snapshot
-from fairrelease.decaf.table.scales import primitive_table
+from fairrelease.decaf.errors import FairreleaseError
+from fairrelease.decaf.schema.scales import primitive_table
+from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.pipeline import audit, prepare
 from fairrelease.pipeline.outputs import Candidate
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import describe_privately, log, owner_log, stage
+from fairrelease.reports.pages import render_report
 
 # The model's counts were of all rows, so none are strangers to hold the privacy gates against.
 _GATES = [gate for gate in GATES if gate is not privacy.GATE]

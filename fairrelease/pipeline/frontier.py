@@ -3,17 +3,17 @@
 Everything is measured on the training rows. Choosing by the held-out ones would spend them.
 """
 
-from fairrelease.core.audit.downstream import Downstream
-from fairrelease.core.audit.frontier import Frontier, Point, point_of
-from fairrelease.core.audit.judges import Judges
-from fairrelease.core.audit.results import failed_checks
-from fairrelease.core.config import Config
-from fairrelease.core.errors import BlockedError, InputError
-from fairrelease.core.sources.snapshot import Snapshot
-from fairrelease.decaf.errors import require_choice
+from fairrelease.auditing.downstream import Downstream
+from fairrelease.auditing.frontier import Frontier, Point, point_of
+from fairrelease.auditing.judges import Judges
+from fairrelease.auditing.results import failed_checks
+from fairrelease.config import Config
+from fairrelease.decaf.errors import InputError, require_choice
 from fairrelease.decaf.fairness.definitions import GAPS
-from fairrelease.decaf.table.scales import primitive_table
+from fairrelease.decaf.schema.scales import primitive_table
+from fairrelease.errors import BlockedError
 from fairrelease.expectations.validation import validate_counts
+from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.pipeline import prepare, synthesize
 from fairrelease.pipeline.outputs import Model, Split
 from fairrelease.pipeline.run import Run

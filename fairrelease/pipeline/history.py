@@ -2,23 +2,24 @@
 
 import pandas as pd
 
-from fairrelease.core.audit.histograms import drift
-from fairrelease.core.audit.results import Check
-from fairrelease.core.catalog.diff import edge_changes, schema_changes
-from fairrelease.core.catalog.manifest import Changes, GraphEdge, Manifest, SourceRecord
-from fairrelease.core.catalog.pointer import Pointer, read_pointer
-from fairrelease.core.catalog.publication import require_unused
-from fairrelease.core.catalog.releases import Releases
-from fairrelease.core.catalog.revoked import Revoked
-from fairrelease.core.catalog.rolled_back import left_behind
-from fairrelease.core.errors import InputError, IntegrityError
-from fairrelease.core.records import Record
-from fairrelease.core.sources.snapshot import Snapshot
-from fairrelease.core.sources.table import modelled
+from fairrelease.auditing.histograms import drift
+from fairrelease.auditing.results import Check
+from fairrelease.catalog.diff import edge_changes, schema_changes
+from fairrelease.catalog.manifest import Changes, GraphEdge, Manifest, SourceRecord
+from fairrelease.catalog.pointer import Pointer, read_pointer
+from fairrelease.catalog.publication import require_unused
+from fairrelease.catalog.releases import Releases
+from fairrelease.catalog.revoked import Revoked
+from fairrelease.catalog.rolled_back import left_behind
+from fairrelease.decaf.errors import InputError
+from fairrelease.errors import IntegrityError
+from fairrelease.ingest.snapshot import Snapshot
+from fairrelease.ingest.table import modelled
 from fairrelease.pipeline.lost_groups import lost_groups
 from fairrelease.pipeline.provenance import inputs_digest, private_inputs_digest
 from fairrelease.pipeline.questions import model_question
 from fairrelease.pipeline.run import Run
+from fairrelease.records import Record
 
 SUITE = "history"
 _ALLOW = "if that is intended, run once with --allow-changes"

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any
 
-from fairrelease.core.catalog.manifest import GraphEdge
-from fairrelease.core.errors import TransientError
+from fairrelease.catalog.manifest import GraphEdge
+from fairrelease.errors import TransientError
 from fairrelease.pipeline import synthesize
 from fairrelease.pipeline.outputs import Model, Split
 from fairrelease.pipeline.run import Run

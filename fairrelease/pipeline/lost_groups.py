@@ -4,11 +4,11 @@ import re
 
 import pandas as pd
 
-from fairrelease.core.audit.results import MIN_SHOWN_PEOPLE, RARE
-from fairrelease.core.catalog.manifest import Manifest
-from fairrelease.decaf.table.columns import is_number
-from fairrelease.decaf.table.roles import partitions
-from fairrelease.decaf.table.scales import primitive
+from fairrelease.auditing.results import MIN_SHOWN_PEOPLE, RARE
+from fairrelease.catalog.manifest import Manifest
+from fairrelease.decaf.schema.columns import is_number
+from fairrelease.decaf.schema.roles import partitions
+from fairrelease.decaf.schema.scales import primitive
 
 
 def lost_groups(last: Manifest, train: pd.DataFrame, rare_below: int) -> list[str]:

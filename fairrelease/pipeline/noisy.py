@@ -7,39 +7,26 @@ from itertools import groupby
 import numpy as np
 import pandas as pd
 
-from fairrelease.core.audit.histograms import Histogram
-from fairrelease.core.audit.inputs import AuditInputs, RealData
-from fairrelease.core.audit.judges import Judges
-from fairrelease.core.audit.results import Audit
-from fairrelease.core.catalog.manifest import Manifest, PrivacyRecord, Spending
-from fairrelease.core.config import Affects
-from fairrelease.core.differential import plan, queries
-from fairrelease.core.differential.auditor import NoisyAuditor
-from fairrelease.core.differential.calibration import RepairCalibration
-from fairrelease.core.differential.ledger import Entry
-from fairrelease.core.differential.public import (
-    StoredMeasurements,
-    declared_snapshot,
-    public_snapshot,
-    read_measurements,
-)
-from fairrelease.core.differential.sizes import Needs, Shortfall
-from fairrelease.core.errors import BlockedError
-from fairrelease.core.sources.snapshot import Snapshot
-from fairrelease.core.storage.workspace import Ref
-from fairrelease.core.tables import joined, rows_within, to_arrow, to_frame
-from fairrelease.decaf.differential.budget import Allowance, require_people
-from fairrelease.decaf.differential.curator import Account, Census, Read
-from fairrelease.decaf.differential.measurements import Measurements
-from fairrelease.decaf.differential.stand_ins import stand_in_rows, training_rows
-from fairrelease.decaf.differential.survey import survey
+from fairrelease.auditing.histograms import Histogram
+from fairrelease.auditing.inputs import AuditInputs, RealData
+from fairrelease.auditing.judges import Judges
+from fairrelease.auditing.results import Audit
+from fairrelease.catalog.manifest import Manifest, PrivacyRecord, Spending
+from fairrelease.config import Affects
+from fairrelease.decaf.private.budget import Allowance, require_people
+from fairrelease.decaf.private.curator import Account, Census, Read
+from fairrelease.decaf.private.measurements import Measurements
+from fairrelease.decaf.private.stand_ins import stand_in_rows, training_rows
+from fairrelease.decaf.private.survey import survey
+from fairrelease.decaf.schema.roles import is_favourable, partitions
+from fairrelease.decaf.schema.rows import RealRows, number_rows
+from fairrelease.decaf.schema.rules import read_rules
+from fairrelease.decaf.schema.scales import primitive_table
+from fairrelease.decaf.schema.schema import scales_of
 from fairrelease.decaf.seeds import derive_seed
-from fairrelease.decaf.table.roles import is_favourable, partitions
-from fairrelease.decaf.table.rows import RealRows, number_rows
-from fairrelease.decaf.table.rules import read_rules
-from fairrelease.decaf.table.scales import primitive_table
-from fairrelease.decaf.table.schema import scales_of
+from fairrelease.errors import BlockedError
 from fairrelease.expectations.validation import validate_suite
+from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.pipeline.audit import inspect, own_threads
 from fairrelease.pipeline.history import History
 from fairrelease.pipeline.outputs import Candidate, Measured, Model, Split, StandIns
@@ -49,6 +36,19 @@ from fairrelease.pipeline.record import begin_manifest, unmet_checks
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import cached, log, owner_log, stage
 from fairrelease.pipeline.synthesize import PartMaker
+from fairrelease.private import plan, queries
+from fairrelease.private.auditor import NoisyAuditor
+from fairrelease.private.calibration import RepairCalibration
+from fairrelease.private.ledger import Entry
+from fairrelease.private.public import (
+    StoredMeasurements,
+    declared_snapshot,
+    public_snapshot,
+    read_measurements,
+)
+from fairrelease.private.sizes import Needs, Shortfall
+from fairrelease.storage.workspace import Ref
+from fairrelease.tables import joined, rows_within, to_arrow, to_frame
 
 _AUDITED_CELLS, _AUDITED_ROWS = 6_000_000, 300_000
 _NEARLY = (

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from fairrelease.core.audit.histograms import Histogram
-from fairrelease.core.audit.results import Baseline
-from fairrelease.core.catalog.manifest import Debiasing, File, GraphEdge, Phase
-from fairrelease.core.records import Record
-from fairrelease.core.sources.snapshot import Snapshot
-from fairrelease.core.storage.workspace import Ref, Workspace
-from fairrelease.decaf.table.rows import RealRows
+from fairrelease.auditing.histograms import Histogram
+from fairrelease.auditing.results import Baseline
+from fairrelease.catalog.manifest import Debiasing, File, GraphEdge, Phase
+from fairrelease.decaf.schema.rows import RealRows
+from fairrelease.ingest.snapshot import Snapshot
+from fairrelease.records import Record
+from fairrelease.storage.workspace import Ref, Workspace
 
 RECIPE = "recipe.json"
 

@@ -8,22 +8,22 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from fairrelease.core.audit.histograms import Histogram
-from fairrelease.core.catalog.manifest import Manifest
-from fairrelease.core.config import Affects
-from fairrelease.core.sources.concealment import conceal_rare_values, concealment_notes
-from fairrelease.core.sources.relations import relations_in
-from fairrelease.core.sources.snapshot import Snapshot, take_snapshot
-from fairrelease.core.sources.split import ROW_HASH, split_rows
-from fairrelease.core.sources.table import real_rows
-from fairrelease.core.storage.workspace import Ref
-from fairrelease.decaf.privacy.people import Key
+from fairrelease.auditing.histograms import Histogram
+from fairrelease.catalog.manifest import Manifest
+from fairrelease.config import Affects
+from fairrelease.decaf.concealment.people import Key
 from fairrelease.expectations.validation import validate_counts, validate_suite
+from fairrelease.ingest.concealment import conceal_rare_values, concealment_notes
+from fairrelease.ingest.relations import relations_in
+from fairrelease.ingest.snapshot import Snapshot, take_snapshot
+from fairrelease.ingest.split import ROW_HASH, split_rows
+from fairrelease.ingest.table import real_rows
 from fairrelease.pipeline.history import History, read_history
 from fairrelease.pipeline.outputs import Split
 from fairrelease.pipeline.record import add_checks, begin_manifest, unmet_checks
 from fairrelease.pipeline.run import Run, preflight
 from fairrelease.pipeline.stage import IMPERSONAL, cached, log, owner_log, stage
+from fairrelease.storage.workspace import Ref
 
 
 @stage("take-turn")

@@ -10,12 +10,15 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from fairrelease.core.config import Config
-from fairrelease.core.config.suite_file import read_suite_file
-from fairrelease.core.records import sha256
-from fairrelease.core.sources.snapshot import Snapshot
+from fairrelease.config import Config
+from fairrelease.config.suite_file import read_suite_file
+from fairrelease.ingest.snapshot import Snapshot
+from fairrelease.records import sha256
 
-_PACKAGES = ["decaf", "core", "expectations", "pipeline", "tasks", "flows"]
+_PACKAGES = [
+    *("decaf", "auditing", "catalog", "config", "ingest", "private", "reports", "storage"),
+    *("expectations", "pipeline", "tasks", "flows"),
+]
 _LIBRARIES = [
     *("fairrelease", "torch", "numpy", "scipy", "pandas", "pyarrow", "scikit-learn", "networkx"),
     *("great-expectations", "prefect"),

@@ -3,17 +3,17 @@
 from collections.abc import Callable
 from functools import partial
 
-from fairrelease.core.catalog import publication
-from fairrelease.core.catalog.manifest import File, Manifest
-from fairrelease.core.catalog.pointer import read_pointer
-from fairrelease.core.catalog.releases import Releases
-from fairrelease.core.catalog.retention import prune
-from fairrelease.core.config import Retention
-from fairrelease.core.storage.workspace import Ref
+from fairrelease.catalog import publication
+from fairrelease.catalog.manifest import File, Manifest
+from fairrelease.catalog.pointer import read_pointer
+from fairrelease.catalog.releases import Releases
+from fairrelease.catalog.retention import prune
+from fairrelease.config import Retention
 from fairrelease.pipeline.cleanup import keep_receipt
 from fairrelease.pipeline.history import History
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import log, stage
+from fairrelease.storage.workspace import Ref
 
 
 @stage("confirm")

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from fairrelease.core.config import Affects
-from fairrelease.core.differential.plan import audit_allowance, privacy_of
-from fairrelease.core.records import sha256
-from fairrelease.core.sources.snapshot import Snapshot
-from fairrelease.core.sources.split import row_hashes
-from fairrelease.core.sources.table import modelled
+from fairrelease.config import Affects
+from fairrelease.ingest.snapshot import Snapshot
+from fairrelease.ingest.split import row_hashes
+from fairrelease.ingest.table import modelled
 from fairrelease.pipeline.outputs import Candidate, Measured, Model
 from fairrelease.pipeline.provenance import digest, software
 from fairrelease.pipeline.run import Run
+from fairrelease.private.plan import audit_allowance, privacy_of
+from fairrelease.records import sha256
 
 
 def model_question(run: Run, source: Snapshot) -> str:

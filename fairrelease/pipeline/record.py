@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 
 from pydantic import Field
 
-from fairrelease.core.audit.results import Audit, Check
-from fairrelease.core.catalog import manifest as stored
-from fairrelease.core.catalog.manifest import (
+from fairrelease.auditing.results import Audit, Check
+from fairrelease.catalog import manifest as stored
+from fairrelease.catalog.manifest import (
     MANIFEST,
     PUBLIC_MANIFEST,
     REPORT,
@@ -15,17 +15,17 @@ from fairrelease.core.catalog.manifest import (
     Manifest,
     SplitRecord,
 )
-from fairrelease.core.documents.croissant import croissant
-from fairrelease.core.documents.pages import render_card, render_report
-from fairrelease.core.sources.relations import unkept_notes
-from fairrelease.core.sources.snapshot import Snapshot
-from fairrelease.core.tables import duration_units
+from fairrelease.ingest.relations import unkept_notes
+from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.pipeline import disclosure
 from fairrelease.pipeline.history import SUITE, History
 from fairrelease.pipeline.outputs import RECIPE, Candidate, Measured, Model, Recipe, Split
 from fairrelease.pipeline.provenance import environment
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import owner_log, stage
+from fairrelease.reports.croissant import croissant
+from fairrelease.reports.pages import render_card, render_report
+from fairrelease.tables import duration_units
 
 
 class _Audited(Manifest):

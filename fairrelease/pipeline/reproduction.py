@@ -6,20 +6,21 @@ from contextlib import contextmanager
 import torch
 from pydantic import ValidationError
 
-from fairrelease.core.catalog.formats import NewerFormatError
-from fairrelease.core.catalog.manifest import GraphEdge, Manifest
-from fairrelease.core.config import Config, detached_config
-from fairrelease.core.errors import InputError, IntegrityError
-from fairrelease.core.storage.workspace import Workspace
+from fairrelease.catalog.formats import NewerFormatError
+from fairrelease.catalog.manifest import GraphEdge, Manifest
+from fairrelease.config import Config, detached_config
 from fairrelease.decaf.devices import choose_device
+from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.fairness.definitions import DEBIASED
 from fairrelease.decaf.fairness.request import Fairness
+from fairrelease.errors import IntegrityError
 from fairrelease.pipeline import noisy, prepare
 from fairrelease.pipeline.cleanup import read_recipe
 from fairrelease.pipeline.outputs import Model, Recipe, Split
 from fairrelease.pipeline.provenance import environment
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages, make_datasets, make_model
+from fairrelease.storage.workspace import Workspace
 
 _TRAINING_THREADS = "threads (training)"
 

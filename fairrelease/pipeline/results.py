@@ -5,8 +5,8 @@ from typing import Any, Literal, Self, TypeAlias
 
 import pandas as pd
 
-from fairrelease.core.audit.results import Audit
-from fairrelease.core.catalog.manifest import (
+from fairrelease.auditing.results import Audit
+from fairrelease.catalog.manifest import (
     EXACT_REPORT,
     EXACT_WARNING,
     MANIFEST,
@@ -14,12 +14,13 @@ from fairrelease.core.catalog.manifest import (
     REPORT,
     Manifest,
 )
-from fairrelease.core.catalog.releases import Releases
-from fairrelease.core.documents.pages import render_notebook, render_report
-from fairrelease.core.documents.statements import by_importance, headline, reservations, statements
-from fairrelease.core.documents.verdicts import verdict_of
-from fairrelease.core.errors import BlockedError, InputError
+from fairrelease.catalog.releases import Releases
+from fairrelease.decaf.errors import InputError
+from fairrelease.errors import BlockedError
 from fairrelease.pipeline.run import Run
+from fairrelease.reports.pages import render_notebook, render_report
+from fairrelease.reports.statements import by_importance, headline, reservations, statements
+from fairrelease.reports.verdicts import verdict_of
 
 Status: TypeAlias = Literal["published", "unchanged", "blocked", "dry run"]
 _FIGURES = ["definition", "gate", "value", "low", "high", "threshold", "verdict"]

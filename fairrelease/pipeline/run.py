@@ -7,13 +7,13 @@ from importlib.util import find_spec
 
 import pandas as pd
 
-from fairrelease.core.catalog.publication import require_unused
-from fairrelease.core.catalog.releases import Releases
-from fairrelease.core.config import Config
-from fairrelease.core.config.suite_file import read_suite_file
-from fairrelease.core.differential.ledger import Ledger
-from fairrelease.core.errors import InputError
-from fairrelease.core.storage.workspace import Workspace
+from fairrelease.catalog.publication import require_unused
+from fairrelease.catalog.releases import Releases
+from fairrelease.config import Config
+from fairrelease.config.suite_file import read_suite_file
+from fairrelease.decaf.errors import InputError
+from fairrelease.private.ledger import Ledger
+from fairrelease.storage.workspace import Workspace
 
 
 class Run:

@@ -4,12 +4,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from fairrelease.core.audit.results import failed_checks
-from fairrelease.core.catalog.manifest import GraphEdge, Manifest
-from fairrelease.core.differential.plan import calibrated
-from fairrelease.core.errors import BlockedError
-from fairrelease.core.sources.snapshot import Snapshot
-from fairrelease.core.storage.workspace import Ref
+from fairrelease.auditing.results import failed_checks
+from fairrelease.catalog.manifest import GraphEdge, Manifest
+from fairrelease.errors import BlockedError
+from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.pipeline import audit, noisy, prepare, publish, record, synthesize
 from fairrelease.pipeline.cleanup import sweeping
 from fairrelease.pipeline.exact_report import exact_report
@@ -18,6 +16,8 @@ from fairrelease.pipeline.outputs import Candidate, Model, Split
 from fairrelease.pipeline.results import ReleaseResult, Status
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import P, R, Stage
+from fairrelease.private.plan import calibrated
+from fairrelease.storage.workspace import Ref
 
 
 class Stages:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_type_hints
 
-from fairrelease.core.config import Affects, Config
-from fairrelease.core.errors import FairreleaseError
+from fairrelease.config import Affects, Config
+from fairrelease.decaf.errors import FairreleaseError
 from fairrelease.pipeline.provenance import digest, software
 from fairrelease.pipeline.run import Run
 

@@ -6,25 +6,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairrelease.core.catalog.manifest import Debiasing, File, GraphEdge, Phase
-from fairrelease.core.config import Affects
-from fairrelease.core.sources.relations import ignored_among
-from fairrelease.core.sources.snapshot import Snapshot
-from fairrelease.core.storage.workspace import Ref
-from fairrelease.core.tables import rows_within, to_parquet
+from fairrelease.catalog.manifest import Debiasing, File, GraphEdge, Phase
+from fairrelease.config import Affects
 from fairrelease.decaf.discovery import discover_for_generation
 from fairrelease.decaf.discovery.ges import WIDE
 from fairrelease.decaf.fairness.definitions import DEBIASED
 from fairrelease.decaf.graph import build_graph
 from fairrelease.decaf.layout import Wanted
 from fairrelease.decaf.model import Decaf
+from fairrelease.decaf.schema.rows import RealRows
+from fairrelease.decaf.schema.schema import TableSchema
 from fairrelease.decaf.seeds import derive_seed
-from fairrelease.decaf.table.rows import RealRows
-from fairrelease.decaf.table.schema import TableSchema
+from fairrelease.ingest.relations import ignored_among
+from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.pipeline.outputs import Candidate, Model, Split, read_weights
 from fairrelease.pipeline.provenance import environment
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import IMPERSONAL, cached, log, owner_log, stage
+from fairrelease.storage.workspace import Ref
+from fairrelease.tables import rows_within, to_parquet
 
 _RESAMPLES, _RESAMPLES_IF_WIDE = 10, 4  # searches for each edge's stability, which is only shown
 

@@ -12,6 +12,11 @@ from torch.overrides import TorchFunctionMode
 
 from fairrelease import FairreleaseError, InputError
 from fairrelease.decaf import Decaf, Surrogate, devices
+from fairrelease.decaf.fairness.repair.anchor import Anchor
+from fairrelease.decaf.fairness.repair.problem import Problem, Rows, Swaps
+from fairrelease.decaf.fairness.repair.score import Evidence
+from fairrelease.decaf.fairness.repair.tolerances import Tolerances
+from fairrelease.decaf.fairness.repair.views import View
 from fairrelease.decaf.generator.adversarial import LOSSES, Critic, fit_adversarially
 from fairrelease.decaf.generator.likelihood import (
     fit_likelihood,
@@ -21,14 +26,9 @@ from fairrelease.decaf.generator.likelihood import (
 from fairrelease.decaf.generator.network import Generator
 from fairrelease.decaf.generator.structural import StructuralModel
 from fairrelease.decaf.generator.training import Training
-from fairrelease.decaf.repair.anchor import Anchor
-from fairrelease.decaf.repair.problem import Problem, Rows, Swaps
-from fairrelease.decaf.repair.score import Evidence
-from fairrelease.decaf.repair.tolerances import Tolerances
-from fairrelease.decaf.repair.views import View
+from fairrelease.decaf.schema.columns import fit_columns
+from fairrelease.decaf.schema.schema import TableSchema
 from fairrelease.decaf.simulation import LENDING_GRAPH
-from fairrelease.decaf.table.columns import fit_columns
-from fairrelease.decaf.table.schema import TableSchema
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 
@@ -93,7 +93,7 @@ def test_sampling_stays_on_the_device(training, columns):
 
 
 def test_repair_stays_on_the_device(monkeypatch):
-    monkeypatch.setattr("fairrelease.decaf.repair.solver._ITERATIONS", 1)
+    monkeypatch.setattr("fairrelease.decaf.fairness.repair.solver._ITERATIONS", 1)
 
     def empty(*shapes):
         return [torch.empty(shape, device="meta") for shape in shapes]

@@ -6,8 +6,8 @@ import pytest
 
 from benchmarks.business import CHECKS, ROLES, broken_shares, business_table
 from fairrelease.decaf import Decaf, Fairness, InputError
-from fairrelease.decaf.privacy.concealment import conceal
-from fairrelease.decaf.table.rows import RealRows
+from fairrelease.decaf.concealment.concealment import conceal
+from fairrelease.decaf.schema.rows import RealRows
 
 pytestmark = pytest.mark.xdist_group("layout")
 

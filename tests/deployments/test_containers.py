@@ -6,8 +6,8 @@ import tomllib
 from manual import ROOT
 from ruamel.yaml import YAML
 
-from fairrelease.core.telemetry import TELEMETRY_OFF
 from fairrelease.deployments.scheduling import RUN_ENVIRONMENT
+from fairrelease.telemetry import TELEMETRY_OFF
 
 DEPLOYMENTS = ROOT / "deployments"
 DOCKERFILE = (DEPLOYMENTS / "Dockerfile").read_text()

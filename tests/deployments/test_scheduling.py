@@ -24,11 +24,11 @@ from prefect.states import Cancelling, Late, Scheduled
 from prefect.workers.process import ProcessWorker
 from servers import eventually, prefect, process
 
-from fairrelease.core.catalog.releases import Releases
-from fairrelease.core.config import load_config
-from fairrelease.core.storage.workspace import Workspace
+from fairrelease.catalog.releases import Releases
+from fairrelease.config import load_config
 from fairrelease.deployments import automations
 from fairrelease.flows.release import release
+from fairrelease.storage.workspace import Workspace
 from fairrelease.tasks import remote
 
 pytestmark = pytest.mark.slow

@@ -12,10 +12,10 @@ from ruamel.yaml import YAML
 
 import fairrelease
 from fairrelease import decaf
-from fairrelease.cli import app
-from fairrelease.core.catalog.manifest import Manifest
-from fairrelease.core.config import Column, ColumnType, Config, Source
-from fairrelease.core.config.options import Cut, Graph
+from fairrelease.catalog.manifest import Manifest
+from fairrelease.cli.app import app
+from fairrelease.config import Column, ColumnType, Config, Source
+from fairrelease.config.options import Cut, Graph
 
 COMMANDS = typer.main.get_command(app).commands
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -13,13 +13,13 @@ from prefect.runtime import flow_run
 from prefect.states import Cancelling, Crashed
 from servers import eventually
 
-from fairrelease.core.config import load_config
-from fairrelease.core.storage import lease
+from fairrelease.config import load_config
 from fairrelease.decaf import Decaf
 from fairrelease.flows.release import release
 from fairrelease.pipeline import prepare
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages, run_release
+from fairrelease.storage import lease
 from fairrelease.tasks.stages import SILENCED
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect_server")]

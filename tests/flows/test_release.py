@@ -14,17 +14,17 @@ from prefect import get_client
 from prefect.client.schemas.filters import FlowRunFilter
 
 import fairrelease
-from fairrelease.core.catalog.manifest import MANIFEST, PUBLIC_MANIFEST, Manifest
-from fairrelease.core.catalog.releases import Releases
-from fairrelease.core.config import load_config
-from fairrelease.core.errors import BlockedError, TransientError
-from fairrelease.core.storage.folder import FolderStore
+from fairrelease.catalog.manifest import MANIFEST, PUBLIC_MANIFEST, Manifest
+from fairrelease.catalog.releases import Releases
+from fairrelease.config import load_config
 from fairrelease.decaf import Decaf
-from fairrelease.decaf.differential import stand_ins
+from fairrelease.decaf.private import stand_ins
+from fairrelease.errors import BlockedError, TransientError
 from fairrelease.flows.release import release
 from fairrelease.pipeline import prepare
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages, run_release
+from fairrelease.storage.folder import FolderStore
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect_server")]
 

@@ -6,7 +6,7 @@ import pytest
 from prefect.logging.handlers import APILogHandler
 from servers import eventually
 
-from fairrelease.core.catalog.releases import Releases
+from fairrelease.catalog.releases import Releases
 from fairrelease.decaf import Decaf
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect_server")]

@@ -1,4 +1,4 @@
-from fairrelease.core.sources.snapshot import take_snapshot
+from fairrelease.ingest.snapshot import take_snapshot
 from fairrelease.pipeline import audit, prepare
 from fairrelease.pipeline.run import Run
 

@@ -6,9 +6,9 @@ import pytest
 from publishers import publish_table
 
 from fairrelease import FairreleaseError
-from fairrelease.core.catalog.releases import Releases
+from fairrelease.catalog.releases import Releases
 from fairrelease.decaf import Decaf
-from fairrelease.decaf.repair.target import Repair
+from fairrelease.decaf.fairness.repair.target import Repair
 from fairrelease.decaf.simulation import LENDING_GRAPH
 
 pytestmark = pytest.mark.slow

@@ -13,15 +13,15 @@ from nights import start_run
 
 import fairrelease
 from fairrelease import FairreleaseError, InputError
-from fairrelease.core.catalog.releases import Releases
-from fairrelease.core.catalog.withdrawal import revoke
-from fairrelease.core.config import load_config
-from fairrelease.core.errors import TransientError
-from fairrelease.core.storage.folder import FolderStore
-from fairrelease.core.storage.workspace import Workspace
+from fairrelease.catalog.releases import Releases
+from fairrelease.catalog.withdrawal import revoke
+from fairrelease.config import load_config
 from fairrelease.decaf import sampler
+from fairrelease.errors import TransientError
 from fairrelease.pipeline import audit, cleanup, synthesize
 from fairrelease.pipeline.disclosure import SECRET
+from fairrelease.storage.folder import FolderStore
+from fairrelease.storage.workspace import Workspace
 
 pytestmark = pytest.mark.slow
 FIXTURES = Path(__file__).parents[1] / "fixtures/workspaces"

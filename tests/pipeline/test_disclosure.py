@@ -11,15 +11,15 @@ import pandas as pd
 import pytest
 
 import fairrelease
-from fairrelease.core.audit.results import Check, GroupRate
-from fairrelease.core.catalog.releases import Releases
-from fairrelease.core.config import config_from
-from fairrelease.core.documents.pages import render_summary
-from fairrelease.core.documents.wording import BLURRED
-from fairrelease.core.records import Record
-from fairrelease.core.sources.split import is_held_out
+from fairrelease.auditing.results import Check, GroupRate
+from fairrelease.catalog.releases import Releases
+from fairrelease.config import config_from
+from fairrelease.ingest.split import is_held_out
 from fairrelease.pipeline import cleanup, disclosure
 from fairrelease.pipeline.run import Run
+from fairrelease.records import Record
+from fairrelease.reports.pages import render_summary
+from fairrelease.reports.wording import BLURRED
 
 pytestmark = pytest.mark.slow
 

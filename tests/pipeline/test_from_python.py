@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import fairrelease
-from fairrelease.core.config import config_from
-from fairrelease.core.errors import BlockedError, TransientError
+from fairrelease.config import config_from
+from fairrelease.errors import BlockedError, TransientError
 from fairrelease.pipeline.local import LocalStages
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import stage

@@ -7,11 +7,11 @@ import pytest
 from publishers import drop_fields, just_before, overwrite
 
 from fairrelease import InputError, IntegrityError
-from fairrelease.core.catalog.diff import diff
-from fairrelease.core.catalog.releases import Releases
-from fairrelease.core.catalog.retention import prune
-from fairrelease.core.catalog.withdrawal import revoke, roll_back
-from fairrelease.core.config import load_config
+from fairrelease.catalog.diff import diff
+from fairrelease.catalog.releases import Releases
+from fairrelease.catalog.retention import prune
+from fairrelease.catalog.withdrawal import revoke, roll_back
+from fairrelease.config import load_config
 from fairrelease.pipeline import history
 from fairrelease.pipeline.run import Run
 

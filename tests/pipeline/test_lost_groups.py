@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
-from fairrelease.core.audit.results import RARE, Audit, GateResult, GroupRate
+from fairrelease.auditing.results import RARE, Audit, GateResult, GroupRate
 from fairrelease.pipeline.lost_groups import lost_groups
 
 TRAIN = pd.DataFrame(

@@ -8,10 +8,10 @@ import pytest
 import torch
 
 from fairrelease import FairreleaseError, InputError
-from fairrelease.core.catalog.releases import Releases
-from fairrelease.core.catalog.withdrawal import revoke, roll_back
-from fairrelease.core.storage.workspace import Workspace
+from fairrelease.catalog.releases import Releases
+from fairrelease.catalog.withdrawal import revoke, roll_back
 from fairrelease.pipeline import reproduction, synthesize
+from fairrelease.storage.workspace import Workspace
 
 pytestmark = pytest.mark.slow
 

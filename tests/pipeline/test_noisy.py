@@ -11,13 +11,13 @@ import pytest
 from noises import dictated_noise, largest_move, seeded_noise
 
 import fairrelease
-from fairrelease.core.config import config_from
-from fairrelease.core.differential.sizes import Needs
-from fairrelease.decaf.differential import stand_ins
+from fairrelease.config import config_from
+from fairrelease.decaf.private import stand_ins
 from fairrelease.decaf.simulation import lending
 from fairrelease.pipeline import noisy, record, sequence
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import stage
+from fairrelease.private.sizes import Needs
 
 pytestmark = pytest.mark.slow
 CONFIG = {

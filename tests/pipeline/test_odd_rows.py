@@ -5,7 +5,7 @@ from noises import dictated_noise, seeded_noise
 from odd_rows import as_csv, plain_rows, with_odd_row
 
 import fairrelease
-from fairrelease.decaf.differential import stand_ins
+from fairrelease.decaf.private import stand_ins
 
 pytestmark = pytest.mark.slow
 CONFIG = {

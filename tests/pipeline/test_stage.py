@@ -2,8 +2,8 @@
 
 import pytest
 
-from fairrelease.core.config import Affects, Config
-from fairrelease.core.config.settings import first_steps
+from fairrelease.config import Affects, Config
+from fairrelease.config.settings import first_steps
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import cached
 

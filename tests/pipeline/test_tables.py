@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import fairrelease
-from fairrelease.core.catalog.releases import Releases
+from fairrelease.catalog.releases import Releases
 
 pytestmark = pytest.mark.slow
 

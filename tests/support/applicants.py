@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fairrelease.core.config import config_for_audit
+from fairrelease.config import config_for_audit
 from fairrelease.pipeline.any_table import Auditor
 
 ROLES = {"protected": ["sex"], "target": "approved", "favourable": "yes"}

@@ -5,14 +5,14 @@ from datetime import UTC, datetime
 import pandas as pd
 from publishers import datasets_of
 
-from fairrelease.core.catalog.publication import publish
-from fairrelease.core.config import Config
-from fairrelease.core.sources.snapshot import Snapshot
-from fairrelease.core.storage.workspace import Ref
+from fairrelease.catalog.publication import publish
+from fairrelease.config import Config
+from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.pipeline.history import read_history
 from fairrelease.pipeline.publish import confirm
 from fairrelease.pipeline.record import begin_manifest
 from fairrelease.pipeline.run import Run
+from fairrelease.storage.workspace import Ref
 
 STORED_AS = {"numeric": "integer", "categorical": "text", "id": "text"}
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairrelease.decaf.differential.curator import Account
+from fairrelease.decaf.private.curator import Account
 
 
 @contextmanager

@@ -14,10 +14,10 @@ from pathlib import Path
 import pandas as pd
 
 from fairrelease import FairreleaseError
-from fairrelease.core.catalog.manifest import Dataset, Manifest
-from fairrelease.core.catalog.publication import publish
-from fairrelease.core.catalog.releases import Releases
-from fairrelease.core.records import sha256
+from fairrelease.catalog.manifest import Dataset, Manifest
+from fairrelease.catalog.publication import publish
+from fairrelease.catalog.releases import Releases
+from fairrelease.records import sha256
 
 FIRST, SECOND = pd.DataFrame({"x": [1, 2]}), pd.DataFrame({"x": [3]})
 

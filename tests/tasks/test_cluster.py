@@ -10,7 +10,7 @@ import pytest
 from distributed import Client
 from servers import eventually, free_port, process
 
-from fairrelease.core.catalog.releases import Releases
+from fairrelease.catalog.releases import Releases
 from fairrelease.flows.release import release
 from fairrelease.pipeline import synthesize
 

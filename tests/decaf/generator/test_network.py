@@ -5,8 +5,8 @@ import torch
 from fairrelease.decaf.generator.adversarial import generate_one_hots
 from fairrelease.decaf.generator.network import Generator, pick_
 from fairrelease.decaf.graph import build_graph
+from fairrelease.decaf.schema.columns import encode, fit_columns
 from fairrelease.decaf.simulation import LENDING_GRAPH
-from fairrelease.decaf.table.columns import encode, fit_columns
 
 
 @pytest.fixture(scope="module")

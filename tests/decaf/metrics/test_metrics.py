@@ -11,7 +11,7 @@ from fairrelease.decaf.metrics.fidelity import Comparison
 from fairrelease.decaf.metrics.overlap import Overlap
 from fairrelease.decaf.metrics.privacy import Nearness, copied_share
 from fairrelease.decaf.metrics.utility import auroc, auroc_estimate, utility_kept
-from fairrelease.decaf.table.rows import RealRows
+from fairrelease.decaf.schema.rows import RealRows
 
 
 def parity(chosen, groups, weights=None):

@@ -1,0 +1,101 @@
+"""Conceal the rare numbers of a column, and keep its shape.
+
+Between the numbers that many people share lie stretches of rare ones. Each stretch is cut into
+groups of enough people, and a row's number is drawn afresh from the range of its group. A stretch
+too short for that gives way to the nearest shared number.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from ..schema.bins import FEW_NUMBERS, common_step, decimals_of, nearest, require_finite, step_of
+from ..seeds import derive_seed
+
+_FEWEST_GROUPS = 3  # the outer two lend no range, since that would show the extremes
+_MANY_RARE = 0.1  # of the people beside a column's spikes
+
+
+def blur(column: pd.Series, people: np.ndarray, rare_below: int) -> pd.Series:
+    """The column with no number left that fewer than `rare_below` people have, but by chance."""
+    known = column.notna().to_numpy()
+    values, places = np.unique(column.dropna().to_numpy(), return_inverse=True)
+    require_finite(values, column.name)
+    holdings = pd.DataFrame({"place": places, "person": people[known]}).drop_duplicates()
+    holders = np.bincount(holdings["place"])
+    is_rare = holders < rare_below
+    if not is_rare.any():
+        return column
+
+    persons = holdings.sort_values("place")["person"].tolist()
+    offsets = np.append(0, holders.cumsum()).tolist()
+    firsts, lasts = np.full((2, len(values)), -1)  # of the group whose range a value draws from
+    for stretch in _stretches(_walls(values, holders, is_rare)):
+        starts = _group_starts(stretch, persons, offsets, rare_below)
+        if len(starts) >= _FEWEST_GROUPS:
+            groups = np.searchsorted(starts, stretch, side="right").clip(2, len(starts) - 1)
+            firsts[stretch], lasts[stretch] = starts[groups - 1], starts[groups] - 1
+
+    is_drawn = (is_rare & (firsts >= 0))[places]
+    shared = values[~is_rare]
+    if not len(shared) and not is_drawn.any():
+        return column.mask(known)
+    numbers = values.copy()
+    if len(shared):
+        numbers[is_rare] = shared[nearest(shared, values[is_rare])]
+    numbers = numbers[places]
+    if is_drawn.any():
+        own, random = places[is_drawn], np.random.default_rng(derive_seed(0, "blur", column.name))
+        numbers[is_drawn] = _draw(values, firsts[own], lasts[own], values[firsts >= 0], random)
+    blurred = column.copy()
+    blurred[known] = numbers
+    return blurred
+
+
+def _walls(values: np.ndarray, holders: np.ndarray, is_rare: np.ndarray) -> np.ndarray:
+    """Which values end a stretch: the shared ones, unless they are shared only by being crowded."""
+    beside_spikes = holders[holders <= holders.sum() / 10].sum()
+    if len(values) <= FEW_NUMBERS or holders[is_rare].sum() <= _MANY_RARE * beside_spikes:
+        return ~is_rare
+    step = common_step(values)
+    touches = np.diff(values.astype(float)) < 1.5 * step
+    return ~is_rare & ~np.append(touches, False) & ~np.append(False, touches)
+
+
+def _stretches(is_wall: np.ndarray) -> Iterator[np.ndarray]:
+    for before, after in pairwise([-1, *np.flatnonzero(is_wall), len(is_wall)]):
+        if after - before > _FEWEST_GROUPS:  # as a group has at least one value
+            yield np.arange(before + 1, after)
+
+
+def _group_starts(
+    stretch: np.ndarray, persons: list[int], offsets: list[int], size: int
+) -> np.ndarray:
+    """`persons[offsets[i]:offsets[i + 1]]` have value i. Any left over join the last group."""
+    starts, members = [int(stretch[0])], set[int]()
+    for place in stretch.tolist():
+        members.update(persons[offsets[place] : offsets[place + 1]])
+        if len(members) >= size:
+            starts.append(place + 1)
+            members = set()
+    return np.array(starts[:-1])
+
+
+def _draw(
+    values: np.ndarray,
+    firsts: np.ndarray,
+    lasts: np.ndarray,
+    alike: np.ndarray,
+    random: np.random.Generator,
+) -> np.ndarray:
+    """From halfway to the group below to halfway to the one above, on the grid of `alike`."""
+    anchors, decimals = values[firsts], decimals_of(alike)
+    step = step_of(alike, alike[:1], decimals)
+    halfway = (values[:-1].astype(float) + values[1:]) / 2
+    rises = random.uniform(halfway[firsts - 1], halfway[lasts]) - anchors
+    if values.dtype.kind in "iu":  # a fall wraps around in an unsigned type, and so still adds up
+        return anchors + ((rises / step).round().astype(np.int64) * step).astype(values.dtype)
+    drawn = (anchors + ((rises / step).round() * step if step else rises)).astype(values.dtype)
+    return drawn if decimals is None else drawn.round(decimals)

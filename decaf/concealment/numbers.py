@@ -1,0 +1,122 @@
+"""Find the numbers that belong to one person, household or firm, however many rows have them.
+
+A salary of 43,217.55 in ten rows looks like a value that ten people share, and nothing in the table
+need say otherwise. So a number is one holder's unless something shows that strangers have it:
+
+- it is crowded, as an age is, so that chance explains its recurrence;
+- it is round, as 30,000, 19.99 and -999 are;
+- it is short, and on a list that many choose from, as a postcode or a tariff is;
+- or it is widely held, as a minimum wage is.
+
+The last two count only if the rows that share it do not look like one person's.
+"""
+
+import re
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pandas as pd
+
+from ..schema.bins import common_step
+from ..schema.columns import is_number
+from ..schema.rows import RealRows
+from ..schema.scales import DAY, kind_of
+from .agreement import are_strangers
+from .public import is_heaped, is_list, is_widely_held, public_columns
+
+_ROUND, _SHORT = 3, 5  # digits
+_NEIGHBOURS = 5  # on either side
+_EVEN_GAPS, _LATTICE = 0.75, 0.6  # a gap over the next; the share of values that have such gaps
+_ENDING = re.compile(r"(9+[5-8]?|000+1)$")
+_MACHINE_LIMITS = {str(2**bits - less) for bits in (15, 16, 31, 32, 63) for less in (0, 1)}
+_SPIKE_SHARE, _SPIKE_PEOPLE = 0.01, 200
+
+
+def find_private_numbers(
+    real: RealRows, protected: Sequence[str], public: Collection[str]
+) -> dict[str, np.ndarray]:
+    """By column, the primitive values that recur and are not shown to be shared."""
+    rows = real.primitive
+    found = {n: _private_values(rows, n, kind_of(real.table[n]), protected) for n in real.table}
+    found = {name: values for name, values in found.items() if len(values)}
+    exempt = public_columns(rows.table, public, private=found) if found else set()
+    return {name: values for name, values in found.items() if name not in exempt}
+
+
+def _private_values(
+    real: RealRows, name: str, kind: str | None, protected: Sequence[str]
+) -> np.ndarray:
+    column = real.table[name]
+    if not is_number(column):
+        return np.empty(0)
+    is_counted = real.first_of_each(pd.factorize(column)[0] + 1)
+    counted = column[is_counted].dropna().to_numpy()
+    values, holders = np.unique(counted[np.isfinite(counted)], return_counts=True)
+    if not (holders > 1).any():
+        return values[:0]
+
+    is_sparse = ~_is_crowded(values)
+    recurs, digits = is_sparse & (holders > 1), np.full(len(values), np.inf)
+    are_days = kind in ("date", "datetime") and not (values % DAY).any()
+    digits[recurs] = (_digits_of_days if are_days else _digits)(values[recurs])
+    is_precise = is_sparse & (digits > _ROUND)
+    is_private = is_precise & recurs
+    if not is_private.any():
+        return values[:0]
+
+    def are_shared(which: np.ndarray) -> bool:
+        return are_strangers(real.table[is_counted], name, values[which], protected)
+
+    if (is_list(holders[is_precise]) or is_heaped(holders[is_precise])) and are_shared(is_private):
+        typical = np.median(np.repeat(digits[is_private], holders[is_private]))
+        is_private &= (typical > _SHORT) | (digits > _SHORT + 1)
+    is_wide = is_widely_held(holders, real.n_people)
+    if is_private.sum() < is_precise.sum() / 2:  # a spike among unique numbers, such as a cap
+        is_wide |= holders >= max(_SPIKE_SHARE * real.n_people, _SPIKE_PEOPLE)
+    # Among many that are private, the largest is only the largest firm's.
+    if holders[is_private & is_wide].sum() > holders[is_private].sum() / 2:
+        wide = np.flatnonzero(is_private & is_wide)
+        is_private[[place for place in wide if are_shared(np.array([place]))]] = False
+    if is_private.sum() > recurs.sum() / 2:
+        # Among 1,000 households' incomes, some end in 00 or 99 by luck.
+        is_private |= recurs & (digits > 0) & (holders <= 2 * holders[is_private].max())
+    return values[is_private]
+
+
+def _is_crowded(values: np.ndarray) -> np.ndarray:
+    """Whether half of the possible numbers around each are taken, on the column's own scale."""
+    places, numbers = np.arange(len(values)), values.astype(float)
+    first, last = (places - _NEIGHBOURS).clip(0), (places + _NEIGHBOURS).clip(max=places[-1])
+    span = numbers[last] - numbers[first]
+    is_crowded = (span <= 2 * (last - first) * common_step(values)) & (last > first)
+
+    # Month ends, or ages that were standardised, have no common step, but follow each other evenly.
+    gaps = np.diff(numbers)
+    is_even = np.minimum(gaps[1:], gaps[:-1]) >= _EVEN_GAPS * np.maximum(gaps[1:], gaps[:-1])
+    if len(is_even) > 2 and is_even.mean() >= _LATTICE:
+        is_crowded |= np.convolve(is_even, [1, 1, 1]) > 0
+    return is_crowded
+
+
+def _digits(values: np.ndarray) -> list[int]:
+    """How many digits each number has before its zeros or nines: 12,500 and 124.99 have three."""
+    if values.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            is_single = (values.astype(np.float32) == values).all() and (values % 1).any()
+        texts = [f"{abs(value):.{6 if is_single else 13}e}".partition("e")[0] for value in values]
+    else:
+        texts = [str(abs(int(value))) for value in values]
+    plain = (text.replace(".", "").rstrip("0") for text in texts)
+    return [0 if _is_sentinel(text) else len(_ENDING.sub("", text)) for text in plain]
+
+
+def _is_sentinel(digits: str) -> bool:
+    """Such as 0, -999 and 30,000, which count as having no digits."""
+    return len(set(digits)) <= 1 or digits in _MACHINE_LIMITS
+
+
+def _digits_of_days(ticks: np.ndarray) -> np.ndarray:
+    """A month's first and last days are round, as 1900-01-01 and 9999-12-31 are."""
+    days = (ticks // DAY).astype("datetime64[D]")
+    is_round = (days - 1).astype("datetime64[M]") != (days + 1).astype("datetime64[M]")
+    return np.where(is_round, 0, _SHORT)

@@ -1,0 +1,254 @@
+"""The most useful score that ignores the protected columns, under the user's constraints.
+
+With p(x) the probability of the favourable outcome given the unprotected columns, the score is
+s(x) = logit p(x) + w . terms(x), and the weights w solve
+
+    minimise    -AUROC(s) + calibration * cross-entropy(p, sigmoid s) + ridge * |w|^2 / 2
+                + reversal * how far a linear learner's effects have changed their signs
+    subject to  rate_a(s > t) - rate_b(s > t) <= tolerance(t)   for cells a, b and cutoffs t
+                the same for each learner that is trained on labels drawn from s
+                |a learner's rate with one protected value - with another| <= tolerance
+                s, and each learner, rise along every monotone column
+                |mean sigmoid s - mean p| <= tolerance
+
+over generated rows, with the cells' rates corrected by real rows where there are any. FTU alone
+drops the first two constraints, and the AUROC. The gaps are constraints and not penalties, since no
+one weight for a penalty suits every table.
+
+This aims at Definition 4 of the paper: the best predictor of the generated target is fair on the
+real distribution. Flexible learners approach s itself. The others cannot, and so are simulated.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ...errors import FairreleaseError
+from . import constraints
+from .anchor import Anchor
+from .constraints import Constraint, Iterate
+from .learner import LinearLearner
+from .score import Evidence, FairScore
+from .solver import Linearised, constrained_step, invert
+from .tolerances import N_EVEN_CUTOFFS, Tolerances
+from .views import View
+
+_PLANNED_STEPS, _MOST_STEPS = 20, 40  # those after the plan only seek to meet the constraints
+_MET = 0.004  # by which a constraint may be missed: rates on generated rows are no more exact
+_LEAST_SPREAD = 0.2  # of a subset's learner's log-odds
+_SETTLED = 0.03  # in log-odds, a step that is too short to matter
+_CALIBRATION = 0.008  # higher keeps the probabilities truer, and costs AUROC
+_RIDGE = 2e-5  # higher keeps the correction small, and meets the constraints less well
+_REVERSAL = 0.002  # the AUROC that is given up to undo a standardised effect of 1 that is reversed
+_CLEAR_EFFECT = 0.05
+_EARLY_STOPPING_RIDGE = 1e-3  # higher stands for learners that stop sooner
+_SMALL_TABLE_ROWS = 8_000  # on fewer, an epoch has so few steps that learners stop sooner still
+_STEP_SIZE = 11.0  # in Newton steps on the cross-entropy: longer is quicker, and may oscillate
+_MIN_CURVATURE = 0.055  # lower lets rows whose outcome is nearly sure move further in a step
+_TRUST_RADIUS = 0.7  # in log-odds, how far a step moves a group: larger is less nearly linear
+_DAMPED_FROM = 8  # steps shrink from here on, or small groups' rates would swing to and fro
+_SOFTNESS = 0.003  # higher copes with constraints that conflict, and meets each less exactly
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`protected` has their own protected values as features, which only the learners see."""
+
+    evidence: Evidence
+    protected: Tensor
+
+    def seen(self, view: View) -> Tensor:
+        features = self.evidence.features[:, view.features]
+        return torch.cat([features, self.protected[:, view.protected]], dim=1)
+
+
+Monotone = Sequence[tuple[str, list[Rows]]]
+
+
+@dataclass(frozen=True)
+class Swaps:
+    """Protected values as features, and the tolerances between each two of them."""
+
+    profiles: Tensor
+    allowed: Tensor
+    allowed_early: Tensor  # for a learner that stops early
+
+
+@dataclass(frozen=True)
+class Solution:
+    score: FairScore
+    steps: int
+    missed: dict[str, float]  # by how much each constraint is, that is not met
+    gap: float  # the score's own, between the two largest cells, at the gated cutoffs
+    utility: float  # the share of the AUROC above 0.5 that it keeps
+
+
+class Problem:
+    """Solved by sequential quadratic programming."""
+
+    def __init__(
+        self,
+        generated: Rows,
+        real: tuple[Rows, Anchor] | None,
+        views: Sequence[View],
+        swaps: Swaps,
+        monotone: Monotone,
+        allowed: Tolerances | None,
+        selection_rates: Sequence[float],
+        n_rows: int,
+    ) -> None:
+        """
+        Args:
+            views: The learners to simulate. The first is linear, and has all columns.
+            monotone: By column, the same rows with each of its values, least favourable first.
+            allowed: None if rates need not agree.
+            selection_rates: Shares of people at which parity is to be tight, beside the base rate.
+            n_rows: The size of table that learners will train on.
+        """
+        self._generated, self._n_rows = generated, n_rows
+        self._real, self._anchor = real[0] if real else generated, real[1] if real else None
+        self._has_parity, evidence = allowed is not None, generated.evidence
+        self._score, self._unaware = FairScore(evidence), evidence.logit.sigmoid()
+        self._terms, base_rate = self._score.terms(evidence), self._unaware.mean()
+        self._scale = len(self._unaware) * base_rate * (1 - base_rate)
+        self._even = torch.arange(N_EVEN_CUTOFFS, device=base_rate.device)
+        gated = torch.cat([base_rate.new_tensor(selection_rates), base_rate[None]])
+        self._quantiles = torch.cat([(self._even + 0.5) / N_EVEN_CUTOFFS, 1 - gated])
+        self._members = evidence.membership / evidence.membership.sum(1, keepdim=True)
+        curvature = self._unaware * (1 - self._unaware) / self._scale
+        hessian = (self._terms.T * (curvature + _MIN_CURVATURE / len(curvature))) @ self._terms
+        self._inverse_hessian = invert(hessian + 1e-3 * torch.eye(len(hessian)).to(hessian))
+
+        self._learners: list[LinearLearner] = []
+        self._judged: list[tuple[str, LinearLearner]] = []  # those that must have parity
+        self._constraints: list[tuple[str, Constraint]] = [
+            ("the share of favourable outcomes", constraints.base_rate(base_rate))
+        ]
+        if allowed:
+            self._constraints.append(("parity", constraints.parity(allowed, self._iterate())))
+        for name, rows in monotone:
+            logits = torch.stack([own.evidence.logit for own in rows])
+            terms = torch.stack([self._score.terms(own.evidence) for own in rows])
+            self._constraints.append(
+                (f"the direction of {name}", constraints.rising(logits, terms))
+            )
+        for view in views:
+            self._simulate(
+                view, swaps, [own for own in monotone if own[0] in view.columns], allowed
+            )
+        self._spreads = generated.seen(views[0]).std(0)
+        effects = self._learners[0].coefficients * self._spreads
+        self._signs = effects.sign() * (effects.abs() > _CLEAR_EFFECT)
+        self._signs[len(views[0].features) :] = 0
+
+    def solve(self) -> Solution:
+        """It reads from the device once a step."""
+        moved = float("inf")
+        for number in range(_MOST_STEPS + 1):
+            at, linearised = self.linearise()
+            worst = torch.stack([own.violations.max() for own in linearised]).cpu()
+            if not worst.isfinite().all():
+                raise FairreleaseError(
+                    f"Repair's solver broke down in step {number}; ask for fewer constraints or "
+                    "groups, or try another seed."
+                )
+            is_done = number >= _PLANNED_STEPS or moved < _SETTLED
+            if number == _MOST_STEPS or (is_done and worst.max() <= _MET):
+                break
+            moved = self.step(number, at, linearised).item()
+
+        missed: dict[str, float] = {}
+        for (name, _), violation in zip(self._constraints, worst.tolist(), strict=True):
+            if violation > _MET:
+                missed[name] = max(missed.get(name, 0), round(violation, 4))
+        # A learner that has next to nothing to learn ranks people by its luck, fairly or not.
+        for whose, learner in self._judged[1:]:
+            if (lack := _LEAST_SPREAD - learner.logits.std().item()) > 0:
+                missed[f"a useful score for {whose}"] = round(lack, 4)
+        rates = at.decisions.rates(at.members, at.anchor, at.real_logits)[N_EVEN_CUTOFFS:, :2]
+        kept = self._lead(at.logits) / self._lead(self._generated.evidence.logit).clamp(min=1e-6)
+        gap = (rates.amax(1) - rates.amin(1)).max()
+        return Solution(self._score, number, missed, gap.item(), kept.item())
+
+    def linearise(self) -> tuple[Iterate, list[Linearised]]:
+        at = self._iterate()
+        for learner in self._learners:
+            learner.learn(at.probabilities)
+        return at, [constraint(at) for _, constraint in self._constraints]
+
+    def step(self, number: int, at: Iterate, linearised: list[Linearised]) -> Tensor:
+        """Move the weights, and return how far that moves the group that it moves most."""
+        left = max(1 - number / _PLANNED_STEPS, 1 / _PLANNED_STEPS)
+        change = constrained_step(
+            self._gradient(at) * (number < _PLANNED_STEPS),
+            _STEP_SIZE * min(1, 2.5 * left) * self._inverse_hessian,
+            Linearised.join(linearised),
+            _SOFTNESS,
+        )
+        moves = self._terms @ change
+        spread = (self._members @ (moves - moves.mean()).square()).sqrt().max()
+        damping = min(1, _DAMPED_FROM / min(number + 1, _PLANNED_STEPS)) ** 2
+        self._score.weights = at.weights + damping * change / (spread / _TRUST_RADIUS).clamp(min=1)
+        return spread
+
+    def _gradient(self, at: Iterate) -> Tensor:
+        in_logits = _CALIBRATION * (at.probabilities - self._unaware)
+        if self._has_parity:  # AUROC is a mean over evenly spaced cutoffs
+            in_logits -= at.decisions.gradients(self._even, self._unaware).mean(0)
+        linear = self._learners[0]
+        reversed_by = -self._signs * self._spreads * linear.coefficients
+        slopes = (
+            -_REVERSAL * self._signs * self._spreads * (reversed_by / _CLEAR_EFFECT).clamp(0, 1)
+        )
+        reversal = at.from_labels(linear.from_coefficients(Linearised(slopes[:1], slopes[None])))
+        return in_logits @ self._terms / self._scale + _RIDGE * at.weights + reversal.gradients[0]
+
+    def _simulate(
+        self, view: View, swaps: Swaps, monotone: Monotone, allowed: Tolerances | None
+    ) -> None:
+        inputs, whose = self._generated.seen(view), f"a learner that has {view.name}"
+        profiles = torch.nn.functional.pad(
+            swaps.profiles[:, view.protected], (len(view.features), 0)
+        )
+
+        def learner(ridge: float, swap: Tensor) -> LinearLearner:
+            self._learners.append(own := LinearLearner(inputs, self._unaware, ridge))
+            if view.protected and len(profiles) > 1:
+                constraint = constraints.unawareness(own, profiles, swap)
+                self._constraints.append((f"unawareness of {whose}", constraint))
+            return own
+
+        plain = learner(1 / self._n_rows, swaps.allowed)
+        if view.is_linear and view.protected:
+            # A learner that stops early shares a proxy's weight with the group, as ridge does.
+            sooner = min(max(_SMALL_TABLE_ROWS / self._n_rows, 1), 3)
+            learner(_EARLY_STOPPING_RIDGE * sooner, swaps.allowed_early)
+        if allowed:
+            constraint = constraints.learnt_parity(allowed, plain, self._real.seen(view))
+            self._constraints.append((f"parity for {whose}", constraint))
+            self._judged.append((whose, plain))
+        for name, rows in monotone:
+            means = torch.stack([own.seen(view).mean(0) for own in rows])
+            constraint = constraints.learnt_rising(plain, means)
+            self._constraints.append((f"the direction of {name}", constraint))
+
+    def _iterate(self) -> Iterate:
+        score = self._score
+        logits = self._generated.evidence.logit + self._terms @ score.weights
+        real_logits = score(self._real.evidence) if self._anchor else logits
+        return Iterate(
+            score.weights,
+            self._terms,
+            logits,
+            self._quantiles,
+            self._members,
+            self._anchor,
+            real_logits,
+        )
+
+    def _lead(self, logits: Tensor) -> Tensor:
+        """The AUROC above 0.5 that a score would have, for labels drawn from p."""
+        ranks = torch.linspace(-0.5, 0.5, len(logits)).to(logits)
+        return self._unaware[logits.argsort(stable=True)] @ ranks / self._scale

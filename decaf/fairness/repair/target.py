@@ -1,0 +1,220 @@
+"""Debiasing by repair: every column stays as generated, and the target is drawn again, fairly."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ...generator.structural import StructuralModel
+from ...schema.companions import companions
+from ...schema.roles import boundary_of, is_favourable, partitions, typical_values
+from ...schema.rows import RealRows
+from ...schema.scales import primitive_table
+from ..definitions import DEFINITIONS
+from ..request import SIGNS, Fairness
+from .anchor import Anchor, thinned
+from .comparisons import Comparisons
+from .labels import draw_labels, even_noise
+from .posterior import Beliefs, Posterior
+from .problem import Problem, Rows, Solution, Swaps
+from .reached import Reached
+from .score import Evidence
+from .tolerances import Tolerances, swap_tolerances
+from .values import Amounts, Sides
+from .views import Views
+
+_MAX_PROFILES = 24  # protected values that are swapped
+_MOST_CROSSED = 200  # features; more take too long
+_PROBED_ROWS = 1_500  # on which a monotone column is tried at each of these quantiles
+_PROBED_AT = [0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98]
+_DONORS = 8  # rows that lend their values at each
+_TOLERANCES = [0.03, 0.05, 0.08, 0.1, 0.15, 0.2, 0.3, 0.5]
+_UNLEARNT_UTILITY = 0.05, 0.15  # a learner keeps so much less than the score: usually, and at most
+
+
+class Repair:
+    """The target's new mechanism, fitted on generated rows and calibrated on real ones."""
+
+    def __init__(
+        self,
+        model: StructuralModel,
+        fairness: Fairness,
+        n_rows: int,
+        real: RealRows | None = None,
+    ) -> None:
+        """
+        Args:
+            n_rows: The size of table that learners are expected to train on.
+            real: Rows that the model was trained on, if they are still at hand.
+        """
+        self._model, self._fairness, table = model, fairness, model.pool_table
+        n_real = n_rows if real is None else real.effective_rows
+        column = model.columns[model.names.index(fairness.target)]
+        self._sides = Sides(column, fairness, model.device)
+        self._posterior = Posterior(model, fairness, self._sides.favourable)
+        self._cells = Comparisons(table, fairness, n_real)
+
+        beliefs = self._posterior(model.pool)
+        logit, membership = self._blind(beliefs, table)
+        hidden = model.schema.with_equivalents([fairness.target, *fairness.protected])
+        seen, protected = table.drop(columns=hidden), table[list(fairness.protected)]
+        self._views = Views(seen, protected, fairness.subsets, logit, membership)
+        self._is_commonest = self._posterior.belongs_to(self._groups(table).mode()[0])
+        evidence = self._evidence(beliefs, table)
+        generated = Rows(evidence, self._views.protected(table))
+
+        compares = fairness.compares_rates
+        anchored = self._anchored(real) if real is not None and compares else None
+        monotone = [(name, own) for name in fairness.monotone for own in self._along(name)]
+        swaps, rates = self._swaps(generated.protected, n_rows), [*fairness.selection_rates]
+        if has_amounts := compares and boundary_of(table[fairness.target], fairness.favourable):
+            # A regressor's cutoff favours those whose mean amount is favourable.
+            means = self._tensor(typical_values(column).astype(float).fillna(0).to_numpy())
+            predicted = pd.Series((means @ beliefs.targets).cpu().numpy())
+            share = is_favourable(predicted, fairness.favourable).mean()
+            rates.append(float(np.clip(share, 0.02, 0.98)))
+
+        def solved(tolerance: float | None) -> Solution:
+            ratio = fairness.ratio if fairness.parity else None
+            allowed = Tolerances.of(self._cells, tolerance, ratio, n_real, n_rows, model.device)
+            return Problem(
+                generated,
+                anchored,
+                self._views.views,
+                swaps,
+                monotone,
+                allowed if compares else None,
+                rates,
+                n_rows,
+            ).solve()
+
+        solution = solved(fairness.tolerance)
+        self._score, self.reached = solution.score, self._reached(solution, solved)
+        self._amounts = None
+        if has_amounts:
+            self._amounts = Amounts(self._sides, beliefs.targets, logit, self._score(evidence))
+
+    def draw(self, codes: Tensor, table: pd.DataFrame, random: torch.Generator) -> pd.Series:
+        """A new target for generated rows: first its side, then a value on that side."""
+        beliefs = self._posterior(codes)
+        evidence = self._evidence(beliefs, table)
+        logits = self._score(evidence)
+        start, within, spread = self._model.uniform(random, 3, len(codes))
+        features = evidence.features[:, : self._views.n_plain].cpu().numpy()
+        groups = pd.factorize(self._groups(table))[0]
+        probabilities = logits.sigmoid().double().cpu().numpy()
+        favoured = draw_labels(probabilities, groups, features, start[0].item())
+        if not self._amounts:
+            return self._sides.draw(favoured, beliefs.targets, within, spread)
+        even = self._tensor(even_noise([probabilities, favoured, groups], within[0].item()))
+        return self._sides.draw(favoured, self._amounts.weights(favoured, logits), even, spread)
+
+    def scores(self, table: pd.DataFrame) -> np.ndarray:
+        """The log-odds of any primitive rows, each from its own values alone."""
+        model = self._model
+        codes = torch.as_tensor(model.encode(table), device=model.device)
+        codes = torch.where(codes >= 0, codes, model.pool.cpu().mode(0).values.to(codes))
+        return self._score(self._evidence(self._posterior(codes), table)).cpu().numpy()
+
+    def _reached(self, solution: Solution, solved: Callable[[float], Solution]) -> Reached:
+        fairness = self._fairness
+        least, safe = (DEFINITIONS[fairness.definition].min_utility + n for n in _UNLEARNT_UTILITY)
+
+        def succeeds(own: Solution) -> bool:
+            return own.utility >= safe and not own.missed
+
+        needed = None
+        if fairness.compares_rates and (solution.utility < least or solution.missed):
+            wider = [own for own in _TOLERANCES if own > (fairness.tolerance or 0)]
+            first = bisect_left(wider, True, key=lambda own: succeeds(solved(own)))
+            needed = wider[first] if first < len(wider) else None
+        return Reached(
+            solution.steps,
+            gap=round(solution.gap, 4),
+            utility=round(solution.utility, 4),
+            missed=solution.missed,
+            left_out=self._cells.left_out if fairness.compares_rates else {},
+            is_useful=solution.utility >= least,
+            tolerance_needed=needed,
+        )
+
+    def _blind(self, beliefs: Beliefs, table: pd.DataFrame) -> tuple[Tensor, Tensor]:
+        logit = (self._sides.favourable @ beliefs.targets).logit(eps=1e-5)
+        return logit, self._cells.expected(beliefs, self._posterior.profile_groups, table)
+
+    def _evidence(self, beliefs: Beliefs, table: pd.DataFrame) -> Evidence:
+        features, n_plain = self._views.features(table), self._views.n_plain
+        if self._fairness.compares_rates and n_plain <= _MOST_CROSSED:
+            # These let the score steer a linear learner in the rows where that costs least.
+            crossed = features[:, :n_plain] * (1 - self._is_commonest @ beliefs.profiles)[:, None]
+            features = torch.cat([features, crossed], dim=1)
+        return Evidence(*self._blind(beliefs, table), features)
+
+    def _rows(self, codes: Tensor, table: pd.DataFrame) -> Rows:
+        return Rows(self._evidence(self._posterior(codes), table), self._views.protected(table))
+
+    def _anchored(self, real: RealRows) -> tuple[Rows, Anchor]:
+        model = self._model
+        codes = model.encode(real.table)
+        is_known = (codes >= 0).all(axis=1)  # the model has no code for a value that was concealed
+        codes, table = codes[is_known], primitive_table(real.table[is_known])
+        strata = self._groups(table)
+        if self._fairness.outcomes:
+            truth = is_favourable(table[self._fairness.target], self._fairness.favourable)
+            strata += truth.astype(str)
+        rows, weights = thinned(strata)
+        if real.weights is not None:
+            weights *= real.weights[is_known][rows] / real.weights.mean()
+        known = self._rows(torch.as_tensor(codes[rows], device=model.device), table.iloc[rows])
+        membership = self._cells.observed(table)[:, rows]
+        return known, Anchor.of(self._tensor(weights), self._tensor(membership))
+
+    def _along(self, name: str) -> list[list[Rows]]:
+        """The same rows with each of several values of a column: alone, and with its companions."""
+        model, table, fairness = self._model, self._model.pool_table, self._fairness
+        values = SIGNS[fairness.monotone[name]] * table[name].dropna().astype(float)
+        wanted = np.unique(values.quantile(_PROBED_AT, interpolation="nearest"))
+        if len(wanted) < len(_PROBED_AT):  # one value is common
+            others = values[values != values.mode()[0]]
+            wanted = np.union1d(
+                wanted, others.quantile([0.1, 0.9], interpolation="nearest").dropna()
+            )
+
+        def rows_at(value: float, names: list[str]) -> Rows:
+            codes, rows = model.pool[:_PROBED_ROWS].clone(), table[:_PROBED_ROWS].copy()
+            donors = np.resize((values - value).abs().nsmallest(_DONORS).index, len(rows))
+            at = [model.names.index(own) for own in names if own in model.names]
+            codes[:, at] = model.pool[torch.as_tensor(donors, device=model.device)][:, at]
+            rows[names] = table.loc[donors, names].set_axis(rows.index)
+            if parts := [model.positions[own] for own in model.layout.parts_made_from(names)]:
+                codes[:, parts] = torch.as_tensor(model.encode(rows)[:, parts], device=model.device)
+            return self._rows(codes, rows)
+
+        fixed = {fairness.target, *fairness.protected, *fairness.monotone} - {name}
+        alone = model.schema.with_equivalents([name])
+        following = [
+            own for own in companions(table.drop(columns=[*fixed]), name) if own not in alone
+        ]
+        moved = [alone, alone + following] if following else [alone]
+        return [[rows_at(value, names) for value in wanted] for names in moved if len(wanted) > 1]
+
+    def _swaps(self, protected: Tensor, n_rows: int) -> Swaps:
+        groups = self._groups(self._model.pool_table)
+        profiles, first, counts = np.unique(
+            protected.cpu().numpy(), axis=0, return_index=True, return_counts=True
+        )
+        if len(profiles) > _MAX_PROFILES:  # common ones, and both ends of a number's range
+            evenly = counts.cumsum().searchsorted(np.linspace(0, len(groups), _MAX_PROFILES))
+            profiles, first = profiles[np.unique(evenly)], first[np.unique(evenly)]
+        shares = groups.map(groups.value_counts(normalize=True)).to_numpy(float)[first]
+        return Swaps(*map(self._tensor, [profiles, *swap_tolerances(shares, n_rows)]))
+
+    def _groups(self, table: pd.DataFrame) -> pd.Series:
+        *_, finest = partitions(table, self._fairness.protected, self._fairness.cuts).values()
+        return finest
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.tensor(array, dtype=torch.float32, device=self._model.device)

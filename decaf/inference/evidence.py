@@ -1,0 +1,115 @@
+"""The real rows in which relations are sought, and what it takes for one to count."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from ..errors import InputError
+from ..schema.columns import is_number
+from ..schema.rows import RealRows
+from ..schema.scales import Scale
+from .relation import can_be_named, is_lookup, parsed
+
+DIRTY = 0.02  # the share of rows that may break a relation
+NAMED_PEOPLE = 10  # a relation quotes a value only if so many have it
+
+_MAX_PEOPLE, _TRIAL_PEOPLE = 30_000, 4_000
+_BROKEN_BY_CHANCE = 30  # rows, at least: with fewer, holding could be luck
+_OF_CHANCE = 0.1  # of those, the share that may be broken really
+_FEW_VALUES = 50
+_SYSTEMATIC_ROWS, _SYSTEMATIC_SHARE = 5, 0.3
+
+
+class Evidence:
+    """One row of each person, in random order: what a person's own rows repeat proves nothing.
+
+    Attributes:
+        names: The columns that may take part in a relation.
+        trial: The first rows, which are enough to reject most guesses.
+        codes: By column, its values numbered, with -1 for missing.
+    """
+
+    def __init__(self, real: RealRows, scales: Mapping[str, Scale], names: Sequence[str]) -> None:
+        rows = real.with_table(real.table.reset_index(drop=True)).one_row_each()[:_MAX_PEOPLE]
+        self._weights = np.ones(len(rows)) if real.weights is None else real.weights[rows.index]
+        codes = {name: pd.factorize(column)[0] for name, column in rows.items()}
+        self.rows, self.codes, self.scales = rows.reset_index(drop=True), codes, scales
+        self.trial = self.rows[:_TRIAL_PEOPLE]
+        self.sizes = {name: int(own.max()) + 1 for name, own in codes.items()}
+        self.names = [name for name in names if can_be_named(name) and self._varies(name)]
+
+    def kind(self, name: str) -> str | None:
+        """As rules see it: "number", "datetime", "time", "duration", or None for anything else."""
+        scale = self.scales.get(name)
+        if not is_number(self.rows[name]):
+            return None
+        if scale and scale.kind not in (None, "decimal"):
+            return "datetime" if scale.is_instant else scale.kind
+        return "number"
+
+    def numbers(self, name: str) -> np.ndarray:
+        """Of the trial rows."""
+        return self.trial[name].to_numpy(float, na_value=np.nan)
+
+    def holds(self, text: str) -> bool:
+        """Whether all but a few stray rows obey it, and chance would not have done that."""
+        try:
+            rule = parsed(text)
+            needs_values = rule.derived or rule.ordered_pairs or is_lookup(text)
+            for rows in self.trial, self.rows:
+                named = rows[rule.columns].dropna() if needs_values else rows[rule.columns]
+                is_broken, n_tested = self._broken(text, named)
+                weights = self._weights[named.index]
+                weighed = weights[is_broken].sum() / weights.mean() if is_broken.any() else 0
+                if max(is_broken.sum(), weighed) > DIRTY * n_tested:
+                    return False
+            by_chance = self._broken(text, _shuffled(named))[0].sum()
+        except InputError:  # a name or a value that rules cannot spell
+            return False
+        is_telling = by_chance >= max(_BROKEN_BY_CHANCE, is_broken.sum() / _OF_CHANCE)
+        return bool(is_telling) and not self._is_systematic(named.index[is_broken])
+
+    def _broken(self, text: str, named: pd.DataFrame) -> tuple[np.ndarray, int]:
+        """Which rows break it, and how many could have."""
+        if is_lookup(text):
+            return _strays(*(pd.factorize(column)[0] for _, column in named.items()))
+        return parsed(text).broken(named, self.scales), len(named)
+
+    def _is_systematic(self, exceptions: pd.Index) -> bool:
+        """Exceptions that have something in common are a kind of row, and must not be erased."""
+        if len(exceptions) < _SYSTEMATIC_ROWS:
+            return False
+        for codes in self._groupings:
+            counts = np.bincount(codes[exceptions], minlength=codes.max() + 1)
+            least = np.maximum(_SYSTEMATIC_ROWS, _SYSTEMATIC_SHARE * np.bincount(codes))
+            if (counts >= least).any():
+                return True
+        return False
+
+    @cached_property
+    def _groupings(self) -> list[np.ndarray]:
+        return [own + 1 for name, own in self.codes.items() if self.sizes[name] <= _FEW_VALUES]
+
+    def _varies(self, name: str) -> bool:
+        return self.sizes[name] + (self.codes[name] < 0).any() > 1
+
+
+def _shuffled(rows: pd.DataFrame) -> pd.DataFrame:
+    """Each column beside other people's values. The rows are already in random order."""
+    places = np.arange(len(rows))
+    moved = {
+        name: own.array.take(np.roll(places, at)) for at, (name, own) in enumerate(rows.items())
+    }
+    return pd.DataFrame(moved).astype(rows.dtypes)
+
+
+def _strays(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, int]:
+    """The rows that lack their key's usual value. A key's first row cannot, and tests nothing."""
+    _, first, counts = np.unique(
+        keys * (values.max(initial=0) + 1) + values, return_index=True, return_counts=True
+    )
+    usual, rising = np.zeros(keys.max(initial=0) + 1, int), first[counts.argsort(kind="stable")]
+    usual[keys[rising]] = values[rising]  # the last assignment stands
+    return usual[keys] != values, len(keys) - len(usual)

@@ -1,0 +1,96 @@
+"""Find the relations that the real rows obey, and that no rule states."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
+
+import numpy as np
+
+from ..concealment.numbers import find_private_numbers
+from ..schema.combinations import find_equivalents, with_equivalents
+from ..schema.rows import RealRows
+from ..schema.rules import Rule, read_rules
+from ..schema.schema import scales_of
+from .bands import find_bands
+from .blanks import find_blanks
+from .evidence import Evidence
+from .flags import find_flag_sets
+from .formulas import find_formulas
+from .lookups import find_lookups
+from .orders import find_orders
+from .relation import Spellings, ignored_sets, is_count, is_lookup, parsed
+
+
+def find_relations(
+    real: RealRows,
+    target: str | None,
+    protected: Sequence[str] = (),
+    rules: Sequence[str] = (),
+    ignored: Sequence[str] = (),
+    public: Collection[str] = (),
+) -> list[Spellings]:
+    """None involves the target, which debiasing must be free to change.
+
+    The rows have their rare values still, since concealing them would blur what is exact. A
+    relation therefore quotes only values that many people share.
+    """
+    scales, rows = scales_of(real.table), real.primitive
+    written, turned_off = read_rules(rules), ignored_sets(ignored, rows.table.columns)
+    left_out = with_equivalents([target] if target else [], find_equivalents(rows))
+    evidence = Evidence(rows, scales, [name for name in rows.table if name not in left_out])
+    if len(evidence.names) < 2:
+        return []
+
+    private = find_private_numbers(real, protected, public)
+
+    def is_wanted(rule: Rule) -> bool:
+        is_turned_off = any(names <= {*rule.columns} for names in turned_off)
+        return not (is_turned_off or _gives_away(rule, private))
+
+    formulas = [*find_formulas(evidence, [rule.derived for rule in written if rule.derived])]
+    formulas += find_bands(evidence)
+    deriving = [*written, *filter(is_wanted, (parsed(own[0]) for own in formulas))]
+    equivalents = find_equivalents(rows, deriving, [target, *protected])
+    others = find_flag_sets, find_lookups, find_blanks, find_orders
+    known, found = [*written], []
+    for spellings in chain(formulas, *(search(evidence) for search in others)):
+        rule = parsed(spellings[0])
+        is_implied = any(_implies(own, rule) for own in known)
+        if is_implied or _follows_from_equivalents(rule, equivalents):
+            continue
+        known.append(rule)
+        if is_wanted(rule):
+            found.append(spellings)
+    return found
+
+
+def _gives_away(rule: Rule, private: Mapping[str, np.ndarray]) -> bool:
+    """Whether a relation needs private numbers: as a lookup's entries, or in its text."""
+    numbers = [float(text) for text in re.findall(r"\d+\.?\d*(?:e[-+]?\d+)?", rule.text)]
+    needed = (private[name] for name in rule.columns if name in private)
+    return any(is_lookup(rule.text) or np.isin(numbers, abs(values)).any() for values in needed)
+
+
+def _implies(known: Rule, new: Rule) -> bool:
+    """Whether the one leaves nothing for the other to say."""
+    names, within = {*new.columns}, {*new.columns} <= {*known.columns}
+    if new.derived and new.derived == known.derived:
+        return True
+    if is_lookup(new.text) and known.derived in names:  # its values are new ones, and no keys
+        return True
+    if known.derived or known.together or is_lookup(known.text):
+        is_of_inputs = known.derived and known.derived not in names
+        return within and not is_of_inputs and "missing(" not in new.text
+    if new.ordered_pairs:
+        return names in map(set, known.ordered_pairs)
+    return names == {*known.columns} and not known.ordered_pairs and not new.derived
+
+
+def _follows_from_equivalents(rule: Rule, equivalents: list[list[str]]) -> bool:
+    """Their first column speaks for them all, except where the numbers themselves count."""
+    if any({*rule.columns} <= {*linked} for linked in equivalents):
+        return True
+    followers = {name for linked in equivalents for name in linked[1:]}
+    if rule.derived:
+        return len(rule.columns) == 2 and rule.derived in followers
+    return not (followers.isdisjoint(rule.columns) or rule.ordered_pairs or is_count(rule.text))

@@ -1,0 +1,410 @@
+"""One dataset's audit as it is published: the exact verdicts, beside blurred figures.
+
+A figure that follows from others is worked out from their blurred values, and a sentence is
+written again from them. Otherwise it would give the exact ones back.
+"""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import permutations
+from math import copysign, inf, isclose, sqrt
+
+from fairrelease.auditing.judges import WHO
+from fairrelease.auditing.noise import Noise
+from fairrelease.auditing.precision import RATIO
+from fairrelease.auditing.results import (
+    MIN_SHOWN_PEOPLE,
+    Audit,
+    EffectChange,
+    ErrorRates,
+    GateResult,
+    GroupRate,
+    LeftOut,
+    Pair,
+    PairPicture,
+    breach,
+)
+from fairrelease.auditing.withholding import has_number, rebuilt, without_numbers
+from fairrelease.config import Gates
+from fairrelease.decaf.metrics.estimate import Estimate, Z
+
+# The audit keeps no count under MIN_SHOWN_PEOPLE. This limit is so much higher that the noise,
+# and not that exact count, decides whether a group is shown.
+MIN_PUBLISHED_PEOPLE = 2 * MIN_SHOWN_PEOPLE
+# The kinds of detail, by how their names begin.
+_COUNTS = ("found", "by_chance", "most")
+_SHARES = ("auroc", "share", "guessed", "broken")
+_SIGNED = ("r_squared", "strength")
+_JUST = 0.001  # past a limit, by enough to show in three decimals
+
+
+@dataclass(frozen=True)
+class AuditBlur:
+    """
+    Attributes:
+        all_rows, held_out_rows: How many real ones the audit had, which sets the noise's size.
+        names: Those of columns and relations, which a sentence may keep.
+        made_groups: By partition, the groups that the dataset has rows of.
+        picture: Makes the picture of two columns that may be published.
+    """
+
+    exact: Audit
+    gates: Gates
+    noise: Noise
+    all_rows: int
+    held_out_rows: int
+    names: list[str]
+    made_groups: dict[str, set[str]]
+    picture: Callable[[tuple[str, str]], PairPicture]
+
+    def audit(self, judged_rows: int | None) -> Audit:
+        exact, real_share = self.exact, self.exact.source_favourable_share
+        return rebuilt(
+            exact,
+            # The checks, and these rows and shares, are of the dataset itself.
+            "definition checks tolerance is_noisy unjudged_rows target_kind audited_rows "
+            "favourable_share",
+            gates=list(map(self._gate, exact.gates)),
+            ratio=exact.ratio and self._gate(exact.ratio),
+            flags=[without_numbers(flag) for flag in exact.flags],
+            left_out=exact.left_out and self._left_out(exact.left_out),
+            judged_rows=judged_rows,
+            source_favourable_share=real_share
+            and self.noise.share(real_share, self.all_rows, "favourable"),
+            errors=list(self._errors(exact.errors, "errors")),
+            real_errors=list(self._errors(exact.real_errors, "real errors")),
+            effects=list(map(self._effect, exact.effects)),
+        )
+
+    # Gates
+
+    def _gate(self, gate: GateResult) -> GateResult:
+        n_rows, key = self._rows_behind(gate), (gate.gate, gate.aspect)
+        shown, pair = gate.replace(threshold=self._threshold(gate, n_rows)), self._pair(gate)
+        figure = gate.figure and _held(gate, gate.figure, shown, self._figure(gate, pair))
+        groups, real = list(self._groups(gate, figure)), gate.real
+        if real and gate.gate != "utility":  # whose `real` is a yes or a no
+            value = _real_figure(gate, real.value, groups)
+            moved = self.noise.estimate(real, n_rows, *key, "real", value=value)
+            real = _held(gate, real, shown, moved)
+        blurred = rebuilt(
+            shown,
+            "gate aspect columns gated threshold is_floor is_given real_passes",
+            figure=figure,
+            measure=without_numbers(gate.measure, self.names),
+            remedies=[step for step in gate.remedies if not has_number(step, self.names)],
+            real=real,
+            details=dict(self._details(gate, n_rows, figure)),
+            pair=pair and figure and _apart_by(pair, figure.value, gate.gate == RATIO),
+            groups=groups,
+            undecided={name: _undecided_share(groups, name) for name in gate.undecided},
+            curve=self._curve(gate.curve, n_rows, *key),
+            real_curve=self._curve(gate.real_curve, n_rows, *key, "real"),
+            pictures=[self.picture(picture.names) for picture in gate.pictures],
+        )
+        return blurred.replace(problem=gate.problem and self._problem(blurred))
+
+    def _rows_behind(self, gate: GateResult) -> float:
+        """About how many rows a gate's figure is a mean of. For a gap, the smallest group's."""
+        if gate.groups:
+            sizes = sorted(group.rows for group in gate.groups if group.rows)
+            judged = [self._rows_of(gate, group) for group in gate.groups if group.judged]
+            return min(judged or sizes[-2:] or [MIN_SHOWN_PEOPLE])
+        if gate.gate == "utility":  # an AUROC rests on those who have the rarer outcome
+            share = self.exact.source_favourable_share or 0.5
+            return 2 * min(share, 1 - share) * self.held_out_rows
+        return self.held_out_rows
+
+    def _rows_of(self, gate: GateResult, group: GroupRate) -> float:
+        """Everyone is tried as a member of each large group, so a swap rests on all the rows."""
+        is_swapped = gate.gate == "ftu" and group.status == "within"
+        return self.all_rows if is_swapped else group.rows or MIN_SHOWN_PEOPLE
+
+    def _threshold(self, gate: GateResult, n_rows: float) -> float:
+        """One that allows for chance is worked out from the real rows, and is a figure too."""
+        asked = self.gates
+        fixed = 1, asked.fidelity, asked.detection, asked.privacy, asked.monotone
+        if gate.threshold in fixed or gate.gate not in ("fidelity", "privacy", "monotone"):
+            return gate.threshold
+        key = "threshold", gate.gate, gate.aspect
+        return max(round(self.noise.mean(gate.threshold, 4 * n_rows, *key), 3), _JUST)
+
+    def _figure(self, gate: GateResult, pair: Pair | None) -> Estimate:
+        """From the blurred counts or rates that it follows from, if it does."""
+        assert gate.figure
+        if "most" in gate.details:
+            found, most = self._count(gate, "found"), self._count(gate, "most") or MIN_SHOWN_PEOPLE
+            return Estimate.normal(found / most, sqrt(found) / most).at_least(0)
+        value = _between(gate, pair.high_rate, pair.low_rate) if pair else None
+        key = gate.gate, gate.aspect
+        return self.noise.estimate(gate.figure, self._rows_behind(gate), *key, value=value)
+
+    def _count(self, gate: GateResult, name: str) -> int:
+        blurred = self.noise.people(gate.details[name], gate.gate, gate.aspect, name)
+        return blurred if blurred >= MIN_SHOWN_PEOPLE else 0
+
+    def _pair(self, gate: GateResult) -> Pair | None:
+        """With the blurred rates that its groups have elsewhere, if both are shown."""
+        if not (pair := gate.pair):
+            return None
+        groups = {g.group: g for g in gate.groups if g.partition == pair.partition}
+        high, low = groups[pair.high], groups[pair.low]
+        if not (self._has_rates(high) and self._has_rates(low)):
+            return None
+
+        def rate(group: GroupRate, value: float) -> float:
+            key = group.partition, group.group
+            if pair.is_swapped:
+                n_rows = min(self._rows_of(gate, high), self._rows_of(gate, low))
+                return self.noise.share(value, n_rows, "swapped", *key)
+            is_of_all_rows = group.rate and group.rate.value == value
+            part = 1 if is_of_all_rows else self.held_out_rows / self.all_rows
+            return self.noise.share(value, (group.rows or 0) * part, "rate", *key)
+
+        rates = {"high_rate": rate(high, pair.high_rate), "low_rate": rate(low, pair.low_rate)}
+        return rebuilt(pair, "partition high low is_swapped", **rates)
+
+    def _details(
+        self, gate: GateResult, n_rows: float, figure: Estimate | None
+    ) -> Iterator[tuple[str, float]]:
+        """Those of a kind that is not known here are withheld."""
+        for name, value in gate.details.items():
+            key = gate.gate, gate.aspect, name
+            if name in _COUNTS:
+                yield name, self._count(gate, name)
+            elif name.startswith(_SIGNED):
+                yield name, self.noise.mean(value, n_rows, *key)
+            elif name.startswith(_SHARES):
+                yield name, self.noise.share(value, min(n_rows, self.held_out_rows), *key)
+            elif gate.groups and abs(value) <= 1:  # a gap, of one learner or in one stratum
+                rows = min(_stratum_rows(gate), n_rows) if "stratum" in name else n_rows
+                gap = self.noise.share(value, rows, *key)
+                if figure and gate.figure and value <= gate.figure.value:
+                    gap = figure.value if value == gate.figure.value else min(gap, figure.value)
+                limit = gate.threshold * (2 if name == "flipped_decisions" else 1)
+                yield name, _same_side(value, gap, limit)
+
+    def _curve(self, curve: dict[int, float], n_rows: float, *key: Hashable) -> dict[int, float]:
+        return {at: self.noise.share(gap, n_rows, "curve", *key, at) for at, gap in curve.items()}
+
+    def _problem(self, gate: GateResult) -> str:
+        """Say why a blurred gate is not met. The exact sentence may name a small group."""
+        name = gate.gate if gate.gate in ("fidelity", "privacy") else gate.name
+        how = {"strict": self.gates.strict, "floor": gate.is_floor}
+        if gate.figure and (over := breach(name, gate.figure, gate.threshold, gate.measure, **how)):
+            return f"{over}: {gate.pair}" if gate.pair else over
+        if gate.groups:
+            return f"the {name} cannot be judged, since a group has too few people"
+        return f"{name} is not met"
+
+    # Groups
+
+    @cached_property
+    def _everyone(self) -> dict[tuple[str, str], GroupRate]:
+        """By partition and name, the groups of all people, whatever their outcome."""
+        gate = self.exact.gate("ftu")
+        return {(g.partition, g.group): g for g in (gate.groups if gate else [])}
+
+    @cached_property
+    def _of_outcome(self) -> dict[str, str]:
+        """By each partition of those who have one outcome, the same partition of everyone."""
+        return {f"{name} ({who})": name for name in self.made_groups for who in WHO.values()}
+
+    def _size(self, blur: Callable[..., int], count: int | None, group: GroupRate) -> int:
+        whole = self._everyone.get((self._of_outcome.get(group.partition, ""), group.group))
+        key = "size", group.partition, group.group
+        return blur(count, *key, among=whole and whole.rows) if count else 0
+
+    def _people(self, group: GroupRate) -> int:
+        return self._size(self.noise.people, group.people, group)
+
+    def _rows(self, group: GroupRate) -> int:
+        return max(self._size(self.noise.rows, group.rows, group), self._people(group))
+
+    def _is_shown(self, group: GroupRate) -> bool:
+        return self._people(group) >= MIN_PUBLISHED_PEOPLE
+
+    def _has_rates(self, group: GroupRate) -> bool:
+        """Where some people have very many rows, their noise would swamp a small group's rates."""
+        least = MIN_SHOWN_PEOPLE * self.noise.person_rows
+        return self._is_shown(group) and self._rows(group) >= least
+
+    def _groups(self, gate: GateResult, figure: Estimate | None) -> Iterator[GroupRate]:
+        """List the groups that are shown, and without figures the others that the dataset has.
+
+        To list a small group just when it has a real person would tell where one is, or is not.
+        """
+        # Two groups share the figure between them, and the gate may too. It is blurred only once.
+        known = {gate.figure.value: figure.value} if gate.figure and figure else {}
+        for partition in gate.undecided:
+            groups = [group for group in gate.groups if group.partition == partition]
+            shown = {group.group: group for group in groups if self._is_shown(group)}
+            others = [group for group in groups if group.group not in shown]
+            total = sum(map(self._people, shown.values())) + self._others(partition, others)
+            made = self.made_groups[self._of_outcome.get(partition, partition)]
+            for name in sorted({*shown, *made}):
+                if group := shown.get(name):
+                    yield self._group(gate, known, group, total)
+                else:
+                    yield GroupRate(
+                        partition=partition, group=name, judged=False, status="undecided"
+                    )
+
+    def _others(self, partition: str, others: list[GroupRate]) -> int:
+        """The blurred number of people in the groups that are not shown, if they are many."""
+        n_people = sum(group.people or MIN_SHOWN_PEOPLE // 2 for group in others)
+        blurred = self.noise.people(n_people, "others", partition)
+        return blurred if blurred >= MIN_PUBLISHED_PEOPLE else 0
+
+    def _group(
+        self, gate: GateResult, known: dict[float, float], group: GroupRate, total: int
+    ) -> GroupRate:
+        key, n_rows, rows = (group.partition, group.group), group.rows or 0, self._rows(group)
+        people = self._people(group)
+        sizes = {"rows": rows, "people": people, "share": round(people / total, 4)}
+        counted = rebuilt(group, "partition group judged status", **sizes)
+        if not self._has_rates(group):
+            return counted
+        source_rate = group.source_rate
+        if source_rate is not None and group.partition not in self._of_outcome:
+            source_rate = self.noise.share(source_rate, n_rows, "source rate", *key)
+        figure = None
+        if exact := group.figure:
+            size = min(self._rows_of(gate, group), self._rows_behind(gate))
+            meaning = gate.gate, gate.aspect, *key
+            figure = self.noise.estimate(exact, size, *meaning, value=known.get(exact.value))
+            figure = _held(gate, exact, gate, figure) if group.judged else figure
+            known.setdefault(exact.value, figure.value)
+        return counted.replace(
+            source_rate=source_rate,
+            rate=self._rate(group.rate, n_rows, rows, "rate", *key),
+            real=self._rate(group.real, n_rows, rows, "real rate", *key),
+            figure=figure,
+        )
+
+    def _rate(
+        self, exact: Estimate | None, n_rows: float, blurred_rows: float, *key: Hashable
+    ) -> Estimate | None:
+        """Its interval is that of the blurred rate among the blurred rows, and holds the noise."""
+        if not exact:
+            return None
+        size = _size_behind(exact) * blurred_rows / n_rows
+        size = 1 / (1 / size + 4 * self.noise.error(blurred_rows) ** 2)
+        rate = Estimate.share(self.noise.share(exact.value, n_rows, *key), size)
+        return Estimate(rate.value, round(abs(rate.low), 4), round(rate.high, 4))
+
+    # What is reported and never gated
+
+    def _errors(self, errors: list[ErrorRates], kind: str) -> Iterator[ErrorRates]:
+        for exact in errors:
+            if group := self._everyone.get((exact.partition, exact.group)):
+                true = self._error_rate(exact.true_positive, group, True, kind)
+                false = self._error_rate(exact.false_positive, group, False, kind)
+                if true or false:
+                    yield rebuilt(
+                        exact, "partition group", true_positive=true, false_positive=false
+                    )
+
+    def _error_rate(
+        self, exact: Estimate | None, group: GroupRate, outcome: bool, kind: str
+    ) -> Estimate | None:
+        """It is of the group's held-out people who have this outcome, if they should be many."""
+        favourable = group.source_rate or 0
+        part = (favourable if outcome else 1 - favourable) * self.held_out_rows / self.all_rows
+        n_rows, people = (round((n or 0) * part) for n in (group.rows, group.people))
+        tried = group.replace(group=f"{group.group}, {outcome}", rows=n_rows, people=people)
+        if not self._has_rates(tried):
+            return None
+        return self._rate(exact, n_rows, self._rows(tried), kind, tried.partition, tried.group)
+
+    def _effect(self, effect: EffectChange) -> EffectChange:
+        """Only the effect before is of real rows."""
+        key = "effect", effect.column, effect.value
+        before = self.noise.mean(effect.before, effect.rows or MIN_SHOWN_PEOPLE, *key)
+        before = copysign(before, effect.before) if effect.is_reversed else before
+        return rebuilt(effect, "column value after is_reversed", before=before, rows=None)
+
+    def _left_out(self, exact: LeftOut) -> LeftOut | None:
+        if not (gate := self.exact.gate(exact.gate)):
+            return None
+
+        def gap(value: float, *key: Hashable) -> float:
+            blurred = self.noise.share(value, self._rows_behind(gate), "left out", gate.gate, *key)
+            return _same_side(value, blurred, gate.threshold)
+
+        return rebuilt(
+            exact,
+            "gate",
+            with_all=gap(exact.with_all),
+            without={name: gap(value, "without", name) for name, value in exact.without.items()},
+            best=[rebuilt(s, "columns", gap=gap(s.gap, len(s.columns))) for s in exact.best],
+            forest=None if exact.forest is None else gap(exact.forest, "forest"),
+        )
+
+
+def _same_side(exact: float, blurred: float, limit: float) -> float:
+    """Hold a blurred figure on the side of a limit that the exact one is on."""
+    return max(blurred, round(limit + _JUST, 6)) if exact > limit else min(blurred, limit)
+
+
+def _held(gate: GateResult, exact: Estimate, shown: GateResult, blurred: Estimate) -> Estimate:
+    """Hold a figure and its bounds on their sides of the threshold, so they agree with the verdict.
+
+    `shown` has the threshold as it is published.
+    """
+    outward = -_JUST if gate.is_past(-inf) else _JUST
+
+    def held(true: float, value: float) -> float:
+        if gate.is_past(true) == shown.is_past(value):
+            return value
+        return round(shown.threshold + outward, 6) if gate.is_past(true) else shown.threshold
+
+    value, low, high = (
+        held(getattr(exact, end), getattr(blurred, end)) for end in ("value", "low", "high")
+    )
+    return Estimate(value, min(low, value), max(high, value))
+
+
+def _between(gate: GateResult, high: float, low: float) -> float:
+    return low / max(high, low, 1e-9) if gate.gate == RATIO else high - low
+
+
+def _real_figure(gate: GateResult, exact: float, blurred: list[GroupRate]) -> float | None:
+    """From the blurred rates of a model of real rows, if it lies between two that are shown."""
+    rates = {(g.partition, g.group): g.real.value for g in blurred if g.real and g.judged}
+    both = [
+        (group.real.value, rates[key])
+        for group in gate.groups
+        if group.real and (key := (group.partition, group.group)) in rates
+    ]
+    for (high, shown_high), (low, shown_low) in permutations(both, 2):
+        if high > low and isclose(_between(gate, high, low), exact):
+            return _between(gate, shown_high, shown_low)
+    return None
+
+
+def _apart_by(pair: Pair, figure: float, is_ratio: bool) -> Pair:
+    """Move a pair's rates to agree with a figure that was held back."""
+    if is_ratio:
+        return pair.replace(low_rate=round(pair.high_rate * figure, 4))
+    high = min(pair.low_rate + figure, 1)
+    return pair.replace(high_rate=round(high, 4), low_rate=round(high - figure, 4))
+
+
+def _undecided_share(groups: list[GroupRate], partition: str) -> float:
+    judged = [g.share or 0 for g in groups if g.judged and g.partition == partition]
+    return round(max(1 - sum(judged), 0), 3)
+
+
+def _stratum_rows(gate: GateResult) -> float:
+    """About how many the worst stratum's smaller group has, from the three errors allowed it."""
+    allowed = gate.details["worst_large_stratum"] - gate.details["worst_stratum_beyond_chance"]
+    return 0.25 / (allowed / 3) ** 2
+
+
+def _size_behind(rate: Estimate) -> float:
+    """The n that gives a rate its Wilson interval, which allows for weights and repeated people."""
+    value, low, high = rate.value, rate.low, rate.high
+    part = (low * high + (1 - low) * (1 - high)) / (value**2 + (1 - value) ** 2)
+    return Z**2 * part / (1 - part)

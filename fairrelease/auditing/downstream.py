@@ -1,0 +1,123 @@
+"""Train the downstream learners on a table, and record how they treat real people."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+from sklearn.dummy import DummyClassifier
+
+from fairrelease.auditing.judges import Judges
+from fairrelease.decaf.metrics.gaps import Cutoff
+from fairrelease.decaf.metrics.learners import LEARNERS, REGRESSORS, FullFeatures
+from fairrelease.decaf.metrics.utility import auroc
+from fairrelease.decaf.schema.roles import is_favourable
+from fairrelease.decaf.seeds import derive_seed
+
+_MAX_TRAINING_ROWS = 200_000
+_CHUNK_CELLS = 10_000_000
+_EVEN, _REGRESSOR = "at probability 0.5", " regressor"
+
+
+@dataclass(frozen=True)
+class Decider:
+    """A learner with a cutoff."""
+
+    learner: str
+    cutoff_name: str
+    cutoff: Cutoff
+
+    def __str__(self) -> str:
+        if self.learner.endswith(_REGRESSOR):
+            return f"{self.learner}, {self.cutoff_name.replace(_EVEN, 'at the favourable amount')}"
+        return f"{self.learner} learner, {self.cutoff_name}"
+
+
+def gated_cutoffs(judges: Judges, scores: np.ndarray) -> dict[str, Cutoff]:
+    """More than one, since where hardly anyone reaches probability 0.5 there is no gap at it."""
+    at_rates = {name: Cutoff.at_rate(scores, share) for name, share in judges.shares.items()}
+    return {_EVEN: Cutoff(), **at_rates}
+
+
+class Downstream:
+    """Boosted trees, an MLP and a linear model, all trained on one table.
+
+    Where the target is an amount, two regressors predict it too.
+    """
+
+    def __init__(
+        self,
+        table: pd.DataFrame,
+        judges: Judges,
+        columns: list[str] | None = None,
+        only: str | None = None,
+    ) -> None:
+        """The learners have these `columns`, or else all. `only` names one to train alone."""
+        self.judges, config = judges, judges.config
+        if len(table) > _MAX_TRAINING_ROWS:
+            table = table.sample(_MAX_TRAINING_ROWS, random_state=0)
+        self.table, self.labels = table, is_favourable(table[config.target], config.favourable)
+        self.columns = columns or list(table.columns.drop(config.target))
+        self.features = FullFeatures(table[self.columns], self.labels)
+        inputs = self.features(table, is_fitted=True)
+        seed = derive_seed(config.seed, "audit") % 2**32
+        self.is_learnable = min(self.labels.sum(), (~self.labels).sum()) > 1
+        self.models = {
+            name: (make(seed) if self.is_learnable else DummyClassifier()).fit(
+                inputs[name], self.labels
+            )
+            for name, make in LEARNERS.items()
+            if only in (None, name)
+        }
+        self._regressors = {
+            name: make(seed).fit(inputs[name], judges.leads(table))
+            for name, make in REGRESSORS.items()
+            if judges.boundary and not only
+        }
+        self.scores = self.score(judges.rows)
+
+    def score(self, rows: pd.DataFrame) -> dict[str, np.ndarray]:
+        """Each learner's probability of the favourable outcome.
+
+        A regressor's score is over one half where the amount that it predicts is favourable.
+        """
+        parts, size = defaultdict(list), _CHUNK_CELLS // max(len(self.features.plain.names), 200)
+        for start in range(0, len(rows), size):
+            inputs = self.features(rows[start : start + size])
+            for name, model in self.models.items():
+                parts[name].append(model.predict_proba(inputs[name]) @ model.classes_)
+            for name, model in self._regressors.items():
+                parts[name + _REGRESSOR].append(expit(model.predict(inputs[name]).astype(float)))
+        return {name: np.concatenate(own, dtype=float) for name, own in parts.items()}
+
+    @property
+    def predicted_leads(self) -> dict[str, np.ndarray]:
+        """By regressor, what it predicts of `Judges.leads`."""
+        return {name: logit(self.scores[name + _REGRESSOR]) for name in self._regressors}
+
+    @cached_property
+    def deciders(self) -> list[Decider]:
+        return [
+            Decider(learner, name, cutoff)
+            for learner, scores in self.scores.items()
+            for name, cutoff in gated_cutoffs(self.judges, scores).items()
+        ]
+
+    def decisions(self, decider: Decider) -> np.ndarray:
+        return decider.cutoff(self.scores[decider.learner])
+
+    @cached_property
+    def aurocs(self) -> dict[str, float]:
+        """On the held-out rows or, without any, on the training rows."""
+        rows = self.judges.labelled
+        return {
+            name: auroc(self.judges.truth[rows], s[rows])
+            for name, s in self.scores.items()
+            if name in self.models
+        }
+
+    @property
+    def best(self) -> str:
+        return max(self.aurocs, key=self.aurocs.__getitem__)

@@ -1,0 +1,82 @@
+"""A column's distribution in a few cells, coarse enough to publish."""
+
+from datetime import timedelta
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from fairrelease.auditing.results import MIN_SHOWN_PEOPLE
+from fairrelease.decaf.schema.columns import is_number
+from fairrelease.decaf.schema.rows import RealRows
+from fairrelease.decaf.schema.scales import kind_of, primitive
+from fairrelease.records import Record
+
+_MAX_VALUES = 12
+
+
+class Histogram(Record):
+    """Cells up to each of `edges`, or for each of `values`; then all the rest; then missing."""
+
+    edges: list[float] = []
+    values: list[str] = []
+    shares: list[float] = []
+    kind: str | None = None  # of a column about time, whose edges are microseconds
+
+    @classmethod
+    def of(cls, column: pd.Series, people: np.ndarray) -> Self:
+        known, kind = primitive(column.dropna()), kind_of(column)
+        if is_number(known) and len(known):
+            deciles = np.quantile(known.astype(float), np.linspace(0.1, 0.9, 9), method="lower")
+            # Rounded, so that an edge is not one person's exact figure.
+            digits = 2 - int(np.floor(np.log10(np.ptp(deciles) or abs(deciles[0]) or 1)))
+            cells = cls(edges=np.unique(deciles.round(digits)).tolist(), kind=kind)
+        else:
+            is_shown = RealRows(column.to_frame(""), people).support([""]) >= MIN_SHOWN_PEOPLE
+            shown = primitive(column[is_shown].dropna()).astype("str").value_counts()
+            cells = cls(values=shown.index[:_MAX_VALUES].tolist())
+        return cells.replace(shares=cells.shares_in(column))
+
+    @property
+    def labels(self) -> list[str]:
+        if not self.edges:
+            return [*self.values, "(other)", "(missing)"]
+        ends = [_shown(edge, self.kind) for edge in self.edges]
+        between = [f"{low} to {high}" for low, high in pairwise(ends)]
+        return [f"up to {ends[0]}", *between, f"over {ends[-1]}", "(missing)"]
+
+    def cells_of(self, column: pd.Series) -> np.ndarray:
+        """Each row's place among the labels."""
+        column = primitive(column)
+        if self.edges:
+            cells = np.searchsorted(self.edges, column.astype(float))
+        else:
+            cells = pd.Index(self.values).get_indexer(column.astype("str")) % (len(self.values) + 1)
+        return np.where(column.isna(), len(self.labels) - 1, cells)
+
+    def shares_in(self, column: pd.Series) -> list[float]:
+        counts = np.bincount(self.cells_of(column), minlength=len(self.labels))
+        return (counts / len(column)).round(4).tolist()
+
+
+def _shown(edge: float, kind: str | None) -> str:
+    if kind in ("date", "datetime"):
+        instant = str(np.datetime64(int(edge), "us"))
+        return instant[: 10 if kind == "date" else 16].replace("T", " ")
+    if kind in ("time", "duration"):
+        return str(timedelta(seconds=round(edge / 1e6)))
+    return f"{edge:.12g}"
+
+
+def drift(
+    histograms: dict[str, Histogram], shares: dict[str, list[float]], table: pd.DataFrame
+) -> dict[str, float]:
+    """Each column's total variation from these shares, largest first: 0 is alike, 1 disjoint."""
+    distances = {
+        name: float(abs(np.subtract(shares[name], cells.shares_in(table[name]))).sum()) / 2
+        for name, cells in histograms.items()
+        if name in table and bool(cells.edges) == is_number(primitive(table[name]))
+    }
+    rounded = {name: round(distance, 4) for name, distance in distances.items()}
+    return dict(sorted(rounded.items(), key=lambda item: -item[1]))

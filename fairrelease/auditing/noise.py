@@ -1,0 +1,101 @@
+"""The noise that blurs each published figure of real people.
+
+It is a sum of layers, as in Diffix (Francis et al., 2017). Each is drawn from a secret and a key,
+so the same rows give the same figures, and asking again gains nothing.
+
+- The lasting layer is keyed by what a figure means. Averaging nights leaves it in.
+- The cell's layer is also keyed by how many rows the figure is taken among. Whoever joins a group
+  changes it, so it does not cancel between the nights before and the nights after.
+- The fresh layer is also keyed by all the rows. One more person changes it in every figure, so
+  subtracting two nights does not show which figures are theirs.
+"""
+
+import hmac
+import json
+from collections.abc import Hashable
+from dataclasses import dataclass
+from math import hypot, inf, log2, sqrt
+from statistics import NormalDist
+
+from fairrelease.auditing.results import MIN_SHOWN_PEOPLE
+from fairrelease.decaf.metrics.estimate import Estimate, Z
+
+_LAYER = NormalDist(0, 2)  # in people
+
+
+@dataclass(frozen=True)
+class Noise:
+    """
+    Attributes:
+        secret: The workspace's.
+        rows_digest: Of all the real rows.
+        person_rows: How many rows count as one person, from `flattening.rows_of_a_person`.
+    """
+
+    secret: bytes
+    rows_digest: str
+    person_rows: float = 1
+
+    def people(self, count: float, *meaning: Hashable, among: int | None = None) -> int:
+        """Blur a number of people, who may be those `among` a group's rows with one outcome."""
+        return max(round(self._blurred(count, 1, meaning, among)), 0)
+
+    def rows(self, count: float, *meaning: Hashable, among: int | None = None) -> int:
+        """Blur a number of rows. Where each person has one, it is the same as `people`."""
+        return max(round(self._blurred(count, self.person_rows, meaning, among)), 0)
+
+    def rows_if_many(self, count: float, *meaning: Hashable) -> int:
+        """Blur a number of rows, and give 0 for a few, so that none and one look alike."""
+        blurred = self.rows(count, *meaning)
+        return blurred if blurred >= MIN_SHOWN_PEOPLE * self.person_rows else 0
+
+    def mean(self, value: float, n_rows: float, *meaning: Hashable) -> float:
+        """Blur a figure that one row can move by about 1 / `n_rows`, such as a rate."""
+        return round(self._blurred(value, self.person_rows / max(n_rows, 1), meaning, n_rows), 4)
+
+    def share(self, value: float, n_rows: float, *meaning: Hashable) -> float:
+        """As `mean`, for a figure from 0 to 1."""
+        return min(max(self.mean(value, n_rows, *meaning), 0.0), 1.0)
+
+    def error(self, n_rows: float) -> float:
+        """The standard deviation of the noise on a mean of so many rows."""
+        return sqrt(3) * _LAYER.stdev * self.person_rows / max(n_rows, 1)
+
+    def estimate(
+        self, exact: Estimate, n_rows: float, *meaning: Hashable, value: float | None = None
+    ) -> Estimate:
+        """Blur a figure, unless its blurred `value` is given, and its margins, which tell n.
+
+        A wider interval than a rate's shows that one row moves it further, as it does a ratio of
+        low rates or a weighted mean. It then gets that much more noise. The margins allow for it.
+        """
+        widening = exact.half_width / (Z * sqrt(0.5 * self.person_rows / max(n_rows, 1)))
+        n_rows /= max(widening, 1)
+        if value is None:
+            value = self.mean(exact.value, n_rows, *meaning)
+        below = self.mean(exact.value - exact.low, 2 * n_rows, *meaning, "below")
+        above = self.mean(exact.high - exact.value, 2 * n_rows, *meaning, "above")
+        least, most = 0 if exact.low >= 0 else -inf, 1 if exact.high <= 1 else inf
+        noise = Z * self.error(n_rows)
+        ends = value, value - hypot(below, noise), value + hypot(above, noise)
+        return Estimate(*(round(float(min(max(end, least), most)), 4) for end in ends))
+
+    def _blurred(
+        self, value: float, step: float, meaning: tuple[Hashable, ...], among: float | None
+    ) -> float:
+        """`step` is how far one person moves the value.
+
+        The same draw at two sizes could be solved for, so each size has its own. The same draw on
+        two values would leave their exact difference, so each value has its own fresh layer.
+        """
+        size = round(2 * log2(step))
+        keys: tuple[list[object], ...] = (
+            [],
+            [among and float(among)],
+            [self.rows_digest, float(value)],
+        )
+        return float(value + 2 ** (size / 2) * sum(self._draw(size, meaning, key) for key in keys))
+
+    def _draw(self, *key: object) -> float:
+        digest = hmac.digest(self.secret, json.dumps(key).encode(), "sha256")
+        return _LAYER.inv_cdf((int.from_bytes(digest[:6]) + 0.5) / 2**48)

@@ -1,0 +1,85 @@
+"""What differs between two releases."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fairrelease.auditing.histograms import drift
+from fairrelease.catalog.manifest import GraphEdge, Manifest, SourceRecord
+from fairrelease.catalog.releases import Releases
+from fairrelease.tables import to_frame
+
+
+def diff(releases: Releases, old_id: str, new_id: str | None) -> dict[str, Any]:
+    """By topic. Settings and figures appear only where they differ, as [old, new]."""
+    old, new = releases.manifest(old_id), releases.manifest(new_id)
+    shared = [definition for definition in old.datasets if definition in new.datasets]
+    added, removed = edge_changes(old.graph, new.graph)
+    source = {"fingerprint", "rows", "rows_without_target"}
+    return {
+        "old": old.release_id,
+        "new": new.release_id,
+        "identical_data": old.data_files == new.data_files,
+        "source": _changed(*(m.source.model_dump(include=source) for m in (old, new))),
+        "schema": schema_changes(old.source, new.source),
+        "config": _changed(old.config, new.config),
+        "versions": _changed(*(m.versions | {"device": m.device} for m in (old, new))),
+        "added_edges": added,
+        "removed_edges": removed,
+        "gates": _changed(_figures(old), _figures(new)),
+        "drift": {definition: _drift(releases, old, new, definition) for definition in shared},
+    }
+
+
+def schema_changes(old: SourceRecord, new: SourceRecord) -> list[str]:
+    """Of the published columns, how each is stored and its type, which decides what fills it.
+
+    Their order is no part of it, since Parquet is read by name.
+    """
+    before, after = _published(old), _published(new)
+    changes = []
+    for name in before | after:
+        if name not in before or name not in after:
+            changes.append(f"{name!r} is {'gone' if name in before else 'new'}")
+            continue
+        pairs = dict.fromkeys(zip(before[name], after[name], strict=True))
+        if moves := [f"from {was} to {now}" for was, now in pairs if was and now and was != now]:
+            changes.append(f"{name!r} went {' and '.join(moves)}")
+    return changes
+
+
+def edge_changes(old: list[GraphEdge], new: list[GraphEdge]) -> tuple[list[str], list[str]]:
+    """The causal edges that came, and those that went. Edges added for generation claim nothing."""
+    before, after = ({str(e) for e in graph if e.origin != "added"} for graph in (old, new))
+    return sorted(after - before), sorted(before - after)
+
+
+def _published(source: SourceRecord) -> dict[str, tuple[str | None, str]]:
+    columns = source.columns.items()
+    return {name: (source.stored_as.get(name), kind) for name, kind in columns if kind != "drop"}
+
+
+def _changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, list[Any]]:
+    changes: dict[str, list[Any]] = {}
+    for key in {**old, **new}:
+        was, now = old.get(key), new.get(key)
+        if isinstance(was, dict) and isinstance(now, dict):
+            changes |= {f"{key}.{inner}": pair for inner, pair in _changed(was, now).items()}
+        elif was != now:
+            changes[key] = [was, now]
+    return changes
+
+
+def _figures(manifest: Manifest) -> dict[str, float]:
+    return {
+        f"{definition} {gate.title}": round(gate.figure.value, 3)
+        for definition, dataset in manifest.datasets.items()
+        for gate in dataset.audit.results
+        if gate.figure
+    }
+
+
+def _drift(releases: Releases, old: Manifest, new: Manifest, definition: str) -> dict[str, float]:
+    if not old.split or definition in releases.revoked().datasets(new):
+        return {}
+    table = to_frame(next(releases.parts(definition, new.release_id)))
+    return drift(old.split.histograms, old.datasets[definition].shares, table)

@@ -1,0 +1,225 @@
+"""The record of a release: what is in it, how it was made, and what the audit found."""
+
+import json
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationError
+
+from fairrelease.auditing.histograms import Histogram
+from fairrelease.auditing.results import Audit, Check, failed_checks
+from fairrelease.catalog.formats import NewerFormatError, refuse_newer
+from fairrelease.decaf.fairness.repair.reached import Reached
+from fairrelease.errors import IntegrityError
+from fairrelease.records import Record, sha256
+
+FORMAT_VERSION = 2
+# Format 2 adds only names. A manifest without them stays format 1, so that older readers open it.
+_NAMES_OF_FORMAT_1 = {"none", "ftu", "dp", "cf", "utility", "fidelity", "privacy"}
+MANIFEST, REPORT, CARD, CROISSANT = "manifest.json", "report.html", "README.md", "croissant.json"
+# In the workspace, MANIFEST and REPORT are exact, and this is the manifest that may leave it.
+PUBLIC_MANIFEST = "public-manifest.json"
+# Of a private release; they never leave the workspace.
+EXACT_REPORT, EXACT_WARNING = "exact-report.html", "exact-warning.txt"
+_PATH = r"^(data/[a-z0-9_-]+/part-[0-9]+\.parquet|[A-Za-z]+\.(html|md|json))$"
+
+
+class File(Record):
+    path: Annotated[str, Field(pattern=_PATH)]  # so that none leads outside its release
+    size: int
+    sha256: str
+    rows: int | None = None
+
+
+class Debiasing(Record):
+    """What was changed to reach a definition."""
+
+    method: Literal["repair", "cut", "none"]
+    changed_columns: list[str] = []
+    cut_edges: list[tuple[str, str]] = []
+    reached: Reached | None = None
+
+    def __str__(self) -> str:
+        if self.method == "cut":
+            return "cut " + (", ".join(f"{a} -> {b}" for a, b in self.cut_edges) or "no edge")
+        return f"repaired {self.changed_columns[0]}" if self.changed_columns else "not debiased"
+
+
+class Dataset(Record):
+    """One definition's table."""
+
+    seed: int
+    debiasing: Debiasing
+    files: list[File]
+    audit: Audit
+    shares: dict[str, list[float]] = {}  # by column, in the cells of the source's histograms
+
+    @property
+    def rows(self) -> int:
+        return sum(file.rows or 0 for file in self.files)
+
+
+class GraphEdge(Record):
+    parent: str
+    child: str
+    origin: Literal["discovered", "added", "supplied"]
+    stability: float | None = None
+
+    def __str__(self) -> str:
+        return f"{self.parent} -> {self.child}"
+
+
+class Phase(Record):
+    """One phase of training."""
+
+    name: str
+    losses: dict[int, float]  # by step, the best validation loss so far in nats a row
+
+
+class SourceRecord(Record):
+    fingerprint: str
+    rows: int
+    rows_without_target: int
+    columns: dict[str, str]  # name -> type
+    stored_as: dict[str, str] = {}  # published name -> integer, float, text, date and so on
+    # Parquet has no type for durations, so most readers see whole numbers: seconds, say.
+    units: dict[str, str] = {}
+
+
+class SplitRecord(Record):
+    training_rows: int
+    held_out_rows: int
+    earlier_attempts: int  # audits that the same held-out rows had already served
+    concealed: dict[str, int] = {}  # by column, training rows whose rare value was replaced
+    histograms: dict[str, Histogram] = {}  # of the training rows
+
+
+class Changes(Record):
+    """What differs from the release that was latest. None of this blocks."""
+
+    release_id: str
+    drift: dict[str, float]  # by column, the total variation between the two sources
+    added_edges: list[str]
+    removed_edges: list[str]
+
+    def __str__(self) -> str:
+        drifts = ", ".join(f"{name} {share:.1%}" for name, share in list(self.drift.items())[:3])
+        edges = {"new edges": self.added_edges, "edges gone": self.removed_edges}
+        graph = [f"{what}: {', '.join(listed)}" for what, listed in edges.items() if listed]
+        return "; ".join([f"largest drift: {drifts}", *(graph or ["the graph is the same"])])
+
+
+class Spending(Record):
+    """Of all the reads of one kind, together."""
+
+    step: str
+    mechanism: str
+    reads: int
+    sensitivity: int  # the most
+    rho: float
+    delta: float
+
+
+class PrivacyRecord(Record):
+    """The differential privacy of a release, and what its dataset had spent by then."""
+
+    epsilon: float
+    delta: float
+    rows_per_person: int
+    spending: list[Spending]
+    spent: float
+    spent_delta: float
+    entry: str  # the id of the ledger's last entry
+    costs: dict[str, tuple[float, float]] = {}  # by `entry`, each release's part of what is spent
+    follows_uncovered: bool = False  # an earlier release was made without differential privacy
+
+
+class Manifest(Record):
+    """A run that is blocked early has one too, without the fields of the stages it missed."""
+
+    format_version: int = 1
+    name: str
+    release_id: str
+    sequence: int = 0
+    created_at: datetime
+    inputs: str = ""  # a digest of the source, the config and the code
+    config: dict[str, Any]
+    source: SourceRecord
+    versions: dict[str, str] = {}
+    workspace_folder: Annotated[str, Field(pattern=r"^([A-Za-z0-9][A-Za-z0-9._-]*)?$")] = ""
+    checks: list[Check] = []
+    overrides: list[str] = []
+    notes: list[str] = []  # what was guessed, found or left out, for the owner to check
+    refusal: str | None = None  # why the run stopped short of a whole audit
+    split: SplitRecord | None = None
+    seeds: dict[str, int] = {}
+    device: str = ""
+    relations: list[str] = []  # found in the source, and kept
+    graph: list[GraphEdge] = []
+    training: list[Phase] = []
+    changes: Changes | None = None
+    privacy: PrivacyRecord | None = None  # with it, every count here is a noisy one
+    is_blurred: bool = False  # every figure of real people has passed the disclosure control
+    datasets: dict[str, Dataset] = {}
+    documents: list[File] = []
+
+    @property
+    def rank(self) -> tuple[int, datetime]:
+        """Later releases rank higher, even if they come from a machine whose clock is behind."""
+        return self.sequence, self.created_at
+
+    @property
+    def problems(self) -> list[str]:
+        """Why this release may not be published; empty if it may."""
+        found = failed_checks(self.checks) + ([self.refusal] if self.refusal else [])
+        found += [text for dataset in self.datasets.values() for text in dataset.audit.problems]
+        return found or ([] if self.datasets else ["no dataset was audited"])
+
+    @property
+    def all_checks(self) -> list[Check]:
+        return self.checks + [c for dataset in self.datasets.values() for c in dataset.audit.checks]
+
+    @property
+    def verdict(self) -> str:
+        return "blocked" if self.problems else "passed"
+
+    @property
+    def data_files(self) -> list[File]:
+        return [file for dataset in self.datasets.values() for file in dataset.files]
+
+    @property
+    def files(self) -> list[File]:
+        return self.data_files + self.documents
+
+    @property
+    def paths(self) -> set[str]:
+        return {file.path for file in self.files}
+
+    def with_datasets(self, datasets: dict[str, Dataset]) -> Self:
+        names = {*datasets, *(g.gate for own in datasets.values() for g in own.audit.gates)}
+        return self.replace(
+            datasets=datasets, format_version=1 if names <= _NAMES_OF_FORMAT_1 else 2
+        )
+
+    def to_json(self) -> bytes:
+        fields = self.model_dump(mode="json") | {"verdict": self.verdict}
+        return json.dumps(fields | {"checksum": _checksum(fields)}, indent=1).encode()
+
+    @classmethod
+    def from_json(cls, data: bytes, where: str) -> Self:
+        refuse_newer(data, FORMAT_VERSION, where)
+        try:
+            fields = json.loads(data)
+            if "format_version" in fields and fields.pop("checksum") == _checksum(fields):
+                return cls.model_validate(fields)
+        except ValidationError as error:
+            # It is as it was written, so a choice that we do not know is a later version's.
+            if all(problem["type"] == "literal_error" for problem in error.errors()):
+                raise NewerFormatError(where) from None
+        except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, AttributeError):
+            pass
+        raise IntegrityError(f"{where} was edited or damaged; restore it or use another release.")
+
+
+def _checksum(fields: dict[str, Any]) -> str:
+    return sha256(json.dumps(fields, sort_keys=True, separators=(",", ":")).encode())

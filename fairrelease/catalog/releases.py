@@ -1,0 +1,251 @@
+"""One dataset's releases at its destination, from the reader's side."""
+
+import copy
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Self
+
+import pandas as pd
+import pyarrow as pa
+
+from fairrelease.catalog.events import Events
+from fairrelease.catalog.formats import NewerFormatError
+from fairrelease.catalog.manifest import MANIFEST, File, Manifest
+from fairrelease.catalog.pointer import read_pointer
+from fairrelease.catalog.revoked import Revoked
+from fairrelease.decaf.errors import InputError
+from fairrelease.errors import IntegrityError
+from fairrelease.locations import NAME_PATTERN
+from fairrelease.records import sha256
+from fairrelease.storage import open_store
+from fairrelease.storage.guarded import GuardedStore
+from fairrelease.storage.store import Guard
+from fairrelease.tables import from_parquet
+
+_LISTED_FILE = re.compile(r'"path": "(data/[^"]+)",[^{}]*"sha256": "([0-9a-f]{64})"')
+_PRUNE_EVENT = re.compile(r"events/prune-(.+)\.json")
+
+
+class WithdrawnError(InputError):
+    """The data that was asked for was revoked or pruned."""
+
+
+def release_key(release_id: str, path: str = "") -> str:
+    if not re.fullmatch(NAME_PATTERN, release_id):
+        raise InputError(
+            f"{release_id!r} cannot be a release id; use up to 100 letters, digits, dots, dashes "
+            "and underscores, starting with a letter or a digit."
+        )
+    return f"releases/{release_id}/{path}"
+
+
+class Releases:
+    """The releases under DESTINATION/NAME. A release exists once its manifest does."""
+
+    def __init__(self, location: str | Path, *, accept_unsafe: bool = False) -> None:
+        self.store = open_store(str(location).rstrip("/"), accept_unsafe=accept_unsafe)
+        self.events = Events(self.store)
+
+    def guarded(self, guard: Guard) -> Self:
+        """The same releases, for a writer that must pass `guard` before each change."""
+        guarded = copy.copy(self)
+        guarded.store = GuardedStore(self.store, guard)
+        guarded.events = Events(guarded.store)
+        return guarded
+
+    def place(self, release_id: str) -> str:
+        return f"{self.store.location}/{release_key(release_id)}".rstrip("/")
+
+    def latest_id(self) -> str:
+        pointer = read_pointer(self.store)
+        if pointer.release_id:
+            return pointer.release_id
+        if pointer.revision:
+            raise InputError(
+                f"Every release at {self.store.location} was revoked or rolled back; ask its "
+                "owner for a new one."
+            )
+        raise self._nothing_here()
+
+    def ids(self) -> list[str]:
+        """Every release's id, even where its manifest is damaged."""
+        paths = (key.split("/") for key in self.store.listing("releases/"))
+        return [path[1] for path in paths if path[2:] == [MANIFEST]]
+
+    def standing_ids(self) -> set[str]:
+        return set(self.ids()) - self.events.revoked()
+
+    def unfinished_ids(self) -> set[str]:
+        """Those that have files but no manifest, as an interrupted publisher leaves them."""
+        return {key.split("/")[1] for key in self.store.listing("releases/")} - {*self.ids()}
+
+    def withdrawn_ids(self) -> set[str]:
+        """Those that are on record as pruned or revoked, or that have a revoked file."""
+        revoked, events = self.revoked(), self.store.listing("events/")
+        pruned = {found[1] for found in map(_PRUNE_EVENT.fullmatch, events) if found}
+        touched = filter(revoked.touches, self.history() if revoked.releases else [])
+        return pruned | revoked.releases | {manifest.release_id for manifest in touched}
+
+    def revoked(self) -> Revoked:
+        ids, files = self.events.revoked(), dict[str, str]()
+        for release_id in sorted(ids):
+            recorded = self.events.revoked_files(release_id)
+            checksums = recorded or [checksum for _, checksum in self.checksums(release_id)]
+            files |= dict.fromkeys(checksums, release_id)
+        return Revoked(releases=ids, files=files)
+
+    def checksums(self, release_id: str) -> set[tuple[str, str]]:
+        """The path and SHA-256 of each data file.
+
+        If the manifest is damaged or not yet written: what is left of it, and the files themselves.
+        """
+        try:
+            return {(file.path, file.sha256) for file in self.manifest(release_id).data_files}
+        except (IntegrityError, InputError):
+            remains = self.store.read(release_key(release_id, MANIFEST)) or b""
+        found = set(_LISTED_FILE.findall(remains.decode(errors="replace")))
+        for path in self.paths(release_id):
+            if path.startswith("data/") and (
+                data := self.store.read(release_key(release_id, path))
+            ):
+                found.add((path, sha256(data)))
+        return found
+
+    def require_any(self) -> None:
+        if not self.store.listing("releases/"):
+            raise self._nothing_here()
+
+    def exists(self, release_id: str) -> bool:
+        return self.store.read(release_key(release_id, MANIFEST)) is not None
+
+    def manifest(self, release_id: str | None = None) -> Manifest:
+        """A release's record, which outlives its revocation."""
+        release_id = self.latest_id() if release_id is None else release_id
+        key = release_key(release_id, MANIFEST)
+        data, where = self.store.read(key), f"{self.store.location}/{key}"
+        if data is None:
+            self._refuse_withdrawn(release_id)
+            raise InputError(
+                f"There is no release {release_id!r} at {self.store.location}; "
+                "`fairrelease list` shows those there are."
+            )
+        manifest = Manifest.from_json(data, where)
+        if manifest.release_id != release_id or manifest.problems:
+            raise IntegrityError(f"{where} belongs to another run; restore it.")
+        return manifest
+
+    def history(self, *, skip_newer: bool = False) -> list[Manifest]:
+        """The releases whose manifests are whole, revoked ones too, newest first.
+
+        One of a newer format raises, since whoever decides without it would misjudge what is
+        latest, rolled back or unchanged. Only a listing may skip it.
+        """
+
+        def readable(release_id: str) -> Manifest | None:
+            try:
+                return self.manifest(release_id)
+            except NewerFormatError:
+                if not skip_newer:
+                    raise
+                return None
+            except (IntegrityError, InputError):
+                # A store that refuses us must not pass for one without a history.
+                self.exists(release_id)
+                return None
+
+        with ThreadPoolExecutor(8) as pool:
+            manifests = filter(None, pool.map(readable, self.ids()))
+            return sorted(manifests, key=lambda manifest: manifest.rank, reverse=True)
+
+    def verify(self, release_id: str | None = None) -> Manifest:
+        """Raise `IntegrityError` unless the release holds exactly the files its manifest lists."""
+        manifest = self.manifest(release_id)
+        self._refuse_withdrawn(manifest.release_id)
+        revoked = self.revoked()
+        for definition in manifest.datasets:
+            self._refuse_revoked(manifest, definition, revoked, as_latest=release_id is None)
+        for file in manifest.files:
+            self._checked(manifest, file)
+        if strays := sorted(self.paths(manifest.release_id) - manifest.paths):
+            raise IntegrityError(
+                f"Release {manifest.release_id} holds {strays[0]}, which its manifest does not "
+                "list and no audit has seen; remove it."
+            )
+        return manifest
+
+    def is_intact(self, release_id: str) -> bool:
+        try:
+            self.verify(release_id)
+        except (IntegrityError, WithdrawnError):
+            return False
+        return True
+
+    def paths(self, release_id: str) -> set[str]:
+        """The files that are there now, apart from the manifest."""
+        folder = release_key(release_id)
+        return {key.removeprefix(folder) for key in self.store.listing(folder)} - {MANIFEST}
+
+    def table(self, definition: str, release_id: str | None = None) -> pd.DataFrame:
+        return pa.concat_tables(self.parts(definition, release_id)).to_pandas()
+
+    def parts(self, definition: str, release_id: str | None = None) -> Iterator[pa.Table]:
+        manifest = self.manifest(release_id)
+        if release_id is None:
+            revoked = self._revoked_if_visible()
+        else:
+            self._refuse_withdrawn(release_id)
+            revoked = self.revoked()
+        if definition not in manifest.datasets:
+            raise InputError(
+                f"Release {manifest.release_id} has no {definition!r} dataset; choose from "
+                f"{', '.join(manifest.datasets)}."
+            )
+        self._refuse_revoked(manifest, definition, revoked, as_latest=release_id is None)
+        files = manifest.datasets[definition].files
+        return (from_parquet(self._checked(manifest, file)) for file in files)
+
+    def _checked(self, manifest: Manifest, file: File) -> bytes:
+        data = self.store.read(release_key(manifest.release_id, file.path))
+        if data is None or sha256(data) != file.sha256:
+            self._refuse_withdrawn(manifest.release_id)
+            fault = "is missing" if data is None else "does not match its checksum"
+            raise IntegrityError(
+                f"{file.path} of release {manifest.release_id} {fault}; restore it or use another "
+                "release."
+            )
+        return data
+
+    def _refuse_withdrawn(self, release_id: str) -> None:
+        if event := self.events.withdrawal(release_id):
+            raise WithdrawnError(f"Release {release_id} was {event}; use another release.")
+
+    def _refuse_revoked(
+        self, manifest: Manifest, definition: str, revoked: Revoked, *, as_latest: bool
+    ) -> None:
+        if origin := revoked.datasets(manifest).get(definition):
+            self._refuse_withdrawn(manifest.release_id)
+            remedy = f"its owner should revoke {origin} again" if as_latest else "use another one"
+            raise WithdrawnError(
+                f"The {definition} dataset of release {manifest.release_id} has a file of release "
+                f"{origin}, which was {self.events.withdrawal(origin)}; {remedy}."
+            )
+
+    def _revoked_if_visible(self) -> Revoked:
+        """Following latest needs no right to list the bucket, since `revoke` moves latest away.
+
+        A reader that has the right is also safe from a revocation that stopped short of that.
+        """
+        try:
+            return self.revoked()
+        except NewerFormatError:
+            raise
+        except (InputError, PermissionError):
+            return Revoked()
+
+    def _nothing_here(self) -> InputError:
+        return InputError(
+            f"No release is published at {self.store.location}; give the destination followed by "
+            "the dataset's name, such as releases/adult."
+        )

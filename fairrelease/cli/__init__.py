@@ -1,0 +1,5 @@
+"""The command line."""
+
+from fairrelease.cli.app import main
+
+__all__ = ["main"]

@@ -1,0 +1,150 @@
+"""`fairrelease check`: all that a run would find without training. It keeps nothing."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fairrelease.auditing.forecast import forecast
+from fairrelease.auditing.results import MIN_SHOWN_PEOPLE, RARE, failed_checks
+from fairrelease.cli.display import say, show_json, show_table
+from fairrelease.config import Config, load_config
+from fairrelease.decaf.errors import InputError
+from fairrelease.errors import BlockedError
+from fairrelease.ingest import preview
+from fairrelease.ingest.relations import relations_in
+from fairrelease.ingest.table import SourceTable, read_source
+from fairrelease.pipeline.run import Run, preflight
+from fairrelease.private.outlook import privacy_forecast
+from fairrelease.reports.verdicts import FORMAT_VERSION
+
+_MOST_VALIDATED_CELLS = 6_000_000
+
+
+def check_config(path: Path, *, as_json: bool) -> None:
+    config = load_config(path)
+    preflight(Run(config))
+    found = _findings(config)
+    if as_json:
+        show_json(found)
+    else:
+        _show(found, path)
+    if found["problems"]:
+        raise BlockedError("; ".join(found["problems"]))
+
+
+def _findings(config: Config) -> dict[str, Any]:
+    n_cells = 0
+
+    def keep_while_small(part: pd.DataFrame) -> pd.DataFrame | None:
+        nonlocal n_cells
+        n_cells += part.size  # of each part twice: as it was read, and as it is used
+        return part if config.expectations and n_cells <= 2 * _MOST_VALIDATED_CELLS else None
+
+    source = read_source(config, keep_while_small)
+    problems, notes = _validate(config, source)
+    if config.privacy:
+        run = Run(config)
+        relations = []
+        expected = privacy_forecast(config, source, run.ledger.spent_with(run.releases))
+    else:
+        relations, expected = (
+            relations_in(config, source.real_rows(config)),
+            forecast(config, source),
+        )
+    return {
+        "format_version": FORMAT_VERSION,
+        "status": "blocked" if problems else "likely blocked" if expected.obstacles else "ready",
+        "problems": problems,
+        "obstacles": expected.obstacles,
+        "next_steps": [expected.remedy] if expected.obstacles and not config.privacy else [],
+        "advised_gates": expected.gates,
+        "rows_needed": expected.rows_needed,
+        "rows": source.counter.rows,
+        "rows_without_target": source.rows_without_target,
+        "columns": _columns(source),
+        "groups": _groups(config, source),
+        "findings": [*preview.bias(config, source), *expected.findings],
+        "proxies": _proxies(config, source),
+        "relations": [own[0] for own in relations],
+        "notes": source.notes + notes,
+    }
+
+
+def _proxies(config: Config, source: SourceTable) -> dict[str, dict[str, float]]:
+    with suppress(InputError):  # with `privacy`, a column may have too many values to compare
+        return {name: own.to_dict() for name, own in preview.proxies(config, source).items()}
+    return {}
+
+
+def _columns(source: SourceTable) -> list[dict[str, Any]]:
+    return [
+        {
+            "column": name,
+            "type": reading.type,
+            "missing": source.counter.missing[name] / source.counter.rows,
+            "personal": f"{reading.holds}: {reading.treatment}" if reading.holds else "",
+        }
+        for name, reading in source.readings.items()
+    ]
+
+
+def _groups(config: Config, source: SourceTable) -> list[dict[str, Any]]:
+    people = preview.people_by_group(config, source)
+    return [
+        {
+            "protected": name,
+            "group": group if n_people >= config.rare_below else RARE,
+            "rows": int(rows) if n_people >= MIN_SHOWN_PEOPLE else None,
+            "favourable": favourable / rows if n_people >= MIN_SHOWN_PEOPLE else None,
+        }
+        for (name, group), rows, favourable in source.counter.groups.itertuples()
+        for n_people in [int(people.get((name, group), 0))]
+    ]
+
+
+def _validate(config: Config, source: SourceTable) -> tuple[list[str], list[str]]:
+    """The problems, and notes."""
+    from fairrelease.expectations import validation  # takes seconds to import
+
+    checks = [] if config.privacy else validation.validate_counts(config, source.counter.counts)
+    if any(part is None for part in source.as_read):
+        note = "The source is large, so your own expectations are left to the run"
+        return failed_checks(checks), [note]
+    if source.as_read:
+        rows = pd.concat(source.as_read)
+        checks += validation.validate_suite(config, list(rows), len(rows), rows.__getitem__)
+    return failed_checks(checks), []
+
+
+def _show(found: dict[str, Any], path: Path) -> None:
+    say(f"{found['rows']:,} rows, and {found['rows_without_target']:,} more without a target.")
+    show_table([column | {"missing": f"{column['missing']:.1%}"} for column in found["columns"]])
+    show_table(
+        [
+            group | {"rows": f"{group['rows']:,}", "favourable": f"{group['favourable']:.1%}"}
+            if group["rows"]
+            else group | {"rows": "too few", "favourable": ""}
+            for group in found["groups"]
+        ]
+    )
+    for line in found["findings"]:
+        say(line)
+    for name, strengths in found["proxies"].items():
+        listed = ", ".join(f"{column} {strength:.2f}" for column, strength in strengths.items())
+        say(f"Strongest proxies of {name}, from 0 to 1: {listed}.")
+    if found["relations"]:
+        say("Relations that a release will keep, unless they are under `ignore_relations`:")
+    for relation in found["relations"]:
+        say(f"  {relation}")
+    for note in found["notes"]:
+        say(f"Note: {note}.")
+    for line in found["obstacles"] + found["next_steps"]:
+        say(line)
+    endings = {
+        "ready": "is ready to run",
+        "likely blocked": "is valid, but expect a block as it is",
+    }
+    if found["status"] in endings:
+        say(f"{path} {endings[found['status']]}.")

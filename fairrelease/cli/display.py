@@ -1,0 +1,170 @@
+"""Releases in a terminal. Markup is off, so users' text stays text."""
+
+import json
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from fairrelease.catalog.manifest import Manifest
+from fairrelease.catalog.pointer import read_pointer
+from fairrelease.catalog.releases import Releases
+from fairrelease.catalog.revoked import Revoked
+from fairrelease.reports.figures import gate_rows
+from fairrelease.reports.guarantee import guarantee
+from fairrelease.reports.statements import by_importance, headline, statements
+from fairrelease.reports.wording import BLURRED, next_steps
+
+_console = Console(markup=False, emoji=False, highlight=False)
+_STYLES = {"failed": "bold red", "undecided": "bold red", "under 4/5": "yellow", "not gated": "dim"}
+
+
+def say(text: str) -> None:
+    _console.print(text, soft_wrap=True)
+
+
+def show_json(value: Any) -> None:
+    print(json.dumps(value, indent=1))
+
+
+def show_table(rows: Sequence[dict[str, str]]) -> None:
+    """Rows under their keys. A value that repeats in the first column is shown once."""
+    if not rows:
+        return
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for title in rows[0]:
+        width = max(len(row[title]) for row in rows)
+        table.add_column(textwrap.fill(title, max(width, 10)), overflow="fold")
+    previous = None
+    for row in rows:
+        first, *others = row.values()
+        style = _STYLES.get(row.get("verdict", ""))
+        table.add_row("" if first == previous else first, *others, style=style)
+        previous = first
+    _console.print(table)
+
+
+def show_gates(manifest: Manifest) -> None:
+    show_table(gate_rows(manifest))
+    if manifest.privacy:
+        say(guarantee(manifest))
+    elif manifest.is_blurred:
+        say(BLURRED)
+    for note in manifest.notes:
+        say(f"Note: {note}.")
+    for definition, dataset in by_importance(manifest):
+        say(f"{definition}: {headline(dataset.audit)}")
+        for statement in statements(dataset.audit):
+            if statement.tone in ("caution", "bad"):
+                say(f"  {statement.label}: {statement.text}")
+        for flag in dataset.audit.flags:
+            say(f"  Note: {flag}.")
+
+
+def show_next_steps(manifest: Manifest) -> None:
+    for step in next_steps(manifest):
+        say(f"To try: {step}")
+
+
+def show_history(releases: Releases, *, as_json: bool) -> None:
+    releases.require_any()
+    latest_id, revoked = read_pointer(releases.store).release_id, releases.revoked()
+    readable = {m.release_id: m for m in releases.history(skip_newer=True)}
+    events = releases.events.all()
+    entries: list[dict[str, Any]] = [
+        {
+            "release_id": name,
+            "created_at": manifest and manifest.created_at.isoformat(timespec="seconds"),
+            "verdict": _verdict(name, manifest, revoked),
+            "definitions": list(manifest.datasets) if manifest else [],
+            "latest": name == latest_id,
+            "events": [e.model_dump(mode="json") for e in events if e.release_id == name],
+        }
+        for name, manifest in (readable | {i: readable.get(i) for i in releases.ids()}).items()
+    ]
+    if as_json:
+        show_json(entries)
+        return
+    show_table(
+        [
+            {
+                "release": entry["release_id"],
+                "made (UTC)": (entry["created_at"] or "")[:16].replace("T", " "),
+                "verdict": entry["verdict"],
+                "definitions": ", ".join(entry["definitions"]),
+                "": "latest" * entry["latest"],
+            }
+            for entry in entries
+        ]
+    )
+    for event in events:
+        if event.kind != "prune":
+            say(f"{event.release_id} was {event}")
+
+
+def show_diff(found: dict[str, Any], *, as_json: bool) -> None:
+    if as_json:
+        show_json(found)
+        return
+    same = "identical" if found["identical_data"] else "different"
+    say(f"From {found['old']} to {found['new']}: the Parquet files are {same}.")
+    show_table(
+        [
+            {"": topic, "what": what, "old": str(old), "new": str(new)}
+            for topic in ["source", "config", "versions", "gates"]
+            for what, (old, new) in found[topic].items()
+        ]
+    )
+    for topic in ["schema", "added_edges", "removed_edges"]:
+        say(f"{topic.replace('_', ' ').capitalize()}: {', '.join(found[topic]) or 'no change'}")
+    for definition, drift in found["drift"].items():
+        largest = [f"{name} {share:.1%}" for name, share in list(drift.items())[:5]]
+        listed = ", ".join(largest) or "unknown, as its data is gone"
+        say(f"Largest drift in {definition}: {listed}")
+
+
+def show_release(releases: Releases, release_id: str | None, *, as_json: bool) -> None:
+    manifest = releases.manifest(release_id)
+    events = [event for event in releases.events.all() if event.release_id == manifest.release_id]
+    revoked = releases.revoked()
+    verdict = _verdict(manifest.release_id, manifest, revoked)
+    if as_json:
+        since = {"verdict": verdict, "events": [event.model_dump(mode="json") for event in events]}
+        show_json(json.loads(manifest.to_json()) | since)
+        return
+    config, split = manifest.config, manifest.split
+    say(f"{manifest.name} {manifest.release_id}: {verdict}")
+    for event in events:
+        say(f"It was {event}")
+    if manifest.release_id not in revoked.releases:
+        for definition, origin in revoked.datasets(manifest).items():
+            say(f"Its {definition} dataset was revoked with release {origin}")
+    made = f"{manifest.created_at:%Y-%m-%d %H:%M} UTC"
+    say(f"Made {made} on {manifest.device}, seed {config['seed']}")
+    source = "Noisy counts of about" if manifest.privacy else "Source:"
+    say(f"{source} {manifest.source.rows:,} rows, SHA-256 {manifest.source.fingerprint}")
+    if split and not manifest.privacy:
+        before = split.earlier_attempts
+        say(f"Held out: {split.held_out_rows:,} rows, audited {before} times before")
+    say(f"Protected: {', '.join(config['protected'])}")
+    say(f"Favourable: {config['target']} is {' or '.join(config['favourable'])}")
+    for definition, dataset in manifest.datasets.items():
+        say(f"{definition}: {dataset.debiasing}")
+    if manifest.changes:
+        say(f"Since {manifest.changes.release_id}: {manifest.changes}")
+    show_gates(manifest)
+    files = manifest.files
+    show_table([{"file": f.path, "bytes": f"{f.size:,}", "rows": str(f.rows or "")} for f in files])
+
+
+def _verdict(release_id: str, manifest: Manifest | None, revoked: Revoked) -> str:
+    if release_id in revoked.releases:
+        return "revoked"
+    if manifest is None:
+        return "unreadable"
+    if lost := revoked.datasets(manifest):
+        return "revoked" if len(lost) == len(manifest.datasets) else "partly revoked"
+    return manifest.verdict

@@ -1,0 +1,238 @@
+"""One dataset's settings."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+
+from fairrelease.config import base
+from fairrelease.config.base import PRIVATE, Affects, Location, Section, Texts, short_for
+from fairrelease.config.options import (
+    AllowedChanges,
+    Cut,
+    Gates,
+    Graph,
+    Privacy,
+    Retention,
+    Schedule,
+)
+from fairrelease.config.source import Column, Declaration, Source
+from fairrelease.decaf.errors import InputError
+from fairrelease.decaf.fairness.definitions import DEBIASED, DEFINITIONS
+from fairrelease.decaf.fairness.request import Fairness, Surrogate
+from fairrelease.decaf.private.known import unusable_rules
+from fairrelease.decaf.schema.rows import RARE_BELOW
+from fairrelease.decaf.schema.rules import Rule, read_rules
+from fairrelease.locations import NAME_PATTERN, is_inside
+
+DefinitionName = Literal[*DEFINITIONS]  # type: ignore[valid-type]
+MIN_ROWS = 100
+_Count = Annotated[int, Field(ge=1)]
+_Columns = Annotated[Texts, AfterValidator(lambda listed: list(dict.fromkeys(listed)))]
+_Direction = Annotated[Literal["increasing", "decreasing"], BeforeValidator(base.lower)]
+_Declared = Annotated[Declaration, BeforeValidator(short_for("type"))]
+
+
+def _as_sets(given: Any) -> Any:
+    """A plain list of columns is one set."""
+    is_one = isinstance(given, list) and given and all(isinstance(own, str) for own in given)
+    return [given] if is_one else given
+
+
+def _beside_tolerance(gates: Gates, info: ValidationInfo) -> Gates:
+    tolerance = info.data.get("tolerance")
+    return gates if tolerance is None else gates.allowing(tolerance)
+
+
+class Config(Section):
+    name: Annotated[str, Field(pattern=NAME_PATTERN), Affects.PUBLISH]
+    source: Annotated[Source, BeforeValidator(short_for("uri")), PRIVATE]
+    destination: Annotated[Location, PRIVATE]
+    protected: Annotated[Texts, Field(min_length=1), Affects.SPLIT]
+    target: Annotated[str, Affects.SPLIT]
+    favourable: Annotated[Texts, Field(min_length=1), Affects.SPLIT]
+    definitions: Annotated[
+        list[Annotated[DefinitionName, BeforeValidator(base.lower)]],
+        Field(min_length=1),
+        BeforeValidator(base.as_list),
+        AfterValidator(lambda listed: list(dict.fromkeys(listed))),
+        Affects.PUBLISH,  # each is made and audited on its own
+    ] = ["ftu", "dp"]
+    explanatory: Annotated[Texts, Affects.GENERATE] = []
+    seed: Annotated[int, Affects.DISCOVER] = 0
+    workspace: Annotated[Location, PRIVATE] = ".fairrelease"
+    rows: Annotated[_Count | None, Affects.GENERATE] = None
+    method: Annotated[Literal["repair", "cut"], Affects.GENERATE] = "repair"
+    cut: Annotated[Cut, Affects.GENERATE] = Cut()
+    objective: Annotated[Literal["hybrid", "likelihood", "adversarial"], Affects.TRAIN] = "hybrid"
+    adversarial_loss: Annotated[Literal["wasserstein", "minimax"], Affects.TRAIN] = "wasserstein"
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$"), PRIVATE] = "auto"
+    batch_rows: Annotated[_Count | None, Affects.TRAIN] = None
+    entity_key: Annotated[Texts, Affects.SPLIT] = []
+    expectations: Annotated[Location | None, PRIVATE] = None
+    keep: Annotated[Texts, Affects.SPLIT] = []
+    columns: Annotated[dict[str, Column], Affects.SPLIT] = {}
+    types: Annotated[dict[str, _Declared], PRIVATE] = {}  # like `source`, it says how to read
+    rules: Annotated[Texts, Affects.SPLIT] = []
+    relations: Annotated[bool, Affects.SPLIT] = True
+    ignore_relations: Annotated[Texts, Affects.SPLIT] = []
+    weights: Annotated[str | None, Affects.SPLIT] = None
+    graph: Annotated[Graph, Affects.DISCOVER] = Graph()
+    tolerance: Annotated[base.Share | None, Affects.GENERATE] = None
+    monotone: Annotated[dict[str, _Direction], Affects.GENERATE] = {}
+    subsets: Annotated[list[_Columns], BeforeValidator(_as_sets), Affects.GENERATE] = []
+    gates: Annotated[Gates, AfterValidator(_beside_tolerance), Affects.AUDIT] = Gates()
+    selection_rates: Annotated[
+        list[Annotated[float, Field(gt=0, lt=1)]],
+        Field(max_length=10),
+        BeforeValidator(lambda rates: [rates] if isinstance(rates, str | float) else rates),
+        AfterValidator(lambda rates: sorted(set(rates))),
+        Affects.GENERATE,
+    ] = []
+    rare_below: Annotated[_Count, Affects.SPLIT] = RARE_BELOW
+    privacy: Annotated[Privacy | None, Affects.SPLIT] = None
+    description: Annotated[str | None, Affects.PUBLISH] = None
+    license: Annotated[str | None, Affects.PUBLISH] = None
+    creator: Annotated[str | None, Affects.PUBLISH] = None
+    url: Annotated[base.PublicUrl | None, Affects.PUBLISH] = None
+    changes: Annotated[AllowedChanges, PRIVATE] = AllowedChanges()
+    schedule: Annotated[Schedule | None, BeforeValidator(short_for("cron")), PRIVATE] = None
+    notify: Annotated[Texts, PRIVATE] = []
+    retention: Annotated[Retention | None, PRIVATE] = None
+    timeout_hours: Annotated[float, Field(gt=0, le=8_760), PRIVATE] = 12
+    dask: Annotated[str | None, PRIVATE] = None
+    accept_unsafe_store: Annotated[bool, PRIVATE] = False
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        base.refuse_all(self._conflicts())
+        return self
+
+    def _conflicts(self) -> Iterator[str]:
+        definitions = sorted({"ftu", *self.definitions} & DEBIASED.keys())
+        checks: list[Callable[[], object]] = [
+            *(partial(self.fairness, definition) for definition in definitions),
+            *(partial(read_rules, [rule], self.target) for rule in self.rules),
+            partial(read_rules, self.rules, self.target),
+        ]
+        failed = []
+        for check in checks:
+            try:
+                check()
+            except InputError as error:
+                failed.append(str(error))
+        yield from failed
+        if self.weights and not failed and self.weights in self._modelled_columns:
+            yield (
+                f"`weights` names {self.weights!r}, which another key needs in the release; a "
+                "column of weights is left out of it, so name a copy of the column."
+            )
+        if self.rows and self.rows < MIN_ROWS:
+            yield (
+                f"`rows` is {self.rows}, and the audit needs at least {MIN_ROWS} to train on; ask "
+                "for more, and take fewer after pulling."
+            )
+        yield from self._privacy_conflicts(is_readable=not failed)
+        if is_inside(self.workspace, self.destination):
+            yield (
+                "the workspace holds real rows and lies inside the destination, which downstream "
+                "teams can read; set `workspace` to a place outside it."
+            )
+
+    def _privacy_conflicts(self, *, is_readable: bool) -> Iterator[str]:
+        if not self.privacy:
+            if name := next(
+                (n for n, own in self.columns.items() if own.values or own.range), None
+            ):
+                yield f"Column {name!r} has `values` or a `range`, which only `privacy` uses."
+            return
+        if self.weights:
+            yield "`weights` cannot be used with `privacy`; leave one of them out."
+        if self.privacy.rows_per_person and not self.entity_key:
+            yield "`privacy.rows_per_person` needs an `entity_key`, which says whose a row is."
+        if is_readable:
+            yield from unusable_rules(read_rules(self.rules))
+
+    @property
+    def dataset(self) -> str:
+        return f"{self.destination}/{self.name}"
+
+    @property
+    def keeps_relations(self) -> bool:
+        """Noisy counts hold none that is exact."""
+        return self.relations and not self.privacy
+
+    @property
+    def cuts(self) -> dict[str, list[float]]:
+        return {name: column.cuts for name, column in self.columns.items() if column.cuts}
+
+    @property
+    def public_columns(self) -> list[str]:
+        return [name for name, column in self.columns.items() if column.public]
+
+    @property
+    def published_labels(self) -> list[str]:
+        """The columns whose categories the owner has chosen to publish, by a role or a type."""
+        declared = [name for name, column in self.columns.items() if column.type == "categorical"]
+        return [self.target, *self.protected, *declared]
+
+    @property
+    def named_columns(self) -> set[str]:
+        return {*self.needed_columns, *self.keep, *self.columns}
+
+    @property
+    def kept_columns(self) -> set[str] | None:
+        """None for all. A column that has a role need not be listed under `keep` too."""
+        return {*self.needed_columns, *self.keep} if self.keep else None
+
+    @property
+    def needed_columns(self) -> set[str]:
+        return {*self._modelled_columns, *filter(None, [self.weights])}
+
+    @property
+    def _modelled_columns(self) -> set[str]:
+        graph, cut = self.graph, [surrogate.edge for surrogate in self.cut.surrogates]
+        lists = [*(graph.edges or []), *graph.required, *graph.forbidden, *graph.tiers, *cut]
+        roles = {self.target, *self.protected, *self.explanatory, *self.entity_key}
+        return roles.union(
+            *lists, self.monotone, *self.subsets, *(Rule(text).columns for text in self.rules)
+        )
+
+    def column(self, name: str) -> Column:
+        return self.columns.get(name, Column())
+
+    def fairness(self, definition: str) -> Fairness:
+        return Fairness(
+            definition,
+            protected=self.protected,
+            target=self.target,
+            favourable=self.favourable,
+            explanatory=self.explanatory,
+            method=self.method,
+            cuts=self.cuts,
+            criterion=self.cut.criterion,
+            surrogates={s.edge: Surrogate(s.kind, s.value) for s in self.cut.surrogates},
+            ratio=self.gates.ratio,
+            selection_rates=self.selection_rates,
+            tolerance=self.tolerance,
+            monotone=self.monotone,
+            subsets=self.subsets,
+        )
+
+    def public(self, up_to: Affects = Affects.PUBLISH) -> dict[str, Any]:
+        """The settings that a manifest may show, or only those that reach a step."""
+        shown = {name for name, step in _STEPS.items() if step <= up_to}
+        return self.model_dump(mode="json", include=shown)
+
+
+def first_steps(config: type[Config]) -> dict[str, Affects]:
+    """What each public setting affects first. Every setting must say, so none is forgotten."""
+    fields = config.model_fields.items()
+    steps = {name: m for name, field in fields for m in field.metadata if isinstance(m, Affects)}
+    if unmarked := [n for n, field in fields if (n in steps) == (PRIVATE in field.metadata)]:
+        raise TypeError(f"Mark the setting `{unmarked[0]}` with a step of `Affects`, or PRIVATE.")
+    return steps
+
+
+_STEPS = first_steps(Config)

@@ -1,5 +1,0 @@
-"""Every gate, in the manifest's order."""
-
-from fairrelease.core.audit.gates import fairness, fidelity, monotone, privacy, regression, utility
-
-GATES = (fairness.GATE, monotone.GATE, utility.GATE, regression.GATE, fidelity.GATE, privacy.GATE)

@@ -1,0 +1,165 @@
+"""Exact counts over a source, gathered one part at a time."""
+
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+
+from fairrelease.config import Config
+from fairrelease.decaf.errors import InputError
+from fairrelease.decaf.schema.columns import as_text, is_number
+from fairrelease.decaf.schema.roles import is_favourable, partitions
+from fairrelease.decaf.schema.rules import Rule, read_rules
+from fairrelease.decaf.schema.scales import primitive_table
+from fairrelease.decaf.schema.schema import scales_of
+from fairrelease.ingest.parsing.text import first_row
+from fairrelease.records import Record
+
+_MAX_EXAMPLES = 20_000
+
+
+class Counts(Record):
+    """What validation needs of a source. It holds no value of any cell."""
+
+    rows: int
+    missing: dict[str, int]
+    second_largest: dict[str, int]  # the rows in that group or outcome, by column
+    unread: int = 0  # with `privacy`, the people with misfit cells beyond the tolerated share
+
+
+def usable_weights(column: pd.Series) -> np.ndarray:
+    weights = column.to_numpy(float, na_value=np.nan)
+    if len(unfit := column[~(np.isfinite(weights) & (weights >= 0))]):
+        raise InputError(
+            f"The weights in {column.name!r} must all be numbers of 0 or more, and one is missing "
+            f"or negative ({first_row(unfit)}); give it a weight, or 0 to leave the row out."
+        )
+    return weights
+
+
+class SourceCounter:
+    """Counts the rows that have a target and obey the rules, and those that do not."""
+
+    def __init__(self, config: Config, identifiers: list[str]) -> None:
+        self._config, self._rules = config, read_rules(config.rules)
+        self.rows = self.rows_without_target = self.rows_without_weight = self.rows_without_key = 0
+        self.unread, self.missing = 0, Counter[str]()
+        self.rule_breakers = Counter[str]()
+        self._kept_breakers = Counter[str]()
+        self.classes = Counter[str]()
+        self._group_counts: list[pd.DataFrame] = []
+        self.examples = pd.DataFrame()  # the first row with each mix of protected and target values
+        self.id_ends: dict[str, list[float]] = {name: [] for name in identifiers}
+
+    def usable(self, part: pd.DataFrame) -> pd.DataFrame:
+        """Count a part, and return the rows of it that a release is made from."""
+        for key, ends in self.id_ends.items():  # of all rows: one that is left out is real too
+            if is_number(part[key]) and part[key].count():
+                ends += [part[key].min(), part[key].max()]
+        rows = part.dropna(subset=self._config.target)
+        self.rows_without_target += len(part) - len(rows)
+        if self._config.privacy:  # or one such row would stop the run
+            n_rows, rows = len(rows), rows.dropna(subset=self._config.entity_key)
+            self.rows_without_key += n_rows - len(rows)
+        if name := self._config.weights:
+            weights = usable_weights(rows[name])
+            self.rows_without_weight += int((weights == 0).sum())
+            rows = rows[weights > 0]
+        for rule in self._rules:
+            broken = self._breaking(rule, rows[rule.columns])
+            if rule.derived and self._config.privacy:
+                # What a formula allows for rounding depends on other rows, so one person could
+                # decide whether many are left out.
+                self._kept_breakers[rule.text] += int(broken.sum())
+                continue
+            self.rule_breakers[rule.text] += int(broken.sum())
+            rows = rows[~broken]
+        self.rows += len(rows)
+        self.missing.update(rows.isna().sum().to_dict())
+        if len(rows):
+            self._count_roles(primitive_table(rows[[*self._config.protected, self._config.target]]))
+        return rows
+
+    @property
+    def rows_read(self) -> int:
+        left_out = self.rows_without_target + self.rows_without_weight + self.rule_breakers.total()
+        return self.rows + left_out + self.rows_without_key
+
+    def require_rows(self) -> None:
+        left_out = self.rule_breakers.total()
+        if left_out > self.rows or 2 * max(self._kept_breakers.values(), default=0) > self.rows:
+            ((rule, n_rows),) = (self.rule_breakers + self._kept_breakers).most_common(1)
+            raise InputError(
+                f"{n_rows:,} of the source's {self.rows + left_out:,} rows break the rule "
+                f"{rule!r}; correct the rule."
+            )
+        if not self.rows and self.rows_without_weight:
+            raise InputError(f"Every row's {self._config.weights!r} is 0; check `weights`.")
+        if not self.rows:
+            raise InputError(
+                f"No row has a value for {self._config.target!r}; check `source` and `target`."
+            )
+
+    @property
+    def groups(self) -> pd.DataFrame:
+        """Rows, and favourable ones, by partition and group."""
+        return pd.concat(self._group_counts).groupby(level=[0, 1], sort=False).sum()
+
+    @property
+    def counts(self) -> Counts:
+        protected = self._config.protected
+        favourable = self.groups.loc[protected[0], "favourable"].sum()
+        sizes = {self._config.target: [favourable, self.rows - favourable]}
+        sizes |= {name: self.groups.loc[name, "rows"] for name in protected}
+        second = {name: int(sorted([0, *own])[-2]) for name, own in sizes.items()}
+        return Counts(
+            rows=self.rows, missing=self.missing, second_largest=second, unread=self.unread
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        config, few = self._config, 2 * self._config.rare_below
+        notes = [
+            f"{n_rows:,} source rows break the rule {rule!r}, and were left out"
+            for rule, n_rows in self.rule_breakers.items()
+            if n_rows
+        ]
+        if config.weights:
+            notes.append(
+                f"The release and its audit stand for the population that {config.weights!r} "
+                "describes, so that column is left out, and the released rows need no weights"
+            )
+        if self.rows_without_weight:
+            notes.append(f"{self.rows_without_weight:,} source rows weigh 0, and were left out")
+        sizes = {name: list(self.groups.loc[name, "rows"]) for name in config.protected}
+        for name, own in (sizes | {config.target: list(self.classes.values())}).items():
+            if small := sum(size < few for size in own):
+                notes.append(
+                    f"Under {few} rows have {small} of the values of {name!r}: too few to learn "
+                    "or to audit, so the release may lack them"
+                )
+        return notes
+
+    def _breaking(self, rule: Rule, rows: pd.DataFrame) -> np.ndarray:
+        """With `privacy`, a row breaks a rule that cannot be worked out for it."""
+        try:
+            return rule.broken(primitive_table(rows), scales_of(rows))
+        except (ArithmeticError, ValueError, TypeError, NotImplementedError) as error:
+            if isinstance(error, InputError) or not self._config.privacy:
+                raise
+        if len(rows) < 2:
+            return np.ones(len(rows), bool)
+        halves = rows.iloc[: len(rows) // 2], rows.iloc[len(rows) // 2 :]
+        return np.concatenate([self._breaking(rule, half) for half in halves])
+
+    def _count_roles(self, roles: pd.DataFrame) -> None:
+        config, target = self._config, roles[self._config.target]
+        favourable = pd.Series(is_favourable(target, config.favourable))
+        counts = {
+            name: favourable.groupby(groups).agg(rows="size", favourable="sum")
+            for name, groups in partitions(roles, config.protected, config.cuts).items()
+        }
+        self._group_counts.append(pd.concat(counts))
+        if not is_number(target):
+            self.classes.update(as_text(target).value_counts().to_dict())
+        self.examples = pd.concat([self.examples, roles]).drop_duplicates()[:_MAX_EXAMPLES]

@@ -1,0 +1,159 @@
+"""Columns that give the target away, alone or together.
+
+Repair changes only the target. Such columns would keep the biased outcome in a release, and a model
+that leans on them would look fair while one on the legitimate columns is not.
+"""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from fairrelease.config import Config
+from fairrelease.decaf.errors import InputError
+from fairrelease.decaf.schema.columns import as_text, is_number
+from fairrelease.decaf.schema.roles import is_favourable
+
+_LEAK = 0.95  # of the errors that guessing makes, the share that columns may not remove
+_SUSPECT, _WORTH_A_LOOK = 0.85, 0.75
+_FEW = 4  # columns
+_MAX_LEVELS = 50
+_MIN_MINORITY_ROWS = 20
+_ROWS_OF_AN_OUTCOME = 2_000
+_MOST_CANDIDATES, _MOST_SETS = 12, 4
+
+
+def require_no_leak(config: Config, sample: pd.DataFrame, people: np.ndarray) -> list[str]:
+    """Raise if columns all but determine the target, and return a note if they nearly do."""
+    labels = is_favourable(sample[config.target], config.favourable)
+    if min(labels.sum(), (~labels).sum()) < _MIN_MINORITY_ROWS:
+        return []
+    accepted = [name for name, column in config.columns.items() if column.decides_target]
+    names = list(sample.columns.difference([config.target, *config.protected, *accepted]))
+    alone = pd.Series({name: errors_removed(sample[name], labels) for name in names}, dtype=float)
+    leaks, names = list(alone.index[alone >= _LEAK]), list(alone.index[alone < _LEAK])
+    trial = _Trial(sample[names], labels, people) if len(names) > 1 else None
+    for _ in range(_MOST_SETS):  # so that the user hears of all at once
+        if trial and len(names) > 1:
+            leaks += trial.leak(names)
+            names = [name for name in names if name not in leaks]
+    if leaks:
+        # A near copy that was not needed this time would be all that is left to lean on.
+        named = alone[[*leaks, *(name for name in names if alone[name] >= _SUSPECT)]]
+        raise _leaked(config.target, list(named.sort_values(ascending=False, kind="stable").index))
+    if trial and (removed := trial.errors_removed(names)) >= _SUSPECT:
+        return [
+            f"{_columns(trial.fewest(names, _SUSPECT))} can almost tell {config.target!r}: a model "
+            f"avoids {removed:.0%} of the errors that guessing makes. Drop any column that is "
+            "known only after the outcome"
+        ]
+    return []
+
+
+def errors_removed(column: pd.Series, labels: np.ndarray) -> float:
+    """Of the errors in guessing two classes, the share that one simple rule on a column removes."""
+    signs, baseline = np.where(labels, 1, -1), min(labels.sum(), (~labels).sum())
+    if is_number(column) and column.nunique() > _MAX_LEVELS:  # a threshold, and missing apart
+        below = pd.Series(signs).groupby(column.to_numpy(float, na_value=np.nan)).sum().cumsum()
+        known = below.iloc[-1]
+        margin = (abs(below) + abs(known - below)).max() + abs(signs.sum() - known)
+    else:
+        text = as_text(column)
+        common = text.value_counts().index[: min(_MAX_LEVELS, len(text) // 20 + 2)]
+        margin = abs(np.bincount(common.get_indexer(text) + 1, signs)).sum()
+    return float(1 - (len(labels) - margin) / 2 / max(baseline, 1))
+
+
+class _Trial:
+    """Trees, and a linear model for sums and differences, tried on other people than they saw."""
+
+    def __init__(self, table: pd.DataFrame, labels: np.ndarray, people: np.ndarray) -> None:
+        from fairrelease.decaf.metrics.learners import LabelRates  # scikit-learn is slow to import
+
+        random = np.random.default_rng(0)
+        kept = (_ROWS_OF_AN_OUTCOME / np.bincount(labels)).clip(max=1)[labels.astype(int)]
+        is_seen = (random.random(people.max() + 1) < 0.7)[people]
+        # Every row that is not trained on can be scored, which a rare outcome needs.
+        seen = is_seen & (random.random(len(labels)) < kept)
+        unseen = ~is_seen & (random.random(len(labels)) < (4 * kept).clip(max=1))
+        features = LabelRates(table[seen], labels[seen])
+        self._names, self._known = table.columns, dict[tuple[str, ...], float]()
+        self._seen = features.fitted, labels[seen]
+        self._unseen = features(table[unseen]), labels[unseen], 1 / (4 * kept[unseen]).clip(max=1)
+
+    def errors_removed(self, names: Sequence[str]) -> float:
+        if (key := tuple(sorted(names))) not in self._known:
+            self._known[key] = max(map(self._at_best_cutoff, self._scores(names)), default=0)
+        return self._known[key]
+
+    def leak(self, names: list[str]) -> list[str]:
+        """Columns that are enough, if any are. A few can be tried harder than all."""
+        if self.errors_removed(names) >= _LEAK:
+            return self.fewest(names, _LEAK)
+        if self.errors_removed(names) < _WORTH_A_LOOK:
+            return []
+        best = self._ranked(names)[:_FEW]
+        return self.fewest(best, _LEAK) if self.errors_removed(best) >= _LEAK else []
+
+    def fewest(self, names: list[str], enough: float) -> list[str]:
+        """Take columns out while the rest still suffice, starting with those that tell least."""
+        ranked, size = self._ranked(names), _MOST_CANDIDATES
+        while self.errors_removed(ranked[:size]) < enough and size < len(ranked):
+            size *= 2
+        needed = ranked[:size]
+        for name in ranked[:size][::-1][-2 * _MOST_CANDIDATES :]:
+            if (others := [n for n in needed if n != name]) and self.errors_removed(
+                others
+            ) >= enough:
+                needed = others
+        return needed
+
+    def _ranked(self, names: list[str]) -> list[str]:
+        """By what a column tells alone, plus what the scores lose when it is shuffled."""
+        inputs, labels, _ = self._unseen
+        used, models = self._names.isin(names), self._models(names)
+        worth = {}
+        for name in names:
+            shuffled = np.where(self._names == name, np.roll(inputs, len(inputs) // 2, 0), inputs)
+            losses = (-self._at_best_cutoff(m.decision_function(shuffled[:, used])) for m in models)
+            alone = errors_removed(pd.Series(inputs[:, self._names.get_loc(name)]), labels)
+            worth[name] = min(losses) + alone
+        return sorted(names, key=worth.__getitem__, reverse=True)
+
+    def _scores(self, names: Sequence[str]) -> list[np.ndarray]:
+        inputs = self._unseen[0][:, self._names.isin(names)]
+        return [model.decision_function(inputs) for model in self._models(names)]
+
+    def _models(self, names: Sequence[str]) -> list:
+        from fairrelease.decaf.metrics.learners import quick_linear, quick_trees
+
+        (inputs, labels), used = self._seen, self._names.isin(names)
+        if len(np.unique(labels)) < 2 or len(np.unique(self._unseen[1])) < 2:
+            return []
+        trees = quick_trees()
+        if len(names) <= _FEW:
+            trees.set_params(max_iter=60, max_bins=255)
+        with warnings.catch_warnings(action="ignore"):  # on a leak, the linear one cannot converge
+            return [learner.fit(inputs[:, used], labels) for learner in (trees, quick_linear())]
+
+    def _at_best_cutoff(self, scores: np.ndarray) -> float:
+        _, labels, weights = self._unseen
+        gains = pd.Series(np.where(labels, -weights, weights)).groupby(scores).sum().cumsum()
+        errors = weights[~labels].sum() - max(gains.max(), 0)
+        return float(1 - errors / min(weights[labels].sum(), weights[~labels].sum()))
+
+
+def _columns(names: list[str]) -> str:
+    if len(names) == 1:
+        return f"Column {names[0]!r}"
+    return f"Columns {', '.join(map(repr, names[:-1]))} and {names[-1]!r}"
+
+
+def _leaked(target: str, names: list[str]) -> InputError:
+    gives, each = ("gives", "its") if len(names) == 1 else ("give", "each one's")
+    return InputError(
+        f"{_columns(names)} {gives} the target {target!r} away, as a copy of it or something "
+        "derived from it would, and so would keep the biased outcome in the release. Under "
+        f"`columns`, set {each} `type` to drop, or `decides_target: true` if it is a real cause."
+    )

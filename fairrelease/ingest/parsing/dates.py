@@ -1,0 +1,243 @@
+"""Read text as dates, times or durations, where that can be done in only one way."""
+
+import re
+import warnings
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+
+import pandas as pd
+import pyarrow as pa
+from pandas.tseries.api import guess_datetime_format
+
+from fairrelease.config import Column
+from fairrelease.decaf.concealment.personal import MANY
+from fairrelease.decaf.errors import InputError
+from fairrelease.decaf.schema.scales import Scale, dtype_name, primitive
+from fairrelease.ingest.parsing import centuries
+from fairrelease.ingest.parsing.date_numbers import COMPACT, SERIAL, read_serials, read_spelt
+from fairrelease.ingest.parsing.text import Parser, first_row, matches, require_fit, without_marks
+
+_END, _MONTH = r"(\d{4}|\d{1,2})", r"[A-Za-z]{3,9}\.?"  # either end is a year or a day
+LOOKS_LIKE_DATE = (
+    rf"([A-Za-z]{{3,9}},? )?({_END}([./-]\d{{1,2}}[./-]|\.?[ /-]{_MONTH}[ /-]){_END}"
+    rf"|{_MONTH} \d{{1,2}},? \d{{4}}|\d{{8}}T\d{{4,6}}Z?)($|[ T,])"
+)
+_LOOKS = {
+    "date": LOOKS_LIKE_DATE,
+    "time": r"([01]?\d|2[0-3]):\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?$",
+    "duration": r"(-?\d+ days?,? \+?|-)?\d+:\d\d:\d\d(\.\d+)?$|-?\d+ days?$"
+    r"|-?P[\dT][\dDTHMS.]*[DHMS]$",
+}
+_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_RUN_TOGETHER = rf"(?i)^(\d\d?)({_MONTHS})(\d\d|\d{{4}})($|[: ])"  # as Stata and SAS write
+_SHORT_YEAR = r"(\d\d?([./-])\d\d?[./-]|\d\d?([ /-])[A-Za-z]{3,9}[ /-])\d\d($| .*)"
+_SHORT_ORDERS = [("%d", "%m", "%y"), ("%m", "%d", "%y"), ("%y", "%m", "%d")]
+_NUMBER = r"\d+(\.\d+)?"
+_OFFSET = r".*(?::\d\d|T\d{4,6})(?:\.\d+)? ?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
+_CLOCKS = ["%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M%p", "%I:%M:%S%p"]
+_ISO = "ISO8601"
+
+
+@dataclass(frozen=True)
+class Spelling:
+    format: str
+    is_given: bool = False
+    has_serials: bool = False
+    latest_year: int | None = None  # for years of two digits
+
+    @property
+    def names_zone(self) -> bool:
+        return self.is_given and "%z" in self.format.lower()
+
+    def read(self, cells: pd.Series) -> pd.Series:
+        if self.is_given:
+            instants = read_spelt(cells.str.replace(r"^(\d+)\.0$", r"\1", regex=True), self.format)
+        else:
+            instants = read_spelt(cells := plain_dates(cells), self.format)
+        if self.latest_year:
+            instants = centuries.in_century(instants, self.latest_year)
+        if self.has_serials:
+            instants = instants.mask(matches(cells, SERIAL), read_serials(cells))
+        if not self.is_given and self.format not in COMPACT:
+            instants = instants.fillna(read_spelt(cells.where(cells.str.isdigit()), COMPACT[0]))
+        return instants
+
+
+@dataclass(frozen=True)
+class Instants:
+    """The parser of one column of dates, with or without their times."""
+
+    spelling: Spelling
+    zone: str | None
+    column: Column
+    has_time: bool
+
+    def __call__(self, cells: pd.Series) -> pd.Series:
+        zone, column, values = self.zone, self.column, without_marks(cells)
+        instants = self.spelling.read(values)
+        has_offset = values.str.match(_OFFSET) | self.spelling.names_zone
+        require_fit(values, instants.notna() & (bool(column.timezone) | (has_offset == bool(zone))))
+        clock = instants.dt.tz_localize(None)
+        if zone:
+            clock = instants.dt.tz_convert(zone).where(has_offset, in_zone(clock, zone))
+        if self.has_time and column.type != "date":
+            return clock
+        require_fit(values, (clock == clock.dt.normalize()) | (column.type == "date"))
+        return clock.dt.tz_localize(None).dt.normalize().astype(pd.ArrowDtype(pa.date32()))
+
+
+def plain_dates(cells: pd.Series) -> pd.Series:
+    """24jan2023 as 24 jan 2023, and 20230124.0 without the fraction that pandas gave it."""
+    if not matches(cells, r"\d+(\.0|[A-Za-z]{3}\d.*)").any():
+        return cells
+    spaced = cells.str.replace(_RUN_TOGETHER, r"\1 \2 \3 ", regex=True).str.strip()
+    return spaced.str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+
+
+def time_parser(
+    distinct: pd.Series, column: Column, day_first: bool | None, *, must: bool
+) -> Parser | None:
+    """For a column with these values, or None if they have nothing to do with time."""
+    if not must and not matches(distinct, r"(?s).*\d.*").any():
+        return None
+    plain = plain_dates(distinct)
+    shares = {kind: plain.str.match(look).mean() for kind, look in _LOOKS.items()}
+    if shares["date"]:  # a spreadsheet turns some dates into numbers, and leaves the others
+        shares["date"] += matches(plain, r"\d{5}(\.\d+)?|\d{8}").mean()
+    kind = str(column.type or "date") if must else max(shares, key=shares.__getitem__)
+    is_sure = must or (len(distinct) > MANY and shares[kind] > 0.9)
+    if not (is_sure or (kind == "date" and shares[kind] > 0.999)):
+        return None
+    if kind in ("time", "duration"):
+        parser: Parser = partial(_spans, is_clock=kind == "time")
+        unread = distinct[_elapsed(distinct, kind == "time").isna()]
+    else:
+        spelling = _spelling(distinct, column, day_first, is_sure)
+        instants = spelling.read(distinct)
+        unread = distinct[instants.isna() | _are_strays(plain, instants, spelling)]
+        has_time = column.type == "datetime" or distinct.str.contains(":").any()
+        has_time |= (instants.dropna() != instants.dropna().dt.normalize()).any()
+        has_time |= "%H" in spelling.format or "%I" in spelling.format
+        zone = column.timezone or _zone(distinct) or ("UTC" if spelling.names_zone else None)
+        parser = Instants(spelling, zone, column, bool(has_time))
+    if len(unread) and is_sure:
+        raise InputError(
+            f"Column {distinct.name!r} has a {kind} that cannot be read, or is spelt unlike the "
+            f"others ({first_row(unread)}); mend it, list it under `source.missing`, or under "
+            '`columns` set a `format` such as "%d/%m/%y", or the `type` categorical.'
+        )
+    return None if len(unread) else parser
+
+
+def in_zone(instants: pd.Series, zone: str) -> pd.Series:
+    """An hour that the clocks repeat is taken as the first, and one that they skip as the next."""
+    if instants.dt.tz:
+        return instants.dt.tz_convert(zone)
+    return instants.dt.tz_localize(zone, ambiguous=True, nonexistent="shift_forward")
+
+
+def _spelling(
+    distinct: pd.Series, column: Column, day_first: bool | None, is_sure: bool
+) -> Spelling:
+    """The one that reads the most values."""
+    plain = plain_dates(distinct)
+    if column.format:
+        options = [Spelling(column.format, is_given=True)]
+    else:
+        has_serials = bool(matches(plain, r"\d{5}(\.\d+)?").any())
+        options = [Spelling(f, has_serials=has_serials) for f in _guesses(plain, day_first)]
+    try:
+        readings = {spelling: spelling.read(distinct) for spelling in options}
+    except ValueError:
+        raise InputError(
+            f'The `format` of column {distinct.name!r} is not valid; write it like "%d/%m/%Y" '
+            'or "seconds since 1970-01-01".'
+        ) from None
+    whole = {spelling: read for spelling, read in readings.items() if read.notna().all()}
+    # Days run through the month, as the years that might be mistaken for them seldom do.
+    if any("%y" in s.format and read.dt.day.nunique() >= 28 for s, read in whole.items()):
+        whole = {spelling: read for spelling, read in whole.items() if read.dt.day.nunique() >= 28}
+    best = next(iter(whole), None) or max(readings, key=lambda s: readings[s].count())
+    rivals = [spelling for spelling, read in whole.items() if (read != readings[best]).any()]
+    if "%y" in best.format and not is_sure and (rivals or "." in best.format):
+        return Spelling(_ISO)  # a few codes such as 1.2.10, which that will not read
+    if any(spelling.format.startswith("%y") for spelling in [best, *rivals]) and rivals:
+        raise InputError(
+            f"The dates in column {distinct.name!r} can be read with the year first or last; "
+            'under `columns`, set a `format` such as "%d/%m/%y".'
+        )
+    if rivals:
+        raise InputError(
+            f"The dates in column {distinct.name!r} can be read with the day or the month first; "
+            "set `source.day_first` to true or false."
+        )
+    if "%y" not in best.format:
+        return best
+    return replace(best, latest_year=column.latest_year or centuries.latest_year(readings[best]))
+
+
+def _guesses(plain: pd.Series, day_first: bool | None) -> list[str]:
+    if (words := plain[~matches(plain, _NUMBER)][:9]).empty:
+        found = set(COMPACT)
+    else:
+        found = {spelling for text in words for spelling in _formats_of(text)}
+    # A `day_first` of either kind says that a short year comes last.
+    unwanted = {True: ("%m", "%y"), False: ("%d", "%y"), None: ()}[day_first]
+    starts = (*unwanted, "%Y-%d", "%Y/%d", "%Y.%d")
+    return [_ISO, *(own for own in sorted(found) if "%m" not in own or not own.startswith(starts))]
+
+
+def _formats_of(text: str) -> list[str]:
+    if short := re.fullmatch(_SHORT_YEAR, text):  # for which pandas has no guess
+        long = _formats_of(f"2000-01-13{short[4]}")
+        if short[2]:
+            orders = [short[2].join(order) for order in _SHORT_ORDERS]
+        else:
+            orders = [short[3].join(["%d", month, "%y"]) for month in ("%b", "%B")]
+        return [order + own.removeprefix("%Y-%m-%d") for order in orders for own in long[:1]]
+    with warnings.catch_warnings(action="ignore"):  # of an order other than the one asked for
+        cases = (text, text.title())  # it knows Jan, but not JAN
+        found = [guess_datetime_format(own, first) for own in cases for first in (False, True)]
+    return list(filter(None, found))
+
+
+def _are_strays(plain: pd.Series, instants: pd.Series, spelling: Spelling) -> pd.Series:
+    """Numbers among dates that are no dates like the others."""
+    is_serial = matches(plain, SERIAL) & spelling.has_serials
+    spelt, serials = instants[~is_serial].dropna(), instants[is_serial]
+    if spelt.empty or serials.empty:
+        return is_serial & False
+    # A spreadsheet that expects the month first converts only the dates that it can get wrong.
+    may_be_swapped = "%m" in spelling.format and spelt.dt.day.min() > 12 >= serials.dt.day.max()
+    years = spelt.dt.year.min() - 50, spelt.dt.year.max() + 50
+    return is_serial & (may_be_swapped | ~instants.dt.year.between(*years))
+
+
+def _zone(distinct: pd.Series) -> str | None:
+    """Parquet has one zone for a column, so mixed offsets become UTC."""
+    offsets = distinct.str.extract(_OFFSET)[0]
+    if 0 < offsets.count() < len(offsets):
+        raise InputError(
+            f"Only some times in column {distinct.name!r} have an offset from UTC; under "
+            "`columns`, set the `timezone` of the others."
+        )
+    if offsets.nunique() == 1 and (offset := offsets.iloc[0].replace(":", "")).strip("+-0ZUTCGM"):
+        return f"{offset[:3]}:{offset[3:] or '00'}"
+    return "UTC" if offsets.count() else None
+
+
+def _elapsed(cells: pd.Series, is_clock: bool) -> pd.Series:
+    if not is_clock:  # pandas would take a bare number for nanoseconds, and months for minutes
+        is_unclear = matches(cells, r"[\d.+-]+|-?P[^T]*[YM].*")
+        return pd.to_timedelta(cells.mask(is_unclear), errors="coerce")
+    readings = (read_spelt(cells.str.replace(" ", ""), spelling) for spelling in _CLOCKS)
+    instants = reduce(pd.Series.fillna, readings)
+    return instants - instants.dt.normalize()
+
+
+def _spans(cells: pd.Series, is_clock: bool) -> pd.Series:
+    values = without_marks(cells)
+    spans = _elapsed(values, is_clock).dt.as_unit("us")
+    require_fit(values, spans.notna())
+    clock = Scale("time", dtype_name(pd.ArrowDtype(pa.time64("us"))))
+    return clock.restore(primitive(spans)) if is_clock else spans

@@ -1,0 +1,219 @@
+"""Read text as numbers, where that can be done in only one way."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from statistics import mode
+
+import pandas as pd
+
+from fairrelease.decaf.concealment.personal import MANY, words_of
+from fairrelease.decaf.errors import InputError
+from fairrelease.ingest.parsing.figures import CURRENCY, OPEN_ENDED, undress
+from fairrelease.ingest.parsing.text import declare, first_row, matches, require_fit, without_marks
+
+_GROUPED = r"[1-9][0-9]{0,2}(%s[0-9]{3})+"
+_SPACED = "|".join(_GROUPED % separator for separator in " '")
+_IN_LAKHS = r"[1-9][0-9]?(,[0-9]{2})+,[0-9]{3}"
+_EXPONENT = r"([eE][+-]?[0-9]+)?"
+NUMBERS = {
+    ".": rf"[+-]?(([0-9]+|{_GROUPED % ','}|{_SPACED}|{_IN_LAKHS})(\.[0-9]*)?|\.[0-9]+){_EXPONENT}",
+    ",": rf"[+-]?(([0-9]+|{_GROUPED % '[.]'}|{_SPACED})(,[0-9]+)?|,[0-9]+){_EXPONENT}",
+}
+_ANY_NUMBER = "|".join(NUMBERS.values())
+_WHOLE = r"[+-]?[0-9]{1,19}"
+_PADDED = r"0[0-9]+(\.[0-9]*)?"
+_NO_AMOUNTS = r"\+\d+( \d+)+|\d{3}( \d{3}){2,}|\(\d\d?\)"  # phone numbers, and items in a list
+_CODE_NAME = r"\b(code|icd|dx|diag|version|clause|section|tariff)(s|nosis)?\d*\b"
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """The parser of one column."""
+
+    mark: str
+    unit: str
+    is_whole: bool
+    is_declared: bool
+    dash_is_zero: bool
+
+    def __call__(self, cells: pd.Series) -> pd.Series:
+        values = without_marks(cells.replace("-", "0") if self.dash_is_zero else cells)
+        numbers, units = undress(values, any_unit=self.is_declared)
+        require_fit(
+            values, matches(numbers, NUMBERS[self.mark]) & _share(self.unit, numbers, units)
+        )
+        if not self.is_declared:
+            require_fit(values, ~matches(values, _PADDED))
+        digits = _with_point(numbers, self.mark)
+        if not self.is_whole:
+            return digits.astype("double[pyarrow]").astype(float)
+        require_fit(values, _fit_64_bits(digits))
+        exact = digits.astype("int64[pyarrow]")  # past 2**53 too
+        return exact.astype("Int64" if exact.hasnans else "int64")
+
+
+def decimal_mark(columns: Iterable[pd.Series], delimiter: str) -> str | None:
+    """The mark that a file's unmistakable numbers use. None if 1.234 could mean either."""
+    distinct = (without_marks(cells).dropna().drop_duplicates() for cells in columns)
+    fitting = (_marks_that_fit(undress(own)[0]) for own in distinct if _may_be_figures(own))
+    proven = {marks[0] for marks in fitting if len(marks) == 1}
+    if proven:
+        return proven.pop() if len(proven) == 1 else None
+    return None if delimiter == ";" else ""
+
+
+def number_parser(values: pd.Series, mark: str | None, *, must: bool) -> Numbers | None:
+    """For a column with these values, or None if they are no numbers.
+
+    `mark` is the file's decimal mark: None where that is in doubt, and "" where nothing shows it.
+    """
+    distinct = values.drop_duplicates()
+    if not _may_be_figures(distinct):
+        return None
+    numbers, units = undress(distinct, any_unit=must)
+    if not _marks_that_fit(numbers) or (not must and (values.empty or _are_codes(values))):
+        return None
+    unit = mode(units[units != ""].tolist() or [""])
+    if len(others := distinct[~_share(unit, numbers, units)]):
+        raise InputError(
+            f"Column {values.name!r} has numbers in more than one unit, or a mark such as CR or K "
+            f"on only some ({first_row(others)}); write them all one way, or declare the column "
+            "categorical."
+        )
+    mark = _mark_of(numbers, mark, is_dressed=bool((numbers != distinct).any()), unit=unit)
+    digits = _with_point(numbers, mark)
+    is_accounting = distinct.str.startswith("(").any() and not unit
+    has_zero = matches(digits, r"[0.]+").any()
+    return Numbers(mark, unit, _fit_64_bits(digits).all(), must, is_accounting and not has_zero)
+
+
+def spelt_numbers(distinct: pd.Series, mark: str) -> pd.Series:
+    """The number that each text spells, if any. A code such as 099 spells none."""
+    numbers = undress(distinct)[0]
+    fits = matches(numbers, NUMBERS[mark]) & ~matches(distinct, _PADDED)
+    return _with_point(numbers.where(fits), mark).astype("double[pyarrow]").astype(float)
+
+
+def refuse_none_among_counts(cells: pd.Series) -> None:
+    """Python writes None for "missing", and a questionnaire for zero."""
+    distinct = cells.dropna().drop_duplicates()
+    nones, counts = distinct[distinct.str.lower() == "none"], without_marks(distinct).dropna()
+    if len(nones) and (counts == "1").any() and matches(counts, r"[1-9]\d?").all():
+        raise InputError(
+            f"Column {cells.name!r} has None among counts ({first_row(nones)}); if that is "
+            "zero, give the column a `map` such as {None: 0}, or else list it under "
+            "`source.missing`."
+        )
+
+
+def refuse_broken_numbers(distinct: pd.Series, cells: pd.Series, *, must: bool) -> None:
+    """Raise where reading a column as categories would silently misread its numbers."""
+    numbers = undress(distinct, any_unit=must)[0]
+    words = distinct[~matches(numbers, _ANY_NUMBER)]
+    n_numbers = len(distinct) - len(words)
+    if words.empty:
+        if not _marks_that_fit(numbers) and not _are_codes(cells):
+            raise _two_ways(distinct[distinct.str.contains(",")])
+        return
+    if len(words) > 5 and matches(words, OPEN_ENDED).all():
+        choices = "numeric if those are negative, or else to categorical"
+        raise declare(cells, f"has numbers that end in a dash ({first_row(words)})", choices)
+    # Many words that have digits, such as V45 beside 250.8, make a column of codes.
+    remarks = len(words) <= 3 or (len(words) < n_numbers and not words.str.contains(r"\d").any())
+    if must or (n_numbers > MANY and remarks):
+        raise InputError(
+            f"Column {cells.name!r} holds numbers but also text ({first_row(words)}); list that "
+            "text under `source.missing`, or declare the column categorical."
+        )
+    if len(distinct) > MANY and are_measures(distinct):
+        raise declare(
+            cells,
+            "has numbers with units",
+            "numeric to leave out a unit that all have, or else to categorical, id or drop",
+        )
+
+
+def are_measures(distinct: pd.Series) -> bool:
+    """Such as 12 kg, 1.5M and EUR 30. Neither V45.8 nor 12345678Z is one."""
+    sample = distinct[:1_000]
+    sample = sample[matches(sample, rf"[(+-]*(\d|{CURRENCY}|[^\d\s]{{1,3}} ).*")]
+    numbers, units = undress(sample, any_unit=True)
+    is_measure = (units != "") & matches(numbers, _ANY_NUMBER)
+    if is_measure.sum() <= len(distinct[:1_000]) / 2 or units.nunique() > 8:
+        return False
+    are_set_apart = matches(sample[is_measure], rf".*([ .,]|{CURRENCY}).*").all()
+    return bool(are_set_apart or numbers[is_measure].str.len().nunique() > 1)
+
+
+def _may_be_figures(distinct: pd.Series) -> bool:
+    """A quick way to rule out most text."""
+    return bool(matches(distinct, r"\D*(\d[^A-DF-Za-df-z]*|-)\D*").all())
+
+
+def _share(unit: str, numbers: pd.Series, units: pd.Series) -> pd.Series:
+    """A currency is often left off. But 0.5 among percentages could be 50%, and CR is a sign."""
+    may_lack_it = bool(re.fullmatch(CURRENCY, unit)) or matches(numbers, "[0.,]+")
+    return (units == unit) | ((units == "") & may_lack_it)
+
+
+def _mark_of(numbers: pd.Series, of_file: str | None, *, is_dressed: bool, unit: str) -> str:
+    fitting, marked = _marks_that_fit(numbers), numbers[numbers.str.contains("[.,]")]
+    if marked.empty or of_file in fitting:
+        return of_file or "."
+    if not of_file and len(fitting) == 1:
+        # Beside decimal points elsewhere, a bare 1,5 might list two codes.
+        if fitting == ["."] or is_dressed or numbers.str.contains("[ '.]").any():
+            return fitting[0]
+    elif not of_file and unit[-1:] in ("$", "£", "₹", "¥") and marked.str.contains(",").all():
+        return "."  # money has no three decimals
+    elif of_file == "" and unit in ("", "%") and not marked.str.contains(",").any():
+        # 556 beside 55.930 is no way to write fractions, and nor is 556 beside many like 55.932.
+        is_fixed = marked.str.endswith("0").any() or len(marked) > MANY
+        if not (is_fixed and matches(numbers, r"[+-]?[1-9]\d*").any()):
+            return "."
+    raise _two_ways(marked)
+
+
+def _marks_that_fit(numbers: pd.Series) -> list[str]:
+    return [mark for mark, pattern in NUMBERS.items() if matches(numbers, pattern).all()]
+
+
+def _with_point(cells: pd.Series, mark: str) -> pd.Series:
+    grouping = "[, '+]" if mark == "." else "[. '+]"
+    ungrouped = cells.str.replace(grouping, "", regex=True)
+    return ungrouped if mark == "." else ungrouped.str.replace(",", ".")
+
+
+def _fit_64_bits(digits: pd.Series) -> pd.Series:
+    size = digits.str.removeprefix("-")
+    return matches(digits, _WHOLE) & ((size.str.len() < 19) | (size < str(2**63)))
+
+
+def _are_codes(values: pd.Series) -> bool:
+    """Such as 00501 and 008.45, 250.1 beside 250.10, and digits too many for an integer."""
+    distinct = values.drop_duplicates()
+    digits = distinct[matches(distinct, r"[+-]?[0-9]+")]
+    if matches(distinct, _PADDED).any() or not _fit_64_bits(digits).all():
+        return True
+    if len(distinct) and matches(distinct, _NO_AMOUNTS).all():
+        return True
+    fractions = distinct[matches(distinct, r"\d+\.\d+")]
+    merged = fractions[fractions.str.rstrip("0").duplicated()]
+    if merged.empty or re.search(_CODE_NAME, words_of(values.name)):
+        return not merged.empty
+    if len(distinct) <= max(MANY, len(values) / 5):  # codes recur, as amounts seldom do
+        raise declare(
+            values,
+            f"has values that differ only in final zeros, as 2.1 and 2.10 do ({first_row(merged)})",
+            "numeric if they are equal, or categorical if they are codes",
+        )
+    return False
+
+
+def _two_ways(cells: pd.Series) -> InputError:
+    return InputError(
+        f"Column {cells.name!r} has numbers with commas or points that can be read in two ways "
+        f"({first_row(cells)}); set `source.decimal` to the one that begins a fraction, write "
+        "them all one way, or declare the column categorical."
+    )

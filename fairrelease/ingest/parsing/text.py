@@ -1,0 +1,64 @@
+"""What the parsers of text cells share."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairrelease.decaf.errors import InputError
+
+UNKNOWN = ["?", "na", "n/a", "#n/a", "nan", "null", r"\n", ".", "<na>"]
+_NO_VALUE = [*UNKNOWN, "-", "none", "nat"]
+_SPREADSHEET_ERROR = r"#[¡¿]?[a-zé/0_]+[!?]|#n(v|/d|/b)|err:\d{3}"  # such as #DIV/0!
+_MARKS = "(?i)" + "|".join([*map(re.escape, _NO_VALUE), _SPREADSHEET_ERROR])
+NO_VALUE = re.compile(_MARKS)
+
+Parser = Callable[[pd.Series], pd.Series]
+
+
+class MisfitError(Exception):
+    """These rows do not fit how their column was read from a sample. They hold its positions."""
+
+    def __init__(self, name: str, positions: pd.Index) -> None:
+        self.name, self.positions = name, positions
+
+
+def matches(cells: pd.Series, pattern: str) -> pd.Series:
+    """As `str.fullmatch`, which parses the pattern in Python on every call."""
+    found = pc.match_substring_regex(pa.array(cells, pa.large_string()), f"^(?:{pattern})$")
+    return pd.Series(found.fill_null(False).to_numpy(zero_copy_only=False), cells.index)
+
+
+def without_marks(cells: pd.Series) -> pd.Series:
+    """Among numbers, booleans or dates, NA or ? can only mean "missing"."""
+    is_mark = matches(cells, _MARKS)
+    return cells.mask(is_mark) if is_mark.any() else cells
+
+
+def require_fit(cells: pd.Series, fits: pd.Series) -> None:
+    if len(misfits := cells.index[cells.notna() & ~fits]):
+        raise MisfitError(cells.name, misfits)
+
+
+def first_row(cells: pd.Series) -> str:
+    return f"first in data row {cells.index.min() + 1}"
+
+
+def declare(column: pd.Series, problem: str, choices: str) -> InputError:
+    remedy = f"under `columns`, set its `type` to {choices}"
+    return InputError(f"Column {column.name!r} {problem}; {remedy}.")
+
+
+def yaml_scalar(text: str) -> str:
+    """Any text as one line of YAML that means just that text."""
+    if re.fullmatch(r"\w[\w./-]*", text):
+        return text
+    return json.dumps(text, ensure_ascii=not text.isprintable())
+
+
+def entity_key_line(names: Sequence[str]) -> str:
+    listed = ", ".join(map(yaml_scalar, names))
+    return f"`entity_key: {listed}`" if len(names) == 1 else f"`entity_key: [{listed}]`"

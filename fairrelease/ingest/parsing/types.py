@@ -1,0 +1,283 @@
+"""How to read each column: as the type declared, or else the one its values plainly have."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import cast
+
+import pandas as pd
+import pyarrow as pa
+from pandas.api import types
+
+from fairrelease.config import Column, ColumnType, Source
+from fairrelease.decaf.concealment.personal import MANY, personal_kind
+from fairrelease.decaf.errors import InputError
+from fairrelease.decaf.schema.columns import MAX_CATEGORIES, is_number
+from fairrelease.decaf.schema.roles import BOOLEANS
+from fairrelease.decaf.schema.rows import RealRows
+from fairrelease.decaf.schema.scales import TEMPORAL, kind_of
+from fairrelease.ingest.parsing import numbers
+from fairrelease.ingest.parsing.date_numbers import are_compact_dates, refuse_possible_dates
+from fairrelease.ingest.parsing.dates import in_zone, plain_dates, time_parser
+from fairrelease.ingest.parsing.decimals import narrower
+from fairrelease.ingest.parsing.identifiers import is_named_as_id, why_identifying
+from fairrelease.ingest.parsing.missing import without_missing_text, without_missing_values
+from fairrelease.ingest.parsing.text import (
+    MisfitError,
+    Parser,
+    declare,
+    first_row,
+    matches,
+    require_fit,
+    without_marks,
+)
+from fairrelease.ingest.readers.cells import NO_RESULT, UNTYPED
+from fairrelease.tables import to_arrow, to_series
+
+_TREATMENTS = {"id": "gets fresh values", "year_only": "keeps only its year"}
+
+
+@dataclass(frozen=True)
+class Reading:
+    type: ColumnType
+    parse: Parser
+    published: pa.DataType
+    holds: str | None = None  # what marks it as personal, or as an identifier
+    is_declared: bool = False
+    notes: Sequence[str] = ()  # each goes on from the column's name
+    of_text: Parser | None = None  # how its text is spelt, if it is read from text
+
+    @property
+    def treatment(self) -> str:
+        """What becomes of a column that `holds` something."""
+        return _TREATMENTS.get(self.type, "is modelled, so its common values are published")
+
+
+class Reader:
+    """Chooses readings from a sample, in which every row is indexed by its place in the source."""
+
+    def __init__(
+        self,
+        sample: pd.DataFrame,
+        schema: pa.Schema,
+        source: Source,
+        columns: Mapping[str, Column],
+        entity_key: Sequence[str] = (),
+    ) -> None:
+        self._people = pd.Series(RealRows.of(sample, sample[list(entity_key)]).people, sample.index)
+        self._schema, self._source, self._columns = schema, source, columns
+        marks = {f.name: f.metadata[UNTYPED] for f in schema if UNTYPED in (f.metadata or {})}
+        self._untyped = {*marks, *(name for name in columns if columns[name].map)}
+        telling = (n for n in marks if self._settings(n).type in (None, "numeric"))
+        head = (self._spelt(sample[name][:5_000]) for name in telling)
+        cells = (without_missing_text(own, source.missing, None) for own in head)
+        delimiter = next(iter(marks.values()), b"").decode()
+        self._mark = source.decimal or numbers.decimal_mark(cells, delimiter)
+
+    def choose(self, raw: pd.Series) -> Reading:
+        name, declared = str(raw.name), self._settings(raw.name).type
+        stored = self._schema.field(name).type
+        if declared == "drop":
+            return self.dropped(name)
+        cells = self._clean(raw)
+        of_text = self._parser(cells)
+        parser = (lambda part: of_text(_written(part))) if of_text else self._adjuster(cells)
+        try:
+            column = parser(cells) if parser else cells
+        except MisfitError:
+            raise declare(raw, f"has values that are not {declared}", "categorical") from None
+        personal = personal_kind(column) if _may_identify(column) or kind_of(column) else None
+        holds = personal.label if personal else None
+        if not (declared or holds) and _may_identify(column):
+            holds = why_identifying(self._once_a_person(column))
+        is_date = kind_of(column) in ("date", "datetime")
+        kind = declared or (("year_only" if is_date else "id") if holds else _type_of(column))
+        if kind == "year_only" and not is_date:
+            raise declare(raw, "holds no dates", "numeric, categorical or id, or give its `format`")
+        if kind == "categorical":
+            _require_categories(column, stored if parser is as_categories else pa.string())
+        if (parser and parser is not as_categories) or name in self._untyped:
+            stored = pa.array(column).type
+            stored = pa.string() if stored == pa.large_string() else stored
+        notes = []
+        if isinstance(of_text, numbers.Numbers) and of_text.unit:
+            notes.append(f"is published as bare numbers, without its {of_text.unit}")
+        if self._settings(name).map and self._mapped(raw).isna().all():
+            notes.append("has none of the values that its `map` names")
+        parse = partial(self._parse, parser)
+        return Reading(kind, parse, stored, holds, bool(declared), notes, of_text)
+
+    def dropped(self, name: str) -> Reading:
+        return Reading("drop", lambda cells: cells, self._schema.field(name).type, is_declared=True)
+
+    def _parse(self, parser: Parser | None, raw: pd.Series) -> pd.Series:
+        cells = self._clean(raw)
+        if parser is None:
+            return cells
+        column = parser(cells)
+        return without_missing_values(column, self._source.missing) if kind_of(column) else column
+
+    def _once_a_person(self, column: pd.Series) -> pd.Series:
+        people = self._people.reindex(column.index)  # missing for rows from outside the sample
+        again = pd.DataFrame({"value": column.array, "person": people.array}).duplicated()
+        return column[~again.to_numpy() | people.isna().to_numpy()]
+
+    def _settings(self, name: str) -> Column:
+        return self._columns.get(name, Column())
+
+    def _spelt(self, cells: pd.Series) -> pd.Series:
+        if not self._settings(cells.name).map:
+            return _written(cells)
+        return self._mapped(cells).replace(["null", "~"], "").fillna(_written(cells))
+
+    def _mapped(self, cells: pd.Series) -> pd.Series:
+        """Missing where the `map` is silent. Its key 1 also stands for 1.0, and True for true."""
+        spellings, text = pd.Series(self._settings(cells.name).map, dtype="str"), _written(cells)
+        loosely = dict(zip(_loose(spellings.index.to_series()), spellings, strict=True))
+        return text.map(spellings).astype("str").fillna(_loose(text).map(loosely).astype("str"))
+
+    def _clean(self, cells: pd.Series) -> pd.Series:
+        """With the user's own spellings and marks for "missing" applied."""
+        if cells.name in self._untyped or cells.dtype == pd.ArrowDtype(pa.null()):
+            cells = self._spelt(cells)
+            _require_results(cells)
+        if _is_text(cells):
+            return without_missing_text(cells, self._source.missing, self._mark or ".")
+        return without_missing_values(cells, self._source.missing)
+
+    def _parser(self, cells: pd.Series) -> Parser | None:
+        """For a column that has to be read from its text."""
+        settings = self._settings(cells.name)
+        if settings.type == "year_only":
+            return None if kind_of(cells) in TEMPORAL else self._year_parser(cells, settings)
+        if settings.type == "categorical":
+            return None
+        is_plain_number = is_number(cells) and not kind_of(cells)
+        if (_is_text(cells) or is_plain_number) and self._holds_dates(cells, settings):
+            return self._time_parser(_written(cells), settings, must=True)
+        if _is_text(cells) or settings.type not in (None, "id", _type_of(cells, strict=False)):
+            return self._text_parser(_written(cells), settings)
+        return None
+
+    def _year_parser(self, cells: pd.Series, settings: Column) -> Parser | None:
+        undeclared = settings.model_copy(update={"type": None})
+        try:
+            return self._time_parser(_written(cells), undeclared, must=True)
+        except InputError:
+            if settings.format or not matches(_written(cells).dropna(), r"\d{1,4}").all():
+                raise
+        return None  # such short numbers are no misspelt dates
+
+    def _adjuster(self, cells: pd.Series) -> Parser | None:
+        """For a column that is stored as what it is."""
+        settings = self._settings(cells.name)
+        if settings.type == "categorical":
+            return None if _is_text(cells) else as_categories
+        if settings.timezone and kind_of(cells) == "datetime":
+            return partial(in_zone, zone=settings.timezone)
+        return narrower(cells)
+
+    def _holds_dates(self, cells: pd.Series, settings: Column) -> bool:
+        """Whether what looks like numbers is dates. Raises where that is unclear."""
+        if settings.type or settings.format:
+            return not settings.type
+        values = cells.dropna().drop_duplicates()[:1_000]
+        if len(values) <= MANY or is_named_as_id(cells):  # so few are only ever repeated
+            return False
+        distinct = plain_dates(without_marks(_written(values)).dropna())
+        if are_compact_dates(distinct):
+            return True
+        refuse_possible_dates(distinct)
+        return False
+
+    def _time_parser(self, cells: pd.Series, settings: Column, *, must: bool) -> Parser | None:
+        distinct = without_marks(cells).dropna().drop_duplicates()
+        return time_parser(distinct, settings, self._source.day_first, must=must)
+
+    def _text_parser(self, cells: pd.Series, settings: Column) -> Parser | None:
+        declared = settings.type
+        values, is_untyped = without_marks(cells).dropna(), cells.name in self._untyped
+        distinct = values.drop_duplicates()
+        is_free = is_untyped and not declared
+        are_truths = len(distinct) and distinct.str.lower().isin(["true", "false"]).all()
+        if declared == "boolean" or (is_free and are_truths):
+            return _booleans
+        if declared == "id":
+            is_whole = is_untyped and distinct.str.fullmatch(r"\d+").all()
+            return numbers.number_parser(values, ".", must=False) if is_whole else None
+        must, mark = declared == "numeric", self._mark if is_untyped else self._source.decimal or ""
+        if (must or is_free) and (parser := numbers.number_parser(values, mark, must=must)):
+            numbers.refuse_none_among_counts(cells)
+            return parser
+        if not must and (times := self._time_parser(cells, settings, must=bool(declared))):
+            return times
+        if must or is_free:
+            numbers.refuse_broken_numbers(distinct, values, must=must)
+        return None
+
+
+def _loose(text: pd.Series) -> pd.Series:
+    whole = text.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
+    return whole.mask(matches(whole, "(?i)true|false"), whole.str.lower())
+
+
+def _require_results(cells: pd.Series) -> None:
+    if len(formulas := cells[cells == NO_RESULT]):
+        raise InputError(
+            f"Column {cells.name!r} has formulas with no saved result ({first_row(formulas)}); "
+            "open the workbook in a spreadsheet and save it, or set the column's `type` to drop."
+        )
+
+
+def as_categories(column: pd.Series) -> pd.Series:
+    """Codes that were saved as numbers or dates are modelled as text."""
+    return column if _is_text(column) else _written(column)
+
+
+def _written(column: pd.Series) -> pd.Series:
+    if column.dtype == "str":
+        return column
+    try:
+        text = to_arrow(column.to_frame(""))[0].cast(pa.string())
+    except pa.ArrowException:
+        raise declare(column, f"has the type {column.dtype}", "drop") from None
+    return to_series(text).set_axis(column.index).rename(column.name)
+
+
+def _type_of(column: pd.Series, strict: bool = True) -> ColumnType:
+    if (kind := kind_of(column)) in TEMPORAL:
+        return cast(ColumnType, kind)
+    if types.is_bool_dtype(column):
+        return "boolean"
+    if is_number(column):
+        return "numeric"
+    if strict and not _is_text(column):
+        raise declare(column, f"has the type {column.dtype}", "categorical, id or drop")
+    return "categorical"
+
+
+def _require_categories(column: pd.Series, stored: pa.DataType) -> None:
+    if (n_values := column.nunique()) > MAX_CATEGORIES:
+        problem = f"has {n_values:,} categories or more, over the limit of {MAX_CATEGORIES:,}"
+        raise declare(column, problem, "id or drop, or merge some with `map`")
+    try:
+        pa.array(column).cast(stored)
+    except pa.ArrowException:
+        raise declare(
+            column, f"of type {stored} cannot be categorical", "drop, or omit it"
+        ) from None
+
+
+def _may_identify(column: pd.Series) -> bool:
+    return _is_text(column) or (is_number(column) and not kind_of(column))
+
+
+def _is_text(column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.StringDtype | pd.CategoricalDtype)
+
+
+def _booleans(cells: pd.Series) -> pd.Series:
+    values = without_marks(cells)
+    booleans = values.str.lower().map(BOOLEANS).astype("boolean")
+    require_fit(values, booleans.notna())
+    return booleans if booleans.hasnans else booleans.astype(bool)

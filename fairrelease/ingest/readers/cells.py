@@ -1,0 +1,196 @@
+"""What the readers share: finding the header, and packing Python's values into Arrow batches."""
+
+import datetime as dt
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
+from itertools import chain, pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairrelease.decaf.errors import InputError
+
+MAX_CELL_LENGTH = 1_000_000
+MAX_FILE_COLUMNS = 5_000  # of which `keep` may choose those to release
+HEAD_LINES = 30  # the header is looked for among these
+BATCH_CELLS = 500_000
+UNTYPED = b"untyped"
+"""A field's mark that its text may stand for any type. The value is the file's delimiter."""
+NO_RESULT = "#NO SAVED RESULT"
+"""Stands for a workbook's formula that was never calculated."""
+UNREADABLE = "\ufffd"
+"""Stands in text for what could not be decoded, or is no single value."""
+ANY_DECIMAL = pa.decimal128(38, 18)
+"""For decimals whose width nothing declares."""
+
+_DECLARED = b"declared"
+_PORTABLE = {
+    pa.time64("ns"): pa.time64("us"),
+    pa.date64(): pa.date32(),
+    pa.float16(): pa.float32(),
+    pa.null(): pa.string(),
+    pa.string_view(): pa.string(),
+}
+_ROW_COUNT = re.compile(r"(?i)\(?[\d,]+ (row|record)(s|\(s\))?\b[\w .()]*|\x1a")
+_TOTAL = re.compile(r"(?i)(grand )?totals?:?|sum(me)?:?|gesamt")
+_SCALARS = (int, float, str, bytes, Decimal, dt.date, dt.time, dt.timedelta, np.generic, type(None))
+
+
+def find_header(rows: Sequence[Sequence[str]], roles: Sequence[str]) -> int:
+    """The first row that names the most roles, so that a title above it does no harm."""
+    widths = [sum(map(bool, row)) for row in rows]
+    usual = np.median([width for width in widths if width] or [0])
+    fits = [(roles_named(row, roles), widths[at] > usual * 0.75) for at, row in enumerate(rows)]
+    return fits.index(max(fits)) if rows else 0
+
+
+def roles_named(row: Sequence[str], roles: Sequence[str]) -> int:
+    return len({role.casefold() for role in roles} & {cell.strip().casefold() for cell in row})
+
+
+def require_width(n_columns: int, origin: str) -> None:
+    if n_columns > MAX_FILE_COLUMNS:
+        raise InputError(
+            f"{origin} has {n_columns:,} columns, and at most {MAX_FILE_COLUMNS:,} can be read; "
+            "save or select fewer."
+        )
+
+
+def untyped_field(name: str, delimiter: str = "") -> pa.Field:
+    return pa.field(name, pa.string(), metadata={UNTYPED: delimiter})
+
+
+def is_untyped(field: pa.Field) -> bool:
+    return UNTYPED in (field.metadata or {})
+
+
+def has_semicolons(field: pa.Field) -> bool:
+    """Such files often have decimal commas."""
+    return (field.metadata or {}).get(UNTYPED) == b";"
+
+
+def text_field(name: str, declared: pa.DataType | None) -> pa.Field:
+    """For cells that are held as text, though their source may declare a type."""
+    if declared is None:
+        return untyped_field(name)
+    stored = pa.schema({name: declared}).serialize().to_pybytes()
+    return pa.field(name, pa.string(), metadata={_DECLARED: stored})
+
+
+def declared_type(field: pa.Field) -> pa.DataType | None:
+    if stored := (field.metadata or {}).get(_DECLARED):
+        return pa.ipc.read_schema(pa.py_buffer(stored)).types[0]
+    return None if is_untyped(field) else field.type
+
+
+def portable(kind: pa.DataType) -> pa.DataType:
+    """Spark reads no nanoseconds, no half floats and no column without a type."""
+    if pa.types.is_timestamp(kind) and kind.unit == "ns":
+        return pa.timestamp("us", kind.tz)
+    return _PORTABLE.get(kind, kind)
+
+
+def text_column(values: Iterable[Any], decimal: str | None) -> pa.Array:
+    """Unlike `typed_cells`, it takes any mix of values, and no one bears on another."""
+    return pa.array([cell_text(value, decimal or ".") for value in values], pa.string())
+
+
+def cell_text(value: Any, decimal: str = ".") -> str | None:
+    if isinstance(value, str):
+        return value if value.isascii() else re.sub("[\ud800-\udfff]", UNREADABLE, value)
+    if isinstance(value, bytes | memoryview):
+        return value.hex()
+    if pd.api.types.is_list_like(value):
+        return UNREADABLE
+    try:
+        if pd.isna(value):
+            return None
+        if isinstance(value, bool | np.bool_):
+            return str(value).lower()
+        if isinstance(value, float | np.floating | Decimal):
+            return str(value).removesuffix(".0").replace(".", decimal)
+        if isinstance(value, dt.timedelta):
+            return f"{value // dt.timedelta(microseconds=1)}us"
+        return cell_text(str(value))
+    except (ValueError, ArithmeticError):  # such as a number of thousands of digits
+        return UNREADABLE
+
+
+def text_batches(
+    rows: Iterable[tuple[int, list[str]]], names: list[str] | None, origin: str, delimiter: str = ""
+) -> Iterator[pa.Table]:
+    """Numbered rows of text, from the header on unless `names` are given, without empty ones."""
+    filled = ((line, row) for line, row in rows if "".join(row).strip())
+    titles = names or [title.strip() for title in next(filled, (0, []))[1]]
+    require_width(sum(map(bool, titles)), origin)
+    if not (first := next(filled, None)):
+        return
+    # R numbers the rows in a column that its header leaves out.
+    is_short = not names and len(first[1]) == len(titles) + 1 and first[1][0].isdigit()
+    is_padded = len(first[1]) == len(titles) + 1 and not first[1][-1]  # by a final delimiter
+    header, cells = ["", *titles] if is_short and first[1][-1] else titles, []
+    for line, row in _without_footer(chain([first], filled)):
+        if row[0].strip("\ufeff ") == titles[0] and [c.strip("\ufeff ") for c in row] == titles:
+            continue  # exports that were joined repeat their header
+        if is_padded and not row[-1]:
+            row.pop()
+        if len(row) != len(header):
+            raise InputError(
+                f"Line {line} of {origin} has {len(row)} fields, not {len(header)}; mend the "
+                "line, or set `source.delimiter`, `source.names` or `source.skip_rows`."
+            )
+        cells += row
+        if len(cells) >= BATCH_CELLS:
+            yield _text_batch(cells, header, delimiter)
+            cells = []
+    if cells:
+        yield _text_batch(cells, header, delimiter)
+
+
+def _without_footer(rows: Iterator[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]]]:
+    """Database tools end with a count of the rows, and reports with a row of totals."""
+    for (line, row), following in pairwise(chain(rows, [(0, [])])):
+        if len(row) == 1 and _ROW_COUNT.fullmatch(row[0].strip()):
+            continue
+        if following[1] or "" not in row or not _TOTAL.fullmatch(next(filter(None, row)).strip()):
+            yield line, row
+
+
+def typed_cells(name: str, values: Sequence[Any], origin: str) -> pa.Array:
+    """Blank text is missing. What Arrow has no type for, such as a UUID, becomes text."""
+    kinds = set(map(type, values))
+    if str in kinds:
+        values = [None if isinstance(v, str) and not v.strip() else v for v in values]
+    if any(issubclass(kind, dt.datetime) for kind in kinds):
+        values = _as_instants(name, values, origin)
+    if any(issubclass(kind, dict | list) for kind in kinds):
+        values = [None if value is None else {"nested": str(value)} for value in values]
+    elif not all(issubclass(kind, _SCALARS) for kind in kinds):
+        values = [None if value is None else str(value) for value in values]
+    try:
+        return pa.array(values, from_pandas=True)  # so NaN is missing among any type
+    except (pa.ArrowException, OverflowError, TypeError):
+        raise InputError(
+            f"Column {name!r} of {origin} mixes types, or has a number that is infinite or too "
+            "large; give it one type."
+        ) from None
+
+
+def _as_instants(name: str, values: Sequence[Any], origin: str) -> list[Any]:
+    """Arrow would make all of them like the first: a date, or a time in its zone."""
+    instants = [dt.datetime.combine(v, dt.time()) if type(v) is dt.date else v for v in values]
+    if len({v.tzinfo is None for v in instants if isinstance(v, dt.datetime)}) > 1:
+        raise InputError(
+            f"Only some times in column {name!r} of {origin} have a zone; give all of them one."
+        )
+    return instants
+
+
+def _text_batch(cells: list[str], header: list[str], delimiter: str) -> pa.Table:
+    flat = pc.utf8_trim_whitespace(pa.array(cells, pa.large_string()))
+    columns = [flat.take(np.arange(at, len(flat), len(header))) for at in range(len(header))]
+    return pa.table(columns, schema=pa.schema(untyped_field(title, delimiter) for title in header))

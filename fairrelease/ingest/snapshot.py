@@ -1,0 +1,141 @@
+"""The private copy of a source that a whole run works from."""
+
+from tempfile import TemporaryFile
+from typing import IO, Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairrelease.catalog.manifest import SourceRecord
+from fairrelease.config import ColumnType, Config
+from fairrelease.config.suite_file import mentioned_columns, read_suite_file
+from fairrelease.decaf.concealment.identifier import Identifier
+from fairrelease.decaf.concealment.people import Key
+from fairrelease.decaf.schema.columns import is_number
+from fairrelease.ingest.arrow_schema import published_schema, stored_as
+from fairrelease.ingest.counts import Counts
+from fairrelease.ingest.split import ROW_HASH, row_hashes
+from fairrelease.ingest.table import SourceTable, for_model, modelled, read_source
+from fairrelease.records import Record
+from fairrelease.storage.workspace import Ref, Workspace
+from fairrelease.tables import to_arrow, to_frame, to_parquet
+
+
+class Snapshot(Record):
+    parts: list[Ref]
+    template: Ref  # a table of no rows, with the schema to publish
+    fingerprint: str
+    counts: Counts
+    rows_without_target: int
+    types: dict[str, ColumnType]
+    identifiers: dict[str, Identifier]
+    stored_as: dict[str, str]
+    notes: list[str]
+    entity_key: list[str] = []  # the config's, or else columns that were found to mark people
+    shared_keys: list[Any] = []  # values of those that mark nobody
+    as_read: list[Ref] = []  # for the user's suite: the parts with the rows that were left out
+    rows_read: int = 0
+
+    @property
+    def rows(self) -> int:
+        return self.counts.rows
+
+    @property
+    def key(self) -> Key:
+        return Key(self.entity_key, self.shared_keys)
+
+    @property
+    def record(self) -> SourceRecord:
+        return SourceRecord(columns=dict(self.types), rows=self.rows, **self.model_dump())
+
+    @property
+    def modelled(self) -> list[str]:
+        return modelled(self.types, self.counts.missing)
+
+    @property
+    def columns_by_type(self) -> dict[str, list[str]]:
+        kinds = sorted(set(self.types.values()))
+        return {kind: [name for name in self.types if self.types[name] == kind] for kind in kinds}
+
+    def rows_to_make(self, config: Config) -> int:
+        return config.rows or self.rows
+
+    def for_model(self, table: pd.DataFrame) -> pd.DataFrame:
+        return for_model(table, self.types, self.counts.missing)
+
+    def for_release(self, table: pd.DataFrame, first_row: int, schema: pa.Schema) -> pa.Table:
+        """Generated rows in the source's schema, with identifiers that nobody really has."""
+        rows = to_arrow(table)
+        columns = dict(zip(rows.column_names, rows.columns, strict=True))
+        for name, identifier in self.identifiers.items():
+            fresh = identifier.values(range(first_row, first_row + len(table)))
+            is_there = columns.get(name, True)
+            columns[name] = pc.if_else(is_there, pa.array(fresh), None)
+        return pa.table([columns[field.name].cast(field.type) for field in schema], schema=schema)
+
+
+def take_snapshot(
+    config: Config, workspace: Workspace, frame: pd.DataFrame | None = None
+) -> Snapshot:
+    """Nothing is stored until the source is accepted, and then only what a later stage reads."""
+    with TemporaryFile() as file:
+        shelf = _Shelf(file)
+        source = read_source(config, shelf.put, frame)
+        suite = read_suite_file(config.expectations) if config.expectations else []
+        checked = list({n: None for each in suite for n in mentioned_columns(each, source.types)})
+        parts = [workspace.put_table(_used(config, source, shelf.get(at))) for at in source.parts]
+        as_read = [workspace.put_table(shelf.get(at)[checked]) for at in source.as_read]
+    counter, identifiers = source.counter, {}
+    n_rows = config.rows or counter.rows
+    for name in (name for name, kind in source.types.items() if kind == "id"):
+        ends = counter.id_ends.get(name)
+        real = pd.Series(ends, dtype=source.rows[name].dtype) if ends else source.rows[name]
+        unrelated = Identifier.unrelated(is_number(real))  # with `privacy`, no real one may bear
+        identifiers[name] = unrelated if config.privacy else Identifier.unlike(real, n_rows)
+    schema = published_schema(source, identifiers, n_rows)
+    return Snapshot(
+        parts=parts,
+        template=workspace.put(to_parquet(schema.empty_table()), "parquet"),
+        fingerprint=source.fingerprint,
+        counts=counter.counts,
+        rows_without_target=source.rows_without_target,
+        types=source.types,
+        identifiers=identifiers,
+        stored_as={field.name: stored_as(field.type) for field in schema},
+        notes=source.notes,
+        entity_key=source.key.names,
+        shared_keys=source.key.shared,
+        as_read=as_read,
+        rows_read=counter.rows_read,
+    )
+
+
+def _used(config: Config, source: SourceTable, part: pd.DataFrame) -> pd.DataFrame:
+    """Without the dropped columns, and with only whether each identifier is there.
+
+    The rows' hashes are then stored too, so that each stays on its side of the split.
+    """
+    needed = {*source.entity_key, config.weights}
+    part = part[[name for name in part if source.types[name] != "drop" or name in needed]]
+    if not (unused := [n for n in part if source.types[n] == "id" and n not in needed]):
+        return part
+    present = {name: part[name].notna().astype("boolean").replace(False, pd.NA) for name in unused}
+    return part.assign(**present, **{ROW_HASH: row_hashes(part)})
+
+
+class _Shelf:
+    """Holds a source's parts in a file that has no name, and so outlives no run."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def put(self, part: pd.DataFrame) -> int:
+        start, table = self._file.seek(0, 2), to_arrow(part)
+        with pa.ipc.new_stream(self._file, table.schema) as stream:
+            stream.write_table(table)
+        return start
+
+    def get(self, start: int) -> pd.DataFrame:
+        self._file.seek(start)
+        return to_frame(pa.ipc.open_stream(self._file).read_all())

@@ -1,0 +1,66 @@
+"""What `check` tells the owner of a private release to come. It spends nothing, and is exact."""
+
+from functools import partial
+
+import numpy as np
+
+from fairrelease.auditing.forecast import Forecast
+from fairrelease.config import Config
+from fairrelease.decaf.private.budget import require_people
+from fairrelease.decaf.private.domain import Domain
+from fairrelease.decaf.private.known import Known
+from fairrelease.decaf.schema.rows import RealRows
+from fairrelease.ingest.table import SourceTable
+from fairrelease.private import plan
+from fairrelease.private.sizes import Needs
+
+_NOTICEABLE = 0.05  # of the rows
+_UNREAD = "too many cells or lines cannot be read; see the notes"
+
+
+def privacy_forecast(config: Config, source: SourceTable, spent: float) -> Forecast:
+    """It raises where a run would refuse the source."""
+    privacy, rows = plan.privacy_of(config), plan.modelled_rows(source.rows, source.types)
+    everyone = RealRows.of(rows, source.rows[config.entity_key])
+    unsampled = source.counter.rows / len(rows)
+    # Of a sampled source with a key, this may be too many; the run counts them exactly.
+    people = everyone.n_people * unsampled
+    needed = partial(plan.fewest_people, config, rows.shape[1])
+    require_people(lambda least: people >= least, privacy.guarantee, needed)
+    allowance = plan.model_allowance(privacy.guarantee)
+    least = allowance.people_of_a_value(rows.shape[1])
+    notes = [f"With this `epsilon`, a value is found if about {least:,} people have it"]
+    for name, column in rows.items():
+        told, blank = config.column(name), Domain.of_type(column)
+        known = Known.of(blank, told.values, told.range)
+        if known.values:
+            is_lost = ~blank.plain(column).isin(known.values).to_numpy()
+            why = "is not among its `values`"
+        elif not blank.is_number:
+            is_lost = everyone.support([name]) * unsampled < least
+            why = "is rarer than that; to keep them, declare its `values` from a public list"
+        else:
+            continue
+        if (share := (is_lost & column.notna().to_numpy()).mean()) >= _NOTICEABLE:
+            notes.append(f"In column {name!r}, {share:.0%} of the rows have a value that {why}")
+    n_releases = int((privacy.budget - spent) / privacy.epsilon + 1e-6)
+    room = f"allows {n_releases:,} more with a changed source"
+    notes.append(
+        f"The privacy budget is {privacy.budget:g}, for all releases together. Of that, "
+        f"{spent:.4g} is spent, which {room if n_releases > 0 else 'blocks a changed source'}"
+    )
+    most = privacy.rows_per_person or len(rows)
+    if (share := 1 - np.bincount(everyone.people).clip(max=most).sum() / len(rows)) >= _NOTICEABLE:
+        notes.append(f"`privacy.rows_per_person` leaves {share:.0%} of the rows out, and unjudged")
+    needs = Needs.of(config, rows.shape[1])
+    margins = needs.margins(source.rows, everyone.people, unsampled)
+    margins[_UNREAD] = needs.doubt - source.counter.unread
+    missed = needs.surely_missed(margins)
+    cost = privacy.guarantee.epsilon_of(allowance.share("size"))
+    notes += [
+        f"A run may stop early, having spent an epsilon of {cost:.2g}, if it finds that {need}"
+        for need, margin in margins.items()
+        if margin < needs.doubt // 2 and not missed
+    ]
+    obstacles = [f"{need[0].upper()}{need[1:]}." for need in missed]
+    return Forecast([f"{note}." for note in notes], obstacles, {}, None)

@@ -1,0 +1,107 @@
+"""The report, the data card, and the summary for the Prefect UI. Users' text stays text in all."""
+
+import re
+import textwrap
+from functools import cache
+from typing import Any
+
+import jinja2
+import networkx as nx
+from markupsafe import Markup, escape
+
+from fairrelease.catalog.manifest import Manifest
+from fairrelease.decaf.fairness.definitions import DEFINITIONS
+from fairrelease.reports import figures, guarantee, statements, wording
+
+_TREND_RELEASES = 30
+_BOX_LETTERS = 19
+_MARKDOWN = re.compile(r"[\\`*\[\]<>|#~&$@]|\b_|_\b|:(?=//)|(?<=www)\.")
+
+
+def render_report(
+    manifest: Manifest,
+    earlier: list[Manifest],
+    *,
+    is_release: bool = True,
+    is_dry_run: bool = False,
+    is_exact: bool = False,
+) -> str:
+    """One page that needs no network and runs no script. `earlier` is newest first.
+
+    `is_exact` marks the owner's own report on a private release.
+    """
+    trend = [*reversed(earlier[: _TREND_RELEASES - 1]), manifest]
+    graph = draw_graph(manifest) if is_release else ""
+    kind = {"is_release": is_release, "is_dry_run": is_dry_run, "is_exact": is_exact}
+    return _render("report.html", manifest, trend=trend, graph=graph, **kind)
+
+
+def render_notebook(manifest: Manifest, status: str, places: dict[str, str]) -> str:
+    return _render("notebook.html", manifest, status=status, places=places)
+
+
+def render_card(manifest: Manifest, place: str) -> str:
+    return _render("card.md", manifest, place=place)
+
+
+def render_summary(manifest: Manifest, verdict: str, place: str | None, report: str) -> str:
+    return _render("summary.md", manifest, verdict=verdict, place=place, report=report)
+
+
+def draw_graph(manifest: Manifest) -> str:
+    """An SVG of the columns from top to bottom, each below its parents."""
+    graph = nx.DiGraph((edge.parent, edge.child) for edge in manifest.graph)
+    graph.add_nodes_from(manifest.split.histograms if manifest.split else [])
+    target = manifest.config["target"]
+    order = nx.lexicographical_topological_sort(
+        graph, lambda name: (name == target, name not in manifest.config["protected"])
+    )
+    cut = {edge for dataset in manifest.datasets.values() for edge in dataset.debiasing.cut_edges}
+    boxes, top = {}, 4
+    for name in order:
+        lines = textwrap.wrap(name, _BOX_LETTERS) or [name]
+        boxes[name] = {"lines": lines, "top": top, "bottom": (bottom := top + 10 + 16 * len(lines))}
+        top = bottom + 8
+    return _render("graph.svg", manifest, boxes=boxes, cut=cut) if boxes else ""
+
+
+def _render(template: str, manifest: Manifest, **values: Any) -> str:
+    page = environment(template.endswith(".md")).get_template(template)
+    return page.render(manifest=manifest, config=manifest.config, **values)
+
+
+@cache
+def environment(is_markdown: bool) -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=not is_markdown,
+        finalize=_as_markdown if is_markdown else None,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.filters |= {
+        "figure": figures.figure,
+        "interval": figures.interval,
+        "threshold": figures.threshold,
+        "verdict": figures.verdict,
+        "rate": figures.rate,
+        "thousands": "{:,}".format,
+        "percent": "{:.1%}".format,
+        "python": repr,
+        "code": _with_code,
+    }
+    templates.globals |= {"wording": wording, "figures": figures, "statements": statements}
+    templates.globals |= {"definitions": DEFINITIONS, "guarantee": guarantee}
+    return templates
+
+
+def _with_code(text: str) -> Markup:
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def _as_markdown(value: Any) -> str:
+    if isinstance(value, Markup):
+        return value
+    return _MARKDOWN.sub(r"\\\g<0>", " ".join(str(value).split()))

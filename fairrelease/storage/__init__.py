@@ -1,0 +1,14 @@
+"""Folders and buckets, and the private workspace in one."""
+
+from fairrelease.locations import require_place
+from fairrelease.storage.folder import FolderStore
+from fairrelease.storage.store import Store
+
+
+def open_store(location: str, *, accept_unsafe: bool = False) -> Store:
+    require_place(location)
+    if location.startswith("s3://"):
+        from fairrelease.storage.s3 import S3Store  # boto3 takes half a second to import
+
+        return S3Store(location, accept_unsafe)
+    return FolderStore(location)

@@ -1,0 +1,163 @@
+"""A dataset's private files: real rows, models, and releases that were blocked.
+
+Stages hand each other references to files here. A file is named by its content, so it never
+changes, and the same reference works on any machine that shares the workspace.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import pandas as pd
+import pyarrow as pa
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_json
+
+from fairrelease.config import Config
+from fairrelease.decaf.errors import FairreleaseError
+from fairrelease.errors import IntegrityError
+from fairrelease.locations import is_url, real_location
+from fairrelease.records import Record, sha256
+from fairrelease.storage import open_store
+from fairrelease.storage.store import Guard
+from fairrelease.tables import from_parquet, joined, to_arrow, to_frame, to_parquet
+
+_LAYOUT = "v1"
+T = TypeVar("T")
+
+
+class Ref(Record):
+    sha256: str
+    suffix: str
+    size: int
+
+    @property
+    def key(self) -> str:
+        return f"objects/{self.sha256}.{self.suffix}"
+
+
+class Workspace:
+    def __init__(self, root: str, folder: str, *, accept_unsafe: bool = False) -> None:
+        self.root, self.folder, self._accept_unsafe = root.rstrip("/"), folder, accept_unsafe
+        self.store = open_store(f"{self.root}/{_LAYOUT}/{folder}", accept_unsafe=accept_unsafe)
+        self.require_turn: Guard = lambda: None  # raises once a turn that was taken is lost
+
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        folder = folder_for(config.dataset)
+        return cls(config.workspace, folder, accept_unsafe=config.accept_unsafe_store)
+
+    def exists(self) -> bool:
+        place = self.store.location
+        return bool(self.store.listing("")) if is_url(place) else Path(place).is_dir()
+
+    def namesakes(self) -> list[Self]:
+        """The folders beside this one that hold files of its dataset's name, if they can be seen.
+
+        Each is of another destination, or of this one before it was moved.
+        """
+        name, folders = self.folder.rpartition("-")[0], set()
+        pattern = re.compile(rf"({re.escape(name)}-[0-9a-f]{{12}})/(objects|runs)/")
+        with suppress(FairreleaseError, OSError):
+            keys = open_store(f"{self.root}/{_LAYOUT}").listing("")
+            folders = {found[1] for found in map(pattern.match, keys) if found} - {self.folder}
+        return [
+            type(self)(self.root, n, accept_unsafe=self._accept_unsafe) for n in sorted(folders)
+        ]
+
+    @contextmanager
+    def turn(self, on_wait: Callable[[], None]) -> Iterator[None]:
+        """Whoever changes the workspace holds this, so a dataset has one run at a time."""
+        if not is_url(self.store.location):
+            Path(self.store.location).mkdir(mode=0o700, parents=True, exist_ok=True)
+        with self.store.lock(on_wait) as self.require_turn:
+            yield
+
+    def put(self, data: bytes, suffix: str) -> Ref:
+        ref = Ref(sha256=sha256(data), suffix=suffix, size=len(data))
+        self.keep(ref.key, data)
+        return ref
+
+    def holds(self, ref: Ref) -> bool:
+        return sha256(self.store.read(ref.key) or b"") == ref.sha256
+
+    def get(self, ref: Ref) -> bytes:
+        data = self.store.read(ref.key)
+        if data is None or sha256(data) != ref.sha256:
+            raise IntegrityError(
+                f"{self.store.location}/{ref.key} is missing or damaged; run again."
+            )
+        return data
+
+    def put_table(self, table: pd.DataFrame) -> Ref:
+        return self.put(to_parquet(to_arrow(table)), "parquet")
+
+    def get_table(self, *parts: Ref, columns: list[str] | None = None) -> pd.DataFrame:
+        return to_frame(joined(self.get_arrow(part, columns) for part in parts))
+
+    def get_arrow(self, part: Ref, columns: list[str] | None = None) -> pa.Table:
+        return from_parquet(self.get(part), columns)
+
+    def keep(self, key: str, data: bytes) -> str:
+        """Store a file under a name of the caller's, over any earlier one, and return its place."""
+        if not self.store.swap(key, None, data):
+            self.store.swap(key, self.store.read(key), data)
+        return f"{self.store.location}/{key}"
+
+    def remove(self, keys: Iterable[str]) -> None:
+        """Delete files while the turn is held. Records go before the objects that they name."""
+        for key in sorted(keys, key=lambda key: key.startswith("objects/")):
+            self.require_turn()
+            self.store.delete(key)
+
+    def keep_for(self, release_id: str, name: str, data: bytes) -> None:
+        self.keep(run_key(release_id, name), data)
+
+    def kept_for(self, release_id: str, name: str) -> bytes | None:
+        return self.store.read(run_key(release_id, name))
+
+    def place(self, release_id: str, name: str) -> str:
+        return f"{self.store.location}/{run_key(release_id, name)}"
+
+    def remember(self, key: str, result: Any) -> None:
+        self.keep(f"stages/{key}.json", to_json(result, inf_nan_mode="strings"))
+
+    def recall(self, key: str, kind: type[T]) -> T | None:
+        """A stage's earlier result, if it and every file that it refers to are still whole."""
+        try:
+            result = TypeAdapter(kind).validate_json(self.store.read(f"stages/{key}.json") or "")
+        except ValidationError:
+            return None
+        return result if all(map(self.holds, refs_in(result))) else None
+
+    def record_attempt(self, digests: list[str], attempt_id: str) -> None:
+        """Under the source's digest, which no setting changes, and under its rows' as read."""
+        for digest in digests:
+            self.keep(f"attempts/{digest}/{attempt_id}", b"")
+
+    def earlier_attempts(self, digests: list[str], attempt_id: str) -> int:
+        """How many other runs these real rows have judged. Each was a chance to get lucky."""
+        keys = (key for digest in digests for key in self.store.listing(f"attempts/{digest}/"))
+        return len({key.rpartition("/")[2] for key in keys} - {attempt_id})
+
+
+def folder_for(dataset: str) -> str:
+    """Where the files of DESTINATION/NAME lie in a workspace that many datasets may share."""
+    dataset = dataset.rstrip("/") if is_url(dataset) else Path(dataset).absolute().as_posix()
+    destination, _, name = dataset.rpartition("/")
+    return f"{name}-{sha256(real_location(destination).encode())[:12]}"
+
+
+def run_key(release_id: str, name: str) -> str:
+    return f"runs/{release_id}/{name}"
+
+
+def refs_in(value: Any) -> Iterator[Ref]:
+    """Every reference in a record, however deep."""
+    if isinstance(value, Ref):
+        yield value
+    elif isinstance(value, Record | dict | list):
+        for item in value if isinstance(value, list) else dict(value).values():
+            yield from refs_in(item)

@@ -1,0 +1,80 @@
+"""Buckets as companies set them up, and what their refusals are taken to mean."""
+
+import base64
+import hashlib
+import io
+
+import pytest
+from botocore.awsrequest import AWSResponse
+from publishers import FIRST, SECOND, publish_table
+from urllib3 import HTTPResponse
+
+from fairrelease import InputError
+from fairrelease.catalog.releases import Releases
+from fairrelease.catalog.withdrawal import revoke
+from fairrelease.storage import open_store
+
+
+def test_a_bucket_with_object_lock_takes_releases(s3):
+    s3.create_bucket(Bucket="locked", ObjectLockEnabledForBucket=True)
+    rule = {"DefaultRetention": {"Mode": "COMPLIANCE", "Days": 1}}
+    s3.put_object_lock_configuration(
+        Bucket="locked", ObjectLockConfiguration={"ObjectLockEnabled": "Enabled", "Rule": rule}
+    )
+    releases, sent = Releases("s3://locked/loans"), []
+    releases.store._client.meta.events.register(
+        "before-send.s3.PutObject", lambda request, **_: sent.append(request.headers)
+    )
+    with releases.store.lock(pytest.fail):
+        publish_table(releases, "one", FIRST)
+        publish_table(releases, "two", SECOND, day=2)
+    assert revoke(releases, "two", "wrong") == releases.verify().release_id == "one"
+    assert releases.paths("two") == set()
+    # Not every test server insists on the header, as AWS does.
+    assert all("Content-MD5" in headers for headers in sent)
+    assert sent[0]["Content-MD5"] == base64.b64encode(hashlib.md5(b"").digest())
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "text", "remedy"),
+    [
+        (403, "AccessDenied", "CANARY", "credentials and the bucket policy"),
+        (403, "InvalidAccessKeyId", "CANARY", "credentials"),
+        (400, "ExpiredToken", "CANARY", "credentials"),
+        (403, "AccessDenied", "CANARY may not perform: kms:GenerateDataKey", "kms:Decrypt"),
+        (400, "KMS.DisabledException", "CANARY", "KMS key is enabled"),
+        (400, "InvalidRequest", "CANARY is required with Object Lock parameters", "Object Lock"),
+        (400, "InvalidRequest", "CANARY is WORM protected", "Object Lock"),
+        (403, "RequestTimeTooSkewed", "CANARY", "clock"),
+        (400, "InvalidArgument", "CANARY", "bucket's name and settings"),
+    ],
+)
+def test_a_refusal_gets_its_own_remedy(status, code, text, remedy):
+    def refuse(request, **_):
+        body = io.BytesIO(f"<Error><Code>{code}</Code><Message>{text}</Message></Error>".encode())
+        return AWSResponse(request.url, status, {}, HTTPResponse(body, preload_content=False))
+
+    store = open_store("s3://lake")
+    store._client.meta.events.register("before-send.s3", refuse)
+    with pytest.raises(InputError, match=f"answered {code}; .*{remedy}") as caught:
+        store.swap("key", None, b"data")
+    assert "CANARY" not in str(caught.value)
+
+
+@pytest.mark.parametrize("variable", ["AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"])
+@pytest.mark.parametrize(
+    "endpoint",
+    [
+        "localhost:9000",
+        "127.0.0.1",
+        "//127.0.0.1:9000",
+        "htp://127.0.0.1",
+        "http://127.0.0.1:port",
+        "http://me:[CANARY@127.0.0.1",
+    ],
+)
+def test_a_malformed_endpoint_is_named_but_not_shown(monkeypatch, variable, endpoint):
+    monkeypatch.setenv(variable, endpoint)
+    with pytest.raises(InputError, match=r"AWS_ENDPOINT_URL.*starts with https://") as caught:
+        open_store("s3://lake")
+    assert "CANARY" not in str(caught.value)
