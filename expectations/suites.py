@@ -8,8 +8,8 @@ import pandas as pd
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
 from fairrelease.config import Config
+from fairrelease.config.loader import read_suite_file
 from fairrelease.config.settings import MIN_ROWS
-from fairrelease.config.suite_file import read_suite_file
 from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.schema.columns import is_number
 from fairrelease.ingest.counts import Counts

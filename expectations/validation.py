@@ -1,22 +1,29 @@
-"""Run a suite, and keep only those parts of the result that cannot hold a cell's value."""
+"""Run the suites on the source and on each dataset, keeping no part of a result that has a cell."""
 
 import gc
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import great_expectations as gx
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from great_expectations.data_context.types.base import ProgressBarsConfig
 
 from fairrelease.auditing.results import Check
 from fairrelease.config import Config
-from fairrelease.config.suite_file import mentioned_columns
+from fairrelease.config.loader import mentioned_columns
+from fairrelease.decaf.schema.columns import is_number
+from fairrelease.decaf.schema.scales import primitive_table
+from fairrelease.decaf.schema.schema import TableSchema
 from fairrelease.expectations import suites
+from fairrelease.expectations.suites import output_suite
 from fairrelease.ingest.counts import Counts
+from fairrelease.ingest.snapshot import Snapshot
+from fairrelease.tables import joined, rows_within, to_arrow, to_frame
 
 # Its errors quote cells, and some of its loggers set their own level.
 logging.getLogger("great_expectations").propagate = False
@@ -24,6 +31,8 @@ logging.getLogger("great_expectations").handlers = [logging.NullHandler()]
 
 _LOCK = threading.Lock()  # the current context is a global, and shared it gives wrong verdicts
 _MANY_CELLS = 1_000_000
+
+_SAMPLE_CELLS, _SAMPLE_ROWS = 12_000_000, 200_000
 
 
 def validate_counts(config: Config, counts: Counts) -> list[Check]:
@@ -72,3 +81,68 @@ def validate(table: pd.DataFrame, suite: gx.ExpectationSuite) -> list[Check]:
         for result in outcome.results
         if (asked := result.expectation_config)
     ]
+
+
+class Inspection:
+    def __init__(
+        self,
+        config: Config,
+        snapshot: Snapshot,
+        schema: pa.Schema,
+        train: pd.DataFrame,
+        definition: str,
+        relations: Sequence[Sequence[str]] = (),
+    ) -> None:
+        self._snapshot, self._definition = snapshot, definition
+        self._n_rows = snapshot.rows_to_make(config)
+        self._schema = schema
+        self._fitted = TableSchema.fit(
+            train, config.rules, config.target, config.protected, relations
+        )
+        self._suite = output_suite(definition, primitive_table(train), list(snapshot.identifiers))
+
+    def of(self, parts: Iterable[pa.Table]) -> tuple[list[Check], pd.DataFrame]:
+        """The checks over all parts, and an even sample of their primitive rows."""
+        share = rows_within(_SAMPLE_CELLS, len(self._schema), _SAMPLE_ROWS) / self._n_rows
+        checks: dict[tuple[str, str | None], Check] = {}
+        samples, n_rows = [], 0
+        for part in parts:
+            table = to_frame(part)
+            rows = primitive_table(self._snapshot.for_model(table))
+            # The suite's bounds are floats, which an integer past 2^53 meets only as one too.
+            floats = {name: own.astype(float) for name, own in rows.items() if is_number(own)}
+            identifiers = table[list(self._snapshot.identifiers)]
+            named = pd.DataFrame({**rows, **floats, **identifiers}, copy=False)
+            found = [*self._shape(part.schema), *validate(named, self._suite), *self._ties(rows)]
+            for check in found:
+                key = check.expectation, check.column
+                checks[key] = _merged(checks[key], check) if key in checks else check
+            samples.append(to_arrow(rows.take(range(round(min(share, 1) * len(rows))))))
+            n_rows += len(rows)
+        total = self._check(f"a row count of {self._n_rows:,}", n_rows == self._n_rows)
+        return [total, *checks.values()], to_frame(joined(samples))
+
+    def _shape(self, schema: pa.Schema) -> list[Check]:
+        is_ordered = schema.names == self._schema.names
+        checks = [self._check("the source's ordered list of columns", is_ordered)]
+        for field in self._schema:
+            is_same = schema.field(field.name).type == field.type
+            checks.append(self._check("the source's type", is_same, field.name))
+        return checks
+
+    def _ties(self, rows: pd.DataFrame) -> list[Check]:
+        obeyed = {f"the rule {text}": holds for text, holds in self._fitted.obeyed(rows).items()}
+        for linked in self._fitted.equivalents:
+            obeyed[f"{' and '.join(map(repr, linked.names))} to match"] = linked.holds(rows)
+        return [
+            self._check(what, bool(holds.all())).replace(unexpected_rows=int((~holds).sum()))
+            for what, holds in obeyed.items()
+        ]
+
+    def _check(self, expectation: str, passed: bool, column: str | None = None) -> Check:
+        return Check(suite=self._definition, expectation=expectation, column=column, passed=passed)
+
+
+def _merged(a: Check, b: Check) -> Check:
+    unexpected = None if a.unexpected_rows is None else a.unexpected_rows + (b.unexpected_rows or 0)
+    return a.replace(passed=a.passed and b.passed, unexpected_rows=unexpected)

@@ -1,13 +1,11 @@
 """The ways a release can fail. Their messages hold no real row and no secret."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from fairrelease.decaf.errors import FairreleaseError, InputError
 
 __all__ = ["BlockedError", "FairreleaseError", "InputError", "IntegrityError", "TransientError"]
-
-_BULLET = "\n- "
 
 
 class BlockedError(FairreleaseError):
@@ -22,6 +20,24 @@ class TransientError(FairreleaseError):
     """Storage or the network failed in a way that another try may not."""
 
 
+class ManyProblemsError(InputError):
+    """Several things are wrong with an input. The message lists them under a heading."""
+
+    def __init__(self, heading: str, problems: Sequence[str] = ()) -> None:
+        super().__init__("\n- ".join([heading, *problems]))
+        self.problems = list(problems)
+
+
+class SourceSettingError(InputError):
+    """A table cannot be read, and its two arguments are the cause and a remedy under `source`.
+
+    They are kept apart because the remedy does not apply to a table other than the source.
+    """
+
+    def __str__(self) -> str:
+        return "; ".join(self.args)
+
+
 class Problems:
     """Gathers what is wrong with an input, so that one try shows all of it."""
 
@@ -30,6 +46,7 @@ class Problems:
 
     @contextmanager
     def noted(self) -> Iterator[None]:
+        """Note an `InputError` that the block raises, and carry on after the block."""
         try:
             yield
         except InputError as error:
@@ -37,17 +54,19 @@ class Problems:
 
     @contextmanager
     def raised_together(self) -> Iterator[None]:
-        """End with all that was noted, and with whatever stopped the work inside."""
+        """Run the block, then raise all that was noted, with whatever stopped the block."""
         with self.noted():
             yield
         self.raise_any()
 
     def raise_any(self) -> None:
+        """Raise one `InputError` for all that was noted, if anything was."""
         if len(self.found) > 1:
-            raise InputError(_BULLET.join([f"{len(self.found)} problems:", *self.found]))
+            raise ManyProblemsError(f"{len(self.found)} problems:", self.found)
         if self.found:
             raise InputError(self.found[0])
 
 
 def problems_of(error: Exception) -> list[str]:
-    return str(error).split(_BULLET)[1:] or [str(error)]
+    """The separate problems that an error reports: one, unless it lists several."""
+    return error.problems if isinstance(error, ManyProblemsError) else [str(error)]

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable
+from typing import IO
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,25 @@ _NATIVE = [
     pa.types.is_timestamp,
     pa.types.is_duration,
 ]
+
+
+class TableFile:
+    """Holds tables in an open file, so that many can be kept without fitting in memory."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def put(self, table: pa.Table) -> int:
+        """Append a table, and return the position by which `get` finds it."""
+        start, options = self._file.seek(0, io.SEEK_END), pa.ipc.IpcWriteOptions(compression="lz4")
+        with pa.ipc.new_stream(self._file, table.schema, options=options) as stream:
+            stream.write_table(table)
+        return start
+
+    def get(self, position: int) -> pa.Table:
+        """The table that was put at this position."""
+        self._file.seek(position)
+        return pa.ipc.open_stream(self._file).read_all()
 
 
 def rows_within(cells: int, n_columns: int, most: int) -> int:

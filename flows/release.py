@@ -57,4 +57,4 @@ def release(
     if result.status == "blocked":
         return Failed(name="Blocked", message=result.message)
     name = "Completed" if result.status == "published" else result.status.capitalize()
-    return Completed(name=name, message=result.message)
+    return Completed(name=name, message=result.message, data=result.release_id)

@@ -13,7 +13,7 @@ from servers import answers, eventually, free_port, prefect, process
 
 from fairrelease.catalog.releases import Releases
 from fairrelease.cli import main
-from fairrelease.cli.prefect_session import configure_prefect
+from fairrelease.cli.deploy import configure_prefect
 from fairrelease.config import load_config
 from fairrelease.decaf.simulation import lending
 from fairrelease.pipeline.run import Run

@@ -1,5 +1,6 @@
 """What earlier versions stored still opens, whole."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -9,11 +10,13 @@ from publishers import FIRST, publish_table
 import fairrelease
 from fairrelease.catalog.diff import schema_changes
 from fairrelease.catalog.manifest import Manifest
+from fairrelease.catalog.migrations import MANIFEST_FORMAT
 from fairrelease.catalog.releases import Releases
 from fairrelease.config import Privacy
 from fairrelease.decaf import Decaf, Fairness
 from fairrelease.decaf.private.stand_ins import stand_in_rows
 from fairrelease.ingest.snapshot import take_snapshot
+from fairrelease.pipeline.cleanup import read_recipe
 from fairrelease.private.ledger import Ledger
 from fairrelease.private.public import StoredMeasurements
 from fairrelease.reports.pages import render_card
@@ -42,6 +45,30 @@ def test_a_release_opens_and_its_history_goes_on(stored, cli):
     assert releases.manifest().datasets["dp"].audit.gate("dp").verdict == "passed"
     assert publish_table(releases, "next", FIRST, sequence=3) == "next"
     assert cli("rollback", dataset, "--to", "first")[0] == 0
+
+
+def test_show_gives_a_stored_manifest_as_it_is_with_its_checksum(stored, cli):
+    written = json.loads((stored / "loans/releases/first/manifest.json").read_text())
+    assert json.loads(cli("show", stored / "loans", "--json")[1]) == written | {"events": []}
+
+
+@pytest.mark.parametrize("version", ["c3fd991", "7e228db"])
+def test_an_earlier_manifest_is_migrated_and_shown_with_its_checksum(version, tmp_path, cli):
+    written = (FIXTURES / f"workspaces/{version}/runs/published/manifest.json").read_bytes()
+    releases = Releases(tmp_path)
+    releases.store.swap("releases/published/manifest.json", None, written)
+    shown = json.loads(cli("show", tmp_path, "--release", "published", "--json")[1])
+    assert shown["checksum"] == json.loads(written)["checksum"]
+    manifest = releases.manifest("published")
+    assert manifest.format_version == MANIFEST_FORMAT
+    assert manifest.datasets["none"].audit.gate("utility").is_floor
+
+
+def test_a_recipe_from_before_keys_were_found_takes_the_config_s(tmp_path):
+    workspace = Workspace(str(tmp_path), "loans")
+    written = (FIXTURES / "workspaces/c3fd991/runs/published/recipe.json").read_bytes()
+    workspace.keep_for("one", "recipe.json", written)
+    assert read_recipe(workspace, "one", {"entity_key": ["who"]}).snapshot.key.names == ["who"]
 
 
 def test_the_source_of_a_stored_release_still_has_its_schema(stored, make_config, loans, tmp_path):

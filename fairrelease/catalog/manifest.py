@@ -8,14 +8,16 @@ from pydantic import Field, ValidationError
 
 from fairrelease.auditing.histograms import Histogram
 from fairrelease.auditing.results import Audit, Check, failed_checks
-from fairrelease.catalog.formats import NewerFormatError, refuse_newer
+from fairrelease.catalog.migrations import (
+    MANIFEST_FORMAT,
+    NewerFormatError,
+    migrate_manifest,
+    refuse_newer,
+)
 from fairrelease.decaf.fairness.repair.reached import Reached
 from fairrelease.errors import IntegrityError
 from fairrelease.records import Record, sha256
 
-FORMAT_VERSION = 2
-# Format 2 adds only names. A manifest without them stays format 1, so that older readers open it.
-_NAMES_OF_FORMAT_1 = {"none", "ftu", "dp", "cf", "utility", "fidelity", "privacy"}
 MANIFEST, REPORT, CARD, CROISSANT = "manifest.json", "report.html", "README.md", "croissant.json"
 # In the workspace, MANIFEST and REPORT are exact, and this is the manifest that may leave it.
 PUBLIC_MANIFEST = "public-manifest.json"
@@ -137,7 +139,7 @@ class PrivacyRecord(Record):
 class Manifest(Record):
     """A run that is blocked early has one too, without the fields of the stages it missed."""
 
-    format_version: int = 1
+    format_version: int = MANIFEST_FORMAT
     name: str
     release_id: str
     sequence: int = 0
@@ -195,22 +197,17 @@ class Manifest(Record):
     def paths(self) -> set[str]:
         return {file.path for file in self.files}
 
-    def with_datasets(self, datasets: dict[str, Dataset]) -> Self:
-        names = {*datasets, *(g.gate for own in datasets.values() for g in own.audit.gates)}
-        return self.replace(
-            datasets=datasets, format_version=1 if names <= _NAMES_OF_FORMAT_1 else 2
-        )
-
     def to_json(self) -> bytes:
         fields = self.model_dump(mode="json") | {"verdict": self.verdict}
         return json.dumps(fields | {"checksum": _checksum(fields)}, indent=1).encode()
 
     @classmethod
     def from_json(cls, data: bytes, where: str) -> Self:
-        refuse_newer(data, FORMAT_VERSION, where)
+        refuse_newer(data, MANIFEST_FORMAT, where)
         try:
             fields = json.loads(data)
             if "format_version" in fields and fields.pop("checksum") == _checksum(fields):
+                migrate_manifest(fields)
                 return cls.model_validate(fields)
         except ValidationError as error:
             # It is as it was written, so a choice that we do not know is a later version's.

@@ -3,12 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from fairrelease.catalog.events import Event
+from fairrelease.catalog.maintenance import left_behind, revoked_keys
 from fairrelease.catalog.manifest import MANIFEST, File, Manifest
-from fairrelease.catalog.pointer import Pointer, move_pointer, pointing_at
 from fairrelease.catalog.releases import Releases, release_key
-from fairrelease.catalog.rolled_back import left_behind
-from fairrelease.catalog.withdrawal import revoked_keys
+from fairrelease.catalog.state import Event, Pointer, move_pointer, pointing_at
 from fairrelease.decaf.errors import InputError
 from fairrelease.errors import BlockedError, TransientError
 

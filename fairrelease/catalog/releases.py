@@ -1,31 +1,34 @@
-"""One dataset's releases at its destination, from the reader's side."""
+"""Read one dataset's releases from its destination, and export them to a file."""
 
 import copy
+import json
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
+from pandas.api import types
 
-from fairrelease.catalog.events import Events
-from fairrelease.catalog.formats import NewerFormatError
 from fairrelease.catalog.manifest import MANIFEST, File, Manifest
-from fairrelease.catalog.pointer import read_pointer
-from fairrelease.catalog.revoked import Revoked
+from fairrelease.catalog.migrations import NewerFormatError
+from fairrelease.catalog.state import Events, Revoked, read_pointer
 from fairrelease.decaf.errors import InputError
 from fairrelease.errors import IntegrityError
 from fairrelease.locations import NAME_PATTERN
 from fairrelease.records import sha256
 from fairrelease.storage import open_store
-from fairrelease.storage.guarded import GuardedStore
-from fairrelease.storage.store import Guard
+from fairrelease.storage.store import Guard, GuardedStore, replacing
 from fairrelease.tables import from_parquet
 
 _LISTED_FILE = re.compile(r'"path": "(data/[^"]+)",[^{}]*"sha256": "([0-9a-f]{64})"')
-_PRUNE_EVENT = re.compile(r"events/prune-(.+)\.json")
+
+# Text that a spreadsheet would run. A signed number, or a sign alone, is no formula.
+_FORMULA = r"^([=@\t\r]|[+-][\d.,\s+-]*[^\d.,\s+-])"
 
 
 class WithdrawnError(InputError):
@@ -75,7 +78,7 @@ class Releases:
         return [path[1] for path in paths if path[2:] == [MANIFEST]]
 
     def standing_ids(self) -> set[str]:
-        return set(self.ids()) - self.events.revoked()
+        return set(self.ids()) - self.events.release_ids("revoke")
 
     def unfinished_ids(self) -> set[str]:
         """Those that have files but no manifest, as an interrupted publisher leaves them."""
@@ -83,13 +86,12 @@ class Releases:
 
     def withdrawn_ids(self) -> set[str]:
         """Those that are on record as pruned or revoked, or that have a revoked file."""
-        revoked, events = self.revoked(), self.store.listing("events/")
-        pruned = {found[1] for found in map(_PRUNE_EVENT.fullmatch, events) if found}
+        revoked, pruned = self.revoked(), self.events.release_ids("prune")
         touched = filter(revoked.touches, self.history() if revoked.releases else [])
         return pruned | revoked.releases | {manifest.release_id for manifest in touched}
 
     def revoked(self) -> Revoked:
-        ids, files = self.events.revoked(), dict[str, str]()
+        ids, files = self.events.release_ids("revoke"), dict[str, str]()
         for release_id in sorted(ids):
             recorded = self.events.revoked_files(release_id)
             checksums = recorded or [checksum for _, checksum in self.checksums(release_id)]
@@ -135,6 +137,11 @@ class Releases:
         if manifest.release_id != release_id or manifest.problems:
             raise IntegrityError(f"{where} belongs to another run; restore it.")
         return manifest
+
+    def stored_fields(self, release_id: str) -> dict[str, Any]:
+        """A manifest's JSON as it was written, so that its checksum is the one on record."""
+        self.manifest(release_id)  # raises unless it is there and whole
+        return json.loads(self.store.read(release_key(release_id, MANIFEST)) or b"")
 
     def history(self, *, skip_newer: bool = False) -> list[Manifest]:
         """The releases whose manifests are whole, revoked ones too, newest first.
@@ -249,3 +256,41 @@ class Releases:
             f"No release is published at {self.store.location}; give the destination followed by "
             "the dataset's name, such as releases/adult."
         )
+
+
+def export(parts: Iterator[pa.Table], path: Path) -> int:
+    """Write `.parquet` exactly, or `.csv` with an apostrophe before anything like a formula.
+
+    Returns the number of rows.
+    """
+    write = {".parquet": _write_parquet, ".csv": _write_csv}.get(path.suffix.lower())
+    if write is None:
+        raise InputError(f"Cannot tell what to write to {path}; end it in .parquet or .csv.")
+    first = next(parts)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as draft:
+            return sum(write(chain([first], parts), first.schema, draft))
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _write_parquet(parts: Iterator[pa.Table], schema: pa.Schema, path: Path) -> Iterator[int]:
+    with pq.ParquetWriter(path, schema) as writer:
+        for part in parts:
+            writer.write_table(part)
+            yield len(part)
+
+
+def _write_csv(parts: Iterator[pa.Table], schema: pa.Schema, path: Path) -> Iterator[int]:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        pd.DataFrame(columns=_inert(pd.Series(schema.names))).to_csv(file, index=False)
+        for part in parts:
+            part.to_pandas().apply(_inert).to_csv(file, index=False, header=False)
+            yield len(part)
+
+
+def _inert(column: pd.Series) -> pd.Series:
+    if types.is_numeric_dtype(column) or column.dtype.kind == "m":
+        return column
+    return column.astype("str").str.replace(_FORMULA, r"'\1", regex=True)

@@ -102,7 +102,7 @@ def init(
     encoding: Annotated[str | None, typer.Option(help="Of text that is not UTF-8.")] = None,
 ) -> None:
     """Profile a table, and write a commented config for it."""
-    from fairrelease.cli.init import draft_config
+    from fairrelease.cli.check import draft_config
 
     draft_config(source, out, query=query, sheet=sheet, encoding=encoding)
 
@@ -132,7 +132,7 @@ def frontier(
     as_json: Json = False,
 ) -> None:
     """Draw usefulness against the gap that is left, to choose a `tolerance`."""
-    from fairrelease.cli.frontier import draw_frontier
+    from fairrelease.cli.run import draw_frontier
 
     with _errors_as_json(as_json):
         draw_frontier(config, definition, tolerance, out, as_json=as_json)
@@ -150,7 +150,7 @@ def audit(
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write it as HTML.")] = None,
 ) -> None:
     """Audit a table that was made from the config's source. Exits 0, 3 or 2, as `run` does."""
-    from fairrelease.cli.audit import audit_file
+    from fairrelease.cli.run import audit_file
 
     with _errors_as_json(as_json):
         audit_file(config, table, definition, held_out, report, as_json=as_json)
@@ -196,7 +196,7 @@ def pull(
     release: Release = None,
 ) -> None:
     """Check one dataset's checksums and write it to a file."""
-    from fairrelease.catalog.export import export
+    from fairrelease.catalog.releases import export
 
     n_rows = export(_releases(dataset).parts(definition, release), out)
     print(f"Wrote {n_rows:,} rows to {out}")
@@ -247,7 +247,7 @@ def rollback(
     accept_unsafe: Unsafe = False,
 ) -> None:
     """Point latest at another release. Nightly runs leave it there until their inputs change."""
-    from fairrelease.catalog.withdrawal import roll_back
+    from fairrelease.catalog.maintenance import roll_back
 
     roll_back(_releases(dataset, accept_unsafe), to, reason)
     print(f"Latest is now {to}.")
@@ -261,7 +261,7 @@ def revoke(
     accept_unsafe: Unsafe = False,
 ) -> None:
     """Remove a release's Parquet for good, from every release that has it. The records stay."""
-    from fairrelease.catalog.withdrawal import other_holders, revoke
+    from fairrelease.catalog.maintenance import other_holders, revoke
 
     releases = _releases(dataset, accept_unsafe)
     holders = other_holders(releases, release)

@@ -1,5 +1,8 @@
-"""`fairrelease check`: all that a run would find without training. It keeps nothing."""
+"""The commands that look at a table without training or keeping anything: `init` and `check`."""
 
+import os
+import re
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -9,17 +12,51 @@ import pandas as pd
 from fairrelease.auditing.forecast import forecast
 from fairrelease.auditing.results import MIN_SHOWN_PEOPLE, RARE, failed_checks
 from fairrelease.cli.display import say, show_json, show_table
-from fairrelease.config import Config, load_config
+from fairrelease.config import Config, Source, load_config, validated
 from fairrelease.decaf.errors import InputError
 from fairrelease.errors import BlockedError
-from fairrelease.ingest import preview
+from fairrelease.ingest.profile import bias, people_by_group, profile, proxies
 from fairrelease.ingest.relations import relations_in
 from fairrelease.ingest.table import SourceTable, read_source
+from fairrelease.locations import is_url, without_secrets
 from fairrelease.pipeline.run import Run, preflight
 from fairrelease.private.outlook import privacy_forecast
+from fairrelease.reports.draft import render_draft
 from fairrelease.reports.verdicts import FORMAT_VERSION
 
 _MOST_VALIDATED_CELLS = 6_000_000
+
+
+def draft_config(uri: str, out: Path | None, **options: str | None) -> None:
+    given = {"uri": uri} | {key: value for key, value in options.items() if value}
+    source = validated(Source, given, Path.cwd(), "The source")
+    name = _dataset_name(without_secrets(uri) if is_url(uri) else uri)
+    out = out or Path(f"{name}.yaml")
+    if out.exists():
+        raise InputError(f"{out} exists already; remove it, or choose another file with --out.")
+    # Paths in a config are relative to it.
+    if not (is_url(uri) or Path(uri).is_absolute()):
+        given["uri"] = os.path.relpath(source.uri, out.absolute().parent)
+    elif uri.startswith("sqlite:"):
+        given["uri"] = source.uri
+    found = profile(source)
+    text = render_draft(name, given, found)
+    try:
+        out.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror}.") from None
+    shown = {"uri": without_secrets(given["uri"])} if is_url(uri) else {}
+    print(render_draft(name, given | shown, found))  # only the file gets the login
+    lines = [f"Note: {note}." for note in found.notes]
+    lines += [f"To settle: {problem}" for problem in found.problems]
+    lines.append(f"Wrote {out}. Check its guesses, then: fairrelease check {out}")
+    print(*lines, sep="\n", file=sys.stderr)
+
+
+def _dataset_name(uri: str) -> str:
+    stems = (part.partition(".")[0] for part in uri.split("/")[::-1])
+    names = (re.sub(r"[^A-Za-z0-9_]+", "-", stem).strip("-_")[:100] for stem in stems)
+    return next(filter(None, names), "table")
 
 
 def check_config(path: Path, *, as_json: bool) -> None:
@@ -65,7 +102,7 @@ def _findings(config: Config) -> dict[str, Any]:
         "rows_without_target": source.rows_without_target,
         "columns": _columns(source),
         "groups": _groups(config, source),
-        "findings": [*preview.bias(config, source), *expected.findings],
+        "findings": [*bias(config, source), *expected.findings],
         "proxies": _proxies(config, source),
         "relations": [own[0] for own in relations],
         "notes": source.notes + notes,
@@ -74,7 +111,7 @@ def _findings(config: Config) -> dict[str, Any]:
 
 def _proxies(config: Config, source: SourceTable) -> dict[str, dict[str, float]]:
     with suppress(InputError):  # with `privacy`, a column may have too many values to compare
-        return {name: own.to_dict() for name, own in preview.proxies(config, source).items()}
+        return {name: own.to_dict() for name, own in proxies(config, source).items()}
     return {}
 
 
@@ -91,7 +128,7 @@ def _columns(source: SourceTable) -> list[dict[str, Any]]:
 
 
 def _groups(config: Config, source: SourceTable) -> list[dict[str, Any]]:
-    people = preview.people_by_group(config, source)
+    people = people_by_group(config, source)
     return [
         {
             "protected": name,

@@ -10,9 +10,8 @@ from rich.console import Console
 from rich.table import Table
 
 from fairrelease.catalog.manifest import Manifest
-from fairrelease.catalog.pointer import read_pointer
 from fairrelease.catalog.releases import Releases
-from fairrelease.catalog.revoked import Revoked
+from fairrelease.catalog.state import Revoked, read_pointer
 from fairrelease.reports.figures import gate_rows
 from fairrelease.reports.guarantee import guarantee
 from fairrelease.reports.statements import by_importance, headline, statements
@@ -133,7 +132,7 @@ def show_release(releases: Releases, release_id: str | None, *, as_json: bool) -
     verdict = _verdict(manifest.release_id, manifest, revoked)
     if as_json:
         since = {"verdict": verdict, "events": [event.model_dump(mode="json") for event in events]}
-        show_json(json.loads(manifest.to_json()) | since)
+        show_json(releases.stored_fields(manifest.release_id) | since)
         return
     config, split = manifest.config, manifest.split
     say(f"{manifest.name} {manifest.release_id}: {verdict}")

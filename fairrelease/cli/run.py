@@ -1,22 +1,32 @@
-"""`fairrelease run` and `demo`: make a release, under Prefect if it has a server, and report it."""
+"""The commands that make or judge data: `run`, `demo`, `audit` and `frontier`.
 
+The pipeline takes seconds to import, so each command first refuses what bad input it can.
+"""
+
+import logging
 import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 
-from fairrelease.cli.display import say, show_gates, show_json, show_next_steps
-from fairrelease.cli.prefect_session import configure_prefect, require_server, server_url
+import pandas as pd
+from rich.console import Console
+from rich.text import Text
+
+from fairrelease.cli.deploy import configure_prefect, require_server, server_url
+from fairrelease.cli.display import say, show_gates, show_json, show_next_steps, show_table
 from fairrelease.config import Source, load_config
-from fairrelease.decaf.errors import FairreleaseError
+from fairrelease.decaf.errors import FairreleaseError, InputError
 from fairrelease.decaf.simulation import lending
 from fairrelease.errors import BlockedError, TransientError
-from fairrelease.ingest.readers.fetch import local_paths
-from fairrelease.ingest.readers.lakes import is_delta_table
+from fairrelease.ingest.readers.fetch import is_delta_table, local_paths
 from fairrelease.ingest.table import read_source
 from fairrelease.locations import is_url
-from fairrelease.pipeline.publish import named_release
 from fairrelease.pipeline.results import ReleaseResult, Status
 from fairrelease.pipeline.run import Run, preflight
+from fairrelease.reports.frontier import frontier_rows, render_frontier
 
 _QUICK_BYTES = 20_000_000
 _STATUSES: dict[str | None, Status] = {
@@ -61,7 +71,6 @@ def _refuse_bad_input(run: Run) -> None:
 
 
 def _without_prefect(run: Run) -> ReleaseResult:
-    from fairrelease.cli.progress import showing_progress
     from fairrelease.pipeline.local import LocalStages
     from fairrelease.pipeline.sequence import run_release
     from fairrelease.tasks.time_limit import time_limit
@@ -87,7 +96,7 @@ def _as_a_flow(run: Run, path: Path) -> ReleaseResult:
         ending = FairreleaseError(f"The run ended {state.name}: {state.message}")
         raise cause if isinstance(cause, FairreleaseError) else ending
     status, message = _STATUSES[state.name], state.message or ""
-    release_id = named_release(message) if status == "unchanged" else run.release_id
+    release_id = str(state.result()) if status == "unchanged" else run.release_id
     return ReleaseResult.stored(run, status, release_id, message)
 
 
@@ -127,3 +136,92 @@ def write_demo(folder: Path) -> Path:
     say(f"{table} is a simulated table in which women are refused more often than men like them.")
     say(f"Releasing it as {config} says.")
     return config
+
+
+def audit_file(
+    config: Path,
+    table: str,
+    definition: str,
+    held_out: str | None,
+    report: Path | None,
+    *,
+    as_json: bool,
+) -> None:
+    from fairrelease.pipeline.any_table import audit_any_table
+
+    result = audit_any_table(config, table, definition, held_out, None, report)
+    if as_json:
+        show_json(result.to_dict() | {"report": report and str(report)})
+    else:
+        show_gates(result.manifest)
+        show_next_steps(result.manifest)
+        if held_out is None:
+            say("For the figures that cannot be given, add --held-out FILE.")
+        if report:
+            say(f"Report: {report}")
+    if not result.passed:
+        raise BlockedError("; ".join(result.problems))
+
+
+def draw_frontier(
+    path: Path,
+    definition: str | None,
+    tolerances: list[float] | None,
+    out: Path | None,
+    *,
+    as_json: bool,
+) -> None:
+    config = load_config(path)
+    out = out or Path(f"{config.name}-frontier.html")
+    if out.suffix.lower() != ".html" or out.is_dir() or not out.parent.is_dir():
+        raise InputError(f"Cannot write the chart to {out}; name an .html file in a folder.")
+    table = out.with_suffix(".csv")
+    if table.exists() and not table.read_bytes().startswith(b"setting,"):
+        raise InputError(f"{table} would be overwritten; choose another name with --out.")
+    from fairrelease.pipeline.frontier import trace_frontier
+    from fairrelease.pipeline.local import LocalStages
+
+    with showing_progress() as progress:
+        frontier = trace_frontier(config, definition, tolerances, LocalStages(progress))
+    rows = frontier_rows(frontier)
+    out.write_text(render_frontier(frontier, config), encoding="utf-8")
+    pd.DataFrame(rows).to_csv(table, index=False)
+    if as_json:
+        show_json(
+            {"status": "drawn", "problems": [], "chart": str(out), "table": str(table)}
+            | frontier.model_dump(mode="json")
+        )
+        return
+    show_table(rows)
+    for point in frontier.points:
+        if point.failures:
+            say(f"With {point.setting}: {' '.join(point.failures)}")
+    say("These figures are of the training rows, so the audit's will be a little worse.")
+    say(f"Chart: {out}\nTable: {table}")
+
+
+class _Lines(logging.Handler):
+    def __init__(self, console: Console, stage: Callable[[], str]) -> None:
+        super().__init__()
+        self._console, self._stage, self._start = console, stage, time.monotonic()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        minutes, seconds = divmod(round(time.monotonic() - self._start), 60)
+        line = f"{minutes:2}:{seconds:02} {self._stage()}: {record.getMessage()}"
+        style = "dim" if record.levelno < logging.WARNING else "yellow"
+        self._console.print(Text(line, style), soft_wrap=True)
+
+
+@contextmanager
+def showing_progress() -> Iterator[Callable[[str], None]]:
+    from fairrelease.pipeline.local import running
+    from fairrelease.pipeline.stage import log
+
+    console = Console(stderr=True)
+    log.setLevel(logging.INFO)
+    log.addHandler(lines := _Lines(console, running.get))
+    try:
+        with console.status("") as status:
+            yield lambda text: status.update(Text(text))
+    finally:
+        log.removeHandler(lines)

@@ -4,8 +4,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from fairrelease.catalog.maintenance import prune
 from fairrelease.catalog.releases import Releases
-from fairrelease.catalog.retention import prune
 from fairrelease.cli.display import say, show_json
 from fairrelease.config import Retention, load_config
 from fairrelease.decaf.errors import FairreleaseError, InputError

@@ -1,6 +1,5 @@
 """The config file: its keys, their defaults, and the checks that need no data."""
 
-from fairrelease.config.base import Affects
 from fairrelease.config.loader import (
     config_for_audit,
     config_from,
@@ -8,9 +7,18 @@ from fairrelease.config.loader import (
     load_config,
     validated,
 )
-from fairrelease.config.options import Gates, Privacy, Retention, Schedule
+from fairrelease.config.sections import (
+    Affects,
+    Column,
+    ColumnType,
+    Declaration,
+    Gates,
+    Privacy,
+    Retention,
+    Schedule,
+    Source,
+)
 from fairrelease.config.settings import Config, DefinitionName
-from fairrelease.config.source import Column, ColumnType, Declaration, Source
 
 __all__ = [
     "Affects",

@@ -1,20 +1,31 @@
-"""From a YAML file to a `Config`, or to one error that names all that is wrong with it."""
+"""Read a YAML file into a `Config`, or into one error that names all that is wrong with it."""
 
+import json
 import os
-from collections.abc import Iterable, Mapping, Set
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Set
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
-from fairrelease.config.base import MAX_PROBLEMS, Section
-from fairrelease.config.document import settings_in
+from fairrelease.config.sections import MAX_PROBLEMS, Section
 from fairrelease.config.settings import Config
 from fairrelease.decaf.errors import InputError
-from fairrelease.locations import is_url
+from fairrelease.errors import ManyProblemsError
+from fairrelease.locations import is_url, without_secrets
 
 S = TypeVar("S", bound=Section)
+
+MAX_BYTES = 1_000_000
+_ODD_SPACE = r"(?P<space>[^\S \r\n]|[\u200b\u2060\ufeff])"
+# At either end of a line, or after YAML's punctuation. Elsewhere it may be part of a value.
+_MISPLACED_SPACE = re.compile(rf"(?:(?:^|[-:,\[{{]) *+|(?=.\r?$)){_ODD_SPACE}", re.MULTILINE)
 
 
 def load_config(path: str | Path, **overrides: Any) -> Config:
@@ -79,12 +90,10 @@ def validated(kind: type[S], settings: dict[str, Any], folder: Path, origin: str
     problems = list(dict.fromkeys(map(_in_words, found)))
     if len(problems) == 1:
         raise InputError(f"{origin}: {problems[0]}")
-    listed = "".join(f"\n- {problem}" for problem in problems[:MAX_PROBLEMS])
-    raise InputError(
-        f"{origin} has {len(problems)} problems:{listed}"
-        if len(problems) <= MAX_PROBLEMS
-        else f"{origin} has over {MAX_PROBLEMS} problems, of which these are the first:{listed}"
-    )
+    if len(problems) <= MAX_PROBLEMS:
+        raise ManyProblemsError(f"{origin} has {len(problems)} problems:", problems)
+    heading = f"{origin} has over {MAX_PROBLEMS} problems, of which these are the first:"
+    raise ManyProblemsError(heading, problems[:MAX_PROBLEMS])
 
 
 def detached_config(settings: dict[str, Any]) -> Config:
@@ -99,11 +108,9 @@ def _among_the_rest(
     faulty = {str(problem["loc"][0]) for problem in found if problem["loc"]}
     sound = {key: settings[key] for key in settings.keys() & kind.model_fields.keys() - faulty}
     try:
-        kind.model_validate(sound, context={"folder": folder})
+        kind.model_validate(sound, context={"folder": folder, "faulty": faulty})
     except ValidationError as error:
-        conflicts = (problem for problem in error.errors() if not problem["loc"])
-        # One that names a faulty setting may come only from leaving that out.
-        return [c for c in conflicts if not any(f"`{key}" in c["msg"] for key in faulty)]
+        return [problem for problem in error.errors() if not problem["loc"]]
     return []
 
 
@@ -114,3 +121,123 @@ def _in_words(problem: ErrorDetails) -> str:
     text = problem["msg"].removeprefix("Value error, ")
     text = text[0].lower() + text[1:] + ("" if text.endswith((".", "?")) else ".")
     return f"in `{key}`, {text}" if key else text
+
+
+@contextmanager
+def settings_in(path: str | Path) -> Iterator[dict[str, Any]]:
+    """If they are refused, the error also names a character that only looks like a space."""
+    name, text = Path(path).absolute().name, _read(path)
+    settings = _parse(name, text)
+    try:
+        if not isinstance(settings, dict):
+            raise InputError(f"{name} holds no settings; write one `key: value` on each line.")
+        yield settings
+    except InputError as error:
+        # Tabs that the parser let pass are inside values, such as a query.
+        if found := _MISPLACED_SPACE.search(text.replace("\t", " ")):
+            note = f"\nNote that {_named(found)}"
+            error.args = (f"{error}{note}",)
+            if isinstance(error, ManyProblemsError):
+                error.problems[-1] += note
+        raise
+
+
+def _read(path: str | Path) -> str:
+    try:
+        with Path(path).open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        shown = without_secrets(str(path))
+        raise InputError(f"Cannot read the config {shown}: {error.strerror}.") from None
+    if len(data) > MAX_BYTES:
+        raise InputError(
+            f"{Path(path).name} is over the limit of {MAX_BYTES:,} bytes for a config; give the "
+            "YAML file, not the table."
+        )
+    try:
+        return data.decode(json.detect_encoding(data))  # YAML has JSON's encodings
+    except UnicodeError:
+        raise InputError(
+            f"{Path(path).name} is not valid YAML, as it is not in UTF-8; save it in that encoding."
+        ) from None
+
+
+def _parse(name: str, text: str) -> Any:
+    yaml = YAML(typ="base")
+    try:
+        if (root := yaml.compose(text)) is None:
+            return None
+        _require_plain(name, root)
+        return yaml.constructor.construct_document(root)
+    except (YAMLError, RecursionError, AssertionError) as error:  # the last for "%YAML 1.3"
+        # The parser's own text quotes the line, which may hold a signed URL.
+        raise InputError(f"{name} is not valid YAML{_cause(error, text)}") from None
+
+
+def _require_plain(name: str, root: Node) -> None:
+    """Follow each alias as validation would, and stop once that is more than a file may hold."""
+    waiting, size = [root], 0
+    while waiting:
+        node = waiting.pop()
+        size += len(node.value)
+        if size > MAX_BYTES:
+            raise InputError(
+                f"With its aliases (*name) written out, {name} is over the limit of "
+                f"{MAX_BYTES:,} bytes for a config; use fewer, and none inside its own anchor."
+            )
+        if isinstance(node, MappingNode):
+            for key, value in node.value:
+                if not isinstance(key, ScalarNode):
+                    raise InputError(
+                        f"{name} has a list or a mapping as a key on line "
+                        f"{key.start_mark.line + 1}; give each name a key of its own, and quote "
+                        "text that starts with [ or {."
+                    )
+                waiting += [key, value]
+        elif not isinstance(node, ScalarNode):
+            waiting += node.value
+
+
+def _cause(error: Exception, text: str) -> str:
+    mark = getattr(error, "problem_mark", None)
+    where = f" near line {mark.line + 1}" if mark else ""
+    if mark and (found := re.compile(_ODD_SPACE).match(text, mark.index)):
+        return f": {_named(found)}"
+    # The parser stops at a tab itself, but may notice another space only lines later.
+    found = _MISPLACED_SPACE.search(text.replace("\t", " "))
+    example = "${NAME}" if "${" in text else ">50K"
+    return (
+        f'{where}; look for a repeated key, a wrong indent, or a value such as "{example}" that '
+        "needs quotes."
+    ) + (f"\nNote that {_named(found)}" if found else "")
+
+
+def _named(found: re.Match[str]) -> str:
+    space, line = found["space"], found.string.count("\n", 0, found.end()) + 1
+    kind = "tab" if space == "\t" else unicodedata.name(space, "control character").lower()
+    return (
+        f"line {line} has a {kind}, which YAML does not take for a space; type plain spaces there."
+    )
+
+
+def read_suite_file(path: str) -> list[dict[str, Any]]:
+    """The expectations of a suite that was saved by `ExpectationSuite.to_json_dict()`."""
+    try:
+        listed = json.loads(Path(path).read_bytes())["expectations"]
+    except OSError as error:
+        raise InputError(f"Cannot read the suite {path}: {error.strerror}.") from None
+    except (ValueError, KeyError, TypeError):
+        listed = None
+    if not listed or not isinstance(listed, list):  # an empty suite would pass on anything
+        raise InputError(
+            f"{path} lists no `expectations`; save a suite as JSON, or remove the key."
+        )
+    return listed
+
+
+def mentioned_columns(expectation: Mapping[str, Any], names: Iterable[str]) -> list[str]:
+    """Those of the names whose cells an expectation may read."""
+    if str(expectation.get("type")).startswith("expect_table_column"):
+        return []
+    settings = " ".join(map(str, dict(expectation.get("kwargs") or {}).values()))
+    return [name for name in names if name in settings]

@@ -6,18 +6,29 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
-from fairrelease.config import base
-from fairrelease.config.base import PRIVATE, Affects, Location, Section, Texts, short_for
-from fairrelease.config.options import (
+from fairrelease.config.sections import (
+    PRIVATE,
+    Affects,
     AllowedChanges,
+    Column,
     Cut,
+    Declaration,
     Gates,
     Graph,
+    Location,
     Privacy,
+    PublicUrl,
     Retention,
     Schedule,
+    Section,
+    Share,
+    Source,
+    Texts,
+    as_list,
+    lower,
+    refuse_all,
+    short_for,
 )
-from fairrelease.config.source import Column, Declaration, Source
 from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.fairness.definitions import DEBIASED, DEFINITIONS
 from fairrelease.decaf.fairness.request import Fairness, Surrogate
@@ -30,7 +41,7 @@ DefinitionName = Literal[*DEFINITIONS]  # type: ignore[valid-type]
 MIN_ROWS = 100
 _Count = Annotated[int, Field(ge=1)]
 _Columns = Annotated[Texts, AfterValidator(lambda listed: list(dict.fromkeys(listed)))]
-_Direction = Annotated[Literal["increasing", "decreasing"], BeforeValidator(base.lower)]
+_Direction = Annotated[Literal["increasing", "decreasing"], BeforeValidator(lower)]
 _Declared = Annotated[Declaration, BeforeValidator(short_for("type"))]
 
 
@@ -53,9 +64,9 @@ class Config(Section):
     target: Annotated[str, Affects.SPLIT]
     favourable: Annotated[Texts, Field(min_length=1), Affects.SPLIT]
     definitions: Annotated[
-        list[Annotated[DefinitionName, BeforeValidator(base.lower)]],
+        list[Annotated[DefinitionName, BeforeValidator(lower)]],
         Field(min_length=1),
-        BeforeValidator(base.as_list),
+        BeforeValidator(as_list),
         AfterValidator(lambda listed: list(dict.fromkeys(listed))),
         Affects.PUBLISH,  # each is made and audited on its own
     ] = ["ftu", "dp"]
@@ -79,7 +90,7 @@ class Config(Section):
     ignore_relations: Annotated[Texts, Affects.SPLIT] = []
     weights: Annotated[str | None, Affects.SPLIT] = None
     graph: Annotated[Graph, Affects.DISCOVER] = Graph()
-    tolerance: Annotated[base.Share | None, Affects.GENERATE] = None
+    tolerance: Annotated[Share | None, Affects.GENERATE] = None
     monotone: Annotated[dict[str, _Direction], Affects.GENERATE] = {}
     subsets: Annotated[list[_Columns], BeforeValidator(_as_sets), Affects.GENERATE] = []
     gates: Annotated[Gates, AfterValidator(_beside_tolerance), Affects.AUDIT] = Gates()
@@ -95,7 +106,7 @@ class Config(Section):
     description: Annotated[str | None, Affects.PUBLISH] = None
     license: Annotated[str | None, Affects.PUBLISH] = None
     creator: Annotated[str | None, Affects.PUBLISH] = None
-    url: Annotated[base.PublicUrl | None, Affects.PUBLISH] = None
+    url: Annotated[PublicUrl | None, Affects.PUBLISH] = None
     changes: Annotated[AllowedChanges, PRIVATE] = AllowedChanges()
     schedule: Annotated[Schedule | None, BeforeValidator(short_for("cron")), PRIVATE] = None
     notify: Annotated[Texts, PRIVATE] = []
@@ -105,12 +116,17 @@ class Config(Section):
     accept_unsafe_store: Annotated[bool, PRIVATE] = False
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        base.refuse_all(self._conflicts())
+    def _consistent(self, info: ValidationInfo) -> Self:
+        refuse_all(self._conflicts((info.context or {}).get("faulty", set())))
         return self
 
-    def _conflicts(self) -> Iterator[str]:
+    def _conflicts(self, faulty: set[str]) -> Iterator[str]:
+        """What is wrong between settings, unless it may come from leaving out a `faulty` one."""
         definitions = sorted({"ftu", *self.definitions} & DEBIASED.keys())
+        if "explanatory" in faulty:
+            definitions = [name for name in definitions if DEBIASED[name].parity != "explanatory"]
+        if "method" in faulty and self.cut != Cut():
+            definitions = []
         checks: list[Callable[[], object]] = [
             *(partial(self.fairness, definition) for definition in definitions),
             *(partial(read_rules, [rule], self.target) for rule in self.rules),
@@ -133,14 +149,15 @@ class Config(Section):
                 f"`rows` is {self.rows}, and the audit needs at least {MIN_ROWS} to train on; ask "
                 "for more, and take fewer after pulling."
             )
-        yield from self._privacy_conflicts(is_readable=not failed)
-        if is_inside(self.workspace, self.destination):
+        if "privacy" not in faulty:
+            yield from self._privacy_conflicts(faulty, is_readable=not failed)
+        if "workspace" not in faulty and is_inside(self.workspace, self.destination):
             yield (
                 "the workspace holds real rows and lies inside the destination, which downstream "
                 "teams can read; set `workspace` to a place outside it."
             )
 
-    def _privacy_conflicts(self, *, is_readable: bool) -> Iterator[str]:
+    def _privacy_conflicts(self, faulty: set[str], *, is_readable: bool) -> Iterator[str]:
         if not self.privacy:
             if name := next(
                 (n for n, own in self.columns.items() if own.values or own.range), None
@@ -149,7 +166,7 @@ class Config(Section):
             return
         if self.weights:
             yield "`weights` cannot be used with `privacy`; leave one of them out."
-        if self.privacy.rows_per_person and not self.entity_key:
+        if self.privacy.rows_per_person and not (self.entity_key or "entity_key" in faulty):
             yield "`privacy.rows_per_person` needs an `entity_key`, which says whose a row is."
         if is_readable:
             yield from unusable_rules(read_rules(self.rules))

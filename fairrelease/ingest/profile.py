@@ -1,33 +1,37 @@
-"""Describe a table that has no config yet, and guess which columns have which role."""
+"""Describe a table before any training: its columns, their likely roles, its bias and proxies."""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+from scipy.stats.contingency import crosstab, expected_freq
 
 from fairrelease.auditing.results import MIN_SHOWN_PEOPLE
-from fairrelease.config import Source
+from fairrelease.config import Config, Source
 from fairrelease.decaf.concealment.labels import Withheld
 from fairrelease.decaf.concealment.people import Repeats
 from fairrelease.decaf.concealment.personal import MANY
+from fairrelease.decaf.discovery.search import coarse_codes
 from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.schema.columns import MAX_COLUMNS
-from fairrelease.decaf.schema.roles import is_favourable
-from fairrelease.decaf.schema.scales import primitive
-from fairrelease.ingest.declarations import decimal_mark_of, declaration_of
-from fairrelease.ingest.directions import clear_directions
-from fairrelease.ingest.parsing.identifiers import is_named_as_id
-from fairrelease.ingest.parsing.types import Reader
-from fairrelease.ingest.people import screen
-from fairrelease.ingest.readers.cells import HEAD_LINES, MAX_FILE_COLUMNS
-from fairrelease.ingest.readers.delimited import layout
-from fairrelease.ingest.readers.fetch import open_files
-from fairrelease.ingest.readers.files import lines_of, unpacked
-from fairrelease.ingest.readers.lakes import is_delta_table
+from fairrelease.decaf.schema.roles import is_favourable, partitions
+from fairrelease.decaf.schema.scales import primitive, primitive_table
+from fairrelease.ingest.parsing.dates import Instants
+from fairrelease.ingest.parsing.numbers import Numbers
+from fairrelease.ingest.parsing.text import yaml_scalar
+from fairrelease.ingest.parsing.types import Reader, Reading, is_named_as_id
+from fairrelease.ingest.readers.cells import HEAD_LINES, MAX_FILE_COLUMNS, has_semicolons
+from fairrelease.ingest.readers.fetch import is_delta_table, open_files
+from fairrelease.ingest.readers.files import layout, lines_of, unpacked
 from fairrelease.ingest.readers.raw import Wanted, open_raw
-from fairrelease.ingest.table import for_model, raw_sample
+from fairrelease.ingest.requirements import screen
+from fairrelease.ingest.snapshot import stored_as
+from fairrelease.ingest.table import SourceTable, for_model, raw_sample
 
 _PROTECTED = [
     *("sex|gender", "race|ethnic.*", "religion", "disab.*", "nationality|citizen.*|native"),
@@ -41,6 +45,13 @@ _TARGET = (
 _GOOD = r"yes|true|1|\+|good|approved?|accept(ed)?|pass(ed)?|hired|>.*"
 _BAD_NEWS = "default|churn|readmi|recid|fraud|reject|denied"
 _LONG_HEAD = 10 * HEAD_LINES
+
+_CLEAR = 4  # standard errors
+_LEAST_EFFECT = 0.03  # standardised
+_DIP = 2.5  # standard errors by which a fifth of the rows may fall short of a lower fifth
+
+_LEVELS = 10
+_GROUP_ROWS = 10 * MIN_SHOWN_PEOPLE  # a smaller group's rate is mostly chance
 
 
 @dataclass(frozen=True)
@@ -202,3 +213,103 @@ def _names_if_headerless(source: Source) -> list[str] | None:
         is_data = has_fractions or again >= max(2, len(first) / 4)
         return [f"column_{at + 1}" for at in range(len(first))] if is_data else None
     return None
+
+
+def clear_directions(numbers: pd.DataFrame, labels: np.ndarray) -> dict[str, str]:
+    """Those that point one way beside the other numbers, and the same way over their own range."""
+    ranks = numbers.loc[:, numbers.nunique() > 1].rank(pct=True)
+    if ranks.empty or not 0 < labels.mean() < 1:
+        return {}
+    inputs = ((ranks - ranks.mean()) / ranks.std()).fillna(0).to_numpy()
+    inverse = np.linalg.inv(inputs.T @ inputs + np.eye(inputs.shape[1]))
+    effects = inverse @ inputs.T @ (labels - labels.mean()) / labels.std()
+    is_clear = abs(effects) > np.maximum(_CLEAR * np.sqrt(inverse.diagonal()), _LEAST_EFFECT)
+    return {
+        name: "increasing" if effect > 0 else "decreasing"
+        for name, effect in zip(ranks.columns[is_clear], effects[is_clear], strict=True)
+        if _rises(ranks[name], labels if effect > 0 else ~labels)
+    }
+
+
+def _rises(ranks: pd.Series, labels: np.ndarray) -> bool:
+    fifths = pd.Series(labels).groupby(np.ceil(5 * ranks.to_numpy()))
+    rates, variances = fifths.mean().to_numpy(), labels.var() / fifths.size().to_numpy()
+    dips = np.triu(rates[:, None] - rates) / np.sqrt(variances[:, None] + variances)
+    return bool(rates[-1] > rates[0] and dips.max() < _DIP)
+
+
+def declaration_of(reading: Reading) -> str:
+    """The column's value under `types`, as YAML."""
+    kind, keys = reading.published, {}
+    stored = stored_as(kind.value_type if pa.types.is_dictionary(kind) else kind)
+    if isinstance(dates := reading.of_text, Instants):
+        keys["format"] = dates.spelling.format if "%" in dates.spelling.format else None
+        keys["latest_year"] = str(dates.spelling.latest_year or "")
+        keys["timezone"] = dates.column.timezone or (dates.zone and "UTC")
+    others = "".join(f", {key}: {yaml_scalar(value)}" for key, value in keys.items() if value)
+    return f"{{type: {stored}{others}}}" if others else stored
+
+
+def decimal_mark_of(reading: Reading, field: pa.Field) -> str | None:
+    """The column's decimal mark, if `privacy` would not take it for granted."""
+    if not isinstance(numbers := reading.of_text, Numbers):
+        return None
+    is_open = has_semicolons(field) and not numbers.is_whole
+    return numbers.mark if is_open or numbers.mark == "," else None
+
+
+def drafted_types(config: Config, frame: pd.DataFrame | None) -> tuple[dict[str, str], str | None]:
+    """What `init` would draft for the columns that it can read, and the decimal mark."""
+    wanted = Wanted([config.target, *config.protected], config.named_columns, config.kept_columns)
+    types, mark = {}, None
+    with suppress(InputError), open_raw(config.source, wanted, frame) as raw:
+        sample, fields = raw_sample(raw.spool), raw.spool.schema
+        reader = Reader(sample, fields, config.source, config.columns)
+        for name, cells in sample.items():
+            with suppress(InputError):
+                types[name] = declaration_of(reading := reader.choose(cells))
+                mark = mark or decimal_mark_of(reading, fields.field(name))
+    return types, mark
+
+
+def bias(config: Config, source: SourceTable) -> Iterator[str]:
+    for name in config.protected:
+        groups = source.counter.groups.loc[name]
+        large = groups[groups["rows"] >= min(_GROUP_ROWS, groups["rows"].nlargest(2).min())]
+        rates = (large["favourable"] / large["rows"])[large["rows"] >= MIN_SHOWN_PEOPLE]
+        if len(rates) > 1:
+            yield (
+                f"Bias by {name}: a gap of {rates.max() - rates.min():.3f} in the favourable rate, "
+                f"between {rates.idxmax()} and {rates.idxmin()}."
+            )
+
+
+def proxies(config: Config, source: SourceTable) -> dict[str, pd.Series]:
+    """For each protected column, every other column's Cramér's V with it, strongest first."""
+    rows = primitive_table(source.modelled_rows)
+    groups = partitions(rows, config.protected, config.cuts)
+    rows = rows.drop(columns=config.target).assign(**{n: groups[n] for n in config.protected})
+    codes = pd.DataFrame(coarse_codes(rows, _LEVELS), columns=rows.columns)
+    return {
+        name: codes.drop(columns=name).apply(_association, other=codes[name]).nlargest(5)
+        for name in config.protected
+        if codes.shape[1] > 1
+    }
+
+
+def people_by_group(config: Config, source: SourceTable) -> pd.Series:
+    """By partition and group. With an entity key, of a large source only those in its sample."""
+    if not source.entity_key:
+        return source.counter.groups["rows"]
+    people = pd.Series(source.key.people(source.rows))
+    roles = primitive_table(source.rows[config.protected])
+    groups = partitions(roles, config.protected, config.cuts)
+    return pd.concat({name: people.groupby(own).nunique() for name, own in groups.items()})
+
+
+def _association(codes: pd.Series, other: pd.Series) -> float:
+    """Cramér's V, less what chance would give (Bergsma, 2013)."""
+    counts = crosstab(codes, other).count
+    expected, sides = expected_freq(counts), np.subtract(counts.shape, 1)
+    excess = ((counts - expected) ** 2 / expected).sum() - sides.prod()
+    return float(np.sqrt(max(excess, 0) / len(codes) / max(sides.min(), 1)))

@@ -1,10 +1,19 @@
-"""Find in a source whatever would otherwise stop a run, or spoil it, after training has begun."""
+"""Check a source for whatever would stop or spoil a run after training has begun.
+
+That includes people who have several rows, and text columns that may hold their names.
+"""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import pandas as pd
+import pyarrow as pa
+from pandas.api.types import is_string_dtype
 
 from fairrelease.config import Config
+from fairrelease.decaf.concealment.labels import Withheld, find_withheld_labels
+from fairrelease.decaf.concealment.people import Key, Repeats, find_repeats
+from fairrelease.decaf.concealment.personal import BIRTH_DATES, personal_kind
 from fairrelease.decaf.errors import InputError, require_columns
 from fairrelease.decaf.graph import build_graph, require_edges
 from fairrelease.decaf.inference.relation import ignored_sets
@@ -14,7 +23,11 @@ from fairrelease.decaf.schema.rules import Rule
 from fairrelease.decaf.schema.scales import TEMPORAL, primitive, primitive_table
 from fairrelease.decaf.schema.schema import scales_of
 from fairrelease.errors import Problems
-from fairrelease.ingest.parsing.text import UNKNOWN, first_row
+from fairrelease.ingest.parsing.text import UNKNOWN, first_row, yaml_scalar
+from fairrelease.ingest.parsing.types import is_named_as_id
+from fairrelease.tables import cell_sizes, to_series
+
+_TELLING_ROWS, _LONGEST_LABEL = 500, 200
 
 
 def note_unknown_columns(config: Config, names: list[str], problems: Problems) -> None:
@@ -123,3 +136,69 @@ def _require_one_spelling(column: pd.Series) -> None:
             f"spaces, Unicode form or a final dot ({first_row(variants)}); make them the same, or "
             "under `columns` give it a `map` such as {male: Male}."
         )
+
+
+@dataclass(frozen=True)
+class Screening:
+    key: Key  # by which people are counted
+    repeats: Repeats | None  # where that is not the config's
+    withheld: dict[str, Withheld]  # undeclared text columns that may not be published as they are
+
+    @property
+    def notes(self) -> list[str]:
+        if not self.repeats:
+            return []
+        return [
+            f"Rows repeat per person or household ({self.repeats}), so those count as one. If "
+            "another column says whose row it is, name it as `entity_key`. If they are strangers', "
+            "give that column `public: true` under `columns`"
+        ]
+
+
+def screen(
+    rows: pd.DataFrame,
+    modelled: pd.DataFrame,
+    types: Mapping[str, str],
+    config: Config | None = None,
+    protected: list[str] | None = None,
+) -> Screening:
+    """`modelled` is `rows` as a model would see them. Without a config, give `protected`."""
+    key = Key(config.entity_key if config else [])
+    protected = config.protected if config else protected or []
+    public, labels = (config.public_columns, config.published_labels) if config else ([], protected)
+    unused = [name for name in types if types[name] in ("id", "drop")]
+    identifiers = [
+        name for name in unused if name in key.names or _is_label(rows[name], types[name])
+    ]
+    table = modelled.assign(**{name: rows[name] for name in identifiers})
+    if repeats := find_repeats(key.rows(table, rows), protected, identifiers, public, labels):
+        key = repeats.key
+    real = key.rows(modelled, rows)
+    return Screening(key, repeats, find_withheld_labels(real, labels, protected, public))
+
+
+def question(name: str, why: Withheld) -> str:
+    """For a column that only the source's owner can judge, the two lines that would settle it."""
+    column = yaml_scalar(name)
+    return (
+        f"Column {name!r} holds {why.reason}. If they are names or reference numbers, a release "
+        f"would give them away. Under `columns`, add `{column}: {{type: id}}` for made-up values "
+        f"or, if they are no secret, `{column}: {{type: categorical}}`."
+    )
+
+
+def may_say_whose(batch: pa.Table, name: str) -> bool:
+    """Such a column tells people apart even if `keep` leaves it out of the release."""
+    cells = batch[name][:_TELLING_ROWS]
+    if pa.types.is_nested(cells.type) or cell_sizes(cells).max(initial=0) > _LONGEST_LABEL:
+        return False
+    return _is_label(to_series(cells).rename(name), "drop")
+
+
+def _is_label(column: pd.Series, kind: str) -> bool:
+    """A column may be dropped for any reason, and may be of any type."""
+    if not (is_number(column) or is_string_dtype(column.dtype) or column.dtype == "category"):
+        return False
+    return (
+        kind == "id" or is_named_as_id(column) or personal_kind(column) not in (None, BIRTH_DATES)
+    )

@@ -1,25 +1,42 @@
-"""The private copy of a source that a whole run works from."""
+"""The private copy of a source that a whole run works from, and the schema to publish."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from tempfile import TemporaryFile
-from typing import IO, Any
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.api import types
+from pandas.api.extensions import ExtensionDtype
 
 from fairrelease.catalog.manifest import SourceRecord
 from fairrelease.config import ColumnType, Config
-from fairrelease.config.suite_file import mentioned_columns, read_suite_file
+from fairrelease.config.loader import mentioned_columns, read_suite_file
 from fairrelease.decaf.concealment.identifier import Identifier
 from fairrelease.decaf.concealment.people import Key
 from fairrelease.decaf.schema.columns import is_number
-from fairrelease.ingest.arrow_schema import published_schema, stored_as
 from fairrelease.ingest.counts import Counts
+from fairrelease.ingest.readers.cells import portable
+from fairrelease.ingest.readers.files import PANDAS_DTYPE
 from fairrelease.ingest.split import ROW_HASH, row_hashes
 from fairrelease.ingest.table import SourceTable, for_model, modelled, read_source
 from fairrelease.records import Record
 from fairrelease.storage.workspace import Ref, Workspace
-from fairrelease.tables import to_arrow, to_frame, to_parquet
+from fairrelease.tables import TableFile, to_arrow, to_frame, to_parquet, to_series
+
+_STORED_AS = {
+    pa.types.is_integer: "integer",
+    pa.types.is_floating: "float",
+    pa.types.is_decimal: "decimal",
+    pa.types.is_boolean: "boolean",
+    pa.types.is_date: "date",
+    pa.types.is_timestamp: "datetime",
+    pa.types.is_time: "time",
+    pa.types.is_duration: "duration",
+}
+_TEXT = (pa.string(), pa.large_string())
 
 
 class Snapshot(Record):
@@ -80,12 +97,13 @@ def take_snapshot(
 ) -> Snapshot:
     """Nothing is stored until the source is accepted, and then only what a later stage reads."""
     with TemporaryFile() as file:
-        shelf = _Shelf(file)
-        source = read_source(config, shelf.put, frame)
+        held = TableFile(file)
+        source = read_source(config, lambda part: held.put(to_arrow(part)), frame)
         suite = read_suite_file(config.expectations) if config.expectations else []
         checked = list({n: None for each in suite for n in mentioned_columns(each, source.types)})
-        parts = [workspace.put_table(_used(config, source, shelf.get(at))) for at in source.parts]
-        as_read = [workspace.put_table(shelf.get(at)[checked]) for at in source.as_read]
+        used = (_used(config, source, to_frame(held.get(at))) for at in source.parts)
+        parts = [workspace.put_table(part) for part in used]
+        as_read = [workspace.put_table(to_frame(held.get(at))[checked]) for at in source.as_read]
     counter, identifiers = source.counter, {}
     n_rows = config.rows or counter.rows
     for name in (name for name, kind in source.types.items() if kind == "id"):
@@ -124,18 +142,51 @@ def _used(config: Config, source: SourceTable, part: pd.DataFrame) -> pd.DataFra
     return part.assign(**present, **{ROW_HASH: row_hashes(part)})
 
 
-class _Shelf:
-    """Holds a source's parts in a file that has no name, and so outlives no run."""
+def published_schema(
+    source: SourceTable, identifiers: dict[str, Identifier], n_rows: int
+) -> pa.Schema:
+    fields, dtypes = [], {}
+    for name, reading in source.readings.items():
+        if reading.type == "drop":
+            continue
+        kind, saved = portable(reading.published), source.schema.field(name)
+        if name in identifiers:
+            kind = _roomy(kind, identifiers[name], n_rows)
+        fields.append(pa.field(name, kind))
+        dtypes[name] = _saved_dtype(saved) if saved.type == kind else None
+    return with_pandas_dtypes(fields, source.counter.missing, dtypes)
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
 
-    def put(self, part: pd.DataFrame) -> int:
-        start, table = self._file.seek(0, 2), to_arrow(part)
-        with pa.ipc.new_stream(self._file, table.schema) as stream:
-            stream.write_table(table)
-        return start
+def with_pandas_dtypes(
+    fields: list[pa.Field], missing: Mapping[str, int], saved: Mapping[str, ExtensionDtype | None]
+) -> pa.Schema:
+    """Its pandas metadata brings back nullable integers, and the dtypes that pandas had saved."""
+    columns = {}
+    for field in fields:
+        cells = pa.chunked_array([pa.nulls(bool(missing.get(field.name)), field.type)])
+        is_exact = pa.types.is_integer(field.type) or pa.types.is_boolean(field.type)
+        example, dtype = to_series(cells) if is_exact else cells.to_pandas(), saved.get(field.name)
+        columns[field.name] = example[:0] if dtype is None else pd.Series(dtype=dtype)
+    metadata = pa.Schema.from_pandas(pd.DataFrame(columns), preserve_index=False).metadata
+    return pa.schema(fields, metadata)
 
-    def get(self, start: int) -> pd.DataFrame:
-        self._file.seek(start)
-        return to_frame(pa.ipc.open_stream(self._file).read_all())
+
+def stored_as(kind: pa.DataType) -> str:
+    return next((name for is_kind, name in _STORED_AS.items() if is_kind(kind)), "text")
+
+
+def _roomy(kind: pa.DataType, identifier: Identifier, n_rows: int) -> pa.DataType:
+    if identifier.first is None:
+        return kind if kind in _TEXT else pa.string()
+    try:
+        pa.array([identifier.first + n_rows]).cast(kind)
+    except pa.ArrowException:
+        return pa.int64()
+    return kind
+
+
+def _saved_dtype(field: pa.Field) -> ExtensionDtype | None:
+    with suppress(TypeError, ValueError, NotImplementedError):
+        dtype = types.pandas_dtype((field.metadata or {}).get(PANDAS_DTYPE, b"").decode())
+        return dtype if isinstance(dtype, ExtensionDtype) else None
+    return None

@@ -27,10 +27,17 @@ from fairrelease.decaf.schema.roles import is_favourable
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.schema.scales import primitive_table
 from fairrelease.decaf.schema.schema import scales_of
-from fairrelease.ingest.companion import Table, read_companion
 from fairrelease.ingest.counts import usable_weights
 from fairrelease.ingest.relations import relations_in
-from fairrelease.ingest.table import SourceTable, for_model, modelled, read_source, real_rows
+from fairrelease.ingest.table import (
+    SourceTable,
+    Table,
+    for_model,
+    modelled,
+    read_companion,
+    read_source,
+    real_rows,
+)
 from fairrelease.pipeline.provenance import software
 from fairrelease.pipeline.results import AuditResult
 
@@ -104,7 +111,7 @@ class Auditor:
             split=split,
             relations=self._relations,
         )
-        return AuditResult(manifest.with_datasets({definition: dataset}))
+        return AuditResult(manifest.replace(datasets={definition: dataset}))
 
     def _modelled(self, rows: pd.DataFrame) -> pd.DataFrame:
         return primitive_table(for_model(rows, self._source.types, {})).reset_index(drop=True)

@@ -7,16 +7,17 @@ empty by mistake, records nothing, and so costs no release its snapshot.
 Whoever calls `sweep` or `erase` holds the workspace's turn, so no other run is using any file.
 """
 
-import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+import json
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from pydantic import ValidationError
 
-from fairrelease.catalog.formats import refuse_newer
 from fairrelease.catalog.manifest import CARD, MANIFEST, PUBLIC_MANIFEST, Manifest
+from fairrelease.catalog.migrations import RECIPE_FORMAT, migrate_recipe, refuse_newer
 from fairrelease.catalog.releases import Releases
 from fairrelease.config import Retention
 from fairrelease.decaf.errors import FairreleaseError, InputError
@@ -25,7 +26,7 @@ from fairrelease.pipeline.outputs import RECIPE, Model, Recipe
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import describe_privately, log
 from fairrelease.storage.store import GRACE
-from fairrelease.storage.workspace import Ref, Workspace, refs_in, run_key
+from fairrelease.storage.workspace import Ref, Workspace, digest_in, refs_in, run_key
 
 REUSE = timedelta(days=7)
 """How long the work of a run that published nothing is kept for the next, its real rows apart."""
@@ -33,10 +34,6 @@ REUSE = timedelta(days=7)
 _RECEIPT = "published"  # an empty file
 _ERASED = ("objects/", "stages/", "runs/", "errors/")
 _NEVER_ERASED = ("ledger/", "answers/", "secrets/", "attempts/", "probes/", "turn")
-_OBJECT = re.compile(r"objects/([0-9a-f]{64})\.[\w.]+")
-_STAGE = re.compile(r"stages/\w+-[0-9a-f]{64}(-model)?\.json")
-_ERROR_OR_PROBE = re.compile(r"errors/[0-9a-f]{32}\.txt|probes/[0-9a-f]{32}")
-_NAMED_OBJECT = re.compile(r'"sha256":\s*"([0-9a-f]{64})"')
 
 
 @dataclass(frozen=True)
@@ -105,15 +102,15 @@ def sweep(
         needed |= models[key] - leaky
 
     def is_spent(key: str) -> bool:
-        if named := _OBJECT.fullmatch(key):
-            return named[1] not in needed
         if key in models:  # the same source puts its training rows back, under the same name
             return not models[key] <= needed
-        if _STAGE.fullmatch(key):
-            return key not in recent or not _named_in(workspace, key) <= needed
-        if _ERROR_OR_PROBE.fullmatch(key):
-            return ages[key] >= GRACE
         match key.split("/"):
+            case ["objects", name] if digest := digest_in(name):
+                return digest not in needed
+            case ["stages", name] if digest_in(name):
+                return key not in recent or not workspace.referred_to(key) <= needed
+            case ["errors" | "probes", name] if digest_in(name):
+                return ages[key] >= GRACE
             case ["runs", release_id, name] if release_id not in standing:
                 is_old = retention and ages[key] >= max(GRACE, timedelta(days=retention.days or 0))
                 return name in (RECIPE, _RECEIPT) or bool(is_old)
@@ -158,14 +155,18 @@ def is_erased(workspace: Workspace, release_id: str) -> bool:
     return receipt is not None and recipe is None
 
 
-def read_recipe(workspace: Workspace, release_id: str) -> Recipe | None:
+def read_recipe(
+    workspace: Workspace, release_id: str, settings: Mapping[str, Any] | None = None
+) -> Recipe | None:
+    """A run's recipe, if it has one. To follow it, give the `settings` of its manifest."""
     stored, where = workspace.kept_for(release_id, RECIPE), workspace.place(release_id, RECIPE)
     if stored is None:
         return None
-    refuse_newer(stored, Recipe.model_fields["format_version"].default, where)
+    refuse_newer(stored, RECIPE_FORMAT, where)
     try:
-        return Recipe.model_validate_json(stored)
-    except ValidationError:
+        migrate_recipe(fields := json.loads(stored), settings or {})
+        return Recipe.model_validate(fields)
+    except (ValueError, KeyError, TypeError, AttributeError):
         raise IntegrityError(
             f"{where} is damaged, so what its release needs is unknown; restore it or delete it."
         ) from None
@@ -230,11 +231,6 @@ def _passed_files(workspace: Workspace, release_id: str) -> set[str]:
         if manifest and not manifest.problems:
             return {file.sha256 for file in manifest.files}
     return set()
-
-
-def _named_in(workspace: Workspace, key: str) -> set[str]:
-    """The objects that a stage's result refers to, whatever its type."""
-    return {*_NAMED_OBJECT.findall((workspace.store.read(key) or b"").decode(errors="replace"))}
 
 
 def _digests(refs: Iterable[Ref]) -> set[str]:

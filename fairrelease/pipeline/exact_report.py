@@ -94,4 +94,5 @@ def _exact_manifest(
         versions=released.versions,
         notes=source.notes,
         split=SplitRecord(**dict(split) | {"concealed": {}}, earlier_attempts=0),
-    ).with_datasets(datasets)
+        datasets=datasets,
+    )

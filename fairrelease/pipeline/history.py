@@ -5,12 +5,11 @@ import pandas as pd
 from fairrelease.auditing.histograms import drift
 from fairrelease.auditing.results import Check
 from fairrelease.catalog.diff import edge_changes, schema_changes
+from fairrelease.catalog.maintenance import left_behind
 from fairrelease.catalog.manifest import Changes, GraphEdge, Manifest, SourceRecord
-from fairrelease.catalog.pointer import Pointer, read_pointer
 from fairrelease.catalog.publication import require_unused
 from fairrelease.catalog.releases import Releases
-from fairrelease.catalog.revoked import Revoked
-from fairrelease.catalog.rolled_back import left_behind
+from fairrelease.catalog.state import Pointer, Revoked, read_pointer
 from fairrelease.decaf.errors import InputError
 from fairrelease.errors import IntegrityError
 from fairrelease.ingest.snapshot import Snapshot

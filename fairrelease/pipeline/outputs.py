@@ -7,6 +7,7 @@ import numpy as np
 from fairrelease.auditing.histograms import Histogram
 from fairrelease.auditing.results import Baseline
 from fairrelease.catalog.manifest import Debiasing, File, GraphEdge, Phase
+from fairrelease.catalog.migrations import RECIPE_FORMAT
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.records import Record
@@ -123,7 +124,7 @@ class Candidate(Record):
 class Recipe(Record):
     """The private half of a release's record: with the manifest, enough to make it again."""
 
-    format_version: int = 2  # in 1, only some of a request's fields went into its seed
+    format_version: int = RECIPE_FORMAT
     snapshot: Snapshot
     training_rows: Ref
     model: dict[str, Ref]

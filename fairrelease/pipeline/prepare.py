@@ -11,7 +11,6 @@ import pandas as pd
 from fairrelease.auditing.histograms import Histogram
 from fairrelease.catalog.manifest import Manifest
 from fairrelease.config import Affects
-from fairrelease.decaf.concealment.people import Key
 from fairrelease.expectations.validation import validate_counts, validate_suite
 from fairrelease.ingest.concealment import conceal_rare_values, concealment_notes
 from fairrelease.ingest.relations import relations_in
@@ -72,7 +71,7 @@ def begin_anew(run: Run, public: Snapshot, history: History) -> Manifest:
 @cached(Affects.SPLIT)
 def split(run: Run, snapshot: Snapshot) -> Split:
     config, workspace = run.config, run.workspace
-    key = snapshot.key if snapshot.entity_key else Key(config.entity_key)
+    key = snapshot.key
     names = {*snapshot.stored_as, *key.names, config.weights, ROW_HASH}
 
     def parts() -> Iterator[pd.DataFrame]:

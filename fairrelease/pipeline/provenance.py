@@ -11,7 +11,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from fairrelease.config import Config
-from fairrelease.config.suite_file import read_suite_file
+from fairrelease.config.loader import read_suite_file
 from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.records import sha256
 

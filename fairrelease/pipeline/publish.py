@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import partial
 
 from fairrelease.catalog import publication
+from fairrelease.catalog.maintenance import prune
 from fairrelease.catalog.manifest import File, Manifest
-from fairrelease.catalog.pointer import read_pointer
 from fairrelease.catalog.releases import Releases
-from fairrelease.catalog.retention import prune
+from fairrelease.catalog.state import read_pointer
 from fairrelease.config import Retention
 from fairrelease.pipeline.cleanup import keep_receipt
 from fairrelease.pipeline.history import History
@@ -28,11 +28,6 @@ def confirm(run: Run, history: History, identical: Manifest) -> str:
     else:
         latest = publication.advance(_in_turn(run), identical)
     return found + _aside(latest, identical)
-
-
-def named_release(confirmation: str) -> str:
-    """The release that `confirm` found. A flow hands back nothing but its message."""
-    return confirmation.split()[1]
 
 
 @stage("publish")

@@ -99,7 +99,8 @@ def record(
         graph=model.graph,
         training=model.training,
         changes=changes,
-    ).with_datasets({made.definition: Dataset(**dict(made), audit=own) for made, own in audited})
+        datasets={made.definition: Dataset(**dict(made), audit=own) for made, own in audited},
+    )
 
     candidates = [made for made, _ in audited]
     public = None if measured else disclosure.blurred(run, exact, snapshot, split, candidates)

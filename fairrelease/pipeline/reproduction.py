@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import torch
 from pydantic import ValidationError
 
-from fairrelease.catalog.formats import NewerFormatError
 from fairrelease.catalog.manifest import GraphEdge, Manifest
+from fairrelease.catalog.migrations import NewerFormatError
 from fairrelease.config import Config, detached_config
 from fairrelease.decaf.devices import choose_device
 from fairrelease.decaf.errors import InputError
@@ -90,7 +90,7 @@ def _config(manifest: Manifest, device: str) -> Config:
 
 
 def _recipe(manifest: Manifest, workspace: Workspace) -> Recipe:
-    recipe = read_recipe(workspace, manifest.release_id)
+    recipe = read_recipe(workspace, manifest.release_id, manifest.config)
     if recipe is None:
         raise InputError(
             f"{workspace.store.location} has no snapshot of the source of release "

@@ -10,7 +10,7 @@ import pandas as pd
 from fairrelease.catalog.publication import require_unused
 from fairrelease.catalog.releases import Releases
 from fairrelease.config import Config
-from fairrelease.config.suite_file import read_suite_file
+from fairrelease.config.loader import read_suite_file
 from fairrelease.decaf.errors import InputError
 from fairrelease.private.ledger import Ledger
 from fairrelease.storage.workspace import Workspace

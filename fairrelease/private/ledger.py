@@ -11,7 +11,7 @@ from itertools import takewhile
 
 from pydantic import Field, ValidationError
 
-from fairrelease.catalog.formats import refuse_newer
+from fairrelease.catalog.migrations import refuse_newer
 from fairrelease.catalog.releases import Releases
 from fairrelease.config import Privacy
 from fairrelease.errors import BlockedError, IntegrityError

@@ -5,12 +5,11 @@ from collections.abc import Mapping
 import pandas as pd
 import pyarrow as pa
 
-from fairrelease.catalog.formats import refuse_newer
+from fairrelease.catalog.migrations import refuse_newer
 from fairrelease.decaf.private.measurements import Measurements
 from fairrelease.decaf.private.stand_ins import loss_notes
-from fairrelease.ingest.arrow_schema import stored_as, with_pandas_dtypes
 from fairrelease.ingest.counts import Counts
-from fairrelease.ingest.snapshot import Snapshot
+from fairrelease.ingest.snapshot import Snapshot, stored_as, with_pandas_dtypes
 from fairrelease.records import Record
 from fairrelease.storage.workspace import Ref, Workspace
 from fairrelease.tables import to_parquet

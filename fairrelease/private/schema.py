@@ -16,13 +16,18 @@ from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.schema.columns import MAX_COLUMNS
 from fairrelease.errors import Problems
 from fairrelease.ingest import requirements
-from fairrelease.ingest.arrow_schema import stored_as
-from fairrelease.ingest.parsing.decimals import MAX_DIGITS
 from fairrelease.ingest.parsing.declared import CellReader
+from fairrelease.ingest.parsing.numbers import MAX_DIGITS
 from fairrelease.ingest.parsing.text import yaml_scalar
 from fairrelease.ingest.parsing.types import Reading, as_categories
-from fairrelease.ingest.readers.cells import ANY_DECIMAL, declared_type, has_semicolons, portable
-from fairrelease.ingest.readers.header import distinct_names
+from fairrelease.ingest.readers.cells import (
+    ANY_DECIMAL,
+    declared_type,
+    distinct_names,
+    has_semicolons,
+    portable,
+)
+from fairrelease.ingest.snapshot import stored_as
 from fairrelease.tables import to_frame
 
 _ARROW_TYPES = {

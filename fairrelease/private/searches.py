@@ -13,8 +13,7 @@ from fairrelease.errors import problems_of
 from fairrelease.ingest.leaks import require_no_leak
 from fairrelease.ingest.parsing.text import entity_key_line
 from fairrelease.ingest.parsing.types import Reader
-from fairrelease.ingest.people import screen
-from fairrelease.ingest.requirements import require_sound_rows
+from fairrelease.ingest.requirements import require_sound_rows, screen
 from fairrelease.ingest.table import SourceTable, for_model, modelled
 from fairrelease.tables import to_arrow
 

@@ -17,11 +17,10 @@ from fairrelease.config import Config
 from fairrelease.decaf.concealment.people import Key
 from fairrelease.decaf.errors import InputError
 from fairrelease.ingest.counts import SourceCounter
-from fairrelease.ingest.declarations import drafted_types
 from fairrelease.ingest.parsing.text import yaml_scalar
-from fairrelease.ingest.readers.raw import fingerprint_of
+from fairrelease.ingest.profile import drafted_types
+from fairrelease.ingest.readers.raw import Spool, fingerprint_of
 from fairrelease.ingest.readers.rowwise import RowwiseReader
-from fairrelease.ingest.readers.spool import Spool
 from fairrelease.ingest.table import SourceTable
 from fairrelease.private import plan
 from fairrelease.private.misfits import TOLERATED, Misfits

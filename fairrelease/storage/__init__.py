@@ -1,8 +1,7 @@
 """Folders and buckets, and the private workspace in one."""
 
 from fairrelease.locations import require_place
-from fairrelease.storage.folder import FolderStore
-from fairrelease.storage.store import Store
+from fairrelease.storage.store import FolderStore, Store
 
 
 def open_store(location: str, *, accept_unsafe: bool = False) -> Store:

@@ -4,7 +4,9 @@ Stages hand each other references to files here. A file is named by its content,
 changes, and the same reference works on any machine that shares the workspace.
 """
 
+import json
 import re
+import string
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -132,6 +134,13 @@ class Workspace:
             return None
         return result if all(map(self.holds, refs_in(result))) else None
 
+    def referred_to(self, key: str) -> set[str]:
+        """The SHA-256 of each object that a stored JSON record refers to, whatever its type."""
+        mappings: list[dict[str, Any]] = []
+        with suppress(ValueError):  # a damaged record is never reused, and so needs nothing
+            json.loads(self.store.read(key) or b"", object_hook=mappings.append)
+        return {each["sha256"] for each in mappings if isinstance(each.get("sha256"), str)}
+
     def record_attempt(self, digests: list[str], attempt_id: str) -> None:
         """Under the source's digest, which no setting changes, and under its rows' as read."""
         for digest in digests:
@@ -148,6 +157,12 @@ def folder_for(dataset: str) -> str:
     dataset = dataset.rstrip("/") if is_url(dataset) else Path(dataset).absolute().as_posix()
     destination, _, name = dataset.rpartition("/")
     return f"{name}-{sha256(real_location(destination).encode())[:12]}"
+
+
+def digest_in(name: str) -> str | None:
+    """The SHA-256 or UUID in the name of a file that fairrelease wrote, and None for any other."""
+    words = name.partition(".")[0].split("-")
+    return next((w for w in words if len(w) in (32, 64) and set(w) <= set(string.hexdigits)), None)
 
 
 def run_key(release_id: str, name: str) -> str:

@@ -47,9 +47,8 @@ def test_a_gap_among_those_who_lack_the_outcome_blocks_odds_alone():
     auditor, planted = auditor_of(people(0, 0)), people(1, 10)
     odds = auditor.audit("odds", planted)
     assert "by sex (without the favourable outcome)" in odds.audit.gate("odds").problem
-    assert (odds.manifest.format_version, "Where the odds gap is" in odds.to_html()) == (2, True)
+    assert "Where the odds gap is" in odds.to_html()
     assert not auditor.audit("odds", people(1, 0)).problems
-    assert auditor.audit("dp", people(1, 0)).manifest.format_version == 1
 
 
 def test_a_gap_in_opportunity_is_blocked():

@@ -18,9 +18,9 @@ from publishers import FIRST, SECOND, publish_second, publish_table
 from urllib3 import HTTPResponse
 
 from fairrelease import FairreleaseError, InputError
-from fairrelease.catalog.pointer import read_pointer
+from fairrelease.catalog.maintenance import revoke, roll_back
 from fairrelease.catalog.releases import Releases
-from fairrelease.catalog.withdrawal import revoke, roll_back
+from fairrelease.catalog.state import read_pointer
 from fairrelease.errors import TransientError
 from fairrelease.storage import lease, open_store
 

@@ -7,10 +7,9 @@ from nights import night
 from publishers import overwrite
 
 from fairrelease import InputError
+from fairrelease.catalog.maintenance import prune, revoke, roll_back
 from fairrelease.catalog.manifest import _checksum
 from fairrelease.catalog.releases import Releases
-from fairrelease.catalog.retention import prune
-from fairrelease.catalog.withdrawal import revoke, roll_back
 
 
 def another_shape(_):

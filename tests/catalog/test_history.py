@@ -6,10 +6,9 @@ import pytest
 from publishers import SECOND, just_before, publish_table, table_of
 
 from fairrelease import InputError, IntegrityError
-from fairrelease.catalog import retention
+from fairrelease.catalog import maintenance
+from fairrelease.catalog.maintenance import prune, revoke, roll_back
 from fairrelease.catalog.publication import advance
-from fairrelease.catalog.retention import prune
-from fairrelease.catalog.withdrawal import revoke, roll_back
 
 
 @pytest.fixture(autouse=True)
@@ -127,7 +126,7 @@ def test_orphans_go_only_once_they_cannot_be_a_run_in_flight(releases, monkeypat
     orphan = "releases/r9/data/dp/part-00000.parquet"
     releases.store.swap(orphan, None, b"half a release")
     assert prune(releases, None, None, dry_run=False).leftovers == []
-    monkeypatch.setattr(retention, "GRACE", timedelta(seconds=-5))
+    monkeypatch.setattr(maintenance, "GRACE", timedelta(seconds=-5))
     assert prune(releases, None, None, dry_run=False).leftovers == [orphan]
     assert releases.store.read(orphan) is None
     assert all(map(releases.is_intact, ["r1", "r2", "r3"]))

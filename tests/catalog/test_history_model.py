@@ -6,10 +6,9 @@ import pytest
 from nights import night
 
 from fairrelease import InputError
-from fairrelease.catalog.pointer import read_pointer
+from fairrelease.catalog.maintenance import prune, revoke, roll_back
 from fairrelease.catalog.releases import Releases
-from fairrelease.catalog.retention import prune
-from fairrelease.catalog.withdrawal import revoke, roll_back
+from fairrelease.catalog.state import read_pointer
 
 
 class Model:

@@ -6,9 +6,8 @@ import pytest
 from publishers import drop_fields, just_before, overwrite, publish_datasets, table_of
 
 from fairrelease import InputError
+from fairrelease.catalog.maintenance import other_holders, prune, revoke, roll_back
 from fairrelease.catalog.releases import Releases
-from fairrelease.catalog.retention import prune
-from fairrelease.catalog.withdrawal import other_holders, revoke, roll_back
 from fairrelease.errors import BlockedError
 
 SOUND, LEAKY, OTHER = table_of(1), table_of(2), table_of(3)

@@ -10,8 +10,7 @@ from applicants import ROLES, applicants
 
 import fairrelease
 from fairrelease.config import load_config
-from fairrelease.ingest.companion import read_companion
-from fairrelease.ingest.table import read_source
+from fairrelease.ingest.table import read_companion, read_source
 
 
 def biased(n_rows, seed):
@@ -170,5 +169,5 @@ def test_a_column_of_mixed_objects_is_refused():
 
 @pytest.mark.slow
 def test_it_needs_no_prefect_and_no_torch():
-    code = "import sys, fairrelease.cli.audit; print({'prefect', 'torch'} & set(sys.modules))"
+    code = "import sys, fairrelease.cli.run; print({'prefect', 'torch'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

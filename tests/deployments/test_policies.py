@@ -10,9 +10,8 @@ import pytest
 from publishers import FIRST, SECOND, publish_table, table_of
 
 import fairrelease
+from fairrelease.catalog.maintenance import prune, revoke, roll_back
 from fairrelease.catalog.releases import Releases
-from fairrelease.catalog.retention import prune
-from fairrelease.catalog.withdrawal import revoke, roll_back
 
 pytestmark = pytest.mark.skipif(not shutil.which("minio"), reason="moto enforces no policy")
 

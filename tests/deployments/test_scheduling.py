@@ -17,7 +17,7 @@ from prefect import get_client
 from prefect.blocks.notifications import CustomWebhookNotificationBlock
 from prefect.blocks.system import Secret
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.client.schemas.actions import DeploymentUpdate, WorkPoolCreate
+from prefect.client.schemas.actions import WorkPoolCreate
 from prefect.deployments import run_deployment
 from prefect.exceptions import PrefectHTTPStatusError
 from prefect.states import Cancelling, Late, Scheduled
@@ -26,7 +26,7 @@ from servers import eventually, prefect, process
 
 from fairrelease.catalog.releases import Releases
 from fairrelease.config import load_config
-from fairrelease.deployments import automations
+from fairrelease.deployments import scheduling
 from fairrelease.flows.release import release
 from fairrelease.storage.workspace import Workspace
 from fairrelease.tasks import remote
@@ -158,7 +158,7 @@ def test_a_run_whose_worker_died_is_ended_and_reported(
     settings = {"FAIRRELEASE_CONFIG": str(config), "FAIRRELEASE_NAME": "shipped"}
     with prefect("--no-prompt", "deploy", "--all", "--prefect-file", shipped, **settings) as deploy:
         assert deploy.wait() == 0
-    monkeypatch.setattr(automations, "SILENCE", timedelta(seconds=10))
+    monkeypatch.setattr(scheduling, "SILENCE", timedelta(seconds=10))
     assert cli("automate", config)[0] == cli("automate", config)[0] == 0
     assert len([a for a in client.read_automations() if "shipped" in a.name]) == 4
 
@@ -177,12 +177,10 @@ def test_a_run_whose_worker_died_is_ended_and_reported(
 def test_runs_queue_one_behind_another_and_those_that_stay_there_are_reported(
     client, cli, write_config, notifications, monkeypatch
 ):
-    monkeypatch.setattr(automations, "QUEUE_WAIT", timedelta(seconds=10))
+    monkeypatch.setattr(scheduling, "QUEUE_WAIT", timedelta(seconds=10))
     config = write_config(name="queued", notify="custom-webhook/team")
     assert cli("deploy", config, "--pool", "idle")[0] == 0
     deployment = client.read_deployment_by_name("release/queued")
-    client.update_deployment(deployment.id, DeploymentUpdate(concurrency_limit=1))  # as before
-    assert cli("deploy", config, "--pool", "idle")[0] == 0
     assert client.read_deployment(deployment.id).global_concurrency_limit is None
     assert client.read_work_queue_by_name(deployment.work_queue_name, "idle").concurrency_limit == 1
 
@@ -206,7 +204,7 @@ def test_a_notification_block_is_found_on_any_page(client, notifications, monkey
     one_a_page = partialmethod(SyncPrefectClient.read_block_documents, limit=1)
     monkeypatch.setattr(SyncPrefectClient, "read_block_documents", one_a_page)
     team = client.read_block_document_by_name("team", "custom-webhook")
-    assert automations.find_blocks(["custom-webhook/team"]) == [team.id]
+    assert scheduling.find_blocks(["custom-webhook/team"]) == [team.id]
 
 
 def test_datasets_share_a_server_and_mistakes_deploy_nothing(client, cli, write_config):

@@ -15,7 +15,7 @@ from fairrelease import decaf
 from fairrelease.catalog.manifest import Manifest
 from fairrelease.cli.app import app
 from fairrelease.config import Column, ColumnType, Config, Source
-from fairrelease.config.options import Cut, Graph
+from fairrelease.config.sections import Cut, Graph
 
 COMMANDS = typer.main.get_command(app).commands
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -9,9 +9,13 @@ import pytest
 
 from fairrelease import InputError
 from fairrelease.auditing.results import failed_checks
-from fairrelease.expectations.inspection import Inspection
 from fairrelease.expectations.suites import output_suite
-from fairrelease.expectations.validation import validate, validate_counts, validate_suite
+from fairrelease.expectations.validation import (
+    Inspection,
+    validate,
+    validate_counts,
+    validate_suite,
+)
 from fairrelease.ingest.counts import SourceCounter
 from fairrelease.ingest.snapshot import take_snapshot
 from fairrelease.pipeline.run import Run

@@ -24,7 +24,7 @@ from fairrelease.flows.release import release
 from fairrelease.pipeline import prepare
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages, run_release
-from fairrelease.storage.folder import FolderStore
+from fairrelease.storage.store import FolderStore
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect_server")]
 
@@ -107,6 +107,7 @@ def test_a_storage_error_is_retried_and_gives_the_bytes_of_a_run_without_prefect
 
     unchanged = release(config, return_state=True)
     assert (unchanged.name, unchanged.is_completed()) == ("Unchanged", True)
+    assert unchanged.result() == Releases(tmp_path / "releases/loans").latest_id()
     blocked = release(str(write_tiny_config(rows=900, gates={"utility": 2})), return_state=True)
     assert (blocked.name, blocked.is_failed()) == ("Blocked", True)
     states = task_states(blocked, lambda states: states.get("show") == "Completed")

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from fairrelease.ingest.directions import clear_directions
+from fairrelease.ingest.profile import clear_directions
 
 
 def test_only_what_is_clear_and_steady_is_drafted():

@@ -13,14 +13,14 @@ from nights import start_run
 
 import fairrelease
 from fairrelease import FairreleaseError, InputError
+from fairrelease.catalog.maintenance import revoke
 from fairrelease.catalog.releases import Releases
-from fairrelease.catalog.withdrawal import revoke
 from fairrelease.config import load_config
 from fairrelease.decaf import sampler
 from fairrelease.errors import TransientError
 from fairrelease.pipeline import audit, cleanup, synthesize
 from fairrelease.pipeline.disclosure import SECRET
-from fairrelease.storage.folder import FolderStore
+from fairrelease.storage.store import FolderStore
 from fairrelease.storage.workspace import Workspace
 
 pytestmark = pytest.mark.slow

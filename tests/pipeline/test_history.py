@@ -8,9 +8,8 @@ from publishers import drop_fields, just_before, overwrite
 
 from fairrelease import InputError, IntegrityError
 from fairrelease.catalog.diff import diff
+from fairrelease.catalog.maintenance import prune, revoke, roll_back
 from fairrelease.catalog.releases import Releases
-from fairrelease.catalog.retention import prune
-from fairrelease.catalog.withdrawal import revoke, roll_back
 from fairrelease.config import load_config
 from fairrelease.pipeline import history
 from fairrelease.pipeline.run import Run

@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from fairrelease import FairreleaseError, InputError
+from fairrelease.catalog.maintenance import revoke, roll_back
 from fairrelease.catalog.releases import Releases
-from fairrelease.catalog.withdrawal import revoke, roll_back
 from fairrelease.pipeline import reproduction, synthesize
 from fairrelease.storage.workspace import Workspace
 

@@ -10,8 +10,8 @@ from publishers import FIRST, SECOND, publish_table
 from urllib3 import HTTPResponse
 
 from fairrelease import InputError
+from fairrelease.catalog.maintenance import revoke
 from fairrelease.catalog.releases import Releases
-from fairrelease.catalog.withdrawal import revoke
 from fairrelease.storage import open_store
 
 

@@ -1,5 +1,6 @@
 """Read text as dates, times or durations, where that can be done in only one way."""
 
+import datetime as dt
 import re
 import warnings
 from dataclasses import dataclass, replace
@@ -10,12 +11,17 @@ import pyarrow as pa
 from pandas.tseries.api import guess_datetime_format
 
 from fairrelease.config import Column
-from fairrelease.decaf.concealment.personal import MANY
+from fairrelease.decaf.concealment.personal import BIRTH_DATES, MANY, words_of
 from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.schema.scales import Scale, dtype_name, primitive
-from fairrelease.ingest.parsing import centuries
-from fairrelease.ingest.parsing.date_numbers import COMPACT, SERIAL, read_serials, read_spelt
-from fairrelease.ingest.parsing.text import Parser, first_row, matches, require_fit, without_marks
+from fairrelease.ingest.parsing.text import (
+    Parser,
+    declare,
+    first_row,
+    matches,
+    require_fit,
+    without_marks,
+)
 
 _END, _MONTH = r"(\d{4}|\d{1,2})", r"[A-Za-z]{3,9}\.?"  # either end is a year or a day
 LOOKS_LIKE_DATE = (
@@ -37,6 +43,21 @@ _OFFSET = r".*(?::\d\d|T\d{4,6})(?:\.\d+)? ?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
 _CLOCKS = ["%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M%p", "%I:%M:%S%p"]
 _ISO = "ISO8601"
 
+_DIGITS = r"\d{7,8}|\d{12}|\d{14}"
+COMPACT = ["%Y%m%d", "%d%m%Y", "%m%d%Y", "%Y%m%d%H%M", "%Y%m%d%H%M%S"]
+SERIAL = r"\d{1,5}(\.\d+)?|2958465"  # the last is 31 December 9999
+_DAY_ZERO = "1899-12-30"
+_PER_SECOND = {"seconds": 1, "milliseconds": 1_000}
+_MOST_SECONDS = 2.56e11  # from a workbook's first day to its last
+_DATE_NAME = (
+    r"(?<!to)(?<!to )(?<!up)(?<!vali)(?<!candi)(?<!man)date\b|\b(dt|datum|fecha|since)\b| (at|on)$"
+    r"|^(opened|closed|hired|joined|created|updated|applied|admitted|issued|start|end|due)$"
+)
+_PLACE_NAME = r"zip|post|plz|code|fips|\b(id|no|number)\b"
+
+_NEAR, _FURTHEST_AHEAD = 5, 35  # years
+_SURELY_PAST = 69  # from here on, as strptime has it
+
 
 @dataclass(frozen=True)
 class Spelling:
@@ -55,7 +76,7 @@ class Spelling:
         else:
             instants = read_spelt(cells := plain_dates(cells), self.format)
         if self.latest_year:
-            instants = centuries.in_century(instants, self.latest_year)
+            instants = in_century(instants, self.latest_year)
         if self.has_serials:
             instants = instants.mask(matches(cells, SERIAL), read_serials(cells))
         if not self.is_given and self.format not in COMPACT:
@@ -173,7 +194,7 @@ def _spelling(
         )
     if "%y" not in best.format:
         return best
-    return replace(best, latest_year=column.latest_year or centuries.latest_year(readings[best]))
+    return replace(best, latest_year=column.latest_year or latest_year(readings[best]))
 
 
 def _guesses(plain: pd.Series, day_first: bool | None) -> list[str]:
@@ -241,3 +262,90 @@ def _spans(cells: pd.Series, is_clock: bool) -> pd.Series:
     require_fit(values, spans.notna())
     clock = Scale("time", dtype_name(pd.ArrowDtype(pa.time64("us"))))
     return clock.restore(primitive(spans)) if is_clock else spans
+
+
+def read_spelt(cells: pd.Series, spelling: str) -> pd.Series:
+    """Instants in UTC. A number that was a date such as 01022023 has lost its first zero."""
+    if counted := re.fullmatch(r"(days|(?:milli)?seconds) since (\d{4}-\d\d-\d\d)", spelling):
+        return _counted(cells, counted[1], counted[2])
+    if re.fullmatch("(%[YymdHMSj])+", spelling):
+        width = len(dt.datetime(2000, 1, 1).strftime(spelling))
+        cells = cells.mask(cells.str.len() == width - 1, "0" + cells)
+        cells = cells.where(cells.str.len() == width)  # or 2023124 would be read in some way
+    return pd.to_datetime(cells, format=spelling, utc=True, errors="coerce").dt.as_unit("us")
+
+
+def read_serials(cells: pd.Series) -> pd.Series:
+    is_serial = matches(cells, SERIAL) & ~matches(cells, r"0+(\..*)?")
+    return _counted(cells.where(is_serial), "days", _DAY_ZERO)
+
+
+def _counted(cells: pd.Series, unit: str, start: str) -> pd.Series:
+    counts = cells.where(matches(cells, r"-?\d+(\.\d+)?")).astype("double[pyarrow]").astype(float)
+    seconds = (counts * 86_400).round() if unit == "days" else counts / _PER_SECOND[unit]
+    ticks = (seconds.where(seconds.abs() < _MOST_SECONDS) * 1e6).round().to_numpy()
+    elapsed = pd.Series(ticks.astype("timedelta64[us]"), cells.index, name=cells.name)
+    return pd.Timestamp(start, tz="UTC").as_unit("us") + elapsed
+
+
+def are_compact_dates(distinct: pd.Series) -> bool:
+    """One number of eight digits in a thousand is a likely date, so many are no accident."""
+    if distinct.empty or matches(distinct, _DIGITS).mean() <= 0.9:
+        return False
+    years = (read_spelt(distinct, spelling).dt.year for spelling in COMPACT)
+    return any(own.between(1900, 2100).mean() > 0.9 for own in years)
+
+
+def refuse_possible_dates(distinct: pd.Series) -> None:
+    """Other numbers may be dates too, but only the owner can say on which day they begin."""
+    words = words_of(distinct.name)
+    if distinct.empty or not matches(distinct, r"\d+(\.\d+)?").all():
+        return
+    years = read_serials(distinct).dt.year
+    is_birth = BIRTH_DATES.is_named(words)
+    if is_birth or re.search(_DATE_NAME, words):
+        is_short = any(
+            read_spelt(distinct, s).notna().all() for s in ["%y%m%d", "%d%m%y", "%m%d%y"]
+        )
+        is_likely = is_short or years.between(1910, 2100).mean() > 0.9
+    else:
+        days = pd.to_numeric(distinct)
+        is_daily = (days % 1 == 0).all() and (days % 10).nunique() > 5  # pay is rounder
+        is_recent = years.between(2000, dt.date.today().year + 2).all()
+        is_likely = is_daily and is_recent and not re.search(_PLACE_NAME, words)
+    if is_likely:
+        raise declare(
+            distinct,
+            "may hold dates that were saved as numbers",
+            f"{'year_only' if is_birth else 'date'} if they count days as a workbook does, or else "
+            'to numeric, or give a `format` such as "%y%m%d", or for SAS and Stata "days since '
+            '1960-01-01"',
+        )
+
+
+def latest_year(instants: pd.Series) -> int:
+    """The end of the hundred years in which these dates lie. Raises where that is unclear."""
+    now = dt.date.today().year
+    years = in_century(instants, now).dt.year.dropna()
+    old, new = years[years < now // 100 * 100], years[years >= now // 100 * 100]
+    # Years that run on through the present are either future ones, or a whole life ago.
+    runs_on = len(old) and len(new) and old.min() + 100 - new.max() <= _NEAR
+    is_birth = BIRTH_DATES.is_named(words_of(instants.name))
+    is_past = old.empty or is_birth or old.max() % 100 >= _SURELY_PAST
+    if is_past and not runs_on:
+        return now
+    if not is_past and old.min() + 100 <= now + _NEAR and old.max() + 100 <= now + _FURTHEST_AHEAD:
+        return now + _FURTHEST_AHEAD
+    raise InputError(
+        f"The years in column {instants.name!r} have two digits, and their century is unclear; "
+        "under `columns`, set its `latest_year` to the last year that it can hold."
+    )
+
+
+def in_century(instants: pd.Series, latest: int) -> pd.Series:
+    centuries = (latest - instants.dt.year) // 100
+    for shift in centuries.dropna().unique():
+        instants = instants.mask(
+            centuries == shift, instants + pd.DateOffset(years=100 * int(shift))
+        )
+    return instants

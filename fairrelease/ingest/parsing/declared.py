@@ -21,9 +21,7 @@ import pyarrow.compute as pc
 from fairrelease.config import Column, Declaration, Source
 from fairrelease.decaf.private.domain import LARGEST, SECONDS
 from fairrelease.decaf.schema.roles import BOOLEANS
-from fairrelease.ingest.parsing.figures import number_and_unit
-from fairrelease.ingest.parsing.missing import without_missing_values
-from fairrelease.ingest.parsing.numbers import NUMBERS
+from fairrelease.ingest.parsing.numbers import NUMBERS, number_and_unit, without_missing_values
 from fairrelease.ingest.parsing.text import NO_VALUE
 from fairrelease.ingest.readers.cells import NO_RESULT, UNREADABLE, cell_text, portable
 from fairrelease.tables import to_series

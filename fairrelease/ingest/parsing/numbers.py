@@ -1,16 +1,43 @@
-"""Read text as numbers, where that can be done in only one way."""
+"""Read text as numbers, where that can be done in only one way, and find the missing ones."""
 
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache, partial
 from statistics import mode
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fairrelease.decaf.concealment.personal import MANY, words_of
 from fairrelease.decaf.errors import InputError
-from fairrelease.ingest.parsing.figures import CURRENCY, OPEN_ENDED, undress
-from fairrelease.ingest.parsing.text import declare, first_row, matches, require_fit, without_marks
+from fairrelease.decaf.schema.columns import is_number
+from fairrelease.decaf.schema.scales import TEMPORAL, kind_of, primitive, ticks_of
+from fairrelease.ingest.parsing.text import (
+    Parser,
+    declare,
+    first_row,
+    matches,
+    require_fit,
+    without_marks,
+)
+
+_SIGNS = "".join(c for c in map(chr, range(0x10000)) if unicodedata.category(c) == "Sc")
+CURRENCY = rf"[A-Z]{{0,3}}[{_SIGNS}]|Rs\.?"  # such as €, R$ and US$
+_WORD = r"[^\d\s.,()+@-][^\d\s,()+@]{0,11}"
+_DIGITS = r"[.,]?\d(?:[\d.,' ]*\d)?\.?(?:[eE][+-]?\d+)?|-"
+_OPENING, _CLOSING = r"(\(?[+-]?) *", r" *([)-]?)"
+_MARKED, _WITH_ANY_UNIT = (
+    re.compile(rf"{_OPENING}({unit})? *{_OPENING}({_DIGITS}){_CLOSING} *({unit})?{_CLOSING}")
+    for unit in (f"{CURRENCY}|%", f"{CURRENCY}|{_WORD}")
+)
+_AS_TYPED = str.maketrans("\u2212\u2013\u2019\uff05\u00a0\u2009\u202f", "--'%   ")
+_NO_CENTS = re.compile(r"(?<=\d)([.,])(--?|\u2014)")  # as in the price 556.-
+OPEN_ENDED = r"\d+-"  # an age band or a grade, unless it is declared a number
+_LONGEST = 60
 
 _GROUPED = r"[1-9][0-9]{0,2}(%s[0-9]{3})+"
 _SPACED = "|".join(_GROUPED % separator for separator in " '")
@@ -25,6 +52,41 @@ _WHOLE = r"[+-]?[0-9]{1,19}"
 _PADDED = r"0[0-9]+(\.[0-9]*)?"
 _NO_AMOUNTS = r"\+\d+( \d+)+|\d{3}( \d{3}){2,}|\(\d\d?\)"  # phone numbers, and items in a list
 _CODE_NAME = r"\b(code|icd|dx|diag|version|clause|section|tariff)(s|nosis)?\d*\b"
+
+MAX_DIGITS = 38
+_LEAST_WHOLE_DIGITS = 20  # so that the type seldom depends on the rows
+
+
+def undress(cells: pd.Series, *, any_unit: bool = False) -> tuple[pd.Series, pd.Series]:
+    """Each cell's signed number, which is missing if it is no figure, and its unit.
+
+    The unit is a currency or a percent sign, unless `any_unit` allows a word such as kg.
+    """
+    is_dressed = cells.notna() & ~matches(cells, r"[+-]?[\d.,]+")
+    if not is_dressed.any():
+        return cells, pd.Series("", cells.index, dtype="str")
+    dressed = cells.where(is_dressed)
+    parts = {text: number_and_unit(text, any_unit) for text in dressed.dropna().unique()}
+    numbers = dressed.map({text: number for text, (number, _) in parts.items()}).astype("str")
+    units = dressed.map({text: unit for text, (_, unit) in parts.items()}).astype("str")
+    return numbers.where(is_dressed, cells), units.fillna("")
+
+
+def number_and_unit(text: str, any_unit: bool) -> tuple[str | None, str]:
+    if len(text) > _LONGEST or (not any_unit and re.fullmatch(OPEN_ENDED, text)):
+        return None, ""
+    typed = _NO_CENTS.sub(r"\g<1>00", text.translate(_AS_TYPED).strip())
+    found = (_WITH_ANY_UNIT if any_unit else _MARKED).fullmatch(typed)
+    if not found:
+        return None, ""
+    first, before, second, digits, third, after, fourth = found.groups("")
+    signs, unit = first + second + third + fourth, f"{before} {after}".strip()
+    # Accountants write $- for nothing, and brackets or a sign at the end for a negative.
+    if digits == "-" and re.fullmatch(CURRENCY, unit):
+        return "0", unit
+    if digits == "-" or signs not in ("", "+", "-", "()"):
+        return None, ""
+    return "-" * (signs in ("-", "()")) + digits, unit
 
 
 @dataclass(frozen=True)
@@ -217,3 +279,64 @@ def _two_ways(cells: pd.Series) -> InputError:
         f"({first_row(cells)}); set `source.decimal` to the one that begins a fraction, write "
         "them all one way, or declare the column categorical."
     )
+
+
+def narrower(cells: pd.Series) -> Parser | None:
+    """For a column of decimals that needs it. It rounds the last places away."""
+    if kind_of(cells) != "decimal" or cells.dtype.pyarrow_dtype.precision <= MAX_DIGITS:
+        return None
+    largest = primitive(cells).abs().fillna(0).max()
+    whole_digits = max(len(f"{largest:.0f}") + 1, _LEAST_WHOLE_DIGITS)
+    if whole_digits > MAX_DIGITS:
+        return primitive
+    return partial(_rounded, places=min(cells.dtype.pyarrow_dtype.scale, MAX_DIGITS - whole_digits))
+
+
+def _rounded(cells: pd.Series, places: int) -> pd.Series:
+    require_fit(cells, primitive(cells).abs() < 10.0 ** (MAX_DIGITS - places))
+    rounded = pc.round(pa.array(cells), places).cast(pa.decimal128(MAX_DIGITS, places))
+    return pd.Series(pd.arrays.ArrowExtensionArray(rounded), cells.index, name=cells.name)
+
+
+def without_missing_text(cells: pd.Series, marks: Sequence[str], decimal: str | None) -> pd.Series:
+    """A number is missing however it is spelt, once the `decimal` mark is known."""
+    distinct = cells.drop_duplicates().dropna().astype("str")
+    is_marked = distinct.str.strip().isin(["", *map(str.strip, marks)])
+    if decimal and len(numbers := _numbers(decimal, *marks)):
+        is_marked |= spelt_numbers(distinct, decimal).isin(numbers)
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        names = cells.cat.categories
+        unwanted = names.astype("str").isin(["", *distinct[is_marked]])
+        return cells.cat.remove_categories(names[unwanted]) if unwanted.any() else cells
+    return cells.mask(cells.isin(distinct[is_marked])) if is_marked.any() else cells
+
+
+def without_missing_values(cells: pd.Series, marks: Sequence[str]) -> pd.Series:
+    """For a column of numbers, dates or times."""
+    kind = kind_of(cells)
+    if not marks or not (kind or is_number(cells)):
+        return cells
+    values = primitive(cells.astype("float32") if cells.dtype == "float16" else cells)
+    if kind in TEMPORAL:
+        zone = getattr(cells.dtype, "tz", None)
+        return cells.mask(values.isin(_ticks(marks, str(kind), zone)).to_numpy(bool))
+    numbers = _numbers(".", *marks)
+    # -99.9 is another number in single precision.
+    marked = values.isin(numbers.astype(values.dtype) if values.dtype.kind == "f" else numbers)
+    needs_gaps = marked.any() and cells.dtype.kind in "iu"
+    return (cells.convert_dtypes() if needs_gaps else cells).mask(marked.to_numpy(bool))
+
+
+@cache
+def _numbers(decimal: str, *marks: str) -> pd.Series:
+    texts = pd.Series(marks, dtype="str")
+    return spelt_numbers(texts, decimal).fillna(spelt_numbers(texts, ".")).dropna()
+
+
+def _ticks(marks: Sequence[str], kind: str, zone: str | None) -> list[int]:
+    ticks = []
+    for mark in marks:
+        with suppress(ValueError):
+            if kind in ("date", "datetime") or ":" in mark:  # 99 is no time
+                ticks.append(ticks_of(mark, kind, zone))
+    return ticks

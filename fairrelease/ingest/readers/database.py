@@ -1,4 +1,4 @@
-"""The rows of a SQL query. Messages hold no URL, no query and no text of the server's."""
+"""Read the rows of a SQL query. Messages hold no URL, no query and no text of the server's."""
 
 import os
 import re
@@ -17,9 +17,10 @@ from sqlalchemy import exc
 from fairrelease.config import Source
 from fairrelease.decaf.errors import FairreleaseError, InputError
 from fairrelease.errors import TransientError
-from fairrelease.ingest.readers import database_types
 from fairrelease.ingest.readers.cells import (
+    ANY_DECIMAL,
     BATCH_CELLS,
+    UNREADABLE,
     require_width,
     text_column,
     text_field,
@@ -32,6 +33,29 @@ _POSTGRES_NUMBERS = {21: pa.int16(), 23: pa.int32(), 700: pa.float32()}  # by ty
 # By SQLSTATE: the connection, a conflict, a lack of resources, a lock, and a server's restart.
 _PASSING = ("08", "40", "53", "55P03", "57P")
 _MOST_PLACES = 38
+
+_POSTGRES_NUMERIC = 1700
+_POSTGRES = {  # by type code; any other is text
+    16: pa.bool_(),
+    20: pa.int64(),
+    21: pa.int16(),
+    23: pa.int32(),
+    700: pa.float32(),
+    701: pa.float64(),
+    1082: pa.date32(),
+    1083: pa.time64("us"),
+    1114: pa.timestamp("us"),
+    1184: pa.timestamp("us", "UTC"),
+    1186: pa.duration("us"),
+}
+_SQLITE = {  # by what the name of the type holds; the first that fits
+    "INT|BOOL": pa.int64(),
+    "CHAR|CLOB|TEXT": pa.string(),
+    "REAL|FLOA|DOUB|DEC|NUMERIC": pa.float64(),
+    "DATETIME|TIMESTAMP": pa.timestamp("us"),
+    "DATE": pa.date32(),
+    "TIME": pa.time64("us"),
+}
 
 
 def read_query(source: Source, *, as_text: bool = False) -> Generator[pa.Table, None, None]:
@@ -46,13 +70,13 @@ def read_query(source: Source, *, as_text: bool = False) -> Generator[pa.Table, 
         )
         try:
             if as_text:
-                database_types.forgive_odd_cells(connection)
-            of_view = database_types.of_sqlite(connection, query) if as_text else []
+                _forgive_odd_cells(connection)
+            of_view = _sqlite_types(connection, query) if as_text else []
             result = connection.exec_driver_sql(query)
             names = list(result.keys())
             described = getattr(result.cursor, "description", None) or [[None] * 6] * len(names)
             require_width(len(names), ORIGIN)
-            kinds = of_view or [database_types.of_column(connection, d) for d in described]
+            kinds = of_view or [_declared_type(connection, d) for d in described]
             for rows in result.partitions(BATCH_CELLS // len(names)):
                 cells = zip(*rows, strict=True)
                 if as_text:
@@ -175,3 +199,55 @@ def _storable(value: Any) -> Any:
     if is_figure and value.as_tuple().exponent < -_MOST_PLACES:
         return Context(prec=1_000).quantize(value, Decimal(1).scaleb(-_MOST_PLACES))
     return value
+
+
+def _declared_type(connection: sql.Connection, described: Sequence[Any]) -> pa.DataType | None:
+    """From a cursor's description. Only PostgreSQL's type codes are known."""
+    if connection.dialect.name != "postgresql":
+        return None
+    code, precision, scale = described[1], described[4], described[5]
+    if code != _POSTGRES_NUMERIC:
+        return _POSTGRES.get(code, pa.string())
+    fits = precision and scale is not None and 0 <= scale <= precision <= ANY_DECIMAL.precision
+    return pa.decimal128(precision, scale) if fits else ANY_DECIMAL
+
+
+def _sqlite_types(connection: sql.Connection, query: str) -> list[pa.DataType | None]:
+    """Its driver describes no types, but a view has them. A computed column has none."""
+    if connection.dialect.name != "sqlite":
+        return []
+    connection.exec_driver_sql(f"CREATE TEMPORARY VIEW fairrelease_source AS {query}")
+    columns = connection.exec_driver_sql("PRAGMA temp.table_info(fairrelease_source)")
+    return [
+        next((kind for name, kind in _SQLITE.items() if re.search(name, column.type.upper())), None)
+        for column in columns
+    ]
+
+
+def _forgive_odd_cells(connection: sql.Connection) -> None:
+    """A driver would fail the whole query for one cell that Python cannot hold."""
+    driver: Any = connection.connection.driver_connection
+    if connection.dialect.name == "sqlite":
+        driver.text_factory = lambda cell: cell.decode(errors="replace")
+    elif connection.dialect.driver == "psycopg":
+        for code, kind in _POSTGRES.items():
+            if pa.types.is_temporal(kind):
+                usual = driver.adapters.get_loader(code, 0)
+                driver.adapters.register_loader(code, _forgiving(usual))
+
+
+def _forgiving(usual: Any) -> type:
+    from psycopg import DataError
+    from psycopg.adapt import Loader
+
+    class Forgiving(Loader):
+        def __init__(self, oid: int, context: Any = None) -> None:
+            super().__init__(oid, context)
+            self._usual = usual(oid, context)
+
+        def load(self, data: Any) -> Any:
+            with suppress(DataError):
+                return self._usual.load(data)
+            return UNREADABLE
+
+    return Forgiving

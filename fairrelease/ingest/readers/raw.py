@@ -1,27 +1,122 @@
-"""All of a source's files, or its query's rows, as one table that is not yet typed."""
+"""Gather a source's files, or its query's rows, into one table on disk that is not yet typed."""
 
 import hashlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from tempfile import TemporaryFile
+from typing import IO
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fairrelease.config import Source
 from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.schema.columns import MAX_COLUMNS
+from fairrelease.errors import SourceSettingError
 from fairrelease.ingest.parsing.text import yaml_scalar
-from fairrelease.ingest.readers.cells import is_untyped, typed_cells
-from fairrelease.ingest.readers.fetch import open_files
-from fairrelease.ingest.readers.files import read_file, unpacked
-from fairrelease.ingest.readers.header import Header, label_rows
-from fairrelease.ingest.readers.lakes import is_delta_table, read_delta
-from fairrelease.ingest.readers.spool import Spool
+from fairrelease.ingest.readers.cells import (
+    MAX_CELL_LENGTH,
+    Header,
+    is_untyped,
+    label_rows,
+    typed_cells,
+)
+from fairrelease.ingest.readers.fetch import SourceFile, is_delta_table, open_files, read_delta
+from fairrelease.ingest.readers.files import checked_batches, read_file, unpacked
 from fairrelease.records import sha256
-from fairrelease.tables import to_parquet
+from fairrelease.tables import TableFile, cell_sizes, joined, rows_within, to_parquet
+
+PART_CELLS = 2_000_000
+SAMPLE_ROWS, _SAMPLE_CELLS = 150_000, 6_000_000
+_MAX_HELD_TEXT = 1_000_000_000  # bytes
+
+
+class Spool:
+    """Its parts have the same rows however the batches came, and a schema that fits them all."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.schema, self.n_rows = pa.schema([]), 0
+        self._file, self._positions = TableFile(file), list[int]()
+        self._waiting: list[pa.Table] = []
+        self._text_bytes = Counter[str]()
+
+    def add(self, batch: pa.Table, origin: str) -> None:
+        self._widen(batch.schema, origin)
+        _require_short_cells(batch, origin)
+        self._waiting.append(batch)
+        self.n_rows += len(batch)
+        part_rows = rows_within(PART_CELLS, len(self.schema), most=PART_CELLS)
+        self._require_little_text(batch, origin, max(part_rows, self._sample_rows))
+        while sum(map(len, self._waiting)) >= part_rows:
+            rows = self._joined(*self._waiting)
+            self._positions.append(self._file.put(rows[:part_rows].combine_chunks()))
+            self._waiting = [rows[part_rows:]]
+
+    def __iter__(self) -> Iterator[pa.Table]:
+        for position in self._positions:
+            yield self._joined(self._file.get(position))
+        if sum(map(len, self._waiting)):
+            yield self._joined(*self._waiting)
+
+    def sample(self) -> tuple[pa.Table, np.ndarray]:
+        """Rows from all over the table, or all that a small one has, and their positions."""
+        random, parts, positions, start = np.random.default_rng(0), [], [], 0
+        for part in self:
+            chosen = np.flatnonzero(random.random(len(part)) < self._sample_rows / self.n_rows)
+            parts.append(part.take(chosen))
+            positions.append(start + chosen)
+            start += len(part)
+        return joined(parts), np.concatenate(positions)
+
+    @property
+    def _sample_rows(self) -> int:
+        return rows_within(_SAMPLE_CELLS, len(self.schema), SAMPLE_ROWS)
+
+    def _require_little_text(self, batch: pa.Table, origin: str, held_rows: int) -> None:
+        for name, cells in zip(batch.column_names, batch.columns, strict=True):
+            self._text_bytes[name] += int(cell_sizes(cells).sum())
+        if self._text_bytes.total() * min(held_rows, self.n_rows) > _MAX_HELD_TEXT * self.n_rows:
+            ((name, _),) = self._text_bytes.most_common(1)
+            raise InputError(
+                f"Column {name!r} of {origin} has so much text that the rows held at once are "
+                f"over the limit of {_MAX_HELD_TEXT // 10**6:,} MB; shorten it, or list the "
+                "other columns under `keep`."
+            )
+
+    def _joined(self, *tables: pa.Table) -> pa.Table:
+        try:
+            return joined([self.schema.empty_table(), *tables])
+        except pa.ArrowInvalid:
+            raise InputError(
+                "A column has huge integers in some rows and fractions in others; give it one type."
+            ) from None
+
+    def _widen(self, schema: pa.Schema, origin: str) -> None:
+        for column in [] if schema == self.schema else schema:
+            try:
+                both = [self.schema, pa.schema([column])]
+                self.schema = pa.unify_schemas(both, promote_options="permissive")
+            except pa.ArrowException:
+                raise InputError(
+                    f"Column {column.name!r} is {column.type} in {origin}, and "
+                    f"{self.schema.field(column.name).type} before that; give it one type."
+                ) from None
+
+
+def _require_short_cells(batch: pa.Table, origin: str) -> None:
+    for name, cells in zip(batch.column_names, batch.columns, strict=True):
+        is_text = cells.type in (pa.string(), pa.large_string())
+        if is_text and (pc.max(pc.utf8_length(cells)).as_py() or 0) > MAX_CELL_LENGTH:
+            raise InputError(
+                f"Column {name!r} of {origin} has a cell over the limit of {MAX_CELL_LENGTH:,} "
+                "characters; shorten it, or list the other columns under `keep`."
+            )
 
 
 @dataclass(frozen=True)
@@ -33,6 +128,16 @@ class Wanted:
     kept: Collection[str] | None = None  # the only ones to read
     is_also_read: Callable[[pa.Table, str], bool] = lambda _batch, _name: False
     at_most: int = MAX_COLUMNS
+
+
+@dataclass(frozen=True)
+class Origin:
+    """One place that rows come from: a file, a query, a Delta table or a DataFrame."""
+
+    name: str  # safe to show
+    batches: Iterable[pa.Table]
+    sha256: str | None = None  # of a file
+    is_json: bool = False  # so each batch may have other columns
 
 
 @dataclass
@@ -100,9 +205,9 @@ class RawTable:
         roles = self.wanted.roles
         if roles and all(map(is_untyped, batch.schema)) and not {*roles} & {*batch.column_names}:
             # The first line may be a real row, so nothing of it is quoted.
-            raise InputError(
-                f"No line of {origin} names {roles[0]!r} or {roles[1]!r}; check their spelling, "
-                "or set `source.names` if the file has no header."
+            raise SourceSettingError(
+                f"No line of {origin} names {roles[0]!r} or {roles[1]!r}",
+                "check their spelling, or set `source.names` if the file has no header.",
             )
 
 
@@ -112,26 +217,47 @@ def open_raw(
 ) -> Iterator[RawTable]:
     """A `frame` is read in place of the source's files."""
     with TemporaryFile() as file:
-        raw, digests = RawTable(Spool(file), wanted), []
-        if frame is not None:
-            raw.add([_from_frame(frame)], origin := "The DataFrame")
-        elif source.query:
-            from fairrelease.ingest.readers import database  # SQLAlchemy is slow to import
-
-            with closing(database.read_query(source)) as batches:
-                raw.add(batches, origin := database.ORIGIN)
-        elif is_delta_table(source.uri):
-            raw.add(read_delta(source.uri), origin := source.uri)
-        else:
-            for each in open_files(source.uri):
-                each.content.seek(0)
-                digests.append(hashlib.file_digest(each.content, "sha256").hexdigest())  # type: ignore[call-overload]
-                origin, is_json = each.name, unpacked(each)[1] == "json"
-                raw.add(read_file(each, source, wanted.roles), origin, is_ragged=is_json)
+        raw, digests = RawTable(Spool(file), wanted), list[str]()
+        from_file = partial(read_file, source=source, roles=wanted.roles)
+        with closing(origins(source, frame, _from_frame, from_file)) as opened:
+            for origin in opened:
+                raw.add(origin.batches, origin.name, is_ragged=origin.is_json)
+                digests += filter(None, [origin.sha256])
         if not raw.spool.n_rows:
-            raise InputError(f"{origin} has no rows; point `source` at a table with data.")
+            raise SourceSettingError(
+                f"{origin.name} has no rows", "point `source` at a table with data."
+            )
         raw.fingerprint = fingerprint_of(source, digests, raw.spool)
         yield raw
+
+
+def origins(
+    source: Source,
+    frame: pd.DataFrame | None,
+    from_frame: Callable[[pd.DataFrame], pa.Table],
+    from_file: Callable[[SourceFile], Iterator[pa.Table]],
+    *,
+    as_text: bool = False,
+) -> Generator[Origin, None, None]:
+    """Open the frame if there is one, or else the source's query, Delta table or files in turn.
+
+    `as_text` is for a query, as in `read_query`.
+    """
+    if frame is not None:
+        yield Origin("The DataFrame", [from_frame(frame)])
+    elif source.query:
+        from fairrelease.ingest.readers import database  # SQLAlchemy is slow to import
+
+        with closing(database.read_query(source, as_text=as_text)) as batches:
+            yield Origin(database.ORIGIN, batches)
+    elif is_delta_table(source.uri):
+        yield Origin(source.uri, read_delta(source.uri))
+    else:
+        for file in open_files(source.uri):
+            file.content.seek(0)
+            digest = hashlib.file_digest(file.content, "sha256").hexdigest()  # type: ignore[call-overload]
+            is_json = unpacked(file)[1] == "json"
+            yield Origin(file.name, checked_batches(from_file(file), file), digest, is_json)
 
 
 def fingerprint_of(source: Source, digests: list[str], spool: Spool) -> str:
@@ -139,9 +265,9 @@ def fingerprint_of(source: Source, digests: list[str], spool: Spool) -> str:
     digests = digests or [sha256(to_parquet(part)) for part in spool]
     fingerprint = digests[0] if len(digests) == 1 else sha256("".join(digests).encode())
     if source.sha256 and source.sha256.lower() != fingerprint:
-        raise InputError(
-            f"The source's SHA-256 is {fingerprint}, not the one in `source.sha256`; update the "
-            "config if the change is expected."
+        raise SourceSettingError(
+            f"The source's SHA-256 is {fingerprint}, not the one in `source.sha256`",
+            "update the config if the change is expected.",
         )
     return fingerprint
 

@@ -5,12 +5,11 @@ that the source declares, or holds text: see `declared_type`.
 """
 
 import csv
-import hashlib
 import json
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
 from typing import Any
@@ -23,13 +22,16 @@ from fairrelease.config import Config
 from fairrelease.decaf.errors import InputError
 from fairrelease.ingest.readers import cells
 from fairrelease.ingest.readers.cells import UNREADABLE, roles_named, text_column, untyped_field
-from fairrelease.ingest.readers.delimited import DELIMITERS, dialect
 from fairrelease.ingest.readers.excel import sheet_rows
-from fairrelease.ingest.readers.fetch import SourceFile, open_files
-from fairrelease.ingest.readers.files import checked_batches, lines_of, unpacked
-from fairrelease.ingest.readers.lakes import is_delta_table, read_delta
-from fairrelease.ingest.readers.parquet import read_parquet
-from fairrelease.ingest.readers.raw import frame_columns, from_column
+from fairrelease.ingest.readers.fetch import SourceFile
+from fairrelease.ingest.readers.files import (
+    DELIMITERS,
+    dialect,
+    lines_of,
+    read_parquet,
+    unpacked,
+)
+from fairrelease.ingest.readers.raw import frame_columns, from_column, origins
 
 _JSON_NAME = r"\.(jsonl?|ndjson)(\.gz)?$"
 _TYPING = {"type", "format", "map"}  # the keys of a column that say what it holds
@@ -48,21 +50,10 @@ class RowwiseReader:
 
     def batches(self, frame: pd.DataFrame | None) -> Iterator[tuple[pa.Table, str]]:
         """Each with where it is from. A `frame` is read in place of the source."""
-        source = self._source
-        if frame is not None:
-            yield _from_frame(frame, self._config), "The DataFrame"
-        elif source.query:
-            from fairrelease.ingest.readers import database  # SQLAlchemy is slow to import
-
-            with closing(database.read_query(source, as_text=True)) as batches:
-                yield from ((batch, database.ORIGIN) for batch in batches)
-        elif is_delta_table(source.uri):
-            yield from ((batch, source.uri) for batch in read_delta(source.uri))
-        else:
-            for file in open_files(source.uri):
-                file.content.seek(0)
-                self.digests.append(hashlib.file_digest(file.content, "sha256").hexdigest())  # type: ignore[call-overload]
-                yield from ((batch, file.name) for batch in checked_batches(self._file(file), file))
+        from_frame = partial(_from_frame, config=self._config)
+        for origin in origins(self._source, frame, from_frame, self._file, as_text=True):
+            self.digests += filter(None, [origin.sha256])
+            yield from ((batch, origin.name) for batch in origin.batches)
 
     def _file(self, file: SourceFile) -> Iterator[pa.Table]:
         source, (content, kind) = self._source, unpacked(file)

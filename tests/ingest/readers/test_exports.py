@@ -14,8 +14,8 @@ from openpyxl import Workbook
 
 from fairrelease import InputError
 from fairrelease.errors import problems_of
-from fairrelease.ingest.readers import spool
-from fairrelease.ingest.readers.lakes import _s3_options
+from fairrelease.ingest.readers import raw
+from fairrelease.ingest.readers.fetch import _s3_options
 from fairrelease.ingest.table import read_source
 
 TABLE = pd.DataFrame(
@@ -127,7 +127,7 @@ def test_sparks_far_timestamps_do_not_wrap_round(read, tmp_path):
 
 
 def test_text_that_swells_as_it_is_read_is_refused(read, tmp_path, monkeypatch):
-    monkeypatch.setattr(spool, "_MAX_HELD_TEXT", 10**6)
+    monkeypatch.setattr(raw, "_MAX_HELD_TEXT", 10**6)
     TABLE.assign(essay="x" * 90_000).to_parquet(tmp_path / "table")
     with pytest.raises(InputError, match=r"'essay' .* has so much text"):
         read()

@@ -11,7 +11,7 @@ from openpyxl import Workbook
 
 from fairrelease import InputError
 from fairrelease.config import load_config
-from fairrelease.ingest.readers import spool
+from fairrelease.ingest.readers import raw
 from fairrelease.ingest.table import read_source
 from fairrelease.tables import to_arrow
 
@@ -209,8 +209,8 @@ def test_what_is_ambiguous_or_too_large_names_its_remedy(read_cells, cells, sett
 def test_a_cell_that_the_sample_missed_still_decides(
     make_config, tmp_path, monkeypatch, usual, odd, expected
 ):
-    monkeypatch.setattr(spool, "SAMPLE_ROWS", 20)
-    monkeypatch.setattr(spool, "PART_CELLS", 900)
+    monkeypatch.setattr(raw, "SAMPLE_ROWS", 20)
+    monkeypatch.setattr(raw, "PART_CELLS", 900)
     (tmp_path / "t").write_text("sex,x,approved\n" + f"f,{usual},yes\n" * 999 + f"f,{odd},yes")
     parts = read_source(make_config(source="t"), keep=lambda part: part).parts
     assert (len(parts), len({part.x.dtype for part in parts})) == (4, 1)
