@@ -1,7 +1,12 @@
 """Errors whose messages are safe to log: they quote names and counts, never a person's record."""
 
 import difflib
+import inspect
+import traceback
+import warnings
 from collections.abc import Iterable
+from itertools import takewhile
+from pathlib import Path
 
 
 class FairreleaseError(Exception):
@@ -14,6 +19,14 @@ class InputError(FairreleaseError, ValueError):
 
 class PrivacyWarning(UserWarning):
     """A model may give away something that it cannot protect, or has had to replace a column."""
+
+
+def warn_of_privacy(message: str) -> None:
+    """Issue a `PrivacyWarning` that points at the line which called this package."""
+    package = str(Path(__file__).parent)
+    frames = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    inside = takewhile(lambda file: file.startswith(package) or "contextlib" in file, frames)
+    warnings.warn(message, PrivacyWarning, stacklevel=len(list(inside)) + 1)
 
 
 def did_you_mean(word: object, choices: Iterable[object], otherwise: str = ".") -> str:

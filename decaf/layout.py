@@ -1,26 +1,27 @@
 """What a model does beyond drawing each column's code: the relations it keeps, and its shapes."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import combinations, product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 
 from .graph import Edge
-from .inference.relation import Lookup, Spellings, ignored_sets, is_lookup, parsed
+from .inference.relation import Lookup, ignored_sets, is_lookup, parsed
 from .inference.ways import Way, choose_ways
-from .schema.rows import RealRows
 from .schema.scales import Scale
-from .schema.schema import TableSchema
 from .shapes.calendar import Calendar
 from .shapes.guide import Guide
 from .shapes.place import Place
 from .shapes.search import ShapeSearch
 from .shapes.shape import Shape, as_numbers
+
+if TYPE_CHECKING:
+    from .data import Table
 
 _SHAPES: dict[str, type[Shape]] = {"guide": Guide, "calendar": Calendar, "place": Place}
 
@@ -110,49 +111,26 @@ class Layout:
 NO_LAYOUT = Layout()
 
 
-@dataclass(frozen=True)
-class Wanted:
-    """The relations to keep, and the sets of columns between which none may be."""
-
-    relations: Sequence[Spellings] = ()
-    apart: Sequence[set[str]] = ()
-
-    @classmethod
-    def of(
-        cls, relations: Sequence[Spellings] | None, ignored: Sequence[str], names: Iterable[str]
-    ) -> "Wanted":
-        """With None for the relations, no two columns are joined in any way but by their codes."""
-        return cls(relations or (), [set()] if relations is None else ignored_sets(ignored, names))
-
-
 class LayoutSearch:
     """Chooses how to keep the relations, and then shapes for any graph that allows that."""
 
-    def __init__(
-        self,
-        real: RealRows,
-        schema: TableSchema,
-        wanted: Wanted,
-        roles: Sequence[str | None],
-        allowed: nx.DiGraph,
-        required: Sequence[Edge] = (),
-    ) -> None:
-        """`real` has the generator's columns. Those in `roles` are always drawn as they are."""
+    def __init__(self, table: "Table", allowed: nx.DiGraph, required: Sequence[Edge] = ()) -> None:
+        """Columns that have a role are always drawn as they are."""
+        schema, spec = table.schema, table.spec
+        real = table.rows.with_table(schema.for_generator(table.rows.table))
+        apart = ignored_sets(spec.ignore_relations, real.table) if spec.relations else [set()]
         self._rows, self._schema = real.table, schema
-        usable = [
-            spellings
-            for spellings in wanted.relations
-            if schema.offsets.keys().isdisjoint(parsed(spellings[0]).columns)
-        ]
-        drawn = [*schema.with_equivalents([name for name in roles if name]), *schema.computed]
-        self.ways = choose_ways(usable, real.table, schema.scales, allowed, required, drawn)
+        drawn = [*schema.with_equivalents(spec.roles), *schema.computed]
+        self.ways = choose_ways(
+            table.relations, real.table, schema.scales, allowed, required, drawn
+        )
         linked = [name for own in schema.equivalents for name in own.names]
         listed = [name for rule in schema.rules for name in rule.together]
         keys = [parsed(way.text).columns[0] for way in self.ways if is_lookup(way.text)]
         computed = [way.child for way in self.ways if way.computes]
         plain = {*drawn, *linked, *listed, *computed, *keys}
         stale = [{name} for name in schema.computed]  # rules compute those after all draws
-        self._shapes = ShapeSearch(real, schema.scales, plain, [*wanted.apart, *stale])
+        self._shapes = ShapeSearch(real, schema.scales, plain, [*apart, *stale])
 
     @property
     def maps(self) -> list[tuple[str, str]]:

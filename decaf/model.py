@@ -13,10 +13,11 @@ import torch
 from numpy.typing import ArrayLike
 
 from .concealment.blurring import blur
-from .concealment.protection import EntityKey, protect
+from .concealment.protection import EntityKey, warn_of_emptied_columns
+from .data import ExactSource, PrivateSource, Table
 from .devices import choose_device, explained_memory_errors
-from .discovery import discover_for_generation
-from .errors import InputError, require_choice, require_columns
+from .discovery import discover_graph
+from .errors import InputError, require_choice
 from .fairness.request import Fairness
 from .generator.adversarial import LOSSES, Critic, fit_adversarially
 from .generator.likelihood import fit_likelihood, match_marginals, start_at_marginals
@@ -24,17 +25,15 @@ from .generator.network import Generator
 from .generator.structural import StructuralModel
 from .generator.training import Progress, Training
 from .graph import Edge, Knowledge, build_graph
-from .inference.relation import Spellings
-from .inference.search import find_relations
-from .layout import Layout, LayoutSearch, Wanted
+from .layout import Layout, LayoutSearch
 from .private.budget import DELTA, Guarantee
-from .private.frames import stand_ins_for
 from .sampler import Cuts, Mix, Sampler
 from .saved import FILES, Fitted, from_files, to_files
 from .schema.columns import Column, encode, fit_columns, is_number
 from .schema.rows import RARE_BELOW, RealRows
-from .schema.schema import TableSchema
+from .schema.schema import Schema
 from .seeds import derive_seed
+from .spec import TableSpec
 
 _MIN_ROWS = 10
 _WIDTH = 48
@@ -86,7 +85,7 @@ class Decaf:
         graph: nx.DiGraph | Iterable[Edge] | None = None,
         knowledge: Knowledge | None = None,
         rules: Sequence[str] = (),
-        relations: bool | Sequence[Spellings] = True,
+        relations: bool = True,
         ignore_relations: Sequence[str] = (),
         weights: ArrayLike | None = None,
         oversampled: ArrayLike | None = None,
@@ -123,59 +122,44 @@ class Decaf:
         """
         if len(table) < _MIN_ROWS:
             raise InputError(f"The table has {len(table)} rows; pass at least {_MIN_ROWS}.")
-        weights, oversampled = (_checked(own, len(table)) for own in (weights, oversampled))
+        weights, oversampled = (_checked(given, len(table)) for given in (weights, oversampled))
+        spec = TableSpec(target, protected, rules, relations, ignore_relations, public, rare_below)
 
-        stand_ins = None
         if self._guarantee:
             if weights is not None or oversampled is not None:
                 raise InputError("Weights cannot be used with `epsilon`; leave one of them out.")
-            stand_ins = stand_ins_for(
+            prepared = PrivateSource.of(
                 table,
+                spec,
                 self._guarantee,
                 derive_seed(self.seed, "stand-ins"),
-                target=target,
-                protected=protected,
-                rules=rules,
                 entity_key=entity_key,
                 rows_per_person=rows_per_person,
-                values=values or {},
-                ranges=ranges or {},
-            )
-            table, entity_key, rare_below, relations = stand_ins.table, None, 1, False
+                values=values,
+                ranges=ranges,
+            ).prepare()
         elif values or ranges or rows_per_person:
             raise InputError("`values`, `ranges` and `rows_per_person` need `epsilon`.")
-
-        def find(real: RealRows) -> list[Spellings]:
-            if not isinstance(relations, bool):  # they were found before the rows were concealed
-                return list(relations)
-            real = replace(real, weights=weights)
-            return (
-                find_relations(real, target, protected, rules, ignore_relations, public)
-                if relations
-                else []
-            )
-
-        rows, made_up, found = protect(
-            table, entity_key, rare_below, rules, target, protected, public, find
-        )
-        wanted = Wanted.of(None if relations is False else found, ignore_relations, table.columns)
-        rows = replace(rows, weights=weights)
-        if graph is None:
-            schema = TableSchema.fit(rows.table, rules, target, protected, found)
-            dag = discover_for_generation(
-                rows, schema, wanted, target, protected, knowledge, resamples=0
-            )
         else:
-            require_columns([] if target is None else [target], table.columns, "target")
+            prepared = ExactSource.of(table, spec, entity_key, weights, oversampled).prepare()
+            warn_of_emptied_columns(table, prepared.rows.table)
+
+        if graph is None:
+            dag = discover_graph(prepared, knowledge)
+        else:
             dag = build_graph(getattr(graph, "edges", graph), table.columns)
             (knowledge or Knowledge()).check(dag)
-        schema = TableSchema.fit(rows.table, rules, target, protected, found, dag)
-        schema = replace(schema, identifiers=stand_ins.identifiers if stand_ins else made_up)
-        rows = rows.with_table(schema.for_generator(rows.table))
-        search = LayoutSearch(rows, schema, wanted, [target, *protected], dag)
-        layout = search.layout({name: list(dag.predecessors(name)) for name in dag})
-        fitted = self._train(rows, dag, schema, layout, oversampled, progress)
-        return self._adopt(replace(fitted, n_rows=stand_ins.source_rows) if stand_ins else fitted)
+        return self.train(prepared, dag, progress)
+
+    @explained_memory_errors()
+    def train(self, table: Table, graph: nx.DiGraph, progress: Progress | None = None) -> Self:
+        """The last step of `fit`: learn the mechanisms of a prepared table, along a graph."""
+        parents = {name: list(graph.predecessors(name)) for name in graph}
+        layout = LayoutSearch(table, graph).layout(parents)
+        fitted = self._train(
+            table.rows.primitive, graph, table.schema, layout, table.oversampled, progress
+        )
+        return self._adopt(replace(fitted, n_rows=table.source_rows))
 
     @property
     def relations(self) -> list[str]:
@@ -275,7 +259,7 @@ class Decaf:
         self,
         rows: RealRows,
         dag: nx.DiGraph,
-        schema: TableSchema,
+        schema: Schema,
         layout: Layout,
         oversampled: np.ndarray | None,
         progress: Progress | None,

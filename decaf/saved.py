@@ -15,7 +15,7 @@ from .errors import InputError
 from .generator.network import Generator
 from .layout import NO_LAYOUT, Layout
 from .schema.columns import Column, column_from_json, column_to_json
-from .schema.schema import TableSchema
+from .schema.schema import Schema
 
 FORMAT_VERSION = 3  # 2 has no layout; 1 has no identifiers either, and no calendar of years
 FILES = _STRUCTURE, _WEIGHTS = "model.json", "weights.safetensors"
@@ -27,7 +27,7 @@ class Fitted:
     graph: nx.DiGraph
     generator: Generator
     n_rows: int
-    schema: TableSchema
+    schema: Schema
     layout: Layout
 
 
@@ -72,6 +72,6 @@ def from_files(files: Mapping[str, bytes]) -> tuple[Fitted, dict[str, Any]]:
     width = state["hidden_bias"].shape[1]
     generator = Generator(columns, layout.graph_with_parts(graph), width, torch.Generator())
     generator.load_state_dict(state)
-    schema = TableSchema.from_json(structure["form"]) if "form" in structure else TableSchema()
+    schema = Schema.from_json(structure["form"]) if "form" in structure else Schema()
     fitted = Fitted(columns, graph, generator, structure["n_rows"], schema, layout)
     return fitted, structure["settings"] | structure.get("guarantee", {})

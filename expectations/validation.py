@@ -18,7 +18,7 @@ from fairrelease.config import Config
 from fairrelease.config.loader import mentioned_columns
 from fairrelease.decaf.schema.columns import is_number
 from fairrelease.decaf.schema.scales import primitive_table
-from fairrelease.decaf.schema.schema import TableSchema
+from fairrelease.decaf.schema.schema import Schema
 from fairrelease.expectations import suites
 from fairrelease.expectations.suites import output_suite
 from fairrelease.ingest.counts import Counts
@@ -96,9 +96,7 @@ class Inspection:
         self._snapshot, self._definition = snapshot, definition
         self._n_rows = snapshot.rows_to_make(config)
         self._schema = schema
-        self._fitted = TableSchema.fit(
-            train, config.rules, config.target, config.protected, relations
-        )
+        self._fitted = Schema.fit(train, config.rules, config.target, config.protected, relations)
         self._suite = output_suite(definition, primitive_table(train), list(snapshot.identifiers))
 
     def of(self, parts: Iterable[pa.Table]) -> tuple[list[Check], pd.DataFrame]:

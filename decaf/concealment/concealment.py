@@ -4,7 +4,7 @@ The model, its bins and the report's histograms are all made from the result. Th
 rare value, so none of them can keep one.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import networkx as nx
 import numpy as np
@@ -18,31 +18,28 @@ from ..schema.rows import RealRows
 from ..schema.rules import read_rules
 from ..schema.scales import primitive_table
 from ..schema.schema import scales_of
+from ..spec import TableSpec
 from .blurring import blur
 from .donors import Donors
-from .numbers import find_private_numbers
 from .reshaping import reshaped
 
 
 def conceal(
     real: RealRows,
-    rare_below: int,
-    rules: Sequence[str] = (),
-    target: str | None = None,
-    protected: Sequence[str] = (),
-    relations: Sequence[Spellings] = (),
-    public: Collection[str] = (),
+    spec: TableSpec,
+    relations: Sequence[Spellings],
+    private: Mapping[str, np.ndarray],
 ) -> pd.DataFrame:
     """The table as a model may see it.
 
     A rare number is blurred. A rare category gives way to a common one from a row that is like
-    its own, and columns whose values go together all take the same row's. Outside the `public`
-    columns, a private number is rare however many rows have it.
+    its own, and columns whose values go together all take the same row's. A `private`
+    number is rare however many rows have it.
     """
-    rows, written = real.primitive, read_rules(rules)
+    rows, written = real.primitive, read_rules(spec.rules)
+    target, protected, rare_below = spec.target, spec.protected, spec.rare_below
     for rule in written:
         require_columns(rule.columns, rows.table.columns, "rules")
-    private = find_private_numbers(real, protected, public)
     holders = {name: _holders(rows, name, values) for name, values in private.items()}
     found = [parsed(spellings[0]) for spellings in relations]
     keys = nx.empty_graph(rows.table.columns, nx.DiGraph)

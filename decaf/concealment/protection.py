@@ -1,19 +1,17 @@
 """What `Decaf.fit` does for the people in a table, and says where it can do nothing."""
 
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
 import pandas as pd
 
-from ..errors import InputError, PrivacyWarning, require_columns
-from ..inference.relation import Spellings
+from ..errors import InputError, require_columns, warn_of_privacy
 from ..schema.columns import is_number, require_table
 from ..schema.rows import RealRows
 from ..schema.rules import read_rules
 from ..schema.scales import dtype_name, kind_of, primitive
-from .concealment import conceal
+from ..spec import TableSpec
 from .identifier import Identifier
 from .labels import find_withheld_labels
 from .people import find_repeats
@@ -24,59 +22,54 @@ EntityKey: TypeAlias = str | Sequence[str] | pd.Series
 _FEWEST_PEOPLE = 10
 
 
-def protect(
-    table: pd.DataFrame,
-    entity_key: EntityKey | None,
-    rare_below: int,
-    rules: Sequence[str],
-    target: str | None,
-    protected: Sequence[str],
-    public: Sequence[str],
-    find: Callable[[RealRows], list[Spellings]],
-) -> tuple[RealRows, dict[str, Identifier], list[Spellings]]:
-    """The rows as a model may see them, the columns to make up, and the relations found."""
+def screen_frame(
+    table: pd.DataFrame, spec: TableSpec, entity_key: EntityKey | None
+) -> tuple[RealRows, dict[str, Identifier]]:
+    """The rows with whose they are, and the columns to make up, which are reduced to flags."""
     require_table(table)
-    require_columns(protected, table.columns, "protected")
-    require_columns(public, table.columns, "public")
-    if rare_below < 1:
-        raise InputError(f"`rare_below` is {rare_below}; make it 1 or more.")
+    require_columns(spec.protected, table.columns, "protected")
+    require_columns(spec.roles, table.columns, "target")
+    require_columns(spec.public, table.columns, "public")
+    if spec.rare_below < 1:
+        raise InputError(f"`rare_below` is {spec.rare_below}; make it 1 or more.")
     real, keys = with_people(table, entity_key)
-    needed = {target, *protected, *public}.union(*(r.columns for r in read_rules(rules, target)))
+    rules = read_rules(spec.rules, spec.target)
+    needed = {*spec.roles, *spec.public}.union(*(rule.columns for rule in rules))
     made_up = [name for name in keys if name not in needed]
-    if rare_below > 1:
-        real, withheld = _screened(real, keys, needed, protected, public, rare_below)
+    if spec.rare_below > 1:
+        real, withheld = _screened(real, keys, needed, spec)
         made_up += withheld
 
     shown = table.copy(deep=False)
     for name in made_up:
         shown[name] = table[name].notna()
-    relations = find(real.with_table(shown))
-    if rare_below > 1:
-        roles = target, protected
-        shown = conceal(real.with_table(shown), rare_below, rules, *roles, relations, public)
-    for name in shown.columns[(shown.count() == 0) & (table.count() > 0)]:
-        _warn(f"Too few people have a value of {name!r} to hide among, so samples have none.")
-    return real.with_table(shown), {name: _identifier(table[name]) for name in made_up}, relations
+    return real.with_table(shown), {name: _identifier(table[name]) for name in made_up}
+
+
+def warn_of_emptied_columns(real: pd.DataFrame, concealed: pd.DataFrame) -> None:
+    """Warn of each column in which concealment left no value."""
+    for name in real.columns[(concealed.count() == 0) & (real.count() > 0)]:
+        warn_of_privacy(
+            f"Too few people have a value of {name!r} to hide among, so samples have none."
+        )
 
 
 def _screened(
-    real: RealRows,
-    keys: list[str],
-    needed: set[str | None],
-    protected: Sequence[str],
-    public: Sequence[str],
-    rare_below: int,
+    real: RealRows, keys: list[str], needed: set[str], spec: TableSpec
 ) -> tuple[RealRows, list[str]]:
     """The rows with the people that were found in them, and the other columns to make up."""
+    protected, public, rare_below = spec.protected, spec.public, spec.rare_below
     table = real.table.drop(columns=keys)
     kinds = {n: kind for n in table if n not in needed and (kind := personal_kind(table[n]))}
     holds = {name: kind.label for name, kind in kinds.items() if not kind_of(table[name])}
     for name in kinds.keys() - holds.keys():
-        _warn(f"Column {name!r} seems to hold {kinds[name].label}; keep only their year.")
+        warn_of_privacy(f"Column {name!r} seems to hold {kinds[name].label}; keep only their year.")
 
     constants = protected or _likely_constants(table)
     if found := find_repeats(real.with_table(table), constants, holds, public):
-        _warn(f"Rows seem to repeat per person: {found}. They count as one; pass `entity_key`.")
+        warn_of_privacy(
+            f"Rows seem to repeat per person: {found}. They count as one; pass `entity_key`."
+        )
         real = found.key.rows(real.table, table)
     rest = real.with_table(table.drop(columns=list(holds)))
     withheld = find_withheld_labels(rest, needed, protected, public)
@@ -85,15 +78,11 @@ def _screened(
         if name not in needed and _is_unshared_text(rest, name, rare_below):
             holds[name] = f"text that most people share with fewer than {rare_below - 1} others"
     for name, what in holds.items():
-        _warn(
+        warn_of_privacy(
             f"Column {name!r} holds {what}, so samples get made-up values. If its values are no "
             "secret, name it in `public`."
         )
     return real, list(holds)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, PrivacyWarning, stacklevel=6)
 
 
 def with_people(table: pd.DataFrame, entity_key: EntityKey | None) -> tuple[RealRows, list[str]]:

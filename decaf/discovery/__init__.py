@@ -1,7 +1,7 @@
 """Causal discovery on mixed data, and completion of the result for generation."""
 
 from .completion import complete
-from .generation import discover_for_generation
+from .generation import discover_graph
 from .search import discover
 
-__all__ = ["complete", "discover", "discover_for_generation"]
+__all__ = ["complete", "discover", "discover_graph"]

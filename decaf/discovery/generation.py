@@ -1,41 +1,49 @@
 """The whole graph that a generator needs: discovered, able to keep the relations, and completed."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import networkx as nx
 
+from ..data import Table
 from ..graph import Edge, Knowledge
-from ..layout import LayoutSearch, Wanted
-from ..schema.rows import RealRows
-from ..schema.schema import TableSchema
+from ..layout import LayoutSearch
 from .completion import causal_order, complete, open_edges
 from .search import discover
 
 
-def discover_for_generation(
-    real: RealRows,
-    schema: TableSchema,
-    wanted: Wanted,
-    target: str | None,
-    protected: Sequence[str],
-    knowledge: Knowledge | None,
-    **search: Any,
+def discover_graph(
+    prepared: Table,
+    knowledge: Knowledge | None = None,
+    *,
+    algorithm: str = "ges",
+    resamples: int = 0,
+    seed: int = 0,
 ) -> nx.DiGraph:
-    """Weights can join columns that the rows do not, so edges are sought in the population."""
-    real, given = real.primitive, knowledge or Knowledge()
+    """The graph that a generator needs: discovered, able to keep the relations, and completed.
+
+    Weights can join columns that the rows do not, so edges are sought in the population.
+    """
+    real, given = prepared.rows.primitive, knowledge or Knowledge()
+    target, protected, schema = prepared.spec.target, prepared.spec.protected, prepared.schema
     table = real.table if real.weights is None else real.population.table
     known, names = given.with_roles(target, protected), list(table.columns)
     allowed = nx.from_numpy_array(
         open_edges(known, names), create_using=nx.DiGraph, nodelist=names, edge_attr=None
     )
-    layouts = LayoutSearch(real, schema, wanted, [target, *protected], allowed, given.required)
+    layouts = LayoutSearch(prepared, allowed, given.required)
     required = [*given.required, *(edge for way in layouts.ways for edge in way.edges)]
     maps = _keepable(layouts.maps, allowed, required)
     others = [(n, second) for first, second in maps for n in names if n not in (first, second)]
     given = replace(given, required=[*required, *maps], forbidden=[*given.forbidden, *others])
-    graph = discover(table, target=target, protected=protected, knowledge=given, **search)
+    graph = discover(
+        table,
+        target=target,
+        protected=protected,
+        knowledge=given,
+        algorithm=algorithm,
+        resamples=resamples,
+        seed=seed,
+    )
 
     known = given.with_roles(target, protected)
     order = causal_order(graph, known, names)

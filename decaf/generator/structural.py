@@ -13,7 +13,7 @@ from torch import Tensor
 from ..layout import NO_LAYOUT, Layout
 from ..schema.bins import Bins
 from ..schema.columns import Column, encode
-from ..schema.schema import LEAST_ALLOWED, TableSchema
+from ..schema.schema import LEAST_ALLOWED, Schema
 from ..seeds import derive_seed
 from .draft import Draft, Surrogates
 from .masks import masks_of
@@ -38,7 +38,7 @@ class StructuralModel:
         graph: nx.DiGraph,
         generator: Generator,
         seed: int,
-        schema: TableSchema,
+        schema: Schema,
         layout: Layout = NO_LAYOUT,
     ) -> None:
         self.columns, self.graph, self.seed, self.schema = columns, graph, seed, schema

@@ -1,16 +1,16 @@
 """Find the relations that the real rows obey, and that no rule states."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping
 from itertools import chain
 
 import numpy as np
 
-from ..concealment.numbers import find_private_numbers
 from ..schema.combinations import find_equivalents, with_equivalents
 from ..schema.rows import RealRows
 from ..schema.rules import Rule, read_rules
 from ..schema.schema import scales_of
+from ..spec import TableSpec
 from .bands import find_bands
 from .blanks import find_blanks
 from .evidence import Evidence
@@ -22,12 +22,7 @@ from .relation import Spellings, ignored_sets, is_count, is_lookup, parsed
 
 
 def find_relations(
-    real: RealRows,
-    target: str | None,
-    protected: Sequence[str] = (),
-    rules: Sequence[str] = (),
-    ignored: Sequence[str] = (),
-    public: Collection[str] = (),
+    real: RealRows, spec: TableSpec, private: Mapping[str, np.ndarray]
 ) -> list[Spellings]:
     """None involves the target, which debiasing must be free to change.
 
@@ -35,13 +30,12 @@ def find_relations(
     relation therefore quotes only values that many people share.
     """
     scales, rows = scales_of(real.table), real.primitive
-    written, turned_off = read_rules(rules), ignored_sets(ignored, rows.table.columns)
+    target, protected, written = spec.target, spec.protected, read_rules(spec.rules)
+    turned_off = ignored_sets(spec.ignore_relations, rows.table.columns)
     left_out = with_equivalents([target] if target else [], find_equivalents(rows))
     evidence = Evidence(rows, scales, [name for name in rows.table if name not in left_out])
     if len(evidence.names) < 2:
         return []
-
-    private = find_private_numbers(real, protected, public)
 
     def is_wanted(rule: Rule) -> bool:
         is_turned_off = any(names <= {*rule.columns} for names in turned_off)

@@ -5,7 +5,6 @@ Python objects have no dtype. They are of the kind of the column's declared valu
 
 import datetime as dt
 import re
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
@@ -15,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..errors import PrivacyWarning
+from ..errors import warn_of_privacy
 from .domain import LARGEST, SECONDS
 
 
@@ -31,7 +30,7 @@ def typed_table(
         examples[name] = pd.Series([example], name=name) if is_object else typed[name][:0]
         is_filled = ~column.map(_is_missing) if column.dtype == object else column.notna()
         if n_misfits := is_filled.sum() - typed[name].count():
-            _warn(
+            warn_of_privacy(
                 f"In column {name!r}, {n_misfits:,} of the cells do not fit, and count as missing."
             )
     return typed, examples
@@ -62,7 +61,7 @@ def _like(example: Any, column: pd.Series) -> pd.Series:
     if isinstance(example, Real):
         return _each(column, _number, float)
     if pd.api.types.infer_dtype(column) not in ("string", "empty"):
-        _warn(
+        warn_of_privacy(
             f"Column {column.name!r} has no dtype of its own, and is read as text though it holds "
             "other objects; convert it, or declare its `values` or its range in their type."
         )
@@ -82,10 +81,6 @@ def _each(column: pd.Series, read: Callable[[Any], Any], dtype: Any = object) ->
 
 def _is_missing(cell: Any) -> bool:
     return cell.is_nan() if isinstance(cell, Decimal) else pd.isna(cell) is True
-
-
-def _warn(text: str) -> None:
-    warnings.warn(text, PrivacyWarning, stacklevel=6)
 
 
 def _within_limits(column: pd.Series) -> pd.Series:

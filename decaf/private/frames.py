@@ -1,55 +1,45 @@
-"""From a DataFrame of real rows to stand-in rows, for `Decaf.fit`."""
+"""From a DataFrame of real rows to noisy counts, for `Decaf.fit`."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 import pandas as pd
 
-from ..concealment.identifier import Identifier
 from ..concealment.protection import EntityKey, repeat_warnings, with_people
-from ..errors import InputError, PrivacyWarning, require_columns
-from ..schema.columns import is_number, require_table
+from ..errors import InputError, require_columns, warn_of_privacy
+from ..schema.columns import require_table
 from ..schema.rules import read_rules
+from ..spec import TableSpec
 from .budget import Allowance, Guarantee, require_people
 from .curator import Account, Census
 from .declared import as_text, typed_table
 from .domain import Domain
 from .known import Known, unusable_rules
+from .measurements import Measurements
 from .plan import Plan
-from .stand_ins import loss_notes, stand_in_rows, training_rows
+from .stand_ins import loss_notes
 from .survey import survey
 
 
-@dataclass(frozen=True)
-class StandIns:
-    table: pd.DataFrame
-    identifiers: dict[str, Identifier]
-    source_rows: int  # noisy
-
-
-def stand_ins_for(
+def measure_frame(
     table: pd.DataFrame,
+    spec: TableSpec,
     guarantee: Guarantee,
-    seed: int,
-    *,
-    target: str | None,
-    protected: Sequence[str],
-    rules: Sequence[str],
     entity_key: EntityKey | None,
     rows_per_person: int | None,
     values: Mapping[str, Sequence[Any]],
     ranges: Mapping[str, Sequence[Any]],
-) -> StandIns:
+) -> tuple[Measurements, pd.DataFrame]:
+    """The noisy counts of a DataFrame, and its columns and dtypes as an empty one."""
+    target, protected = spec.target, spec.protected
     require_table(table)
     told = {name: list(islice(own, 1)) for name, own in {**ranges, **values}.items()}
     table, examples = typed_table(table, told)
     table, entity_key = _keyed_rows(table, entity_key)
     real, keys = with_people(table, entity_key)
-    parsed = read_rules(rules, target)
+    parsed = read_rules(spec.rules, target)
     if problems := unusable_rules(parsed):
         raise InputError(problems[0])
     named = {"protected": protected, "values": list(values), "ranges": list(ranges)}
@@ -71,20 +61,13 @@ def stand_ins_for(
     with suppress(ArithmeticError, ValueError):  # no odd row may stop a fit
         repeats = list(repeat_warnings(real, protected))
     for warning in repeats:
-        warnings.warn(warning, PrivacyWarning, stacklevel=4)
+        warn_of_privacy(warning)
 
     is_keyed = entity_key is not None
     found = survey(census, Plan(blanks, target, None, protected, known, is_keyed, rows_per_person))
     for note in loss_notes(found):
-        warnings.warn(f"{note}.", PrivacyWarning, stacklevel=4)
-    rows = stand_in_rows(found, training_rows(found), seed, parsed)
-    for name, dtype in table.dtypes.items():
-        if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered and name in rows:
-            shown = dtype.categories.intersection(rows[name].cat.categories, sort=False)
-            rows[name] = rows[name].cat.set_categories(shown, ordered=True)
-    made_up = {name: Identifier.unrelated(is_number(table[name])) for name in keys}
-    rows[keys] = True
-    return StandIns(rows[table.columns], made_up, found.rows)
+        warn_of_privacy(f"{note}.")
+    return found, table[:0]
 
 
 def _keyed_rows(

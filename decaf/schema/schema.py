@@ -4,25 +4,23 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 
 from ..concealment.identifier import Identifier
 from ..errors import InputError, require_columns
 from .bins import Bins
-from .columns import Column, column_from_json, column_to_json, fit_columns, is_number
+from .columns import Column, column_from_json, column_to_json, fit_columns
 from .combinations import Combinations, find_equivalents, with_equivalents
 from .rows import RealRows
 from .rules import Rule, read_rules
 from .scales import TEMPORAL, Scale, primitive_table, ticks_of
 
 LEAST_ALLOWED = 0.02  # of the generated rows; under this, what is left is no fair sample of them
-_TIGHT = 0.5
 
 
 @dataclass(frozen=True)
-class TableSchema:
+class Schema:
     """A table passes through three states: the user's, primitive, and the generator's.
 
     Attributes:
@@ -49,8 +47,7 @@ class TableSchema:
         target: str | None = None,
         protected: Sequence[str] = (),
         relations: Sequence[Sequence[str]] = (),
-        graph: nx.DiGraph | None = None,
-    ) -> "TableSchema":
+    ) -> "Schema":
         """`relations` were found in the real rows, and each has its best spelling first."""
         scales, rows, parsed = scales_of(table), primitive_table(table), read_rules(rules, target)
         for rule in parsed:
@@ -62,11 +59,9 @@ class TableSchema:
         equivalents = [Combinations.fit(rows, names) for names in linked]
         together = {r.text: Combinations.fit(rows, r.together) for r in parsed if r.together}
         derived = [rule.derived for rule in parsed if rule.derived]
-        offsets = _find_offsets(rows, parsed, linked, [target, *protected], graph) if graph else {}
-        names = [*offsets, *derived]
-        columns = fit_columns(rows[names]) if names else []
+        columns = fit_columns(rows[derived]) if derived else []
         computed = {c.name: c.as_one_range() if isinstance(c, Bins) else c for c in columns}
-        return cls(scales, equivalents, parsed, together, offsets, computed)
+        return cls(scales, equivalents, parsed, together, {}, computed)
 
     def for_generator(self, table: pd.DataFrame) -> pd.DataFrame:
         real = primitive_table(table)
@@ -148,7 +143,7 @@ class TableSchema:
         }
 
     @classmethod
-    def from_json(cls, fields: Mapping[str, Any]) -> "TableSchema":
+    def from_json(cls, fields: Mapping[str, Any]) -> "Schema":
         return cls(
             {name: Scale(**scale) for name, scale in fields["scales"]},
             [Combinations(**equivalents) for equivalents in fields["twins"]],
@@ -168,28 +163,6 @@ class TableSchema:
 
 def scales_of(table: pd.DataFrame) -> dict[str, Scale]:
     return {name: scale for name, column in table.items() if (scale := Scale.fit(column))}
-
-
-def _find_offsets(
-    rows: pd.DataFrame,
-    rules: list[Rule],
-    equivalents: list[list[str]],
-    roles: Sequence[str | None],
-    graph: nx.DiGraph,
-) -> dict[str, str]:
-    taken = {rule.derived for rule in rules}.union(*equivalents)
-    offsets: dict[str, str] = {}
-    for lower, upper in (pair for rule in rules for pair in rule.ordered_pairs):
-        if graph.has_edge(lower, upper) or graph.has_edge(upper, lower):
-            continue
-        a, b = rows[lower], rows[upper]
-        is_free = lower not in taken and upper not in {lower, *taken, *roles, *offsets}
-        if not (is_free and is_number(a) and is_number(b)) or upper in offsets.values():
-            continue
-        gaps = b.astype(float) - a.astype(float)
-        if (a.notna() | b.isna()).all() and gaps.std() < _TIGHT * b.astype(float).std():
-            offsets[upper] = lower
-    return offsets
 
 
 def _gaps_between(rows: pd.DataFrame, upper: str, lower: str) -> pd.Series:

@@ -176,11 +176,6 @@ class Config(Section):
         return f"{self.destination}/{self.name}"
 
     @property
-    def keeps_relations(self) -> bool:
-        """Noisy counts hold none that is exact."""
-        return self.relations and not self.privacy
-
-    @property
     def cuts(self) -> dict[str, list[float]]:
         return {name: column.cuts for name, column in self.columns.items() if column.cuts}
 

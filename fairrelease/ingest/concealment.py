@@ -1,15 +1,14 @@
 """Conceal the training rows' rare values, and say what that cost."""
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from fairrelease.config import Config
-from fairrelease.decaf.concealment.concealment import conceal
 from fairrelease.decaf.concealment.donors import AllRareError
-from fairrelease.decaf.concealment.numbers import find_private_numbers
+from fairrelease.decaf.data import ExactSource, Table
 from fairrelease.decaf.errors import InputError
-from fairrelease.decaf.inference.relation import Spellings
 from fairrelease.decaf.schema.columns import is_number
 from fairrelease.decaf.schema.combinations import find_equivalents
 from fairrelease.decaf.schema.roles import require_favourable
@@ -17,22 +16,31 @@ from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.schema.rules import Rule
 from fairrelease.decaf.schema.scales import primitive, primitive_table
 from fairrelease.errors import BlockedError
+from fairrelease.ingest.relations import table_spec
 
 _MUCH = 0.2  # of a column's filled rows
 
 
-def conceal_rare_values(
-    config: Config, real: RealRows, relations: Sequence[Spellings] = ()
-) -> tuple[RealRows, dict[str, int]]:
-    """The training rows as the model may see them, and how many changed in each column."""
+class Prepared(NamedTuple):
+    """The training rows as a model may see them, and what that cost."""
+
+    table: Table
+    concealed: dict[str, int]  # how many rows changed, by column
+    notes: list[str]
+
+
+def prepare_rows(config: Config, real: RealRows, oversampled: np.ndarray | None = None) -> Prepared:
+    """Prepare the training rows, or raise `BlockedError` if concealment leaves too little."""
+    rows = real.table.copy(deep=False)
+    for name in rows.select_dtypes("category"):  # Parquet stores a label even where no row has it
+        rows[name] = rows[name].cat.remove_unused_categories()
+    source = ExactSource(real.with_table(rows), table_spec(config, rows.columns), oversampled)
     try:
-        roles, public = (config.target, config.protected), config.public_columns
-        table = conceal(real, config.rare_below, config.rules, *roles, relations, public)
+        prepared = source.prepare()
     except AllRareError as error:
         remedy = "set its `type` to id or drop" if len(error.names) == 1 else "merge with `map`"
         raise BlockedError(f"{error.cause}; under `columns`, {remedy}") from None
-    for name in table.select_dtypes("category"):  # Parquet stores a label even where no row has it
-        table[name] = table[name].cat.remove_unused_categories()
+    table = prepared.rows.table
     try:
         require_favourable(primitive(table[config.target]), config.favourable)
     except InputError:
@@ -41,27 +49,18 @@ def conceal_rare_values(
             "favourable values; take it out of `favourable`, or lower `rare_below`"
         ) from None
     counts = {name: _n_changed(real.table[name], table[name]) for name in table}
-    return real.with_table(table), {name: count for name, count in counts.items() if count}
+    concealed = {name: count for name, count in counts.items() if count}
+    return Prepared(prepared, concealed, _notes(source, prepared, concealed))
 
 
-def concealment_notes(
-    config: Config,
-    real: RealRows,
-    train: RealRows,
-    concealed: dict[str, int],
-    relations: Sequence[Spellings] = (),
-) -> list[str]:
-    """`train` is `real` after concealment."""
-    rules = [Rule(text) for text in [*config.rules, *(own[0] for own in relations)]]
-    rows, least = primitive_table(train.table), config.rare_below
+def _notes(source: ExactSource, table: Table, concealed: dict[str, int]) -> list[str]:
+    real, rows, least = source.real, primitive_table(table.rows.table), table.spec.rare_below
+    rules = [Rule(text) for text in [*table.spec.rules, *(texts[0] for texts in table.relations)]]
     notes = [
         f"Columns {' and '.join(map(repr, names))} determine each other, and do so in the release"
-        for names in find_equivalents(
-            train.with_table(rows), rules, [config.target, *config.protected]
-        )
+        for names in find_equivalents(table.rows.with_table(rows), rules, table.spec.roles)
     ]
-    private = find_private_numbers(real, config.protected, config.public_columns)
-    for name, values in private.items():
+    for name, values in source.private_numbers.items():
         is_shared = (real.support([name]) >= least) & primitive(real.table[name]).isin(values)
         if name in concealed and is_shared.mean() > _MUCH:
             notes.append(
@@ -75,7 +74,7 @@ def concealment_notes(
             notes.append(f"Too few people have a value of {name!r}, so the release has none")
         elif is_number(column):
             continue
-        elif name in (*config.protected, config.target):
+        elif name in table.spec.roles:
             notes.append(
                 f"Values of {name!r} that under {least} people have were concealed, so the "
                 "release lacks those groups; lower `rare_below`, or merge them with `map`"

@@ -2,27 +2,42 @@
 
 from collections.abc import Iterable, Iterator
 
-from fairrelease.config import Config
+from fairrelease.config.settings import Config
+from fairrelease.decaf.concealment.numbers import find_private_numbers
 from fairrelease.decaf.inference.relation import Spellings, columns_named
 from fairrelease.decaf.inference.search import find_relations
 from fairrelease.decaf.schema.rows import RealRows
+from fairrelease.decaf.spec import TableSpec
+
+
+def table_spec(config: Config, columns: Iterable[str]) -> TableSpec:
+    """What a config says about a table of these columns."""
+    names = list(columns)
+    # A column that is not modelled has no relation to turn off.
+    ignored = [
+        text for text in config.ignore_relations if {*columns_named(text, names)} <= {*names}
+    ]
+    return TableSpec(
+        target=config.target,
+        protected=config.protected,
+        rules=config.rules,
+        relations=config.relations,
+        ignore_relations=ignored,
+        public=list(config.public_columns),
+        rare_below=config.rare_below,
+    )
 
 
 def relations_in(config: Config, real: RealRows) -> list[Spellings]:
+    """The relations that a release of these rows would keep."""
     if not config.relations:
         return []
-    ignored = ignored_among(config, real.table.columns)
-    roles = config.target, config.protected
-    return find_relations(real, *roles, config.rules, ignored, config.public_columns)
-
-
-def ignored_among(config: Config, columns: Iterable[str]) -> list[str]:
-    """A column that is not modelled has no relation to turn off."""
-    names = list(columns)
-    return [own for own in config.ignore_relations if {*columns_named(own, names)} <= {*names}]
+    spec = table_spec(config, real.table.columns)
+    return find_relations(real, spec, find_private_numbers(real, spec.protected, spec.public))
 
 
 def unkept_notes(found: list[Spellings], kept: list[str]) -> Iterator[str]:
+    """A note for each relation that was found, and that the model keeps in no spelling."""
     for spellings in found:
         if not any(text in kept for text in spellings):
             yield (

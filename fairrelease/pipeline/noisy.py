@@ -13,19 +13,19 @@ from fairrelease.auditing.judges import Judges
 from fairrelease.auditing.results import Audit
 from fairrelease.catalog.manifest import Manifest, PrivacyRecord, Spending
 from fairrelease.config import Affects
+from fairrelease.decaf.data import PrivateSource
 from fairrelease.decaf.private.budget import Allowance, require_people
 from fairrelease.decaf.private.curator import Account, Census, Read
 from fairrelease.decaf.private.measurements import Measurements
-from fairrelease.decaf.private.stand_ins import stand_in_rows, training_rows
 from fairrelease.decaf.private.survey import survey
 from fairrelease.decaf.schema.roles import is_favourable, partitions
 from fairrelease.decaf.schema.rows import RealRows, number_rows
-from fairrelease.decaf.schema.rules import read_rules
 from fairrelease.decaf.schema.scales import primitive_table
 from fairrelease.decaf.schema.schema import scales_of
 from fairrelease.decaf.seeds import derive_seed
 from fairrelease.errors import BlockedError
 from fairrelease.expectations.validation import validate_suite
+from fairrelease.ingest.relations import table_spec
 from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.pipeline.audit import inspect, own_threads
 from fairrelease.pipeline.history import History
@@ -131,8 +131,9 @@ def make_stand_ins(run: Run, source: Snapshot, measured: Measured) -> StandIns:
 def _stand_in_split(run: Run, measured: Measured) -> Split:
     config, workspace = run.config, run.workspace
     found = read_measurements(workspace, measured.counts)
-    seed, rules = derive_seed(config.seed, "stand-ins"), read_rules(config.rules, config.target)
-    stored = workspace.put_table(stand_in_rows(found, training_rows(found), seed, rules))
+    spec = table_spec(config, [domain.name for domain in found.domains])
+    table = PrivateSource(found, spec, derive_seed(config.seed, "stand-ins")).prepare()
+    stored = workspace.put_table(table.rows.table)
     rows = workspace.get_table(stored)
     if name := next(_lacking(run, primitive_table(rows)), None):
         raise BlockedError(
@@ -143,6 +144,7 @@ def _stand_in_split(run: Run, measured: Measured) -> Split:
     everyone = workspace.put_table(pd.DataFrame({"person": people}))
     return Split(
         train=stored,
+        description=workspace.put(table.describe(), "json"),
         real_train=stored,
         held_out=stored,  # none are, and attempts are counted by this
         train_people=everyone,

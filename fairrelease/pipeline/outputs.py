@@ -1,6 +1,6 @@
 """The small values that stages hand each other. Rows and models stay in the workspace."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,11 +13,15 @@ from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.records import Record
 from fairrelease.storage.workspace import Ref, Workspace
 
+if TYPE_CHECKING:
+    from fairrelease.decaf.data import Table
+
 RECIPE = "recipe.json"
 
 
 class Split(Record):
     train: Ref  # with rare values concealed: all that a model may see
+    description: Ref  # of those rows: their schema, and all else that was fitted to them
     real_train: Ref  # the same rows before that, for the privacy gates
     held_out: Ref
     train_people: Ref  # whose each row is
@@ -32,6 +36,13 @@ class Split(Record):
     concealed: dict[str, int]
     histograms: dict[str, Histogram]
     notes: list[str]
+
+    def table(self, workspace: Workspace) -> "Table":
+        """All that a model may see."""
+        from fairrelease.decaf.data import Table  # imports torch
+
+        rows, oversampled = self.concealed_rows(workspace), read_weights(workspace, self.weights)
+        return Table.restore(workspace.get(self.description), rows, oversampled)
 
     def concealed_rows(self, workspace: Workspace) -> RealRows:
         return _rows(workspace, self.train, self.train_people, self.train_weights, self.even_rows)

@@ -12,8 +12,7 @@ from fairrelease.auditing.histograms import Histogram
 from fairrelease.catalog.manifest import Manifest
 from fairrelease.config import Affects
 from fairrelease.expectations.validation import validate_counts, validate_suite
-from fairrelease.ingest.concealment import conceal_rare_values, concealment_notes
-from fairrelease.ingest.relations import relations_in
+from fairrelease.ingest.concealment import prepare_rows
 from fairrelease.ingest.snapshot import Snapshot, take_snapshot
 from fairrelease.ingest.split import ROW_HASH, split_rows
 from fairrelease.ingest.table import real_rows
@@ -83,8 +82,8 @@ def split(run: Run, snapshot: Snapshot) -> Split:
         real_rows(config, snapshot.for_model(own), own, key)
         for own in (sides.train, sides.held_out)
     )
-    relations = relations_in(config, real)
-    train, concealed = conceal_rare_values(config, real, relations)
+    table, concealed, notes = prepare_rows(config, real, sides.weights)
+    train, relations = table.rows, table.relations
     even = replace(train, even_rows=sides.even_rows).population
 
     def put_weights(weights: np.ndarray | None) -> Ref | None:
@@ -92,6 +91,7 @@ def split(run: Run, snapshot: Snapshot) -> Split:
 
     rows = Split(
         train=workspace.put_table(train.table),
+        description=workspace.put(table.describe(), "json"),
         real_train=workspace.put_table(real.table),
         held_out=workspace.put_table(held_out.table),
         train_people=workspace.put_table(pd.DataFrame({"person": real.people})),
@@ -105,7 +105,7 @@ def split(run: Run, snapshot: Snapshot) -> Split:
         held_out_rows=len(sides.held_out),
         concealed=concealed,
         histograms={name: Histogram.of(column, even.people) for name, column in even.table.items()},
-        notes=concealment_notes(config, real, train, concealed, relations),
+        notes=notes,
     )
     log.info("%s training rows, %s held out for the audit", rows.training_rows, rows.held_out_rows)
     if rows.concealed:

@@ -1,23 +1,19 @@
 """From the training rows to a graph, a model, and each definition's Parquet parts."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairrelease.catalog.manifest import Debiasing, File, GraphEdge, Phase
 from fairrelease.config import Affects
-from fairrelease.decaf.discovery import discover_for_generation
+from fairrelease.decaf.discovery import discover_graph
 from fairrelease.decaf.discovery.ges import WIDE
 from fairrelease.decaf.fairness.definitions import DEBIASED
 from fairrelease.decaf.graph import build_graph
-from fairrelease.decaf.layout import Wanted
 from fairrelease.decaf.model import Decaf
 from fairrelease.decaf.schema.rows import RealRows
-from fairrelease.decaf.schema.schema import TableSchema
 from fairrelease.decaf.seeds import derive_seed
-from fairrelease.ingest.relations import ignored_among
 from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.pipeline.outputs import Candidate, Model, Split, read_weights
 from fairrelease.pipeline.provenance import environment
@@ -32,23 +28,18 @@ _RESAMPLES, _RESAMPLES_IF_WIDE = 10, 4  # searches for each edge's stability, wh
 @stage("discover")
 @cached(Affects.DISCOVER)
 def discover(run: Run, split: Split) -> list[GraphEdge]:
-    config, real, asked = run.config, split.concealed_rows(run.workspace), run.config.graph
+    table, asked = split.table(run.workspace), run.config.graph
+    columns = table.rows.table.columns
     if asked.edges is not None:
-        graph = build_graph(asked.edges, real.table.columns)
+        graph = build_graph(asked.edges, columns)
     else:
-        roles, seed = (config.target, config.protected), derive_seed(config.seed, "discover")
-        schema = TableSchema.fit(real.table, config.rules, *roles, split.relations)
-        ignored = ignored_among(config, real.table.columns)
-        wanted = Wanted.of(
-            split.relations if config.keeps_relations else None, ignored, real.table.columns
+        graph = discover_graph(
+            table,
+            asked.knowledge,
+            algorithm=asked.algorithm,
+            resamples=_RESAMPLES if len(columns) <= WIDE else _RESAMPLES_IF_WIDE,
+            seed=derive_seed(run.config.seed, "discover"),
         )
-        resamples = _RESAMPLES if real.table.shape[1] <= WIDE else _RESAMPLES_IF_WIDE
-        search: dict[str, Any] = {
-            "algorithm": asked.algorithm,
-            "seed": seed,
-            "resamples": resamples,
-        }
-        graph = discover_for_generation(real, schema, wanted, *roles, asked.knowledge, **search)
     edges = [GraphEdge(parent=a, child=b, **about) for a, b, about in graph.edges(data=True)]
     added = sum(edge.origin == "added" for edge in edges)
     log.info("%s edges, and %s added for generation", len(edges) - added, added, extra=IMPERSONAL)
@@ -70,27 +61,15 @@ def train(
         if progress:
             progress(f"Training: {phase} step {step}, validation loss {loss:.3f}")
 
-    real = split.concealed_rows(run.workspace)
+    table = split.table(run.workspace)
+    dag = build_graph([(edge.parent, edge.child) for edge in graph], table.rows.table.columns)
     model = Decaf(
         seed=seed,
         objective=config.objective,
         adversarial_loss=config.adversarial_loss,
         device=run.training_device,
         batch_rows=config.batch_rows,
-    ).fit(
-        real.table,
-        graph=[(edge.parent, edge.child) for edge in graph],
-        target=config.target,
-        protected=config.protected,
-        rules=config.rules,
-        relations=config.keeps_relations and split.relations,
-        ignore_relations=ignored_among(config, real.table.columns),
-        weights=real.weights,
-        oversampled=read_weights(run.workspace, split.weights),
-        entity_key=pd.Series(real.people),
-        rare_below=1,  # the split has concealed them
-        progress=note,
-    )
+    ).train(table, dag, note)
     return Model(
         files={name: run.workspace.put(data, name) for name, data in model.to_files().items()},
         rows=split.train,

@@ -27,7 +27,7 @@ from fairrelease.decaf.generator.network import Generator
 from fairrelease.decaf.generator.structural import StructuralModel
 from fairrelease.decaf.generator.training import Training
 from fairrelease.decaf.schema.columns import fit_columns
-from fairrelease.decaf.schema.schema import TableSchema
+from fairrelease.decaf.schema.schema import Schema
 from fairrelease.decaf.simulation import LENDING_GRAPH
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
@@ -82,9 +82,7 @@ def test_adversarial_steps_stay_on_the_device(training, columns, loss):
 
 
 def test_sampling_stays_on_the_device(training, columns):
-    model = StructuralModel(
-        columns, nx.DiGraph(LENDING_GRAPH), training.generator, 0, TableSchema()
-    )
+    model = StructuralModel(columns, nx.DiGraph(LENDING_GRAPH), training.generator, 0, Schema())
     with OneDevice():
         codes = model.draw(50, torch.Generator())
         joint = model.log_joint(codes, model.names.index("income"), [model.names.index("sex")])

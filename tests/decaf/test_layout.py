@@ -8,6 +8,7 @@ from benchmarks.business import CHECKS, ROLES, broken_shares, business_table
 from fairrelease.decaf import Decaf, Fairness, InputError
 from fairrelease.decaf.concealment.concealment import conceal
 from fairrelease.decaf.schema.rows import RealRows
+from fairrelease.decaf.spec import TableSpec
 
 pytestmark = pytest.mark.xdist_group("layout")
 
@@ -200,7 +201,7 @@ def test_an_empty_column_keeps_its_zone(real):
 
 def test_a_rare_value_gives_way_to_one_that_fits_its_row(real):
     table = real[["postcode", "city"]].assign(region=real.city.str[1])
-    concealed = conceal(RealRows.of(table[["postcode", "region"]]), 5)
+    concealed = conceal(RealRows.of(table[["postcode", "region"]]), TableSpec(), [], {})
     region_of = table.drop_duplicates("postcode").set_index("postcode").region
     assert (concealed.postcode != table.postcode).mean() > 0.1
     assert (concealed.postcode.map(region_of) == table.region).all()

@@ -79,14 +79,14 @@ def test_ctrl_c(config):
 
 
 def test_a_run_that_is_cancelled_but_not_stopped_publishes_nothing(config, monkeypatch, caplog):
-    fit = Decaf.fit
+    fit = Decaf.train
 
     def cancel_and_train(*arguments, **options):
         with get_client(sync_client=True) as client:
             client.set_flow_run_state(flow_run.id, Cancelling(), force=True)
         return fit(*arguments, **options)
 
-    monkeypatch.setattr(Decaf, "fit", cancel_and_train)
+    monkeypatch.setattr(Decaf, "train", cancel_and_train)
     assert not release(str(config(0)), return_state=True).is_completed()
     assert "The run was cancelled" in caplog.text
     assert Run(load_config(config(0))).releases.store.listing("") == {}
@@ -94,14 +94,14 @@ def test_a_run_that_is_cancelled_but_not_stopped_publishes_nothing(config, monke
 
 
 def test_a_run_that_a_restarted_server_took_for_dead_publishes(write_tiny_config, monkeypatch):
-    fit = Decaf.fit
+    fit = Decaf.train
 
     def fall_silent_and_train(*arguments, **options):
         with get_client(sync_client=True) as client:
             client.set_flow_run_state(flow_run.id, Crashed(message=SILENCED))
         return fit(*arguments, **options)
 
-    monkeypatch.setattr(Decaf, "fit", fall_silent_and_train)
+    monkeypatch.setattr(Decaf, "train", fall_silent_and_train)
     state = release(str(write_tiny_config()), return_state=True)
     assert (state.name, state.message.split()[0]) == ("Completed", "Published")
 

@@ -179,7 +179,7 @@ def test_a_mistake_found_late_is_logged_without_a_traceback(run, caplog):
 
 
 def test_an_unexpected_error_fails_and_keeps_its_text_private(run, monkeypatch, caplog, tmp_path):
-    monkeypatch.setattr(Decaf, "fit", lambda *_, **__: float("CANARY"))
+    monkeypatch.setattr(Decaf, "train", lambda *_, **__: float("CANARY"))
     state = run()
     assert state.name == "Failed"
     assert "CANARY" not in state.message + caplog.text

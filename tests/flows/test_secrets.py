@@ -28,7 +28,7 @@ def test_no_rare_value_and_no_secret_gets_out(cli, write_config, loans, bucket, 
     too_few = {"strict": True, "ftu": 0.1}  # 20 people cannot be judged that closely
     outcomes = [run(), run(definitions=["none", "ftu"], gates=too_few)]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Decaf, "fit", lambda *_, **__: float(table.sector[0]))
+        patch.setattr(Decaf, "train", lambda *_, **__: float(table.sector[0]))
         outcomes.append(run(seed=1))
         patch.setenv("AWS_SECRET_ACCESS_KEY", "dummysecret-but-wrong")
         outcomes.append(run(seed=1))

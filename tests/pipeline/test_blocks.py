@@ -74,6 +74,6 @@ def test_an_error_in_the_audit_is_a_failure_and_keeps_its_text_private(
 
 
 def test_a_failed_expectation_blocks_before_training(blocked, monkeypatch, tmp_path, loans):
-    monkeypatch.delattr(Decaf, "fit")
+    monkeypatch.delattr(Decaf, "train")
     loans[:60].to_csv(tmp_path / "short.csv", index=False)
     assert "expected at least 100 rows" in blocked(source="short.csv")

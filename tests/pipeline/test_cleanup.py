@@ -122,7 +122,7 @@ def test_a_block_leaves_its_report_and_for_a_week_its_model(needed, monkeypatch)
     assert len(objects() - before) == 2
     report = Path(result.report).read_text()
 
-    monkeypatch.delattr(synthesize.Decaf, "fit")
+    monkeypatch.delattr(synthesize.Decaf, "train")
     assert night("three", {"changes": {"min_rows": 1}}).status == "blocked"
     assert night("four", BLOCKING | {"seed": 1}).message == result.message
     wait(days=8)
@@ -133,7 +133,7 @@ def test_a_block_leaves_its_report_and_for_a_week_its_model(needed, monkeypatch)
 def test_a_standing_release_keeps_its_model(monkeypatch):
     wait(days=8)
     assert night("two").status == "unchanged"
-    monkeypatch.delattr(synthesize.Decaf, "fit")
+    monkeypatch.delattr(synthesize.Decaf, "train")
     assert night("two", {"gates": {"utility": 0.4}}).status == "published"
 
 
@@ -163,7 +163,7 @@ def test_a_run_that_stops_short_leaves_no_rows(needed, monkeypatch, error):
     def fail(*_, **__):
         raise error
 
-    monkeypatch.setattr(synthesize.Decaf, "fit", fail)
+    monkeypatch.setattr(synthesize.Decaf, "train", fail)
     workspace().keep(f"errors/{'0' * 32}.txt", b"another row")
     wait(days=1)
     lose_a_row()

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 NEEDED_BY = {
     "split": "prepare.split_rows",
     "discover": "synthesize.build_graph",
-    "train": "synthesize.Decaf.fit",
+    "train": "synthesize.Decaf.train",
     "generate": "synthesize.PartMaker",
     "audit": "audit.audit_table",
 }
@@ -213,11 +213,11 @@ def test_reproduce_trains_on_as_many_threads_as_the_trainer_had(night, tmp_path,
 
         monkeypatch.setattr(synthesize.Decaf, method, spy)
 
-    spy_on("fit")
+    spy_on("train")
     spy_on("calibrated_sampler")
     workspace = Workspace(str(tmp_path / ".fairrelease"), manifest.workspace_folder)
     reproduction.reproduce(manifest, workspace)
-    assert seen == {"fit": theirs, "calibrated_sampler": theirs - 1}
+    assert seen == {"train": theirs, "calibrated_sampler": theirs - 1}
 
     later = manifest.replace(config=manifest.config | {"epsilon": 1})
     with pytest.raises(InputError, match="newer format; upgrade"):
@@ -250,7 +250,7 @@ def test_a_lost_group_blocks_before_training_and_its_return_is_published(
     assert night("one").status == "published"
     edit_source(lambda table: with_a_third_group(table, 3))
     with monkeypatch.context() as patch:
-        patch.delattr(synthesize.Decaf, "fit")
+        patch.delattr(synthesize.Decaf, "train")
         result = night("two")
     assert result.status == "blocked"
     assert "release one judged, but the release would lack 'other' of sex" in result.message

@@ -12,16 +12,21 @@ from holders import PRIVATE
 from people import OWN, staff, uneven
 
 from fairrelease.decaf import Decaf, InputError, PrivacyWarning
-from fairrelease.decaf.concealment.concealment import conceal
+from fairrelease.decaf.data import ExactSource
 from fairrelease.decaf.generator.training import split_by_person
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.schema.scales import primitive
+from fairrelease.decaf.spec import TableSpec
 
 
 def concealed(values, people=None, **options):
     table = values if isinstance(values, pd.DataFrame) else pd.DataFrame({"x": values})
     people = np.arange(len(table)) if people is None else np.asarray(people)
-    return conceal(RealRows(table, people), 5, **options)
+    return (
+        ExactSource(RealRows(table, people), TableSpec(relations=False, **options))
+        .prepare()
+        .rows.table
+    )
 
 
 @pytest.mark.parametrize("dtype", ["str", "category", object])

@@ -1,12 +1,16 @@
 """Which relations are found, and which must not be."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from fairrelease.decaf import InputError
+from fairrelease.decaf.concealment.numbers import find_private_numbers
 from fairrelease.decaf.inference.search import find_relations
 from fairrelease.decaf.schema.rows import RealRows
+from fairrelease.decaf.spec import TableSpec
 
 N_ROWS = 1_500
 
@@ -27,9 +31,13 @@ def table_of(**columns):
     return table
 
 
-def found(table, target=None, key=None, **options):
-    real = RealRows.of(table, None if key is None else table[[key]])
-    return [spellings[0] for spellings in find_relations(real, target, **options)]
+def found(table, target=None, key=None, ignored=(), weights=None, **options):
+    real = replace(RealRows.of(table, None if key is None else table[[key]]), weights=weights)
+    spec, private = (
+        TableSpec(target, ignore_relations=ignored, **options),
+        find_private_numbers(real, (), ()),
+    )
+    return [spellings[0] for spellings in find_relations(real, spec, private)]
 
 
 def an_amount(random, _):
@@ -153,9 +161,8 @@ def test_exceptions_that_are_a_kind_of_row_are_not_erased():
 def test_a_few_rows_that_stand_for_many_people_are_not_dirt():
     is_odd = np.arange(N_ROWS) < 15
     table = SUM.assign(c=SUM.c + 50 * is_odd)
-    real = RealRows(table, np.arange(N_ROWS), weights=1 + 14.0 * is_odd)
     assert "c = a + b" in found(table)
-    assert "c = a + b" not in [spellings[0] for spellings in find_relations(real, None)]
+    assert "c = a + b" not in found(table, weights=1 + 14.0 * is_odd)
 
 
 def test_ratings_that_rise_together_are_in_no_order():

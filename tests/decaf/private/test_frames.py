@@ -9,12 +9,13 @@ from noises import dictated_noise, seeded_noise
 from odd_rows import plain_rows, with_odd_row
 
 from fairrelease.decaf import Decaf, InputError
+from fairrelease.decaf.data import PrivateSource
 from fairrelease.decaf.errors import PrivacyWarning
 from fairrelease.decaf.private import stand_ins
 from fairrelease.decaf.private.budget import Guarantee
 from fairrelease.decaf.private.declared import typed_table
-from fairrelease.decaf.private.frames import stand_ins_for
 from fairrelease.decaf.simulation import lending
+from fairrelease.decaf.spec import TableSpec
 
 ROLES = {"target": "approved", "protected": ["sex"]}
 EDGES = [("sex", "approved"), ("education", "approved")]
@@ -81,15 +82,11 @@ def test_what_cannot_be_kept_private_is_refused_by_name(model, options, cause):
 
 def made_from(table, **options):
     """The stand-in rows, which are all that a model is fitted to."""
-    usual = {
-        "rules": [],
-        "entity_key": "customer",
-        "rows_per_person": 1,
-        "ranges": {},
-        "values": {},
-    }
+    usual = {"entity_key": "customer", "rows_per_person": 1}
     with warnings.catch_warnings(action="ignore", category=PrivacyWarning):
-        return stand_ins_for(table, Guarantee(10), 0, **ROLES, **usual | options)
+        return PrivateSource.of(
+            table, TableSpec(**ROLES), Guarantee(10), 0, **usual | options
+        ).prepare()
 
 
 def test_one_arbitrary_row_of_objects_changes_no_stand_in(monkeypatch):
@@ -98,14 +95,14 @@ def test_one_arbitrary_row_of_objects_changes_no_stand_in(monkeypatch):
     told = {"ranges": {"fee": (0, 100), "opened": year}, "values": {"has_car": [True, False]}}
     with seeded_noise() as tape:
         plain = made_from(pd.DataFrame(rows, dtype=object), **told)
-    assert plain.table.dtypes.astype(str)[["credit_score", "fee", "has_car"]].tolist() == [
+    assert plain.rows.table.dtypes.astype(str)[["credit_score", "fee", "has_car"]].tolist() == [
         *("str", "float64", "boolean")
     ]
     for seed in range(6):
         with dictated_noise(tape):
             odd = made_from(pd.DataFrame(with_odd_row(rows, seed), dtype=object), **told)
-        assert odd.table.equals(plain.table)
-        assert odd.identifiers == plain.identifiers
+        assert odd.rows.table.equals(plain.rows.table)
+        assert odd.schema.identifiers == plain.schema.identifiers
 
 
 def test_a_column_of_objects_is_not_typed_by_its_first_cell():

@@ -1,0 +1,178 @@
+"""The way from real rows to the `Table` that a model learns from.
+
+There are two sources. An `ExactSource` finds the rows' relations and then conceals their rare
+values. A `PrivateSource` makes stand-in rows from noisy counts. Whatever comes after `prepare()`
+sees only the `Table`, and need not know which of them made it.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from .concealment.concealment import conceal
+from .concealment.identifier import Identifier
+from .concealment.numbers import find_private_numbers
+from .concealment.protection import EntityKey, screen_frame
+from .inference.relation import Spellings
+from .inference.search import find_relations
+from .private.budget import Guarantee
+from .private.frames import measure_frame
+from .private.measurements import Measurements
+from .private.stand_ins import stand_in_rows, training_rows
+from .schema.columns import is_number
+from .schema.rows import RealRows
+from .schema.rules import read_rules
+from .schema.schema import Schema
+from .spec import TableSpec
+
+
+@dataclass(frozen=True)
+class Table:
+    """All that a model may see: rows that are safe to learn from, and what is known of them.
+
+    Attributes:
+        rows: Concealed rows or stand-ins, in the user's types, with their people and weights.
+        source_rows: How many real rows they stand for. Under privacy, a noisy count.
+        relations: Those that the real rows obey, each in all its spellings.
+        private_columns: Those that held numbers of one person, household or firm in several rows.
+        oversampled: Where small groups were topped up, how many people each row stands for.
+    """
+
+    rows: RealRows
+    spec: TableSpec
+    schema: Schema
+    source_rows: int
+    relations: list[Spellings] = field(default_factory=list)
+    private_columns: list[str] = field(default_factory=list)
+    oversampled: np.ndarray | None = None
+
+    def describe(self) -> bytes:
+        """All but the arrays, as JSON, so that a later stage need not fit anything again."""
+        fields = {
+            "spec": asdict(self.spec),
+            "schema": self.schema.to_json(),
+            "source_rows": self.source_rows,
+            "relations": self.relations,
+            "private_columns": self.private_columns,
+        }
+        return json.dumps(fields, default=np.generic.item).encode()
+
+    @classmethod
+    def restore(
+        cls, description: bytes, rows: RealRows, oversampled: np.ndarray | None = None
+    ) -> Self:
+        """The table that `describe` was called on, given its arrays."""
+        fields = json.loads(description)
+        spec, schema = TableSpec(**fields.pop("spec")), Schema.from_json(fields.pop("schema"))
+        return cls(rows, spec, schema, oversampled=oversampled, **fields)
+
+
+@dataclass(frozen=True)
+class ExactSource:
+    """Real rows that may be read exactly.
+
+    Attributes:
+        real: In a column of `identifiers`, they only say whether the row has a value.
+        identifiers: The columns that get made-up values.
+    """
+
+    real: RealRows
+    spec: TableSpec
+    oversampled: np.ndarray | None = None
+    identifiers: dict[str, Identifier] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        frame: pd.DataFrame,
+        spec: TableSpec,
+        entity_key: EntityKey | None = None,
+        weights: np.ndarray | None = None,
+        oversampled: np.ndarray | None = None,
+    ) -> Self:
+        """Screen a DataFrame for repeated people and personal columns, and warn of any."""
+        real, identifiers = screen_frame(frame, spec, entity_key)
+        return cls(replace(real, weights=weights), spec, oversampled, identifiers)
+
+    @cached_property
+    def private_numbers(self) -> dict[str, np.ndarray]:
+        """By column, the numbers that recur only because one holder has several rows."""
+        return find_private_numbers(self.real, self.spec.protected, self.spec.public)
+
+    def prepare(self) -> Table:
+        """Find the relations, conceal rare values, and fit the schema to what is left.
+
+        Relations come first, since concealment blurs what is exact.
+        """
+        real, spec, private = self.real, self.spec, self.private_numbers
+        relations = find_relations(real, spec, private) if spec.relations else []
+        if spec.rare_below > 1:
+            real = real.with_table(conceal(real, spec, relations, private))
+        schema = Schema.fit(real.table, spec.rules, spec.target, spec.protected, relations)
+        schema = replace(schema, identifiers=self.identifiers)
+        return Table(real, spec, schema, len(real.table), relations, [*private], self.oversampled)
+
+
+@dataclass(frozen=True)
+class PrivateSource:
+    """Noisy counts of real rows. Whatever is made from them is differentially private.
+
+    Attributes:
+        seed: For drawing stand-ins. The noise itself has none.
+        template: An empty DataFrame with the source's columns. Those that were not counted are its
+            key, and get made-up values.
+    """
+
+    measurements: Measurements
+    spec: TableSpec
+    seed: int
+    template: pd.DataFrame | None = None
+
+    @classmethod
+    def of(
+        cls,
+        frame: pd.DataFrame,
+        spec: TableSpec,
+        guarantee: Guarantee,
+        seed: int,
+        *,
+        entity_key: EntityKey | None = None,
+        rows_per_person: int | None = None,
+        values: Mapping[str, Sequence[Any]] | None = None,
+        ranges: Mapping[str, Sequence[Any]] | None = None,
+    ) -> Self:
+        """Spend the guarantee's whole budget on counting a DataFrame's rows."""
+        measurements, template = measure_frame(
+            frame, spec, guarantee, entity_key, rows_per_person, values or {}, ranges or {}
+        )
+        return cls(measurements, spec, seed, template)
+
+    def prepare(self) -> Table:
+        """Draw stand-in rows, and fit the schema to them. No relation is sought in noise."""
+        spec, measurements = replace(self.spec, relations=False), self.measurements
+        rules = read_rules(spec.rules, spec.target)
+        rows = stand_in_rows(measurements, training_rows(measurements), self.seed, rules)
+        identifiers = {}
+        if self.template is not None:
+            keys = self.template.drop(columns=rows.columns)
+            identifiers = {name: Identifier.unrelated(is_number(keys[name])) for name in keys}
+            rows = _like_template(rows, self.template)
+        schema = Schema.fit(rows, spec.rules, spec.target, spec.protected)
+        schema = replace(schema, identifiers=identifiers)
+        return Table(RealRows.of(rows), spec, schema, measurements.rows)
+
+
+def _like_template(rows: pd.DataFrame, template: pd.DataFrame) -> pd.DataFrame:
+    """The rows with the template's columns, and its order of categories. Every row has a key."""
+    for name, dtype in template.dtypes.items():
+        if name not in rows:
+            rows[name] = True
+        elif isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
+            shown = dtype.categories.intersection(rows[name].cat.categories, sort=False)
+            rows[name] = rows[name].cat.set_categories(shown, ordered=True)
+    return rows[template.columns]
