@@ -1,18 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-.PHONY: help install demo test lint wheel quality fidelity options gates privacy differential leakage scale paper speed comparison discovery
+.PHONY: help install demo test test-slow lint wheel quality fidelity options gates privacy differential leakage scale paper speed comparison discovery
 
 help:  ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "%-11s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-11s %s\n", $$1, $$2}' Makefile
 
 install: .venv/.installed  ## Build .venv, with the fairrelease command and the test tools
 
 demo: install  ## Release a simulated lending table that has a planted bias
 	$(BIN)/fairrelease demo
 
-test: install  ## Run the tests; ARGS="-m 'not slow'" leaves out servers and whole releases
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
+test: install  ## Run the tests that need no server and no real table
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-slow: install  ## Run the others: servers, real tables, the paper and the longest releases
+	$(PYTEST) -m slow $(ARGS)
 
 lint: install  ## Check style, types and the import rules
 	$(BIN)/ruff check .

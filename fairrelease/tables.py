@@ -53,10 +53,12 @@ def cell_sizes(cells: pa.ChunkedArray) -> np.ndarray:
 
     def sizes(chunk: pa.Array) -> pa.Array:
         if pa.types.is_dictionary(chunk.type):
-            return sizes(chunk.dictionary).take(chunk.indices)
-        is_text = chunk.type in TEXT_TYPES
-        return pc.binary_length(chunk) if is_text else pa.nulls(len(chunk), pa.int32())
+            return pc.binary_length(chunk.dictionary).take(chunk.indices)
+        return pc.binary_length(chunk)
 
+    kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+    if kind not in TEXT_TYPES:
+        return np.zeros(len(cells), np.int64)
     return np.concatenate([[0], *(sizes(c).fill_null(0).to_numpy() for c in cells.chunks)])[1:]
 
 

@@ -45,26 +45,15 @@ os.environ |= {
 configure_prefect()
 
 
-_SERVERS = {"s3", "prefect_server", "page", "real_data", "port"}
+_SERVERS_AND_REAL_TABLES = {"s3", "prefect_server", "browser_page", "real_data", "port"}
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One worker takes all that needs Prefect, first, so only one server starts."""
+    """Mark as slow whatever needs a server or real tables."""
     for item in items:
-        if _SERVERS & set(item.fixturenames):
+        if _SERVERS_AND_REAL_TABLES & set(item.fixturenames):
             item.add_marker("slow")
-        group = "prefect" if "prefect_server" in item.fixturenames else item.path.as_posix()
-        item.add_marker(pytest.mark.xdist_group(group))
-
-
-@pytest.fixture(scope="session", autouse=True)
-def small_fits_are_remembered():
-    from remembering import remember_small_fits
-
-    with pytest.MonkeyPatch.context() as patch:
-        remember_small_fits(patch)
-        yield
 
 
 @pytest.fixture(scope="session")
@@ -102,8 +91,14 @@ def bucket(s3, lasting_bucket):
     return lasting_bucket
 
 
+@pytest.fixture
+def place(tmp_path):
+    """An empty folder. tests/storage/test_contract.py shows that a bucket behaves alike."""
+    return str(tmp_path)
+
+
 @pytest.fixture(params=["folder", pytest.param("s3", marks=pytest.mark.slow)])
-def place(request, tmp_path):
+def any_place(request, tmp_path):
     """An empty place of each kind."""
     on_s3 = request.param == "s3"
     return f"s3://{request.getfixturevalue('bucket')}" if on_s3 else str(tmp_path)
@@ -128,7 +123,7 @@ def prefect_server():
 
 
 @pytest.fixture(scope="session")
-def page():
+def browser_page():
     """A page in headless Chromium, which can reach nothing but files and loopback."""
     from playwright.sync_api import sync_playwright
 

@@ -170,7 +170,7 @@ def screen(
     identifiers = [
         name for name in unused if name in key.names or _is_label(rows[name], types[name])
     ]
-    table = modelled.assign(**{name: rows[name] for name in identifiers})
+    table = pd.DataFrame({**modelled, **rows[identifiers]}, copy=False)
     if repeats := find_repeats(key.rows(table, rows), protected, identifiers, public, labels):
         key = repeats.key
     real = key.rows(modelled, rows)

@@ -139,7 +139,7 @@ def _used(config: Config, source: SourceTable, part: pd.DataFrame) -> pd.DataFra
     if not (unused := [n for n in part if source.types[n] == "id" and n not in needed]):
         return part
     present = {name: part[name].notna().astype("boolean").replace(False, pd.NA) for name in unused}
-    return part.assign(**present, **{ROW_HASH: row_hashes(part)})
+    return pd.DataFrame({**part, **present, ROW_HASH: row_hashes(part)}, copy=False)
 
 
 def published_schema(

@@ -3,9 +3,6 @@
 import errno
 import io
 import signal
-import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
 
@@ -14,7 +11,7 @@ import pytest
 from botocore.awsrequest import AWSResponse
 from botocore.exceptions import ConnectionClosedError, ReadTimeoutError
 from botocore.retries.standard import ExponentialBackoff
-from publishers import FIRST, SECOND, publish_second, publish_table
+from publishers import FIRST, publish_second, publish_table
 from urllib3 import HTTPResponse
 
 from fairrelease import FairreleaseError, InputError
@@ -22,9 +19,13 @@ from fairrelease.catalog.maintenance import revoke, roll_back
 from fairrelease.catalog.releases import Releases
 from fairrelease.catalog.state import read_pointer
 from fairrelease.errors import TransientError
-from fairrelease.storage import lease, open_store
 
 WRITES = 5  # two parts, an event, the manifest and the pointer
+
+
+@pytest.fixture
+def releases(any_place):
+    return Releases(f"{any_place}/fair")
 
 
 def assert_whole_and_recoverable(location):
@@ -37,9 +38,9 @@ def assert_whole_and_recoverable(location):
 
 
 @pytest.mark.slow
-def test_sigkill_at_every_write(place):
+def test_sigkill_at_every_write(any_place):
     for moment in count():
-        location = f"{place}/{moment}"
+        location = f"{any_place}/{moment}"
         publish_table(Releases(location), "one", FIRST)
         child = publishers.start(publishers.die_publishing_second, location, moment)
         child.join()
@@ -47,7 +48,7 @@ def test_sigkill_at_every_write(place):
             break
         assert child.exitcode == -signal.SIGKILL
         assert_whole_and_recoverable(location)
-    assert moment == WRITES * (2 if place.startswith("s3") else 3)
+    assert moment == WRITES * (2 if any_place.startswith("s3") else 3)
 
 
 @pytest.mark.slow
@@ -142,17 +143,6 @@ def test_a_full_disk(releases, monkeypatch, write):
     assert_whole_and_recoverable(releases.store.location)
 
 
-@pytest.mark.slow
-def test_a_listing_of_more_than_a_thousand_keys(releases):
-    keys = [f"releases/a-failed-run/data/dp/part-{n:05}.parquet" for n in range(1_001)]
-    with ThreadPoolExecutor(4) as pool:
-        assert all(pool.map(lambda key: releases.store.swap(key, None, b""), keys))
-    publish_table(releases, "one", FIRST)
-    publish_table(releases, "two", SECOND, day=2)
-    assert releases.ids() == ["one", "two"]
-    assert revoke(releases, "two", "wrong") == "one"
-
-
 @pytest.mark.parametrize("ignored", ["IfNoneMatch", "IfMatch"])
 def test_a_store_that_ignores_conditions_is_refused_unless_the_risk_is_accepted(on_s3, ignored):
     def careless(**options):
@@ -171,21 +161,3 @@ def test_a_store_that_ignores_conditions_is_refused_unless_the_risk_is_accepted(
 
     assert publish_second(careless(accept_unsafe=True)) == "two"
     assert not careless(accept_unsafe=True).store.swap("latest.json", None, b"over it")
-
-
-def test_a_lock_has_one_holder_at_a_time_however_long_it_is_held(place, monkeypatch):
-    monkeypatch.setattr(lease, "EXPIRY_SECONDS", 1.5)
-    order, waiting = [], threading.Event()
-
-    def second():
-        with open_store(place).lock(waiting.set):
-            order.append("second")
-
-    with ThreadPoolExecutor(1) as pool, open_store(place).lock(pytest.fail):
-        pool.submit(second)
-        assert waiting.wait(30)
-        time.sleep(2 if place.startswith("s3") else 0.1)
-        order.append("first")
-    assert order == ["first", "second"]
-    with open_store(place).lock(pytest.fail):
-        pass

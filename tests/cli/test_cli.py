@@ -205,9 +205,8 @@ def test_a_block_without_a_server_exits_3_and_starts_none(write_tiny_config, tmp
     assert str(next((tmp_path / ".fairrelease").rglob("report.html"))) in result.stdout
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
-    "mode", ["no_server", pytest.param("prefect_server", marks=pytest.mark.xdist_group("prefect"))]
+    "mode", ["no_server", pytest.param("prefect_server", marks=pytest.mark.slow)]
 )
 def test_a_dry_run_is_approved_by_running_again(cli, write_tiny_config, tmp_path, request, mode):
     request.getfixturevalue(mode)

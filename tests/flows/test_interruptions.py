@@ -1,10 +1,8 @@
-"""Whole runs that are killed, interrupted or cancelled, to a folder and to S3."""
+"""Whole runs that are killed, interrupted or cancelled."""
 
 import os
-import random
 import signal
 import threading
-import time
 
 import publishers
 import pytest
@@ -19,29 +17,14 @@ from fairrelease.flows.release import release
 from fairrelease.pipeline import prepare
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages, run_release
-from fairrelease.storage import lease
 from fairrelease.tasks.stages import SILENCED
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect_server")]
-KILLS = 3
 
 
 @pytest.fixture
-def config(write_tiny_config, place, monkeypatch):
-    monkeypatch.setattr(lease, "EXPIRY_SECONDS", 0.5)  # for a holder that we know is dead
-    return lambda seed: write_tiny_config(
-        seed=seed, destination=f"{place}/fair", workspace=f"{place}/private"
-    )
-
-
-def start_run(path):
-    """In a process of its own; returns once it has begun to write."""
-    store = Run(load_config(path)).workspace.store
-    for key in store.listing("objects/"):
-        store.delete(key)
-    child = publishers.start(publishers.run_command, "run", path)
-    eventually(lambda: store.listing("objects/"))
-    return child
+def config(write_tiny_config):
+    return lambda seed: write_tiny_config(seed=seed)
 
 
 def assert_whole_and_recoverable(path, seed):
@@ -53,24 +36,21 @@ def assert_whole_and_recoverable(path, seed):
     assert len(releases.ids()) == seed + 1
 
 
-def test_sigkill_at_random_moments(config, place):
-    """tests/core/catalog/test_faults.py kills a publication at each of its writes."""
-    releases, child = Run(load_config(config(0))).releases, start_run(config(0))
-    began = time.monotonic()
-    eventually(releases.ids)
-    length, moments = time.monotonic() - began, random.Random(place.startswith("s3"))
-    child.join()
-    for seed in range(1, KILLS + 1):
-        child = start_run(config(seed))
-        time.sleep(length * (seed - moments.random()) / KILLS)
-        child.kill()
+def test_sigkill_early_midway_and_late(config):
+    """tests/catalog/test_faults.py kills a publication at each of its writes."""
+    assert_whole_and_recoverable(config(0), 0)
+    for seed, prefix in enumerate(["objects/", "stages/train", "releases/"], start=1):
+        child = publishers.start(publishers.run_until_it_writes, config(seed), prefix)
         child.join()
-        releases.verify()
+        assert child.exitcode == -signal.SIGKILL
+        assert Run(load_config(config(seed))).releases.verify().config["seed"] == seed - 1
         assert_whole_and_recoverable(config(seed), seed)
 
 
 def test_ctrl_c(config):
-    child = start_run(config(0))
+    store = Run(load_config(path := config(0))).workspace.store
+    child = publishers.start(publishers.run_command, "run", path)
+    eventually(lambda: store.listing("objects/"))
     os.kill(child.pid, signal.SIGINT)
     child.join()
     assert child.exitcode == 130
@@ -115,8 +95,8 @@ def test_a_run_that_hangs_fails_at_its_limit_and_gives_up_its_turn(write_tiny_co
         pass
 
 
-def test_runs_of_one_dataset_take_turns(config):
-    path = config(0)
+def test_runs_of_one_dataset_take_turns(write_tiny_config, any_place):
+    path = write_tiny_config(destination=f"{any_place}/fair", workspace=f"{any_place}/private")
     children = [publishers.start(publishers.run_command, "run", path) for _ in range(3)]
     for child in children:
         child.join()

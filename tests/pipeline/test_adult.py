@@ -12,8 +12,6 @@ from sklearn.metrics import roc_auc_score
 import fairrelease
 from fairrelease.decaf.metrics.learners import Features
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("adult")]
-
 EXAMPLE = YAML(typ="safe").load((files("fairrelease.deployments") / "adult.yaml").read_text())
 
 
@@ -24,16 +22,19 @@ def folder(tmp_path_factory):
 
 @pytest.fixture
 def run(real_data, release, write_config_in, folder):
-    """In one workspace, so that the model is trained once."""
+    """In one workspace, so that the model is trained once, whichever test runs first."""
     local = EXAMPLE | {"source": EXAMPLE["source"] | {"uri": str(real_data / "adult/adult.data")}}
-    return lambda **settings: release(write_config_in(folder, **local | settings))
+    return lambda **settings: release(
+        write_config_in(folder, **local | settings), allow_changes=True
+    )
 
 
 def test_the_paper_s_cut_for_dp_is_blocked_as_useless(run, folder):
+    before = {*folder.glob("releases/**/*")}
     result = run(definitions=["dp"], method="cut", rows=5_000)
     assert result.status == "blocked"
     assert "dp: utility" in result.message
-    assert not (folder / "releases").exists()
+    assert {*folder.glob("releases/**/*")} == before
 
 
 def test_the_example_config_gives_fair_and_useful_tables(run, real_data, folder):

@@ -49,11 +49,11 @@ def test_a_model_and_its_audits_make_one_epsilon_and_another_audit_costs_little(
     assert 0.04 < buy(workspace, "c", 0.1, model).epsilon < 0.06
 
 
-def test_racing_runs_never_pass_the_budget_or_pay_twice(place):
+def test_racing_runs_never_pass_the_budget_or_pay_twice(any_place):
     def tries(number):
         try:
             return buy(
-                Workspace(place, "loans"), f"source {number // 2}", answer=bytes([number + 1])
+                Workspace(any_place, "loans"), f"source {number // 2}", answer=bytes([number + 1])
             )
         except BlockedError:
             return None
@@ -61,7 +61,7 @@ def test_racing_runs_never_pass_the_budget_or_pay_twice(place):
     with ThreadPoolExecutor(10) as threads:
         entries = {entry for entry in threads.map(tries, range(10)) if entry}
     assert len(entries) == len({entry.question for entry in entries}) == 3
-    assert spent(Workspace(place, "loans")) == 3
+    assert spent(Workspace(any_place, "loans")) == 3
 
 
 @pytest.mark.parametrize("is_written", [False, True])

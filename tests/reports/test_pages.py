@@ -40,8 +40,8 @@ CUT_OFF = """[...document.querySelectorAll("body *")].filter(
 ).map(e => e.outerHTML.slice(0, 200))"""
 
 
-def test_the_report_is_whole_offline_and_shows_users_text_as_text(made, page):
-    with page() as browser:
+def test_the_report_is_whole_offline_and_shows_users_text_as_text(made, browser_page):
+    with browser_page() as browser:
         requests = []
         browser.on("request", lambda request: requests.append(request.url))
         browser.goto((made / "releases/one/report.html").as_uri())
@@ -98,13 +98,13 @@ def test_croissant_validates_and_loads_the_rows(made):
     assert loaded == pd.Series(expected).tolist()
 
 
-def test_the_run_s_page_shows_the_verdict_first(made, page):
+def test_the_run_s_page_shows_the_verdict_first(made, browser_page):
     with get_client(sync_client=True) as client:
         (verdict,) = (a for a in client.read_artifacts() if a.key == "awkward-verdict")
     ui = os.environ["PREFECT_API_URL"].removesuffix("/api")
     order = ["Published", str(made), "report.html", "dp: passed", "Gates", "Validation", NAME]
     in_order = re.compile(".*".join(map(re.escape, [*order, "Training"])), re.S)
-    with page() as browser:
+    with browser_page() as browser:
         browser.goto(f"{ui}/v2/artifacts/artifact/{verdict.id}")
         # The UI may draw the artifact, blank it while more of the page loads, and draw it again.
         browser.get_by_role("heading", name="Training").wait_for()

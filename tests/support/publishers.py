@@ -18,6 +18,8 @@ from fairrelease.catalog.manifest import Dataset, Manifest
 from fairrelease.catalog.publication import publish
 from fairrelease.catalog.releases import Releases
 from fairrelease.records import sha256
+from fairrelease.storage import open_store
+from fairrelease.storage.store import FolderStore
 
 FIRST, SECOND = pd.DataFrame({"x": [1, 2]}), pd.DataFrame({"x": [3]})
 
@@ -125,6 +127,25 @@ def die_publishing_second(location, moment):
 
     releases.store.swap, Path.write_bytes = watched_swap, watched_write
     publish_second(releases)
+
+
+def die_holding_the_lock(location):
+    with open_store(location).lock(lambda: None):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def run_until_it_writes(config, prefix):
+    """Run a config, and be killed just after the first write of a key with this prefix."""
+    swap = FolderStore.swap
+
+    def fatal(store, key, *contents):
+        written = swap(store, key, *contents)
+        if key.startswith(prefix):
+            os.kill(os.getpid(), signal.SIGKILL)
+        return written
+
+    FolderStore.swap = fatal
+    run_command("run", config)
 
 
 def publish_when_all_are_ready(location, day, barrier):

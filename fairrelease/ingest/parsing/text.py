@@ -27,9 +27,25 @@ class MisfitError(Exception):
 
 
 def matches(cells: pd.Series, pattern: str) -> pd.Series:
-    """As `str.fullmatch`, which parses the pattern in Python on every call."""
-    found = pc.match_substring_regex(pa.array(cells, pa.large_string()), f"^(?:{pattern})$")
+    """Which cells match the whole pattern, as `str.fullmatch` says, trying each text only once."""
+    text = pa.array(cells, pa.large_string())
+    encoded = (
+        text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+    ).dictionary_encode()
+    found = pc.match_substring_regex(encoded.dictionary, f"^(?:{pattern})$").take(encoded.indices)
     return pd.Series(found.fill_null(False).to_numpy(zero_copy_only=False), cells.index)
+
+
+def once_a_value(parser: Parser, cells: pd.Series) -> pd.Series:
+    """Parse each distinct text once, and give every row its result.
+
+    A misfit is then reported by the first row that has it.
+    """
+    if cells.dtype != "str":
+        return parser(cells)
+    codes = cells.factorize(use_na_sentinel=False)[0]
+    firsts = cells[~pd.Index(codes).duplicated()]
+    return parser(firsts).take(codes).set_axis(cells.index)
 
 
 def without_marks(cells: pd.Series) -> pd.Series:

@@ -40,6 +40,7 @@ from fairrelease.ingest.parsing.text import (
     entity_key_line,
     first_row,
     matches,
+    once_a_value,
     require_fit,
     without_marks,
 )
@@ -107,7 +108,7 @@ class Reader:
         of_text = self._parser(cells)
         parser = (lambda part: of_text(_written(part))) if of_text else self._adjuster(cells)
         try:
-            column = parser(cells) if parser else cells
+            column = once_a_value(parser, cells) if parser else cells
         except MisfitError:
             raise declare(raw, f"has values that are not {declared}", "categorical") from None
         personal = personal_kind(column) if _may_identify(column) or kind_of(column) else None
@@ -128,20 +129,19 @@ class Reader:
             notes.append(f"is published as bare numbers, without its {of_text.unit}")
         if self._settings(name).map and self._mapped(raw).isna().all():
             notes.append("has none of the values that its `map` names")
-        parse = partial(self._parse, parser)
+        parse = partial(once_a_value, partial(self._parse, parser)) if parser else self._clean
         return Reading(kind, parse, stored, holds, bool(declared), notes, of_text)
 
     def dropped(self, name: str) -> Reading:
         return Reading("drop", lambda cells: cells, self._schema.field(name).type, is_declared=True)
 
-    def _parse(self, parser: Parser | None, raw: pd.Series) -> pd.Series:
-        cells = self._clean(raw)
-        if parser is None:
-            return cells
-        column = parser(cells)
+    def _parse(self, parser: Parser, raw: pd.Series) -> pd.Series:
+        column = parser(self._clean(raw))
         return without_missing_values(column, self._source.missing) if kind_of(column) else column
 
     def _once_a_person(self, column: pd.Series) -> pd.Series:
+        if self._people.is_unique:
+            return column
         people = self._people.reindex(column.index)  # missing for rows from outside the sample
         again = pd.DataFrame({"value": column.array, "person": people.array}).duplicated()
         return column[~again.to_numpy() | people.isna().to_numpy()]

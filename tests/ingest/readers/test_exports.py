@@ -224,7 +224,8 @@ def test_a_glob_means_the_same_on_disk_and_on_s3(read, tmp_path, s3, bucket, pat
         assert read(source=f"{root}/in/{pattern}").rows["age"].tolist() == ages
 
 
-def test_a_delta_table_gives_its_current_rows_and_never_its_files(read, place):
+def test_a_delta_table_gives_its_current_rows_and_never_its_files(read, any_place):
+    place = any_place
     lake, options = f"{place}/lake", _s3_options() if place.startswith("s3") else None
     write_deltalake(lake, TABLE.assign(age=0), partition_by="sex", storage_options=options)
     write_deltalake(lake, TABLE, mode="overwrite", storage_options=options)
