@@ -60,12 +60,16 @@ def user_expectations(path: str) -> list[Any]:
     return expectations
 
 
-def output_suite(
-    definition: str, train: pd.DataFrame, identifiers: list[str]
-) -> gx.ExpectationSuite:
-    """For primitive rows: no value, range or null that the training rows lack."""
-    expectations: list[Any] = [gxe.ExpectColumnValuesToBeUnique(column=n) for n in identifiers]
-    for name in train.columns.difference(identifiers, sort=False):
+def identifier_suite(definition: str, identifiers: list[str]) -> gx.ExpectationSuite:
+    """The suite that expects each made-up identifier to be unique."""
+    unique: list[Any] = [gxe.ExpectColumnValuesToBeUnique(column=name) for name in identifiers]
+    return gx.ExpectationSuite(name=definition, expectations=unique)
+
+
+def output_suite(definition: str, train: pd.DataFrame) -> gx.ExpectationSuite:
+    """The suite that expects no category, range or null that these primitive rows lack."""
+    expectations: list[Any] = []
+    for name in train:
         values = train[name].dropna()
         if len(values) == len(train):
             expectations.append(gxe.ExpectColumnValuesToNotBeNull(column=name))

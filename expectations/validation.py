@@ -20,7 +20,7 @@ from fairrelease.decaf.schema.columns import is_number
 from fairrelease.decaf.schema.scales import primitive_table
 from fairrelease.decaf.schema.schema import Schema
 from fairrelease.expectations import suites
-from fairrelease.expectations.suites import output_suite
+from fairrelease.expectations.suites import identifier_suite, output_suite
 from fairrelease.ingest.counts import Counts
 from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.tables import joined, rows_within, to_arrow, to_frame
@@ -97,28 +97,37 @@ class Inspection:
         self._n_rows = snapshot.rows_to_make(config)
         self._schema = schema
         self._fitted = Schema.fit(train, config.rules, config.target, config.protected, relations)
-        self._suite = output_suite(definition, primitive_table(train), list(snapshot.identifiers))
+        self._identifiers = list(snapshot.identifiers)
+        self._unique = identifier_suite(definition, self._identifiers)
+        modelled = train.columns.difference(self._identifiers, sort=False)
+        self._suite = output_suite(definition, primitive_table(train[modelled]))
 
-    def of(self, parts: Iterable[pa.Table]) -> tuple[list[Check], pd.DataFrame]:
-        """The checks over all parts, and an even sample of their primitive rows."""
+    def of(self, parts: Callable[[], Iterable[pa.Table]]) -> tuple[list[Check], pd.DataFrame]:
+        """The checks over all parts, and an even sample of their primitive rows.
+
+        Great Expectations is slow for each call, so it runs once, on every column's extremes. Only
+        if those fail are the parts read again, to count the rows that do.
+        """
         share = rows_within(_SAMPLE_CELLS, len(self._schema), _SAMPLE_ROWS) / self._n_rows
-        checks: dict[tuple[str, str | None], Check] = {}
-        samples, n_rows = [], 0
-        for part in parts:
+        checks, samples, extremes, n_rows = [], [], [], 0
+        for part in parts():
             table = to_frame(part)
-            rows = primitive_table(self._snapshot.for_model(table))
-            # The suite's bounds are floats, which an integer past 2^53 meets only as one too.
-            floats = {name: own.astype(float) for name, own in rows.items() if is_number(own)}
-            identifiers = table[list(self._snapshot.identifiers)]
-            named = pd.DataFrame({**rows, **floats, **identifiers}, copy=False)
-            found = [*self._shape(part.schema), *validate(named, self._suite), *self._ties(rows)]
-            for check in found:
-                key = check.expectation, check.column
-                checks[key] = _merged(checks[key], check) if key in checks else check
+            rows = self._primitive(table)
+            checks += [*self._shape(part.schema), *self._ties(rows)]
+            if self._identifiers:
+                checks += validate(table[self._identifiers], self._unique)
+            extremes.append(_extremes(_with_floats(rows)))
             samples.append(to_arrow(rows.take(range(round(min(share, 1) * len(rows))))))
             n_rows += len(rows)
+        found = validate(_extremes(pd.concat(extremes)), self._suite)
+        if not all(check.passed for check in found):
+            tables = (_with_floats(self._primitive(to_frame(part))) for part in parts())
+            found = [check for table in tables for check in validate(table, self._suite)]
         total = self._check(f"a row count of {self._n_rows:,}", n_rows == self._n_rows)
-        return [total, *checks.values()], to_frame(joined(samples))
+        return [total, *_merged(checks + found)], to_frame(joined(samples))
+
+    def _primitive(self, table: pd.DataFrame) -> pd.DataFrame:
+        return primitive_table(self._snapshot.for_model(table))
 
     def _shape(self, schema: pa.Schema) -> list[Check]:
         is_ordered = schema.names == self._schema.names
@@ -141,6 +150,32 @@ class Inspection:
         return Check(suite=self._definition, expectation=expectation, column=column, passed=passed)
 
 
-def _merged(a: Check, b: Check) -> Check:
-    unexpected = None if a.unexpected_rows is None else a.unexpected_rows + (b.unexpected_rows or 0)
-    return a.replace(passed=a.passed and b.passed, unexpected_rows=unexpected)
+def _with_floats(rows: pd.DataFrame) -> pd.DataFrame:
+    """The suite's bounds are floats, which an integer past 2^53 meets only as one too."""
+    floats = {name: column.astype(float) for name, column in rows.items() if is_number(column)}
+    return pd.DataFrame({**rows, **floats}, copy=False)
+
+
+def _extremes(table: pd.DataFrame) -> pd.DataFrame:
+    """A short table with each column's categories, or its lowest and highest, and any null."""
+    kept = {
+        name: pd.Series([column.min(), column.max(), *column[column.isna()][:1]])
+        if column.dtype == float
+        else column.drop_duplicates()
+        for name, column in table.items()
+    }
+    places = np.arange(max(map(len, kept.values())))  # shorter columns repeat their values
+    return pd.DataFrame({name: few.array.take(places % len(few)) for name, few in kept.items()})
+
+
+def _merged(checks: Iterable[Check]) -> list[Check]:
+    """One check for each expectation and column, from those of several parts."""
+    merged: dict[tuple[str, str | None], Check] = {}
+    for check in checks:
+        key = check.expectation, check.column
+        if earlier := merged.get(key):
+            counts = [c.unexpected_rows for c in (earlier, check) if c.unexpected_rows is not None]
+            passed = earlier.passed and check.passed
+            check = check.replace(passed=passed, unexpected_rows=sum(counts) if counts else None)
+        merged[key] = check
+    return list(merged.values())

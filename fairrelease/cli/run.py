@@ -17,18 +17,15 @@ from rich.text import Text
 
 from fairrelease.cli.deploy import configure_prefect, require_server, server_url
 from fairrelease.cli.display import say, show_gates, show_json, show_next_steps, show_table
-from fairrelease.config import Source, load_config
+from fairrelease.config import load_config
 from fairrelease.decaf.errors import FairreleaseError, InputError
 from fairrelease.decaf.simulation import lending
 from fairrelease.errors import BlockedError, TransientError
-from fairrelease.ingest.readers.fetch import is_delta_table, local_paths
-from fairrelease.ingest.table import read_source
-from fairrelease.locations import is_url
+from fairrelease.ingest.snapshot import reading_ahead
 from fairrelease.pipeline.results import ReleaseResult, Status
 from fairrelease.pipeline.run import Run, preflight
 from fairrelease.reports.frontier import frontier_rows, render_frontier
 
-_QUICK_BYTES = 20_000_000
 _STATUSES: dict[str | None, Status] = {
     "Completed": "published",
     "Unchanged": "unchanged",
@@ -48,26 +45,20 @@ def run_config(
 ) -> None:
     config = load_config(path)
     run = Run(config, release_id, force=force, allow_changes=allow_changes, dry_run=dry_run)
-    _refuse_bad_input(run)
-    configure_prefect()
-    # Dask's workers run Prefect tasks, for which a temporary server will do.
-    result = _as_a_flow(run, path) if server_url() or config.dask else _without_prefect(run)
+    try:
+        preflight(run)
+    except TransientError as error:
+        print(f"{error} The run will try again.", file=sys.stderr)
+    with reading_ahead(config):  # so that bad input leaves no failed run or workspace behind
+        configure_prefect()
+        # Dask's workers run Prefect tasks, for which a temporary server will do.
+        result = _as_a_flow(run, path) if server_url() or config.dask else _without_prefect(run)
     if as_json:
         show_json(result.to_dict())
     else:
         _show(result, config.definitions[-1])
     if result.status == "blocked":
         raise BlockedError(result.message)
-
-
-def _refuse_bad_input(run: Run) -> None:
-    """At once: before the slow imports, and with no failed run or workspace left behind."""
-    try:
-        preflight(run)
-        if _is_quick_to_read(run.config.source):
-            read_source(run.config)  # it is read again, once the run's turn has come
-    except TransientError as error:
-        print(f"{error} The run will try again.", file=sys.stderr)
 
 
 def _without_prefect(run: Run) -> ReleaseResult:
@@ -117,12 +108,6 @@ def _show(result: ReleaseResult, definition: str) -> None:
         say(f"Pull it: fairrelease pull {result.dataset} --definition {definition} --out fair.csv")
     elif result.status == "dry run":
         say("To publish it, run again without --dry-run.")
-
-
-def _is_quick_to_read(source: Source) -> bool:
-    if source.query or is_url(source.uri) or is_delta_table(source.uri):
-        return False
-    return sum(Path(path).stat().st_size for path in local_paths(source.uri)) < _QUICK_BYTES
 
 
 def write_demo(folder: Path) -> Path:

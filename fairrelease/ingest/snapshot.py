@@ -1,7 +1,10 @@
 """The private copy of a source that a whole run works from, and the schema to publish."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
@@ -12,20 +15,24 @@ from pandas.api import types
 from pandas.api.extensions import ExtensionDtype
 
 from fairrelease.catalog.manifest import SourceRecord
-from fairrelease.config import ColumnType, Config
+from fairrelease.config import ColumnType, Config, Source
 from fairrelease.config.loader import mentioned_columns, read_suite_file
 from fairrelease.decaf.concealment.identifier import Identifier
 from fairrelease.decaf.concealment.people import Key
 from fairrelease.decaf.schema.columns import is_number
+from fairrelease.errors import TransientError
 from fairrelease.ingest.counts import Counts
 from fairrelease.ingest.readers.cells import portable
+from fairrelease.ingest.readers.fetch import is_delta_table, local_paths
 from fairrelease.ingest.readers.files import PANDAS_DTYPE
 from fairrelease.ingest.split import ROW_HASH, row_hashes
 from fairrelease.ingest.table import SourceTable, for_model, modelled, read_source
-from fairrelease.records import Record
+from fairrelease.locations import is_url
+from fairrelease.records import Record, sha256
 from fairrelease.storage.workspace import Ref, Workspace
 from fairrelease.tables import TableFile, to_arrow, to_frame, to_parquet, to_series
 
+_QUICK_BYTES = 20_000_000
 _STORED_AS = {
     pa.types.is_integer: "integer",
     pa.types.is_floating: "float",
@@ -92,13 +99,52 @@ class Snapshot(Record):
         return pa.table([columns[field.name].cast(field.type) for field in schema], schema=schema)
 
 
+@dataclass
+class _ReadAhead:
+    config: Config
+    versions: list[tuple[str, str]]
+    source: SourceTable
+    held: TableFile
+
+    def holds_for(self, config: Config) -> bool:
+        return config == self.config and _versions(config) == self.versions
+
+
+_read_ahead: ContextVar[list[_ReadAhead]] = ContextVar("read_ahead")
+
+
+@contextmanager
+def reading_ahead(config: Config) -> Iterator[None]:
+    """Read a small local source now, so that bad input is refused before anything slow starts.
+
+    Inside the block, `take_snapshot` uses what was read, unless the files have changed since.
+    """
+    with TemporaryFile() as file:
+        ahead = []
+        if _is_quick_to_read(config.source):
+            held, versions = TableFile(file), _versions(config)
+            with suppress(TransientError):  # the run will try again
+                ahead.append(_ReadAhead(config, versions, _read_into(held, config, None), held))
+        token = _read_ahead.set(ahead)
+        try:
+            yield
+        finally:
+            _read_ahead.reset(token)
+
+
 def take_snapshot(
     config: Config, workspace: Workspace, frame: pd.DataFrame | None = None
 ) -> Snapshot:
-    """Nothing is stored until the source is accepted, and then only what a later stage reads."""
+    """Read and check the source, or the `frame` in its place, and store it in the workspace.
+
+    Nothing is stored until the source is accepted, and then only what a later stage reads.
+    """
     with TemporaryFile() as file:
-        held = TableFile(file)
-        source = read_source(config, lambda part: held.put(to_arrow(part)), frame)
+        waiting = _read_ahead.get([])
+        if waiting and frame is None and (ahead := waiting.pop()).holds_for(config):
+            source, held = ahead.source, ahead.held
+        else:
+            source = _read_into(held := TableFile(file), config, frame)
         suite = read_suite_file(config.expectations) if config.expectations else []
         checked = list({n: None for each in suite for n in mentioned_columns(each, source.types)})
         used = (_used(config, source, to_frame(held.get(at))) for at in source.parts)
@@ -127,6 +173,21 @@ def take_snapshot(
         as_read=as_read,
         rows_read=counter.rows_read,
     )
+
+
+def _read_into(held: TableFile, config: Config, frame: pd.DataFrame | None) -> SourceTable:
+    return read_source(config, lambda part: held.put(to_arrow(part)), frame)
+
+
+def _is_quick_to_read(source: Source) -> bool:
+    if source.query or is_url(source.uri) or is_delta_table(source.uri):
+        return False
+    return sum(Path(path).stat().st_size for path in local_paths(source.uri)) < _QUICK_BYTES
+
+
+def _versions(config: Config) -> list[tuple[str, str]]:
+    """The path and SHA-256 of each of the source's files."""
+    return [(path, sha256(Path(path).read_bytes())) for path in local_paths(config.source.uri)]
 
 
 def _used(config: Config, source: SourceTable, part: pd.DataFrame) -> pd.DataFrame:

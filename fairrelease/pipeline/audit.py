@@ -53,7 +53,7 @@ def inspect(
     schema, train = workspace.get_arrow(snapshot.template).schema, workspace.get_table(split.train)
     inspection = Inspection(run.config, snapshot, schema, train, definition, split.relations)
     workspace.record_attempt([snapshot.fingerprint, split.held_out.sha256], run.attempt_id)
-    checks, sample = inspection.of(map(workspace.get_arrow, candidate.parts))
+    checks, sample = inspection.of(lambda: map(workspace.get_arrow, candidate.parts))
     return checks, sample[train.columns]
 
 

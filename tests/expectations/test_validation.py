@@ -130,7 +130,9 @@ def problems_of(make_config, tmp_path, loans):
             [_like(faithful, name, cells) for name, cells in table.items()], list(table)
         )
         schema = run.workspace.get_arrow(snapshot.template).schema
-        checks, _ = Inspection(run.config, snapshot, schema, train, "dp").of([part[:9], part[9:]])
+        checks, _ = Inspection(run.config, snapshot, schema, train, "dp").of(
+            lambda: [part[:9], part[9:]]
+        )
         return failed_checks(checks)
 
     return problems_of
@@ -151,7 +153,8 @@ def test_a_faithful_output_passes(problems_of):
         (lambda t: t[1:], "row count"),
         (lambda t: t.iloc[:, ::-1], "ordered list"),
         (lambda t: t.assign(income=t.income * 2), "between for column 'income'"),
-        (lambda t: t.assign(sector="mining"), "in set for column 'sector'"),
+        (lambda t: t.assign(income=t.income.mask(t.index == 15, -1)), "'income' (1 rows break"),
+        (lambda t: t.assign(sector="mining"), "in set for column 'sector' (20 rows break this)"),
         (lambda t: t.assign(amount=t.amount.shift()), "not be null for column 'amount'"),
         (lambda t: t.astype({"income": float}), "type for column 'income'"),
         (lambda t: t.assign(debts=2), "rule debts != 2 or owner (8 rows break this)"),
@@ -175,7 +178,7 @@ def test_great_expectations_logs_nothing(make_config, loans, capfd):
 
 @pytest.mark.slow
 def test_large_parts_are_let_go_once_validated():
-    suite, held = output_suite("dp", pd.DataFrame({"x": [0, 1]}), []), []
+    suite, held = output_suite("dp", pd.DataFrame({"x": [0, 1]})), []
     for _ in range(3):
         part = pd.DataFrame({"x": [0, 1] * 500_000})
         held.append(weakref.ref(part))

@@ -7,7 +7,7 @@ import pytest
 
 from fairrelease import InputError
 from fairrelease.ingest import split
-from fairrelease.ingest.snapshot import take_snapshot
+from fairrelease.ingest.snapshot import reading_ahead, take_snapshot
 from fairrelease.ingest.table import read_source
 from fairrelease.pipeline.prepare import split as split_stage
 from fairrelease.pipeline.run import Run
@@ -22,6 +22,19 @@ def config_for(make_config, tmp_path):
         return make_config(source="table", **settings)
 
     return config_for
+
+
+def test_a_source_that_was_read_ahead_is_read_again_only_if_it_changed(
+    config_for, loans, monkeypatch
+):
+    config = config_for(loans[:300])
+    workspace = Run(config).workspace
+    expected = take_snapshot(config, workspace)
+    with reading_ahead(config), monkeypatch.context() as patch:
+        patch.delattr("fairrelease.ingest.snapshot.read_source")
+        assert take_snapshot(config, workspace) == expected
+    with reading_ahead(config):
+        assert take_snapshot(config_for(loans[:200]), workspace).rows == 200
 
 
 @pytest.mark.parametrize(
