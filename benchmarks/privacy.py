@@ -13,8 +13,7 @@ from fairrelease.auditing.inputs import AuditInputs, RealData
 from fairrelease.auditing.results import GateResult
 from fairrelease.decaf import Decaf
 from fairrelease.decaf.schema.rows import RealRows
-from fairrelease.decaf.schema.scales import primitive_table
-from fairrelease.decaf.schema.schema import scales_of
+from fairrelease.decaf.schema.scales import primitive_table, scales_of
 from fairrelease.ingest.table import read_source
 
 _ATTACKED_ROWS = 10_000  # Anonymeter takes minutes on more

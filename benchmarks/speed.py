@@ -34,7 +34,7 @@ def matrix_limit(model: Decaf) -> float:
     """Seconds that a sample's arithmetic would take at the speed of one large matrix product."""
     square = torch.rand(2048, 2048)
     speed = 2 * len(square) ** 3 / seconds(lambda _: square @ square, 7)
-    mechanisms = [m for m in model._parts()[1].mechanisms if m.parents]
+    mechanisms = [m for m in model.trained.mechanisms if m.parents]
     operations = sum(
         2 * m.outputs.numel() + len(m.parents) * len(m.hidden_bias) for m in mechanisms
     )

@@ -16,13 +16,12 @@ from pandas.api import types
 from torch import Tensor
 
 from .errors import InputError, require_columns
-from .generator.draft import Draft
+from .generator.batch import Batch
 from .generator.structural import StructuralModel
-from .schema.bins import Bins, common_step
-from .schema.columns import is_number
+from .schema.columns import common_step, is_number
+from .schema.encoders import Bins
 from .schema.roles import code_of, is_favourable
-from .shapes.guide import Guide
-from .shapes.place import Place
+from .schema.transforms import Place, Residual
 
 RAREST = 1 / 2_000  # of the drawn rows
 FEWEST_TRIED = 20_000  # so that the likeliest row of a batch is about the likeliest of all
@@ -56,18 +55,18 @@ class Conditions:
         for name, wanted in given.items():
             values = [value for value in _listed(wanted) if self._is_value(name, value)]
             for value in values:  # a misspelt one is an error, and not a rare one
-                if name not in model.schema.offsets:
-                    column = model.columns[model.positions[name]]
-                    code_of(column, model.schema.primitive_value(name, value))
+                encoder = model.schema.encoders[name]
+                if name not in model.schema.derived or not isinstance(encoder, Bins):
+                    code_of(encoder, model.schema.primitive_value(name, value))
             if len(values) == len(_listed(wanted)) == 1 and self._can_be_set(name):
                 self.fixed[name] = values[0]
 
     def met(
-        self, codes: Tensor, table: pd.DataFrame, draft: Draft, random: torch.Generator
+        self, codes: Tensor, table: pd.DataFrame, batch: Batch, random: torch.Generator
     ) -> np.ndarray:
         weights = self._matching(table, [n for n in self.given if n not in self._repaired]) * 1.0
         for name in self.fixed:
-            weights *= self._likelihood(name, codes, draft)
+            weights *= self._likelihood(name, codes, batch)
         return self._model.uniform(random, len(table)).cpu().numpy() * weights.max() < weights
 
     def met_by_repaired(self, table: pd.DataFrame) -> np.ndarray:
@@ -82,7 +81,7 @@ class Conditions:
 
     def _can_be_set(self, name: str) -> bool:
         model = self._model
-        settled = {*model.schema.computed, *model.layout.computed, *self._repaired, *self.fixed}
+        settled = {*model.schema.derived, *model.schema.computed, *self._repaired, *self.fixed}
         return settled.isdisjoint(model.schema.with_equivalents([name]))
 
     def _is_value(self, name: str, wanted: Any) -> bool:
@@ -90,7 +89,7 @@ class Conditions:
 
     def _comparison(self, name: str, wanted: Any) -> re.Match[str] | None:
         """A category may well be called ">50K"."""
-        is_numeric = isinstance(self._model.columns[self._model.positions[name]], Bins)
+        is_numeric = isinstance(self._model.schema.encoders[name], Bins)
         return _COMPARISON.fullmatch(wanted) if is_numeric and isinstance(wanted, str) else None
 
     def _matching(self, table: pd.DataFrame, names: list[str]) -> np.ndarray:
@@ -114,33 +113,33 @@ class Conditions:
             raise InputError(f'Cannot compare {column.name!r} by {wanted!r}; write as in ">= 40".')
         return _OPERATORS[comparison[1]](column, bound).to_numpy(bool, na_value=False)
 
-    def _likelihood(self, name: str, codes: Tensor, draft: Draft) -> np.ndarray:
+    def _likelihood(self, name: str, codes: Tensor, batch: Batch) -> np.ndarray:
         """Of the value that was set, given each row's parents, times a constant."""
         model = self._model
-        own = self._probability(name, codes, draft)
-        for shape in model.layout.shapes_of(name):
-            numbers = draft.numbers(name, codes)
-            if isinstance(shape, Guide):
-                rest, bins = (
-                    shape.split(numbers)[shape.rest],
-                    model.columns[model.positions[shape.rest]],
-                )
+        own = self._probability(name, codes, batch)
+        for transform in model.schema.transforms_of(name):
+            numbers = batch.numbers(name, codes)
+            if isinstance(transform, Residual):
+                residual = transform.split(numbers)[transform.residual]
+                bins = model.schema.encoders[transform.residual]
                 assert isinstance(bins, Bins)
-                finer = self._probability(shape.rest, codes, draft) * _density(bins, rest)
-                level = model.columns[model.positions[name]]
-                assert isinstance(level, Bins)
-                stretch = numbers[name] if shape.is_product else 1
-                own = np.where(
-                    np.isnan(rest), own * _density(level, numbers[name]), finer / stretch
+                finer = self._probability(transform.residual, codes, batch) * _density(
+                    bins, residual
                 )
-            elif isinstance(shape, Place):
-                density = shape.density(numbers)
+                level = model.schema.encoders[name]
+                assert isinstance(level, Bins)
+                stretch = numbers[name] if transform.is_product else 1
+                own = np.where(
+                    np.isnan(residual), own * _density(level, numbers[name]), finer / stretch
+                )
+            elif isinstance(transform, Place):
+                density = transform.density(numbers)
                 own = np.where(np.isnan(density), own * np.isnan(density).all(), density)
         return own
 
-    def _probability(self, name: str, codes: Tensor, draft: Draft) -> np.ndarray:
+    def _probability(self, name: str, codes: Tensor, batch: Batch) -> np.ndarray:
         at, parts = self._model.positions[name], []
-        for rows, odds in self._model.odds(at, codes, draft.surrogates):
+        for rows, odds in self._model.odds(at, codes, batch.surrogates):
             parts.append(odds.gather(0, codes[rows, at][None])[0] / odds.sum(0))
         return torch.cat(parts).cpu().numpy()
 

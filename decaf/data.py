@@ -18,15 +18,14 @@ from .concealment.concealment import conceal
 from .concealment.identifier import Identifier
 from .concealment.numbers import find_private_numbers
 from .concealment.protection import EntityKey, screen_frame
-from .inference.relation import Spellings
 from .inference.search import find_relations
 from .private.budget import Guarantee
 from .private.frames import measure_frame
 from .private.measurements import Measurements
 from .private.stand_ins import stand_in_rows, training_rows
 from .schema.columns import is_number
+from .schema.constraints import Spellings, read_rules
 from .schema.rows import RealRows
-from .schema.rules import read_rules
 from .schema.schema import Schema
 from .spec import TableSpec
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,16 +20,18 @@ from .discovery import discover_graph
 from .errors import InputError, require_choice
 from .fairness.request import Fairness
 from .generator.adversarial import LOSSES, Critic, fit_adversarially
+from .generator.batch import Batch
 from .generator.likelihood import fit_likelihood, match_marginals, start_at_marginals
 from .generator.network import Generator
 from .generator.structural import StructuralModel
 from .generator.training import Progress, Training
 from .graph import Edge, Knowledge, build_graph
-from .layout import Layout, LayoutSearch
+from .inference.planning import Planner
 from .private.budget import DELTA, Guarantee
 from .sampler import Cuts, Mix, Sampler
-from .saved import FILES, Fitted, from_files, to_files
-from .schema.columns import Column, encode, fit_columns, is_number
+from .saved import FILES, from_files, to_files
+from .schema.columns import is_number
+from .schema.encoders import Encoder, encode, fit_encoders
 from .schema.rows import RARE_BELOW, RealRows
 from .schema.schema import Schema
 from .seeds import derive_seed
@@ -37,6 +39,7 @@ from .spec import TableSpec
 
 _MIN_ROWS = 10
 _WIDTH = 48
+_SETTINGS = ["seed", "objective", "adversarial_loss", "batch_rows", "epsilon", "delta"]
 
 
 class Decaf:
@@ -73,7 +76,8 @@ class Decaf:
             raise InputError(f"`batch_rows` is {batch_rows}; make it 1 or more.")
         self.seed, self.objective, self.adversarial_loss = int(seed), objective, adversarial_loss
         self.device, self.batch_rows = choose_device(device), batch_rows and int(batch_rows)
-        self._trained: tuple[Fitted, StructuralModel] | None = None
+        self._model: StructuralModel | None = None
+        self._samplers: dict[str, Sampler] = {}
 
     @explained_memory_errors()
     def fit(
@@ -155,21 +159,48 @@ class Decaf:
     def train(self, table: Table, graph: nx.DiGraph, progress: Progress | None = None) -> Self:
         """The last step of `fit`: learn the mechanisms of a prepared table, along a graph."""
         parents = {name: list(graph.predecessors(name)) for name in graph}
-        layout = LayoutSearch(table, graph).layout(parents)
-        fitted = self._train(
-            table.rows.primitive, graph, table.schema, layout, table.oversampled, progress
-        )
-        return self._adopt(replace(fitted, n_rows=table.source_rows))
+        schema, people = Planner(table, graph).schema_for(parents), table.rows.people
+        rows = schema.with_parts(table.rows.primitive.table)
+        schema = replace(schema, encoders=schema.encoders | _part_encoders(rows, schema, people))
+        encoders = list(schema.encoders.values())
+
+        # Weights start on the CPU, so that they start the same on every device.
+        start = torch.Generator().manual_seed(derive_seed(self.seed, "weights"))
+        random = torch.Generator(self.device).manual_seed(derive_seed(self.seed, "training"))
+        generator = Generator(encoders, schema.graph_with_parts(graph), _WIDTH, start)
+        generator.to(self.device)
+        codes = torch.as_tensor(encode(encoders, rows).clip(0), device=self.device)
+        start_at_marginals(generator, codes)
+        weights = self._tensor(table.rows.weights)
+        training = Training(generator, codes, people, random, self.batch_rows, progress, weights)
+        if self.objective != "adversarial":
+            fit_likelihood(training)
+        if self.objective != "likelihood":
+            critic, warm = Critic(encoders, start).to(self.device), self.objective == "hybrid"
+            fit_adversarially(training, critic, self.adversarial_loss, warm=warm)
+
+        generator.requires_grad_(False)
+        model = StructuralModel(schema, graph, generator, self.seed, table.source_rows)
+        given = [each for each in (table.rows.weights, table.oversampled) if each is not None]
+        if given or self.objective != "adversarial":
+            shares = self._tensor(np.prod(given, axis=0) if given else None)
+            gappy = [model.positions[part] for part in schema.owners if rows[part].hasnans]
+            match_marginals(
+                generator, codes, random, shares, Batch(schema, self.seed).finish, gappy
+            )
+        model.schema = model.workable_schema()
+        self._model, self._samplers = model, {}
+        return self
 
     @property
     def relations(self) -> list[str]:
         """The relations that were found in the rows, and that samples obey."""
-        return [way.text for way in self._parts()[0].layout.enforced]
+        return [each.text for each in self.trained.schema.relations if each.is_checked]
 
     @property
     def graph(self) -> nx.DiGraph:
         """The graph in use. Each edge's `origin` is "discovered", "added" or "supplied"."""
-        return self._parts()[0].graph.copy()
+        return self.trained.graph.copy()
 
     @explained_memory_errors()
     def sample(
@@ -201,13 +232,13 @@ class Decaf:
     @explained_memory_errors()
     def sampler(self, fairness: Fairness | None = None, cut: Cuts = ()) -> Sampler:
         """What `sample` draws from. It is built once for each request, and says what it changes."""
-        fitted, model = self._parts()
+        model = self.trained
         if not isinstance(fairness, Fairness | None):
             raise InputError("`fairness` must be a `Fairness`, which also names the columns.")
         cut = cut if isinstance(cut, Mapping) else list(cut)
         request = repr((fairness, cut))
         if request not in self._samplers:
-            self._samplers[request] = sampler = Sampler(model, fairness, cut, fitted.n_rows)
+            self._samplers[request] = sampler = Sampler(model, fairness, cut, model.n_rows)
             if sampler.reached and sampler.reached.failures:
                 warnings.warn(" ".join(sampler.reached.failures), RuntimeWarning, stacklevel=3)
         return self._samplers[request]
@@ -222,7 +253,7 @@ class Decaf:
     ) -> Sampler:
         """For a table of `n_rows`, with repair calibrated on rows that the model was trained on."""
         return Sampler(
-            self._parts()[1],
+            self.trained,
             fairness,
             (),
             n_rows,
@@ -246,65 +277,23 @@ class Decaf:
         return cls.from_files(files, device=device)
 
     def to_files(self) -> dict[str, bytes]:
-        names = ["seed", "objective", "adversarial_loss", "batch_rows"]
-        guarantee = asdict(self._guarantee) if self._guarantee else {}
-        return to_files(self._parts()[0], {name: getattr(self, name) for name in names}, guarantee)
+        """What `save` writes, by file name."""
+        return to_files(self.trained, {name: getattr(self, name) for name in _SETTINGS})
 
     @classmethod
     def from_files(cls, files: Mapping[str, bytes], *, device: str = "auto") -> Self:
-        fitted, settings = from_files(files)
-        return cls(device=device, **settings)._adopt(fitted)
+        """The model that `to_files` was called on, in this version or an earlier one."""
+        model, settings = from_files(files, choose_device(device))
+        loaded = cls(device=str(model.device), **settings)
+        loaded._model = model
+        return loaded
 
-    def _train(
-        self,
-        rows: RealRows,
-        dag: nx.DiGraph,
-        schema: Schema,
-        layout: Layout,
-        oversampled: np.ndarray | None,
-        progress: Progress | None,
-    ) -> Fitted:
-        table = layout.with_parts(rows.table, schema.scales)
-        columns = [*fit_columns(rows.table), *_part_columns(table, layout, rows.people)]
-
-        # Weights start on the CPU, so that they start the same on every device.
-        start = torch.Generator().manual_seed(derive_seed(self.seed, "weights"))
-        random = torch.Generator(self.device).manual_seed(derive_seed(self.seed, "training"))
-        generator = Generator(columns, layout.graph_with_parts(dag), _WIDTH, start).to(self.device)
-        codes = torch.as_tensor(encode(columns, table).clip(0), device=self.device)
-        start_at_marginals(generator, codes)
-        weights = self._tensor(rows.weights)
-        training = Training(
-            generator, codes, rows.people, random, self.batch_rows, progress, weights
-        )
-        if self.objective != "adversarial":
-            fit_likelihood(training)
-        if self.objective != "likelihood":
-            critic, warm = Critic(columns, start).to(self.device), self.objective == "hybrid"
-            fit_adversarially(training, critic, self.adversarial_loss, warm=warm)
-
-        model = StructuralModel(columns, dag, generator, self.seed, schema, layout)
-        given = [own for own in (rows.weights, oversampled) if own is not None]
-        if given or self.objective != "adversarial":
-            shares = self._tensor(np.prod(given, axis=0) if given else None)
-            gappy = [model.positions[part] for part in layout.owners if table[part].hasnans]
-            match_marginals(generator, codes, random, shares, model.draft(self.seed).finish, gappy)
-        layout = replace(layout, unenforced=model.too_often_broken())
-        return Fitted(columns, dag, generator, len(table), schema, layout)
-
-    def _adopt(self, fitted: Fitted) -> Self:
-        generator = fitted.generator.requires_grad_(False).to(self.device)
-        model = StructuralModel(
-            fitted.columns, fitted.graph, generator, self.seed, fitted.schema, fitted.layout
-        )
-        self._trained = fitted, model
-        self._samplers: dict[str, Sampler] = {}
-        return self
-
-    def _parts(self) -> tuple[Fitted, StructuralModel]:
-        if self._trained is None:
+    @property
+    def trained(self) -> StructuralModel:
+        """The schema, graph and mechanisms that `fit` learnt."""
+        if self._model is None:
             raise InputError("This model is not trained; call `fit` or `Decaf.load` first.")
-        return self._trained
+        return self._model
 
     def _tensor(self, weights: np.ndarray | None) -> torch.Tensor | None:
         return (
@@ -323,10 +312,10 @@ def _checked(weights: ArrayLike | None, n_rows: int) -> np.ndarray | None:
     return numbers
 
 
-def _part_columns(table: pd.DataFrame, layout: Layout, people: np.ndarray) -> list[Column]:
-    """A part can be one person's own where no column is, such as the longest stay."""
-    parts = {name: table[name] for name in layout.owners}
-    hidden = {
-        n: blur(own, people, RARE_BELOW) if is_number(own) else own for n, own in parts.items()
+def _part_encoders(rows: pd.DataFrame, schema: Schema, people: np.ndarray) -> dict[str, Encoder]:
+    """Fitted after blurring, since a part such as the longest stay can single a person out."""
+    parts = {
+        name: blur(rows[name], people, RARE_BELOW) if is_number(rows[name]) else rows[name]
+        for name in schema.owners
     }
-    return fit_columns(pd.DataFrame(hidden)) if hidden else []
+    return {encoder.name: encoder for encoder in fit_encoders(pd.DataFrame(parts))} if parts else {}

@@ -1,6 +1,6 @@
 """Make tables from a trained model, changed as a definition or an intervention asks."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -13,14 +13,14 @@ from .errors import InputError, require_columns
 from .fairness.edge_removal import CutEdges, edges_to_cut
 from .fairness.repair.target import Repair
 from .fairness.request import Fairness, Surrogate
+from .generator.batch import Batch
 from .generator.structural import StructuralModel
 from .graph import Edge
-from .inference.relation import is_count
-from .schema.bins import Bins
+from .schema.constraints import OneHot, require_drawn
+from .schema.encoders import Bins
 from .schema.expressions import is_set
-from .schema.roles import code_of, typical_values
+from .schema.roles import code_of
 from .schema.rows import RealRows
-from .schema.rules import require_free
 from .schema.schema import LEAST_ALLOWED
 from .seeds import derive_seed, spelled_out
 
@@ -47,8 +47,7 @@ class Sampler:
         self.request = spelled_out([fairness, edges]) if fairness or edges else None
         if fairness:
             fairness.check(model.pool_table)
-            require_free(fairness.target, model.schema.rules)
-            _require_drawn([fairness.target, *fairness.protected], model.schema.offsets)
+            model.schema.require_roles(fairness.target, fairness.protected)
         if fairness and fairness.method == "cut":
             hidden = model.schema.with_equivalents(fairness.protected)
             needed = dict.fromkeys(edges_to_cut(model.graph, fairness, hidden), Surrogate())
@@ -67,8 +66,8 @@ class Sampler:
     @property
     def relations(self) -> list[str]:
         """Those of the model that debiasing leaves alone."""
-        ways = self._model.layout.ways
-        return [way.text for way in ways if {*way.columns}.isdisjoint(self.changed_columns)]
+        relations = self._model.schema.relations
+        return [each.text for each in relations if {*each.columns}.isdisjoint(self.changed_columns)]
 
     def repaired_scores(self, table: pd.DataFrame) -> np.ndarray:
         assert self._repair
@@ -81,7 +80,7 @@ class Sampler:
         if not isinstance(n_rows, Integral) or n_rows < 1:
             raise InputError(f"Cannot make {n_rows!r} rows; ask for one or more, as an integer.")
         require_columns(mix or {}, self._model.names, "do` or `mix")
-        _require_drawn(mix or {}, self._model.schema.computed)
+        require_drawn(mix or {}, self._model.schema.derived)
         if set(mix or {}) & set(self._repaired):
             raise InputError("Repair draws the target, so it cannot be set too; drop one of them.")
         if self.request:
@@ -109,7 +108,7 @@ class Sampler:
         model, fixed, numbers = self._model, {}, {}
         for name, shares in mix.items():
             index = model.names.index(name)
-            column, choice = model.columns[index], _choose(name, shares, n_rows, seed)
+            column, choice = model.schema.encoders[name], _choose(name, shares, n_rows, seed)
             values = [model.schema.primitive_value(name, value) for value in shares]
             options = np.array([code_of(column, value) for value in values])
             fixed[index] = torch.as_tensor(options[choice], device=model.device)
@@ -117,47 +116,32 @@ class Sampler:
                 numbers[name] = pd.Series(values).astype(column.dtype).array[choice]
 
         surrogates = self._cut.draw(n_rows, model.random(seed, "surrogates"))
-        draft, leaders = (
-            model.draft(seed, fixed, numbers, surrogates),
-            [*mix, *self.changed_columns],
-        )
-        codes, table, fits = model.generate(n_rows, model.random(seed, "rows"), draft, leaders)
-        forced = model.schema.with_equivalents([n for n in mix if n not in conditions.fixed])
-        fits &= model.obeys_relations(table, forced, self.changed_columns)
+        batch = Batch(model.schema, seed, fixed, numbers, surrogates)
+        decided = [*mix, *self.changed_columns]
+        codes, table = model.generate(n_rows, model.random(seed, "rows"), batch, decided)
         if conditions.given:
-            met = np.flatnonzero(
-                fits & conditions.met(codes, table, draft, model.random(seed, "given"))
-            )
-            codes, table, fits = codes[met], table.iloc[met].reset_index(drop=True), fits[met]
+            met = np.flatnonzero(conditions.met(codes, table, batch, model.random(seed, "given")))
+            codes, table = codes[met], table.iloc[met].reset_index(drop=True)
         if self._repair and len(table):
             table[self._repaired[0]] = self._repair.draw(codes, table, model.random(seed, "target"))
             if len(self.changed_columns) > 1:
-                model.schema.follow(table, self._repaired)
-        fits &= conditions.met_by_repaired(table)
-        if model.schema.rules:
-            fits &= model.schema.allows(table)
-        return table if fits.all() else table[fits]
+                model.schema.match_equivalents(table, self._repaired)
+        forced = model.schema.with_equivalents([n for n in mix if n not in conditions.fixed])
+        is_kept = model.schema.allows(table, forced, self.changed_columns)
+        is_kept &= conditions.met_by_repaired(table)
+        return table if is_kept.all() else table[is_kept]
 
 
 def _other_flags(model: StructuralModel, mix: Mix) -> Mix:
     """Setting one flag of a one-hot set clears the others."""
     raised = {name for name, shares in mix.items() if is_set(pd.Series(list(shares))).all()}
-    sets = (way.columns for way in model.layout.ways if is_count(way.text))
+    sets = (each.order for each in model.schema.relations if isinstance(each, OneHot))
     cleared: dict[str, dict[Any, float]] = {}
     for name in (name for names in sets if raised & {*names} for name in names):
-        values = typical_values(model.columns[model.positions[name]]).dropna()
+        values = model.schema.encoders[name].typical_values().dropna()
         if len(unset := values[~is_set(values)]):
             cleared[name] = {unset.iloc[0]: 1.0}
     return cleared
-
-
-def _require_drawn(names: Iterable[str], computed: Container[str]) -> None:
-    for name in names:
-        if name in computed:
-            raise InputError(
-                f"Column {name!r} is computed from another by a rule; to set it or give it a "
-                "role, fit without that rule, or name the role in `fit`."
-            )
 
 
 def _choose(name: str, shares: Mapping[Any, float], n_rows: int, seed: int) -> np.ndarray:

@@ -138,9 +138,13 @@ class Inspection:
         return checks
 
     def _ties(self, rows: pd.DataFrame) -> list[Check]:
-        obeyed = {f"the rule {text}": holds for text, holds in self._fitted.obeyed(rows).items()}
-        for linked in self._fitted.equivalents:
-            obeyed[f"{' and '.join(map(repr, linked.names))} to match"] = linked.holds(rows)
+        scales = self._fitted.scales
+        obeyed = {
+            f"the rule {rule.text}": ~rule.broken(rows, scales) for rule in self._fitted.rules
+        }
+        for linked in self._fitted.equivalences:
+            names = " and ".join(map(repr, linked.columns))
+            obeyed[f"{names} to match"] = ~linked.broken(rows, scales)
         return [
             self._check(what, bool(holds.all())).replace(unexpected_rows=int((~holds).sum()))
             for what, holds in obeyed.items()

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from fairrelease.decaf.generator.adversarial import LOSSES, Critic, descend, draw_one_hots
-from fairrelease.decaf.schema.columns import Column, fit_columns
+from fairrelease.decaf.schema.encoders import Encoder, fit_encoders
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Gan:
         self, table: pd.DataFrame, settings: Settings, seed: int, given: Sequence[str] = ()
     ) -> None:
         torch.manual_seed(seed)
-        self._settings, columns = settings, fit_columns(table)
+        self._settings, columns = settings, fit_encoders(table)
         self._given = [column for column in columns if column.name in given]
         self._made = [column for column in columns if column.name not in given]
         self._sizes, width = [column.size for column in self._made], settings.width
@@ -108,6 +108,6 @@ class GanPerColumn:
         return rows[self._table.columns]
 
 
-def _one_hots(columns: Sequence[Column], table: pd.DataFrame) -> Tensor:
+def _one_hots(columns: Sequence[Encoder], table: pd.DataFrame) -> Tensor:
     parts = [np.eye(column.size)[column.encode(table[column.name])] for column in columns]
     return torch.tensor(np.hstack([np.empty((len(table), 0)), *parts]), dtype=torch.float32)

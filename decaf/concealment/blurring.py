@@ -11,7 +11,8 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from ..schema.bins import FEW_NUMBERS, common_step, decimals_of, nearest, require_finite, step_of
+from ..schema.columns import common_step, decimals_of, nearest, require_finite, step_of
+from ..schema.encoders import FEW_NUMBERS
 from ..seeds import derive_seed
 
 _FEWEST_GROUPS = 3  # the outer two lend no range, since that would show the extremes

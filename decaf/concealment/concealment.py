@@ -11,13 +11,11 @@ import numpy as np
 import pandas as pd
 
 from ..errors import require_columns
-from ..inference.relation import Spellings, is_lookup, parsed
 from ..schema.columns import is_number
-from ..schema.combinations import find_equivalents, with_equivalents
+from ..schema.constraints import Combinations, Lookup, Spellings, parse_rule, read_rules
 from ..schema.rows import RealRows
-from ..schema.rules import read_rules
-from ..schema.scales import primitive_table
-from ..schema.schema import scales_of
+from ..schema.scales import primitive_table, scales_of
+from ..schema.schema import find_equivalents, with_equivalents
 from ..spec import TableSpec
 from .blurring import blur
 from .donors import Donors
@@ -41,15 +39,15 @@ def conceal(
     for rule in written:
         require_columns(rule.columns, rows.table.columns, "rules")
     holders = {name: _holders(rows, name, values) for name, values in private.items()}
-    found = [parsed(spellings[0]) for spellings in relations]
+    found = [parse_rule(spellings[0]) for spellings in relations]
     keys = nx.empty_graph(rows.table.columns, nx.DiGraph)
-    keys.add_edges_from(rule.columns for rule in found if is_lookup(rule.text))
+    keys.add_edges_from(rule.columns for rule in found if isinstance(rule, Lookup))
     equivalents = find_equivalents(rows, [*written, *found], [target, *protected])
     # A column of little but private numbers has none to lend, and is blurred apart from its twins.
     apart = {n for n, values in private.items() if rows.table[n].dropna().isin(values).mean() > 0.5}
     sets = [
         *([name for name in names if name not in apart] for names in equivalents),
-        *(rule.together for rule in written),
+        *(rule.columns for rule in written if isinstance(rule, Combinations)),
     ]
     concealed, blurred = real.table.copy(deep=False), {}
     donors = Donors(rows, rare_below, target)

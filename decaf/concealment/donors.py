@@ -8,8 +8,7 @@ import pandas as pd
 from scipy.special import xlogy
 
 from ..errors import InputError
-from ..schema.bins import nearest
-from ..schema.columns import is_number
+from ..schema.columns import is_number, nearest
 from ..schema.rows import RealRows, number_rows
 
 _MOST_COMPARED = 3  # columns

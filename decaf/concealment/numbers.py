@@ -17,8 +17,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
-from ..schema.bins import common_step
-from ..schema.columns import is_number
+from ..schema.columns import common_step, is_number
 from ..schema.rows import RealRows
 from ..schema.scales import DAY, kind_of
 from .agreement import are_strangers

@@ -8,8 +8,8 @@ import pandas as pd
 
 from ..errors import InputError, require_columns, warn_of_privacy
 from ..schema.columns import is_number, require_table
+from ..schema.constraints import read_rules
 from ..schema.rows import RealRows
-from ..schema.rules import read_rules
 from ..schema.scales import dtype_name, kind_of, primitive
 from ..spec import TableSpec
 from .identifier import Identifier

@@ -11,14 +11,20 @@ from itertools import groupby
 import numpy as np
 import pandas as pd
 
-from ..schema.bins import Bins
+from ..inference.transforms import TransformSearch
+from ..schema.constraints import Constraint
+from ..schema.encoders import Bins
 from ..schema.rows import RealRows
-from ..schema.rules import Rule
 from ..schema.scales import Scale
+from ..schema.transforms import (
+    Calendar,
+    Transform,
+    as_numbers,
+    composed,
+    favours_hours,
+    favours_weekdays,
+)
 from ..seeds import derive_seed
-from ..shapes.calendar import Calendar, favours_hours, favours_weekdays
-from ..shapes.search import ShapeSearch
-from ..shapes.shape import Shape, as_numbers, composed
 from .blurring import blur
 
 
@@ -28,7 +34,7 @@ def reshaped(
     blurred: Mapping[str, pd.Series],
     scales: Mapping[str, Scale],
     plain: Collection[str | None],
-    rules: Sequence[Rule],
+    rules: Sequence[Constraint],
     rare_below: int,
 ) -> dict[str, pd.Series]:
     """Those of the `blurred` columns that have a shape. Each may lean on the ones before it.
@@ -41,19 +47,19 @@ def reshaped(
         name: [other for other in names[:at] if name not in derived.get(other, ())]
         for at, name in enumerate(names)
     }
-    search = ShapeSearch(real.with_table(real.table[names]), scales, plain, with_maps=False)
-    shapes = search.shapes(parents, [pair for rule in rules for pair in rule.ordered_pairs])
+    search = TransformSearch(real.with_table(real.table[names]), scales, plain, with_maps=False)
+    transforms = search.transforms(parents, [pair for rule in rules for pair in rule.ordered_pairs])
     found: dict[str, pd.Series] = {}
-    for name, listed in groupby(shapes, lambda shape: shape.name):
+    for name, listed in groupby(transforms, lambda transform: transform.name):
         own, scale = list(listed), scales.get(name)
-        read = {other for shape in own for other in shape.columns}
+        read = {other for transform in own for other in transform.columns}
         before = {n: as_numbers(real.table[n], scales.get(n)) for n in read}
         after = {n: as_numbers(found.get(n, blurred[n]), scales.get(n)) for n in read}
         moved = np.any([abs(before[n] - after[n]) > 0 for n in read], axis=0)
-        own = [_without_chance(shape, before[name][real.is_first]) for shape in own]
+        own = [_without_chance(transform, before[name][real.is_first]) for transform in own]
         people = holders.get(name, real.people)
-        for shape in own:
-            for part, values in shape.split(before).items():
+        for transform in own:
+            for part, values in transform.split(before).items():
                 hidden = blur(pd.Series(values, name=part), people, rare_below)
                 after[part] = hidden.to_numpy(float)
         random = np.random.default_rng(derive_seed(0, "reshape", name))
@@ -62,11 +68,11 @@ def reshaped(
     return found
 
 
-def _without_chance(shape: Shape, values: np.ndarray) -> Shape:
+def _without_chance(transform: Transform, values: np.ndarray) -> Transform:
     """Keeping a weekday or an hour blurs less, which is not worth it where all are alike."""
-    if not isinstance(shape, Calendar):
-        return shape
-    has_weekday = shape.has_weekday and favours_weekdays(values)
+    if not isinstance(transform, Calendar):
+        return transform
+    has_weekday = transform.has_weekday and favours_weekdays(values)
     return replace(
-        shape, has_weekday=has_weekday, has_time=shape.has_time and favours_hours(values)
+        transform, has_weekday=has_weekday, has_time=transform.has_time and favours_hours(values)
     )

@@ -50,7 +50,7 @@ def complete(
         earlier = [name for name in order[:at] if is_open[name] or graph.has_edge(name, child)]
         most = _MAX_PARENTS + sum(own == child for _, own in knowledge.required)
         for aim in (aims or views)[child] if earlier else []:
-            residual = _Residual(
+            residual = _PartialCovariance(
                 covariance, position[aim], [position[v] for n in earlier for v in views[n]]
             )
             unused = list(completed.predecessors(child))
@@ -99,7 +99,7 @@ def _indicator_covariance(codes: np.ndarray) -> np.ndarray:
     return covariance.reshape(n_columns, levels, n_columns, levels)
 
 
-class _Residual:
+class _PartialCovariance:
     """What is left of a child and its possible parents after regressing on the chosen ones."""
 
     def __init__(self, covariance: np.ndarray, child: int, others: list[int]) -> None:

@@ -6,7 +6,8 @@ import networkx as nx
 
 from ..data import Table
 from ..graph import Edge, Knowledge
-from ..layout import LayoutSearch
+from ..inference.planning import Planner
+from ..schema.constraints import Lookup
 from .completion import causal_order, complete, open_edges
 from .search import discover
 
@@ -24,15 +25,18 @@ def discover_graph(
     Weights can join columns that the rows do not, so edges are sought in the population.
     """
     real, given = prepared.rows.primitive, knowledge or Knowledge()
-    target, protected, schema = prepared.spec.target, prepared.spec.protected, prepared.schema
+    target, protected = prepared.spec.target, prepared.spec.protected
     table = real.table if real.weights is None else real.population.table
     known, names = given.with_roles(target, protected), list(table.columns)
     allowed = nx.from_numpy_array(
         open_edges(known, names), create_using=nx.DiGraph, nodelist=names, edge_attr=None
     )
-    layouts = LayoutSearch(prepared, allowed, given.required)
-    required = [*given.required, *(edge for way in layouts.ways for edge in way.edges)]
-    maps = _keepable(layouts.maps, allowed, required)
+    planner = Planner(prepared, allowed, given.required)
+    required = [
+        *given.required,
+        *(edge for relation in planner.relations for edge in relation.edges),
+    ]
+    maps = _keepable(planner.maps, allowed, required)
     others = [(n, second) for first, second in maps for n in names if n not in (first, second)]
     given = replace(given, required=[*required, *maps], forbidden=[*given.forbidden, *others])
     graph = discover(
@@ -51,18 +55,18 @@ def discover_graph(
         name: [other for other in order[:at] if allowed.has_edge(other, name)]
         for at, name in enumerate(order)
     }
-    layout = layouts.layout(earlier | {second: [first] for first, second in maps})
-    for shape in layout.shapes:
-        new = [n for n in shape.inputs if n in graph and not graph.has_edge(n, shape.name)]
-        graph.add_edges_from(((name, shape.name) for name in new), origin="added")
+    schema = planner.schema_for(earlier | {second: [first] for first, second in maps})
+    for transform in schema.transforms:
+        new = [n for n in transform.inputs if n in graph and not graph.has_edge(n, transform.name)]
+        graph.add_edges_from(((name, transform.name) for name in new), origin="added")
     # What settles a later column needs that column's causes too.
     settled = [
         *maps,
-        *(way.columns for way in layout.computed.values() if way.text in layout.lookups),
+        *(each.order for each in schema.computed.values() if isinstance(each, Lookup)),
     ]
-    views = {name: [name, *layout.parts(name)] for name in names}
+    views = {name: [name, *schema.parts(name)] for name in names}
     aims = {name: [*own, *(b for a, b in settled if a == name)] for name, own in views.items()}
-    return complete(graph, layout.with_parts(table, schema.scales), known, target, views, aims)
+    return complete(graph, schema.with_parts(table), known, target, views, aims)
 
 
 def _keepable(maps: list[Edge], allowed: nx.DiGraph, required: list[Edge]) -> list[Edge]:

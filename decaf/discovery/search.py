@@ -8,7 +8,8 @@ import pandas as pd
 
 from ..errors import require_choice, require_columns
 from ..graph import Knowledge, adjacency
-from ..schema.columns import coarsen, encode, fit_columns, require_table
+from ..schema.columns import require_table
+from ..schema.encoders import fit_encoders
 from ..schema.scales import primitive_table
 from ..seeds import derive_seed
 from .counts import Contingency
@@ -72,5 +73,7 @@ def coarse_codes(table: pd.DataFrame, levels: int, n_rows: int = _MAX_ROWS) -> n
     """Coarse codes of as many rows as a search needs."""
     require_table(table)
     rows = primitive_table(table.sample(n_rows, random_state=0) if len(table) > n_rows else table)
-    columns = fit_columns(rows)
-    return coarsen(columns, encode(columns, rows), levels)
+    encoders = fit_encoders(rows)
+    return np.column_stack(
+        [each.coarsen(each.encode(rows[each.name]), levels) for each in encoders]
+    )

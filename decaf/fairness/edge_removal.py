@@ -9,12 +9,11 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
-from ..generator.draft import Surrogates
+from ..generator.batch import Surrogates
 from ..generator.structural import StructuralModel
 from ..graph import Edge, markov_boundary, require_edges
-from ..schema.bins import Bins
-from ..schema.columns import Column
-from ..schema.roles import code_of, is_favourable, typical_values
+from ..schema.encoders import Bins, Encoder
+from ..schema.roles import code_of, is_favourable
 from .request import Fairness, Surrogate
 
 
@@ -81,11 +80,11 @@ class CutEdges:
         model = self._model
         return [
             column,
-            *(model.positions[part] for part in model.layout.parts(model.names[column])),
+            *(model.positions[part] for part in model.schema.parts(model.names[column])),
         ]
 
     def _code(self, parent: int, child: int, surrogate: Surrogate) -> int | None:
-        columns, rows = self._model.columns, self._model.pool[:_TRIAL_ROWS]
+        columns, rows = list(self._model.schema.encoders.values()), self._model.pool[:_TRIAL_ROWS]
         if surrogate.kind == "marginal":
             return None
         if surrogate.kind == "fixed":
@@ -100,9 +99,9 @@ class CutEdges:
         best = max if surrogate.kind == "max" else min
         return best(self._model.pool[:, parent].unique().tolist(), key=mean_size)
 
-    def _sizes(self, child: Column, value: Any) -> np.ndarray:
+    def _sizes(self, child: Encoder, value: Any) -> np.ndarray:
         """What each of the child's codes counts for, when it is made largest or smallest."""
-        values = typical_values(child)
+        values = child.typical_values()
         if value is None and self._fairness and child.name == self._fairness.target:
             value = self._fairness.favourable
         if value is not None:

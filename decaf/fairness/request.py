@@ -9,7 +9,8 @@ import pandas as pd
 
 from ..errors import InputError, require_choice, require_columns, require_list
 from ..graph import Edge
-from ..schema.columns import fit_columns, is_number
+from ..schema.columns import is_number
+from ..schema.encoders import fit_encoders
 from ..schema.roles import code_of, require_favourable, require_groups
 from ..schema.scales import primitive
 from .definitions import DEBIASED
@@ -167,4 +168,4 @@ class Fairness:
         for (parent, child), surrogate in self.surrogates.items():
             require_columns([parent, child], table.columns, "surrogates")
             if surrogate.kind == "fixed":
-                code_of(fit_columns(table[[parent]])[0], surrogate.value)
+                code_of(fit_encoders(table[[parent]])[0], surrogate.value)

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..schema.bins import Bins
-from ..schema.columns import Column
+from ..schema.encoders import Bins, Encoder
 from .network import Generator, pick_
 from .training import Training
 
@@ -28,7 +27,7 @@ class Critic(nn.Module):
 
     ranks: Tensor
 
-    def __init__(self, columns: Sequence[Column], random: torch.Generator) -> None:
+    def __init__(self, columns: Sequence[Encoder], random: torch.Generator) -> None:
         super().__init__()
         ranks = torch.block_diag(
             *(torch.linspace(-2, 2, c.size)[:, None] * isinstance(c, Bins) for c in columns)

@@ -9,8 +9,7 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..schema.bins import Bins
-from ..schema.columns import Column
+from ..schema.encoders import Bins, Encoder
 
 _KNOTS = 8
 _OWN_SHARE = {"value": 0.6, "range": 0.1}
@@ -30,7 +29,7 @@ class Codebook(nn.Module):
 
     def __init__(
         self,
-        columns: Sequence[tuple[Column, int]],
+        columns: Sequence[tuple[Encoder, int]],
         width: int,
         random: torch.Generator,
         spread: float,
@@ -64,7 +63,7 @@ class Codebook(nn.Module):
         )
 
 
-def _basis(column: Column) -> sparse.csr_array:
+def _basis(column: Encoder) -> sparse.csr_array:
     """How much each code takes from each parameter, shape (codes, parameters)."""
     if not isinstance(column, Bins) or len(column.lows) < 3:
         return sparse.eye_array(column.size, format="csr")

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..schema.columns import Column
+from ..schema.encoders import Encoder
 from .codebook import Codebook
 
 _BITS = 1 / math.log(2)  # in a nat
@@ -37,7 +37,7 @@ class Generator(nn.Module):
     places: Tensor
 
     def __init__(
-        self, columns: Sequence[Column], graph: nx.DiGraph, width: int, random: torch.Generator
+        self, columns: Sequence[Encoder], graph: nx.DiGraph, width: int, random: torch.Generator
     ) -> None:
         super().__init__()
         index = {column.name: position for position, column in enumerate(columns)}

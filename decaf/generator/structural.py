@@ -1,22 +1,20 @@
 """A trained structural causal model, run forwards to make rows."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 import torch
-from pandas.api.extensions import ExtensionArray
 from torch import Tensor
 
-from ..layout import NO_LAYOUT, Layout
-from ..schema.bins import Bins
-from ..schema.columns import Column, encode
+from ..schema.encoders import encode
+from ..schema.scales import primitive_table
 from ..schema.schema import LEAST_ALLOWED, Schema
 from ..seeds import derive_seed
-from .draft import Draft, Surrogates
-from .masks import masks_of
+from .batch import Batch, Surrogates, masks_of
 from .network import Generator, pick_
 
 _POOL_ROWS, _TRIAL_ROWS = 20_000, 2_000
@@ -27,31 +25,26 @@ _USUAL_CODES = 1_000  # a column with more makes the chunks shorter
 
 
 class StructuralModel:
-    """Columns, graph and frozen mechanisms. Codes have shape (rows, columns) throughout.
+    """A schema, a graph and frozen mechanisms. Codes have shape (rows, columns) throughout.
 
-    The table's own columns, which `names` lists, come first, and then their hidden parts.
+    Attributes:
+        names: The table's columns. Among the codes they come first, and then their hidden parts.
+        n_rows: How many real rows the model stands for.
     """
 
     def __init__(
-        self,
-        columns: Sequence[Column],
-        graph: nx.DiGraph,
-        generator: Generator,
-        seed: int,
-        schema: Schema,
-        layout: Layout = NO_LAYOUT,
+        self, schema: Schema, graph: nx.DiGraph, generator: Generator, seed: int, n_rows: int
     ) -> None:
-        self.columns, self.graph, self.seed, self.schema = columns, graph, seed, schema
-        self.layout, self.names = layout, [c.name for c in columns if c.name in graph]
-        self.positions = {column.name: at for at, column in enumerate(columns)}
-        generator.masks = masks_of(layout, columns, schema.scales)
+        self.schema, self.graph, self.generator = schema, graph, generator
+        self.seed, self.n_rows = seed, n_rows
+        self.names = [name for name in schema.encoders if name in graph]
+        self.positions = {name: at for at, name in enumerate(schema.encoders)}
+        generator.masks = masks_of(schema)
         self.order, self.device = generator.order, generator.device
         with torch.no_grad():
             self.mechanisms = generator.mechanisms()
         rows = _CPU_CHUNK_ROWS if self.device.type == "cpu" else _GPU_CHUNK_ROWS
         self.chunk_rows = rows * _USUAL_CODES // max(_USUAL_CODES, *generator.sizes)
-        in_order = [self.names[column] for column in self.order if column < len(self.names)]
-        self._leaders = [*layout.computed, *in_order]
 
     def random(self, seed: int, *purpose: object) -> torch.Generator:
         return torch.Generator(self.device).manual_seed(derive_seed(seed, *purpose))
@@ -76,105 +69,70 @@ class StructuralModel:
         return self._allowed_rows(int(_POOL_ROWS / share)) if share < 0.9 else (codes, table)
 
     def _allowed_rows(self, n_rows: int) -> tuple[Tensor, pd.DataFrame]:
-        draft = self.draft(derive_seed(self.seed, "pool"))
-        codes, table, fits = self.generate(n_rows, self.random(self.seed, "pool"), draft)
-        kept = np.flatnonzero(fits & self.schema.allows(table) & self.obeys_relations(table))
+        batch = Batch(self.schema, derive_seed(self.seed, "pool"))
+        codes, table = self.generate(n_rows, self.random(self.seed, "pool"), batch)
+        kept = np.flatnonzero(self.schema.allows(table))
         return codes[kept], table.iloc[kept].reset_index(drop=True)
 
-    def draft(
-        self,
-        seed: int,
-        fixed: Mapping[int, Tensor] | None = None,
-        numbers: Mapping[str, ExtensionArray] | None = None,
-        surrogates: Surrogates | None = None,
-    ) -> Draft:
-        """`fixed` columns take the given codes, and those in `numbers` the given values too."""
-        settings = fixed or {}, numbers or {}, surrogates or {}
-        return Draft(self.columns, self.schema.scales, self.layout, seed, *settings)
-
     def generate(
-        self, n_rows: int, random: torch.Generator, draft: Draft, leaders: Sequence[str] = ()
-    ) -> tuple[Tensor, pd.DataFrame, np.ndarray]:
-        """Codes, primitive rows, and which of them have the values that rules compute in range.
+        self, n_rows: int, random: torch.Generator, batch: Batch, fixed: Sequence[str] = ()
+    ) -> tuple[Tensor, pd.DataFrame]:
+        """Draw codes, and make settled primitive rows of them. No relation changes the `fixed`."""
+        codes = self.draw(n_rows, random, batch)
+        table = pd.DataFrame({name: batch.values(name, codes) for name in self.names}, copy=False)
+        order = [self.names[column] for column in self.order if column < len(self.names)]
+        self.schema.settle(table, order, fixed)
+        return codes, table
 
-        Equivalents follow the `leaders`, or else the earliest.
+    def workable_schema(self) -> Schema:
+        """The schema, no longer checking the fewest relations without which most rows are kept.
+
+        Dropping more than half of the drawn rows would skew those that are left.
         """
-        codes = self.draw(n_rows, random, draft.fixed, draft.surrogates, draft.finish)
-        table = pd.DataFrame({name: draft.values(name, codes) for name in self.names}, copy=False)
-        fits = self.schema.settle(table, [*leaders, *self._leaders])
-        moved = {*self.schema.computed, *(n for own in self.schema.equivalents for n in own.names)}
-        for name in self._leaders[len(self.layout.computed) :]:
-            way = self.layout.computed.get(name)
-            if way and name not in leaders and not moved.isdisjoint(way.columns[:-1]):
-                table[name] = draft.computed(way, table)
-                moved.add(name)
-        return codes, table, fits
-
-    def obeys_relations(
-        self, table: pd.DataFrame, intervened: Collection[str] = (), debiased: Collection[str] = ()
-    ) -> np.ndarray:
-        """Which rows obey those that neither an intervention nor debiasing has a part in.
-
-        A computed column obeys by itself, but may have left its real range.
-        """
-        obeys = np.ones(len(table), bool)
-        for way in self.layout.enforced:
-            column, names = self.columns[self.positions[way.child]], {*way.columns}
-            if not way.computes and names.isdisjoint([*intervened, *debiased]):
-                obeys &= ~self.layout.broken(way, table, self.schema.scales)
-            elif way.computes and names.isdisjoint(intervened) and isinstance(column, Bins):
-                within = table[way.child].between(column.lows[0], column.highs[-1])
-                obeys &= (within | table[way.child].isna()).to_numpy(bool)
-        return obeys
-
-    def too_often_broken(self) -> list[str]:
-        """The fewest relations without which most drawn rows obey all the others."""
-        ways, dropped = [way for way in self.layout.ways if not way.computes], list[str]()
-        if not ways:
-            return []
-        table = self.generate(_TRIAL_ROWS, self.random(self.seed, "trial"), self.draft(self.seed))[
-            1
-        ]
-        broken = {way.text: self.layout.broken(way, table, self.schema.scales) for way in ways}
+        schema = self.schema
+        relations = [relation for relation in schema.relations if not relation.computes]
+        if not relations:
+            return schema
+        random = self.random(self.seed, "trial")
+        _, table = self.generate(_TRIAL_ROWS, random, Batch(schema, self.seed))
+        broken = {relation.text: relation.broken(table, schema.scales) for relation in relations}
+        lifted = set()
         while broken and np.any(list(broken.values()), axis=0).mean() > _MOST_DROPPED:
-            dropped.append(max(broken, key=lambda text: broken[text].sum()))
-            del broken[dropped[-1]]
-        return dropped
+            lifted.add(worst := max(broken, key=lambda text: broken[text].sum()))
+            del broken[worst]
+        constraints = [
+            replace(each, is_checked=False) if each.text in lifted else each
+            for each in schema.constraints
+        ]
+        return replace(schema, constraints=constraints)
 
     def encode(self, table: pd.DataFrame) -> np.ndarray:
-        """The codes of primitive rows, with -1 for a value that the model lacks."""
-        rows = self.layout.with_parts(self.schema.for_generator(table), self.schema.scales)
-        codes = encode(self.columns, rows)
+        """The codes of real rows, with -1 for a value that the model lacks."""
+        codes = encode(
+            self.schema.encoders.values(), self.schema.with_parts(primitive_table(table))
+        )
         codes[:, len(self.names) :] = codes[:, len(self.names) :].clip(0)
         return codes
 
     @torch.no_grad()
-    def draw(
-        self,
-        n_rows: int,
-        random: torch.Generator,
-        fixed: Mapping[int, Tensor] | None = None,
-        surrogates: Surrogates | None = None,
-        finish: Callable[[int, Tensor], None] | None = None,
-    ) -> Tensor:
-        """Run the mechanisms in topological order. `fixed` columns take the given codes."""
-        noise = self.uniform(random, len(self.columns), n_rows)
+    def draw(self, n_rows: int, random: torch.Generator, batch: Batch) -> Tensor:
+        """Run the mechanisms in topological order, and return the codes that they draw."""
+        noise = self.uniform(random, len(self.mechanisms), n_rows)
         codes = torch.empty(noise.shape, dtype=torch.long, device=self.device).T
         for column in self.order:
-            if fixed and column in fixed:
-                codes[:, column] = fixed[column]
+            if column in batch.fixed:
+                codes[:, column] = batch.fixed[column]
             else:
-                for rows, odds in self.odds(column, codes, surrogates):
+                for rows, odds in self.odds(column, codes, batch.surrogates):
                     codes[rows, column] = pick_(odds, noise[column, rows])
-            if finish:
-                finish(column, codes)
+            batch.finish(column, codes)
         return codes
 
     def odds(
-        self, column: int, codes: Tensor, surrogates: Surrogates | None
+        self, column: int, codes: Tensor, surrogates: Surrogates
     ) -> Iterator[tuple[slice, Tensor]]:
         """Chunk by chunk, the odds of a column's codes."""
-        stand_ins = (surrogates or {}).get(column, {})
+        stand_ins = surrogates.get(column, {})
         for rows in self.chunks(len(codes)):
             seen = {parent: values[rows] for parent, values in stand_ins.items()}
             yield rows, self.mechanisms[column].odds(codes[rows], seen)

@@ -6,11 +6,12 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from ..schema.bins import FEW_NUMBERS
+from ..schema.constraints import Formula, Spellings, parse_rule
+from ..schema.encoders import FEW_NUMBERS
 from ..schema.expressions import CALENDAR
 from ..schema.scales import DAY
 from .evidence import DIRTY, NAMED_PEOPLE, Evidence
-from .relation import Spellings, literal, number, parsed, quoted
+from .relation import literal, number, quoted
 
 _MOST_BANDS = 36
 _MOST_FIELD_VALUES = 150  # such as years of birth
@@ -37,7 +38,7 @@ def _terms(evidence: Evidence, name: str) -> Iterator[tuple[str, np.ndarray]]:
     kind, rows = evidence.kind(name), evidence.rows[[name]]
     if kind == "datetime":
         for term in (f"{field}({quoted(name)})" for field in CALENDAR):
-            numbers = parsed(f"_ = {term}").formula(rows.assign(_=0), evidence.scales)
+            numbers = Formula(f"_ = {term}", ["_", name]).result(rows.assign(_=0), evidence.scales)
             yield term, numbers.to_numpy(float, na_value=np.nan)
     if kind in ("number", "datetime") and evidence.sizes[name] > FEW_NUMBERS:
         yield quoted(name), rows[name].to_numpy(float, na_value=np.nan)
@@ -67,7 +68,7 @@ def _bands(evidence: Evidence, name: str, term: str, values: np.ndarray) -> str 
     if not 1 < len(runs) <= _MOST_BANDS or evidence.kind(name) not in (None, "number"):
         return None
     labels = [literal(column.iloc[(codes == run.code).argmax()], column) for run in runs]
-    is_date = not is_field and evidence.kind(parsed(term).columns[0]) == "datetime"
+    is_date = not is_field and evidence.kind(parse_rule(term).columns[0]) == "datetime"
     bounds = [
         (_day_between if is_date else _round_between)(a.last, b.first) for a, b in pairwise(runs)
     ]

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import networkx as nx
 import numpy as np
 
+from ..schema.constraints import Spellings
 from .evidence import DIRTY, NAMED_PEOPLE, Evidence
-from .relation import Spellings, literal, quoted
+from .relation import literal, quoted
 
 _FEW_VALUES = 30  # of a column that says when another is blank, such as a status
 _MANY_NUMBERS = 10

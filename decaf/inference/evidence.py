@@ -8,9 +8,10 @@ import pandas as pd
 
 from ..errors import InputError
 from ..schema.columns import is_number
+from ..schema.constraints import Constraint, Formula, Lookup, parse_rule
 from ..schema.rows import RealRows
 from ..schema.scales import Scale
-from .relation import can_be_named, is_lookup, parsed
+from .relation import can_be_named
 
 DIRTY = 0.02  # the share of rows that may break a relation
 NAMED_PEOPLE = 10  # a relation quotes a value only if so many have it
@@ -56,26 +57,26 @@ class Evidence:
     def holds(self, text: str) -> bool:
         """Whether all but a few stray rows obey it, and chance would not have done that."""
         try:
-            rule = parsed(text)
-            needs_values = rule.derived or rule.ordered_pairs or is_lookup(text)
+            rule = parse_rule(text)
+            needs_values = isinstance(rule, Formula | Lookup) or rule.ordered_pairs
             for rows in self.trial, self.rows:
                 named = rows[rule.columns].dropna() if needs_values else rows[rule.columns]
-                is_broken, n_tested = self._broken(text, named)
+                is_broken, n_tested = self._broken(rule, named)
                 weights = self._weights[named.index]
                 weighed = weights[is_broken].sum() / weights.mean() if is_broken.any() else 0
                 if max(is_broken.sum(), weighed) > DIRTY * n_tested:
                     return False
-            by_chance = self._broken(text, _shuffled(named))[0].sum()
+            by_chance = self._broken(rule, _shuffled(named))[0].sum()
         except InputError:  # a name or a value that rules cannot spell
             return False
         is_telling = by_chance >= max(_BROKEN_BY_CHANCE, is_broken.sum() / _OF_CHANCE)
         return bool(is_telling) and not self._is_systematic(named.index[is_broken])
 
-    def _broken(self, text: str, named: pd.DataFrame) -> tuple[np.ndarray, int]:
+    def _broken(self, rule: Constraint, named: pd.DataFrame) -> tuple[np.ndarray, int]:
         """Which rows break it, and how many could have."""
-        if is_lookup(text):
+        if isinstance(rule, Lookup):
             return _strays(*(pd.factorize(column)[0] for _, column in named.items()))
-        return parsed(text).broken(named, self.scales), len(named)
+        return rule.broken(named, self.scales), len(named)
 
     def _is_systematic(self, exceptions: pd.Index) -> bool:
         """Exceptions that have something in common are a kind of row, and must not be erased."""

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..schema.constraints import Spellings
 from ..schema.expressions import is_set
 from .evidence import DIRTY, Evidence
-from .relation import Spellings, quoted
+from .relation import quoted
 
 _EXPECTED_CLASHES = 8  # with fewer, a flag could miss the rest of a set by luck
 

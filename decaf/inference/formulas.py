@@ -13,11 +13,13 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from ..schema.bins import decimals_of
+from ..schema.columns import decimals_of
+from ..schema.constraints import Formula, Spellings, parse_rule
 from ..schema.scales import DAY
+from ..schema.transforms import logarithms
 from .evidence import DIRTY, Evidence
-from .regression import Fit, Regression, logarithms
-from .relation import Spellings, number, parsed, quoted
+from .regression import Fit, Regression
+from .relation import number, quoted
 
 _MOST_TERMS = 32
 _TIGHT = 0.15  # of a column's spread; rounding leaves less unexplained
@@ -64,10 +66,10 @@ def find_formulas(evidence: Evidence, taken: Sequence[str]) -> Iterator[Spelling
     for child in names:
         while child not in derived:
             found = search.around(child, {child, *nx.descendants(feeds, child)})
-            free = [text for text in found if parsed(text).derived not in derived]
-            if not free or set(parsed(free[0]).columns) in seen:
+            free = [text for text in found if parse_rule(text).derived not in derived]
+            if not free or set(parse_rule(free[0]).columns) in seen:
                 break
-            rule = parsed(free[0])
+            rule = parse_rule(free[0])
             feeds.add_edges_from((name, rule.derived) for name in rule.inputs)
             derived.add(str(rule.derived))
             seen.append(set(rule.columns))
@@ -227,7 +229,7 @@ class _Search:
         for formula in formulas:
             text = f"{quoted(name)} = {formula}"
             try:
-                result = parsed(text).formula(evidence.trial, evidence.scales)
+                result = Formula(text, [name]).result(evidence.trial, evidence.scales)
             except ValueError:
                 continue
             errors = abs(result.to_numpy(float, na_value=np.nan) - stored)

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..schema.constraints import Spellings
 from .evidence import DIRTY, Evidence
-from .relation import Spellings, quoted
+from .relation import quoted
 
 _SCREENED_PAIRS = 500
 _SHARED_BY = 5  # people

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import networkx as nx
 import numpy as np
 
-from ..schema.bins import FEW_NUMBERS
+from ..schema.constraints import Spellings
+from ..schema.encoders import FEW_NUMBERS
 from .evidence import DIRTY, Evidence
-from .relation import Spellings, quoted
+from .relation import quoted
 
 _SCREENED_ROWS = 1_000
 _FEWEST_VALUES = 3  # flags have relations of their own

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-MIN_ROWS = 40
+_MIN_ROWS = 40
 
 _MAX_ROWS = 1_500
 _TRIMMED = 0.05  # the share of rows that fit worst, which the next round leaves out
@@ -28,7 +28,7 @@ class Regression:
     def __init__(self, terms: np.ndarray) -> None:
         self._raw = terms[:_MAX_ROWS]
         self._known = np.isfinite(self._raw)
-        self._usable = self._known.sum(axis=0) >= MIN_ROWS
+        self._usable = self._known.sum(axis=0) >= _MIN_ROWS
         self._standard = np.zeros(self._raw.shape)
         for term in np.flatnonzero(self._usable):
             self._standard[self._known[:, term], term] = _standard(
@@ -40,14 +40,14 @@ class Regression:
         """The `allowed` terms, at most so many, that explain nearly all of a column, if any do."""
         child = child[:_MAX_ROWS]
         known = kept = np.isfinite(child)
-        if known.sum() < MIN_ROWS or not np.ptp(child[known]):
+        if known.sum() < _MIN_ROWS or not np.ptp(child[known]):
             return None
         standard = np.zeros(len(child))
         standard[known] = _standard(child[known])
         for attempt in range(3):
             terms = self._select(standard, kept, allowed & self._usable, most)
             complete = known & self._known[:, terms].all(axis=1)
-            if not terms or (kept & complete).sum() < MIN_ROWS * (1 - 2 * _TRIMMED):
+            if not terms or (kept & complete).sum() < _MIN_ROWS * (1 - 2 * _TRIMMED):
                 return None
             errors = abs(_residuals(self._standard[:, terms], standard, kept & complete)[0])
             kept = complete & (errors <= np.quantile(errors[complete], 1 - _TRIMMED))
@@ -91,10 +91,6 @@ class Regression:
             if others and left(others) < _NEEDED * left(terms):
                 terms = others
         return terms
-
-
-def logarithms(numbers: np.ndarray) -> np.ndarray:
-    return np.log(np.where(numbers > 0, numbers, np.nan))
 
 
 def _standard(numbers: np.ndarray) -> np.ndarray:

@@ -6,10 +6,19 @@ from itertools import chain
 
 import numpy as np
 
-from ..schema.combinations import find_equivalents, with_equivalents
+from ..schema.constraints import (
+    Combinations,
+    Constraint,
+    Formula,
+    Lookup,
+    OneHot,
+    Spellings,
+    parse_rule,
+    read_rules,
+)
 from ..schema.rows import RealRows
-from ..schema.rules import Rule, read_rules
-from ..schema.schema import scales_of
+from ..schema.scales import scales_of
+from ..schema.schema import find_equivalents, with_equivalents
 from ..spec import TableSpec
 from .bands import find_bands
 from .blanks import find_blanks
@@ -18,7 +27,7 @@ from .flags import find_flag_sets
 from .formulas import find_formulas
 from .lookups import find_lookups
 from .orders import find_orders
-from .relation import Spellings, ignored_sets, is_count, is_lookup, parsed
+from .relation import ignored_sets
 
 
 def find_relations(
@@ -37,18 +46,18 @@ def find_relations(
     if len(evidence.names) < 2:
         return []
 
-    def is_wanted(rule: Rule) -> bool:
+    def is_wanted(rule: Constraint) -> bool:
         is_turned_off = any(names <= {*rule.columns} for names in turned_off)
         return not (is_turned_off or _gives_away(rule, private))
 
     formulas = [*find_formulas(evidence, [rule.derived for rule in written if rule.derived])]
     formulas += find_bands(evidence)
-    deriving = [*written, *filter(is_wanted, (parsed(own[0]) for own in formulas))]
+    deriving = [*written, *filter(is_wanted, (parse_rule(own[0]) for own in formulas))]
     equivalents = find_equivalents(rows, deriving, [target, *protected])
     others = find_flag_sets, find_lookups, find_blanks, find_orders
     known, found = [*written], []
     for spellings in chain(formulas, *(search(evidence) for search in others)):
-        rule = parsed(spellings[0])
+        rule = parse_rule(spellings[0])
         is_implied = any(_implies(own, rule) for own in known)
         if is_implied or _follows_from_equivalents(rule, equivalents):
             continue
@@ -58,21 +67,21 @@ def find_relations(
     return found
 
 
-def _gives_away(rule: Rule, private: Mapping[str, np.ndarray]) -> bool:
+def _gives_away(rule: Constraint, private: Mapping[str, np.ndarray]) -> bool:
     """Whether a relation needs private numbers: as a lookup's entries, or in its text."""
     numbers = [float(text) for text in re.findall(r"\d+\.?\d*(?:e[-+]?\d+)?", rule.text)]
     needed = (private[name] for name in rule.columns if name in private)
-    return any(is_lookup(rule.text) or np.isin(numbers, abs(values)).any() for values in needed)
+    return any(isinstance(rule, Lookup) or np.isin(numbers, abs(values)).any() for values in needed)
 
 
-def _implies(known: Rule, new: Rule) -> bool:
+def _implies(known: Constraint, new: Constraint) -> bool:
     """Whether the one leaves nothing for the other to say."""
     names, within = {*new.columns}, {*new.columns} <= {*known.columns}
     if new.derived and new.derived == known.derived:
         return True
-    if is_lookup(new.text) and known.derived in names:  # its values are new ones, and no keys
+    if isinstance(new, Lookup) and known.derived in names:  # its values are new ones, and no keys
         return True
-    if known.derived or known.together or is_lookup(known.text):
+    if isinstance(known, Formula | Combinations | Lookup):
         is_of_inputs = known.derived and known.derived not in names
         return within and not is_of_inputs and "missing(" not in new.text
     if new.ordered_pairs:
@@ -80,11 +89,13 @@ def _implies(known: Rule, new: Rule) -> bool:
     return names == {*known.columns} and not known.ordered_pairs and not new.derived
 
 
-def _follows_from_equivalents(rule: Rule, equivalents: list[list[str]]) -> bool:
+def _follows_from_equivalents(rule: Constraint, equivalents: list[list[str]]) -> bool:
     """Their first column speaks for them all, except where the numbers themselves count."""
     if any({*rule.columns} <= {*linked} for linked in equivalents):
         return True
     followers = {name for linked in equivalents for name in linked[1:]}
     if rule.derived:
         return len(rule.columns) == 2 and rule.derived in followers
-    return not (followers.isdisjoint(rule.columns) or rule.ordered_pairs or is_count(rule.text))
+    return not (
+        followers.isdisjoint(rule.columns) or rule.ordered_pairs or isinstance(rule, OneHot)
+    )

@@ -13,8 +13,7 @@ import pandas as pd
 from scipy.stats import poisson
 from scipy.stats.contingency import crosstab, expected_freq
 
-from ..schema.bins import common_step
-from ..schema.columns import is_number
+from ..schema.columns import common_step, is_number
 from ..schema.scales import DAY, Scale
 from .singling_out import Exposure
 

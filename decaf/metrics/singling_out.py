@@ -17,8 +17,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import poisson
 
-from ..schema.bins import common_step
-from ..schema.columns import is_number
+from ..schema.columns import common_step, is_number
 from ..schema.rows import RealRows
 
 _FALSE_ALARM = 0.002  # over all the probes of one table

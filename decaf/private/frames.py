@@ -10,7 +10,7 @@ import pandas as pd
 from ..concealment.protection import EntityKey, repeat_warnings, with_people
 from ..errors import InputError, require_columns, warn_of_privacy
 from ..schema.columns import require_table
-from ..schema.rules import read_rules
+from ..schema.constraints import read_rules
 from ..spec import TableSpec
 from .budget import Allowance, Guarantee, require_people
 from .curator import Account, Census

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from ..errors import InputError
+from ..schema.constraints import Combinations, Constraint
 from ..schema.roles import BOOLEANS
-from ..schema.rules import Rule
 from ..schema.scales import TEMPORAL, ticks_of
 from .domain import Domain
 
@@ -43,12 +43,12 @@ class Known:
         return cls(listed, (numbers[0], numbers[1]), cuts)
 
 
-def unusable_rules(rules: Sequence[Rule]) -> list[str]:
+def unusable_rules(rules: Sequence[Constraint]) -> list[str]:
     return [
         f"The rule {rule.text!r} would copy real rows' combinations, which `epsilon` forbids; join "
         "those columns into one, or leave the rule out."
         for rule in rules
-        if rule.together
+        if isinstance(rule, Combinations)
     ]
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from ..schema.bins import decimals_of
-from ..schema.rules import Rule
+from ..schema.columns import decimals_of
+from ..schema.constraints import Constraint, Formula
 from ..schema.schema import LEAST_ALLOWED
 from .calibration import calibrated_weights
 from .measurements import Measurements
@@ -20,7 +20,7 @@ _NOTICEABLE = 0.05  # of the rows
 
 
 def stand_in_rows(
-    found: Measurements, n_rows: int, seed: int, rules: Sequence[Rule] = ()
+    found: Measurements, n_rows: int, seed: int, rules: Sequence[Constraint] = ()
 ) -> pd.DataFrame:
     """In the source's own types."""
     random, mixture = np.random.default_rng(seed), found.mixture()
@@ -100,14 +100,14 @@ def _with_lost_replaced(
     return cells
 
 
-def _obeying(table: pd.DataFrame, found: Measurements, rules: Sequence[Rule]) -> np.ndarray:
+def _obeying(table: pd.DataFrame, found: Measurements, rules: Sequence[Constraint]) -> np.ndarray:
     """Compute the formulas' columns in place, and say which rows then obey every rule."""
     domains = {own.name: own for own in found.domains}
     scales = {name: own.scale for name, own in domains.items() if own.scale}
     obeys = np.ones(len(table), bool)
     for rule in rules:
-        if rule.derived:
-            drawn, result = table[rule.derived], rule.formula(table, scales)
+        if isinstance(rule, Formula):
+            drawn, result = table[rule.derived], rule.result(table, scales)
             if domains[rule.derived].is_number:
                 places = decimals_of(drawn.dropna().to_numpy(float))
                 result = result.astype(float).replace([np.inf, -np.inf], np.nan)

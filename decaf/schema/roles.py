@@ -11,8 +11,8 @@ import pandas as pd
 from pandas.api import types
 
 from ..errors import InputError, did_you_mean
-from .bins import Bins
-from .columns import Column, as_text, is_number
+from .columns import as_text, is_number
+from .encoders import Bins, Encoder
 
 MAX_GROUPS = 100
 
@@ -112,17 +112,13 @@ def _matches(target: pd.Series, value: Any) -> pd.Series:
     return target == pd.to_numeric(value, errors="coerce")
 
 
-def code_of(column: Column, value: Any) -> int:
+def code_of(column: Encoder, value: Any) -> int:
     """The code of a value as the user typed it."""
     if isinstance(column, Bins):
         number = pd.to_numeric(value, errors="coerce")
         fits = number % 1 == 0 or not types.is_integer_dtype(column.dtype)
         if fits and column.lows[0] <= number <= column.highs[-1]:
             return int(column.encode(pd.Series([number]))[0])
-    elif (matches := is_favourable(typical_values(column), value)).any():
+    elif (matches := is_favourable(column.typical_values(), value)).any():
         return int(matches.argmax())
     raise InputError(f"Column {column.name!r} never has a value like {value!r}; use one it has.")
-
-
-def typical_values(column: Column) -> pd.Series:
-    return column.decode(np.arange(column.size), np.full(column.size, 0.5))

@@ -201,3 +201,8 @@ def _to_arrow(column: pd.Series, kind: str | None, dtype: pd.ArrowDtype) -> pd.S
     is_empty = cells.null_count == len(cells)
     cells = pa.nulls(len(cells), wanted) if is_empty else cells.cast(wanted, safe=False)
     return pd.Series(pd.arrays.ArrowExtensionArray(cells), column.index, name=column.name)
+
+
+def scales_of(table: pd.DataFrame) -> dict[str, Scale]:
+    """The scale of each column that is not primitive already."""
+    return {name: scale for name, column in table.items() if (scale := Scale.fit(column))}

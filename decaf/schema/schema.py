@@ -1,42 +1,72 @@
-"""What stands between a user's table and the generator's: types, equivalents and rules."""
+"""The `Schema`: what stands between a user's table and the generator's codes."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import combinations, product
+from typing import Any, Self
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 
 from ..concealment.identifier import Identifier
 from ..errors import InputError, require_columns
-from .bins import Bins
-from .columns import Column, column_from_json, column_to_json, fit_columns
-from .combinations import Combinations, find_equivalents, with_equivalents
-from .rows import RealRows
-from .rules import Rule, read_rules
-from .scales import TEMPORAL, Scale, primitive_table, ticks_of
+from .constraints import (
+    Combinations,
+    Constraint,
+    Equivalence,
+    Formula,
+    Lookup,
+    OneHot,
+    Predicate,
+    parse_rule,
+    read_rules,
+    require_free,
+)
+from .encoders import MAX_CATEGORIES, Bins, Categories, Encoder, fit_encoders
+from .rows import RealRows, number_rows
+from .scales import TEMPORAL, Scale, primitive_table, scales_of, ticks_of
+from .transforms import Calendar, Place, Residual, Transform, as_numbers
 
 LEAST_ALLOWED = 0.02  # of the generated rows; under this, what is left is no fair sample of them
 
 
+_KINDS: dict[str, Any] = {
+    "bins": Bins,
+    "categories": Categories,
+    "formula": Formula,
+    "predicate": Predicate,
+    "one-hot": OneHot,
+    "lookup": Lookup,
+    "combinations": Combinations,
+    "equivalence": Equivalence,
+    "residual": Residual,
+    "calendar": Calendar,
+    "place": Place,
+}
+_PEOPLE_A_VALUE = 5  # with fewer, any two columns could pair off by chance
+
+
 @dataclass(frozen=True)
 class Schema:
-    """A table passes through three states: the user's, primitive, and the generator's.
+    """All that is fitted to a table, apart from its graph and the generator's weights.
+
+    A column has three forms: the user's, primitive (numbers, booleans or text), and codes. `fit`
+    gives what needs no graph. Training adds the relations and transforms that its graph can carry.
 
     Attributes:
-        equivalents: Columns that match one to one, such as a code and its name.
-        offsets: For a rule `a < b` where b follows a closely and no edge joins them, {b: a}. The
-            generator then learns b - a in b's place.
-        computed: The real range and precision of each column that is computed, not drawn.
+        encoders: Between primitive values and codes: the table's columns, then their hidden parts.
+        scales: Between the user's types and primitive ones, for the columns in which they differ.
+        constraints: Equivalences, then rules, then relations.
+        transforms: Whatever one reads is a parent of its column in the graph.
         identifiers: Columns that get made-up values. The generator learns only where they have one.
     """
 
+    encoders: dict[str, Encoder]
     scales: dict[str, Scale] = field(default_factory=dict)
-    equivalents: list[Combinations] = field(default_factory=list)
-    rules: list[Rule] = field(default_factory=list)
-    together: dict[str, Combinations] = field(default_factory=dict)  # by rule
-    offsets: dict[str, str] = field(default_factory=dict)
-    computed: dict[str, Column] = field(default_factory=dict)
+    constraints: list[Constraint] = field(default_factory=list)
+    transforms: list[Transform] = field(default_factory=list)
     identifiers: dict[str, Identifier] = field(default_factory=dict)
 
     @classmethod
@@ -47,63 +77,154 @@ class Schema:
         target: str | None = None,
         protected: Sequence[str] = (),
         relations: Sequence[Sequence[str]] = (),
-    ) -> "Schema":
-        """`relations` were found in the real rows, and each has its best spelling first."""
-        scales, rows, parsed = scales_of(table), primitive_table(table), read_rules(rules, target)
-        for rule in parsed:
+    ) -> Self:
+        """Fit types, encoders, equivalences and rules. `relations` were found in the real rows."""
+        scales, rows, declared = scales_of(table), primitive_table(table), read_rules(rules, target)
+        for rule in declared:
             require_columns(rule.columns, rows.columns, "rules")
-            rule.broken(rows[:1], scales)
-        linked = find_equivalents(
-            RealRows.of(rows), [*parsed, *(Rule(own[0]) for own in relations)], [target, *protected]
+            rule.broken(rows[:1], scales)  # raises if its types do not fit
+        known = [*declared, *(parse_rule(spellings[0]) for spellings in relations)]
+        derived = {rule.derived for rule in declared}
+        equivalences = [
+            Equivalence.of(names, derived)
+            for names in find_equivalents(RealRows.of(rows), known, [target, *protected])
+        ]
+        constraints = [constraint.fit(rows) for constraint in (*equivalences, *declared)]
+        return cls({encoder.name: encoder for encoder in fit_encoders(rows)}, scales, constraints)
+
+    @cached_property
+    def equivalences(self) -> list[Equivalence]:
+        """The sets of columns that match one to one."""
+        return [each for each in self.constraints if isinstance(each, Equivalence)]
+
+    @cached_property
+    def rules(self) -> list[Constraint]:
+        """The constraints that the user declared."""
+        declared = (each for each in self.constraints if each.is_declared)
+        return [each for each in declared if not isinstance(each, Equivalence)]
+
+    @cached_property
+    def relations(self) -> list[Constraint]:
+        """The constraints that were found in the rows, and that the graph carries."""
+        return [each for each in self.constraints if not each.is_declared]
+
+    @cached_property
+    def computed(self) -> dict[str, Constraint]:
+        """By column, the relation that works it out as soon as its parents are there."""
+        return {relation.child: relation for relation in self.relations if relation.computes}
+
+    @property
+    def derived(self) -> list[str]:
+        """The columns that rules work out, after all others have been drawn."""
+        return [rule.derived for rule in self.rules if rule.derived]
+
+    @cached_property
+    def owners(self) -> dict[str, str]:
+        """By hidden part, the column that it is a part of."""
+        return {part: transform.name for transform in self.transforms for part in transform.parts}
+
+    def with_equivalents(self, names: Sequence[str]) -> list[str]:
+        """These columns, and then those that match one of them one to one."""
+        return with_equivalents(names, [each.columns for each in self.equivalences])
+
+    def transforms_of(self, name: str) -> list[Transform]:
+        """A column's transforms, in the order that they apply in."""
+        return [transform for transform in self.transforms if transform.name == name]
+
+    def parts(self, name: str) -> list[str]:
+        """A column's hidden parts."""
+        return [part for part, owner in self.owners.items() if owner == name]
+
+    def parts_made_from(self, names: Collection[str]) -> list[str]:
+        """The hidden parts whose values depend on any of these columns."""
+        reading = (each for each in self.transforms if any(name in names for name in each.columns))
+        return [part for transform in reading for part in transform.parts]
+
+    def is_input(self, name: str) -> bool:
+        """Whether another column is made from this one's very value, and not only its code."""
+        return any(name in transform.inputs for transform in self.transforms) or any(
+            name in relation.columns for relation in self.computed.values()
         )
-        equivalents = [Combinations.fit(rows, names) for names in linked]
-        together = {r.text: Combinations.fit(rows, r.together) for r in parsed if r.together}
-        derived = [rule.derived for rule in parsed if rule.derived]
-        columns = fit_columns(rows[derived]) if derived else []
-        computed = {c.name: c.as_one_range() if isinstance(c, Bins) else c for c in columns}
-        return cls(scales, equivalents, parsed, together, {}, computed)
 
-    def for_generator(self, table: pd.DataFrame) -> pd.DataFrame:
-        real = primitive_table(table)
-        rows = real.copy(deep=False)
-        for upper, lower in self.offsets.items():
-            rows[upper] = _gaps_between(real, upper, lower)
-        return rows
+    def with_parts(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Primitive rows as the generator learns them, with hidden parts as further columns."""
+        parts = {}
+        for transform in self.transforms:
+            numbers = {n: as_numbers(rows[n], self.scales.get(n)) for n in transform.columns}
+            for part, values in transform.split(numbers).items():
+                dtype = object if transform.parts[part] else float
+                parts[part] = pd.Series(values, rows.index, dtype)
+        return pd.concat([rows, pd.DataFrame(parts)], axis=1) if parts else rows
 
-    def settle(self, rows: pd.DataFrame, leaders: Sequence[str] = ()) -> np.ndarray:
-        """Make the generator's rows primitive, in place, and say which of them can stand."""
-        fits = np.ones(len(rows), bool)
-        for name, scale in self.scales.items():
-            if name not in self.offsets:
-                rows[name] = scale.snap(rows[name])
-        for upper, lower in self.offsets.items():
-            missing, total = rows[upper].isna(), _widened(rows[lower]) + _widened(rows[upper])
-            fits &= self._compute(rows, upper, total) | missing.to_numpy()
-            if missing.any():
-                rows[upper] = rows[upper].mask(missing)
-        self.follow(rows, leaders)
-        for rule in self.rules:
-            if rule.derived:
-                result, drawn = rule.formula(rows, self.scales), rows[rule.derived]
-                unknown = drawn.isna() | result.isna()  # so missing values keep their real share
-                fits &= self._compute(rows, rule.derived, result) | unknown.to_numpy()
-                rows[rule.derived] = rows[rule.derived].mask(unknown, drawn)
-        return fits
+    def graph_with_parts(self, graph: nx.DiGraph) -> nx.DiGraph:
+        """The generator's graph: a part has its column's parents, children and earlier parts."""
+        whole, parts = nx.DiGraph(), {name: self.parts(name) for name in graph}
+        whole.add_nodes_from([*graph, *self.owners])
+        for parent, child in graph.edges:
+            whole.add_edges_from(product([parent, *parts[parent]], [child, *parts[child]]))
+        whole.add_edges_from(pair for names in parts.values() for pair in combinations(names, 2))
+        return whole
 
-    def follow(self, rows: pd.DataFrame, leaders: Sequence[str]) -> None:
-        """In each set of equivalents, the first of the leaders sets the others' values."""
-        for linked in self.equivalents:
-            linked.follow(rows, next(n for n in [*leaders, *linked.names] if n in linked.names))
+    def compute(self, constraint: Constraint, rows: pd.DataFrame) -> pd.Series:
+        """The column that a formula or a lookup gives these primitive rows.
 
-    def obeyed(self, rows: pd.DataFrame) -> dict[str, np.ndarray]:
-        """By rule, which of these primitive rows obey it."""
-        obeyed = {rule.text: ~rule.broken(rows, self.scales) for rule in self.rules}
-        return obeyed | {text: seen.holds(rows) for text, seen in self.together.items()}
+        A value that was drawn as missing stays so, and missing values thus keep their real share.
+        """
+        drawn = rows[constraint.child]
+        if isinstance(constraint, Lookup):
+            return constraint.follow(rows[constraint.key], drawn)
+        assert isinstance(constraint, Formula)
+        result = constraint.result(rows, self.scales)
+        is_known = (result.notna() & drawn.notna()).to_numpy(bool)
+        return self.encoders[constraint.child].conform(result).where(is_known, drawn)
 
-    def allows(self, rows: pd.DataFrame) -> np.ndarray:
-        # A formula can part equivalents again.
-        kept = [t.holds(rows) for t in self.equivalents if self.computed.keys() & set(t.names)]
-        return np.all([np.ones(len(rows), bool), *self.obeyed(rows).values(), *kept], axis=0)
+    def settle(self, rows: pd.DataFrame, order: Sequence[str], fixed: Sequence[str] = ()) -> None:
+        """Make drawn rows consistent, in place: equivalents match, and formulas hold.
+
+        Args:
+            order: The columns in the order that they were drawn in.
+            fixed: Those that an intervention or debiasing decided, which no relation overrides.
+        """
+        for name in self.scales:
+            rows[name] = self.scales[name].snap(rows[name])
+        self.match_equivalents(rows, [*fixed, *self.computed, *order])
+        changed = {name for equivalence in self.equivalences for name in equivalence.columns}
+        free = [
+            self.computed[name] for name in order if name in self.computed and name not in fixed
+        ]
+        for constraint in [*(rule for rule in self.rules if rule.computes), *free]:
+            if constraint.is_declared or not changed.isdisjoint(constraint.order[:-1]):
+                values, scale = self.compute(constraint, rows), self.scales.get(constraint.child)
+                rows[constraint.child] = scale.snap(values) if scale else values
+                changed.add(constraint.child)
+
+    def match_equivalents(self, rows: pd.DataFrame, leaders: Sequence[str]) -> None:
+        """In each set of equivalents, let the first of the leaders set the others' values."""
+        for equivalence in self.equivalences:
+            names = equivalence.columns
+            equivalence.follow(rows, next(name for name in [*leaders, *names] if name in names))
+
+    def allows(
+        self, rows: pd.DataFrame, intervened: Collection[str] = (), debiased: Collection[str] = ()
+    ) -> np.ndarray:
+        """Which settled rows may be kept: they obey the constraints, within the real ranges.
+
+        A relation is lifted where an intervention or debiasing has changed one of its columns.
+        """
+        allowed = np.ones(len(rows), bool)
+        for constraint in self.constraints:
+            names, is_rule = {*constraint.columns}, constraint.is_declared
+            if not constraint.is_checked or not (is_rule or names.isdisjoint(intervened)):
+                continue
+            if constraint.computes:
+                allowed &= self.encoders[constraint.child].is_in_range(rows[constraint.child])
+            if is_rule or (not constraint.computes and names.isdisjoint(debiased)):
+                allowed &= ~constraint.broken(rows, self.scales)
+        return allowed
+
+    def require_roles(self, target: str, protected: Sequence[str]) -> None:
+        """Raise unless debiasing can give these columns these roles."""
+        require_free(target, self.rules)
 
     def too_strict(self) -> InputError:
         return InputError(
@@ -113,14 +234,12 @@ class Schema:
         )
 
     def for_user(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Give primitive rows the user's types and their made-up identifiers, in place."""
         for name, scale in self.scales.items():
             rows[name] = scale.restore(rows[name])
         for name, identifier in self.identifiers.items():
             rows[name] = identifier.fill(rows[name])
         return rows
-
-    def with_equivalents(self, names: Sequence[str]) -> list[str]:
-        return with_equivalents(names, [equivalents.names for equivalents in self.equivalents])
 
     def primitive_value(self, name: str, value: Any) -> Any:
         scale = self.scales.get(name)
@@ -132,43 +251,67 @@ class Schema:
             raise InputError(f"Column {name!r} needs a {scale.kind}, not {value!r}.") from None
 
     def to_json(self) -> dict[str, Any]:
+        """Plain values, which `from_json` reads. Names are no keys, since they need not be text."""
+        kinds = {kind: name for name, kind in _KINDS.items()}
+
+        def tagged(items: Iterable[Any]) -> list[dict[str, Any]]:
+            return [{"kind": kinds[type(item)], **vars(item)} for item in items]
+
         return {
-            "scales": [(name, asdict(scale)) for name, scale in self.scales.items()],
-            "twins": [asdict(equivalents) for equivalents in self.equivalents],
-            "rules": [rule.text for rule in self.rules],
-            "together": {text: asdict(seen) for text, seen in self.together.items()},
-            "offsets": self.offsets,
-            "computed": [column_to_json(column) for column in self.computed.values()],
-            "identifiers": [(name, asdict(own)) for name, own in self.identifiers.items()],
+            "encoders": tagged(self.encoders.values()),
+            "scales": [(name, vars(scale)) for name, scale in self.scales.items()],
+            "constraints": tagged(self.constraints),
+            "transforms": tagged(self.transforms),
+            "identifiers": [(name, vars(each)) for name, each in self.identifiers.items()],
         }
 
     @classmethod
-    def from_json(cls, fields: Mapping[str, Any]) -> "Schema":
+    def from_json(cls, fields: Mapping[str, Any]) -> Self:
+        """The schema that `to_json` was called on."""
         return cls(
+            {encoder["name"]: untagged(encoder) for encoder in fields["encoders"]},
             {name: Scale(**scale) for name, scale in fields["scales"]},
-            [Combinations(**equivalents) for equivalents in fields["twins"]],
-            [Rule(text) for text in fields["rules"]],
-            {text: Combinations(**seen) for text, seen in fields["together"].items()},
-            fields["offsets"],
-            {column["name"]: column_from_json(column) for column in fields["computed"]},
-            {name: Identifier(**own) for name, own in fields.get("identifiers", [])},
+            list(map(untagged, fields["constraints"])),
+            list(map(untagged, fields["transforms"])),
+            {name: Identifier(**identifier) for name, identifier in fields["identifiers"]},
         )
 
-    def _compute(self, rows: pd.DataFrame, name: str, values: pd.Series) -> np.ndarray:
-        rows[name], fits = self.computed[name].conform(values)
-        if name in self.scales:
-            rows[name] = self.scales[name].snap(rows[name])
-        return fits
+
+def untagged(fields: Mapping[str, Any]) -> Any:
+    """The encoder, constraint or transform that these stored fields describe."""
+    return _KINDS[fields["kind"]](**{key: fields[key] for key in fields if key != "kind"})
 
 
-def scales_of(table: pd.DataFrame) -> dict[str, Scale]:
-    return {name: scale for name, column in table.items() if (scale := Scale.fit(column))}
+def find_equivalents(
+    rows: RealRows, rules: Sequence[Constraint] = (), roles: Sequence[str | None] = ()
+) -> list[list[str]]:
+    """Sets of columns that say the same thing in other words, with "missing" as a value.
+
+    A formula that is fed from outside a set makes new values, as a total does and its tax with
+    it. Such a set is none, unless one of its columns has a role.
+    """
+    alike: dict[bytes, list[str]] = {}
+    for name, column in rows.table.items():
+        # Numbered in order of first appearance, equivalents come out identical.
+        codes, values = pd.factorize(column, use_na_sentinel=False)
+        if 1 < len(values) <= MAX_CATEGORIES:
+            alike.setdefault(codes.astype(np.int32).tobytes(), []).append(name)
+
+    def is_computed(names: list[str]) -> bool:
+        is_fed = any(rule.derived in names and {*rule.inputs} - {*names} for rule in rules)
+        return is_fed and {*roles}.isdisjoint(names)
+
+    found = (names for names in alike.values() if len(names) > 1 and not is_computed(names))
+    return [names for names in found if _are_shared(rows, names[0])]
 
 
-def _gaps_between(rows: pd.DataFrame, upper: str, lower: str) -> pd.Series:
-    gaps = (_widened(rows[upper]) - _widened(rows[lower])).rename(upper)
-    return gaps.round(9) if gaps.dtype.kind == "f" else gaps
+def _are_shared(rows: RealRows, name: str) -> bool:
+    """Whether most people share their value, leaving out the commonest: often zero or missing."""
+    values = number_rows(rows.table[[name]])
+    holders = np.sort(np.bincount(values[rows.first_of_each(values)]))[:-1]
+    return bool(holders[holders >= _PEOPLE_A_VALUE].sum() >= holders.sum() / 2)
 
 
-def _widened(column: pd.Series) -> pd.Series:
-    return column.astype("Int64" if column.dtype.kind in "iu" else "Float64")
+def with_equivalents(names: Sequence[str], sets: list[list[str]]) -> list[str]:
+    equivalents = (name for linked in sets if set(linked) & set(names) for name in linked)
+    return list(dict.fromkeys([*names, *equivalents]))

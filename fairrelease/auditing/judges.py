@@ -16,9 +16,9 @@ from fairrelease.config import Config
 from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.metrics.gaps import Groups
 from fairrelease.decaf.schema.columns import as_text
-from fairrelease.decaf.schema.combinations import find_equivalents, with_equivalents
 from fairrelease.decaf.schema.roles import boundary_of, is_favourable, partitions
 from fairrelease.decaf.schema.rows import RealRows
+from fairrelease.decaf.schema.schema import find_equivalents, with_equivalents
 
 if TYPE_CHECKING:
     from fairrelease.decaf.metrics.overlap import Overlap

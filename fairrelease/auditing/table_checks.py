@@ -9,10 +9,9 @@ from fairrelease.auditing.results import Check
 from fairrelease.config import Config
 from fairrelease.decaf.concealment.public import is_widely_held
 from fairrelease.decaf.schema.columns import is_number
+from fairrelease.decaf.schema.constraints import read_rules
 from fairrelease.decaf.schema.roles import partitions
-from fairrelease.decaf.schema.rules import read_rules
-from fairrelease.decaf.schema.scales import primitive_table
-from fairrelease.decaf.schema.schema import scales_of
+from fairrelease.decaf.schema.scales import primitive_table, scales_of
 from fairrelease.ingest.table import SourceTable
 
 _EXPECTED_ROWS = 20  # of a group, in both tables; fewer could be missing by chance

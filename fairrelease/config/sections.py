@@ -27,7 +27,7 @@ from fairrelease.decaf.errors import did_you_mean
 from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.graph import Edge, Knowledge, build_graph
 from fairrelease.decaf.private.budget import DELTA, MAX_EPSILON, Guarantee
-from fairrelease.decaf.schema.columns import MAX_CATEGORIES
+from fairrelease.decaf.schema.encoders import MAX_CATEGORIES
 
 MAX_PROBLEMS = 20  # that one error lists
 _SQLITE = "sqlite:///"

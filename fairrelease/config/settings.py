@@ -33,8 +33,8 @@ from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.fairness.definitions import DEBIASED, DEFINITIONS
 from fairrelease.decaf.fairness.request import Fairness, Surrogate
 from fairrelease.decaf.private.known import unusable_rules
+from fairrelease.decaf.schema.constraints import parse_rule, read_rules
 from fairrelease.decaf.schema.rows import RARE_BELOW
-from fairrelease.decaf.schema.rules import Rule, read_rules
 from fairrelease.locations import NAME_PATTERN, is_inside
 
 DefinitionName = Literal[*DEFINITIONS]  # type: ignore[valid-type]
@@ -208,7 +208,7 @@ class Config(Section):
         lists = [*(graph.edges or []), *graph.required, *graph.forbidden, *graph.tiers, *cut]
         roles = {self.target, *self.protected, *self.explanatory, *self.entity_key}
         return roles.union(
-            *lists, self.monotone, *self.subsets, *(Rule(text).columns for text in self.rules)
+            *lists, self.monotone, *self.subsets, *(parse_rule(text).columns for text in self.rules)
         )
 
     def column(self, name: str) -> Column:

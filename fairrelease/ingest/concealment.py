@@ -10,11 +10,11 @@ from fairrelease.decaf.concealment.donors import AllRareError
 from fairrelease.decaf.data import ExactSource, Table
 from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.schema.columns import is_number
-from fairrelease.decaf.schema.combinations import find_equivalents
+from fairrelease.decaf.schema.constraints import parse_rule
 from fairrelease.decaf.schema.roles import require_favourable
 from fairrelease.decaf.schema.rows import RealRows
-from fairrelease.decaf.schema.rules import Rule
 from fairrelease.decaf.schema.scales import primitive, primitive_table
+from fairrelease.decaf.schema.schema import find_equivalents
 from fairrelease.errors import BlockedError
 from fairrelease.ingest.relations import table_spec
 
@@ -55,7 +55,9 @@ def prepare_rows(config: Config, real: RealRows, oversampled: np.ndarray | None 
 
 def _notes(source: ExactSource, table: Table, concealed: dict[str, int]) -> list[str]:
     real, rows, least = source.real, primitive_table(table.rows.table), table.spec.rare_below
-    rules = [Rule(text) for text in [*table.spec.rules, *(texts[0] for texts in table.relations)]]
+    rules = [
+        parse_rule(text) for text in [*table.spec.rules, *(texts[0] for texts in table.relations)]
+    ]
     notes = [
         f"Columns {' and '.join(map(repr, names))} determine each other, and do so in the release"
         for names in find_equivalents(table.rows.with_table(rows), rules, table.spec.roles)

@@ -8,10 +8,9 @@ import pandas as pd
 from fairrelease.config import Config
 from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.schema.columns import as_text, is_number
+from fairrelease.decaf.schema.constraints import Constraint, read_rules
 from fairrelease.decaf.schema.roles import is_favourable, partitions
-from fairrelease.decaf.schema.rules import Rule, read_rules
-from fairrelease.decaf.schema.scales import primitive_table
-from fairrelease.decaf.schema.schema import scales_of
+from fairrelease.decaf.schema.scales import primitive_table, scales_of
 from fairrelease.ingest.parsing.text import first_row
 from fairrelease.records import Record
 
@@ -140,7 +139,7 @@ class SourceCounter:
                 )
         return notes
 
-    def _breaking(self, rule: Rule, rows: pd.DataFrame) -> np.ndarray:
+    def _breaking(self, rule: Constraint, rows: pd.DataFrame) -> np.ndarray:
         """With `privacy`, a row breaks a rule that cannot be worked out for it."""
         try:
             return rule.broken(primitive_table(rows), scales_of(rows))

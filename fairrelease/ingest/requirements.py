@@ -17,11 +17,11 @@ from fairrelease.decaf.concealment.personal import BIRTH_DATES, personal_kind
 from fairrelease.decaf.errors import InputError, require_columns
 from fairrelease.decaf.graph import build_graph, require_edges
 from fairrelease.decaf.inference.relation import ignored_sets
-from fairrelease.decaf.schema.columns import fit_columns, is_number
+from fairrelease.decaf.schema.columns import is_number
+from fairrelease.decaf.schema.constraints import parse_rule
+from fairrelease.decaf.schema.encoders import fit_encoders
 from fairrelease.decaf.schema.roles import require_groups
-from fairrelease.decaf.schema.rules import Rule
-from fairrelease.decaf.schema.scales import TEMPORAL, primitive, primitive_table
-from fairrelease.decaf.schema.schema import scales_of
+from fairrelease.decaf.schema.scales import TEMPORAL, primitive, primitive_table, scales_of
 from fairrelease.errors import Problems
 from fairrelease.ingest.parsing.text import UNKNOWN, first_row, yaml_scalar
 from fairrelease.ingest.parsing.types import is_named_as_id
@@ -43,7 +43,7 @@ def note_unknown_columns(config: Config, names: list[str], problems: Problems) -
 def require_usable_columns(config: Config, types: Mapping[str, str], sample: pd.DataFrame) -> None:
     _require_usable_roles(config, types, sample)
     if not is_number(sample[config.target]):
-        fit_columns(sample[[config.target]])
+        fit_encoders(sample[[config.target]])
 
 
 def require_sound_types(
@@ -59,7 +59,7 @@ def require_sound_types(
             f"`monotone` names {name!r}, whose values have no order; make them numbers, as a `map` "
             "such as {low: 1, high: 2} does, and declare it numeric."
         )
-    for rule in map(Rule, config.rules):
+    for rule in map(parse_rule, config.rules):
         rule.broken(primitive_table(empty[rule.columns]), scales_of(empty[rule.columns]))
     _require_sound_graph(config, modelled)
 
@@ -91,7 +91,7 @@ def require_sound_rows(config: Config, sample: pd.DataFrame, examples: pd.DataFr
         config.fairness("ftu").check(pd.concat([sample, examples], ignore_index=True))
     for name in sample:
         with problems.noted():
-            fit_columns(sample[[name]])
+            fit_encoders(sample[[name]])
     with problems.raised_together():
         _require_sound_graph(config, list(sample))
 
@@ -110,7 +110,7 @@ def _roles(config: Config) -> dict[str, list[str]]:
         "explanatory": config.explanatory,
         "monotone": list(config.monotone),
         "subsets": [name for subset in config.subsets for name in subset],
-        "rules": [name for text in config.rules for name in Rule(text).columns],
+        "rules": [name for text in config.rules for name in parse_rule(text).columns],
     }
 
 

@@ -25,8 +25,7 @@ from fairrelease.decaf.fairness.definitions import DEBIASED, DEFINITIONS
 from fairrelease.decaf.metrics.privacy import copied_share
 from fairrelease.decaf.schema.roles import is_favourable
 from fairrelease.decaf.schema.rows import RealRows
-from fairrelease.decaf.schema.scales import primitive_table
-from fairrelease.decaf.schema.schema import scales_of
+from fairrelease.decaf.schema.scales import primitive_table, scales_of
 from fairrelease.ingest.counts import usable_weights
 from fairrelease.ingest.relations import relations_in
 from fairrelease.ingest.table import (

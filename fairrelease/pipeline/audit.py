@@ -8,7 +8,7 @@ from fairrelease.auditing.auditor import audit_table, measure_baseline
 from fairrelease.auditing.inputs import AuditInputs, RealData
 from fairrelease.auditing.results import Audit, Check, failed_checks
 from fairrelease.config import Affects
-from fairrelease.decaf.schema.schema import scales_of
+from fairrelease.decaf.schema.scales import scales_of
 from fairrelease.expectations.validation import Inspection
 from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.pipeline.outputs import Candidate, RealFigures, Split

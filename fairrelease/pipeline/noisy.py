@@ -20,8 +20,7 @@ from fairrelease.decaf.private.measurements import Measurements
 from fairrelease.decaf.private.survey import survey
 from fairrelease.decaf.schema.roles import is_favourable, partitions
 from fairrelease.decaf.schema.rows import RealRows, number_rows
-from fairrelease.decaf.schema.scales import primitive_table
-from fairrelease.decaf.schema.schema import scales_of
+from fairrelease.decaf.schema.scales import primitive_table, scales_of
 from fairrelease.decaf.seeds import derive_seed
 from fairrelease.errors import BlockedError
 from fairrelease.expectations.validation import validate_suite

@@ -18,6 +18,7 @@ from fairrelease.decaf.fairness.repair.score import Evidence
 from fairrelease.decaf.fairness.repair.tolerances import Tolerances
 from fairrelease.decaf.fairness.repair.views import View
 from fairrelease.decaf.generator.adversarial import LOSSES, Critic, fit_adversarially
+from fairrelease.decaf.generator.batch import Batch
 from fairrelease.decaf.generator.likelihood import (
     fit_likelihood,
     match_marginals,
@@ -26,7 +27,7 @@ from fairrelease.decaf.generator.likelihood import (
 from fairrelease.decaf.generator.network import Generator
 from fairrelease.decaf.generator.structural import StructuralModel
 from fairrelease.decaf.generator.training import Training
-from fairrelease.decaf.schema.columns import fit_columns
+from fairrelease.decaf.schema.encoders import fit_encoders
 from fairrelease.decaf.schema.schema import Schema
 from fairrelease.decaf.simulation import LENDING_GRAPH
 
@@ -53,7 +54,7 @@ class TwoSteps(Training):
 
 @pytest.fixture
 def columns(loans):
-    return fit_columns(loans[:200])
+    return fit_encoders(loans[:200])
 
 
 @pytest.fixture
@@ -82,9 +83,10 @@ def test_adversarial_steps_stay_on_the_device(training, columns, loss):
 
 
 def test_sampling_stays_on_the_device(training, columns):
-    model = StructuralModel(columns, nx.DiGraph(LENDING_GRAPH), training.generator, 0, Schema())
+    schema = Schema({encoder.name: encoder for encoder in columns})
+    model = StructuralModel(schema, nx.DiGraph(LENDING_GRAPH), training.generator, 0, 200)
     with OneDevice():
-        codes = model.draw(50, torch.Generator())
+        codes = model.draw(50, torch.Generator(), Batch(schema, 0))
         joint = model.log_joint(codes, model.names.index("income"), [model.names.index("sex")])
     assert codes.is_meta
     assert joint.is_meta

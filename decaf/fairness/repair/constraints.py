@@ -42,10 +42,10 @@ class Iterate:
         return Linearised(constraints.violations, constraints.gradients * derivative @ self.terms)
 
 
-Constraint = Callable[[Iterate], Linearised]  # with gradients in the score's weights
+Requirement = Callable[[Iterate], Linearised]  # with gradients in the score's weights
 
 
-def base_rate(wanted: Tensor) -> Constraint:
+def base_rate(wanted: Tensor) -> Requirement:
     def constraint(at: Iterate) -> Linearised:
         sign, n_rows = torch.arange(-1.0, 2, 2, device=at.logits.device), len(at.logits)
         violations = sign * (at.probabilities.mean() - wanted) - _BASE_RATE
@@ -54,7 +54,7 @@ def base_rate(wanted: Tensor) -> Constraint:
     return constraint
 
 
-def parity(allowed: Tolerances, unrepaired: Iterate) -> Constraint:
+def parity(allowed: Tolerances, unrepaired: Iterate) -> Requirement:
     """For flexible learners, which approach the score itself."""
     unlearnt = allowed.unlearnt * unrepaired.decisions.leads(unrepaired.members)
 
@@ -66,7 +66,7 @@ def parity(allowed: Tolerances, unrepaired: Iterate) -> Constraint:
     return constraint
 
 
-def learnt_parity(allowed: Tolerances, learner: LinearLearner, real_inputs: Tensor) -> Constraint:
+def learnt_parity(allowed: Tolerances, learner: LinearLearner, real_inputs: Tensor) -> Requirement:
     def constraint(at: Iterate) -> Linearised:
         decisions = Decisions(learner.logits, at.quantiles)
         rates = decisions.rates(at.members, at.anchor, learner.predict(real_inputs))
@@ -76,11 +76,11 @@ def learnt_parity(allowed: Tolerances, learner: LinearLearner, real_inputs: Tens
     return constraint
 
 
-def unawareness(learner: LinearLearner, profiles: Tensor, allowed: Tensor) -> Constraint:
+def unawareness(learner: LinearLearner, profiles: Tensor, allowed: Tensor) -> Requirement:
     return lambda at: at.from_labels(learner.swap_gaps(profiles, allowed))
 
 
-def rising(logits: Tensor, terms: Tensor) -> Constraint:
+def rising(logits: Tensor, terms: Tensor) -> Requirement:
     """The same people's mean probability must rise as a column is set to each value in turn.
 
     Shapes: (values, rows) and (values, rows, terms).
@@ -96,7 +96,7 @@ def rising(logits: Tensor, terms: Tensor) -> Constraint:
     return constraint
 
 
-def learnt_rising(learner: LinearLearner, inputs: Tensor) -> Constraint:
+def learnt_rising(learner: LinearLearner, inputs: Tensor) -> Requirement:
     """The same for a learner, given its mean inputs at each value: (values, features)."""
     # A quarter puts log-odds on the scale of the other constraints, which are probabilities.
     steps, least = inputs.diff(dim=0) / 4, _LEAST_RISE / (len(inputs) - 1) / 4

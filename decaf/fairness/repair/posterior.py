@@ -36,7 +36,7 @@ class Posterior:
         hidden = model.schema.with_equivalents(fairness.protected)
         self._protected = [model.names.index(name) for name in hidden if name != fairness.target]
         # A part that is made from a hidden value would give it away, so all rows get the same.
-        telling = model.layout.parts_made_from([fairness.target, *hidden])
+        telling = model.schema.parts_made_from([fairness.target, *hidden])
         self._telling = [model.positions[part] for part in telling]
         self._usual = model.pool[:, self._telling].cpu().mode(0).values.to(model.device)
         groups = partitions(model.pool_table, fairness.protected, fairness.cuts)

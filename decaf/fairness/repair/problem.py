@@ -28,7 +28,7 @@ from torch import Tensor
 from ...errors import FairreleaseError
 from . import constraints
 from .anchor import Anchor
-from .constraints import Constraint, Iterate
+from .constraints import Iterate, Requirement
 from .learner import LinearLearner
 from .score import Evidence, FairScore
 from .solver import Linearised, constrained_step, invert
@@ -123,7 +123,7 @@ class Problem:
 
         self._learners: list[LinearLearner] = []
         self._judged: list[tuple[str, LinearLearner]] = []  # those that must have parity
-        self._constraints: list[tuple[str, Constraint]] = [
+        self._constraints: list[tuple[str, Requirement]] = [
             ("the share of favourable outcomes", constraints.base_rate(base_rate))
         ]
         if allowed:

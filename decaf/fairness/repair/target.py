@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ...generator.structural import StructuralModel
 from ...schema.companions import companions
-from ...schema.roles import boundary_of, is_favourable, partitions, typical_values
+from ...schema.roles import boundary_of, is_favourable, partitions
 from ...schema.rows import RealRows
 from ...schema.scales import primitive_table
 from ..definitions import DEFINITIONS
@@ -52,7 +52,7 @@ class Repair:
         """
         self._model, self._fairness, table = model, fairness, model.pool_table
         n_real = n_rows if real is None else real.effective_rows
-        column = model.columns[model.names.index(fairness.target)]
+        column = model.schema.encoders[fairness.target]
         self._sides = Sides(column, fairness, model.device)
         self._posterior = Posterior(model, fairness, self._sides.favourable)
         self._cells = Comparisons(table, fairness, n_real)
@@ -72,7 +72,7 @@ class Repair:
         swaps, rates = self._swaps(generated.protected, n_rows), [*fairness.selection_rates]
         if has_amounts := compares and boundary_of(table[fairness.target], fairness.favourable):
             # A regressor's cutoff favours those whose mean amount is favourable.
-            means = self._tensor(typical_values(column).astype(float).fillna(0).to_numpy())
+            means = self._tensor(column.typical_values().astype(float).fillna(0).to_numpy())
             predicted = pd.Series((means @ beliefs.targets).cpu().numpy())
             share = is_favourable(predicted, fairness.favourable).mean()
             rates.append(float(np.clip(share, 0.02, 0.98)))
@@ -189,7 +189,7 @@ class Repair:
             at = [model.names.index(own) for own in names if own in model.names]
             codes[:, at] = model.pool[torch.as_tensor(donors, device=model.device)][:, at]
             rows[names] = table.loc[donors, names].set_axis(rows.index)
-            if parts := [model.positions[own] for own in model.layout.parts_made_from(names)]:
+            if parts := [model.positions[own] for own in model.schema.parts_made_from(names)]:
                 codes[:, parts] = torch.as_tensor(model.encode(rows)[:, parts], device=model.device)
             return self._rows(codes, rows)
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ...errors import InputError
 from ...generator.network import pick_
-from ...schema.columns import Column
+from ...schema.encoders import Encoder
 from ...schema.roles import is_favourable
 from ..request import Fairness
 
@@ -19,7 +19,7 @@ _RAKING_ROUNDS = 20
 class Sides:
     """Which of the target's values are favourable. A bin of numbers can straddle the threshold."""
 
-    def __init__(self, column: Column, fairness: Fairness, device: torch.device) -> None:
+    def __init__(self, column: Encoder, fairness: Fairness, device: torch.device) -> None:
         codes, noise = np.mgrid[: column.size, :_GRID].reshape(2, -1)
         values = column.decode(codes, noise / (_GRID - 1))
         self._column = column

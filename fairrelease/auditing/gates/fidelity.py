@@ -13,11 +13,11 @@ import pandas as pd
 from fairrelease.auditing.inputs import AuditInputs, Gate
 from fairrelease.auditing.pictures import picture_of
 from fairrelease.auditing.results import GateResult, breach
-from fairrelease.decaf.inference.relation import broken, parsed
 from fairrelease.decaf.metrics.detection import DETECTION_ROWS, detection
 from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.decaf.metrics.fidelity import Comparison, Link
 from fairrelease.decaf.schema.columns import is_number
+from fairrelease.decaf.schema.constraints import parse_rule
 from fairrelease.decaf.schema.rows import RealRows
 
 # On top of three standard errors.
@@ -99,9 +99,11 @@ def _worst_pair(inputs: AuditInputs, real: RealRows) -> list[GateResult]:
 
 def _relations(inputs: AuditInputs, real: RealRows) -> list[GateResult]:
     chosen, results = inputs.real.config.gates.fidelity, []
-    for text in (own for own in inputs.relations if {*parsed(own).columns} <= {*real.table}):
+    for text in (own for own in inputs.relations if {*parse_rule(own).columns} <= {*real.table}):
         made, dirty = (
-            Estimate.share(broken(text, rows, inputs.real.scales, real.table).mean(), len(rows))
+            Estimate.share(
+                parse_rule(text).fit(real.table).broken(rows, inputs.real.scales).mean(), len(rows)
+            )
             for rows in (inputs.table, real.table)
         )
         margin = 3 * Estimate.share(_ALLOWED_BROKEN + dirty.value, len(inputs.table)).error

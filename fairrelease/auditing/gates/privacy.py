@@ -12,13 +12,13 @@ import pandas as pd
 from fairrelease.auditing.inputs import AuditInputs, Gate, RealData
 from fairrelease.auditing.results import NEEDS_HELD_OUT, GateResult, breach
 from fairrelease.decaf.concealment.public import public_columns
-from fairrelease.decaf.inference.relation import parsed
 from fairrelease.decaf.metrics import privacy
 from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.decaf.metrics.inference import inferences
 from fairrelease.decaf.metrics.recurring import recurring_exposures
 from fairrelease.decaf.metrics.singling_out import Exposure, exposures
 from fairrelease.decaf.schema.columns import is_number
+from fairrelease.decaf.schema.constraints import parse_rule
 from fairrelease.decaf.schema.rows import RealRows
 
 # On top of what chance explains.
@@ -135,7 +135,7 @@ def _unvouched(inputs: AuditInputs) -> list[str]:
     labels = [
         name for name in config.published_labels if name in rows and not is_number(rows[name])
     ]
-    computed = [parsed(text).derived for text in [*config.rules, *inputs.relations]]
+    computed = [parse_rule(text).derived for text in [*config.rules, *inputs.relations]]
     exempt = {*public_columns(rows, config.public_columns), *labels, *computed}
     return [name for name in inputs.table if name not in exempt]
 

@@ -13,7 +13,8 @@ from pandas.api import types
 from fairrelease.config import Column, ColumnType, Source
 from fairrelease.decaf.concealment.personal import MANY, personal_kind
 from fairrelease.decaf.errors import InputError
-from fairrelease.decaf.schema.columns import MAX_CATEGORIES, is_number
+from fairrelease.decaf.schema.columns import is_number
+from fairrelease.decaf.schema.encoders import MAX_CATEGORIES
 from fairrelease.decaf.schema.roles import BOOLEANS
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.schema.scales import TEMPORAL, kind_of

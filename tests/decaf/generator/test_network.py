@@ -5,13 +5,13 @@ import torch
 from fairrelease.decaf.generator.adversarial import generate_one_hots
 from fairrelease.decaf.generator.network import Generator, pick_
 from fairrelease.decaf.graph import build_graph
-from fairrelease.decaf.schema.columns import encode, fit_columns
+from fairrelease.decaf.schema.encoders import encode, fit_encoders
 from fairrelease.decaf.simulation import LENDING_GRAPH
 
 
 @pytest.fixture(scope="module")
 def untrained(loans):
-    columns, graph = fit_columns(loans), build_graph(LENDING_GRAPH, loans.columns)
+    columns, graph = fit_encoders(loans), build_graph(LENDING_GRAPH, loans.columns)
     generator = Generator(columns, graph, 16, torch.Generator().manual_seed(0))
     return generator, torch.tensor(encode(columns, loans[:200]))
 

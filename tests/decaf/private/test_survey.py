@@ -14,7 +14,7 @@ from fairrelease.decaf.private.known import Known
 from fairrelease.decaf.private.plan import Plan
 from fairrelease.decaf.private.stand_ins import loss_notes, stand_in_rows
 from fairrelease.decaf.private.survey import survey
-from fairrelease.decaf.schema.rules import read_rules
+from fairrelease.decaf.schema.constraints import read_rules
 from fairrelease.decaf.schema.scales import primitive
 from fairrelease.decaf.simulation import lending
 

@@ -5,12 +5,13 @@ import pandas as pd
 import pytest
 
 from fairrelease.decaf import InputError
-from fairrelease.decaf.schema.columns import column_from_json, column_to_json, fit_columns
+from fairrelease.decaf.schema.encoders import fit_encoders
+from fairrelease.decaf.schema.schema import Schema
 
 
 def round_trip(column):
-    (fitted,) = fit_columns(column.to_frame("x"))
-    fitted = column_from_json(json.loads(json.dumps(column_to_json(fitted))))
+    stored = json.dumps(Schema.fit(column.to_frame("x")).to_json())
+    fitted = Schema.from_json(json.loads(stored)).encoders["x"]
     return fitted.decode(fitted.encode(column), np.random.default_rng(0).random(len(column)))
 
 
@@ -56,4 +57,4 @@ def test_many_numbers_keep_their_spike_range_and_precision_but_are_not_copied():
 )
 def test_a_column_that_cannot_be_modelled_is_named(table, message):
     with pytest.raises(InputError, match=message):
-        fit_columns(table)
+        fit_encoders(table)

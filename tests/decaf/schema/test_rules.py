@@ -4,11 +4,10 @@ import pytest
 
 from fairrelease.decaf import Decaf, Fairness, InputError
 from fairrelease.decaf.metrics.learners import LEARNERS, Features
-from fairrelease.decaf.schema.combinations import find_equivalents
+from fairrelease.decaf.schema.constraints import parse_rule, read_rules
 from fairrelease.decaf.schema.rows import RealRows
-from fairrelease.decaf.schema.rules import Rule, read_rules
-from fairrelease.decaf.schema.scales import primitive_table
-from fairrelease.decaf.schema.schema import scales_of
+from fairrelease.decaf.schema.scales import primitive_table, scales_of
+from fairrelease.decaf.schema.schema import find_equivalents
 
 TABLE = pd.DataFrame(
     {
@@ -26,7 +25,9 @@ TABLE = pd.DataFrame(
 
 
 def broken_rows(text):
-    return np.flatnonzero(Rule(text).broken(primitive_table(TABLE), scales_of(TABLE))).tolist()
+    return np.flatnonzero(
+        parse_rule(text).broken(primitive_table(TABLE), scales_of(TABLE))
+    ).tolist()
 
 
 @pytest.mark.parametrize(

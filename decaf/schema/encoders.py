@@ -1,12 +1,30 @@
-"""A column of numbers as ordered bins, which keep its spikes, grid and precision."""
+"""Columns as integer codes, and back.
 
-from dataclasses import dataclass, field, replace
+Every mechanism ends in a softmax over its column's codes. A code is a category, a number common
+enough to stand alone (a capital gain of 0, the 40-hour week), a range of numbers, or "missing".
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..errors import InputError
+from .columns import (
+    as_builtin,
+    common_step,
+    decimals_of,
+    is_number,
+    nearest,
+    positions,
+    require_finite,
+    require_table,
+    step_of,
+)
+from .scales import dtype_name
 
 FEW_NUMBERS = 24  # up to here numbers may be codes, so none is ever interpolated
 _SOME_NUMBERS = 160  # up to here a handful of rows earns a number its own bin
@@ -16,17 +34,62 @@ _MAX_LISTED = 5_000
 
 
 @dataclass(frozen=True)
-class Bins:
-    """A column of numbers, cut into ordered bins. The last code is "missing", if there are any.
+class Encoder(ABC):
+    """Maps one primitive column to the codes 0 to `size` - 1, and back.
+
+    The last code is "missing", if the fitted column had missing values.
+    """
+
+    name: str
+    dtype: str
+    has_missing: bool
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The number of codes."""
+
+    @abstractmethod
+    def encode(self, column: pd.Series) -> np.ndarray:
+        """Each value's code, or -1 where the fitted column had nothing like it."""
+
+    @abstractmethod
+    def decode(self, codes: np.ndarray, noise: np.ndarray) -> pd.Series:
+        """A value for each code. Uniform `noise` chooses one where a code stands for many."""
+
+    @abstractmethod
+    def conform(self, values: pd.Series) -> pd.Series:
+        """Values that a formula gave, in this column's dtype and precision."""
+
+    @abstractmethod
+    def _merged(self, shares: np.ndarray, levels: int) -> np.ndarray:
+        """A label for each code, given its share of the rows. Codes of one label are merged."""
+
+    def is_in_range(self, values: pd.Series) -> np.ndarray:
+        """Which values are missing, or no further out than the fitted column's."""
+        return np.ones(len(values), bool)
+
+    def coarsen(self, codes: np.ndarray, levels: int) -> np.ndarray:
+        """Merge codes into about `levels` at most, for counting on few rows."""
+        if self.size <= levels:
+            return codes
+        shares = np.bincount(codes, minlength=self.size) / len(codes)
+        return np.unique(self._merged(shares, levels), return_inverse=True)[1][codes]
+
+    def typical_values(self) -> pd.Series:
+        """One value for each code, from its middle."""
+        return self.decode(np.arange(self.size), np.full(self.size, 0.5))
+
+
+@dataclass(frozen=True)
+class Bins(Encoder):
+    """A column of numbers, cut into ordered bins that keep its spikes, grid and precision.
 
     A bin decodes to low + (high - low) * noise ** bend, where the bend gives it its real mean.
     Real values are not drawn, since that would copy people's figures. The exception is a column
     whose values recur, as codes and list prices do: it is `listed`, and gets no new ones.
     """
 
-    name: str
-    dtype: str
-    has_missing: bool
     lows: list[float]
     highs: list[float]
     bends: list[float]
@@ -73,18 +136,10 @@ class Bins:
         numbers = pd.Series(values).astype(self.dtype)
         return numbers.mask(codes == len(self.lows)) if self.has_missing else numbers
 
-    def as_one_range(self) -> "Bins":
-        """All that `conform` needs."""
-        ends = self.lows[:1], self.highs[-1:]
-        return replace(self, lows=ends[0], highs=ends[1], bends=[1.0], listed=[], counts=[])
+    def is_in_range(self, values: pd.Series) -> np.ndarray:
+        return (values.between(self.lows[0], self.highs[-1]) | values.isna()).to_numpy(bool)
 
-    def conform(self, values: pd.Series) -> tuple[pd.Series, np.ndarray]:
-        """Computed values in this column's dtype and precision, and which lie in its range."""
-        rounded = values if self.decimals is None else values.round(self.decimals)
-        fits = rounded.between(self.lows[0], self.highs[-1]).to_numpy(bool, na_value=False)
-        return rounded.where(fits, self.lows[0]).astype(self.dtype), fits
-
-    def rounded(self, values: pd.Series) -> pd.Series:
+    def conform(self, values: pd.Series) -> pd.Series:
         """Computed values in this column's precision, and in its dtype as far as that reaches."""
         numbers = values if self.decimals is None else values.round(self.decimals)
         numbers = numbers.fillna(self.lows[0])
@@ -105,6 +160,15 @@ class Bins:
         codes = ((highs[:-1].astype(float) + lows[1:]) / 2).searchsorted(numbers)
         lows, highs = lows[codes], highs[codes]
         return self._raised(lows, highs, numbers.clip(lows, highs) - lows)
+
+    def _merged(self, shares: np.ndarray, levels: int) -> np.ndarray:
+        """Neighbouring bins merge into ranges of equal mass."""
+        merged = ((shares.cumsum() - shares / 2) * levels).astype(int)
+        # A spike would otherwise swallow the few rows beside it, which often matter most.
+        spike = shares > 1 / levels
+        merged += (spike | np.roll(spike, 1)).cumsum()
+        merged[len(self.lows) :] = -1
+        return merged
 
     def _between(self, codes: np.ndarray, noise: np.ndarray) -> np.ndarray:
         lows = self._array(self.lows).take(codes, mode="clip")
@@ -129,23 +193,6 @@ class Bins:
     def _array(self, numbers: list[float]) -> np.ndarray:
         """Left to itself, numpy makes floats of integers on both sides of 2**63."""
         return np.array(numbers, dtype=np.uint64 if self.dtype.lower() == "uint64" else None)
-
-
-def require_finite(values: np.ndarray, name: str) -> None:
-    if not np.isfinite(values).all():
-        raise InputError(f"Column {name!r} holds an infinite value; replace it or make it missing.")
-
-
-def nearest(options: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """For each value, the position of the nearest of the sorted options."""
-    above = options.searchsorted(values).clip(max=len(options) - 1)
-    below = (above - 1).clip(0)
-    to_below, to_above = (abs(options[i] - values.astype(float)) for i in (below, above))
-    return np.where(to_below < to_above, below, above)
-
-
-def decimals_of(values: np.ndarray) -> int | None:
-    return next((places for places in range(11) if (values.round(places) == values).all()), None)
 
 
 def _keeps_to_a_list(values: np.ndarray, counts: np.ndarray) -> bool:
@@ -179,16 +226,63 @@ def _bin_starts(counts: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.append(True, common[1:] | common[:-1] | (np.diff(ranges) > 0)))
 
 
-def common_step(values: np.ndarray) -> float:
-    """The grid that all of these sorted values keep to."""
-    return step_of(values, values[:1], decimals_of(values))
+MAX_CATEGORIES = 5_000
 
 
-def step_of(values: np.ndarray, lows: np.ndarray, decimals: int | None) -> float:
-    """The grid that values keep to above the lows of their bins, such as 0.25, 100 or one day."""
-    if values.dtype.kind in "iu":
-        return int(np.gcd.reduce(values.astype(np.uint64) - lows.astype(np.uint64)))
-    units = (values.astype(float) - lows) * 10.0 ** (decimals or 0)
-    if decimals is None or units.max() > 2**50:
-        return 0
-    return int(np.gcd.reduce(units.round().astype(np.int64))) / 10**decimals
+@dataclass(frozen=True)
+class Categories(Encoder):
+    """A column of unordered values, each with a code of its own."""
+
+    values: list[Any]
+    declared: dict[str, Any] | None = None  # a pandas categorical's own categories and order
+
+    @classmethod
+    def fit(cls, column: pd.Series) -> "Categories":
+        values = [as_builtin(value, column) for value in column.dropna().unique()]
+        if len(values) > MAX_CATEGORIES:
+            raise InputError(
+                f"Column {column.name!r} has {len(values):,} categories, over the limit of "
+                f"{MAX_CATEGORIES:,}; group its values, or leave it out if it identifies rows."
+            )
+        declared = None
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            categories = [as_builtin(value, column) for value in column.cat.categories]
+            declared = {"categories": categories, "ordered": bool(column.cat.ordered)}
+        values.sort(key=repr)
+        return cls(column.name, dtype_name(column.dtype), bool(column.hasnans), values, declared)
+
+    @property
+    def size(self) -> int:
+        return len(self.values) + self.has_missing
+
+    def encode(self, column: pd.Series) -> np.ndarray:
+        """Codes, with -1 for a value that the fitted column never held."""
+        codes = positions(column, self.values)
+        return np.where(column.isna(), self.size - 1 if self.has_missing else -1, codes)
+
+    def decode(self, codes: np.ndarray, noise: np.ndarray) -> pd.Series:
+        dtype = pd.CategoricalDtype(**self.declared) if self.declared else self.dtype
+        values = pd.Series(self.values + [None] * self.has_missing, dtype=dtype)
+        return pd.Series(values.array.take(codes), dtype=dtype)
+
+    def conform(self, values: pd.Series) -> pd.Series:
+        """A value that the column never has becomes its first, and so breaks the formula."""
+        codes = pd.Index(list(map(str, self.values))).get_indexer(values.astype("str"))
+        return self.decode(codes.clip(0), codes).set_axis(values.index)
+
+    def _merged(self, shares: np.ndarray, levels: int) -> np.ndarray:
+        """The rarest categories merge into one."""
+        return np.argsort(np.argsort(-shares, kind="stable")).clip(max=2 * levels)
+
+
+def fit_encoders(table: pd.DataFrame) -> list[Encoder]:
+    require_table(table)
+    return [
+        Bins.fit(column) if is_number(column) and column.count() else Categories.fit(column)
+        for _, column in table.items()
+    ]
+
+
+def encode(encoders: Iterable[Encoder], table: pd.DataFrame) -> np.ndarray:
+    """The table's codes, shape (rows, columns)."""
+    return np.column_stack([encoder.encode(table[encoder.name]) for encoder in encoders])

@@ -1,8 +1,7 @@
-"""Two coordinates as a small cell of their map, and a point near that cell's middle."""
+"""Find pairs of columns that are coordinates, and divide their map into cells."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -10,13 +9,11 @@ from scipy.spatial import KDTree
 from scipy.special import xlogy
 from scipy.stats import rankdata
 
-from ..schema.bins import nearest
-from .shape import Numbers, Shape, part_name, without
+from ..schema.transforms import Numbers, Place, map_units, without
 
 _FEWEST_ROWS, _FEWEST_VALUES = 300, 100
 _PEOPLE_A_CELL, _FEWEST_IN_A_CELL, _MOST_CELLS = 30, 10, 300
 _FITTED_ROWS, _SEARCHED_ROWS = 20_000, 5_000
-_REACH = 6**0.5  # in spreads. Points lie in a triangle, which has no tail out to sea
 _TIED = 0.05  # of the rows
 _CLUSTERED = 0.5  # in nats: what one coordinate says of the other beyond its mean and spread
 _NAMES = (
@@ -25,81 +22,12 @@ _NAMES = (
 )
 
 
-@dataclass(frozen=True)
-class Place(Shape):
-    """One coordinate. The first owns the cell, and the second, its child, reads it.
-
-    Attributes:
-        middles: Of each cell, in both coordinates.
-        spreads: Of each cell, in this one.
-    """
-
-    pair: list[str]
-    middles: list[list[float]]
-    spreads: list[float]
-
-    @property
-    def cell(self) -> str:
-        return part_name(self.pair[0], "cell")
-
-    @property
-    def inputs(self) -> list[str]:
-        return [self.cell] if self._axis else []
-
-    @property
-    def columns(self) -> list[str]:
-        return self.pair
-
-    @property
-    def parts(self) -> dict[str, bool]:
-        return {} if self._axis else {self.cell: True}
-
-    def split(self, numbers: Numbers) -> dict[str, np.ndarray]:
-        if self._axis:
-            return {}
-        points = np.column_stack([self.ordinary(numbers), without(numbers[self.pair[1]], [])])
-        middles, cells = np.array(self.middles), np.full(len(points), np.nan)
-        known, units = np.isfinite(points).all(axis=1), _units(middles)
-        cells[known] = KDTree(middles / units).query(points[known] / units)[1]
-        return {self.cell: cells}
-
-    def infer(self, numbers: Numbers) -> dict[str, np.ndarray]:
-        """The drawn cell stays if the value could lie in it, or else gives way to the nearest."""
-        if self._axis:
-            return {}
-        own, middles = self.ordinary(numbers), np.array(self.middles)[:, 0]
-        order = middles.argsort()
-        cells = np.where(np.isnan(own), np.nan, order[nearest(middles[order], own)])
-        return {self.cell: np.where(self._distances(numbers) < _REACH, numbers[self.cell], cells)}
-
-    def density(self, numbers: Numbers) -> np.ndarray:
-        """Of each row's value in its cell."""
-        return (_REACH - self._distances(numbers)).clip(0) / self._of_cells(numbers)[1]
-
-    def compose(self, numbers: Numbers, random: np.random.Generator) -> np.ndarray:
-        middles, spreads = self._of_cells(numbers)
-        return middles + spreads * random.triangular(-_REACH, 0, _REACH, len(middles))
-
-    def _distances(self, numbers: Numbers) -> np.ndarray:
-        middles, spreads = self._of_cells(numbers)
-        return abs(self.ordinary(numbers) - middles) / spreads
-
-    def _of_cells(self, numbers: Numbers) -> tuple[np.ndarray, np.ndarray]:
-        cells = np.nan_to_num(numbers[self.cell], nan=-1).astype(int)
-        middles = np.append(np.array(self.middles)[:, self._axis], np.nan)
-        return middles[cells], np.append(self.spreads, np.nan)[cells] + 1e-12
-
-    @property
-    def _axis(self) -> int:
-        return self.pair.index(self.name)
-
-
 def fit_places(pair: Sequence[str], numbers: Numbers, spikes: Sequence[list[float]]) -> list[Place]:
     from sklearn.cluster import KMeans  # slow to import, and few tables have a map
 
     points = _points(pair, numbers, spikes)[:_FITTED_ROWS]
     n_cells = min(len(points) // _PEOPLE_A_CELL, _MOST_CELLS, len(np.unique(points, axis=0)))
-    scaled = points / _units(points)
+    scaled = points / map_units(points)
     search = KMeans(n_cells, max_iter=15, random_state=0).fit(scaled)
     kept = search.cluster_centers_[
         np.bincount(search.labels_, minlength=n_cells) >= _FEWEST_IN_A_CELL
@@ -139,8 +67,8 @@ def _are_named(latitude: str, longitude: str) -> bool:
     words = [
         re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(name)).lower() for name in (latitude, longitude)
     ]
-    rests = [pattern.subn("", word) for pattern, word in zip(_NAMES, words, strict=True)]
-    return rests[0] == rests[1] and rests[0][1] == 1
+    stems = [pattern.subn("", word) for pattern, word in zip(_NAMES, words, strict=True)]
+    return stems[0] == stems[1] and stems[0][1] == 1
 
 
 def _are_clustered(points: np.ndarray) -> bool:
@@ -153,15 +81,15 @@ def _are_clustered(points: np.ndarray) -> bool:
     def beyond_the_mean(given: np.ndarray, values: np.ndarray) -> float:
         rows = cells(given)
         sizes = np.bincount(rows).clip(1)
-        rest = values - (np.bincount(rows, values) / sizes)[rows]
-        rest /= np.sqrt(np.bincount(rows, rest**2) / sizes)[rows] + 1e-12
-        shares = np.bincount(rows * n_cells + cells(rest), minlength=n_cells**2) / len(rows)
+        residual = values - (np.bincount(rows, values) / sizes)[rows]
+        residual /= np.sqrt(np.bincount(rows, residual**2) / sizes)[rows] + 1e-12
+        shares = np.bincount(rows * n_cells + cells(residual), minlength=n_cells**2) / len(rows)
         joint = shares.reshape(n_cells, -1)
         entropies = [-xlogy(own, own).sum() for own in (joint.sum(0), joint.sum(1), joint)]
         return entropies[0] + entropies[1] - entropies[2] - (n_cells - 1) ** 2 / 2 / len(rows)
 
     x, y = points.T
-    if np.mean(x == y) > _TIED:  # a guide keeps those exactly
+    if np.mean(x == y) > _TIED:  # a `Residual` keeps those exactly
         return False
     return beyond_the_mean(x, y) > _CLUSTERED and beyond_the_mean(y, x) > _CLUSTERED
 
@@ -171,9 +99,3 @@ def _points(pair: Sequence[str], numbers: Numbers, spikes: Sequence[list[float]]
         [without(numbers[n], own) for n, own in zip(pair, spikes, strict=True)]
     )
     return points[np.isfinite(points).all(axis=1)]
-
-
-def _units(points: np.ndarray) -> np.ndarray:
-    """One unit for both coordinates, unless they are plainly on different scales."""
-    spreads = points.std(axis=0) + 1e-300
-    return np.ones(2) if spreads.max() < 10 * spreads.min() else spreads

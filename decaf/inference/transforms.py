@@ -1,0 +1,191 @@
+"""Choose the transforms that make each column of numbers easier to learn."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from ..graph import Edge
+from ..schema.columns import common_step, is_number
+from ..schema.encoders import FEW_NUMBERS
+from ..schema.rows import RealRows
+from ..schema.scales import DAY, Scale
+from ..schema.transforms import (
+    MIN_ROWS,
+    Calendar,
+    Numbers,
+    Residual,
+    Transform,
+    as_numbers,
+    favours_hours,
+    find_spikes,
+    logarithms,
+    without,
+)
+from .maps import find_maps, fit_places
+from .regression import Regression
+
+_SAMPLE_ROWS = 20_000
+_MOST_ANCHORS = 6
+_SEARCHED_ROWS = 5_000
+# In nats a row: how much less uncertain the residual must be than the column itself.
+_WORTH, _WORTH_FOR_ORDER = 0.9, 0.2
+_TIED = 0.1  # of the rows; a parent that the column so often equals is treated as an order
+_SIMPLER_BY = 0.05
+_QUANTILES = np.linspace(0.01, 0.99, 25)
+
+
+class TransformSearch:
+    def __init__(
+        self,
+        real: RealRows,
+        scales: Mapping[str, Scale],
+        plain: Collection[str | None],
+        apart: Sequence[set[str]] = (),
+        with_maps: bool = True,
+    ) -> None:
+        """
+        Args:
+            real: Primitive rows.
+            plain: Columns that get no shape, since they have a role or are computed.
+            apart: Sets of columns that no shape may join.
+        """
+        order = np.random.default_rng(0).permutation(len(real.table))[:_SAMPLE_ROWS]
+        self._scales, self._apart, rows = scales, apart, real.table.iloc[order]
+        self._with_maps = with_maps
+        self._is_first = ~pd.Series(real.people[order]).duplicated().to_numpy()
+        self._numbers = {
+            n: as_numbers(own, scales.get(n)) for n, own in rows.items() if is_number(own)
+        }
+        self._instants = {name for name, scale in scales.items() if scale.is_instant}
+        self._spikes = {
+            name: find_spikes(own)
+            for name, own in self._numbers.items()
+            if name not in plain and len(pd.unique(own)) > FEW_NUMBERS
+        }
+
+    @cached_property
+    def maps(self) -> list[tuple[str, str]]:
+        free = self._of_people([name for name in self._spikes if name not in self._instants])
+        return [pair for pair in find_maps(free, self._spikes) if self._may_join(pair)]
+
+    def transforms(
+        self, parents: Mapping[str, Sequence[str]], orders: Sequence[Edge]
+    ) -> list[Transform]:
+        """Each reads only parents of its column. `parents` lists the columns in causal order."""
+        places: dict[str, Transform] = {}
+        for pair in self.maps if self._with_maps else []:
+            for first, second in pair, pair[::-1]:
+                # The cell settles the second coordinate, so it must have seen all of its parents.
+                if set(parents[second]) - set(parents[first]) == {first}:
+                    spikes = self._spikes[first], self._spikes[second]
+                    fitted = fit_places((first, second), self._of_people(pair), spikes)
+                    places |= {place.name: place for place in fitted}
+        found: list[Transform] = []
+        for name in filter(self._spikes.__contains__, parents):
+            found += [places[name]] if name in places else self._of(name, parents[name], orders)
+        return found
+
+    def _of(self, name: str, parents: Sequence[str], orders: Sequence[Edge]) -> list[Transform]:
+        anchors = [n for n in parents if n in self._numbers and self._may_join([n, name])]
+        ordered = [n for n in anchors if (n, name) in orders or (name, n) in orders]
+        candidate = self._residuals.best(name, anchors, ordered) if anchors else None
+        if candidate and not self._may_join([name, *candidate.anchors]):
+            candidate = None
+        calendar = None
+        if name in self._instants and self._scales[name].calendar in (None, "day"):
+            calendar = Calendar.fit(name, self._numbers[name], self._spikes[name])
+        if candidate and calendar:
+            candidate = replace(candidate, by_day=calendar.has_time and self._lasts_days(candidate))
+            calendar = replace(calendar, has_weekday=False, has_time=candidate.by_day)
+        is_useful = calendar and (calendar.parts or len(calendar.open_days) < 7)
+        return [
+            transform for transform in (candidate, calendar if is_useful else None) if transform
+        ]
+
+    def _lasts_days(self, candidate: Residual) -> bool:
+        """Whether the time of day goes by the clock, and not by the time since the anchor."""
+        residual = candidate.split(self._numbers)[candidate.residual]
+        residual = residual[np.isfinite(residual)]
+        is_gap = candidate.weights == [1] and candidate.anchors[0] in self._instants
+        is_long = np.median(abs(residual)) > DAY / 2 and np.mean(residual % DAY == 0) < 0.5
+        return bool(is_gap and is_long and favours_hours(self._numbers[candidate.name]))
+
+    def _of_people(self, names: Sequence[str]) -> Numbers:
+        """A row of each, or one person's home would become a cell of the map."""
+        return {name: self._numbers[name][self._is_first] for name in names}
+
+    def _may_join(self, names: Sequence[str]) -> bool:
+        return not any(own <= {*names} for own in self._apart)
+
+    @cached_property
+    def _residuals(self) -> "_ResidualSearch":
+        return _ResidualSearch(self._numbers, self._instants, self._spikes)
+
+
+class _ResidualSearch:
+    def __init__(
+        self, numbers: Numbers, instants: set[str], spikes: Mapping[str, list[float]]
+    ) -> None:
+        """The rows are in random order. `instants` are the columns that are dates or timestamps."""
+        self._numbers = {name: own[:_SEARCHED_ROWS] for name, own in numbers.items()}
+        self._names, self._instants, self._spikes = list(numbers), instants, spikes
+        terms = without(np.column_stack(list(self._numbers.values())), [])
+        self._sums, self._products = Regression(terms), Regression(logarithms(terms))
+
+    def best(self, name: str, parents: Sequence[str], ordered: Sequence[str]) -> Residual | None:
+        """Of those that are worth their part. `ordered` parents are always over it, or under."""
+        own = without(self._numbers[name], self._spikes[name])
+        if np.isfinite(own).sum() < MIN_ROWS or not parents:
+            return None
+        tied = [other for other in parents if np.mean(own == self._numbers[other]) > _TIED]
+        ordered = [*ordered, *tied]
+        step, best, most = common_step(np.unique(own[np.isfinite(own)])), None, 0.0
+        for candidate in self._candidates(name, own, parents, ordered):
+            keeps_order = candidate.weights == [1] and candidate.anchors[0] in ordered
+            lead = self._gain(candidate, own, step) - (_WORTH_FOR_ORDER if keeps_order else _WORTH)
+            if lead > most + _SIMPLER_BY * (best is not None):
+                best, most = candidate, lead
+        return best
+
+    def _candidates(
+        self, name: str, own: np.ndarray, parents: Sequence[str], ordered: Sequence[str]
+    ) -> Iterator[Residual]:
+        """The simplest first."""
+        spikes, is_instant = self._spikes[name], name in self._instants
+        for anchor in ordered:
+            for is_product in (False, True)[: 2 - is_instant]:
+                yield Residual(name, spikes, [anchor], [1.0], is_product)
+        allowed = np.isin(np.arange(len(self._names)), [self._names.index(n) for n in parents])
+        fits = {False: self._sums.fit(own, allowed, _MOST_ANCHORS)}
+        if not is_instant:
+            allowed &= [other not in self._instants for other in self._names]
+            fits[True] = self._products.fit(logarithms(own), allowed, _MOST_ANCHORS)
+        for is_product, fit in fits.items():
+            if fit:
+                anchors = [self._names[at] for at in fit.terms]
+                fitted = Residual(name, spikes, anchors, fit.weights.tolist(), is_product)
+                yield replace(fitted, anchors=anchors[:1], weights=[1.0])
+                yield replace(fitted, weights=fit.weights.round().tolist())
+                yield fitted
+
+    def _gain(self, candidate: Residual, own: np.ndarray, step: float) -> float:
+        residual = candidate.split(self._numbers)[candidate.residual]
+        applies = np.isfinite(residual)
+        if applies.sum() < MIN_ROWS:
+            return 0
+        finest = step or own[applies].std() * 1e-6
+        if candidate.is_product:
+            size = np.log(own[applies]).mean()
+            left = _entropy(residual[applies], finest / np.exp(size)) + size
+        else:
+            left = _entropy(residual[applies], finest)
+        return (_entropy(own[applies], finest) - left) * applies.sum() / np.isfinite(own).sum()
+
+
+def _entropy(values: np.ndarray, finest: float) -> float:
+    """From the spacings of quantiles (Vasicek, 1976), of which none counts as under `finest`."""
+    spacings = np.diff(np.quantile(values, _QUANTILES)) * (len(_QUANTILES) - 1)
+    return float(np.log(np.maximum(spacings, finest) + 1e-300).mean())
