@@ -3,7 +3,7 @@
 import networkx as nx
 import numpy as np
 
-from fairrelease.decaf.discovery.pdag import equivalence_class
+from fairrelease.decaf.discovery.algorithms import equivalence_class
 
 
 def compare(found: nx.DiGraph, truth: nx.DiGraph) -> dict[str, float]:

@@ -16,11 +16,10 @@ from scipy.stats import beta
 
 from benchmarks import peers
 from benchmarks.study import Row, Study
-from fairrelease.decaf.private import calibration, noise, pairs
+from fairrelease.decaf.private import noise
 from fairrelease.decaf.private.budget import Allowance, Guarantee
 from fairrelease.decaf.private.curator import Account, Census
-from fairrelease.decaf.private.domain import Domain
-from fairrelease.decaf.private.plan import Plan
+from fairrelease.decaf.private.domain import Domain, Plan
 from fairrelease.decaf.private.survey import survey
 from fairrelease.decaf.simulation import lending
 
@@ -52,7 +51,10 @@ def _fit(added: list[dict], cap: int, cut: float, dictated: list | None = None) 
     census = Census(np.arange(len(table)).clip(max=_PEOPLE), table.__getitem__, Tapped(allowance))
     blanks = [Domain.of_type(column) for _, column in table.items()]
     # For speed. These bear on which questions are asked, and not on any one's noise or reach.
-    with patch.object(pairs, "_STEPS", 1), patch.object(calibration, "_TRIAL_ROWS", 500):
+    with (
+        patch("fairrelease.decaf.private.survey._STEPS", 1),
+        patch("fairrelease.decaf.private.stand_ins._TRIAL_ROWS", 500),
+    ):
         survey(census, Plan(blanks, "approved", "yes", ["sex"], is_keyed=True, rows_per_person=cap))
     return tape
 

@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 
 from .concealment.concealment import conceal
-from .concealment.identifier import Identifier
 from .concealment.numbers import find_private_numbers
-from .concealment.protection import EntityKey, screen_frame
+from .concealment.personal import Identifier
+from .concealment.screening import EntityKey, screen_frame
 from .inference.search import find_relations
 from .private.budget import Guarantee
 from .private.frames import measure_frame
@@ -25,9 +25,9 @@ from .private.measurements import Measurements
 from .private.stand_ins import stand_in_rows, training_rows
 from .schema.columns import is_number
 from .schema.constraints import Spellings, read_rules
+from .schema.roles import TableSpec
 from .schema.rows import RealRows
 from .schema.schema import Schema
-from .spec import TableSpec
 
 
 @dataclass(frozen=True)

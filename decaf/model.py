@@ -13,7 +13,7 @@ import torch
 from numpy.typing import ArrayLike
 
 from .concealment.blurring import blur
-from .concealment.protection import EntityKey, warn_of_emptied_columns
+from .concealment.screening import EntityKey, warn_of_emptied_columns
 from .data import ExactSource, PrivateSource, Table
 from .devices import choose_device, explained_memory_errors
 from .discovery import discover_graph
@@ -21,10 +21,15 @@ from .errors import InputError, require_choice
 from .fairness.request import Fairness
 from .generator.adversarial import LOSSES, Critic, fit_adversarially
 from .generator.batch import Batch
-from .generator.likelihood import fit_likelihood, match_marginals, start_at_marginals
 from .generator.network import Generator
 from .generator.structural import StructuralModel
-from .generator.training import Progress, Training
+from .generator.training import (
+    Progress,
+    Training,
+    fit_likelihood,
+    match_marginals,
+    start_at_marginals,
+)
 from .graph import Edge, Knowledge, build_graph
 from .inference.planning import Planner
 from .private.budget import DELTA, Guarantee
@@ -32,10 +37,10 @@ from .sampler import Cuts, Mix, Sampler
 from .saved import FILES, from_files, to_files
 from .schema.columns import is_number
 from .schema.encoders import Encoder, encode, fit_encoders
+from .schema.roles import TableSpec
 from .schema.rows import RARE_BELOW, RealRows
 from .schema.schema import Schema
 from .seeds import derive_seed
-from .spec import TableSpec
 
 _MIN_ROWS = 10
 _WIDTH = 48

@@ -20,8 +20,7 @@ import pandas as pd
 from ..schema.columns import common_step, is_number
 from ..schema.rows import RealRows
 from ..schema.scales import DAY, kind_of
-from .agreement import are_strangers
-from .public import is_heaped, is_list, is_widely_held, public_columns
+from .personal import words_of
 
 _ROUND, _SHORT = 3, 5  # digits
 _NEIGHBOURS = 5  # on either side
@@ -29,6 +28,21 @@ _EVEN_GAPS, _LATTICE = 0.75, 0.6  # a gap over the next; the share of values tha
 _ENDING = re.compile(r"(9+[5-8]?|000+1)$")
 _MACHINE_LIMITS = {str(2**bits - less) for bits in (15, 16, 31, 32, 63) for less in (0, 1)}
 _SPIKE_SHARE, _SPIKE_PEOPLE = 0.01, 200
+
+_WIDE_SHARE, _WIDE_PEOPLE = 0.05, 50
+_LIST_MEDIAN, _LIST_MEAN = 5, 15  # people who share a value; a household has fewer
+_HEAP, _HEAP_TIMES = 12, 5  # people; times those of the usual value
+_CODE_LISTS = re.compile(
+    r"(^| )(zip|post(al)? ?code|postal|plz|pin ?code|cep|fips|tract|country|nationality|province"
+    r"|county|city|town|district|diagn\w+|diag|dx|icd|cpt|drg|naics|occupation|industry|specialty"
+    r"|product|sku|state|municipality|borough|neighbou?rhood|job( title)?|department|language"
+    r"|brand|drug|medication|procedure)( ?(code|name|\d+))*$"
+)
+_OF_A_CODE = re.compile(r"(^| )(lat(itude)?|lon(g|gitude)?|lng|easting|northing|price|tariff)( |$)")
+
+_CONSTANT = 0.7  # Cohen's kappa between two rows of one person; a tenth of cells may be mistyped
+_FEWEST_PAIRS, _MOST_PAIRS, _MOST_ROWS = 25, 3_000, 50_000
+_FEW_TRAITS = 3
 
 
 def find_private_numbers(
@@ -119,3 +133,102 @@ def _digits_of_days(ticks: np.ndarray) -> np.ndarray:
     days = (ticks // DAY).astype("datetime64[D]")
     is_round = (days - 1).astype("datetime64[M]") != (days + 1).astype("datetime64[M]")
     return np.where(is_round, 0, _SHORT)
+
+
+def is_widely_held(holders: np.ndarray, n_people: int) -> np.ndarray:
+    """Which of these counts of people are too large for one person, household or small firm."""
+    return holders >= max(_WIDE_SHARE * n_people, _WIDE_PEOPLE)
+
+
+def is_list(holders: np.ndarray) -> bool:
+    """Whether values with so many holders each are a list that people choose from.
+
+    Most people then share their value with several others, and on average with more than a family.
+    """
+    shared_with = np.repeat(holders, holders)
+    if not len(shared_with):
+        return False
+    return bool(np.median(shared_with) >= _LIST_MEDIAN and shared_with.mean() >= _LIST_MEAN)
+
+
+def is_heaped(holders: np.ndarray) -> bool:
+    """Whether a quarter of people have a few favourite values, as a small sample of a list shows.
+
+    Households are more alike in size than that.
+    """
+    least = max(_HEAP, _HEAP_TIMES * float(np.median(holders)))
+    return bool(holders[holders >= least].sum() >= holders.sum() / 4)
+
+
+def public_columns(
+    table: pd.DataFrame, declared: Collection[str] = (), private: Collection[str] = ()
+) -> set[str]:
+    """The `declared` columns, those headed as a public list of codes, and what a code stands for.
+
+    A postcode that many share vouches for its coordinates, and a product for its price. One that
+    also fixes a `private` column, such as an income, is one household's, and vouches for nothing.
+    """
+    listed = [n for n in table if n in declared or _CODE_LISTS.search(words_of(n))]
+    codes = [name for name in listed if name in declared or _may_be_codes(table[name])]
+    numbers = [n for n in table if _OF_A_CODE.search(words_of(n)) and is_number(table[n])]
+    secrets = table[[name for name in private if name not in {*codes, *numbers}]]
+    keys = [name for name in codes if numbers and is_list(table[name].value_counts().to_numpy())]
+    keys = [name for name in keys if name in declared or not _fixed_by(table[name], secrets)]
+    return {*codes, *(name for key in keys for name in _fixed_by(table[key], table[numbers]))}
+
+
+def _may_be_codes(column: pd.Series) -> bool:
+    """A heading such as `product` may also stand over amounts, which no list of codes has."""
+    if not is_number(column):
+        return True
+    values = column.dropna().to_numpy(float)
+    return bool((abs(values) < 1_000).all() or (values % 1 == 0).all())
+
+
+def _fixed_by(key: pd.Series, numbers: pd.DataFrame) -> list[str]:
+    """The columns that are the same in nearly all rows that have one value of the key."""
+    is_repeat = key.duplicated() & key.notna()
+    usual = numbers.groupby(pd.factorize(key)[0]).transform("first")
+    agree, known = (numbers == usual)[is_repeat].sum(), numbers[is_repeat].count()
+    # A column that is nearly all zeros agrees with any key.
+    varies = (numbers != numbers.median())[is_repeat].sum() - (len(numbers[is_repeat]) - known)
+    return list(numbers.columns[(known - agree) < 0.02 * varies])
+
+
+class Agreement:
+    """Some columns of a table whose rows are in random order, so that the first are strangers."""
+
+    def __init__(self, codes: Sequence[np.ndarray], names: Sequence[str]) -> None:
+        """Each column is given as codes, with -1 for missing."""
+        self.names, self._matrix = names, np.array(codes, np.int32).T
+
+    def constant(self, groups: np.ndarray, rows: np.ndarray) -> list[str]:
+        """The columns in which two of these rows agree when they are of one group."""
+        rows = rows[np.argsort(groups[rows], kind="stable")]
+        firsts = np.flatnonzero(groups[rows[1:]] == groups[rows[:-1]])
+        if len(firsts) < _FEWEST_PAIRS or not self.names:
+            return []
+        firsts = firsts[:: len(firsts) // _MOST_PAIRS + 1]
+        one, other = self._matrix[rows[firsts]], self._matrix[rows[firsts + 1]]
+        strangers = self._matrix[np.arange(len(one)) % len(self._matrix)]
+        is_known = (one >= 0) & (other >= 0)
+        is_compared = (one >= 0) & (strangers >= 0)
+        chance = ((one != strangers) & is_compared).sum(0) / is_compared.sum(0).clip(1)
+        expected, differing = chance * is_known.sum(0), ((one != other) & is_known).sum(0)
+        is_constant = (expected >= _FEWEST_PAIRS / 2) & (differing <= (1 - _CONSTANT) * expected)
+        return [name for name, found in zip(self.names, is_constant, strict=True) if found]
+
+
+def are_strangers(
+    table: pd.DataFrame, name: str, values: np.ndarray, protected: Sequence[str]
+) -> bool:
+    """Whether the rows that share one of a column's `values` seem to be different people's.
+
+    One person's agree in a protected column, or in most others. A postcode's agree only in a few.
+    """
+    rows = table.sample(min(len(table), _MOST_ROWS), random_state=0)
+    codes = {other: pd.factorize(column)[0] for other, column in rows.items()}
+    others = [other for other in table if other != name and codes[other].max() > 0]
+    agreement = Agreement([codes[other] for other in others], others)
+    constant = agreement.constant(codes[name], np.flatnonzero(rows[name].isin(values)))
+    return {*constant}.isdisjoint(protected) and len(constant) < max(len(others) / 2, _FEW_TRAITS)

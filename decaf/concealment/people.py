@@ -16,10 +16,8 @@ from scipy.stats import entropy
 
 from ..schema.rows import RARE_BELOW, RealRows, number_rows
 from ..schema.scales import primitive
-from .agreement import Agreement
-from .numbers import find_private_numbers
+from .numbers import Agreement, find_private_numbers, is_widely_held, public_columns
 from .personal import MANY, holds_given_names_only
-from .public import is_widely_held, public_columns
 
 _NEW_TRAIT = 0.3  # nats that a column adds to the others
 _HOUSEHOLD = 20  # rows
@@ -78,7 +76,7 @@ def find_repeats(
     """
     rows = RealRows.of(real.table[real.is_first])
     table = rows.primitive.table
-    search = _Search(table, protected, identifiers, public)
+    search = _KeySearch(table, protected, identifiers, public)
     private = find_private_numbers(rows.with_table(rows.table[search.traits]), protected, public)
     names = [
         name
@@ -121,7 +119,7 @@ def _keeps_people_whole(real: RealRows, key: Key) -> bool:
     return int(real.first_of_each(joined).sum()) == real.n_people
 
 
-class _Search:
+class _KeySearch:
     """A table as codes, with -1 for missing."""
 
     def __init__(

@@ -1,11 +1,12 @@
-"""Recognise the columns that plainly say who a person is, so that their owner need not be asked.
+"""Recognise the columns that plainly say who a person is, and make up values for them.
 
-A column that is missed here is still withheld, by the rules in `labels` and `numbers`.
+A column that is missed here is still withheld, by the rules in `screening` and `numbers`.
 """
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 from unicodedata import normalize
 
 import numpy as np
@@ -13,8 +14,43 @@ import pandas as pd
 from pandas.api import types
 
 from ..schema.columns import is_number
-from ..schema.scales import DAY, kind_of, primitive
-from .given_names import GIVEN_NAMES
+from ..schema.scales import DAY, dtype_named, kind_of, primitive
+
+# Given names that are common somewhere in the world, and seldom the name of a place or a thing.
+_NAMES = """
+aaron abdul abigail adam adriana agnieszka ahmad ahmed aisha akira alan albert alberto alejandro
+alessandro alex alexander alexandra ali alice alicia allison amanda amelia amina amir amit amy ana
+ananya andrea andreas andrew andrzej angela anil anita anja ann anna anne anthony antonio arjun
+arthur ashley ava aylin ayse barbara beatriz ben benjamin betty beverly birgit bob brad brandon
+brenda brendan brett brian bruce bruno camila camille carl carla carlos carmen carol caroline
+carolyn carrie catherine charles chiara chloe chris christina christine christopher claire clara
+claudia cynthia daniel daniela darnell dave david deborah debra deepak denise dennis diana diane
+diego dieter dmitri donald donna doris dorothy douglas dylan eduardo edward elena elif elijah
+elizabeth ella ellen emily emma eric erik ethan eva eve evelyn fatima fatma felix fernando frances
+francesca francesco francisco frank gabriel gabriela gary geoffrey george gerald giovanni giulia
+giuseppe gloria grace greg gregory hamza hana hannah hans harold harry haruto hassan heather heidi
+helen helga henry hiroshi hugo ian ibrahim igor ines ingrid irene irina isabel isabella ivan jack
+jacob jacqueline jamal james jan jane janet janice jason javier jean jeffrey jennifer jeremy
+jermaine jerry jessica jill jing joan joanna joao joe johan johannes john jonas jonathan jorge jose
+joseph joshua joyce juan judith judy julia julie juergen justin kareem karen karin karl kate
+katarzyna katherine kathleen kathryn katie keisha keith kelly kenji kenneth kevin kimberly klaus
+kofi kristen krzysztof kwame kyle lakisha larry lars latoya laura lauren laurie layla lea lena leo
+leon leroy liam lily linda lisa louis luca lucas lucia lucy luis lukas luke madeline manuel marco
+margaret maria mariam marie marilyn mario mark marta martha martin mary mateo matteo matthew max
+megan mehmet mei melissa meredith mia michael michelle miguel mike ming mohamed mohammad mohammed
+monica monika muhammad mustafa nadia nancy natalia natalie natasha nathan neha neil nicholas nicolas
+nicole nina noah nora olga oliver olivia omar oscar pablo pamela paolo patricia patrick paul paula
+pedro peter petra philip philippe pierre piotr pooja priya rachel rafael rahul raj rajesh ralph
+ravi raymond rebecca ricardo richard robert roberto roger ronald rosa roy ruth ryan sabine sakura
+sam samantha samuel sandra sanjay sara sarah scott sean sebastian sergei sergio sharon shirley
+silvia simon sofia sophia sophie stefan stephanie stephen steve steven sunita susan susanne sven
+svetlana takashi tamika tanisha tatiana teresa terry theresa thomas tim timothy tina todd tom tomasz
+tyler tyrone ursula uwe valentina vanessa victor vikram vincent vladimir walter wayne wei wendy
+william wolfgang yasmin yuki yusuf zachary zainab zeynep zoe
+"""
+
+GIVEN_NAMES = frozenset(_NAMES.split())
+
 
 MANY = 20  # distinct values
 
@@ -39,15 +75,15 @@ def are_emails(cells: pd.Series) -> bool:
     return bool(cells.str.fullmatch(_EMAIL).mean() > 0.5)
 
 
-Test = Callable[[list[str]], float]  # the share of the values that pass
+_Test = Callable[[list[str]], float]  # the share of the values that pass
 
 
-def _spelt(pattern: str) -> Test:
+def _spelt(pattern: str) -> _Test:
     matcher = re.compile(pattern, re.IGNORECASE)
     return lambda values: sum(bool(matcher.fullmatch(value)) for value in values) / len(values)
 
 
-def _with_digits(count: int) -> Test:
+def _with_digits(count: int) -> _Test:
     return _spelt(rf"\D*(\d\D*){{{count},}}")
 
 
@@ -59,13 +95,13 @@ def _have_given_names(values: list[str]) -> float:
 
 
 @dataclass(frozen=True)
-class Kind:
+class PersonalKind:
     """Cells of the right shape are enough. Under a fitting name, they need only be plausible."""
 
     label: str
     called: str  # how the column's name ends, as words in lower case
-    plausible: Test
-    shaped: Test | None = None
+    plausible: _Test
+    shaped: _Test | None = None
     least_values: int = 1
 
     def is_named(self, words: str) -> bool:
@@ -77,13 +113,13 @@ class Kind:
         return any(test(values) > _ENOUGH for test in tests if test)
 
 
-BIRTH_DATES = Kind(
+BIRTH_DATES = PersonalKind(
     "dates of birth",
     "(dob|d o b|birth ?(date|day|dt)|date ?(of ?)?birth)( .*)?|born( on)?|birth|geburtsdatum"
     "|naissance|nacimiento|nascimento|nascita|geboortedatum",
     _with_digits(6),
 )
-NAMES = Kind(
+NAMES = PersonalKind(
     "names",
     f"({_SOMEONE}|{_NAME_PART}|contact|parent|child|kin|nick|sur|fore|f|l) ?(names?|nm)"
     f"|name ({_NAME_PART})|vorname|nachname|pr[eé]nom|apellidos?|cognome",
@@ -91,30 +127,36 @@ NAMES = Kind(
     _have_given_names,
 )
 _KINDS = [
-    Kind("e-mail addresses", "e ?mail( address)?", _spelt(".+@.+"), _spelt(f".*{_EMAIL}.*")),
-    Kind(
+    PersonalKind(
+        "e-mail addresses", "e ?mail( address)?", _spelt(".+@.+"), _spelt(f".*{_EMAIL}.*")
+    ),
+    PersonalKind(
         "national numbers",
         "(ssn|sin|nino?|social security|national( insurance)?|passport|tax(payer)? id|tin|nhs"
         f"|(drivers?|driving) licen[cs]e|aadhaa?r|cpf|dni|bsn|pesel|mrn){_NUMBER}",
         _with_digits(6),
     ),
-    Kind("card numbers", f"(card|cc|pan){_NUMBER}", _with_digits(8)),
-    Kind("bank account numbers", f"(iban|account|acct|acc|konto){_NUMBER}", _with_digits(6)),
-    Kind(
+    PersonalKind("card numbers", f"(card|cc|pan){_NUMBER}", _with_digits(8)),
+    PersonalKind(
+        "bank account numbers", f"(iban|account|acct|acc|konto){_NUMBER}", _with_digits(6)
+    ),
+    PersonalKind(
         "phone numbers",
         f"((tele|cell|mobile)? ?phone|tel|mobile|cell|fax|msisdn|tele?f[oó]no?){_NUMBER}",
         _with_digits(7),
     ),
-    Kind("IP addresses", "ip( ?addr(ess)?)?", _with_digits(4), least_values=MANY),
-    Kind(
+    PersonalKind("IP addresses", "ip( ?addr(ess)?)?", _with_digits(4), least_values=MANY),
+    PersonalKind(
         "street addresses",
         "(street|home)? ?(address|addr|adresse)( line)?|street|stra(ss|ß)e",
         _spelt(r".*[^\W\d].*"),
         least_values=MANY,
     ),
     NAMES,
-    Kind("names", "^(name|first|last|nom|nombre|nome|naam)", _spelt(_WORDS), least_values=MANY),
-    Kind(
+    PersonalKind(
+        "names", "^(name|first|last|nom|nombre|nome|naam)", _spelt(_WORDS), least_values=MANY
+    ),
+    PersonalKind(
         "people's names or numbers",
         f"^({_SOMEONE})|({_SOMEONE}) ?(id|key|ref|code|no|nr|nbr|num|number)",
         _spelt(r".*[^\W\d].*|0\d+"),
@@ -124,7 +166,7 @@ _KINDS = [
 ]
 
 
-def personal_kind(column: pd.Series) -> Kind | None:
+def personal_kind(column: pd.Series) -> PersonalKind | None:
     words, cells = words_of(column.name), column.dropna()
     if cells.empty or types.is_bool_dtype(cells):
         return None
@@ -159,3 +201,41 @@ def _span_lifetimes(ticks: pd.Series) -> bool:
     """Decades of dates from 1900 on, nearly none of them recent enough for a business's records."""
     early, late = 1970 + np.quantile(ticks.astype(float), [0.05, 0.95]) / _YEAR
     return bool(early >= 1900 and late - early >= 20 and late < 2010)
+
+
+@dataclass(frozen=True)
+class Identifier:
+    """Numbers from `first` on, or else text."""
+
+    first: int | None = None
+    is_email: bool = False
+    dtype: str = "str"  # that `fill` gives
+
+    @classmethod
+    def unlike(cls, real: pd.Series, n_rows: int) -> Self:
+        """`real` has a sample of the column or, of numbers, the least and the greatest."""
+        real = real.dropna()
+        if not is_number(real) or real.empty:
+            return cls(is_email=are_emails(real.astype("str")))
+        low, high = int(real.min()), int(real.max())
+        most = 2**53 if real.dtype.kind not in "iu" else np.iinfo(real.dtype.type).max
+        above = 10 ** len(str(abs(high)))  # round, so that it says little of the greatest
+        if 10 * above + n_rows <= most:  # out of reach of the real ones that are still to come
+            above *= 10
+        if above + n_rows > most and low > n_rows:
+            return cls(first=1)
+        return cls(first=above if above + n_rows < 2**63 else None)
+
+    @classmethod
+    def unrelated(cls, is_numeric: bool) -> Self:
+        """Without a look at the real ones: numbers so high that hardly any real one is."""
+        return cls(first=10**15, dtype="int64") if is_numeric else cls()
+
+    def values(self, rows: range) -> pd.Series:
+        if self.first is not None:
+            return pd.Series(rows) + self.first
+        return "synthetic-" + pd.Series(rows).astype("str") + "@example.invalid" * self.is_email
+
+    def fill(self, is_there: pd.Series) -> pd.Series:
+        values = self.values(range(len(is_there))).set_axis(is_there.index)
+        return values.astype(dtype_named(self.dtype)).where(is_there)

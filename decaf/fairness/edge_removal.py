@@ -16,6 +16,8 @@ from ..schema.encoders import Bins, Encoder
 from ..schema.roles import code_of, is_favourable
 from .request import Fairness, Surrogate
 
+_TRIAL_ROWS = 2_000
+
 
 def edges_to_cut(graph: nx.DiGraph, fairness: Fairness, alike: Sequence[str] = ()) -> list[Edge]:
     """The edges whose removal leaves no proxy in the target's Markov boundary (Proposition 1).
@@ -46,9 +48,6 @@ def _is_proxy(graph: nx.DiGraph, column: str, protected: set[str], fairness: Fai
     if fairness.criterion == "directed":
         return bool(protected & nx.ancestors(nx.restricted_view(graph, given, []), column))
     return not nx.is_d_separator(graph, protected, {column}, given)
-
-
-_TRIAL_ROWS = 2_000
 
 
 class CutEdges:

@@ -24,6 +24,10 @@ from .network import Masks
 Surrogates = Mapping[int, Mapping[int, Tensor]]
 """By child, then by parent: the codes that the child sees in that parent's place."""
 
+_BARRED = 1e-10  # a trace of its odds, so that a row to which no code is open still gets one
+_POINTS = 4  # tried in each range of numbers
+_MOST_TRIED = 2_000_000  # pairs of values
+
 
 class Batch:
     """The values of one batch of rows, each column's made once and only when it is needed.
@@ -111,11 +115,6 @@ class Batch:
         at, self._values[name] = self._positions[name], values
         own = torch.as_tensor(self._schema.encoders[name].encode(values), device=codes.device)
         codes[:, at] = torch.where(own >= 0, own, codes[:, at])
-
-
-_BARRED = 1e-10  # a trace of its odds, so that a row to which no code is open still gets one
-_POINTS = 4  # tried in each range of numbers
-_MOST_TRIED = 2_000_000  # pairs of values
 
 
 def masks_of(schema: Schema) -> dict[int, Masks]:

@@ -1,17 +1,23 @@
-"""The real rows in which relations are sought, and what it takes for one to count."""
+"""The real rows in which relations are sought, what it takes for one to count, and its spelling.
 
-from collections.abc import Mapping, Sequence
+A relation is a rule that nobody wrote. It is spelt as rules are, so that users can read it.
+"""
+
+import json
+import keyword
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError
+from ..errors import InputError, require_columns, require_list
 from ..schema.columns import is_number
 from ..schema.constraints import Constraint, Formula, Lookup, parse_rule
 from ..schema.rows import RealRows
 from ..schema.scales import Scale
-from .relation import can_be_named
 
 DIRTY = 0.02  # the share of rows that may break a relation
 NAMED_PEOPLE = 10  # a relation quotes a value only if so many have it
@@ -21,6 +27,8 @@ _BROKEN_BY_CHANCE = 30  # rows, at least: with fewer, holding could be luck
 _OF_CHANCE = 0.1  # of those, the share that may be broken really
 _FEW_VALUES = 50
 _SYSTEMATIC_ROWS, _SYSTEMATIC_SHARE = 5, 0.3
+
+_PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
 class Evidence:
@@ -114,3 +122,37 @@ def _strays(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, int]:
     usual, rising = np.zeros(keys.max(initial=0) + 1, int), first[counts.argsort(kind="stable")]
     usual[keys[rising]] = values[rising]  # the last assignment stands
     return usual[keys] != values, len(keys) - len(usual)
+
+
+def ignored_sets(entries: Sequence[str], names: Iterable[str]) -> list[set[str]]:
+    """Each entry is a column or a relation, and turns off whatever involves all that it names."""
+    require_list(entries, "ignore_relations")
+    names = list(names)
+    found = [columns_named(entry, names) for entry in entries]
+    require_columns([name for own in found for name in own], names, "ignore_relations")
+    return [set(own) for own in found]
+
+
+def columns_named(entry: str, names: Sequence[str]) -> list[str]:
+    is_relation = entry not in names and re.search(r"[=<>(]", entry)
+    return (is_relation and parse_rule(entry).columns) or [entry]
+
+
+def can_be_named(name: Any) -> bool:
+    return isinstance(name, str) and bool(name) and "`" not in name
+
+
+def quoted(name: str) -> str:
+    is_word = keyword.iskeyword(name) or name in ("true", "false")
+    return name if _PLAIN_NAME.fullmatch(name) and not is_word else f"`{name}`"
+
+
+def literal(value: Any, column: pd.Series) -> str:
+    """One of a column's values, as a rule has it."""
+    if pd.api.types.is_bool_dtype(column):
+        return str(bool(value)).lower()
+    return number(value) if is_number(column) else json.dumps(str(value), ensure_ascii=False)
+
+
+def number(value: float) -> str:
+    return str(int(value)) if value == int(value) else repr(float(value))

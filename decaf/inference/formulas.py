@@ -17,9 +17,8 @@ from ..schema.columns import decimals_of
 from ..schema.constraints import Formula, Spellings, parse_rule
 from ..schema.scales import DAY
 from ..schema.transforms import logarithms
-from .evidence import DIRTY, Evidence
+from .evidence import DIRTY, Evidence, number, quoted
 from .regression import Fit, Regression
-from .relation import number, quoted
 
 _MOST_TERMS = 32
 _TIGHT = 0.15  # of a column's spread; rounding leaves less unexplained
@@ -38,7 +37,7 @@ _UNITS = {
 
 
 @dataclass(frozen=True)
-class _Term:
+class _Operand:
     text: str
     names: list[str]
     values: np.ndarray
@@ -61,7 +60,7 @@ def find_formulas(evidence: Evidence, taken: Sequence[str]) -> Iterator[Spelling
     if len(names) < 2:
         return
     flags = (name for name in names if evidence.sizes[name] <= 2)  # may be added up, no more
-    search, derived, seen = _Search(evidence, names), {*taken, *flags}, list[set[str]]()
+    search, derived, seen = _FormulaSearch(evidence, names), {*taken, *flags}, list[set[str]]()
     feeds = nx.empty_graph(names, nx.DiGraph)
     for child in names:
         while child not in derived:
@@ -76,10 +75,10 @@ def find_formulas(evidence: Evidence, taken: Sequence[str]) -> Iterator[Spelling
             yield free
 
 
-class _Search:
+class _FormulaSearch:
     def __init__(self, evidence: Evidence, names: list[str]) -> None:
         self._evidence, self._names = evidence, names
-        self._columns = {n: _Term(quoted(n), [n], evidence.numbers(n)) for n in names}
+        self._columns = {n: _Operand(quoted(n), [n], evidence.numbers(n)) for n in names}
         self._addends = list(self._columns.values())
         plain = [self._columns[name] for name in names if evidence.kind(name) == "number"]
         self._factors = [*plain, *(factor for term in plain for factor in _rates(term))]
@@ -120,14 +119,14 @@ class _Search:
             return []
         # A product with something added, such as a price times a quantity plus postage.
         names = [name for factor in factors for name in factor.names]
-        product = _Term(_product(factors, powers), names, _multiplied(factors, powers), False)
+        product = _Operand(_product(factors, powers), names, _multiplied(factors, powers), False)
         addends = [*self._addends, product]
         sums = Regression(np.column_stack([term.values for term in addends]))
         fit = sums.fit(own.values, _free(addends, barred), _MOST_TERMS)
         is_plain = fit and np.allclose(abs(fit.weights), 1, atol=0.01)
         return self._as_sum(own, fit, addends) if is_plain else []
 
-    def _as_sum(self, own: _Term, fit: Fit | None, addends: list[_Term]) -> Spellings:
+    def _as_sum(self, own: _Operand, fit: Fit | None, addends: list[_Operand]) -> Spellings:
         if fit is None or fit.unexplained > _TIGHT:
             return []
         terms = [own, *(addends[at] for at in fit.terms)]
@@ -137,7 +136,7 @@ class _Search:
         return self._true(self._solved(terms, np.append(-1, fit.weights), is_product=False))
 
     def _solved(
-        self, terms: list[_Term], weights: np.ndarray, is_product: bool
+        self, terms: list[_Operand], weights: np.ndarray, is_product: bool
     ) -> Iterator[tuple[str, Iterator[str]]]:
         """For each column of an equation, formulas that might give it, the simplest first."""
         for at, term in enumerate(terms):
@@ -261,11 +260,11 @@ class _Search:
         return sorted(names, key=rank, reverse=True)
 
 
-def _free(terms: list[_Term], barred: set[str]) -> np.ndarray:
+def _free(terms: list[_Operand], barred: set[str]) -> np.ndarray:
     return np.array([barred.isdisjoint(term.names) for term in terms], bool)
 
 
-def _rates(term: _Term) -> list[_Term]:
+def _rates(term: _Operand) -> list[_Operand]:
     """What a discount or a tax multiplies by, if the column could be one."""
     known = term.values[np.isfinite(term.values)]
     if not len(known) or known.min() < 0 or known.max() >= 100 or len(np.unique(known)) < 2:
@@ -274,8 +273,8 @@ def _rates(term: _Term) -> list[_Term]:
         (term.text, term.values) if known.max() < 1 else (f"{term.text} / 100", term.values / 100)
     )
     return [
-        _Term(f"(1 - {text})", term.names, 1 - rate, False),
-        _Term(f"(1 + {text})", term.names, 1 + rate, False),
+        _Operand(f"(1 - {text})", term.names, 1 - rate, False),
+        _Operand(f"(1 + {text})", term.names, 1 + rate, False),
     ]
 
 
@@ -283,7 +282,7 @@ def _units_like(days: float) -> list[str]:
     return [unit for unit, length in _UNITS.items() if 0.4 < days / length < 2.5]
 
 
-def _sums(own: _Term, terms: list[_Term], weights: np.ndarray) -> Iterator[str]:
+def _sums(own: _Operand, terms: list[_Operand], weights: np.ndarray) -> Iterator[str]:
     values, tried = np.column_stack([term.values for term in terms]), set()
     # What moves a number by less than its last place is only rounding.
     counts = abs(weights) * np.nanstd(values, axis=0) > own.unit / 2
@@ -300,7 +299,7 @@ def _sums(own: _Term, terms: list[_Term], weights: np.ndarray) -> Iterator[str]:
             yield f"{text} {'-' if constant < 0 else '+'} {number(abs(constant))}"
 
 
-def _products(own: _Term, terms: list[_Term], powers: np.ndarray) -> Iterator[str]:
+def _products(own: _Operand, terms: list[_Operand], powers: np.ndarray) -> Iterator[str]:
     text, values = _product(terms, powers), _multiplied(terms, powers)
     yield from _rounded_too(text)
     ratios = own.values / np.where(values == 0, np.nan, values)
@@ -319,7 +318,7 @@ def _significant(value: float, digits: int) -> float:
     return float(f"{value:.{digits}g}")
 
 
-def _sum(terms: list[_Term], weights: np.ndarray) -> str:
+def _sum(terms: list[_Operand], weights: np.ndarray) -> str:
     text = ""
     for at in np.argsort(weights < 0, kind="stable"):
         factor = "" if abs(weights[at]) == 1 else f"{number(abs(weights[at]))} * "
@@ -327,13 +326,13 @@ def _sum(terms: list[_Term], weights: np.ndarray) -> str:
     return text.removeprefix(" + ").strip()
 
 
-def _product(terms: list[_Term], powers: np.ndarray) -> str:
+def _product(terms: list[_Operand], powers: np.ndarray) -> str:
     def repeated(sign: int) -> list[str]:
         return [t.text for t, p in zip(terms, powers, strict=True) for _ in range(int(sign * p))]
 
     return " / ".join([" * ".join(repeated(1)) or "1", *repeated(-1)])
 
 
-def _multiplied(terms: list[_Term], powers: np.ndarray) -> np.ndarray:
+def _multiplied(terms: list[_Operand], powers: np.ndarray) -> np.ndarray:
     values = np.column_stack([term.values for term in terms])
     return (np.where((values == 0) & (powers < 0), np.nan, values) ** powers).prod(axis=1)

@@ -23,7 +23,7 @@ from ..schema.constraints import (
 )
 from ..schema.encoders import FEW_NUMBERS
 from ..schema.schema import Schema
-from .relation import ignored_sets
+from .evidence import ignored_sets
 from .transforms import TransformSearch
 
 

@@ -16,18 +16,14 @@ from ..schema.constraints import (
     parse_rule,
     read_rules,
 )
+from ..schema.roles import TableSpec
 from ..schema.rows import RealRows
 from ..schema.scales import scales_of
 from ..schema.schema import find_equivalents, with_equivalents
-from ..spec import TableSpec
-from .bands import find_bands
-from .blanks import find_blanks
-from .evidence import Evidence
-from .flags import find_flag_sets
+from .evidence import Evidence, ignored_sets
 from .formulas import find_formulas
-from .lookups import find_lookups
-from .orders import find_orders
-from .relation import ignored_sets
+from .lookups import find_bands, find_lookups
+from .predicates import find_blanks, find_flag_sets, find_orders
 
 
 def find_relations(

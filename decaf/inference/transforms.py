@@ -1,11 +1,16 @@
 """Choose the transforms that make each column of numbers easier to learn."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
+from scipy.special import xlogy
+from scipy.stats import rankdata
 
 from ..graph import Edge
 from ..schema.columns import common_step, is_number
@@ -16,15 +21,16 @@ from ..schema.transforms import (
     MIN_ROWS,
     Calendar,
     Numbers,
+    Place,
     Residual,
     Transform,
     as_numbers,
     favours_hours,
     find_spikes,
     logarithms,
+    map_units,
     without,
 )
-from .maps import find_maps, fit_places
 from .regression import Regression
 
 _SAMPLE_ROWS = 20_000
@@ -35,6 +41,16 @@ _WORTH, _WORTH_FOR_ORDER = 0.9, 0.2
 _TIED = 0.1  # of the rows; a parent that the column so often equals is treated as an order
 _SIMPLER_BY = 0.05
 _QUANTILES = np.linspace(0.01, 0.99, 25)
+
+_FEWEST_POINTS, _FEWEST_VALUES = 300, 100
+_PEOPLE_A_CELL, _FEWEST_IN_A_CELL, _MOST_CELLS = 30, 10, 300
+_FITTED_ROWS, _MAP_ROWS = 20_000, 5_000
+_EQUAL_COORDINATES = 0.05  # of the rows
+_CLUSTERED = 0.5  # in nats: what one coordinate says of the other beyond its mean and spread
+_NAMES = (
+    re.compile(r"(?<![a-z])(lat|latitude)(?![a-z])"),
+    re.compile(r"(?<![a-z])(lon|lng|long|longitude)(?![a-z])"),
+)
 
 
 class TransformSearch:
@@ -189,3 +205,82 @@ def _entropy(values: np.ndarray, finest: float) -> float:
     """From the spacings of quantiles (Vasicek, 1976), of which none counts as under `finest`."""
     spacings = np.diff(np.quantile(values, _QUANTILES)) * (len(_QUANTILES) - 1)
     return float(np.log(np.maximum(spacings, finest) + 1e-300).mean())
+
+
+def fit_places(pair: Sequence[str], numbers: Numbers, spikes: Sequence[list[float]]) -> list[Place]:
+    from sklearn.cluster import KMeans  # slow to import, and few tables have a map
+
+    points = _points(pair, numbers, spikes)[:_FITTED_ROWS]
+    n_cells = min(len(points) // _PEOPLE_A_CELL, _MOST_CELLS, len(np.unique(points, axis=0)))
+    scaled = points / map_units(points)
+    search = KMeans(n_cells, max_iter=15, random_state=0).fit(scaled)
+    kept = search.cluster_centers_[
+        np.bincount(search.labels_, minlength=n_cells) >= _FEWEST_IN_A_CELL
+    ]
+    cells = KDTree(kept).query(scaled)[1]
+    members = [points[cells == cell] for cell in range(len(kept))]
+    middles = [np.median(own, axis=0).tolist() for own in members]
+    spreads = np.array(
+        [np.ptp(np.quantile(own, [0.1, 0.9], axis=0), axis=0) / 2.6 for own in members]
+    )
+    return [
+        Place(name, spikes[axis], list(pair), middles, spreads[:, axis].tolist())
+        for axis, name in enumerate(pair)
+    ]
+
+
+def find_maps(numbers: Numbers, spikes: dict[str, list[float]]) -> list[tuple[str, str]]:
+    """Pairs that are named as coordinates, or whose points gather in scattered clusters."""
+    some = {name: without(own[:_MAP_ROWS], spikes[name]) for name, own in numbers.items()}
+    names = [
+        name
+        for name, own in some.items()
+        if np.isfinite(own).sum() >= _FEWEST_POINTS and len(np.unique(own)) >= _FEWEST_VALUES
+    ]
+    pairs: list[tuple[str, str]] = []
+    for (i, a), (j, b) in combinations(enumerate(names), 2):
+        is_named = _are_named(a, b) or _are_named(b, a)
+        if not (is_named or j == i + 1) or any(a in pair or b in pair for pair in pairs):
+            continue
+        points = _points((a, b), some, [[], []])
+        if len(points) >= _FEWEST_POINTS and (is_named or _are_clustered(points)):
+            pairs.append((a, b))
+    return pairs
+
+
+def _are_named(latitude: str, longitude: str) -> bool:
+    words = [
+        re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(name)).lower() for name in (latitude, longitude)
+    ]
+    stems = [pattern.subn("", word) for pattern, word in zip(_NAMES, words, strict=True)]
+    return stems[0] == stems[1] and stems[0][1] == 1
+
+
+def _are_clustered(points: np.ndarray) -> bool:
+    """In both directions, since a curve is a function in one of them."""
+    n_cells = int(np.clip(np.sqrt(len(points) / 5), 8, 32))
+
+    def cells(values: np.ndarray) -> np.ndarray:
+        return ((rankdata(values) - 1) * n_cells / len(values)).astype(int)
+
+    def beyond_the_mean(given: np.ndarray, values: np.ndarray) -> float:
+        rows = cells(given)
+        sizes = np.bincount(rows).clip(1)
+        residual = values - (np.bincount(rows, values) / sizes)[rows]
+        residual /= np.sqrt(np.bincount(rows, residual**2) / sizes)[rows] + 1e-12
+        shares = np.bincount(rows * n_cells + cells(residual), minlength=n_cells**2) / len(rows)
+        joint = shares.reshape(n_cells, -1)
+        entropies = [-xlogy(own, own).sum() for own in (joint.sum(0), joint.sum(1), joint)]
+        return entropies[0] + entropies[1] - entropies[2] - (n_cells - 1) ** 2 / 2 / len(rows)
+
+    x, y = points.T
+    if np.mean(x == y) > _EQUAL_COORDINATES:  # a `Residual` keeps those exactly
+        return False
+    return beyond_the_mean(x, y) > _CLUSTERED and beyond_the_mean(y, x) > _CLUSTERED
+
+
+def _points(pair: Sequence[str], numbers: Numbers, spikes: Sequence[list[float]]) -> np.ndarray:
+    points = np.column_stack(
+        [without(numbers[n], own) for n, own in zip(pair, spikes, strict=True)]
+    )
+    return points[np.isfinite(points).all(axis=1)]

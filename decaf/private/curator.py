@@ -55,7 +55,7 @@ class Account:
     def left(self) -> float:
         return self.allowance.rho - sum(read.rho for read in self.reads)
 
-    def ask(self, step: str, about: str, how: noise.Mechanism, rows: int, exact: Any) -> Any:
+    def ask(self, step: str, about: str, how: noise.NoiseMechanism, rows: int, exact: Any) -> Any:
         """Every noisy answer comes through here."""
         delta = how.delta + sum(read.delta for read in self.reads)
         if how.rho > self.left or delta > self.allowance.delta:

@@ -1,5 +1,7 @@
-"""All that may be known of one column: its type, and the cells in which its rows are counted."""
+"""What is known of a column: its type, what its owner declares, and the cells it is counted in."""
 
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -7,8 +9,11 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from ..errors import InputError
 from ..schema.columns import is_number, positions
-from ..schema.scales import DAY, Scale, dtype_name, dtype_named, primitive
+from ..schema.constraints import Combinations, Constraint
+from ..schema.roles import BOOLEANS
+from ..schema.scales import DAY, TEMPORAL, Scale, dtype_name, dtype_named, primitive, ticks_of
 
 CALENDARS = {"year start": 365 * DAY, "month start": 30 * DAY, "month end": 30 * DAY, "day": DAY}
 LARGEST = 1e20  # a number of this size counts as missing, since sums and squares of it overflow
@@ -154,3 +159,76 @@ class Domain:
             return self.on_grain(lows + (highs - lows - self.step).clip(0) * noise, self.grain)
         first, after = (np.ceil((ends / self.grain).round(6)) for ends in (lows, highs))
         return self.on_grain((first + np.floor((after - first) * noise)) * self.grain, self.grain)
+
+
+@dataclass(frozen=True)
+class Known:
+    """Values are plain, as `Domain.plain` gives them."""
+
+    values: Sequence[Any] = ()
+    range: tuple[float, float] | None = None
+    cuts: Sequence[float] = ()  # that no range may straddle
+
+    @classmethod
+    def of(
+        cls,
+        blank: Domain,
+        values: Sequence[Any] | None,
+        ends: Sequence[Any] | None,
+        cuts: Sequence[float] = (),
+    ) -> Self:
+        """From values as a user types them."""
+        if isinstance(values, str) or (values and ends):
+            raise InputError(f"Give column {blank.name!r} a list of values, or else a range.")
+        listed = list(dict.fromkeys(_declared_value(blank, value) for value in values or ()))
+        if not ends:
+            return cls(listed, None, cuts)
+        numbers = [_declared_value(blank, end) for end in ends] if blank.is_number else []
+        if len(numbers) != 2 or numbers[0] >= numbers[1]:
+            raise InputError(
+                f"The range of column {blank.name!r} must be its lowest and its highest value, "
+                "such as [0, 120], and the column must hold numbers or times."
+            )
+        return cls(listed, (numbers[0], numbers[1]), cuts)
+
+
+def unusable_rules(rules: Sequence[Constraint]) -> list[str]:
+    return [
+        f"The rule {rule.text!r} would copy real rows' combinations, which `epsilon` forbids; join "
+        "those columns into one, or leave the rule out."
+        for rule in rules
+        if isinstance(rule, Combinations)
+    ]
+
+
+def _declared_value(blank: Domain, value: Any) -> Any:
+    kind = blank.scale.kind if blank.scale else None
+    try:
+        if blank.scale and kind in TEMPORAL:
+            return float(ticks_of(value, kind, blank.scale.zone))
+        if blank.is_number and not math.isfinite(float(value)):
+            raise ValueError
+        if blank.dtype.startswith("bool"):
+            return BOOLEANS[str(value).lower()]
+    except (KeyError, TypeError, ValueError):
+        wanted = kind or ("number" if blank.is_number else "boolean")
+        raise InputError(
+            f"Column {blank.name!r} needs a {wanted} in its values or range, not {value!r}."
+        ) from None
+    return float(value) if blank.is_number else value if blank.dtype == "category" else str(value)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What is public before any row is read."""
+
+    blanks: Sequence[Domain]
+    target: str | None = None
+    favourable: Any = None
+    protected: Sequence[str] = ()
+    known: Mapping[str, Known] = field(default_factory=dict)
+    is_keyed: bool = False  # or else each row is a person
+    rows_per_person: int | None = None  # None to have it chosen
+
+    def place(self, name: str) -> int:
+        return [blank.name for blank in self.blanks].index(name)

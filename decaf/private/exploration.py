@@ -15,8 +15,7 @@ import pandas as pd
 from ..schema.scales import DAY
 from .budget import ROLE_WEIGHT
 from .curator import Curator
-from .domain import CALENDARS, Domain
-from .known import Known
+from .domain import CALENDARS, Domain, Known
 
 _MAGNITUDES = [float(f"{digit}e{power}") for power in range(-9, 19) for digit in (1, 2, 5)]
 _EDGES = [*(-edge for edge in _MAGNITUDES[::-1]), 0.0, *_MAGNITUDES]

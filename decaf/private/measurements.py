@@ -1,21 +1,123 @@
-"""The noisy answers about one table. All else is made from these, and so is as private as they."""
+"""The noisy counts of one table, and a distribution that agrees with them.
+
+All else is made from these, and so is as private as they are.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from .curator import Counts, Read
 from .domain import Domain
-from .mixture import Mixture, Table, spread_evenly
+
+_COMPONENTS = 256  # in each stratum
+_RATE, _SPREAD = 0.1, 0.3
+_STIFFNESS = 0.2  # against components straying from their columns' own shares
+_NO_LEVEL = -30.0  # the logit of padding
 
 _SURE, _LIKELY = 4, 2  # standard deviations
 _USUAL_SHIFT = 0.5  # by how much of its size a cell's rows may well differ between strata
 
 
 @dataclass(frozen=True)
-class Pair:
+class Marginal:
+    """Rows by the levels of one or two columns, after their stratum unless they are `pooled`."""
+
+    columns: tuple[int, ...]
+    rows: np.ndarray
+    variances: np.ndarray
+
+    @classmethod
+    def of(cls, columns: tuple[int, ...], counts: Counts, sizes: Sequence[int]) -> "Marginal":
+        rows = counts.array.reshape(-1, *(sizes[column] for column in columns))
+        return cls(columns, rows, np.full(rows.shape, counts.scale**2))
+
+
+class Mixture:
+    def __init__(self, margins: Sequence[np.ndarray], seed: int = 0) -> None:
+        """Each margin estimates a column's rows, with shape (strata, levels)."""
+        self.sizes, self.n_strata = [own.shape[1] for own in margins], len(margins[0])
+        self.n_rows = float(np.mean([own.sum() for own in margins]))
+        # A last column, of one level, pairs with any column that is counted alone.
+        start = torch.full((len(margins) + 1, self.n_strata, max(self.sizes), 1), _NO_LEVEL)
+        start[-1, :, 0] = 0
+        for column, own in enumerate(margins):
+            start[column, :, : own.shape[1], 0] = torch.tensor(own + 1e-4 * self.n_rows).log()
+        random = torch.Generator().manual_seed(seed)
+        shape = *start.shape[:-1], _COMPONENTS
+        self._start, self._shifts = start, _SPREAD * torch.randn(shape, generator=random)
+        self._strata = torch.tensor(np.mean([own.sum(1) for own in margins], 0) + 1).float().log()
+
+    def fit(self, tables: Sequence[Marginal], steps: int) -> None:
+        width, parameters = max(self.sizes), [self._shifts, self._strata]
+        rows, weights = torch.zeros(2, len(tables), self.n_strata, width, width)
+        for at, table in enumerate(tables):
+            cells = at, *(slice(size) for size in np.atleast_3d(table.rows).shape)
+            rows[cells] = torch.tensor(np.atleast_3d(table.rows))
+            weights[cells] = torch.tensor(np.atleast_3d(1 / table.variances))
+        is_pooled = torch.tensor([len(own.rows) == 1 for own in tables])[:, None, None, None]
+        pairs = [(*own.columns, len(self.sizes))[:2] for own in tables]
+        optimiser = torch.optim.Adam(
+            [own.requires_grad_() for own in parameters], lr=_RATE, fused=True
+        )
+        with torch.enable_grad():
+            for step in range(steps):
+                optimiser.param_groups[0]["lr"] = _RATE * min(1, 3 * (1 - step / steps))
+                made = self._tables(pairs)
+                made = torch.where(is_pooled, made.sum(1, keepdim=True), made)
+                loss = (weights * (made - rows) ** 2).sum() / 2
+                loss += _STIFFNESS * (self._shifts**2).mean(3).sum()
+                optimiser.zero_grad()
+                loss.backward()
+                optimiser.step()
+
+    @torch.no_grad()
+    def expected(self, pairs: Sequence[tuple[int, int]]) -> list[np.ndarray]:
+        """For each pair, rows of shape (strata, its first's levels, its second's)."""
+        made = (
+            own for at in range(0, len(pairs), 500) for own in self._tables(pairs[at : at + 500])
+        )
+        return [
+            own[:, : self.sizes[a], : self.sizes[b]].double().numpy()
+            for own, (a, b) in zip(made, pairs, strict=True)
+        ]
+
+    @torch.no_grad()
+    def sample(self, n_rows: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's stratum, and its levels with shape (columns, rows)."""
+        shares = self._strata.softmax(0).repeat_interleave(_COMPONENTS).double().numpy()
+        components = spread_evenly(np.zeros(n_rows, int), shares[None], random)
+        odds = self._probabilities().transpose(2, 3).flatten(1, 2).double().numpy()
+        levels = [spread_evenly(components, own, random) for own in odds[:-1]]
+        return components // _COMPONENTS, np.array(levels)
+
+    def _probabilities(self) -> Tensor:
+        return (self._start + self._shifts).softmax(2)
+
+    def _tables(self, pairs: Sequence[tuple[int, ...]]) -> Tensor:
+        probabilities = self._probabilities()
+        first, second = (probabilities.index_select(0, own) for own in torch.tensor(pairs).T)
+        rows = self._strata.softmax(0) * self.n_rows / _COMPONENTS
+        return first @ second.transpose(2, 3) * rows[:, None, None]
+
+
+def spread_evenly(given: np.ndarray, odds: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """A draw for each row from `odds[given]`. Like rows get their shares to within one row."""
+    order = np.lexsort([random.random(len(given)), given])
+    sizes = np.bincount(given, minlength=len(odds))
+    ranks = np.empty(len(given))
+    ranks[order] = np.arange(len(given)) - (sizes.cumsum() - sizes)[given[order]]
+    places = (ranks + random.random(len(odds))[given]) / sizes[given]
+    bounds = odds.cumsum(1) / odds.sum(1, keepdims=True) + np.arange(len(odds))[:, None]
+    return bounds.ravel().searchsorted(given + places, side="right") - given * odds.shape[1]
+
+
+@dataclass(frozen=True)
+class PairCounts:
     """Rows by stratum, unless it is pooled, and by the levels of two columns."""
 
     columns: tuple[int, int]
@@ -59,9 +161,9 @@ class Measurements:
     strata: list[int]
     columns: list[Counts]
     levels: list[list[int]] = field(default_factory=list)
-    pairs: list[Pair] = field(default_factory=list)
+    pairs: list[PairCounts] = field(default_factory=list)
     calibrations: list[Calibration] = field(default_factory=list)
-    checks: list[Pair] = field(default_factory=list)
+    checks: list[PairCounts] = field(default_factory=list)
     reads: list[Read] = field(default_factory=list)
 
     @property
@@ -114,16 +216,16 @@ class Measurements:
         return rows @ np.eye(self.sizes[column])[self.levels[column]]
 
     @property
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[Marginal]:
         alone = [
-            Table(
+            Marginal(
                 (column,),
                 self.by_level(column, self.counted(column)),
                 self.by_level(column, np.full((self.n_strata, len(levels)), counts.scale**2)),
             )
             for column, (levels, counts) in enumerate(zip(self.levels, self.columns, strict=True))
         ]
-        return alone + [Table.of(pair.columns, pair.counts, self.sizes) for pair in self.pairs]
+        return alone + [Marginal.of(pair.columns, pair.counts, self.sizes) for pair in self.pairs]
 
     def mixture(self) -> Mixture:
         """Not yet fitted, so that its columns are independent within each stratum."""

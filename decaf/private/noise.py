@@ -17,7 +17,7 @@ _MARGIN = 1 + 1e-9  # OpenDP rounds every cost up
 
 
 @dataclass(frozen=True)
-class Mechanism:
+class NoiseMechanism:
     """`rho` and `delta` are OpenDP's own reckoning of what a call of `draw` costs."""
 
     name: str
@@ -50,15 +50,15 @@ def threshold_for(scale: float, delta: float, rows: int = 1) -> int:
     return rows + math.ceil(-NormalDist().inv_cdf(delta / rows) * scale) + 1
 
 
-def gaussian(rho: float, rows: int) -> Mechanism:
+def gaussian(rho: float, rows: int) -> NoiseMechanism:
     """Adds discrete Gaussian noise to a list of counts."""
     library, scale = opendp(), scale_for(rho, rows)
     space = library.vector_domain(library.atom_domain(T="i64")), library.l2_distance(T="i64")
     draw = library.m.make_gaussian(*space, scale)
-    return Mechanism("Gaussian", draw, scale, draw.map(rows))
+    return NoiseMechanism("Gaussian", draw, scale, draw.map(rows))
 
 
-def thresholded(rho: float, delta: float, rows: int) -> Mechanism:
+def thresholded(rho: float, delta: float, rows: int) -> NoiseMechanism:
     """The same for counts by key, of which it keeps those that come out high."""
     library, scale = opendp(), scale_for(rho, rows)
     integers = library.atom_domain(T="i64")
@@ -78,15 +78,15 @@ def thresholded(rho: float, delta: float, rows: int) -> Mechanism:
         keys, kept = list(counts), at(threshold)(dict(enumerate(counts.values())))
         return {keys[place]: count for place, count in kept.items()}
 
-    return Mechanism("Gaussian with a threshold", draw, scale, rho, delta, threshold)
+    return NoiseMechanism("Gaussian with a threshold", draw, scale, rho, delta, threshold)
 
 
-def top(k: int, rho: float, rows: int) -> Mechanism:
+def top(k: int, rho: float, rows: int) -> NoiseMechanism:
     """Picks the places of k high scores, by the exponential mechanism."""
     library, scale = opendp(), scale_for(rho / k, rows)
     space = library.vector_domain(library.atom_domain(T="i64")), library.linf_distance(T="i64")
     draw = library.m.make_noisy_top_k(*space, library.zero_concentrated_divergence(), k, scale)
-    return Mechanism("exponential", draw, scale, draw.map(rows))
+    return NoiseMechanism("exponential", draw, scale, draw.map(rows))
 
 
 def epsilon_of(rho: float, delta: float) -> float:

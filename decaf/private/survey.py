@@ -3,27 +3,32 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from itertools import combinations
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import xlogy
 
 from ..schema.roles import is_favourable
-from .calibration import calibrate
 from .curator import Census, Curator
-from .domain import Domain
+from .domain import Domain, Known, Plan
 from .exploration import explore
-from .known import Known
-from .levels import merge_cells
-from .measurements import Measurements
-from .pairs import Pairs
-from .plan import Plan
+from .measurements import Measurements, Mixture, PairCounts
+from .stand_ins import calibrate
 
 _MOST_CELLS, _MOST_ROWS = 20_000_000, 1_000_000  # held at once
 _CAPS = [1, 2, 3, 4, 6, 8, 12, 16, 24, 36, 52, 100, 200, 400, 1_000]  # rows of a person
 _MOST_LEFT_OUT = 0.1  # of the rows; noise grows with the cap, so it is no higher than this needs
 _MOST_STRATA, _MOST_LEVELS = 4, 20
 _ROWS_OF_A_CELL, _ROWS_OF_A_LEVEL, _ROWS_OF_A_STRATUM = 5, 8, 250  # in standard deviations
+
+_CHECKS = 6
+_BATCHES, _MOST_CANDIDATES = 4, 2_000
+_STEPS = 50  # that fit the mixture to each batch
+_HANDICAP = 0.5  # for each cell, in standard deviations of the noise that counting would bring
+
+_OUTCOME_WEIGHT = 10  # what merging loses about the target counts this much more than all else
 
 
 def survey(census: Census, plan: Plan) -> Measurements:
@@ -122,3 +127,124 @@ def _levels(curator: Curator, plan: Plan, found: Measurements) -> list[list[int]
         rows = found.estimated(at).T
         levels.append(merge_cells(domain, rows, int(own_most), _ROWS_OF_A_LEVEL * noise, sides))
     return levels
+
+
+class _Option(NamedTuple):
+    columns: tuple[int, int]
+    is_pooled: bool  # over the strata
+
+
+class Pairs:
+    def __init__(self, curator: Curator, found: Measurements) -> None:
+        def levels(cells: list[np.ndarray]) -> list[np.ndarray]:
+            own = [np.take(levels, at) for levels, at in zip(found.levels, cells, strict=True)]
+            return [*own, found.strata_of(cells)]
+
+        self._curator, self._found, self._sizes = curator.seeing(levels), found, found.sizes
+        self._allowance, self._random = curator.account.allowance, np.random.default_rng(0)
+        self._all = list(combinations([at for at, n in enumerate(self._sizes) if n > 1], 2))
+
+    def for_checks(self) -> list[PairCounts]:
+        chosen = [_Option(own, is_pooled=True) for own in self._some(_CHECKS)]
+        return self._count("checks", self._allowance.share("checks"), chosen)
+
+    def with_groups(self, protected: list[int]) -> list[PairCounts]:
+        """Repair must know how every column differs between the groups."""
+        chosen = [_Option(own, is_pooled=False) for own in self._all if {*own} & {*protected}]
+        return self._count("groups", self._allowance.share("groups"), chosen)
+
+    def add_most_needed(
+        self, found: Measurements, mixture: Mixture, kept_back: float
+    ) -> Measurements:
+        """In batches, those that the mixture so far has most wrong (as AIM: McKenna et al., 2022).
+
+        They are about as many as the columns, and take all the budget that is not `kept_back`.
+        """
+        choosing = self._allowance.share("choice of pairs") / _BATCHES
+        size = min(max(round(len(self._sizes) / _BATCHES), 1), len(self._all))
+        mixture.fit(found.tables, _STEPS)
+        for batches_left in range(_BATCHES if size else 0, 0, -1):
+            rho = ((self._curator.account.left - kept_back) / batches_left - choosing) * (1 - 1e-6)
+            chosen = self._choose(mixture, size, choosing, self._curator.scale(rho / size))
+            found = replace(found, pairs=found.pairs + self._count("pairs", rho, chosen))
+            mixture.fit(found.tables, _STEPS)
+        return found
+
+    def _choose(self, mixture: Mixture, size: int, rho: float, noise: float) -> list[_Option]:
+        pairs = self._some(_MOST_CANDIDATES)
+        tables = mixture.expected(pairs)
+        options = [_Option(own, is_pooled) for is_pooled in (False, True) for own in pairs]
+        expected = tables + [own.sum(0) for own in tables]
+        handicaps = [own.size * noise * _HANDICAP for own in expected]
+        questions = [partial(self._cells, option) for option in options]
+        worst = self._curator.worst("choice of pairs", rho, size, questions, expected, handicaps)
+        return list({options[at].columns: options[at] for at in worst}.values())
+
+    def _some(self, most: int) -> list[tuple[int, int]]:
+        return [self._all[at] for at in sorted(self._random.permutation(len(self._all))[:most])]
+
+    def _count(self, step: str, rho: float, chosen: list[_Option]) -> list[PairCounts]:
+        pairs = []
+        for option in chosen:
+            (a, b), n_strata = option.columns, 1 if option.is_pooled else self._found.n_strata
+            about = f"{self._found.domains[a].name} and {self._found.domains[b].name}"
+            question, size = (
+                partial(self._cells, option),
+                n_strata * self._sizes[a] * self._sizes[b],
+            )
+            counts = self._curator.count(step, about, rho / len(chosen), question, size)
+            pairs.append(PairCounts(option.columns, counts))
+        return pairs
+
+    def _cells(self, option: _Option, levels: list[np.ndarray]) -> np.ndarray:
+        (a, b), strata = option.columns, 0 if option.is_pooled else levels[-1]
+        return (strata * self._sizes[a] + levels[a]) * self._sizes[b] + levels[b]
+
+
+def merge_cells(
+    domain: Domain,
+    rows: np.ndarray,
+    most_levels: int,
+    fewest_rows: float,
+    sides: Sequence[object] | None = None,
+) -> list[int]:
+    """Each cell's level. The smallest joins whichever it costs the least information to join.
+
+    Args:
+        rows: Estimated, with shape (cells, strata).
+        sides: A label for each cell; those that differ are never merged.
+    """
+    labels = np.unique(np.array(sides or [0] * domain.size, str), return_inverse=True)[1]
+    ranks = np.full(domain.size, np.nan)  # which only the cells of a number have
+    if domain.is_number:
+        ranks[: domain.missing] = domain.middles.argsort(kind="stable").argsort()
+    levels, rows = np.arange(domain.size), rows + 1e-9  # a level is named after one of its cells
+    is_level, is_open = np.ones((2, domain.size), bool)
+    while is_open.any():
+        smallest = np.where(is_open, rows.sum(1), np.inf).argmin()
+        if is_level.sum() <= most_levels and rows[smallest].sum() >= fewest_rows:
+            break
+        is_open[smallest] = False
+        others = np.flatnonzero(is_level & (labels == labels[smallest]) & (levels != smallest))
+        if not np.isnan(ranks[smallest]):
+            others = _neighbours(others, ranks[others] - ranks[smallest])
+        if len(others):
+            joined = others[_lost_by_merging(rows[smallest], rows[others]).argmin()]
+            levels[levels == smallest], is_level[smallest] = joined, False
+            rows[joined] += rows[smallest]
+    return np.unique(levels, return_inverse=True)[1].tolist()
+
+
+def _neighbours(levels: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    sides = [np.flatnonzero(offsets < 0), np.flatnonzero(offsets > 0)]
+    return levels[[side[abs(offsets[side]).argmin()] for side in sides if len(side)]]
+
+
+def _lost_by_merging(one: np.ndarray, others: np.ndarray) -> np.ndarray:
+    def entropy(rows: np.ndarray) -> np.ndarray:
+        return xlogy(rows.sum(-1), rows.sum(-1)) - xlogy(rows, rows).sum(-1)
+
+    sizes = np.column_stack(np.broadcast_arrays(one.sum(), others.sum(1)))
+    return entropy(sizes) + _OUTCOME_WEIGHT * (
+        entropy(one + others) - entropy(one) - entropy(others)
+    )

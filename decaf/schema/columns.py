@@ -11,6 +11,7 @@ from ..errors import InputError
 
 MAX_COLUMNS = 500
 
+_RANGES, _MOST_CATEGORIES = 8, 60
 _MISSING = "(missing)"
 
 
@@ -101,3 +102,12 @@ def step_of(values: np.ndarray, lows: np.ndarray, decimals: int | None) -> float
     if decimals is None or units.max() > 2**50:
         return 0
     return int(np.gcd.reduce(units.round().astype(np.int64))) / 10**decimals
+
+
+def rank_cells(column: pd.Series) -> np.ndarray:
+    """A number's eighth of the rows, or a category's rank by size, with the rarest as one."""
+    if is_number(column):
+        return (column.rank(pct=True) * _RANGES * 0.9999).fillna(_RANGES).to_numpy(int)
+    codes = pd.factorize(column, use_na_sentinel=False)[0]
+    ranks = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
+    return ranks.clip(max=_MOST_CATEGORIES)[codes]

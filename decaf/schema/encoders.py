@@ -32,6 +32,8 @@ _RANGES = 48
 _SENTINEL_ROWS = 5  # more than this at a column's very end make a sentinel, such as -1
 _MAX_LISTED = 5_000
 
+MAX_CATEGORIES = 5_000
+
 
 @dataclass(frozen=True)
 class Encoder(ABC):
@@ -224,9 +226,6 @@ def _bin_starts(counts: np.ndarray) -> np.ndarray:
     n_ranges = np.clip(np.sqrt(rest.sum()) // 2, 1, _RANGES)
     ranges = (np.arccos(1 - 2 * position) / np.pi * n_ranges).astype(int)
     return np.flatnonzero(np.append(True, common[1:] | common[:-1] | (np.diff(ranges) > 0)))
-
-
-MAX_CATEGORIES = 5_000
 
 
 @dataclass(frozen=True)

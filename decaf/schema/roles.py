@@ -1,8 +1,9 @@
-"""What a user's values mean: groups of people, a favourable outcome, and a column's codes."""
+"""What a user says of a table, and what it means: groups of people, and a favourable outcome."""
 
 import operator
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -13,12 +14,34 @@ from pandas.api import types
 from ..errors import InputError, did_you_mean
 from .columns import as_text, is_number
 from .encoders import Bins, Encoder
+from .rows import RARE_BELOW
 
 MAX_GROUPS = 100
 
 _COMPARISON = re.compile(r"(>=|<=|>|<)\s*(-?\d+\.?\d*)")
-_OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+_EXPLAINED = 0.8  # of the variance in ranks
+_ROWS_OF_A_VALUE = 20  # on average; with fewer, any category would seem to explain a number
+
+
+@dataclass(frozen=True)
+class TableSpec:
+    """The columns' roles, and what to keep and to hide. `Decaf.fit` explains each field."""
+
+    target: str | None = None
+    protected: Sequence[str] = ()
+    rules: Sequence[str] = ()
+    relations: bool = True
+    ignore_relations: Sequence[str] = ()
+    public: Sequence[str] = ()
+    rare_below: int = RARE_BELOW
+
+    @property
+    def roles(self) -> list[str]:
+        """The target, if there is one, and the protected columns."""
+        return [*([] if self.target is None else [self.target]), *self.protected]
 
 
 def is_favourable(target: pd.Series, favourable: Any) -> np.ndarray:
@@ -26,13 +49,13 @@ def is_favourable(target: pd.Series, favourable: Any) -> np.ndarray:
 
     `favourable` is a value, a list of values or, for a column of numbers, a text such as ">= 10".
     """
-    matches = [_matches(target, value) for value in _listed(favourable)]
+    matches = [_matches(target, value) for value in as_list(favourable)]
     return np.any([match.fillna(False).to_numpy(bool) for match in matches], axis=0)
 
 
 def boundary_of(target: pd.Series, favourable: Any) -> tuple[float, int] | None:
     """Of a target that is an amount: where its favourable values begin, and 1 if they lie above."""
-    first, *others = _listed(favourable)
+    first, *others = as_list(favourable)
     comparison = comparison_in(first)
     if others or not comparison or not is_number(target) or target.nunique() <= 2:
         return None
@@ -47,9 +70,9 @@ def comparison_in(favourable: Any) -> tuple[str, float] | None:
 
 def require_favourable(target: pd.Series, favourable: Any) -> None:
     """Raise if one of the favourable values never occurs."""
-    if not _listed(favourable):
+    if not as_list(favourable):
         raise InputError("`favourable` is empty; name the outcome that people would want.")
-    for value in _listed(favourable):
+    for value in as_list(favourable):
         if not is_favourable(target, value).any():
             counts = target.value_counts()
             # A rare value, or one of many, may be one person's.
@@ -96,7 +119,7 @@ def _groups(column: pd.Series, cuts: Sequence[float]) -> pd.Series:
     return as_text(column).reset_index(drop=True)
 
 
-def _listed(favourable: Any) -> list[Any]:
+def as_list(favourable: Any) -> list[Any]:
     return list(favourable) if types.is_list_like(favourable) else [favourable]
 
 
@@ -108,7 +131,7 @@ def _matches(target: pd.Series, value: Any) -> pd.Series:
     if not is_number(target):
         return target.astype("str") == text
     if comparison := comparison_in(text):
-        return _OPERATORS[comparison[0]](target, comparison[1])
+        return COMPARISONS[comparison[0]](target, comparison[1])
     return target == pd.to_numeric(value, errors="coerce")
 
 
@@ -122,3 +145,20 @@ def code_of(column: Encoder, value: Any) -> int:
     elif (matches := is_favourable(column.typical_values(), value)).any():
         return int(matches.argmax())
     raise InputError(f"Column {column.name!r} never has a value like {value!r}; use one it has.")
+
+
+def companions(table: pd.DataFrame, name: str) -> list[str]:
+    """Nobody's value of the number changes without them, so a direction is theirs too."""
+    table = table[table[name].notna()]
+    ranks = table[name].astype(float).rank()
+
+    def explained(column: pd.Series) -> float:
+        if column.nunique() < 2 or ranks.nunique() < 2:
+            return 0
+        if is_number(column):
+            return (column.astype(float).rank().fillna(column.count() / 2).corr(ranks)) ** 2
+        if column.nunique() * _ROWS_OF_A_VALUE > len(column):
+            return 0
+        return ranks.groupby(as_text(column)).transform("mean").var() / ranks.var()
+
+    return [other for other in table.columns.drop(name) if explained(table[other]) >= _EXPLAINED]

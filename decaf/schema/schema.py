@@ -10,7 +10,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from ..concealment.identifier import Identifier
+from ..concealment.personal import Identifier
 from ..errors import InputError, require_columns
 from .constraints import (
     Combinations,

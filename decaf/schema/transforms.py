@@ -25,6 +25,12 @@ MIN_ROWS = 50
 _SPIKE_SHARE, _SPIKE_HEIGHT = 0.01, 4  # of the rows; and times the usual count nearby
 _EXACT_UP_TO = 2.0**53
 
+_FEWEST_WEEKS = 8  # over fewer, bins tell the days apart
+_CLOSED = 0.005  # a weekday with a smaller share of the rows is a closing day
+_UNEVEN = 1e-4
+
+_REACH = 6**0.5  # in spreads. Points lie in a triangle, which has no tail out to sea
+
 
 @dataclass(frozen=True)
 class Transform(ABC):
@@ -180,11 +186,6 @@ class Residual(Transform):
         return np.floor(instants / DAY) * DAY if self.by_day else instants
 
 
-_FEWEST_WEEKS = 8  # over fewer, bins tell the days apart
-_CLOSED = 0.005  # a weekday with a smaller share of the rows is a closing day
-_UNEVEN = 1e-4
-
-
 @dataclass(frozen=True)
 class Calendar(Transform):
     """The drawn instant says roughly which day it is, and the parts say the rest.
@@ -253,9 +254,6 @@ def _is_uneven(cells: np.ndarray, n_cells: int) -> bool:
 
 def _weekday(instants: np.ndarray) -> np.ndarray:
     return (np.floor(instants / DAY) + 3) % 7  # 1970 began on a Thursday
-
-
-_REACH = 6**0.5  # in spreads. Points lie in a triangle, which has no tail out to sea
 
 
 @dataclass(frozen=True)

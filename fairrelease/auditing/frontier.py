@@ -2,8 +2,7 @@
 
 from fairrelease.auditing.downstream import Downstream
 from fairrelease.auditing.gates.fairness import measure_gap, measure_ratio
-from fairrelease.decaf.fairness.definitions import GAPS
-from fairrelease.decaf.fairness.repair.reached import Reached
+from fairrelease.decaf.fairness.definitions import GAPS, Reached
 from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.records import Record
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from fairrelease.auditing.results import Check
 from fairrelease.config import Config
-from fairrelease.decaf.concealment.public import is_widely_held
+from fairrelease.decaf.concealment.numbers import is_widely_held
 from fairrelease.decaf.schema.columns import is_number
 from fairrelease.decaf.schema.constraints import read_rules
 from fairrelease.decaf.schema.roles import partitions

@@ -14,7 +14,7 @@ from fairrelease.catalog.migrations import (
     migrate_manifest,
     refuse_newer,
 )
-from fairrelease.decaf.fairness.repair.reached import Reached
+from fairrelease.decaf.fairness.definitions import Reached
 from fairrelease.errors import IntegrityError
 from fairrelease.records import Record, sha256
 

@@ -32,7 +32,7 @@ from fairrelease.config.sections import (
 from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.fairness.definitions import DEBIASED, DEFINITIONS
 from fairrelease.decaf.fairness.request import Fairness, Surrogate
-from fairrelease.decaf.private.known import unusable_rules
+from fairrelease.decaf.private.domain import unusable_rules
 from fairrelease.decaf.schema.constraints import parse_rule, read_rules
 from fairrelease.decaf.schema.rows import RARE_BELOW
 from fairrelease.locations import NAME_PATTERN, is_inside

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fairrelease.config import Config
-from fairrelease.decaf.concealment.donors import AllRareError
+from fairrelease.decaf.concealment.concealment import AllRareError
 from fairrelease.decaf.data import ExactSource, Table
 from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.schema.columns import is_number

@@ -13,9 +13,9 @@ from scipy.stats.contingency import crosstab, expected_freq
 
 from fairrelease.auditing.results import MIN_SHOWN_PEOPLE
 from fairrelease.config import Config, Source
-from fairrelease.decaf.concealment.labels import Withheld
 from fairrelease.decaf.concealment.people import Repeats
 from fairrelease.decaf.concealment.personal import MANY
+from fairrelease.decaf.concealment.screening import Withheld
 from fairrelease.decaf.discovery.search import coarse_codes
 from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.schema.columns import MAX_COLUMNS

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 
 from fairrelease.config.settings import Config
 from fairrelease.decaf.concealment.numbers import find_private_numbers
-from fairrelease.decaf.inference.relation import columns_named
+from fairrelease.decaf.inference.evidence import columns_named
 from fairrelease.decaf.inference.search import find_relations
 from fairrelease.decaf.schema.constraints import Spellings
+from fairrelease.decaf.schema.roles import TableSpec
 from fairrelease.decaf.schema.rows import RealRows
-from fairrelease.decaf.spec import TableSpec
 
 
 def table_spec(config: Config, columns: Iterable[str]) -> TableSpec:

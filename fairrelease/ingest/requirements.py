@@ -11,12 +11,12 @@ import pyarrow as pa
 from pandas.api.types import is_string_dtype
 
 from fairrelease.config import Config
-from fairrelease.decaf.concealment.labels import Withheld, find_withheld_labels
 from fairrelease.decaf.concealment.people import Key, Repeats, find_repeats
 from fairrelease.decaf.concealment.personal import BIRTH_DATES, personal_kind
+from fairrelease.decaf.concealment.screening import Withheld, find_withheld_labels
 from fairrelease.decaf.errors import InputError, require_columns
 from fairrelease.decaf.graph import build_graph, require_edges
-from fairrelease.decaf.inference.relation import ignored_sets
+from fairrelease.decaf.inference.evidence import ignored_sets
 from fairrelease.decaf.schema.columns import is_number
 from fairrelease.decaf.schema.constraints import parse_rule
 from fairrelease.decaf.schema.encoders import fit_encoders

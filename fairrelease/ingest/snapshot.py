@@ -17,8 +17,8 @@ from pandas.api.extensions import ExtensionDtype
 from fairrelease.catalog.manifest import SourceRecord
 from fairrelease.config import ColumnType, Config, Source
 from fairrelease.config.loader import mentioned_columns, read_suite_file
-from fairrelease.decaf.concealment.identifier import Identifier
 from fairrelease.decaf.concealment.people import Key
+from fairrelease.decaf.concealment.personal import Identifier
 from fairrelease.decaf.schema.columns import is_number
 from fairrelease.errors import TransientError
 from fairrelease.ingest.counts import Counts

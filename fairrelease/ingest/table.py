@@ -13,7 +13,7 @@ import pyarrow as pa
 from fairrelease.config import Column, ColumnType, Config, Source, validated
 from fairrelease.decaf.concealment.people import Key
 from fairrelease.decaf.errors import InputError
-from fairrelease.decaf.inference.relation import ignored_sets
+from fairrelease.decaf.inference.evidence import ignored_sets
 from fairrelease.decaf.schema.columns import is_number
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.schema.scales import primitive_table, year_start

@@ -36,7 +36,7 @@ from fairrelease.catalog.manifest import (
     SplitRecord,
 )
 from fairrelease.config import Config
-from fairrelease.decaf.fairness.repair.reached import Reached
+from fairrelease.decaf.fairness.definitions import Reached
 from fairrelease.decaf.schema.roles import partitions
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.schema.scales import primitive_table

@@ -39,7 +39,7 @@ class Split(Record):
 
     def table(self, workspace: Workspace) -> "Table":
         """All that a model may see."""
-        from fairrelease.decaf.data import Table  # imports torch
+        from fairrelease.decaf.data import Table
 
         rows, oversampled = self.concealed_rows(workspace), read_weights(workspace, self.weights)
         return Table.restore(workspace.get(self.description), rows, oversampled)

@@ -8,7 +8,7 @@ import pandas as pd
 from fairrelease.catalog.manifest import Debiasing, File, GraphEdge, Phase
 from fairrelease.config import Affects
 from fairrelease.decaf.discovery import discover_graph
-from fairrelease.decaf.discovery.ges import WIDE
+from fairrelease.decaf.discovery.algorithms import WIDE
 from fairrelease.decaf.fairness.definitions import DEBIASED
 from fairrelease.decaf.graph import build_graph
 from fairrelease.decaf.model import Decaf

@@ -12,8 +12,8 @@ from scipy.special import expit, logit
 
 from fairrelease.auditing.judges import Judges
 from fairrelease.decaf.fairness.definitions import DEFINITIONS
-from fairrelease.decaf.private.calibration import towards
 from fairrelease.decaf.private.curator import Counts
+from fairrelease.decaf.private.stand_ins import towards
 from fairrelease.private.queries import People, Query
 
 _AROUND = [-1.1, -0.55, 0, 0.55, 1.1]  # the base rate's cutoff, in log-odds of the share under it

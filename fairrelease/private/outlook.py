@@ -7,8 +7,7 @@ import numpy as np
 from fairrelease.auditing.forecast import Forecast
 from fairrelease.config import Config
 from fairrelease.decaf.private.budget import require_people
-from fairrelease.decaf.private.domain import Domain
-from fairrelease.decaf.private.known import Known
+from fairrelease.decaf.private.domain import Domain, Known
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.ingest.table import SourceTable
 from fairrelease.private import plan

@@ -11,10 +11,8 @@ from fairrelease.config import Config, Gates, Privacy
 from fairrelease.decaf.fairness.definitions import DEFINITIONS, GAPS
 from fairrelease.decaf.metrics.estimate import Z
 from fairrelease.decaf.private.budget import Allowance, Guarantee
-from fairrelease.decaf.private.domain import Domain
-from fairrelease.decaf.private.known import Known
+from fairrelease.decaf.private.domain import Domain, Known, Plan
 from fairrelease.decaf.private.noise import scale_for
-from fairrelease.decaf.private.plan import Plan
 from fairrelease.decaf.schema.roles import comparison_in
 from fairrelease.ingest.table import for_model
 from fairrelease.tables import to_frame

@@ -12,21 +12,20 @@ from torch.overrides import TorchFunctionMode
 
 from fairrelease import FairreleaseError, InputError
 from fairrelease.decaf import Decaf, Surrogate, devices
-from fairrelease.decaf.fairness.repair.anchor import Anchor
-from fairrelease.decaf.fairness.repair.problem import Problem, Rows, Swaps
-from fairrelease.decaf.fairness.repair.score import Evidence
+from fairrelease.decaf.fairness.repair.constraints import RealRates
+from fairrelease.decaf.fairness.repair.problem import Problem, RepairRows, Swaps
+from fairrelease.decaf.fairness.repair.score import ScoreInputs, View
 from fairrelease.decaf.fairness.repair.tolerances import Tolerances
-from fairrelease.decaf.fairness.repair.views import View
 from fairrelease.decaf.generator.adversarial import LOSSES, Critic, fit_adversarially
 from fairrelease.decaf.generator.batch import Batch
-from fairrelease.decaf.generator.likelihood import (
+from fairrelease.decaf.generator.network import Generator
+from fairrelease.decaf.generator.structural import StructuralModel
+from fairrelease.decaf.generator.training import (
+    Training,
     fit_likelihood,
     match_marginals,
     start_at_marginals,
 )
-from fairrelease.decaf.generator.network import Generator
-from fairrelease.decaf.generator.structural import StructuralModel
-from fairrelease.decaf.generator.training import Training
 from fairrelease.decaf.schema.encoders import fit_encoders
 from fairrelease.decaf.schema.schema import Schema
 from fairrelease.decaf.simulation import LENDING_GRAPH
@@ -98,8 +97,8 @@ def test_repair_stays_on_the_device(monkeypatch):
     def empty(*shapes):
         return [torch.empty(shape, device="meta") for shape in shapes]
 
-    rows = Rows(Evidence(*empty(99, (2, 99), (99, 5))), *empty((99, 2)))
-    anchor = Anchor.of(*empty(99, (2, 99)))
+    rows = RepairRows(ScoreInputs(*empty(99, (2, 99), (99, 5))), *empty((99, 2)))
+    anchor = RealRates.of(*empty(99, (2, 99)))
     allowed = Tolerances(*empty((2, 2), (2, 2), (2, 2)), 0.1, 0.1, *empty(2))
     swaps, view = (
         Swaps(*empty((2, 2), (2, 2), (2, 2))),

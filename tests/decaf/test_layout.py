@@ -7,8 +7,8 @@ import pytest
 from benchmarks.business import CHECKS, ROLES, broken_shares, business_table
 from fairrelease.decaf import Decaf, Fairness, InputError
 from fairrelease.decaf.concealment.concealment import conceal
+from fairrelease.decaf.schema.roles import TableSpec
 from fairrelease.decaf.schema.rows import RealRows
-from fairrelease.decaf.spec import TableSpec
 
 pytestmark = pytest.mark.xdist_group("layout")
 

@@ -184,7 +184,7 @@ def test_reproduce_names_what_differs(night, published, cli, tmp_path, monkeypat
     here = reproduction.environment()
     monkeypatch.setattr(reproduction, "environment", lambda: here | {"torch": "9.9"})
     assert reproduce()[0] == 0
-    monkeypatch.setattr("fairrelease.decaf.generator.likelihood._RATE", 0.03)
+    monkeypatch.setattr("fairrelease.decaf.generator.training._RATE", 0.03)
     code, errors = reproduce()
     assert code == 1
     assert "from the model on" in errors

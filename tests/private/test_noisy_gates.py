@@ -10,8 +10,7 @@ from fairrelease.auditing.inputs import AuditInputs, RealData
 from fairrelease.config import config_from
 from fairrelease.decaf.private.budget import Allowance, Guarantee
 from fairrelease.decaf.private.curator import Account, Census
-from fairrelease.decaf.private.domain import Domain
-from fairrelease.decaf.private.plan import Plan
+from fairrelease.decaf.private.domain import Domain, Plan
 from fairrelease.decaf.private.survey import survey
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.simulation import lending

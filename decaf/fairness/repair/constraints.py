@@ -4,17 +4,118 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from .anchor import Anchor
-from .decisions import Decisions
-from .learner import LinearLearner
-from .solver import Linearised
+from .solver import Linearised, LinearLearner
 from .tolerances import Tolerances
+
+_ROWS_OF_A_GROUP = 8_000  # more give its rate more exactly, and take longer
+_WORTH_OF_GENERATED = 100  # in real rows of a group: higher chases less of a small group's luck
+
+_SMOOTHING = 0.012  # the share of rows a decision is blurred over: more is steadier, and less exact
+_RESOLUTION = 0.02  # in log-odds: finer would rely on differences that no learner can see
+_USUALLY_WATCHED = 64  # gaps in each step: more take longer
 
 _BASE_RATE = 0.001  # how far the share of favourable labels may move
 _LEAST_RISE = 0.03  # in log-odds over a column's range, so that a learner's luck leaves it rising
+
+
+@dataclass(frozen=True)
+class RealRates:
+    """
+    Attributes:
+        weights: Each row's weight in the population, shape (rows,).
+        members: Its weight in each group's rate, shape (groups, rows).
+        trust: How far a group's real rate replaces its generated one, shape (groups,).
+    """
+
+    weights: Tensor
+    members: Tensor
+    trust: Tensor
+
+    @classmethod
+    def of(cls, weights: Tensor, membership: Tensor) -> "RealRates":
+        members = membership * weights
+        members /= members.sum(1, keepdim=True) + 1e-12
+        sizes = members.sum(1) / (members.square().sum(1) + 1e-12)
+        return cls(weights / weights.sum(), members, sizes / (sizes + _WORTH_OF_GENERATED))
+
+    def corrected(self, rates: Tensor, overall: Tensor, chosen: Tensor) -> Tensor:
+        """Generated rates, (cutoffs, groups), moved by what real rows show beyond a common shift.
+
+        Args:
+            overall: The share of all generated rows that is favoured, shape (cutoffs,).
+            chosen: The decisions on the real rows, shape (cutoffs, rows).
+        """
+        common = chosen @ self.weights - overall
+        return rates + self.trust * (chosen @ self.members.T - common[:, None] - rates)
+
+
+def thinned(groups: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of enough rows of each group, and how many rows each stands for."""
+    kept = (_ROWS_OF_A_GROUP / groups.map(groups.value_counts()).to_numpy(float)).clip(max=1)
+    rows = np.flatnonzero(np.random.default_rng(0).random(len(groups)) < kept)
+    return rows, 1 / kept[rows]
+
+
+class Decisions:
+    """Who is favoured at some quantiles of a score and, last, at probability 0.5."""
+
+    def __init__(self, logits: Tensor, quantiles: Tensor) -> None:
+        sample = logits[::2].sort().values
+        self.quantiles = torch.cat([quantiles, (sample < 0).float().mean()[None]])
+        around = self.quantiles + _SMOOTHING * torch.arange(-2, 3, 2).to(quantiles)[:, None]
+        below, cutoffs, above = sample[(around.clamp(0, 1) * (len(sample) - 1)).long()]
+        self._widths = ((above - below) / 4 + _RESOLUTION)[:, None]
+        self._cutoffs = F.pad(cutoffs[:-1], (0, 1))[:, None]
+        self._chosen = self._blurred(logits)
+        self._density = (1 - self._chosen).mul_(self._chosen).div_(self._widths)
+        # A quantile moves with the rows around it, and probability 0.5 does not.
+        self._pull = F.pad(1 / self._density[:-1].sum(1), (0, 1))
+
+    def gradients(self, cutoffs: Tensor, weights: Tensor) -> Tensor:
+        """Of each cutoff's weighted count of favoured rows, in the logits: (cutoffs, rows)."""
+        density = self._density[cutoffs]
+        direct = density * weights
+        return direct.addcmul_(density, (direct.sum(1) * self._pull[cutoffs])[:, None], value=-1)
+
+    def rates(self, members: Tensor, anchor: RealRates | None, real_logits: Tensor) -> Tensor:
+        """Each group's favourable rate, shape (cutoffs, groups)."""
+        rates = self._chosen @ members.T
+        if anchor is None:
+            return rates
+        return anchor.corrected(rates, self._chosen.mean(1), self._blurred(real_logits))
+
+    def leads(self, members: Tensor) -> Tensor:
+        """Each group's rate less everyone's, shape (cutoffs, groups)."""
+        return self._chosen @ members.T - self._chosen.mean(1, keepdim=True)
+
+    def worst_gaps(self, rates: Tensor, members: Tensor, allowed: Tensor) -> Linearised:
+        """The gaps that are furthest over what is allowed, or nearest to it.
+
+        Args:
+            members: Each row's weight in each group's rate, shape (groups, rows).
+            allowed: By how much one group's rate may exceed another's: (cutoffs, groups, groups).
+        """
+        violations = rates[:, :, None] - rates[:, None] - allowed
+        # Only each group's worst partner counts, or one group's gaps would crowd the others' out.
+        is_worst = violations == violations.amax(1, keepdim=True)
+        is_worst |= violations == violations.amax(2, keepdim=True)
+        n_watched = min(
+            max(_USUALLY_WATCHED, 2 * len(members)), len(rates) * 2 * (len(members) - 1)
+        )
+        at = torch.where(is_worst, violations, violations - 1).flatten().topk(n_watched).indices
+        worst = violations.flatten()[at]
+        cutoffs, pairs = at // len(members) ** 2, at % len(members) ** 2
+        contrast = members[pairs // len(members)] - members[pairs % len(members)]
+        return Linearised(worst, self.gradients(cutoffs, contrast))
+
+    def _blurred(self, logits: Tensor) -> Tensor:
+        return (logits - self._cutoffs).div_(self._widths).clamp_(-20, 20).sigmoid_()
 
 
 @dataclass(frozen=True)
@@ -26,7 +127,7 @@ class Iterate:
     logits: Tensor
     quantiles: Tensor  # of the cutoffs: evenly spaced ones, then those that the gates judge
     members: Tensor  # each row's weight in each cell's rate, shape (cells, rows)
-    anchor: Anchor | None
+    anchor: RealRates | None
     real_logits: Tensor  # of the anchor's rows
 
     @cached_property

@@ -1,11 +1,24 @@
-"""Coin flips with as little luck in them as possible, since a learner would pick the luck up."""
+"""Draw the repaired target: first whether each row is favoured, and then a value on that side."""
 
 import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ...errors import InputError
+from ...generator.network import pick_
+from ...schema.encoders import Encoder
+from ...schema.roles import is_favourable
+from ..request import Fairness
 
 _MAX_BALANCED_CELLS = 10_000_000  # a larger table has little luck left, and takes long to balance
 _MAX_BALANCED_FEATURES = 500
 _ROUNDS = 200
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
+
+_GRID = 64  # points tried in a numeric target's bin: more place its threshold more exactly
+_BANDS = 40  # of the score: more let amounts follow it more finely
+_RAKING_ROUNDS = 20
 
 
 def draw_labels(
@@ -46,3 +59,64 @@ def _balance(
         luck += changes[best]
         changes[best] *= -1
         drawn[pairs[best]] ^= True
+
+
+class TargetSides:
+    """Which of the target's values are favourable. A bin of numbers can straddle the threshold."""
+
+    def __init__(self, column: Encoder, fairness: Fairness, device: torch.device) -> None:
+        codes, noise = np.mgrid[: column.size, :_GRID].reshape(2, -1)
+        values = column.decode(codes, noise / (_GRID - 1))
+        self._column = column
+        self._grid = is_favourable(values, fairness.favourable).reshape(-1, _GRID)
+        if self._grid.all():
+            raise InputError(f"Every {fairness.target!r} is favourable; narrow `favourable`.")
+        self.favourable = torch.tensor(self._grid.mean(axis=1), dtype=torch.float32, device=device)
+        self.shares = torch.stack([1 - self.favourable, self.favourable])  # (sides, codes)
+
+    def draw(
+        self, favoured: np.ndarray, weights: Tensor, within: Tensor, spread: Tensor
+    ) -> pd.Series:
+        """`weights` of the codes have shape (codes, rows). The last two are uniform noise."""
+        side = favoured.astype(int)
+        on_side = self.shares[torch.as_tensor(side, device=weights.device)].T
+        drawn = pick_((weights + 1e-12) * on_side, within).cpu().numpy()
+        sides = np.stack([~self._grid, self._grid])
+        first, last = sides.argmax(axis=2), _GRID - 1 - sides[..., ::-1].argmax(axis=2)
+        low, high = (end[side, drawn] / (_GRID - 1) for end in (first, last))
+        return self._column.decode(drawn, low + (high - low) * spread.cpu().numpy())
+
+
+class Amounts:
+    """Amounts that depend on a row only through its fair score.
+
+    Whatever a regressor learns of them, be it their mean, logarithm or median, then ranks people
+    as that score does. A row gets the amounts of those who had its rank before repair.
+    """
+
+    def __init__(self, sides: TargetSides, targets: Tensor, before: Tensor, after: Tensor) -> None:
+        """For generated rows: their probabilities of the target's codes, and their two logits."""
+        edges = torch.linspace(0, 1, _BANDS + 1)[1:-1].to(before)
+        self._edges = after.quantile(edges)
+        in_band = torch.eye(_BANDS).to(before)
+        old, new = (
+            in_band[torch.bucketize(before, before.quantile(edges))],
+            in_band[self._bands(after)],
+        )
+        known = (targets @ old).T + 1e-6 * targets.mean(1)  # (bands, codes)
+        mass = known * sides.shares[:, None]  # (sides, bands, codes)
+        by_code = mass.sum(1, keepdim=True)
+        by_band = (torch.stack([(-after).sigmoid(), after.sigmoid()]) @ new)[:, :, None]
+        # Repair moves people between the sides, and each side should keep its mix of amounts.
+        for _ in range(_RAKING_ROUNDS):
+            mass = mass * by_band / (mass.sum(2, keepdim=True) + 1e-12)
+            mass = mass * by_code / (mass.sum(1, keepdim=True) + 1e-12)
+        self._weights = mass / (sides.shares[:, None] + 1e-12)
+
+    def weights(self, favoured: np.ndarray, logits: Tensor) -> Tensor:
+        """Shape (codes, rows)."""
+        side = torch.as_tensor(favoured.astype(int), device=logits.device)
+        return self._weights[side, self._bands(logits)].T
+
+    def _bands(self, logits: Tensor) -> Tensor:
+        return torch.bucketize(logits, self._edges)

@@ -27,13 +27,10 @@ from torch import Tensor
 
 from ...errors import FairreleaseError
 from . import constraints
-from .anchor import Anchor
-from .constraints import Iterate, Requirement
-from .learner import LinearLearner
-from .score import Evidence, FairScore
-from .solver import Linearised, constrained_step, invert
+from .constraints import Iterate, RealRates, Requirement
+from .score import FairScore, ScoreInputs, View
+from .solver import Linearised, LinearLearner, constrained_step, invert
 from .tolerances import N_EVEN_CUTOFFS, Tolerances
-from .views import View
 
 _PLANNED_STEPS, _MOST_STEPS = 20, 40  # those after the plan only seek to meet the constraints
 _MET = 0.004  # by which a constraint may be missed: rates on generated rows are no more exact
@@ -53,10 +50,10 @@ _SOFTNESS = 0.003  # higher copes with constraints that conflict, and meets each
 
 
 @dataclass(frozen=True)
-class Rows:
+class RepairRows:
     """`protected` has their own protected values as features, which only the learners see."""
 
-    evidence: Evidence
+    evidence: ScoreInputs
     protected: Tensor
 
     def seen(self, view: View) -> Tensor:
@@ -64,7 +61,7 @@ class Rows:
         return torch.cat([features, self.protected[:, view.protected]], dim=1)
 
 
-Monotone = Sequence[tuple[str, list[Rows]]]
+Monotone = Sequence[tuple[str, list[RepairRows]]]
 
 
 @dataclass(frozen=True)
@@ -90,8 +87,8 @@ class Problem:
 
     def __init__(
         self,
-        generated: Rows,
-        real: tuple[Rows, Anchor] | None,
+        generated: RepairRows,
+        real: tuple[RepairRows, RealRates] | None,
         views: Sequence[View],
         swaps: Swaps,
         monotone: Monotone,

@@ -1,17 +1,99 @@
-"""The family of scores that repair chooses from. None of them sees a protected column."""
+"""The scores that repair chooses from, and their inputs. None of them sees a protected column."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
 import torch
+from sklearn.ensemble import HistGradientBoostingRegressor
 from torch import Tensor
 from torch.nn import functional as F
+
+from ...generator.structural import StructuralModel
+from ...metrics.learners import Features, LabelRates
+from ...schema.roles import MAX_GROUPS, partitions
+from ..request import Fairness
+
+_MAX_PROFILES = 32  # more are more exact where protected values are many, and take longer
 
 _KNOTS = 7  # of each curve: more follow the best score closer, and fit more noise
 _MOST_CURVED = 32  # cells; among more, each has too few rows for so many knots
 
+_MOST_GUESSED = 4  # cells whose membership a subset's learner is taken to work out
+
+
+class Beliefs(NamedTuple):
+    """Probabilities, with a column for each row."""
+
+    targets: Tensor  # of the target's codes
+    profiles: Tensor
+    favourable: Tensor  # of each profile together with the favourable outcome
+
+
+class Posterior:
+    """P(target, protected | all other columns), by Bayes' rule over the mechanisms.
+
+    A profile is one combination of protected values. Every row is tried with every profile, so the
+    result cannot depend on the row's own. Where there are too many, a few stand for each group.
+    """
+
+    def __init__(self, model: StructuralModel, fairness: Fairness, favourable: Tensor) -> None:
+        """`favourable` is the share of each of the target's codes that is."""
+        self._model, self._favourable = model, favourable
+        self._target = model.names.index(fairness.target)
+        hidden = model.schema.with_equivalents(fairness.protected)
+        self._protected = [model.names.index(name) for name in hidden if name != fairness.target]
+        # A part that is made from a hidden value would give it away, so all rows get the same.
+        telling = model.schema.parts_made_from([fairness.target, *hidden])
+        self._telling = [model.positions[part] for part in telling]
+        self._usual = model.pool[:, self._telling].cpu().mode(0).values.to(model.device)
+        groups = partitions(model.pool_table, fairness.protected, fairness.cuts)
+        codes = model.pool[:, self._protected].cpu().numpy()
+        rows, weights = _choose_profiles(codes, [*groups.values()][-1])
+        self._profiles = model.pool[rows][:, self._protected]
+        self._log_weights = torch.tensor(np.log(weights), dtype=torch.float32, device=model.device)
+        self.profile_groups = {name: labels.to_numpy()[rows] for name, labels in groups.items()}
+
+    def belongs_to(self, group: str) -> Tensor:
+        """Which profiles are in a group of the finest partition, as 0 and 1."""
+        return torch.tensor([*self.profile_groups.values()][-1] == group).to(self._log_weights)
+
+    def __call__(self, codes: Tensor) -> Beliefs:
+        parts = []
+        for rows in self._model.chunks(len(codes)):
+            trial, joints = codes[rows].clone(), []
+            trial[:, self._telling] = self._usual
+            for profile in self._profiles:
+                trial[:, self._protected] = profile
+                joints.append(
+                    self._model.log_joint(trial, self._target, self._protected, self._telling)
+                )
+            joint = torch.stack(joints) + self._log_weights[:, None, None]
+            posterior = joint.flatten(0, 1).softmax(0).view_as(joint)
+            parts.append((posterior.sum(0), posterior.sum(1), self._favourable @ posterior))
+        return Beliefs(*(torch.cat(own, dim=1) for own in zip(*parts, strict=True)))
+
+
+def _choose_profiles(codes: np.ndarray, groups: pd.Series) -> tuple[list[int], np.ndarray]:
+    """A row for each profile, and how many rows it stands for per row that really has it."""
+    profile = np.unique(codes, axis=0, return_inverse=True)[1].ravel()
+    counts = np.bincount(profile)
+    if len(counts) <= _MAX_PROFILES:
+        return np.unique(profile, return_index=True)[1].tolist(), np.ones(len(counts))
+    sizes = groups.value_counts()[:MAX_GROUPS]
+    each = max(1, _MAX_PROFILES // len(sizes))
+    rows = []
+    for group in sizes.index:
+        members = np.flatnonzero(groups == group)
+        evenly = ((np.arange(each) + 0.5) / each * len(members)).astype(int)
+        rows += members[profile[members].argsort(kind="stable")[evenly]].tolist()
+    return rows, np.repeat(sizes.to_numpy(), each) / each / counts[profile[rows]]
+
 
 @dataclass(frozen=True)
-class Evidence:
+class ScoreInputs:
     """All that the score may know of a row.
 
     Attributes:
@@ -61,17 +143,99 @@ class FairScore:
     its group's probabilities, so a few curves suffice. The last term steers the simulated learners.
     """
 
-    def __init__(self, evidence: Evidence) -> None:
+    def __init__(self, evidence: ScoreInputs) -> None:
         self._curves = Curves(evidence.logit, evidence.membership)
         self.weights = evidence.logit.new_zeros(self._curves.size + evidence.features.shape[1])
 
-    def __call__(self, evidence: Evidence) -> Tensor:
+    def __call__(self, evidence: ScoreInputs) -> Tensor:
         """The log-odds of the favourable outcome, shape (rows,)."""
         curved, straight = self.weights.tensor_split([self._curves.size])
         curves = self._curves(evidence.logit, evidence.membership, curved)
         return evidence.logit + curves + evidence.features @ straight
 
-    def terms(self, evidence: Evidence) -> Tensor:
+    def terms(self, evidence: ScoreInputs) -> Tensor:
         """What the weights multiply, shape (rows, terms)."""
         curves = self._curves.terms(evidence.logit, evidence.membership)
         return torch.cat([curves, evidence.features], dim=1)
+
+
+@dataclass(frozen=True)
+class View:
+    """What one learner sees: positions among the features, and among the protected ones."""
+
+    name: str
+    columns: Sequence[str]
+    features: list[int]
+    protected: list[int]
+    is_linear: bool
+
+
+class Views:
+    """A learner that has all columns approaches the score itself, unless it is linear.
+
+    A flexible one that has fewer approaches the score's mean given those. It is simulated as a
+    linear learner of curves in what those columns say of the outcome and of the groups.
+    """
+
+    def __init__(
+        self,
+        table: pd.DataFrame,
+        protected: pd.DataFrame,
+        subsets: Sequence[Sequence[str]],
+        logit: Tensor,
+        membership: Tensor,
+    ) -> None:
+        """`table` has the columns that the score may see."""
+        self._device = logit.device
+        self._plain, self._protected = Features(table), Features(protected)
+        self.n_plain = n_features = len(self._plain.names)
+        self.views = [self._view("all columns", [*table, *protected], [], is_linear=True)]
+        self._guesses = []
+        for subset in subsets:
+            name = f"only {', '.join(subset)}"
+            self.views.append(self._view(name, subset, [], is_linear=True))
+            if seen := [column for column in table if column in subset]:
+                self._guesses.append(guesses := _Guesses(table[seen], logit, membership))
+                own = range(n_features, n_features := n_features + guesses.size)
+                self.views.append(self._view(name, subset, own, is_linear=False))
+
+    def features(self, table: pd.DataFrame) -> Tensor:
+        plain = torch.tensor(self._plain(table), device=self._device)
+        return torch.cat([plain, *(own(table) for own in self._guesses)], dim=1)
+
+    def protected(self, table: pd.DataFrame) -> Tensor:
+        return torch.tensor(self._protected(table), device=self._device)
+
+    def _view(
+        self, name: str, columns: Sequence[str], curves: Sequence[int], *, is_linear: bool
+    ) -> View:
+        plain, protected = (
+            [at for at, (column, _) in enumerate(own.names) if column in columns]
+            for own in (self._plain, self._protected)
+        )
+        return View(name, columns, [*plain, *curves], protected, is_linear)
+
+
+class _Guesses:
+    """Curves in what some columns alone say of the outcome and of the largest groups."""
+
+    def __init__(self, table: pd.DataFrame, logit: Tensor, membership: Tensor) -> None:
+        self._device, self._models = logit.device, []
+        largest = membership[membership.sum(1).argsort(descending=True, stable=True)]
+        for wanted in [logit.sigmoid(), *largest[:_MOST_GUESSED]]:
+            rates = LabelRates(table, values := wanted.double().cpu().numpy())
+            trees = HistGradientBoostingRegressor(
+                learning_rate=0.3, max_iter=30, early_stopping=False
+            )
+            self._models.append((rates, trees.fit(rates.fitted, values)))
+        self._curves = Curves(*self._guessed(table))
+        self.size = self._curves.size + 1
+
+    def __call__(self, table: pd.DataFrame) -> Tensor:
+        logit, membership = self._guessed(table)
+        return torch.cat([logit[:, None], self._curves.terms(logit, membership)], dim=1)
+
+    def _guessed(self, table: pd.DataFrame) -> tuple[Tensor, Tensor]:
+        found = np.array([trees.predict(rates(table)) for rates, trees in self._models], np.float32)
+        guessed = torch.tensor(found, device=self._device)
+        return guessed[0].logit(eps=3e-3), guessed[1:].clamp(min=0)

@@ -9,24 +9,18 @@ import torch
 from torch import Tensor
 
 from ...generator.structural import StructuralModel
-from ...schema.companions import companions
-from ...schema.roles import boundary_of, is_favourable, partitions
+from ...schema.roles import boundary_of, companions, is_favourable, partitions
 from ...schema.rows import RealRows
 from ...schema.scales import primitive_table
-from ..definitions import DEFINITIONS
+from ..definitions import DEFINITIONS, Reached
 from ..request import SIGNS, Fairness
-from .anchor import Anchor, thinned
-from .comparisons import Comparisons
-from .labels import draw_labels, even_noise
-from .posterior import Beliefs, Posterior
-from .problem import Problem, Rows, Solution, Swaps
-from .reached import Reached
-from .score import Evidence
-from .tolerances import Tolerances, swap_tolerances
-from .values import Amounts, Sides
-from .views import Views
+from .constraints import RealRates, thinned
+from .labels import Amounts, TargetSides, draw_labels, even_noise
+from .problem import Problem, RepairRows, Solution, Swaps
+from .score import Beliefs, Posterior, ScoreInputs, Views
+from .tolerances import Comparisons, Tolerances, swap_tolerances
 
-_MAX_PROFILES = 24  # protected values that are swapped
+_MAX_SWAPPED = 24  # protected values that are swapped
 _MOST_CROSSED = 200  # features; more take too long
 _PROBED_ROWS = 1_500  # on which a monotone column is tried at each of these quantiles
 _PROBED_AT = [0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98]
@@ -53,7 +47,7 @@ class Repair:
         self._model, self._fairness, table = model, fairness, model.pool_table
         n_real = n_rows if real is None else real.effective_rows
         column = model.schema.encoders[fairness.target]
-        self._sides = Sides(column, fairness, model.device)
+        self._sides = TargetSides(column, fairness, model.device)
         self._posterior = Posterior(model, fairness, self._sides.favourable)
         self._cells = Comparisons(table, fairness, n_real)
 
@@ -64,7 +58,7 @@ class Repair:
         self._views = Views(seen, protected, fairness.subsets, logit, membership)
         self._is_commonest = self._posterior.belongs_to(self._groups(table).mode()[0])
         evidence = self._evidence(beliefs, table)
-        generated = Rows(evidence, self._views.protected(table))
+        generated = RepairRows(evidence, self._views.protected(table))
 
         compares = fairness.compares_rates
         anchored = self._anchored(real) if real is not None and compares else None
@@ -145,18 +139,20 @@ class Repair:
         logit = (self._sides.favourable @ beliefs.targets).logit(eps=1e-5)
         return logit, self._cells.expected(beliefs, self._posterior.profile_groups, table)
 
-    def _evidence(self, beliefs: Beliefs, table: pd.DataFrame) -> Evidence:
+    def _evidence(self, beliefs: Beliefs, table: pd.DataFrame) -> ScoreInputs:
         features, n_plain = self._views.features(table), self._views.n_plain
         if self._fairness.compares_rates and n_plain <= _MOST_CROSSED:
             # These let the score steer a linear learner in the rows where that costs least.
             crossed = features[:, :n_plain] * (1 - self._is_commonest @ beliefs.profiles)[:, None]
             features = torch.cat([features, crossed], dim=1)
-        return Evidence(*self._blind(beliefs, table), features)
+        return ScoreInputs(*self._blind(beliefs, table), features)
 
-    def _rows(self, codes: Tensor, table: pd.DataFrame) -> Rows:
-        return Rows(self._evidence(self._posterior(codes), table), self._views.protected(table))
+    def _rows(self, codes: Tensor, table: pd.DataFrame) -> RepairRows:
+        return RepairRows(
+            self._evidence(self._posterior(codes), table), self._views.protected(table)
+        )
 
-    def _anchored(self, real: RealRows) -> tuple[Rows, Anchor]:
+    def _anchored(self, real: RealRows) -> tuple[RepairRows, RealRates]:
         model = self._model
         codes = model.encode(real.table)
         is_known = (codes >= 0).all(axis=1)  # the model has no code for a value that was concealed
@@ -170,9 +166,9 @@ class Repair:
             weights *= real.weights[is_known][rows] / real.weights.mean()
         known = self._rows(torch.as_tensor(codes[rows], device=model.device), table.iloc[rows])
         membership = self._cells.observed(table)[:, rows]
-        return known, Anchor.of(self._tensor(weights), self._tensor(membership))
+        return known, RealRates.of(self._tensor(weights), self._tensor(membership))
 
-    def _along(self, name: str) -> list[list[Rows]]:
+    def _along(self, name: str) -> list[list[RepairRows]]:
         """The same rows with each of several values of a column: alone, and with its companions."""
         model, table, fairness = self._model, self._model.pool_table, self._fairness
         values = SIGNS[fairness.monotone[name]] * table[name].dropna().astype(float)
@@ -183,7 +179,7 @@ class Repair:
                 wanted, others.quantile([0.1, 0.9], interpolation="nearest").dropna()
             )
 
-        def rows_at(value: float, names: list[str]) -> Rows:
+        def rows_at(value: float, names: list[str]) -> RepairRows:
             codes, rows = model.pool[:_PROBED_ROWS].clone(), table[:_PROBED_ROWS].copy()
             donors = np.resize((values - value).abs().nsmallest(_DONORS).index, len(rows))
             at = [model.names.index(own) for own in names if own in model.names]
@@ -206,8 +202,8 @@ class Repair:
         profiles, first, counts = np.unique(
             protected.cpu().numpy(), axis=0, return_index=True, return_counts=True
         )
-        if len(profiles) > _MAX_PROFILES:  # common ones, and both ends of a number's range
-            evenly = counts.cumsum().searchsorted(np.linspace(0, len(groups), _MAX_PROFILES))
+        if len(profiles) > _MAX_SWAPPED:  # common ones, and both ends of a number's range
+            evenly = counts.cumsum().searchsorted(np.linspace(0, len(groups), _MAX_SWAPPED))
             profiles, first = profiles[np.unique(evenly)], first[np.unique(evenly)]
         shares = groups.map(groups.value_counts(normalize=True)).to_numpy(float)[first]
         return Swaps(*map(self._tensor, [profiles, *swap_tolerances(shares, n_rows)]))

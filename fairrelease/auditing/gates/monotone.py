@@ -13,7 +13,7 @@ from fairrelease.auditing.inputs import AuditInputs, Gate
 from fairrelease.auditing.results import GateResult, breach
 from fairrelease.decaf.fairness.definitions import DEBIASED
 from fairrelease.decaf.metrics.estimate import Estimate
-from fairrelease.decaf.schema.companions import companions
+from fairrelease.decaf.schema.roles import companions
 
 _TRIED_ROWS = 2_000
 _TRIED_AT = np.linspace(0.05, 0.95, 10)

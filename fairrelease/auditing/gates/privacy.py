@@ -11,7 +11,7 @@ import pandas as pd
 
 from fairrelease.auditing.inputs import AuditInputs, Gate, RealData
 from fairrelease.auditing.results import NEEDS_HELD_OUT, GateResult, breach
-from fairrelease.decaf.concealment.public import public_columns
+from fairrelease.decaf.concealment.numbers import public_columns
 from fairrelease.decaf.metrics import privacy
 from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.decaf.metrics.inference import inferences

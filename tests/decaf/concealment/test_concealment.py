@@ -14,9 +14,9 @@ from people import OWN, staff, uneven
 from fairrelease.decaf import Decaf, InputError, PrivacyWarning
 from fairrelease.decaf.data import ExactSource
 from fairrelease.decaf.generator.training import split_by_person
+from fairrelease.decaf.schema.roles import TableSpec
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.schema.scales import primitive
-from fairrelease.decaf.spec import TableSpec
 
 
 def concealed(values, people=None, **options):

@@ -9,8 +9,8 @@ import pytest
 from fairrelease.decaf import InputError
 from fairrelease.decaf.concealment.numbers import find_private_numbers
 from fairrelease.decaf.inference.search import find_relations
+from fairrelease.decaf.schema.roles import TableSpec
 from fairrelease.decaf.schema.rows import RealRows
-from fairrelease.decaf.spec import TableSpec
 
 N_ROWS = 1_500
 

@@ -13,9 +13,9 @@ from fairrelease.decaf.data import PrivateSource
 from fairrelease.decaf.errors import PrivacyWarning
 from fairrelease.decaf.private import stand_ins
 from fairrelease.decaf.private.budget import Guarantee
-from fairrelease.decaf.private.declared import typed_table
+from fairrelease.decaf.private.frames import typed_table
+from fairrelease.decaf.schema.roles import TableSpec
 from fairrelease.decaf.simulation import lending
-from fairrelease.decaf.spec import TableSpec
 
 ROLES = {"target": "approved", "protected": ["sex"]}
 EDGES = [("sex", "approved"), ("education", "approved")]

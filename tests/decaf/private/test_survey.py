@@ -9,9 +9,7 @@ from noises import dictated_noise, largest_move, seeded_noise
 
 from fairrelease.decaf.private.budget import SHARES, Allowance, Guarantee
 from fairrelease.decaf.private.curator import Account, Census
-from fairrelease.decaf.private.domain import Domain
-from fairrelease.decaf.private.known import Known
-from fairrelease.decaf.private.plan import Plan
+from fairrelease.decaf.private.domain import Domain, Known, Plan
 from fairrelease.decaf.private.stand_ins import loss_notes, stand_in_rows
 from fairrelease.decaf.private.survey import survey
 from fairrelease.decaf.schema.constraints import read_rules
