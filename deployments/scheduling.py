@@ -45,7 +45,7 @@ RUN_ENVIRONMENT = TELEMETRY_OFF | {
 
 
 def install_automations(name: str, notify: list[str]) -> list[str]:
-    """Put them in place of any earlier ones of the deployment release/NAME, and name them."""
+    """Install the automations of release/NAME in place of any earlier ones, and name them."""
     with get_client(sync_client=True) as client:
         release, training = (_resources(client, f"{flow}/{name}") for flow in ["release", "train"])
         if not release:
@@ -95,6 +95,7 @@ def install_automations(name: str, notify: list[str]) -> list[str]:
 
 
 def find_blocks(notify: list[str]) -> list[UUID]:
+    """The ids of the notification blocks that `notify` names. Raises for an unknown one."""
     with get_client(sync_client=True) as client:
         known = {
             f"{block.block_type.slug}/{block.name}": block.id
@@ -156,7 +157,10 @@ def serve(config: Config, path: Path, name: str) -> None:
 
 
 def deploy(config: Config, path: str, name: str, pool: str, train_pool: str | None) -> None:
-    """`path` is where the workers of `pool` find the config."""
+    """Register the release on `pool`, whose workers find the config at `path`.
+
+    With a `train_pool`, training gets a deployment of its own there.
+    """
     trainer = f"train/{name}" if train_pool else None
     deployments = [_release(config, name, {"config": path, "trainer": trainer}, pool)]
     if train_pool:

@@ -12,12 +12,14 @@ from fairrelease.config.loader import read_suite_file
 from fairrelease.config.settings import MIN_ROWS
 from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.schema.columns import is_number
-from fairrelease.ingest.counts import Counts
+from fairrelease.ingest.counts import SourceCounts
 
 MIN_CLASS_ROWS = 20  # for each outcome, and for two groups of each protected column
 
 
-def count_suites(config: Config, counts: Counts) -> list[tuple[pd.DataFrame, gx.ExpectationSuite]]:
+def count_suites(
+    config: Config, counts: SourceCounts
+) -> list[tuple[pd.DataFrame, gx.ExpectationSuite]]:
     """Suites about a source's counts, each with the table of one row that it is to be run on."""
 
     def at_least(least: int, found: int, what: str = "") -> dict[str, Any]:
@@ -47,7 +49,10 @@ def count_suites(config: Config, counts: Counts) -> list[tuple[pd.DataFrame, gx.
 
 
 def user_expectations(path: str) -> list[Any]:
-    """Each on its own, since a suite keeps only the last of one type on one column."""
+    """The expectations in the user's suite file.
+
+    They come as a list, since a suite keeps only the last of one type on one column.
+    """
     expectations = []
     for number, fields in enumerate(read_suite_file(path), start=1):
         try:

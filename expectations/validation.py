@@ -21,7 +21,7 @@ from fairrelease.decaf.schema.scales import primitive_table
 from fairrelease.decaf.schema.schema import Schema
 from fairrelease.expectations import suites
 from fairrelease.expectations.suites import identifier_suite, output_suite
-from fairrelease.ingest.counts import Counts
+from fairrelease.ingest.counts import SourceCounts
 from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.tables import joined, rows_within, to_arrow, to_frame
 
@@ -35,7 +35,8 @@ _MANY_CELLS = 1_000_000
 _SAMPLE_CELLS, _SAMPLE_ROWS = 12_000_000, 200_000
 
 
-def validate_counts(config: Config, counts: Counts) -> list[Check]:
+def validate_counts(config: Config, counts: SourceCounts) -> list[Check]:
+    """Check that a source has enough rows, in all and in each outcome and group."""
     return [check for pair in suites.count_suites(config, counts) for check in validate(*pair)]
 
 
@@ -60,6 +61,7 @@ def validate_suite(
 
 
 def validate(table: pd.DataFrame, suite: gx.ExpectationSuite) -> list[Check]:
+    """Run a suite on a table, and return a check for each of its expectations."""
     with _LOCK:
         context = gx.get_context(mode="ephemeral")
         context.variables.progress_bars = ProgressBarsConfig(globally=False)
@@ -84,6 +86,8 @@ def validate(table: pd.DataFrame, suite: gx.ExpectationSuite) -> list[Check]:
 
 
 class Inspection:
+    """Checks a dataset's files against the source's schema, its rules and the training rows."""
+
     def __init__(
         self,
         config: Config,

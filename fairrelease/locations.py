@@ -30,27 +30,32 @@ _URL = re.compile(
 
 
 def is_url(location: str) -> bool:
-    """A database's URL may be, or begin with, a variable such as ${DATABASE_URL}."""
+    """Whether a location is a URL. One that begins with a variable, such as ${DATABASE_URL}, is."""
     return re.match(r"[A-Za-z][A-Za-z0-9+_.-]+://|\$\{\w+\}", location) is not None
 
 
 def has_secret(url: str) -> bool:
+    """Whether a URL has a login, or a parameter such as a token."""
     return re.search(rf"://([^/]*@|[^/]*:.*@)|{_SECRET}", url, re.IGNORECASE) is not None
 
 
 def real_location(location: str) -> str:
-    """The same for every spelling of one place."""
+    """A location in one spelling, with links followed, so that two can be compared."""
     return location.rstrip("/") if is_url(location) else str(Path(location).resolve())
 
 
 def is_inside(inner: str, outer: str) -> bool:
+    """Whether one folder or URL is the other, or lies under it."""
     if is_url(inner) or is_url(outer):
         return PurePosixPath(inner).is_relative_to(outer)
     return Path(inner).resolve().is_relative_to(Path(outer).resolve())
 
 
 def refuse_connection_string(location: str, folder: Path = Path()) -> None:
-    """Taken for a path, it would be quoted in messages and become a folder's name."""
+    """Raise `InputError` if a location looks like a connection string, or has an S3 login.
+
+    Taken for a path, it would be quoted in messages and become a folder's name.
+    """
     if _S3_LOGIN.match(location) or (not is_url(location) and _is_no_path(location, folder)):
         raise InputError(
             "This looks like a connection string, which may hold a password and so is not shown. "

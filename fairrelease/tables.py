@@ -44,12 +44,12 @@ class TableFile:
 
 
 def rows_within(cells: int, n_columns: int, most: int) -> int:
-    """How many rows of this width may be held at once."""
+    """How many rows of this width fit in so many `cells`, up to `most`."""
     return min(most, cells // max(n_columns, 1))
 
 
 def cell_sizes(cells: pa.ChunkedArray) -> np.ndarray:
-    """The bytes of text in each row, once it is spelt out."""
+    """The bytes of text in each row of a column, however it is encoded."""
 
     def sizes(chunk: pa.Array) -> pa.Array:
         if pa.types.is_dictionary(chunk.type):
@@ -63,12 +63,16 @@ def cell_sizes(cells: pa.ChunkedArray) -> np.ndarray:
 
 
 def to_frame(table: pa.Table) -> pd.DataFrame:
+    """An Arrow table as a DataFrame, with the dtypes that `to_series` gives."""
     columns = zip(table.column_names, table.columns, strict=True)
     return pd.DataFrame({name: to_series(cells) for name, cells in columns}, copy=False)
 
 
 def to_series(cells: pa.ChunkedArray) -> pd.Series:
-    """Missing integers do not become floats, nor dates and Decimals slow Python objects."""
+    """An Arrow column as a Series.
+
+    Integers with missing values do not become floats, nor dates and Decimals slow Python objects.
+    """
     if not any(is_kind(cells.type) for is_kind in _NATIVE):
         return pd.Series(pd.arrays.ArrowExtensionArray(cells))
     if cells.null_count and (pa.types.is_integer(cells.type) or pa.types.is_boolean(cells.type)):
@@ -78,25 +82,28 @@ def to_series(cells: pa.ChunkedArray) -> pd.Series:
 
 
 def to_arrow(frame: pd.DataFrame) -> pa.Table:
+    """A DataFrame as an Arrow table, without its index."""
     return pa.table({name: pa.array(column, from_pandas=True) for name, column in frame.items()})
 
 
 def joined(tables: Iterable[pa.Table]) -> pa.Table:
+    """Stack tables, widening a column's type where they differ."""
     return pa.concat_tables(tables, promote_options="permissive")
 
 
 def to_parquet(table: pa.Table) -> bytes:
-    """Equal tables give equal bytes, whatever their layout in memory."""
+    """A table as Parquet. Equal tables give equal bytes, whatever their layout in memory."""
     buffer = io.BytesIO()
     pq.write_table(table.combine_chunks(), buffer, compression="zstd")
     return buffer.getvalue()
 
 
 def from_parquet(data: bytes, columns: list[str] | None = None) -> pa.Table:
+    """Read Parquet's bytes, or only some of their columns."""
     return pq.ParquetFile(pa.BufferReader(data)).read(columns)
 
 
 def duration_units(schema: pa.Schema) -> dict[str, str]:
-    """By column, in words."""
+    """By duration column, its unit in words, such as "seconds"."""
     words = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
     return {f.name: words[f.type.unit] for f in schema if pa.types.is_duration(f.type)}

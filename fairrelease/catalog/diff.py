@@ -10,7 +10,10 @@ from fairrelease.tables import to_frame
 
 
 def diff(releases: Releases, old_id: str, new_id: str | None) -> dict[str, Any]:
-    """By topic. Settings and figures appear only where they differ, as [old, new]."""
+    """Compare two releases, by topic. Settings and figures appear only where they differ.
+
+    Each of those is given as [old, new]. A `new_id` of None means the latest release.
+    """
     old, new = releases.manifest(old_id), releases.manifest(new_id)
     shared = [definition for definition in old.datasets if definition in new.datasets]
     added, removed = edge_changes(old.graph, new.graph)
@@ -31,9 +34,9 @@ def diff(releases: Releases, old_id: str, new_id: str | None) -> dict[str, Any]:
 
 
 def schema_changes(old: SourceRecord, new: SourceRecord) -> list[str]:
-    """Of the published columns, how each is stored and its type, which decides what fills it.
+    """Describe each published column that came, went, or changed its type or storage.
 
-    Their order is no part of it, since Parquet is read by name.
+    The columns' order does not count, since Parquet is read by name.
     """
     before, after = _published(old), _published(new)
     changes = []
@@ -48,7 +51,10 @@ def schema_changes(old: SourceRecord, new: SourceRecord) -> list[str]:
 
 
 def edge_changes(old: list[GraphEdge], new: list[GraphEdge]) -> tuple[list[str], list[str]]:
-    """The causal edges that came, and those that went. Edges added for generation claim nothing."""
+    """The causal edges that came, and those that went.
+
+    Edges that were added only to help generation are left out, since they claim no cause.
+    """
     before, after = ({str(e) for e in graph if e.origin != "added"} for graph in (old, new))
     return sorted(after - before), sorted(before - after)
 

@@ -60,16 +60,17 @@ def revoke(releases: Releases, release_id: str, reason: str) -> str | None:
 
 
 def other_holders(releases: Releases, release_id: str) -> dict[str, list[str]]:
-    """The releases that have a file of this one, and in which of their datasets."""
+    """The other releases that have a file of this one, and in which of their datasets."""
     files = {checksum for _, checksum in releases.checksums(release_id)}
     others = sorted(releases.standing_ids() - {release_id})
     return {other: held for other in others if (held := _holding(releases, other, files))}
 
 
 def revoked_keys(releases: Releases, prefix: str = "releases/") -> list[str]:
-    """Revoked Parquet that is still stored, even by a run that has written no manifest.
+    """The keys of revoked Parquet that is still stored, even by a run that wrote no manifest.
 
-    A dataset goes whole, or a tool that reads its folder would take the rest for all of it.
+    A dataset that has one revoked file is listed whole, or a tool that reads its folder would take
+    the rest for all of it.
     """
     revoked = releases.revoked()
     stored = list(releases.store.listing(prefix)) if revoked.releases else []
@@ -96,7 +97,11 @@ def _point_at(
 
 
 def left_behind(releases: Releases, pointer: Pointer) -> set[str]:
-    """The pointer's list. If that is damaged or from an earlier version, the events tell."""
+    """The ids of the releases that rollbacks have moved latest away from.
+
+    Only an owner can make one of them latest again. The pointer lists them; if it was damaged or
+    has no such list, they are worked out from the events.
+    """
     if pointer.left_behind is not None:
         return set(pointer.left_behind)
     rollbacks, behind = releases.events.rollbacks(), set[str]()
@@ -109,7 +114,10 @@ def left_behind(releases: Releases, pointer: Pointer) -> set[str]:
 
 
 def after_rollback(behind: set[str], target_id: str, history: list[Manifest]) -> set[str]:
-    """A rollback leaves every newer release behind, and any older one with the inputs of those."""
+    """Add to `behind` the releases that a rollback to `target_id` leaves behind.
+
+    Those are every newer release, and any older one that has the same inputs as one of them.
+    """
     target = next((m for m in history if m.release_id == target_id), None)
     # If the target was pruned since, so was all that was older.
     newer = {m.release_id: m.inputs for m in history if not target or m.rank > target.rank}
@@ -119,15 +127,18 @@ def after_rollback(behind: set[str], target_id: str, history: list[Manifest]) ->
 
 @dataclass(frozen=True)
 class Pruned:
+    """What `prune` removed, or in a dry run would remove."""
+
     releases: list[str]
     leftovers: list[str]  # keys
 
 
 def prune(releases: Releases, keep: int | None, days: int | None, *, dry_run: bool) -> Pruned:
-    """A release stays if it is among the newest `keep`, or under `days` old; by default all do.
+    """Remove old releases, and the files that failed runs left at the destination.
 
-    So do latest, any release that a rollback left behind, and the records of revoked ones: with
-    those gone, a nightly run would publish them again. Only whole releases count towards `keep`.
+    A release stays if it is among the newest `keep`, or under `days` old; with neither, all do. So
+    do latest, any release that a rollback left behind, and the records of revoked ones: with those
+    gone, a nightly run would publish them again. Only whole releases count towards `keep`.
     """
     revoked, history = releases.revoked(), releases.history()
     standing = [manifest for manifest in history if manifest.release_id not in revoked.releases]

@@ -27,6 +27,8 @@ _PATH = r"^(data/[a-z0-9_-]+/part-[0-9]+\.parquet|[A-Za-z]+\.(html|md|json))$"
 
 
 class File(Record):
+    """One file of a release, with the checksum that readers test it against."""
+
     path: Annotated[str, Field(pattern=_PATH)]  # so that none leads outside its release
     size: int
     sha256: str
@@ -48,7 +50,7 @@ class Debiasing(Record):
 
 
 class Dataset(Record):
-    """One definition's table."""
+    """One definition's table: its files, how it was debiased, and its audit."""
 
     seed: int
     debiasing: Debiasing
@@ -58,10 +60,13 @@ class Dataset(Record):
 
     @property
     def rows(self) -> int:
+        """The number of rows in all its files."""
         return sum(file.rows or 0 for file in self.files)
 
 
 class GraphEdge(Record):
+    """An edge of the causal graph. `stability` is the share of resamples that found it."""
+
     parent: str
     child: str
     origin: Literal["discovered", "added", "supplied"]
@@ -79,6 +84,8 @@ class Phase(Record):
 
 
 class SourceRecord(Record):
+    """What a release says of its source: a fingerprint, counts, and the columns' types."""
+
     fingerprint: str
     rows: int
     rows_without_target: int
@@ -89,6 +96,8 @@ class SourceRecord(Record):
 
 
 class SplitRecord(Record):
+    """How the source was divided into training rows and held-out ones."""
+
     training_rows: int
     held_out_rows: int
     earlier_attempts: int  # audits that the same held-out rows had already served
@@ -112,7 +121,7 @@ class Changes(Record):
 
 
 class Spending(Record):
-    """Of all the reads of one kind, together."""
+    """The privacy budget that all the noisy counts of one step cost together."""
 
     step: str
     mechanism: str
@@ -137,7 +146,10 @@ class PrivacyRecord(Record):
 
 
 class Manifest(Record):
-    """A run that is blocked early has one too, without the fields of the stages it missed."""
+    """The record of one run: its inputs, how it was made, its files and their audits.
+
+    A run that is blocked early has one too, without the fields of the stages that it missed.
+    """
 
     format_version: int = MANIFEST_FORMAT
     name: str
@@ -167,7 +179,7 @@ class Manifest(Record):
 
     @property
     def rank(self) -> tuple[int, datetime]:
-        """Later releases rank higher, even if they come from a machine whose clock is behind."""
+        """What orders releases: first the sequence number, since a clock may be behind."""
         return self.sequence, self.created_at
 
     @property
@@ -179,30 +191,41 @@ class Manifest(Record):
 
     @property
     def all_checks(self) -> list[Check]:
+        """The expectations of the source, and those of every dataset."""
         return self.checks + [c for dataset in self.datasets.values() for c in dataset.audit.checks]
 
     @property
     def verdict(self) -> str:
+        """Either "passed" or "blocked"."""
         return "blocked" if self.problems else "passed"
 
     @property
     def data_files(self) -> list[File]:
+        """The Parquet files of every dataset."""
         return [file for dataset in self.datasets.values() for file in dataset.files]
 
     @property
     def files(self) -> list[File]:
+        """The Parquet files and the documents: all of a release but the manifest itself."""
         return self.data_files + self.documents
 
     @property
     def paths(self) -> set[str]:
+        """The path of each of `files`, within the release's folder."""
         return {file.path for file in self.files}
 
     def to_json(self) -> bytes:
+        """The bytes to store, which have the verdict and a checksum beside the fields."""
         fields = self.model_dump(mode="json") | {"verdict": self.verdict}
         return json.dumps(fields | {"checksum": _checksum(fields)}, indent=1).encode()
 
     @classmethod
     def from_json(cls, data: bytes, where: str) -> Self:
+        """Check a stored manifest against its checksum, and migrate it to today's format.
+
+        Raises `IntegrityError` if it was edited, and `NewerFormatError` if a later version wrote
+        it. `where` names it in those errors.
+        """
         refuse_newer(data, MANIFEST_FORMAT, where)
         try:
             fields = json.loads(data)

@@ -12,7 +12,10 @@ from fairrelease.errors import BlockedError, TransientError
 
 
 def require_unused(releases: Releases, release_id: str) -> None:
-    """Files without a manifest do not use an id up: the run that left them may finish the job."""
+    """Raise `InputError` if a release has, or ever had, this id.
+
+    Files without a manifest do not use an id up, so that the run that left them can finish.
+    """
     if releases.exists(release_id) or releases.events.withdrawal(release_id):
         raise _taken(releases, release_id)
 

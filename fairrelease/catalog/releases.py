@@ -36,6 +36,7 @@ class WithdrawnError(InputError):
 
 
 def release_key(release_id: str, path: str = "") -> str:
+    """The key of a release's folder or of a file in it. Raises for an id that is not safe."""
     if not re.fullmatch(NAME_PATTERN, release_id):
         raise InputError(
             f"{release_id!r} cannot be a release id; use up to 100 letters, digits, dots, dashes "
@@ -52,16 +53,18 @@ class Releases:
         self.events = Events(self.store)
 
     def guarded(self, guard: Guard) -> Self:
-        """The same releases, for a writer that must pass `guard` before each change."""
+        """A copy that calls `guard` before each write, so that a writer who lost its turn stops."""
         guarded = copy.copy(self)
         guarded.store = GuardedStore(self.store, guard)
         guarded.events = Events(guarded.store)
         return guarded
 
     def place(self, release_id: str) -> str:
+        """The path or URL of a release's folder."""
         return f"{self.store.location}/{release_key(release_id)}".rstrip("/")
 
     def latest_id(self) -> str:
+        """The id that `latest.json` points at. Raises `InputError` if there is none."""
         pointer = read_pointer(self.store)
         if pointer.release_id:
             return pointer.release_id
@@ -78,19 +81,21 @@ class Releases:
         return [path[1] for path in paths if path[2:] == [MANIFEST]]
 
     def standing_ids(self) -> set[str]:
+        """The ids of the releases that were not revoked."""
         return set(self.ids()) - self.events.release_ids("revoke")
 
     def unfinished_ids(self) -> set[str]:
-        """Those that have files but no manifest, as an interrupted publisher leaves them."""
+        """The ids that have files but no manifest, as an interrupted publisher leaves them."""
         return {key.split("/")[1] for key in self.store.listing("releases/")} - {*self.ids()}
 
     def withdrawn_ids(self) -> set[str]:
-        """Those that are on record as pruned or revoked, or that have a revoked file."""
+        """The ids that are on record as pruned or revoked, or whose release has a revoked file."""
         revoked, pruned = self.revoked(), self.events.release_ids("prune")
         touched = filter(revoked.touches, self.history() if revoked.releases else [])
         return pruned | revoked.releases | {manifest.release_id for manifest in touched}
 
     def revoked(self) -> Revoked:
+        """The releases that were revoked, and the checksums of their Parquet files."""
         ids, files = self.events.release_ids("revoke"), dict[str, str]()
         for release_id in sorted(ids):
             recorded = self.events.revoked_files(release_id)
@@ -116,14 +121,16 @@ class Releases:
         return found
 
     def require_any(self) -> None:
+        """Raise `InputError` if nothing was ever published here, as when the path is mistyped."""
         if not self.store.listing("releases/"):
             raise self._nothing_here()
 
     def exists(self, release_id: str) -> bool:
+        """Whether a release has a manifest, whole or not."""
         return self.store.read(release_key(release_id, MANIFEST)) is not None
 
     def manifest(self, release_id: str | None = None) -> Manifest:
-        """A release's record, which outlives its revocation."""
+        """A release's manifest, by default the latest's. A revoked release still has one."""
         release_id = self.latest_id() if release_id is None else release_id
         key = release_key(release_id, MANIFEST)
         data, where = self.store.read(key), f"{self.store.location}/{key}"
@@ -183,6 +190,7 @@ class Releases:
         return manifest
 
     def is_intact(self, release_id: str) -> bool:
+        """Whether `verify` accepts a release."""
         try:
             self.verify(release_id)
         except (IntegrityError, WithdrawnError):
@@ -190,14 +198,16 @@ class Releases:
         return True
 
     def paths(self, release_id: str) -> set[str]:
-        """The files that are there now, apart from the manifest."""
+        """The paths of the files that a release's folder holds now, apart from the manifest."""
         folder = release_key(release_id)
         return {key.removeprefix(folder) for key in self.store.listing(folder)} - {MANIFEST}
 
     def table(self, definition: str, release_id: str | None = None) -> pd.DataFrame:
+        """One dataset of a release, by default the latest, as a DataFrame."""
         return pa.concat_tables(self.parts(definition, release_id)).to_pandas()
 
     def parts(self, definition: str, release_id: str | None = None) -> Iterator[pa.Table]:
+        """One dataset's Parquet files, each checked against the manifest as it is read."""
         manifest = self.manifest(release_id)
         if release_id is None:
             revoked = self._revoked_if_visible()

@@ -21,6 +21,11 @@ _ROLLBACK = re.compile(r"events/rollback-(\d{8}T\d{12}Z)-(.+)\.json")
 
 
 class Pointer(Record):
+    """The content of `latest.json`, which says which release readers should take.
+
+    It is the only object that is ever overwritten, so racing writers are put in order here.
+    """
+
     format_version: int = POINTER_FORMAT
     release_id: str | None  # None once every release is revoked
     revision: int = 0
@@ -32,10 +37,12 @@ class Pointer(Record):
     replaced: str | None = None  # the release that a rollback took latest from, while it stands
 
     def has_reached(self, rank: tuple[int, datetime]) -> bool:
+        """Whether a release of this rank, or a later one, has been latest."""
         return self.reached is not None and self.reached >= rank
 
 
 def read_pointer(store: Store) -> Pointer:
+    """Read `latest.json`. Where there is none, the pointer names no release."""
     return _parse(store, store.read(POINTER))
 
 
@@ -61,7 +68,7 @@ def move_pointer(store: Store, decide: Callable[[Pointer], dict[str, Any] | None
 def pointing_at(
     release_id: str | None, reached: tuple[int, datetime] | None, left_behind: set[str]
 ) -> dict[str, Any]:
-    """The changes that make a release latest."""
+    """The changes to a pointer that make a release latest."""
     others = sorted(left_behind - {release_id})
     return {"release_id": release_id, "reached": reached, "left_behind": others, "replaced": None}
 
@@ -78,6 +85,8 @@ def _parse(store: Store, stored: bytes | None) -> Pointer:
 
 
 class Event(Record):
+    """A record of something that an owner decided about a release. It is never changed."""
+
     format_version: int = EVENT_FORMAT
     kind: Kind
     release_id: str
@@ -96,16 +105,19 @@ class Event(Record):
 
 
 class Events:
+    """The events in a dataset's `events/` folder."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
 
     def record(self, event: Event) -> None:
-        """Only a rollback can happen to a release twice; of any other kind the first one stands."""
+        """Store an event. Only a rollback can recur; of other kinds the first stands."""
         when = f"-{event.at:%Y%m%dT%H%M%S%fZ}" if event.kind == "rollback" else ""
         key = f"events/{event.kind}{when}-{event.release_id}.json"
         self._store.swap(key, None, event.model_dump_json(indent=1).encode())
 
     def all(self) -> list[Event]:
+        """Every event, oldest first."""
         events = filter(None, map(self._read, self._store.listing("events/")))
         return sorted(events, key=lambda event: event.at)
 
@@ -115,12 +127,12 @@ class Events:
         return {k.removeprefix(start).removesuffix(".json") for k in keys if k.startswith(start)}
 
     def rollbacks(self) -> list[tuple[datetime, str]]:
-        """When, and to which release, oldest first. These too are found by name alone."""
+        """The time and the target of each rollback, oldest first, from the files' names alone."""
         named = filter(None, map(_ROLLBACK.fullmatch, self._store.listing("events/")))
         return [(datetime.strptime(name[1], "%Y%m%dT%H%M%S%f%z"), name[2]) for name in named]
 
     def revoked_files(self, release_id: str) -> list[str]:
-        """Those that the record of a revocation lists, if it can be read."""
+        """The checksums that a release's revocation lists; none if that cannot be read."""
         try:
             event = self._read(f"events/revoke-{release_id}.json")
         except IntegrityError:
@@ -144,13 +156,18 @@ class Events:
 
 
 class Revoked(Record):
+    """What was revoked. It belongs to the files, so it reaches every release that holds one."""
+
     releases: set[str] = set()  # those that an owner named
     files: dict[str, str] = {}  # SHA-256 -> the release with which it was revoked
 
     def datasets(self, manifest: Manifest) -> dict[str, str]:
         """The definitions that have a revoked file, and the release with which that was revoked."""
-        held = ((name, f.sha256) for name, own in manifest.datasets.items() for f in own.files)
+        held = (
+            (name, f.sha256) for name, dataset in manifest.datasets.items() for f in dataset.files
+        )
         return {name: self.files[checksum] for name, checksum in held if checksum in self.files}
 
     def touches(self, manifest: Manifest) -> bool:
+        """Whether a release was revoked, or has a file of one that was."""
         return manifest.release_id in self.releases or bool(self.datasets(manifest))

@@ -28,6 +28,7 @@ _MOST_VALIDATED_CELLS = 6_000_000
 
 
 def draft_config(uri: str, out: Path | None, **options: str | None) -> None:
+    """`init`: profile a table, write a commented config for it, and print that too."""
     given = {"uri": uri} | {key: value for key, value in options.items() if value}
     source = validated(Source, given, Path.cwd(), "The source")
     name = _dataset_name(without_secrets(uri) if is_url(uri) else uri)
@@ -60,6 +61,7 @@ def _dataset_name(uri: str) -> str:
 
 
 def check_config(path: Path, *, as_json: bool) -> None:
+    """`check`: show all that a run would find without training, and raise if it would block."""
     config = load_config(path)
     preflight(Run(config))
     found = _findings(config)
@@ -111,7 +113,7 @@ def _findings(config: Config) -> dict[str, Any]:
 
 def _proxies(config: Config, source: SourceTable) -> dict[str, dict[str, float]]:
     with suppress(InputError):  # with `privacy`, a column may have too many values to compare
-        return {name: own.to_dict() for name, own in proxies(config, source).items()}
+        return {name: found.to_dict() for name, found in proxies(config, source).items()}
     return {}
 
 

@@ -17,6 +17,7 @@ _DEFAULTS = TELEMETRY_OFF | {
 
 
 def serve_config(path: Path, name: str | None) -> None:
+    """`serve`: run the config's schedule from this process, until it is stopped."""
     config = _connect(path)
     from fairrelease.deployments.scheduling import RUN_ENVIRONMENT, serve
 
@@ -28,6 +29,7 @@ def serve_config(path: Path, name: str | None) -> None:
 def deploy_config(
     path: Path, name: str | None, pool: str, train_pool: str | None, worker_config: str | None
 ) -> None:
+    """`deploy`: hand the config's schedule to a work pool, and training to another if given."""
     config = _connect(path)
     from fairrelease.deployments.scheduling import deploy
 
@@ -40,6 +42,7 @@ def deploy_config(
 
 
 def automate_config(path: Path, name: str | None) -> None:
+    """`automate`: install the automations of a deployment that was made from prefect.yaml."""
     config = _connect(path)
     from fairrelease.deployments.scheduling import install_automations
 
@@ -68,7 +71,10 @@ def _describe(config: Config) -> None:
 
 
 def configure_prefect() -> None:
-    """Call before importing Prefect, which reads its settings once. The user's own ones win."""
+    """Set our defaults for Prefect, such as no telemetry, where the user has set nothing.
+
+    Call this before importing Prefect, which reads its settings only once.
+    """
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
     if os.environ.get("PREFECT_API_URL") == "":  # Prefect would send its events there, and fail
@@ -76,14 +82,17 @@ def configure_prefect() -> None:
 
 
 def server_url() -> str | None:
-    """From the environment, or from one of Prefect's own files, such as its active profile."""
+    """The Prefect server's URL, from the environment or from Prefect's files, such as a profile."""
     from prefect.settings import get_current_settings
 
     return get_current_settings().api.url
 
 
 def require_server(*, lasting: bool = False) -> None:
-    """A temporary server will do for one run, but schedules need a `lasting` one."""
+    """Raise if the configured Prefect server does not answer.
+
+    With none configured, a temporary one will do for a run, but schedules need a `lasting` one.
+    """
     from prefect import get_client
 
     if url := server_url():

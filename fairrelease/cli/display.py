@@ -22,15 +22,17 @@ _STYLES = {"failed": "bold red", "undecided": "bold red", "under 4/5": "yellow",
 
 
 def say(text: str) -> None:
+    """Print a line as it is, without wrapping it."""
     _console.print(text, soft_wrap=True)
 
 
 def show_json(value: Any) -> None:
+    """Print a value as indented JSON."""
     print(json.dumps(value, indent=1))
 
 
 def show_table(rows: Sequence[dict[str, str]]) -> None:
-    """Rows under their keys. A value that repeats in the first column is shown once."""
+    """Print rows under their keys. A value that repeats in the first column is shown once."""
     if not rows:
         return
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
@@ -47,6 +49,7 @@ def show_table(rows: Sequence[dict[str, str]]) -> None:
 
 
 def show_gates(manifest: Manifest) -> None:
+    """Print every gate's figure, the notes, and each dataset's verdict with its cautions."""
     show_table(gate_rows(manifest))
     if manifest.privacy:
         say(guarantee(manifest))
@@ -64,11 +67,13 @@ def show_gates(manifest: Manifest) -> None:
 
 
 def show_next_steps(manifest: Manifest) -> None:
+    """Print what to try after a block."""
     for step in next_steps(manifest):
         say(f"To try: {step}")
 
 
 def show_history(releases: Releases, *, as_json: bool) -> None:
+    """`list`: print the releases, newest first, and what was done to them."""
     releases.require_any()
     latest_id, revoked = read_pointer(releases.store).release_id, releases.revoked()
     readable = {m.release_id: m for m in releases.history(skip_newer=True)}
@@ -105,6 +110,7 @@ def show_history(releases: Releases, *, as_json: bool) -> None:
 
 
 def show_diff(found: dict[str, Any], *, as_json: bool) -> None:
+    """`diff`: print what `catalog.diff.diff` found."""
     if as_json:
         show_json(found)
         return
@@ -126,6 +132,7 @@ def show_diff(found: dict[str, Any], *, as_json: bool) -> None:
 
 
 def show_release(releases: Releases, release_id: str | None, *, as_json: bool) -> None:
+    """`show`: print one release. As JSON, it is the stored manifest with what happened since."""
     manifest = releases.manifest(release_id)
     events = [event for event in releases.events.all() if event.release_id == manifest.release_id]
     revoked = releases.revoked()

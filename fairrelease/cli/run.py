@@ -43,6 +43,7 @@ def run_config(
     allow_changes: bool,
     dry_run: bool,
 ) -> None:
+    """`run`: make a release, as a flow if Prefect has a server, and print how it ended."""
     config = load_config(path)
     run = Run(config, release_id, force=force, allow_changes=allow_changes, dry_run=dry_run)
     try:
@@ -132,6 +133,7 @@ def audit_file(
     *,
     as_json: bool,
 ) -> None:
+    """`audit`: put any tool's table through the gates, and print how it did."""
     from fairrelease.pipeline.any_table import audit_any_table
 
     result = audit_any_table(config, table, definition, held_out, None, report)
@@ -156,6 +158,7 @@ def draw_frontier(
     *,
     as_json: bool,
 ) -> None:
+    """`frontier`: write a chart and a CSV of what each `tolerance` would buy."""
     config = load_config(path)
     out = out or Path(f"{config.name}-frontier.html")
     if out.suffix.lower() != ".html" or out.is_dir() or not out.parent.is_dir():
@@ -199,6 +202,7 @@ class _Lines(logging.Handler):
 
 @contextmanager
 def showing_progress() -> Iterator[Callable[[str], None]]:
+    """Print the stages' log on stderr. Yields a function that sets a line of status under it."""
     from fairrelease.pipeline.local import running
     from fairrelease.pipeline.stage import log
 

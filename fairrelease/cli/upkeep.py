@@ -23,6 +23,7 @@ def prune_dataset(
     dry_run: bool,
     accept_unsafe: bool,
 ) -> None:
+    """`prune`: remove old releases and leftovers, and sweep the workspace at `root` if given."""
     releases = Releases(dataset, accept_unsafe=accept_unsafe)
     workspace = Workspace(root, folder_for(dataset), accept_unsafe=accept_unsafe) if root else None
     if not workspace:  # which has something to clear even if every run was blocked
@@ -52,6 +53,7 @@ def prune_dataset(
 
 
 def erase_workspace(path: Path, *, dry_run: bool, as_json: bool) -> None:
+    """`erase`: remove a dataset's real rows and models, and say what stays."""
     config = load_config(path)
     releases = Releases(config.dataset)
     folders, others = _folders(Workspace.of(config), releases)
@@ -95,11 +97,12 @@ def _folders(workspace: Workspace, releases: Releases) -> tuple[list[Workspace],
     namesakes, named = workspace.namesakes(), set[str]()
     with suppress(FairreleaseError, OSError):
         named = {manifest.workspace_folder for manifest in releases.history(skip_newer=True)}
-    own = [other for other in namesakes if other.folder in named]
-    return [workspace, *own], [other for other in namesakes if other not in own]
+    earlier = [other for other in namesakes if other.folder in named]
+    return [workspace, *earlier], [other for other in namesakes if other not in earlier]
 
 
 def reproduce_release(dataset: str, release_id: str | None, root: str) -> None:
+    """`reproduce`: make a release again from the workspace at `root`, and compare the bytes."""
     manifest = Releases(dataset).verify(release_id)
     workspace = Workspace(root, manifest.workspace_folder)
     if not workspace.exists():

@@ -41,7 +41,10 @@ def load_config(path: str | Path, **overrides: Any) -> Config:
 def config_from(
     given: str | Path | Mapping[str, Any], source: object = None, **defaults: str
 ) -> Config:
-    """From a file or from its keys. A `source` is a place or a DataFrame, and replaces its own."""
+    """Make a config from a file's path, or from a mapping of its keys.
+
+    A `source`, which is a place or a DataFrame, replaces the config's.
+    """
     if isinstance(given, Mapping):
         return validated(
             Config, _with(source, defaults | _as_typed(given)), Path.cwd(), "The config"
@@ -54,7 +57,7 @@ def config_from(
 
 
 def config_for_audit(given: str | Path | Mapping[str, Any], source: object = None) -> Config:
-    """An audit publishes nothing, and so needs no name or destination."""
+    """As `config_from`, but `name` and `destination` are optional, since nothing is published."""
     return config_from(given, source, name="audit", destination=os.devnull)
 
 
@@ -62,8 +65,8 @@ def _with(source: object, settings: dict[str, Any]) -> dict[str, Any]:
     """The settings for how cells are read still hold for the other source."""
     if source is None:
         return settings
-    own = settings.get("source")
-    options = own if isinstance(own, dict) else {}
+    given = settings.get("source")
+    options = given if isinstance(given, dict) else {}
     if not isinstance(source, str | os.PathLike):
         kept = {key: options[key] for key in options.keys() - {"query", "sha256"}}
         return settings | {"source": kept | {"uri": os.devnull}}
@@ -74,7 +77,7 @@ def _with(source: object, settings: dict[str, Any]) -> dict[str, Any]:
 def _as_typed(value: Any) -> Any:
     """Python's values as a YAML file would give them: every scalar as text."""
     if isinstance(value, Mapping):
-        return {str(key): "" if own is None else _as_typed(own) for key, own in value.items()}
+        return {str(key): "" if item is None else _as_typed(item) for key, item in value.items()}
     if isinstance(value, Set):
         return sorted(map(str, value))
     is_list = isinstance(value, Iterable) and not isinstance(value, str | bytes)
@@ -82,6 +85,10 @@ def _as_typed(value: Any) -> Any:
 
 
 def validated(kind: type[S], settings: dict[str, Any], folder: Path, origin: str) -> S:
+    """Build a section from its settings, or raise one `InputError` that lists every problem.
+
+    Relative paths start from `folder`. `origin` names the settings in the error.
+    """
     try:
         return kind.model_validate(settings, context={"folder": folder})
     except ValidationError as error:
@@ -97,7 +104,7 @@ def validated(kind: type[S], settings: dict[str, Any], folder: Path, origin: str
 
 
 def detached_config(settings: dict[str, Any]) -> Config:
-    """Public settings as a config, for stages that touch neither source nor destination."""
+    """Make a config from a manifest's settings, for stages that touch no source or destination."""
     return Config.model_validate(settings | {"source": os.devnull, "destination": os.devnull})
 
 
@@ -125,7 +132,10 @@ def _in_words(problem: ErrorDetails) -> str:
 
 @contextmanager
 def settings_in(path: str | Path) -> Iterator[dict[str, Any]]:
-    """If they are refused, the error also names a character that only looks like a space."""
+    """Yield a YAML file's settings, with every scalar as text.
+
+    If the block refuses them, its error also names any character that only looks like a space.
+    """
     name, text = Path(path).absolute().name, _read(path)
     settings = _parse(name, text)
     try:
@@ -221,7 +231,10 @@ def _named(found: re.Match[str]) -> str:
 
 
 def read_suite_file(path: str) -> list[dict[str, Any]]:
-    """The expectations of a suite that was saved by `ExpectationSuite.to_json_dict()`."""
+    """The expectations of a suite that was saved by `ExpectationSuite.to_json_dict()`.
+
+    It is read as plain JSON, since Great Expectations takes seconds to import.
+    """
     try:
         listed = json.loads(Path(path).read_bytes())["expectations"]
     except OSError as error:
@@ -236,7 +249,7 @@ def read_suite_file(path: str) -> list[dict[str, Any]]:
 
 
 def mentioned_columns(expectation: Mapping[str, Any], names: Iterable[str]) -> list[str]:
-    """Those of the names whose cells an expectation may read."""
+    """The columns among `names` whose cells an expectation may read."""
     if str(expectation.get("type")).startswith("expect_table_column"):
         return []
     settings = " ".join(map(str, dict(expectation.get("kwargs") or {}).values()))

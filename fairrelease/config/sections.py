@@ -34,7 +34,10 @@ _SQLITE = "sqlite:///"
 
 
 class Affects(IntEnum):
-    """A setting's mark: it is in the manifest, and in the cache keys from this step on."""
+    """The first step whose result a setting can change.
+
+    A setting with such a mark is in the manifest, and in the cache keys from that step on.
+    """
 
     SPLIT = auto()
     DISCOVER = auto()
@@ -70,14 +73,17 @@ def _folder(info: ValidationInfo) -> Path:
 
 
 def as_list(value: Any) -> Any:
+    """Take a single text as a list of one, so that `protected: sex` means `[sex]`."""
     return [value] if isinstance(value, str) else value
 
 
 def short_for(key: str) -> Callable[[Any], Any]:
+    """A validator that takes a single text as a mapping with only this key."""
     return lambda value: {key: value} if isinstance(value, str) else value
 
 
 def lower(value: Any) -> Any:
+    """Text in lower case, and any other value as it is."""
     return value.lower() if isinstance(value, str) else value
 
 
@@ -120,6 +126,8 @@ def refuse_all(problems: Iterable[str], earlier: ValidationError | None = None) 
 
 
 class Section(pydantic.BaseModel):
+    """A mapping in a config. It refuses unknown keys, and takes a blank value as not given."""
+
     model_config = ConfigDict(frozen=True, validate_default=True, hide_input_in_errors=True)
 
     @pydantic.model_validator(mode="wrap")
@@ -130,7 +138,9 @@ class Section(pydantic.BaseModel):
         unknown = [key for key in given if key not in cls.model_fields][: MAX_PROBLEMS + 1]
         problems = list(map(cls._unknown, unknown))
         try:
-            section = validate({key: own for key, own in given.items() if own != ""})  # not blank
+            section = validate(
+                {key: value for key, value in given.items() if value != ""}
+            )  # not blank
         except ValidationError as error:
             refuse_all(problems, error)
             raise
@@ -154,6 +164,8 @@ _Year = Annotated[int, Field(ge=1800, le=2200)]
 
 
 class Source(Section):
+    """The `source` section: where the table is, and how its cells are written."""
+
     uri: SourceLocation = Field(repr=False)  # may be signed
     query: str | None = Field(None, repr=False)
     timeout_minutes: Annotated[float, Field(gt=0, le=100_000)] = 120
@@ -179,6 +191,8 @@ class Declaration(Section):
 
 
 class Column(Section):
+    """One column's settings under `columns`."""
+
     type: Annotated[ColumnType, BeforeValidator(lower)] | None = None
     cuts: Annotated[list[float], BeforeValidator(as_list)] = []
     map: dict[str, str] = {}
@@ -191,11 +205,13 @@ class Column(Section):
     range: Texts = []
 
 
-_ROOM_FOR_LUCK = 0.03
+_SAMPLING_MARGIN = 0.03
 _RELEASES_OF_A_BUDGET = 10
 
 
 class Graph(Section):
+    """The `graph` section: the whole causal graph, or what is known of it for discovery."""
+
     edges: list[Edge] | None = None
     algorithm: Literal["ges", "pc"] = "ges"
     required: list[Edge] = []
@@ -213,22 +229,30 @@ class Graph(Section):
 
     @property
     def knowledge(self) -> Knowledge:
+        """The edges and tiers that discovery must respect."""
         return Knowledge(required=self.required, forbidden=self.forbidden, tiers=self.tiers)
 
 
 class EdgeSurrogate(Section):
+    """What a child column is given in place of its parent, once their edge is cut."""
+
     edge: Edge
     kind: Literal["marginal", "fixed", "max", "min"] = "marginal"
     value: str | None = None
 
 
 class Cut(Section):
+    """The `cut` section: which edges `method: cut` removes, and what replaces them."""
+
     criterion: Literal["d-connected", "directed"] = "d-connected"
     surrogates: list[EdgeSurrogate] = []
 
 
 class Gates(Section):
-    """A threshold left as None is set by the audit, from the definition or the table's size."""
+    """The `gates` section: the audit's thresholds.
+
+    One that is left as None is set by the audit, from the definition or the table's size.
+    """
 
     ftu: Share = 0.05
     dp: Share = 0.05
@@ -244,10 +268,10 @@ class Gates(Section):
     strict: bool = False
 
     def allowing(self, tolerance: float) -> Self:
-        """A gap's threshold that is not set leaves room for this tolerance, and for luck."""
-        widened = round(min(tolerance + _ROOM_FOR_LUCK, 1), 6)
+        """A copy in which each gap's threshold, unless it was set, is a little over `tolerance`."""
+        widened = round(min(tolerance + _SAMPLING_MARGIN, 1), 6)
         unset = [
-            n for n, own in GAPS.items() if own.compares_rates and n not in self.model_fields_set
+            n for n, gap in GAPS.items() if gap.compares_rates and n not in self.model_fields_set
         ]
         return self.model_copy(update={n: max(getattr(self, n), widened) for n in unset})
 
@@ -277,6 +301,7 @@ class Privacy(Section):
 
     @property
     def guarantee(self) -> Guarantee:
+        """The epsilon and delta of one release."""
         return Guarantee(self.epsilon, self.delta)
 
 
@@ -288,11 +313,15 @@ class AllowedChanges(Section):
 
 
 class Retention(Section):
+    """Which releases to keep: the newest so many, and those under so many days old."""
+
     releases: Annotated[int, Field(ge=1)] | None = None
     days: Annotated[int, Field(ge=0, le=36_500)] | None = None
 
 
 class Schedule(Section):
+    """When a deployment runs, as a cron line in a time zone."""
+
     cron: str
     timezone: Zone = "UTC"
 

@@ -47,7 +47,7 @@ _Declared = Annotated[Declaration, BeforeValidator(short_for("type"))]
 
 def _as_sets(given: Any) -> Any:
     """A plain list of columns is one set."""
-    is_one = isinstance(given, list) and given and all(isinstance(own, str) for own in given)
+    is_one = isinstance(given, list) and given and all(isinstance(item, str) for item in given)
     return [given] if is_one else given
 
 
@@ -57,6 +57,11 @@ def _beside_tolerance(gates: Gates, info: ValidationInfo) -> Gates:
 
 
 class Config(Section):
+    """One dataset's settings, as docs/config.md describes them.
+
+    Each field is marked with the first step that it `Affects`, or as PRIVATE.
+    """
+
     name: Annotated[str, Field(pattern=NAME_PATTERN), Affects.PUBLISH]
     source: Annotated[Source, BeforeValidator(short_for("uri")), PRIVATE]
     destination: Annotated[Location, PRIVATE]
@@ -160,7 +165,7 @@ class Config(Section):
     def _privacy_conflicts(self, faulty: set[str], *, is_readable: bool) -> Iterator[str]:
         if not self.privacy:
             if name := next(
-                (n for n, own in self.columns.items() if own.values or own.range), None
+                (n for n, column in self.columns.items() if column.values or column.range), None
             ):
                 yield f"Column {name!r} has `values` or a `range`, which only `privacy` uses."
             return
@@ -173,14 +178,17 @@ class Config(Section):
 
     @property
     def dataset(self) -> str:
+        """DESTINATION/NAME, under which the releases are."""
         return f"{self.destination}/{self.name}"
 
     @property
     def cuts(self) -> dict[str, list[float]]:
+        """By numeric column, the values at which its groups begin."""
         return {name: column.cuts for name, column in self.columns.items() if column.cuts}
 
     @property
     def public_columns(self) -> list[str]:
+        """The columns whose values the owner has declared to be no secret."""
         return [name for name, column in self.columns.items() if column.public]
 
     @property
@@ -191,15 +199,17 @@ class Config(Section):
 
     @property
     def named_columns(self) -> set[str]:
+        """Every column that the config mentions."""
         return {*self.needed_columns, *self.keep, *self.columns}
 
     @property
     def kept_columns(self) -> set[str] | None:
-        """None for all. A column that has a role need not be listed under `keep` too."""
+        """The columns to release, or None for all: those under `keep`, and the needed ones."""
         return {*self.needed_columns, *self.keep} if self.keep else None
 
     @property
     def needed_columns(self) -> set[str]:
+        """The columns that have a role, or that a rule, the graph or an option names."""
         return {*self._modelled_columns, *filter(None, [self.weights])}
 
     @property
@@ -212,9 +222,11 @@ class Config(Section):
         )
 
     def column(self, name: str) -> Column:
+        """A column's settings, or the defaults if it has none."""
         return self.columns.get(name, Column())
 
     def fairness(self, definition: str) -> Fairness:
+        """What the generator is asked for, to meet one definition."""
         return Fairness(
             definition,
             protected=self.protected,
@@ -239,7 +251,7 @@ class Config(Section):
 
 
 def first_steps(config: type[Config]) -> dict[str, Affects]:
-    """What each public setting affects first. Every setting must say, so none is forgotten."""
+    """By public setting, the first step that it affects. Raises if a setting has no mark."""
     fields = config.model_fields.items()
     steps = {name: m for name, field in fields for m in field.metadata if isinstance(m, Affects)}
     if unmarked := [n for n, field in fields if (n in steps) == (PRIVATE in field.metadata)]:

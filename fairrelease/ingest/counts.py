@@ -17,7 +17,7 @@ from fairrelease.records import Record
 _MAX_EXAMPLES = 20_000
 
 
-class Counts(Record):
+class SourceCounts(Record):
     """What validation needs of a source. It holds no value of any cell."""
 
     rows: int
@@ -27,6 +27,7 @@ class Counts(Record):
 
 
 def usable_weights(column: pd.Series) -> np.ndarray:
+    """A column of weights as floats. Raises `InputError` if one is missing or negative."""
     weights = column.to_numpy(float, na_value=np.nan)
     if len(unfit := column[~(np.isfinite(weights) & (weights >= 0))]):
         raise InputError(
@@ -81,10 +82,12 @@ class SourceCounter:
 
     @property
     def rows_read(self) -> int:
+        """How many rows the source has, those that were left out included."""
         left_out = self.rows_without_target + self.rows_without_weight + self.rule_breakers.total()
         return self.rows + left_out + self.rows_without_key
 
     def require_rows(self) -> None:
+        """Raise `InputError` if no row is left, or if most rows break the rules."""
         left_out = self.rule_breakers.total()
         if left_out > self.rows or 2 * max(self._kept_breakers.values(), default=0) > self.rows:
             ((rule, n_rows),) = (self.rule_breakers + self._kept_breakers).most_common(1)
@@ -101,22 +104,27 @@ class SourceCounter:
 
     @property
     def groups(self) -> pd.DataFrame:
-        """Rows, and favourable ones, by partition and group."""
+        """How many rows, and how many favourable ones, each group of each protected column has.
+
+        Where there are several such columns, the groups of all of them together are there too.
+        """
         return pd.concat(self._group_counts).groupby(level=[0, 1], sort=False).sum()
 
     @property
-    def counts(self) -> Counts:
+    def counts(self) -> SourceCounts:
+        """The counts that are stored with a snapshot."""
         protected = self._config.protected
         favourable = self.groups.loc[protected[0], "favourable"].sum()
         sizes = {self._config.target: [favourable, self.rows - favourable]}
         sizes |= {name: self.groups.loc[name, "rows"] for name in protected}
-        second = {name: int(sorted([0, *own])[-2]) for name, own in sizes.items()}
-        return Counts(
+        second = {name: int(sorted([0, *rows])[-2]) for name, rows in sizes.items()}
+        return SourceCounts(
             rows=self.rows, missing=self.missing, second_largest=second, unread=self.unread
         )
 
     @property
     def notes(self) -> list[str]:
+        """Sentences for the owner about rows that were left out, and groups that are too small."""
         config, few = self._config, 2 * self._config.rare_below
         notes = [
             f"{n_rows:,} source rows break the rule {rule!r}, and were left out"
@@ -131,8 +139,8 @@ class SourceCounter:
         if self.rows_without_weight:
             notes.append(f"{self.rows_without_weight:,} source rows weigh 0, and were left out")
         sizes = {name: list(self.groups.loc[name, "rows"]) for name in config.protected}
-        for name, own in (sizes | {config.target: list(self.classes.values())}).items():
-            if small := sum(size < few for size in own):
+        for name, counts in (sizes | {config.target: list(self.classes.values())}).items():
+            if small := sum(size < few for size in counts):
                 notes.append(
                     f"Under {few} rows have {small} of the values of {name!r}: too few to learn "
                     "or to audit, so the release may lack them"

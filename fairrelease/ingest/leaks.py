@@ -52,7 +52,11 @@ def require_no_leak(config: Config, sample: pd.DataFrame, people: np.ndarray) ->
 
 
 def errors_removed(column: pd.Series, labels: np.ndarray) -> float:
-    """Of the errors in guessing two classes, the share that one simple rule on a column removes."""
+    """How well one column tells the label, from 0 to 1.
+
+    Always guessing the commoner label makes some errors. This is the share of them that one
+    threshold on the column, or one guess for each of its values, avoids.
+    """
     signs, baseline = np.where(labels, 1, -1), min(labels.sum(), (~labels).sum())
     if is_number(column) and column.nunique() > _MAX_LEVELS:  # a threshold, and missing apart
         below = pd.Series(signs).groupby(column.to_numpy(float, na_value=np.nan)).sum().cumsum()

@@ -28,7 +28,7 @@ from fairrelease.ingest.parsing.types import Reader, Reading, is_named_as_id
 from fairrelease.ingest.readers.cells import HEAD_LINES, MAX_FILE_COLUMNS, has_semicolons
 from fairrelease.ingest.readers.fetch import is_delta_table, open_files
 from fairrelease.ingest.readers.files import layout, lines_of, unpacked
-from fairrelease.ingest.readers.raw import Wanted, open_raw
+from fairrelease.ingest.readers.raw import WantedColumns, open_raw
 from fairrelease.ingest.requirements import screen
 from fairrelease.ingest.snapshot import stored_as
 from fairrelease.ingest.table import SourceTable, for_model, raw_sample
@@ -56,6 +56,8 @@ _GROUP_ROWS = 10 * MIN_SHOWN_PEOPLE  # a smaller group's rate is mostly chance
 
 @dataclass(frozen=True)
 class ColumnProfile:
+    """What `init` found out about one column."""
+
     name: str
     type: str | None  # None where the user must decide
     remark: str
@@ -67,12 +69,15 @@ class ColumnProfile:
     decimal: str | None = None  # the mark of its numbers, if that should be declared
 
     def is_called(self, pattern: str) -> bool:
+        """Whether a word of the column's name matches the pattern."""
         words = re.findall("[A-Z]?[a-z]+|[A-Z]+", self.name)
         return any(re.fullmatch(pattern, word.lower()) for word in words)
 
 
 @dataclass(frozen=True)
 class Profile:
+    """What `init` found out about a table, from which it drafts a config."""
+
     n_rows: int
     names: list[str] | None  # made up, for a file without a header
     columns: list[ColumnProfile]
@@ -82,6 +87,7 @@ class Profile:
 
     @property
     def is_too_wide(self) -> bool:
+        """Whether the table has more columns than a release can."""
         return len(self.columns) > MAX_COLUMNS
 
     @property
@@ -98,19 +104,23 @@ class Profile:
 
     @property
     def decimal(self) -> str | None:
-        """The mark to declare, where a point would not be taken for granted."""
+        """The decimal mark to declare, where a point would not be taken for granted."""
         return next((column.decimal for column in self.columns if column.decimal), None)
 
     @property
     def entity_key(self) -> list[str]:
-        """An identifier. A run finds other columns that mark people again, and keeps their type."""
+        """The identifier to draft as `entity_key`, if one repeats.
+
+        Other columns that mark people are not drafted: a run finds them again, and keeps their
+        type.
+        """
         found = self.repeats.key.names if self.repeats and not self.repeats.key.shared else []
         keys = [c.name for c in self.columns if [c.name] == found and c.type == "id"]
         return keys or [column.name for column in self.columns if column.is_person][:1]
 
     @property
     def protected(self) -> list[ColumnProfile]:
-        """Candidates, likeliest first."""
+        """The columns that may be protected, likeliest first."""
         usable = [c for c in self.columns if c.type in ("categorical", "boolean", "numeric")]
         by_values = [c for c in usable if _SEXES & {value.lower() for value in c.common[:2]}]
         by_name = [c for pattern in _PROTECTED for c in usable if c.is_called(pattern)]
@@ -118,28 +128,30 @@ class Profile:
 
     @property
     def targets(self) -> list[ColumnProfile]:
-        """Candidates, likeliest first: by name, then from the right."""
+        """The columns that may be the target, likeliest first: by name, then from the right."""
         few = [c for c in self.columns[::-1] if len(c.common) > 1 and c.n_values <= 5]
         few = [column for column in few if column not in self.protected]
         return sorted(few, key=lambda column: not column.is_called(_TARGET))
 
 
 def favourable_value(target: ColumnProfile) -> str:
+    """Guess which value of a target people would want: yes for `approved`, no for `default`."""
     is_bad_news = bool(re.search(_BAD_NEWS, target.name.lower()))
     return max(target.common, key=lambda v: bool(re.fullmatch(_GOOD, v.lower())) != is_bad_news)
 
 
 def profile(source: Source) -> Profile:
+    """Read a table that has no config yet, and describe its columns and their likely roles."""
     names = None if source.query or is_delta_table(source.uri) else _names_if_headerless(source)
     source = source.model_copy(update={"names": names})
-    with open_raw(source, Wanted(at_most=MAX_FILE_COLUMNS)) as raw:
+    with open_raw(source, WantedColumns(at_most=MAX_FILE_COLUMNS)) as raw:
         spool, sample = raw.spool, raw_sample(raw.spool)
     reader = Reader(sample, spool.schema, source, {})
     described = {n: _describe(reader, cells, spool.schema.field(n)) for n, cells in sample.items()}
     found = Profile(
         spool.n_rows, names, [column for column, _ in described.values()], list(raw.notes)
     )
-    rows = pd.DataFrame({name: cells for name, (own, cells) in described.items() if own.type})
+    rows = pd.DataFrame({name: cells for name, (column, cells) in described.items() if column.type})
     types = {column.name: column.type for column in found.columns if column.type}
     roles = [column.name for column in found.protected if column.n_values <= MANY]
     screened = screen(rows, for_model(rows, types, {}), types, protected=roles)
@@ -161,7 +173,7 @@ def _directions(found: Profile, rows: pd.DataFrame) -> dict[str, str]:
     if not found.targets:
         return {}
     target, roles = found.targets[0], [*found.targets[:1], *found.protected[:1]]
-    numbers = [own.name for own in found.columns if own.type == "numeric" and own not in roles]
+    numbers = [c.name for c in found.columns if c.type == "numeric" and c not in roles]
     known = rows.dropna(subset=target.name)
     labels = is_favourable(known[target.name], favourable_value(target))
     return clear_directions(known[numbers].astype(float), labels)
@@ -216,7 +228,10 @@ def _names_if_headerless(source: Source) -> list[str] | None:
 
 
 def clear_directions(numbers: pd.DataFrame, labels: np.ndarray) -> dict[str, str]:
-    """Those that point one way beside the other numbers, and the same way over their own range."""
+    """By column, "increasing" or "decreasing" where it clearly moves the favourable rate.
+
+    It must point that way in a regression beside the other numbers, and over its whole range.
+    """
     ranks = numbers.loc[:, numbers.nunique() > 1].rank(pct=True)
     if ranks.empty or not 0 < labels.mean() < 1:
         return {}
@@ -239,7 +254,7 @@ def _rises(ranks: pd.Series, labels: np.ndarray) -> bool:
 
 
 def declaration_of(reading: Reading) -> str:
-    """The column's value under `types`, as YAML."""
+    """A column's value under `types`, as YAML, that declares what was inferred of it."""
     kind, keys = reading.published, {}
     stored = stored_as(kind.value_type if pa.types.is_dictionary(kind) else kind)
     if isinstance(dates := reading.of_text, Instants):
@@ -259,8 +274,10 @@ def decimal_mark_of(reading: Reading, field: pa.Field) -> str | None:
 
 
 def drafted_types(config: Config, frame: pd.DataFrame | None) -> tuple[dict[str, str], str | None]:
-    """What `init` would draft for the columns that it can read, and the decimal mark."""
-    wanted = Wanted([config.target, *config.protected], config.named_columns, config.kept_columns)
+    """What `init` would draft under `types` for the columns it can read, and the decimal mark."""
+    wanted = WantedColumns(
+        [config.target, *config.protected], config.named_columns, config.kept_columns
+    )
     types, mark = {}, None
     with suppress(InputError), open_raw(config.source, wanted, frame) as raw:
         sample, fields = raw_sample(raw.spool), raw.spool.schema
@@ -273,6 +290,7 @@ def drafted_types(config: Config, frame: pd.DataFrame | None) -> tuple[dict[str,
 
 
 def bias(config: Config, source: SourceTable) -> Iterator[str]:
+    """For each protected column, a sentence on the widest gap in the source's favourable rate."""
     for name in config.protected:
         groups = source.counter.groups.loc[name]
         large = groups[groups["rows"] >= min(_GROUP_ROWS, groups["rows"].nlargest(2).min())]
@@ -298,13 +316,13 @@ def proxies(config: Config, source: SourceTable) -> dict[str, pd.Series]:
 
 
 def people_by_group(config: Config, source: SourceTable) -> pd.Series:
-    """By partition and group. With an entity key, of a large source only those in its sample."""
+    """How many people each group has. With an entity key, only the sampled rows are counted."""
     if not source.entity_key:
         return source.counter.groups["rows"]
     people = pd.Series(source.key.people(source.rows))
     roles = primitive_table(source.rows[config.protected])
     groups = partitions(roles, config.protected, config.cuts)
-    return pd.concat({name: people.groupby(own).nunique() for name, own in groups.items()})
+    return pd.concat({name: people.groupby(labels).nunique() for name, labels in groups.items()})
 
 
 def _association(codes: pd.Series, other: pd.Series) -> float:

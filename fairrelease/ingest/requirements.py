@@ -31,6 +31,7 @@ _TELLING_ROWS, _LONGEST_LABEL = 500, 200
 
 
 def note_unknown_columns(config: Config, names: list[str], problems: Problems) -> None:
+    """Note a problem for each column that the config names and that is not among `names`."""
     others = {"entity_key": config.entity_key, "keep": config.keep, "columns": list(config.columns)}
     others["weights"] = list(filter(None, [config.weights]))
     others["types"] = list(config.types) if config.privacy else []
@@ -41,6 +42,7 @@ def note_unknown_columns(config: Config, names: list[str], problems: Problems) -
 
 
 def require_usable_columns(config: Config, types: Mapping[str, str], sample: pd.DataFrame) -> None:
+    """Raise `InputError` if a column cannot have its role, as an identifier cannot be a target."""
     _require_usable_roles(config, types, sample)
     if not is_number(sample[config.target]):
         fit_encoders(sample[[config.target]])
@@ -49,7 +51,10 @@ def require_usable_columns(config: Config, types: Mapping[str, str], sample: pd.
 def require_sound_types(
     config: Config, types: Mapping[str, str], empty: pd.DataFrame, names: list[str]
 ) -> None:
-    """All that can be required without a look at any row. `empty` has the columns' dtypes."""
+    """Raise `InputError` for whatever is wrong with the columns' types, without seeing a row.
+
+    `empty` is a table of no rows that has their dtypes.
+    """
     _require_usable_roles(config, types, empty)
     ignored_sets(config.ignore_relations, names)
     modelled = [name for name, kind in types.items() if kind not in ("id", "drop")]
@@ -79,7 +84,11 @@ def _require_usable_roles(config: Config, types: Mapping[str, str], sample: pd.D
 
 
 def require_sound_rows(config: Config, sample: pd.DataFrame, examples: pd.DataFrame) -> None:
-    """`sample` is as the model sees it. `examples` has every value of the role columns."""
+    """Raise one `InputError` for all that is wrong with the rows, such as Male beside male.
+
+    `sample` is as the model sees it. `examples` has every value of the target and protected
+    columns.
+    """
     problems = Problems()
     for _, column in examples.items():
         with problems.noted():
@@ -140,12 +149,15 @@ def _require_one_spelling(column: pd.Series) -> None:
 
 @dataclass(frozen=True)
 class Screening:
+    """What `screen` found: whose each row is, and which text columns may not be published."""
+
     key: Key  # by which people are counted
     repeats: Repeats | None  # where that is not the config's
     withheld: dict[str, Withheld]  # undeclared text columns that may not be published as they are
 
     @property
     def notes(self) -> list[str]:
+        """A sentence for the owner, if rows repeat per person in a way that the config omits."""
         if not self.repeats:
             return []
         return [
@@ -162,7 +174,10 @@ def screen(
     config: Config | None = None,
     protected: list[str] | None = None,
 ) -> Screening:
-    """`modelled` is `rows` as a model would see them. Without a config, give `protected`."""
+    """Look for people who have several rows, and for text columns that may hold their names.
+
+    `modelled` is `rows` as a model would see them. Without a config, give `protected`.
+    """
     key = Key(config.entity_key if config else [])
     protected = config.protected if config else protected or []
     public, labels = (config.public_columns, config.published_labels) if config else ([], protected)
@@ -178,7 +193,7 @@ def screen(
 
 
 def question(name: str, why: Withheld) -> str:
-    """For a column that only the source's owner can judge, the two lines that would settle it."""
+    """Ask the owner whether a text column may be published, with a config line for each answer."""
     column = yaml_scalar(name)
     return (
         f"Column {name!r} holds {why.reason}. If they are names or reference numbers, a release "
@@ -188,7 +203,7 @@ def question(name: str, why: Withheld) -> str:
 
 
 def may_say_whose(batch: pa.Table, name: str) -> bool:
-    """Such a column tells people apart even if `keep` leaves it out of the release."""
+    """Whether a column may identify people, and so is read even if `keep` leaves it out."""
     cells = batch[name][:_TELLING_ROWS]
     if pa.types.is_nested(cells.type) or cell_sizes(cells).max(initial=0) > _LONGEST_LABEL:
         return False

@@ -21,7 +21,7 @@ from fairrelease.decaf.concealment.people import Key
 from fairrelease.decaf.concealment.personal import Identifier
 from fairrelease.decaf.schema.columns import is_number
 from fairrelease.errors import TransientError
-from fairrelease.ingest.counts import Counts
+from fairrelease.ingest.counts import SourceCounts
 from fairrelease.ingest.readers.cells import portable
 from fairrelease.ingest.readers.fetch import is_delta_table, local_paths
 from fairrelease.ingest.readers.files import PANDAS_DTYPE
@@ -47,10 +47,12 @@ _TEXT = (pa.string(), pa.large_string())
 
 
 class Snapshot(Record):
+    """A source as one run read it: its typed rows in the workspace, and what is known of them."""
+
     parts: list[Ref]
     template: Ref  # a table of no rows, with the schema to publish
     fingerprint: str
-    counts: Counts
+    counts: SourceCounts
     rows_without_target: int
     types: dict[str, ColumnType]
     identifiers: dict[str, Identifier]
@@ -63,29 +65,36 @@ class Snapshot(Record):
 
     @property
     def rows(self) -> int:
+        """How many rows a release can be made from."""
         return self.counts.rows
 
     @property
     def key(self) -> Key:
+        """What tells whose each row is."""
         return Key(self.entity_key, self.shared_keys)
 
     @property
     def record(self) -> SourceRecord:
+        """What a manifest says of the source."""
         return SourceRecord(columns=dict(self.types), rows=self.rows, **self.model_dump())
 
     @property
     def modelled(self) -> list[str]:
+        """The columns that the model is trained on."""
         return modelled(self.types, self.counts.missing)
 
     @property
     def columns_by_type(self) -> dict[str, list[str]]:
+        """The columns' names, under each type that occurs."""
         kinds = sorted(set(self.types.values()))
         return {kind: [name for name in self.types if self.types[name] == kind] for kind in kinds}
 
     def rows_to_make(self, config: Config) -> int:
+        """How many rows each dataset gets."""
         return config.rows or self.rows
 
     def for_model(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Real or published rows as the model sees them."""
         return for_model(table, self.types, self.counts.missing)
 
     def for_release(self, table: pd.DataFrame, first_row: int, schema: pa.Schema) -> pa.Table:
@@ -206,6 +215,7 @@ def _used(config: Config, source: SourceTable, part: pd.DataFrame) -> pd.DataFra
 def published_schema(
     source: SourceTable, identifiers: dict[str, Identifier], n_rows: int
 ) -> pa.Schema:
+    """The Arrow schema of a release: the source's, as far as every Parquet reader can follow it."""
     fields, dtypes = [], {}
     for name, reading in source.readings.items():
         if reading.type == "drop":
@@ -221,7 +231,7 @@ def published_schema(
 def with_pandas_dtypes(
     fields: list[pa.Field], missing: Mapping[str, int], saved: Mapping[str, ExtensionDtype | None]
 ) -> pa.Schema:
-    """Its pandas metadata brings back nullable integers, and the dtypes that pandas had saved."""
+    """A schema whose metadata makes pandas restore nullable integers, and the `saved` dtypes."""
     columns = {}
     for field in fields:
         cells = pa.chunked_array([pa.nulls(bool(missing.get(field.name)), field.type)])
@@ -233,6 +243,7 @@ def with_pandas_dtypes(
 
 
 def stored_as(kind: pa.DataType) -> str:
+    """The name that a manifest gives an Arrow type, such as "integer"."""
     return next((name for is_kind, name in _STORED_AS.items() if is_kind(kind)), "text")
 
 

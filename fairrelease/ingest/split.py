@@ -27,8 +27,11 @@ _BUCKET_ROWS = 1_000_000
 
 
 @dataclass(frozen=True)
-class Sides:
-    """The first `even_rows` of `train` are an even sample, and the rest top small groups up."""
+class SplitRows:
+    """A source's training and held-out rows.
+
+    The first `even_rows` of `train` are an even sample, and the rest top small groups up.
+    """
 
     train: pd.DataFrame
     held_out: pd.DataFrame
@@ -38,19 +41,22 @@ class Sides:
 
 def split_rows(
     config: Config, parts: Callable[[], Iterator[pd.DataFrame]], key: Key | None = None
-) -> Sides:
-    """`parts` is read twice. In between, a few bytes are held for every row."""
-    tickets, held_out, classes, n_columns = _survey(config, parts(), key or Key(config.entity_key))
+) -> SplitRows:
+    """Divide a source into training and held-out rows, sampling each side if it is large.
+
+    `parts` is read twice. In between, only a few bytes are held for every row.
+    """
+    unique, held_out, classes, n_columns = _survey(config, parts(), key or Key(config.entity_key))
     most_held_out = held_out_limit(n_columns)
     most_train = rows_within(_MAX_CELLS, n_columns, MAX_TRAINING_ROWS)
-    luck = (tickets >> np.uint64(40)).astype(np.float32) / 2**24
+    draws = (unique >> np.uint64(40)).astype(np.float32) / 2**24
     rate = np.float32(min(1, most_train / max((~held_out).sum(), 1)))
     wanted = [_top_up(codes, held_out, most_train) for codes in classes]
     rates = np.maximum.reduce(wanted).clip(rate)
 
-    even = ~held_out & (luck < rate)
-    extra = ~held_out & ~even & (luck < rates)
-    audited = held_out & (luck < most_held_out / max(held_out.sum(), 1))
+    even = ~held_out & (draws < rate)
+    extra = ~held_out & ~even & (draws < rates)
+    audited = held_out & (draws < most_held_out / max(held_out.sum(), 1))
     even_rows, extra_rows, audited_rows = _gather(parts(), [even, extra, audited])
     train, held = to_frame(joined(even_rows + extra_rows)), to_frame(joined(audited_rows))
     for side in train, held:
@@ -60,22 +66,26 @@ def split_rows(
                 "or an `entity_key` that has more values"
             )
     weights = 1 / np.append(rates[even], rates[extra]) if extra.any() else None
-    return Sides(train, held, int(even.sum()), weights)
+    return SplitRows(train, held, int(even.sum()), weights)
 
 
 def audited_rows(n_rows: int, n_columns: int) -> float:
-    """How many of a source's rows the two sides hold together, top-ups aside."""
+    """How many of a source's rows the two sides hold together, without small groups' extra rows."""
     held_out = n_rows / HELD_OUT_ONE_IN
     most_train = rows_within(_MAX_CELLS, n_columns, MAX_TRAINING_ROWS)
     return min(held_out, held_out_limit(n_columns)) + min(n_rows - held_out, most_train)
 
 
 def held_out_limit(n_columns: int) -> int:
+    """The most rows that are held out of a table of this width."""
     return rows_within(_MAX_CELLS // 2, n_columns, MAX_HELD_OUT_ROWS)
 
 
 def is_held_out(table: pd.DataFrame, config: Config) -> np.ndarray:
-    """By a hash of the entity key, or else of the row and its occurrence number."""
+    """Which rows are held out: by a hash of the entity key, or else of the row itself.
+
+    Equal rows are numbered first, so that they can fall on different sides.
+    """
     return _survey(config, [table], Key(config.entity_key))[1]
 
 
@@ -94,12 +104,12 @@ def _survey(
         codes, names = pd.factorize(labels)
         groups.append(np.array([numbers.setdefault(n, len(numbers)) for n in names], "i4")[codes])
         outcomes.append(is_favourable(roles[config.target], config.favourable).view("i1"))
-    tickets = _made_unique(np.concatenate(hashes))
-    held_out = tickets % HELD_OUT_ONE_IN == 0
+    unique = _made_unique(np.concatenate(hashes))
+    held_out = unique % HELD_OUT_ONE_IN == 0
     if sides:
         held_out = np.where((side := np.concatenate(sides)) < 0, held_out, side == 1)
     n_columns = part.shape[1] - (ROW_HASH in part)
-    return tickets, held_out, [np.concatenate(groups), np.concatenate(outcomes)], n_columns
+    return unique, held_out, [np.concatenate(groups), np.concatenate(outcomes)], n_columns
 
 
 def _top_up(codes: np.ndarray, held_out: np.ndarray, most_rows: int) -> np.ndarray:
@@ -124,12 +134,13 @@ def _made_unique(hashes: np.ndarray) -> np.ndarray:
     n_buckets = len(hashes) // _BUCKET_ROWS + 1
     buckets = (hashes % n_buckets).astype(np.uint16)
     for bucket in range(n_buckets):
-        own = pd.Series(hashes[buckets == bucket])
-        hashes[buckets == bucket] = _hash({"row": own, "nth": own.groupby(own).cumcount()})
+        rows = pd.Series(hashes[buckets == bucket])
+        hashes[buckets == bucket] = _hash({"row": rows, "nth": rows.groupby(rows).cumcount()})
     return hashes
 
 
 def row_hashes(table: pd.DataFrame) -> np.ndarray:
+    """A hash of each row's values, which does not depend on the columns' order or dtypes."""
     return _hash({name: _canonical(primitive(table[name])) for name in sorted(table)})
 
 

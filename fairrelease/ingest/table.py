@@ -23,17 +23,19 @@ from fairrelease.ingest.counts import SourceCounter
 from fairrelease.ingest.leaks import require_no_leak
 from fairrelease.ingest.parsing.text import MisfitError
 from fairrelease.ingest.parsing.types import Reader, Reading, as_categories
-from fairrelease.ingest.readers.raw import Spool, Wanted, open_raw
+from fairrelease.ingest.readers.raw import Spool, WantedColumns, open_raw
 from fairrelease.ingest.requirements import may_say_whose, question, screen
 from fairrelease.tables import joined, to_arrow, to_frame
 
-Table: TypeAlias = pd.DataFrame | str | Path
+TableInput: TypeAlias = pd.DataFrame | str | Path
 _LAYOUT = {"names", "delimiter", "quotes", "skip_rows", "encoding", "decimal", "sheet"}
 _MOST_UNKNOWN = 0.5  # of the rows; more, and a column's values must be spelt another way
 
 
 @dataclass(frozen=True)
 class SourceTable:
+    """A source that was read and checked: how each column was read, its counts, and a sample."""
+
     rows: pd.DataFrame  # those that a release is made from: all, or of a large source a sample
     readings: dict[str, Reading]
     schema: pa.Schema  # as it was saved
@@ -46,28 +48,33 @@ class SourceTable:
 
     @property
     def types(self) -> dict[str, ColumnType]:
+        """Each column's type."""
         return {name: reading.type for name, reading in self.readings.items()}
 
     @property
     def entity_key(self) -> list[str]:
+        """The columns that tell whose a row is."""
         return self.key.names
 
     @property
     def rows_without_target(self) -> int:
+        """How many rows were left out for having no target."""
         return self.counter.rows_without_target
 
     @property
     def modelled_rows(self) -> pd.DataFrame:
+        """The sampled rows, with the columns that the model is trained on."""
         return for_model(self.rows, self.types, self.counter.missing)
 
     def real_rows(self, config: Config) -> RealRows:
-        """As the model would see them, but for concealment."""
+        """The sampled rows before concealment, with whose they are and what they weigh."""
         return real_rows(config, self.modelled_rows, self.rows, self.key)
 
     @property
     def notes(self) -> list[str]:
-        own = [f"Column {n!r} {note}" for n, each in self.readings.items() for note in each.notes]
-        return [*self._personal_notes(), *own, *self.found_notes, *self.counter.notes]
+        """Sentences for the owner on what was guessed, replaced or left out."""
+        read = [f"Column {n!r} {note}" for n, each in self.readings.items() for note in each.notes]
+        return [*self._personal_notes(), *read, *self.found_notes, *self.counter.notes]
 
     def _personal_notes(self) -> Iterator[str]:
         for name, reading in self.readings.items():
@@ -88,12 +95,16 @@ def for_model(
 
 
 def real_rows(config: Config, seen: pd.DataFrame, rows: pd.DataFrame, key: Key) -> RealRows:
-    """What the model has `seen` of some rows, with whose they are and what they weigh."""
+    """Join what the model has `seen` of some rows to whose they are and what they weigh."""
     weights = rows[config.weights].to_numpy(float) if config.weights else None
     return replace(key.rows(seen, rows), weights=weights)
 
 
 def modelled(types: Mapping[str, str], missing: Mapping[str, int] | None = None) -> list[str]:
+    """The columns that the model is trained on.
+
+    Dropped columns are not, and an identifier is only if some of its cells are missing.
+    """
     gappy = {name for name, kind in types.items() if kind == "id" and (missing or {}).get(name)}
     return [name for name, kind in types.items() if kind not in ("id", "drop") or name in gappy]
 
@@ -105,17 +116,17 @@ def read_source(
     *,
     to_release: bool = True,
 ) -> SourceTable:
-    """Pass every part to `keep`. Memory does not grow with the source.
+    """Read, type and check a source, and pass each part of it to `keep`.
 
-    An error names every problem that could be found. A source that is not read `to_release` it
-    needs no answer to whether a column may be published.
+    Memory does not grow with the source. An error names every problem that could be found. Unless
+    it is read `to_release` it, nobody is asked whether a text column may be published.
     """
     if config.privacy:
         from fairrelease.private.source import read_declared  # which builds on this
 
         return read_declared(config, keep, frame)
     roles = [config.target, *config.protected]
-    wanted = Wanted(roles, config.named_columns, config.kept_columns, may_say_whose)
+    wanted = WantedColumns(roles, config.named_columns, config.kept_columns, may_say_whose)
     problems = Problems()
     with problems.raised_together(), open_raw(config.source, wanted, frame) as raw:
         requirements.note_unknown_columns(config, list(raw.names), problems)
@@ -126,8 +137,8 @@ def read_source(
             try:
                 rows, counter, parts, as_read = _read_through(config, raw.spool, columns, keep)
                 break
-            except _Surprise as surprise:  # so the sample was not evidence enough
-                columns.reconsider(surprise.cells)
+            except _SampleMissed as missed:  # so the sample was not evidence enough
+                columns.reconsider(missed.cells)
         found = screen(rows, for_model(rows, columns.types, {}), columns.types, config)
         for name, why in found.withheld.items():
             if why.is_certain and name not in config.needed_columns:
@@ -148,11 +159,14 @@ def read_source(
 
 
 def raw_sample(spool: Spool) -> pd.DataFrame:
+    """A sample of a table's untyped rows, indexed by their positions in it."""
     rows, positions = spool.sample()
     return to_frame(rows).set_axis(positions)
 
 
-class _Surprise(Exception):
+class _SampleMissed(Exception):
+    """The source has these cells, which the reading that was chosen from a sample cannot read."""
+
     def __init__(self, cells: pd.Series) -> None:
         self.cells = cells
 
@@ -184,7 +198,7 @@ class _Columns:
         try:
             return pd.DataFrame({n: self.readings[n].parse(raw[n]) for n in raw}, copy=False)
         except MisfitError as misfit:
-            raise _Surprise(raw.loc[misfit.positions[:1_000], misfit.name]) from None
+            raise _SampleMissed(raw.loc[misfit.positions[:1_000], misfit.name]) from None
 
     def _choose(self, *names: str) -> None:
         for name in names:
@@ -232,16 +246,19 @@ def _read_through(
     return to_frame(joined(sampled)), counter, parts, as_read
 
 
-def read_companion(config: Config, source: SourceTable, table: Table, role: str) -> pd.DataFrame:
-    """Its columns, or a sample of their rows, typed and spelt as the source's are.
+def read_companion(
+    config: Config, source: SourceTable, table: TableInput, role: str
+) -> pd.DataFrame:
+    """Read another table that has the source's columns: a tool's output, or held-out rows.
 
-    A file may be saved plainly, or as the source is. `role` names it in messages.
+    Its cells are typed and spelt as the source's are, and a large one is sampled. A file may be
+    saved plainly, or as the source is. `role` names it in messages.
     """
     plain = config.source.model_dump(include={"missing", "day_first"})
     if isinstance(table, pd.DataFrame):
         return _read(config, source, Source(uri="frame", **plain), table, role)
     plain["uri"], layout = str(table), config.source.model_dump(include=_LAYOUT)
-    options = [validated(Source, own, Path.cwd(), role) for own in (plain, plain | layout)]
+    options = [validated(Source, keys, Path.cwd(), role) for keys in (plain, plain | layout)]
     try:
         return _read(config, source, options[0], None, role)
     except InputError as error:
@@ -257,7 +274,9 @@ def _read(
     config: Config, source: SourceTable, saved: Source, frame: pd.DataFrame | None, role: str
 ) -> pd.DataFrame:
     roles, needed = [config.target, *config.protected], modelled(source.types)
-    with open_raw(saved, Wanted(roles, list(source.types), config.kept_columns), frame) as table:
+    with open_raw(
+        saved, WantedColumns(roles, list(source.types), config.kept_columns), frame
+    ) as table:
         spool, raw = table.spool, raw_sample(table.spool)
     if lacking := [name for name in needed if name not in raw]:
         raise InputError(
@@ -268,7 +287,7 @@ def _read(
         name: config.column(name).model_copy(update={"type": source.types[name]}) for name in needed
     }
     as_source = Reader(raw, spool.schema, saved, declared)
-    unformatted = {name: own.model_copy(update={"format": None}) for name, own in declared.items()}
+    unformatted = {name: c.model_copy(update={"format": None}) for name, c in declared.items()}
     as_written = Reader(raw, spool.schema, saved, unformatted)
 
     def parsed(name: str) -> pd.Series:

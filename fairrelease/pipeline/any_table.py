@@ -30,7 +30,7 @@ from fairrelease.ingest.counts import usable_weights
 from fairrelease.ingest.relations import relations_in
 from fairrelease.ingest.table import (
     SourceTable,
-    Table,
+    TableInput,
     for_model,
     modelled,
     read_companion,
@@ -48,7 +48,7 @@ class Auditor:
     """Reads the real rows, and trains on them, once for any number of tables."""
 
     def __init__(
-        self, config: Config, source: pd.DataFrame | None = None, held_out: Table | None = None
+        self, config: Config, source: pd.DataFrame | None = None, held_out: TableInput | None = None
     ) -> None:
         self._config, self._source = config, read_source(config, frame=source, to_release=False)
         train = self._real_rows(self._source.rows, "The source", MIN_ROWS)
@@ -64,7 +64,7 @@ class Auditor:
         self._real = RealData(config, train, unseen, train, n_rows, scales)
         self._baseline = measure_baseline(self._real)
 
-    def audit(self, definition: str, table: Table) -> AuditResult:
+    def audit(self, definition: str, table: TableInput) -> AuditResult:
         config, real = self._config, self._real
         _require_definition(config, definition)
         read = read_companion(config, self._source, table, "The table")
@@ -166,9 +166,9 @@ class Auditor:
 
 def audit_any_table(
     given: str | Path | Mapping[str, Any],
-    table: Table,
+    table: TableInput,
     definition: str,
-    held_out: Table | None,
+    held_out: TableInput | None,
     source: pd.DataFrame | None,
     report: str | Path | None,
 ) -> AuditResult:

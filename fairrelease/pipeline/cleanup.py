@@ -38,12 +38,15 @@ _NEVER_ERASED = ("ledger/", "answers/", "secrets/", "attempts/", "probes/", "tur
 
 @dataclass(frozen=True)
 class Erased:
+    """What `erase` removed, or in a dry run would remove, and what it left."""
+
     keys: list[str]
     releases: list[str]  # that can no longer be reproduced, by this erasure or an earlier one
     strays: list[str]  # the keys of files that fairrelease did not write, and left
 
 
 def keep_receipt(workspace: Workspace, release_id: str) -> None:
+    """Note in the workspace that a run is about to publish, so that its snapshot is kept."""
     workspace.keep_for(release_id, _RECEIPT, b"")
 
 
@@ -144,13 +147,14 @@ def erase(workspace: Workspace, releases: Releases, *, dry_run: bool) -> Erased:
 
 
 def vanished_releases(workspace: Workspace, releases: Releases) -> list[str]:
-    """Those whose snapshots stay though the destination lacks them, as if deleted by hand."""
+    """The releases whose snapshots stay though the destination lacks them, with no event."""
     keys = workspace.store.listing("runs/")
     kept = _standing(workspace, releases, keys, releases.withdrawn_ids()) & _runs_with(RECIPE, keys)
     return sorted(kept - {*releases.ids()})
 
 
 def is_erased(workspace: Workspace, release_id: str) -> bool:
+    """Whether a release was published from this workspace, and `erase` has removed its rows."""
     receipt, recipe = (workspace.kept_for(release_id, name) for name in (_RECEIPT, RECIPE))
     return receipt is not None and recipe is None
 
@@ -222,7 +226,7 @@ def _failed_privacy(workspace: Workspace, release_id: str) -> bool:
     """Whether a run failed a privacy gate, so that its model may hold someone's values."""
     manifest = _manifest(workspace, release_id, MANIFEST)
     audits = [dataset.audit for dataset in manifest.datasets.values()] if manifest else []
-    return any(gate.gate == "privacy" and gate.blocks for own in audits for gate in own.gates)
+    return any(gate.gate == "privacy" and gate.blocks for audit in audits for gate in audit.gates)
 
 
 def _passed_files(workspace: Workspace, release_id: str) -> set[str]:

@@ -18,7 +18,10 @@ from fairrelease.storage.workspace import Ref
 
 @stage("confirm")
 def confirm(run: Run, history: History, identical: Manifest) -> str:
-    """Say why nothing is new, and move latest if the release's publisher died before it could."""
+    """Say which release already has this run's inputs.
+
+    Latest is moved to it if its publisher died before it could do that.
+    """
     found = f"Release {identical.release_id} has this source, config and code"
     if history.is_rolled_back:
         latest = read_pointer(run.releases.store).release_id
@@ -32,6 +35,8 @@ def confirm(run: Run, history: History, identical: Manifest) -> str:
 
 @stage("publish")
 def publish(run: Run, manifest: Manifest, require_running: Callable[[], None]) -> str:
+    """Copy a release from the workspace to the destination, and say where it is."""
+
     def fetch(file: File) -> bytes:
         suffix = file.path.rpartition(".")[2]
         return run.workspace.get(Ref(sha256=file.sha256, suffix=suffix, size=file.size))
@@ -44,6 +49,7 @@ def publish(run: Run, manifest: Manifest, require_running: Callable[[], None]) -
 
 @stage("prune")
 def apply_retention(run: Run, retention: Retention) -> None:
+    """Prune the releases that the config's `retention` does not keep."""
     pruned = prune(_in_turn(run), retention.releases, retention.days, dry_run=False)
     log.info("Pruned %s releases and %s other files", len(pruned.releases), len(pruned.leftovers))
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 from fairrelease.catalog.migrations import refuse_newer
 from fairrelease.decaf.private.measurements import Measurements
 from fairrelease.decaf.private.stand_ins import loss_notes
-from fairrelease.ingest.counts import Counts
+from fairrelease.ingest.counts import SourceCounts
 from fairrelease.ingest.snapshot import Snapshot, stored_as, with_pandas_dtypes
 from fairrelease.records import Record
 from fairrelease.storage.workspace import Ref, Workspace
@@ -41,7 +41,7 @@ def declared_snapshot(
         parts=[],
         template=workspace.put(to_parquet(schema.empty_table()), "parquet"),
         fingerprint="",
-        counts=Counts(rows=0, missing={}, second_largest={}),
+        counts=SourceCounts(rows=0, missing={}, second_largest={}),
         rows_without_target=0,
         types=source.types,
         identifiers=identifiers,

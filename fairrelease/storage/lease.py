@@ -23,6 +23,10 @@ _MOST_RENEWALS = 4  # at once
 
 @contextmanager
 def lease(store: Store, on_wait: Callable[[], None]) -> Iterator[Guard]:
+    """Hold the store's lock for the length of the block, and renew it in the background.
+
+    `on_wait` is called if someone else has it. The guard that is yielded raises once it is lost.
+    """
     holder, done = uuid.uuid4().hex.encode(), threading.Event()
 
     def renew() -> None:
@@ -38,7 +42,7 @@ def lease(store: Store, on_wait: Callable[[], None]) -> Iterator[Guard]:
         while not done.wait(EXPIRY_SECONDS / 10):
             # A request can stall for longer than the lease lasts, and must not hold up the next.
             # But without a limit, requests to a slow store would pile up and slow it further.
-            if len(going := [own for own in going if own.is_alive()]) < _MOST_RENEWALS:
+            if len(going := [thread for thread in going if thread.is_alive()]) < _MOST_RENEWALS:
                 going.append(threading.Thread(target=try_to_renew, daemon=True))
                 going[-1].start()
 

@@ -51,6 +51,8 @@ _NETWORK_ERRORS = (
 
 
 class S3Store:
+    """A `Store` under a prefix of a bucket. `swap` rests on S3's conditional writes."""
+
     def __init__(self, location: str, accept_unsafe: bool) -> None:
         self.location, self._accept_unsafe = location, accept_unsafe
         self._bucket, _, prefix = location.removeprefix("s3://").partition("/")

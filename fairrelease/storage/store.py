@@ -20,7 +20,10 @@ Guard = Callable[[], None]
 
 
 class Store(Protocol):
-    """Objects by key. A write is all or nothing; `TransientError` means it may be tried again."""
+    """Objects by key, in a folder or a bucket.
+
+    A write is all or nothing. After a `TransientError`, any call may be made again.
+    """
 
     location: str
 
@@ -46,13 +49,15 @@ class Store(Protocol):
         """Remove the object, if there is one."""
 
     def lock(self, on_wait: Callable[[], None]) -> AbstractContextManager[Guard]:
-        """One holder at a time, across machines. A holder that dies lets go.
+        """Take the store's lock, which has one holder at a time, even across machines.
 
-        So may one that stalls: the guard then raises `FairreleaseError`.
+        `on_wait` is called if someone else has it. A holder that dies lets go. So may one that
+        stalls: the guard that it was given then raises `FairreleaseError`.
         """
 
 
 def lost_turn(location: str) -> FairreleaseError:
+    """The error for a holder whose lock was taken over."""
     return FairreleaseError(
         f"This process lost its turn at {location} while it or the storage was stalled, and so "
         "published and removed nothing more; see how the run that took over ends, or run again."
@@ -60,6 +65,8 @@ def lost_turn(location: str) -> FairreleaseError:
 
 
 class GuardedStore:
+    """A `Store` that calls a guard before each change, to ask whether it may still be made."""
+
     def __init__(self, store: Store, guard: Guard) -> None:
         self._store, self._guard = store, guard
         self.location, self.read, self.listing = store.location, store.read, store.listing
@@ -75,6 +82,8 @@ class GuardedStore:
 
 
 class FolderStore:
+    """A `Store` in a local or mounted folder. `swap` rests on a file lock and a rename."""
+
     def __init__(self, location: str) -> None:
         self.location, self._root = location, Path(location)
         self._draft = self._root / ".draft"
@@ -160,7 +169,7 @@ def _raise_unless_absent(error: OSError) -> None:
 
 @contextmanager
 def replacing(path: Path, draft: Path | None = None) -> Iterator[Path]:
-    """A draft to write to, which takes the place of `path` only once it is whole and on disk."""
+    """Yield a draft to write to, which replaces `path` only once it is whole and on disk."""
     draft = draft or path.with_name(f".{uuid.uuid4().hex}.draft")
     try:
         yield draft

@@ -31,16 +31,21 @@ T = TypeVar("T")
 
 
 class Ref(Record):
+    """A reference to a file in the workspace, by the checksum of its content."""
+
     sha256: str
     suffix: str
     size: int
 
     @property
     def key(self) -> str:
+        """Where the file is in the workspace's store."""
         return f"objects/{self.sha256}.{self.suffix}"
 
 
 class Workspace:
+    """One dataset's folder in a workspace, which many datasets may share."""
+
     def __init__(self, root: str, folder: str, *, accept_unsafe: bool = False) -> None:
         self.root, self.folder, self._accept_unsafe = root.rstrip("/"), folder, accept_unsafe
         self.store = open_store(f"{self.root}/{_LAYOUT}/{folder}", accept_unsafe=accept_unsafe)
@@ -48,10 +53,12 @@ class Workspace:
 
     @classmethod
     def of(cls, config: Config) -> Self:
+        """The workspace folder of a config's dataset."""
         folder = folder_for(config.dataset)
         return cls(config.workspace, folder, accept_unsafe=config.accept_unsafe_store)
 
     def exists(self) -> bool:
+        """Whether any run has used this folder."""
         place = self.store.location
         return bool(self.store.listing("")) if is_url(place) else Path(place).is_dir()
 
@@ -71,21 +78,24 @@ class Workspace:
 
     @contextmanager
     def turn(self, on_wait: Callable[[], None]) -> Iterator[None]:
-        """Whoever changes the workspace holds this, so a dataset has one run at a time."""
+        """Hold the workspace's lock, as every writer must, so a dataset has one run at a time."""
         if not is_url(self.store.location):
             Path(self.store.location).mkdir(mode=0o700, parents=True, exist_ok=True)
         with self.store.lock(on_wait) as self.require_turn:
             yield
 
     def put(self, data: bytes, suffix: str) -> Ref:
+        """Store bytes under their checksum."""
         ref = Ref(sha256=sha256(data), suffix=suffix, size=len(data))
         self.keep(ref.key, data)
         return ref
 
     def holds(self, ref: Ref) -> bool:
+        """Whether the file is there and unchanged."""
         return sha256(self.store.read(ref.key) or b"") == ref.sha256
 
     def get(self, ref: Ref) -> bytes:
+        """A file's bytes. Raises `IntegrityError` if it is missing or changed."""
         data = self.store.read(ref.key)
         if data is None or sha256(data) != ref.sha256:
             raise IntegrityError(
@@ -94,12 +104,15 @@ class Workspace:
         return data
 
     def put_table(self, table: pd.DataFrame) -> Ref:
+        """Store a table as Parquet, without its index."""
         return self.put(to_parquet(to_arrow(table)), "parquet")
 
     def get_table(self, *parts: Ref, columns: list[str] | None = None) -> pd.DataFrame:
+        """Read Parquet files, or only some of their columns, as one DataFrame."""
         return to_frame(joined(self.get_arrow(part, columns) for part in parts))
 
     def get_arrow(self, part: Ref, columns: list[str] | None = None) -> pa.Table:
+        """Read one Parquet file, or only some of its columns."""
         return from_parquet(self.get(part), columns)
 
     def keep(self, key: str, data: bytes) -> str:
@@ -115,15 +128,19 @@ class Workspace:
             self.store.delete(key)
 
     def keep_for(self, release_id: str, name: str, data: bytes) -> None:
+        """Store one of a run's records, such as its manifest."""
         self.keep(run_key(release_id, name), data)
 
     def kept_for(self, release_id: str, name: str) -> bytes | None:
+        """One of a run's records, or None if it has no such one."""
         return self.store.read(run_key(release_id, name))
 
     def place(self, release_id: str, name: str) -> str:
+        """The path or URL of one of a run's records."""
         return f"{self.store.location}/{run_key(release_id, name)}"
 
     def remember(self, key: str, result: Any) -> None:
+        """Store a stage's result as JSON, for `recall` to find."""
         self.keep(f"stages/{key}.json", to_json(result, inf_nan_mode="strings"))
 
     def recall(self, key: str, kind: type[T]) -> T | None:
@@ -142,18 +159,22 @@ class Workspace:
         return {each["sha256"] for each in mappings if isinstance(each.get("sha256"), str)}
 
     def record_attempt(self, digests: list[str], attempt_id: str) -> None:
-        """Under the source's digest, which no setting changes, and under its rows' as read."""
+        """Note that a run audited these real rows, under each digest that identifies them.
+
+        One is the source's, which no setting changes, and another that of its rows as they were
+        read.
+        """
         for digest in digests:
             self.keep(f"attempts/{digest}/{attempt_id}", b"")
 
     def earlier_attempts(self, digests: list[str], attempt_id: str) -> int:
-        """How many other runs these real rows have judged. Each was a chance to get lucky."""
+        """How many other runs were audited on these real rows. Each could pass by chance."""
         keys = (key for digest in digests for key in self.store.listing(f"attempts/{digest}/"))
         return len({key.rpartition("/")[2] for key in keys} - {attempt_id})
 
 
 def folder_for(dataset: str) -> str:
-    """Where the files of DESTINATION/NAME lie in a workspace that many datasets may share."""
+    """The name of the workspace folder of DESTINATION/NAME: NAME, and a hash of DESTINATION."""
     dataset = dataset.rstrip("/") if is_url(dataset) else Path(dataset).absolute().as_posix()
     destination, _, name = dataset.rpartition("/")
     return f"{name}-{sha256(real_location(destination).encode())[:12]}"
@@ -166,6 +187,7 @@ def digest_in(name: str) -> str | None:
 
 
 def run_key(release_id: str, name: str) -> str:
+    """The key of one of a run's records."""
     return f"runs/{release_id}/{name}"
 
 

@@ -61,6 +61,8 @@ _SURELY_PAST = 69  # from here on, as strptime has it
 
 @dataclass(frozen=True)
 class Spelling:
+    """One way of writing dates, such as %d/%m/%Y."""
+
     format: str
     is_given: bool = False
     has_serials: bool = False
@@ -68,9 +70,11 @@ class Spelling:
 
     @property
     def names_zone(self) -> bool:
+        """Whether the user's format has an offset from UTC or a zone's name."""
         return self.is_given and "%z" in self.format.lower()
 
     def read(self, cells: pd.Series) -> pd.Series:
+        """The cells as instants in UTC, missing where they are not written this way."""
         if self.is_given:
             instants = read_spelt(cells.str.replace(r"^(\d+)\.0$", r"\1", regex=True), self.format)
         else:
@@ -108,7 +112,7 @@ class Instants:
 
 
 def plain_dates(cells: pd.Series) -> pd.Series:
-    """24jan2023 as 24 jan 2023, and 20230124.0 without the fraction that pandas gave it."""
+    """Tidy dates for pandas: 24jan2023 becomes 24 jan 2023, and 20230124.0 loses its fraction."""
     if not matches(cells, r"\d+(\.0|[A-Za-z]{3}\d.*)").any():
         return cells
     spaced = cells.str.replace(_RUN_TOGETHER, r"\1 \2 \3 ", regex=True).str.strip()
@@ -118,7 +122,10 @@ def plain_dates(cells: pd.Series) -> pd.Series:
 def time_parser(
     distinct: pd.Series, column: Column, day_first: bool | None, *, must: bool
 ) -> Parser | None:
-    """For a column with these values, or None if they have nothing to do with time."""
+    """A parser for a column with these values, or None if they are no dates, times or durations.
+
+    With `must`, the column was declared as one, so a value that cannot be read is an error.
+    """
     if not must and not matches(distinct, r"(?s).*\d.*").any():
         return None
     plain = plain_dates(distinct)
@@ -151,7 +158,10 @@ def time_parser(
 
 
 def in_zone(instants: pd.Series, zone: str) -> pd.Series:
-    """An hour that the clocks repeat is taken as the first, and one that they skip as the next."""
+    """Give times a zone, or convert them to it.
+
+    An hour that the clocks repeat is taken as the first, and one that they skip as the next.
+    """
     if instants.dt.tz:
         return instants.dt.tz_convert(zone)
     return instants.dt.tz_localize(zone, ambiguous=True, nonexistent="shift_forward")
@@ -205,7 +215,7 @@ def _guesses(plain: pd.Series, day_first: bool | None) -> list[str]:
     # A `day_first` of either kind says that a short year comes last.
     unwanted = {True: ("%m", "%y"), False: ("%d", "%y"), None: ()}[day_first]
     starts = (*unwanted, "%Y-%d", "%Y/%d", "%Y.%d")
-    return [_ISO, *(own for own in sorted(found) if "%m" not in own or not own.startswith(starts))]
+    return [_ISO, *(f for f in sorted(found) if "%m" not in f or not f.startswith(starts))]
 
 
 def _formats_of(text: str) -> list[str]:
@@ -215,10 +225,10 @@ def _formats_of(text: str) -> list[str]:
             orders = [short[2].join(order) for order in _SHORT_ORDERS]
         else:
             orders = [short[3].join(["%d", month, "%y"]) for month in ("%b", "%B")]
-        return [order + own.removeprefix("%Y-%m-%d") for order in orders for own in long[:1]]
+        return [order + iso.removeprefix("%Y-%m-%d") for order in orders for iso in long[:1]]
     with warnings.catch_warnings(action="ignore"):  # of an order other than the one asked for
         cases = (text, text.title())  # it knows Jan, but not JAN
-        found = [guess_datetime_format(own, first) for own in cases for first in (False, True)]
+        found = [guess_datetime_format(case, first) for case in cases for first in (False, True)]
     return list(filter(None, found))
 
 
@@ -265,7 +275,10 @@ def _spans(cells: pd.Series, is_clock: bool) -> pd.Series:
 
 
 def read_spelt(cells: pd.Series, spelling: str) -> pd.Series:
-    """Instants in UTC. A number that was a date such as 01022023 has lost its first zero."""
+    """Read text in one format as instants in UTC, missing where it does not fit.
+
+    A date such as 01022023 that was saved as a number gets its first zero back.
+    """
     if counted := re.fullmatch(r"(days|(?:milli)?seconds) since (\d{4}-\d\d-\d\d)", spelling):
         return _counted(cells, counted[1], counted[2])
     if re.fullmatch("(%[YymdHMSj])+", spelling):
@@ -276,6 +289,7 @@ def read_spelt(cells: pd.Series, spelling: str) -> pd.Series:
 
 
 def read_serials(cells: pd.Series) -> pd.Series:
+    """Read a spreadsheet's counts of days, such as 44950, as instants."""
     is_serial = matches(cells, SERIAL) & ~matches(cells, r"0+(\..*)?")
     return _counted(cells.where(is_serial), "days", _DAY_ZERO)
 
@@ -289,15 +303,18 @@ def _counted(cells: pd.Series, unit: str, start: str) -> pd.Series:
 
 
 def are_compact_dates(distinct: pd.Series) -> bool:
-    """One number of eight digits in a thousand is a likely date, so many are no accident."""
+    """Whether nearly all these numbers are dates such as 20230124.
+
+    Only one number of eight digits in a thousand is a likely date, so many are no accident.
+    """
     if distinct.empty or matches(distinct, _DIGITS).mean() <= 0.9:
         return False
     years = (read_spelt(distinct, spelling).dt.year for spelling in COMPACT)
-    return any(own.between(1900, 2100).mean() > 0.9 for own in years)
+    return any(found.between(1900, 2100).mean() > 0.9 for found in years)
 
 
 def refuse_possible_dates(distinct: pd.Series) -> None:
-    """Other numbers may be dates too, but only the owner can say on which day they begin."""
+    """Raise `InputError` if numbers may be counts of days, whose start only the owner knows."""
     words = words_of(distinct.name)
     if distinct.empty or not matches(distinct, r"\d+(\.\d+)?").all():
         return
@@ -324,7 +341,10 @@ def refuse_possible_dates(distinct: pd.Series) -> None:
 
 
 def latest_year(instants: pd.Series) -> int:
-    """The end of the hundred years in which these dates lie. Raises where that is unclear."""
+    """For dates with two-digit years, the end of the hundred years in which they lie.
+
+    Raises `InputError` where that is unclear.
+    """
     now = dt.date.today().year
     years = in_century(instants, now).dt.year.dropna()
     old, new = years[years < now // 100 * 100], years[years >= now // 100 * 100]
@@ -343,6 +363,7 @@ def latest_year(instants: pd.Series) -> int:
 
 
 def in_century(instants: pd.Series, latest: int) -> pd.Series:
+    """Move each date by whole centuries, into the hundred years that end with `latest`."""
     centuries = (latest - instants.dt.year) // 100
     for shift in centuries.dropna().unique():
         instants = instants.mask(

@@ -49,7 +49,7 @@ _CLOCK = re.compile(r"(?i)(\d\d?)(:\d\d(?::\d\d(?:\.\d+)?)?) ?([ap]m)?(.*)")
 
 @dataclass(frozen=True)
 class CellReader:
-    """Of one column. Its cells come as text, or in a type that the source declares."""
+    """Reads one column's cells, which come as text or in a type that the source declares."""
 
     kind: pa.DataType  # of the values that it gives
     declared: Declaration
@@ -238,8 +238,8 @@ def _numbers(text: str, marks: str) -> set[Decimal]:
 
 def _plain_instant(text: str, day_first: bool | None) -> dt.datetime:
     """In any spelling that leaves no doubt which is the day."""
-    patterns = (own + _CLOCK_AFTER for own in [*_PLAIN_DATES, *_YEAR_LAST[day_first]])
-    if not (found := next(filter(None, (re.fullmatch(own, text) for own in patterns)), None)):
+    patterns = (date + _CLOCK_AFTER for date in [*_PLAIN_DATES, *_YEAR_LAST[day_first]])
+    if not (found := next(filter(None, (re.fullmatch(p, text) for p in patterns)), None)):
         return dt.datetime.fromisoformat(_loose(text))
     month = found["month"]
     number = int(month) if month.isdigit() else dt.datetime.strptime(month[:3], "%b").month

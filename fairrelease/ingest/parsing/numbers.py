@@ -57,22 +57,26 @@ MAX_DIGITS = 38
 _LEAST_WHOLE_DIGITS = 20  # so that the type seldom depends on the rows
 
 
-def undress(cells: pd.Series, *, any_unit: bool = False) -> tuple[pd.Series, pd.Series]:
+def split_units(cells: pd.Series, *, any_unit: bool = False) -> tuple[pd.Series, pd.Series]:
     """Each cell's signed number, which is missing if it is no figure, and its unit.
 
     The unit is a currency or a percent sign, unless `any_unit` allows a word such as kg.
     """
-    is_dressed = cells.notna() & ~matches(cells, r"[+-]?[\d.,]+")
-    if not is_dressed.any():
+    has_symbols = cells.notna() & ~matches(cells, r"[+-]?[\d.,]+")
+    if not has_symbols.any():
         return cells, pd.Series("", cells.index, dtype="str")
-    dressed = cells.where(is_dressed)
-    parts = {text: number_and_unit(text, any_unit) for text in dressed.dropna().unique()}
-    numbers = dressed.map({text: number for text, (number, _) in parts.items()}).astype("str")
-    units = dressed.map({text: unit for text, (_, unit) in parts.items()}).astype("str")
-    return numbers.where(is_dressed, cells), units.fillna("")
+    with_symbols = cells.where(has_symbols)
+    parts = {text: number_and_unit(text, any_unit) for text in with_symbols.dropna().unique()}
+    numbers = with_symbols.map({text: number for text, (number, _) in parts.items()}).astype("str")
+    units = with_symbols.map({text: unit for text, (_, unit) in parts.items()}).astype("str")
+    return numbers.where(has_symbols, cells), units.fillna("")
 
 
 def number_and_unit(text: str, any_unit: bool) -> tuple[str | None, str]:
+    """Split one text into its signed number and its unit: "($1,200)" gives "-1,200" and "$".
+
+    The number is None if the text is no figure.
+    """
     if len(text) > _LONGEST or (not any_unit and re.fullmatch(OPEN_ENDED, text)):
         return None, ""
     typed = _NO_CENTS.sub(r"\g<1>00", text.translate(_AS_TYPED).strip())
@@ -91,7 +95,7 @@ def number_and_unit(text: str, any_unit: bool) -> tuple[str | None, str]:
 
 @dataclass(frozen=True)
 class Numbers:
-    """The parser of one column."""
+    """The parser of one column of numbers, which knows its decimal mark and its unit."""
 
     mark: str
     unit: str
@@ -101,7 +105,7 @@ class Numbers:
 
     def __call__(self, cells: pd.Series) -> pd.Series:
         values = without_marks(cells.replace("-", "0") if self.dash_is_zero else cells)
-        numbers, units = undress(values, any_unit=self.is_declared)
+        numbers, units = split_units(values, any_unit=self.is_declared)
         require_fit(
             values, matches(numbers, NUMBERS[self.mark]) & _share(self.unit, numbers, units)
         )
@@ -116,9 +120,14 @@ class Numbers:
 
 
 def decimal_mark(columns: Iterable[pd.Series], delimiter: str) -> str | None:
-    """The mark that a file's unmistakable numbers use. None if 1.234 could mean either."""
+    """The decimal mark that a file's unmistakable numbers use.
+
+    It is None if that is in doubt, so that 1.234 could mean either, and "" if nothing shows it.
+    """
     distinct = (without_marks(cells).dropna().drop_duplicates() for cells in columns)
-    fitting = (_marks_that_fit(undress(own)[0]) for own in distinct if _may_be_figures(own))
+    fitting = (
+        _marks_that_fit(split_units(cells)[0]) for cells in distinct if _may_be_figures(cells)
+    )
     proven = {marks[0] for marks in fitting if len(marks) == 1}
     if proven:
         return proven.pop() if len(proven) == 1 else None
@@ -126,14 +135,14 @@ def decimal_mark(columns: Iterable[pd.Series], delimiter: str) -> str | None:
 
 
 def number_parser(values: pd.Series, mark: str | None, *, must: bool) -> Numbers | None:
-    """For a column with these values, or None if they are no numbers.
+    """A parser for a column with these values, or None if they are no numbers.
 
-    `mark` is the file's decimal mark: None where that is in doubt, and "" where nothing shows it.
+    `mark` is the file's, from `decimal_mark`. With `must`, the column was declared numeric.
     """
     distinct = values.drop_duplicates()
     if not _may_be_figures(distinct):
         return None
-    numbers, units = undress(distinct, any_unit=must)
+    numbers, units = split_units(distinct, any_unit=must)
     if not _marks_that_fit(numbers) or (not must and (values.empty or _are_codes(values))):
         return None
     unit = mode(units[units != ""].tolist() or [""])
@@ -143,7 +152,7 @@ def number_parser(values: pd.Series, mark: str | None, *, must: bool) -> Numbers
             f"on only some ({first_row(others)}); write them all one way, or declare the column "
             "categorical."
         )
-    mark = _mark_of(numbers, mark, is_dressed=bool((numbers != distinct).any()), unit=unit)
+    mark = _mark_of(numbers, mark, has_symbols=bool((numbers != distinct).any()), unit=unit)
     digits = _with_point(numbers, mark)
     is_accounting = distinct.str.startswith("(").any() and not unit
     has_zero = matches(digits, r"[0.]+").any()
@@ -152,13 +161,13 @@ def number_parser(values: pd.Series, mark: str | None, *, must: bool) -> Numbers
 
 def spelt_numbers(distinct: pd.Series, mark: str) -> pd.Series:
     """The number that each text spells, if any. A code such as 099 spells none."""
-    numbers = undress(distinct)[0]
+    numbers = split_units(distinct)[0]
     fits = matches(numbers, NUMBERS[mark]) & ~matches(distinct, _PADDED)
     return _with_point(numbers.where(fits), mark).astype("double[pyarrow]").astype(float)
 
 
 def refuse_none_among_counts(cells: pd.Series) -> None:
-    """Python writes None for "missing", and a questionnaire for zero."""
+    """Raise `InputError` for None among counts: Python means missing by it, and a survey zero."""
     distinct = cells.dropna().drop_duplicates()
     nones, counts = distinct[distinct.str.lower() == "none"], without_marks(distinct).dropna()
     if len(nones) and (counts == "1").any() and matches(counts, r"[1-9]\d?").all():
@@ -171,7 +180,7 @@ def refuse_none_among_counts(cells: pd.Series) -> None:
 
 def refuse_broken_numbers(distinct: pd.Series, cells: pd.Series, *, must: bool) -> None:
     """Raise where reading a column as categories would silently misread its numbers."""
-    numbers = undress(distinct, any_unit=must)[0]
+    numbers = split_units(distinct, any_unit=must)[0]
     words = distinct[~matches(numbers, _ANY_NUMBER)]
     n_numbers = len(distinct) - len(words)
     if words.empty:
@@ -197,10 +206,10 @@ def refuse_broken_numbers(distinct: pd.Series, cells: pd.Series, *, must: bool) 
 
 
 def are_measures(distinct: pd.Series) -> bool:
-    """Such as 12 kg, 1.5M and EUR 30. Neither V45.8 nor 12345678Z is one."""
+    """Whether most values are numbers with a unit, such as 12 kg or EUR 30, and not like V45.8."""
     sample = distinct[:1_000]
     sample = sample[matches(sample, rf"[(+-]*(\d|{CURRENCY}|[^\d\s]{{1,3}} ).*")]
-    numbers, units = undress(sample, any_unit=True)
+    numbers, units = split_units(sample, any_unit=True)
     is_measure = (units != "") & matches(numbers, _ANY_NUMBER)
     if is_measure.sum() <= len(distinct[:1_000]) / 2 or units.nunique() > 8:
         return False
@@ -219,13 +228,13 @@ def _share(unit: str, numbers: pd.Series, units: pd.Series) -> pd.Series:
     return (units == unit) | ((units == "") & may_lack_it)
 
 
-def _mark_of(numbers: pd.Series, of_file: str | None, *, is_dressed: bool, unit: str) -> str:
+def _mark_of(numbers: pd.Series, of_file: str | None, *, has_symbols: bool, unit: str) -> str:
     fitting, marked = _marks_that_fit(numbers), numbers[numbers.str.contains("[.,]")]
     if marked.empty or of_file in fitting:
         return of_file or "."
     if not of_file and len(fitting) == 1:
         # Beside decimal points elsewhere, a bare 1,5 might list two codes.
-        if fitting == ["."] or is_dressed or numbers.str.contains("[ '.]").any():
+        if fitting == ["."] or has_symbols or numbers.str.contains("[ '.]").any():
             return fitting[0]
     elif not of_file and unit[-1:] in ("$", "£", "₹", "¥") and marked.str.contains(",").all():
         return "."  # money has no three decimals
@@ -282,7 +291,7 @@ def _two_ways(cells: pd.Series) -> InputError:
 
 
 def narrower(cells: pd.Series) -> Parser | None:
-    """For a column of decimals that needs it. It rounds the last places away."""
+    """A parser that rounds decimals to the 38 digits that Spark reads, or None if they fit."""
     if kind_of(cells) != "decimal" or cells.dtype.pyarrow_dtype.precision <= MAX_DIGITS:
         return None
     largest = primitive(cells).abs().fillna(0).max()
@@ -299,7 +308,10 @@ def _rounded(cells: pd.Series, places: int) -> pd.Series:
 
 
 def without_missing_text(cells: pd.Series, marks: Sequence[str], decimal: str | None) -> pd.Series:
-    """A number is missing however it is spelt, once the `decimal` mark is known."""
+    """Make blank cells missing, and those that `marks` lists.
+
+    Given the `decimal` mark, a listed number is missing however it is spelt: -999 covers -999.0.
+    """
     distinct = cells.drop_duplicates().dropna().astype("str")
     is_marked = distinct.str.strip().isin(["", *map(str.strip, marks)])
     if decimal and len(numbers := _numbers(decimal, *marks)):
@@ -312,7 +324,7 @@ def without_missing_text(cells: pd.Series, marks: Sequence[str], decimal: str | 
 
 
 def without_missing_values(cells: pd.Series, marks: Sequence[str]) -> pd.Series:
-    """For a column of numbers, dates or times."""
+    """Make the cells that `marks` lists missing, in a column of numbers, dates or times."""
     kind = kind_of(cells)
     if not marks or not (kind or is_number(cells)):
         return cells

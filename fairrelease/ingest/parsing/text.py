@@ -20,7 +20,7 @@ Parser = Callable[[pd.Series], pd.Series]
 
 
 class MisfitError(Exception):
-    """These rows do not fit how their column was read from a sample. They hold its positions."""
+    """The rows at these positions do not fit the parser that a sample of their column gave."""
 
     def __init__(self, name: str, positions: pd.Index) -> None:
         self.name, self.positions = name, positions
@@ -49,21 +49,24 @@ def once_a_value(parser: Parser, cells: pd.Series) -> pd.Series:
 
 
 def without_marks(cells: pd.Series) -> pd.Series:
-    """Among numbers, booleans or dates, NA or ? can only mean "missing"."""
+    """Make cells such as NA and ? missing, which is all they can mean among numbers or dates."""
     is_mark = matches(cells, _MARKS)
     return cells.mask(is_mark) if is_mark.any() else cells
 
 
 def require_fit(cells: pd.Series, fits: pd.Series) -> None:
+    """Raise `MisfitError` for the filled cells that do not fit."""
     if len(misfits := cells.index[cells.notna() & ~fits]):
         raise MisfitError(cells.name, misfits)
 
 
 def first_row(cells: pd.Series) -> str:
+    """Say where the first of these cells is, so that a message need not quote it."""
     return f"first in data row {cells.index.min() + 1}"
 
 
 def declare(column: pd.Series, problem: str, choices: str) -> InputError:
+    """The error that asks the owner to declare a column's type as one of `choices`."""
     remedy = f"under `columns`, set its `type` to {choices}"
     return InputError(f"Column {column.name!r} {problem}; {remedy}.")
 
@@ -76,5 +79,6 @@ def yaml_scalar(text: str) -> str:
 
 
 def entity_key_line(names: Sequence[str]) -> str:
+    """The config line that names these columns as the entity key."""
     listed = ", ".join(map(yaml_scalar, names))
     return f"`entity_key: {listed}`" if len(names) == 1 else f"`entity_key: [{listed}]`"

@@ -30,7 +30,7 @@ from fairrelease.ingest.parsing.numbers import (
     NUMBERS,
     are_measures,
     narrower,
-    undress,
+    split_units,
     without_missing_text,
     without_missing_values,
 )
@@ -65,6 +65,8 @@ _CHOICES = "id, drop, numeric or categorical"
 
 @dataclass(frozen=True)
 class Reading:
+    """How one column is read: its type, its parser, and the Arrow type that it is published as."""
+
     type: ColumnType
     parse: Parser
     published: pa.DataType
@@ -80,7 +82,7 @@ class Reading:
 
 
 class Reader:
-    """Chooses readings from a sample, in which every row is indexed by its place in the source."""
+    """Chooses each column's `Reading` from a sample, whose index is the rows' source positions."""
 
     def __init__(
         self,
@@ -96,11 +98,12 @@ class Reader:
         self._untyped = {*marks, *(name for name in columns if columns[name].map)}
         telling = (n for n in marks if self._settings(n).type in (None, "numeric"))
         head = (self._spelt(sample[name][:5_000]) for name in telling)
-        cells = (without_missing_text(own, source.missing, None) for own in head)
+        cells = (without_missing_text(column, source.missing, None) for column in head)
         delimiter = next(iter(marks.values()), b"").decode()
         self._mark = source.decimal or numbers.decimal_mark(cells, delimiter)
 
     def choose(self, raw: pd.Series) -> Reading:
+        """The reading for a column with these cells. Raises `InputError` if that is unclear."""
         name, declared = str(raw.name), self._settings(raw.name).type
         stored = self._schema.field(name).type
         if declared == "drop":
@@ -134,6 +137,7 @@ class Reader:
         return Reading(kind, parse, stored, holds, bool(declared), notes, of_text)
 
     def dropped(self, name: str) -> Reading:
+        """The reading of a column that is left out of the release."""
         return Reading("drop", lambda cells: cells, self._schema.field(name).type, is_declared=True)
 
     def _parse(self, parser: Parser, raw: pd.Series) -> pd.Series:
@@ -255,7 +259,7 @@ def _require_results(cells: pd.Series) -> None:
 
 
 def as_categories(column: pd.Series) -> pd.Series:
-    """Codes that were saved as numbers or dates are modelled as text."""
+    """A categorical column as text, even if its codes were saved as numbers or dates."""
     return column if _is_text(column) else _written(column)
 
 
@@ -315,6 +319,7 @@ def why_identifying(column: pd.Series) -> str | None:
 
 
 def is_named_as_id(column: pd.Series) -> bool:
+    """Whether a column has a name such as `customer_id` or `phone`."""
     return bool(re.search(_ID_NAME, str(column.name)))
 
 
@@ -350,7 +355,7 @@ def _refuse_figures_and_dates(distinct: pd.Series) -> None:
             "seems to hold dates or times, in a spelling that was not recognised",
             'id, drop or categorical, or give a `format` such as "%d %m %Y"',
         )
-    numbers = undress(distinct)[0]
+    numbers = split_units(distinct)[0]
     # Numbers of several lengths, or with fractions, are more often amounts than identifiers.
     is_varied = distinct.str.len().nunique() > 1 or distinct.str.contains("[.,]").mean() > 0.5
     are_numbers = numbers.str.fullmatch("|".join(NUMBERS.values())).mean() > 0.5

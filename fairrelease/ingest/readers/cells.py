@@ -45,7 +45,7 @@ _LEAST_ROWS, _MOST_ROWS = 20, 2_000  # that a label is compared with
 
 
 def find_header(rows: Sequence[Sequence[str]], roles: Sequence[str]) -> int:
-    """The first row that names the most roles, so that a title above it does no harm."""
+    """The position of the first row that names the most roles, so a title above it is skipped."""
     widths = [sum(map(bool, row)) for row in rows]
     usual = np.median([width for width in widths if width] or [0])
     fits = [(roles_named(row, roles), widths[at] > usual * 0.75) for at, row in enumerate(rows)]
@@ -53,10 +53,12 @@ def find_header(rows: Sequence[Sequence[str]], roles: Sequence[str]) -> int:
 
 
 def roles_named(row: Sequence[str], roles: Sequence[str]) -> int:
+    """How many of the `roles`, the target and protected columns, a row names in any letter case."""
     return len({role.casefold() for role in roles} & {cell.strip().casefold() for cell in row})
 
 
 def require_width(n_columns: int, origin: str) -> None:
+    """Raise `InputError` if a table has more columns than can be read."""
     if n_columns > MAX_FILE_COLUMNS:
         raise InputError(
             f"{origin} has {n_columns:,} columns, and at most {MAX_FILE_COLUMNS:,} can be read; "
@@ -65,20 +67,22 @@ def require_width(n_columns: int, origin: str) -> None:
 
 
 def untyped_field(name: str, delimiter: str = "") -> pa.Field:
+    """A field of text that may stand for any type, as a CSV file's columns do."""
     return pa.field(name, pa.string(), metadata={UNTYPED: delimiter})
 
 
 def is_untyped(field: pa.Field) -> bool:
+    """Whether a field's type has yet to be found from its text."""
     return UNTYPED in (field.metadata or {})
 
 
 def has_semicolons(field: pa.Field) -> bool:
-    """Such files often have decimal commas."""
+    """Whether a field is from a file of semicolons, which often has decimal commas."""
     return (field.metadata or {}).get(UNTYPED) == b";"
 
 
 def text_field(name: str, declared: pa.DataType | None) -> pa.Field:
-    """For cells that are held as text, though their source may declare a type."""
+    """A field for cells that are held as text, which remembers any type their source declares."""
     if declared is None:
         return untyped_field(name)
     stored = pa.schema({name: declared}).serialize().to_pybytes()
@@ -86,24 +90,26 @@ def text_field(name: str, declared: pa.DataType | None) -> pa.Field:
 
 
 def declared_type(field: pa.Field) -> pa.DataType | None:
+    """The type that a field's source declares for it, or None."""
     if stored := (field.metadata or {}).get(_DECLARED):
         return pa.ipc.read_schema(pa.py_buffer(stored)).types[0]
     return None if is_untyped(field) else field.type
 
 
 def portable(kind: pa.DataType) -> pa.DataType:
-    """Spark reads no nanoseconds, no half floats and no column without a type."""
+    """The nearest type that Spark reads: it has no nanoseconds, half floats or null type."""
     if pa.types.is_timestamp(kind) and kind.unit == "ns":
         return pa.timestamp("us", kind.tz)
     return _PORTABLE.get(kind, kind)
 
 
 def text_column(values: Iterable[Any], decimal: str | None) -> pa.Array:
-    """Unlike `typed_cells`, it takes any mix of values, and no one bears on another."""
+    """Any mix of Python values as text, each converted without regard to the others."""
     return pa.array([cell_text(value, decimal or ".") for value in values], pa.string())
 
 
 def cell_text(value: Any, decimal: str = ".") -> str | None:
+    """One Python value as text: None if it is missing, and `UNREADABLE` if it is a list."""
     if isinstance(value, str):
         return value if value.isascii() else re.sub("[\ud800-\udfff]", UNREADABLE, value)
     if isinstance(value, bytes | memoryview):
@@ -127,7 +133,10 @@ def cell_text(value: Any, decimal: str = ".") -> str | None:
 def text_batches(
     rows: Iterable[tuple[int, list[str]]], names: list[str] | None, origin: str, delimiter: str = ""
 ) -> Iterator[pa.Table]:
-    """Numbered rows of text, from the header on unless `names` are given, without empty ones."""
+    """Pack numbered rows of text into tables. The first is the header, unless there are `names`.
+
+    Empty rows, repeats of the header and a footer are left out.
+    """
     filled = ((line, row) for line, row in rows if "".join(row).strip())
     titles = names or [title.strip() for title in next(filled, (0, []))[1]]
     require_width(sum(map(bool, titles)), origin)
@@ -165,7 +174,10 @@ def _without_footer(rows: Iterator[tuple[int, list[str]]]) -> Iterator[tuple[int
 
 
 def typed_cells(name: str, values: Sequence[Any], origin: str) -> pa.Array:
-    """Blank text is missing. What Arrow has no type for, such as a UUID, becomes text."""
+    """Python values as an Arrow array of their type.
+
+    Blank text is missing. What Arrow has no type for, such as a UUID, becomes text.
+    """
     kinds = set(map(type, values))
     if str in kinds:
         values = [None if isinstance(v, str) and not v.strip() else v for v in values]
@@ -201,7 +213,10 @@ def _text_batch(cells: list[str], header: list[str], delimiter: str) -> pa.Table
 
 
 class Header:
-    """Settled by a file's first batch. `named` columns are found in any letter case."""
+    """Gives each column of a file one name, from the file's first batch.
+
+    The `named` columns are found in any letter case, and take the config's spelling.
+    """
 
     def __init__(self, first: pa.Table, origin: str, named: Collection[str]) -> None:
         self._origin = origin
@@ -216,9 +231,12 @@ class Header:
             elif _has_values(cells):
                 titles[position] = f"column_{position + 1}"
         self._names = list(distinct_names(titles))
-        self.twins = {new: old for new, old in zip(self._names, titles, strict=True) if new != old}
+        self.renamed = {
+            new: old for new, old in zip(self._names, titles, strict=True) if new != old
+        }
 
     def apply(self, batch: pa.Table) -> pa.Table:
+        """Rename a batch's columns, and drop the unnamed ones that are empty or number the rows."""
         for position, name in enumerate(self._names):
             if not name and position not in self._indexes and _has_values(batch[position]):
                 raise SourceSettingError(
@@ -261,7 +279,7 @@ def _is_label(cell: str, others: pd.Series) -> bool | None:
 
 
 def distinct_names(titles: Sequence[str]) -> Iterator[str]:
-    """A second `age` becomes `age.1`, as in pandas."""
+    """Make repeated titles unique: a second `age` becomes `age.1`, as in pandas."""
     taken, seen = set(titles), set[str]()
     for title in titles:
         if title and title in seen:

@@ -59,9 +59,10 @@ _SQLITE = {  # by what the name of the type holds; the first that fits
 
 
 def read_query(source: Source, *, as_text: bool = False) -> Generator[pa.Table, None, None]:
-    """In a transaction that is never committed, and in PostgreSQL is read-only.
+    """Run the source's query, and yield its rows in batches.
 
-    `as_text` gives each cell as text, in a field that has the type which the database declares.
+    The transaction is never committed, and in PostgreSQL is read-only. `as_text` gives each cell as
+    text, in a field that remembers the type which the database declares.
     """
     query = (source.query or "").strip().removesuffix(";")
     with _connect(source.uri) as connection, _deadline(connection, source.timeout_minutes):

@@ -35,8 +35,8 @@ _UNREADABLE = (CalamineError, BadZipFile, ExpatError, ParseError, KeyError)
 
 
 @dataclass
-class Survey:
-    """Of one sheet."""
+class SheetSurvey:
+    """How far one sheet's filled cells reach, and which are merged or were never calculated."""
 
     n_filled: int = 0
     lowest: Cell = (0, 0)
@@ -46,17 +46,19 @@ class Survey:
 
     @property
     def area(self) -> int:
+        """The number of cells from A1 to the last filled row and column."""
         return (self.lowest[0] + 1) * (self.rightmost[1] + 1)
 
     def fill(self, last: Cell, n_cells: int = 1) -> None:
+        """Count filled cells, of which `last` is the lowest and rightmost."""
         self.n_filled += n_cells
         self.lowest = max(self.lowest, last)
         if last[1] > self.rightmost[1]:
             self.rightmost = last
 
 
-def survey_workbook(content: IO[bytes]) -> dict[str, Survey]:
-    """By sheet. The binary formats, .xls and .xlsb, give none."""
+def survey_workbook(content: IO[bytes]) -> dict[str, SheetSurvey]:
+    """Survey each sheet from its XML. The binary formats, .xls and .xlsb, give none."""
     if not is_zipfile(content):
         return {}
     with ZipFile(content) as book:
@@ -68,7 +70,7 @@ def survey_workbook(content: IO[bytes]) -> dict[str, Survey]:
 
 
 def address(cell: Cell) -> str:
-    """Such as BZ7."""
+    """A cell's name in a spreadsheet, such as BZ7."""
     letters, column = "", cell[1] + 1
     while column:
         column, letter = divmod(column - 1, 26)
@@ -76,7 +78,7 @@ def address(cell: Cell) -> str:
     return f"{letters}{cell[0] + 1}"
 
 
-def _survey_excel(book: ZipFile) -> dict[str, Survey]:
+def _survey_excel(book: ZipFile) -> dict[str, SheetSurvey]:
     index = ElementTree.fromstring(book.read("xl/workbook.xml"))
     links = ElementTree.fromstring(book.read("xl/_rels/workbook.xml.rels"))
     paths = {link.get("Id"): posixpath.join("/xl", link.get("Target", "")) for link in links}
@@ -110,7 +112,7 @@ class _Scanner:
 
 class _ExcelSheet(_Scanner):
     def __init__(self) -> None:
-        self.survey, self.zeros, self.has_results = Survey(), set[Cell](), False
+        self.survey, self.zeros, self.has_results = SheetSurvey(), set[Cell](), False
         self._row = self._column = -1
         self._inside, self._value, self._is_formula, self._is_text = "", "", False, False
 
@@ -149,7 +151,7 @@ class _OpenDocument(_Scanner):
     """One element may stand for many equal rows or cells."""
 
     def __init__(self) -> None:
-        self.sheets, self._survey = dict[str, Survey](), Survey()
+        self.sheets, self._survey = dict[str, SheetSurvey](), SheetSurvey()
         self._row = self._n_rows = self._column = 0
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
@@ -157,7 +159,7 @@ class _OpenDocument(_Scanner):
             return int(attributes.get(f"table:number-{name}", 1))
 
         if tag == "table:table":
-            self._survey = self.sheets[attributes.get("table:name", "")] = Survey()
+            self._survey = self.sheets[attributes.get("table:name", "")] = SheetSurvey()
             self._row = self._n_rows = 0
         elif tag == "table:table-row":
             self._row, self._column = self._row + self._n_rows, 0
@@ -180,6 +182,7 @@ def _column_number(letters: str) -> int:
 def read_excel(
     content: IO[bytes], origin: str, source: Source, roles: Sequence[str]
 ) -> Iterator[pa.Table]:
+    """A sheet's table, in batches of text. `roles` are columns that its header should have."""
     rows = sheet_rows(content, origin, source, roles)
     head = list(islice(rows, HEAD_LINES))
     start = 0 if source.names else find_header(head, roles)
@@ -190,6 +193,7 @@ def read_excel(
 def sheet_rows(
     content: IO[bytes], origin: str, source: Source, roles: Sequence[str]
 ) -> Iterator[list[str]]:
+    """The rows of the source's sheet as text. By default, it is the one with the `roles`."""
     try:
         book = _Workbook(content, origin, source)
         sheet = source.sheet or book.only_sheet(roles)
@@ -234,7 +238,7 @@ class _Workbook:
 
     def _all_rows(self, name: str) -> Iterator[list[str]]:
         """A cell that is merged downwards gives its value to each of its rows."""
-        sheet, survey = self._book.get_sheet_by_name(name), self._surveys.get(name, Survey())
+        sheet, survey = self._book.get_sheet_by_name(name), self._surveys.get(name, SheetSurvey())
         if not sheet.start:
             return
         left, decimal = sheet.start[1], self._source.decimal or "."
@@ -257,7 +261,7 @@ class _Workbook:
             yield row
 
 
-def _require_compact(survey: Survey, sheet: str) -> None:
+def _require_compact(survey: SheetSurvey, sheet: str) -> None:
     if survey.area > max(_MAX_EMPTY_AREA, 20 * survey.n_filled):
         far = " and ".join(map(address, sorted({survey.lowest, survey.rightmost})))
         raise InputError(

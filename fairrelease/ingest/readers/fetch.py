@@ -31,13 +31,18 @@ _WITHOUT_VIEWS = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
 
 @dataclass(frozen=True)
 class SourceFile:
+    """One open file of a source."""
+
     name: str  # safe to show
     content: IO[bytes]
     partition: dict[str, str]  # from folders such as year=2026
 
 
 def open_files(uri: str) -> Iterator[SourceFile]:
-    """One at a time, in order of name. A download lies in a temporary file that has no name."""
+    """Open a source's files one at a time, in order of name.
+
+    A download lies in a temporary file that has no name, so no crash can leave it behind.
+    """
     if uri.startswith(("https://", "http://")):
         return _from_web(uri)
     if is_url(uri) and not uri.startswith("s3://"):
@@ -49,6 +54,7 @@ def open_files(uri: str) -> Iterator[SourceFile]:
 
 
 def local_paths(pattern: str) -> list[str]:
+    """The data files that a path, a folder or a glob stands for. Raises if there is none."""
     # The config's own folder may hold brackets, so only * and ? make a pattern.
     escaped = pattern.replace("[", "[[]") + "/**" * Path(pattern).is_dir()
     found = glob.glob(escaped, recursive=True, include_hidden=True)  # noqa: PTH207
@@ -135,19 +141,23 @@ def _partition(pattern: str, path: str) -> dict[str, str]:
 
 
 def is_delta_table(uri: str) -> bool:
+    """Whether a folder, on disk or on S3, has a Delta table's log."""
     can_be = uri.startswith("s3://") or not is_url(uri)
     return can_be and not re.search(r"[*?]", uri) and _holds(uri, *_LOGS["Delta"])
 
 
 def refuse_table_files(paths: Iterable[str]) -> None:
-    """Wherever the table begins, since a pattern may pick files from deep inside it."""
+    """Raise `InputError` for files inside a Delta, Hudi or Iceberg table, at any depth.
+
+    Such a folder holds deleted rows beside the current ones.
+    """
     folders = {
         path[: slash.start()]
         for path in paths
         if path.endswith(".parquet")
         for slash in re.finditer(r"(?<![:/])/", path)
     }
-    for folder in sorted(own for own in folders if "=" not in own.rpartition("/")[2]):
+    for folder in sorted(path for path in folders if "=" not in path.rpartition("/")[2]):
         for kind in (kind for kind, log in _LOGS.items() if _holds(folder, *log)):
             remedy = "export it to plain Parquet, or read it with a SQL query"
             raise InputError(
@@ -157,7 +167,7 @@ def refuse_table_files(paths: Iterable[str]) -> None:
 
 
 def read_delta(uri: str) -> Iterator[pa.Table]:
-    """The current rows, in an order that holds for as long as the table does not change."""
+    """A Delta table's current rows, in an order that holds for as long as it does not change."""
     try:
         import deltalake
         from deltalake.exceptions import DeltaError

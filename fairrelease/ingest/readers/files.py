@@ -61,7 +61,7 @@ _BATCH_BYTES = 50_000_000
 
 
 def unpacked(file: SourceFile) -> tuple[IO[bytes], str]:
-    """The content from its start, out of any gzip wrapper, and its format."""
+    """A file's content from its start, out of any gzip wrapper, and the name of its format."""
     content = file.content
     if _start(content).startswith(b"\x1f\x8b"):
         content = cast(IO[bytes], gzip.GzipFile(fileobj=content, mode="rb"))
@@ -73,6 +73,7 @@ def unpacked(file: SourceFile) -> tuple[IO[bytes], str]:
 
 
 def read_file(file: SourceFile, source: Source, roles: Sequence[str]) -> Iterator[pa.Table]:
+    """A file of any format, in batches. `roles` are columns that its header should have."""
     content, kind = unpacked(file)
     if kind == "parquet":
         yield from read_parquet(content, file.name)
@@ -85,7 +86,7 @@ def read_file(file: SourceFile, source: Source, roles: Sequence[str]) -> Iterato
 
 
 def checked_batches(batches: Iterator[pa.Table], file: SourceFile) -> Iterator[pa.Table]:
-    """With the columns that the file's folders stand for, and one error for any damage."""
+    """Add the columns that a file's folders stand for, and turn any damage into one error."""
     try:
         for batch in batches:
             for name, value in file.partition.items():
@@ -99,6 +100,7 @@ def checked_batches(batches: Iterator[pa.Table], file: SourceFile) -> Iterator[p
 def lines_of(
     content: IO[bytes], origin: str, source: Source, errors: str = "strict"
 ) -> Iterator[str]:
+    """A file's lines as text, without a byte order mark."""
     try:
         text = io.TextIOWrapper(content, source.encoding, errors, newline="")
         read_line = partial(text.readline, _LONGEST_LINE)
@@ -128,7 +130,7 @@ csv.field_size_limit(max(csv.field_size_limit(), cells.MAX_CELL_LENGTH))
 def read_delimited(
     lines: Iterator[str], origin: str, source: Source, roles: Sequence[str]
 ) -> Iterator[pa.Table]:
-    """`roles` are columns that the header should have."""
+    """CSV or the like, in batches of text. `roles` are columns that its header should have."""
     head = list(islice(lines, source.skip_rows, source.skip_rows + cells.HEAD_LINES))
     delimiter, rows = layout(head, source, roles)
     start = rows[0][0] if rows else 0
@@ -140,7 +142,7 @@ def read_delimited(
 
 
 def layout(head: list[str], source: Source, roles: Sequence[str]) -> tuple[str, Rows]:
-    """The delimiter, and the rows of these first lines from where the table starts."""
+    """Find the delimiter, and return it with the rows of these first lines from the header on."""
 
     def table(delimiter: str) -> Rows:
         rows: Rows = []
@@ -166,6 +168,7 @@ def layout(head: list[str], source: Source, roles: Sequence[str]) -> tuple[str, 
 
 
 def dialect(delimiter: str, quotes: str | None) -> dict[str, Any]:
+    """The arguments for `csv.reader`, given the value of `source.quotes`."""
     return {"delimiter": delimiter, "skipinitialspace": True, **_QUOTES.get(quotes, {})}
 
 
@@ -209,6 +212,7 @@ def _refusing_swallowed(
 
 
 def read_json_lines(lines: Iterator[str], origin: str) -> Iterator[pa.Table]:
+    """One JSON object on each line, in batches. A key that an object lacks is a missing value."""
     records = (_record(text, line, origin) for line, text in enumerate(lines, 1) if text.strip())
     while batch := list(islice(records, _BATCH_ROWS)):
         names = dict.fromkeys(name for record in batch for name in record)
@@ -229,6 +233,7 @@ def _record(text: str, line: int, origin: str) -> dict[str, Any]:
 
 
 def read_parquet(content: IO[bytes], origin: str) -> Iterator[pa.Table]:
+    """A Parquet file, in batches of bounded size."""
     # In nanoseconds, Spark's INT96 timestamps would wrap round after the year 2262.
     options = {"buffer_size": 2**20, "pre_buffer": False, "coerce_int96_timestamp_unit": "us"}
     open_file = partial(pq.ParquetFile, content, **options)

@@ -38,7 +38,10 @@ _MAX_HELD_TEXT = 1_000_000_000  # bytes
 
 
 class Spool:
-    """Its parts have the same rows however the batches came, and a schema that fits them all."""
+    """Holds a table on disk, so that it can be read more than once without fitting in memory.
+
+    Iterating gives parts of a fixed number of rows, however the batches came, in one schema.
+    """
 
     def __init__(self, file: IO[bytes]) -> None:
         self.schema, self.n_rows = pa.schema([]), 0
@@ -47,6 +50,7 @@ class Spool:
         self._text_bytes = Counter[str]()
 
     def add(self, batch: pa.Table, origin: str) -> None:
+        """Append a batch, and widen the schema to fit it. `origin` names it in errors."""
         self._widen(batch.schema, origin)
         _require_short_cells(batch, origin)
         self._waiting.append(batch)
@@ -120,8 +124,8 @@ def _require_short_cells(batch: pa.Table, origin: str) -> None:
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """What the config says of the columns."""
+class WantedColumns:
+    """What the config says of the columns to read."""
 
     roles: Sequence[str] = ()  # those by which the header is found
     named: Collection[str] = ()  # those that are found in any letter case
@@ -142,21 +146,23 @@ class Origin:
 
 @dataclass
 class RawTable:
+    """A source's rows before they are typed, and what was noticed while reading them."""
+
     spool: Spool
-    wanted: Wanted
+    wanted: WantedColumns
     fingerprint: str = ""
     names: dict[str, None] = field(default_factory=dict)  # of all columns, kept or not
     also_read: list[str] = field(default_factory=list)  # though not kept
     notes: dict[str, None] = field(default_factory=dict)
 
     def add(self, batches: Iterable[pa.Table], origin: str, *, is_ragged: bool = False) -> None:
-        """The batches of one file. Those of a ragged one may each have other columns."""
+        """Append one file's batches. Those of a ragged one may each have other columns."""
         header, kept = None, self.wanted.kept
         for batch in batches:
             if header is None or is_ragged:
                 header = Header(batch, origin, self.wanted.named)
                 batch = self._without_labels(batch)
-                self._note_twins(header, origin)
+                self._note_renamed(header, origin)
             batch = header.apply(batch)
             self._require_header(batch, origin)
             self.names |= dict.fromkeys(batch.column_names)
@@ -188,18 +194,18 @@ class RawTable:
             self.notes[f"The {rows} the columns, and so went unread"] = None
         return first[n_rows:]
 
-    def _note_twins(self, header: Header, origin: str) -> None:
+    def _note_renamed(self, header: Header, origin: str) -> None:
         wanted = self.wanted
-        for twin, name in header.twins.items():
-            if twin in wanted.named or (wanted.kept is not None and twin not in wanted.kept):
+        for later, name in header.renamed.items():
+            if later in wanted.named or (wanted.kept is not None and later not in wanted.kept):
                 continue
             if name in wanted.roles:
                 raise InputError(
-                    f"{origin} has two columns named {name!r}, and the later is read as {twin!r}; "
-                    f"if the first is the one you mean, add `{yaml_scalar(twin)}: {{type: drop}}` "
+                    f"{origin} has two columns named {name!r}, and the later is read as {later!r}; "
+                    f"if the first is the one you mean, add `{yaml_scalar(later)}: {{type: drop}}` "
                     "under `columns`, or give it another `type`."
                 )
-            self.notes[f"Two columns are named {name!r}, so the later is called {twin!r}"] = None
+            self.notes[f"Two columns are named {name!r}, so the later is called {later!r}"] = None
 
     def _require_header(self, batch: pa.Table, origin: str) -> None:
         roles = self.wanted.roles
@@ -213,9 +219,9 @@ class RawTable:
 
 @contextmanager
 def open_raw(
-    source: Source, wanted: Wanted, frame: pd.DataFrame | None = None
+    source: Source, wanted: WantedColumns, frame: pd.DataFrame | None = None
 ) -> Iterator[RawTable]:
-    """A `frame` is read in place of the source's files."""
+    """Read a whole source, or the `frame` in its place, into a temporary file for the block."""
     with TemporaryFile() as file:
         raw, digests = RawTable(Spool(file), wanted), list[str]()
         from_file = partial(read_file, source=source, roles=wanted.roles)
@@ -261,7 +267,10 @@ def origins(
 
 
 def fingerprint_of(source: Source, digests: list[str], spool: Spool) -> str:
-    """From the files' `digests`, or else from the rows. It must be the one that the config pins."""
+    """A source's SHA-256, from its files' `digests` or else from its rows.
+
+    Raises `InputError` if the config pins another.
+    """
     digests = digests or [sha256(to_parquet(part)) for part in spool]
     fingerprint = digests[0] if len(digests) == 1 else sha256("".join(digests).encode())
     if source.sha256 and source.sha256.lower() != fingerprint:
@@ -273,7 +282,7 @@ def fingerprint_of(source: Source, digests: list[str], spool: Spool) -> str:
 
 
 def frame_columns(frame: pd.DataFrame) -> list[pd.Series]:
-    """A named index is a column like any other, and an unnamed one is none."""
+    """A DataFrame's columns. A named index counts as one, and an unnamed one does not."""
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"Expected a pandas DataFrame, not {type(frame).__name__}; convert it.")
     levels = [name for name in frame.index.names if name is not None and name not in frame]
@@ -293,6 +302,7 @@ def _from_frame(frame: pd.DataFrame) -> pa.Table:
 
 
 def from_column(column: pd.Series) -> pa.Array:
+    """A pandas column as an Arrow array. Intervals and periods become text."""
     held = column.cat.categories.dtype if column.dtype == "category" else column.dtype
     if isinstance(held, pd.IntervalDtype | pd.PeriodDtype):
         column = column.astype("str")

@@ -39,7 +39,10 @@ Row = list[str]
 
 
 class RowwiseReader:
-    """JSON Lines has no header, so its columns are those that the config names."""
+    """Reads a source for `privacy`, and counts the lines that it had to leave out.
+
+    JSON Lines has no header, so its columns are those that the config names.
+    """
 
     def __init__(self, config: Config) -> None:
         self._config, self._source = config, config.source
@@ -49,7 +52,7 @@ class RowwiseReader:
         self.unread_keys: set[str] = set()
 
     def batches(self, frame: pd.DataFrame | None) -> Iterator[tuple[pa.Table, str]]:
-        """Each with where it is from. A `frame` is read in place of the source."""
+        """The batches of the source, or of the `frame` in its place, each with where it is from."""
         from_frame = partial(_from_frame, config=self._config)
         for origin in origins(self._source, frame, from_frame, self._file, as_text=True):
             self.digests += filter(None, [origin.sha256])
