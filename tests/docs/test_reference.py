@@ -72,7 +72,7 @@ def test_the_table_of_types_is_complete():
 
 
 def test_the_manifest_is_described_field_by_field():
-    described = set(table_under("releases", "The manifest", "Field"))
+    described = set(table_under("reference", "The manifest", "Field"))
     stored = {*Manifest.model_fields, "verdict", "checksum"}
     assert described == stored - {"refusal"}  # which only a block has
 
