@@ -18,7 +18,8 @@ from benchmarks.study import Row, Study, means
 from benchmarks.tables import config_of, load
 from fairrelease.decaf import Decaf, Fairness, discover
 from fairrelease.decaf.fairness.edge_removal import edges_to_cut
-from fairrelease.decaf.metrics.learners import LEARNERS, Features
+from fairrelease.decaf.metrics.features import Features
+from fairrelease.decaf.metrics.learners import LEARNERS
 from fairrelease.decaf.metrics.utility import auroc
 
 PEERS = ["TabularARGN", "CTGAN", "TabFairGAN", "TabFairGDT", "authors"]

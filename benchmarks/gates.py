@@ -16,9 +16,10 @@ from benchmarks.scoring import summary
 from benchmarks.study import Row, Study
 from benchmarks.tables import config_of
 from fairrelease.auditing.downstream import Downstream
-from fairrelease.auditing.gates.fairness import measure_gaps
-from fairrelease.auditing.judges import Judges
-from fairrelease.auditing.results import GateResult
+from fairrelease.auditing.evaluation import EvaluationSet
+from fairrelease.auditing.findings import Finding
+from fairrelease.auditing.gates.fairness import measure_gap
+from fairrelease.auditing.real import ExactReference, ExactRows
 from fairrelease.config import Config, Source
 from fairrelease.decaf.metrics.learners import LEARNERS
 from fairrelease.decaf.schema.roles import is_favourable
@@ -41,7 +42,7 @@ _POPULATION_ROWS = 25_000
 _SLACK = 0.02
 
 
-class Trial:
+class Case:
     """One source, and the rest of its population."""
 
     def __init__(self, case: str, seed: int, folder: Path) -> None:
@@ -63,14 +64,15 @@ class Trial:
         self.config: Config = config.model_copy(update=places | changes | {"seed": seed})
         self._types = whole.types
         unseen = is_held_out(source[[n for n in source if declared[n].type != "drop"]], config)
-        sides = (self._real(source[own]) for own in (~unseen, unseen))
-        self.judges = Judges(self.config, *sides)
-        self.population = Judges(self.config, self._real(rest[:_POPULATION_ROWS]))
+        train, held_out = self._real(source[~unseen]), self._real(source[unseen])
+        self.real = ExactReference(self.config, ExactRows(train, train, held_out), len(source), {})
+        self.evaluation = self.real.evaluation
+        self.population = EvaluationSet(self.config, self._real(rest[:_POPULATION_ROWS]))
 
     def modelled(self, rows: pd.DataFrame) -> pd.DataFrame:
         return primitive_table(for_model(rows, self._types, {})).reset_index(drop=True)
 
-    def true_gap(self, table: pd.DataFrame, gate: GateResult) -> float:
+    def true_gap(self, table: pd.DataFrame, gate: Finding) -> float:
         """The audit's own learners, on the population, between the groups that it judged."""
         downstream, judged = (
             Downstream(table, self.population),
@@ -81,11 +83,11 @@ class Trial:
         rates = (groups.means(downstream.decisions(own)) for own in downstream.deciders)
         return max(np.ptp(own[is_judged]) for own in rates)
 
-    def planted(self, table: pd.DataFrame, gate: GateResult, group: str) -> tuple[float, bool]:
+    def planted(self, table: pd.DataFrame, gate: Finding, group: str) -> tuple[float, bool]:
         """Favour one group until the true gap is twice the threshold. Does the DP gate pass it?"""
         config, wanted = self.config, 2 * gate.threshold
         labels = is_favourable(table[config.target], config.favourable)
-        scores = Downstream(table, self.judges).score(table)["linear"]
+        scores = Downstream(table, self.evaluation).score(table)["linear"]
         is_member = (table[config.protected[0]].astype("str") == group).to_numpy()
         next_in_line = np.argsort(np.where(is_member & ~labels, -scores, np.inf))
         tries, share = [], 0.06
@@ -96,7 +98,9 @@ class Trial:
             tries.append((self.true_gap(biased, gate), biased))
             share *= (wanted + 0.004) / tries[-1][0]
         gap, biased = min(tries, key=lambda own: (own[0] < wanted, abs(own[0] - wanted)))
-        return gap, measure_gaps(Downstream(biased, self.judges))[1].problem is None
+        return gap, measure_gap(
+            self.real, Downstream(biased, self.evaluation), "dp"
+        ).problem is None
 
     def _real(self, rows: pd.DataFrame) -> RealRows:
         return RealRows.of(self.modelled(rows), rows[self.config.entity_key])
@@ -114,7 +118,7 @@ class _Watched(Stages):
 
 def verdicts(case: str, plant: bool, seed: int) -> list[Row]:
     with TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-        trial = Trial(case, seed, Path(folder))
+        trial = Case(case, seed, Path(folder))
         stages = _Watched()
         result = run_release(Run(trial.config), stages)
         table, gate = trial.modelled(stages.table), stages.audit.gate("dp")

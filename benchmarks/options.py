@@ -15,7 +15,8 @@ from benchmarks.scoring import summary
 from benchmarks.study import Row, Study, means
 from benchmarks.tables import config_of, load
 from fairrelease.decaf import Fairness
-from fairrelease.decaf.metrics.learners import LEARNERS, Features
+from fairrelease.decaf.metrics.features import Features
+from fairrelease.decaf.metrics.learners import LEARNERS
 from fairrelease.decaf.schema.roles import is_favourable
 
 

@@ -8,9 +8,11 @@ import pandas as pd
 from benchmarks import peers
 from benchmarks.study import Row, Study, means
 from benchmarks.tables import EXAMPLES, config_of
-from fairrelease.auditing.gates import privacy
-from fairrelease.auditing.inputs import AuditInputs, RealData
-from fairrelease.auditing.results import GateResult
+from fairrelease.auditing.auditor import audit_table
+from fairrelease.auditing.findings import Finding
+from fairrelease.auditing.gate import Trial
+from fairrelease.auditing.gates import GATES
+from fairrelease.auditing.real import ExactReference, ExactRows, Reference
 from fairrelease.decaf import Decaf
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.schema.scales import primitive_table, scales_of
@@ -19,7 +21,7 @@ from fairrelease.ingest.table import read_source
 _ATTACKED_ROWS = 10_000  # Anonymeter takes minutes on more
 
 
-def _release(name: str, seed: int, n_rows: int | None = None) -> tuple[RealData, pd.DataFrame]:
+def _release(name: str, seed: int, n_rows: int | None = None) -> tuple[Reference, pd.DataFrame]:
     """A dp dataset, and the real rows. The seed also draws the people who are held out."""
     config = config_of(name)
     source = read_source(config)
@@ -34,13 +36,14 @@ def _release(name: str, seed: int, n_rows: int | None = None) -> tuple[RealData,
     people, public = pd.Series(train.people), config.published_labels
     model = Decaf(seed=seed).fit(train.table, entity_key=people, public=public, **roles)
     table = model.sample(len(real.table), fairness=config.fairness("dp"))
-    sides = train.primitive, held_out.primitive, train.primitive
-    return RealData(config, *sides, len(real.table), scales_of(real.table)), primitive_table(table)
+    rows = ExactRows(train.primitive, train.primitive, held_out.primitive)
+    reference = ExactReference(config, rows, len(real.table), scales_of(real.table))
+    return reference, primitive_table(table)
 
 
-def _gates(real: RealData, table: pd.DataFrame) -> list[GateResult]:
-    inputs = AuditInputs(real, "dp", table, [real.config.target], None, np.empty(0))
-    return privacy.GATE.measure(inputs)
+def _gates(real: Reference, table: pd.DataFrame) -> list[Finding]:
+    attacks = [gate for gate in GATES if gate.name == "privacy"]
+    return audit_table(Trial(real, "dp", table, [real.config.target]), attacks).findings
 
 
 def clean(name: str, seed: int) -> list[Row]:
@@ -63,7 +66,7 @@ def planted(seed: int) -> list[Row]:
     }.items():
         candidate = pd.concat([leaked, table[len(leaked) :]], ignore_index=True)
         ours = {gate.title: gate for gate in _gates(real, candidate)}
-        sides = {"train": train, "control": real.held_out.table, "release": candidate}
+        sides = {"train": train, "control": real.rows.held_out.table, "release": candidate}
         stacked = pd.concat(sides, names=["side", None]).reset_index(level="side")
         theirs, _ = peers.ask("attacks", "anonymeter", stacked, secrets=["occupation", "age"])
         rows.append(

@@ -20,10 +20,11 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 
 from fairrelease.decaf import Fairness
+from fairrelease.decaf.metrics.disclosure import copied_share
+from fairrelease.decaf.metrics.features import Features
 from fairrelease.decaf.metrics.gaps import at_rate, group_rates
-from fairrelease.decaf.metrics.learners import LEARNERS, Features
+from fairrelease.decaf.metrics.learners import LEARNERS
 from fairrelease.decaf.metrics.overlap import Overlap
-from fairrelease.decaf.metrics.privacy import copied_share
 from fairrelease.decaf.metrics.utility import auroc
 from fairrelease.decaf.schema.columns import as_text, is_number
 from fairrelease.decaf.schema.roles import is_favourable, partitions

@@ -9,6 +9,9 @@ ENV DO_NOT_TRACK=1 \
     PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY=false \
     PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS=false
 
+# LightGBM needs the OpenMP runtime.
+RUN apt-get update && apt-get install --yes --no-install-recommends libgomp1 && rm -rf /var/lib/apt/lists
+
 COPY . /src
 RUN pip install --no-cache-dir -c /src/constraints.txt '/src[dask,postgres,privacy]' && rm -rf /src
 

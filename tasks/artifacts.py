@@ -16,14 +16,14 @@ _USUAL_ROUNDS = 40  # training ends when it stops improving, so its progress is 
 
 
 class TrainingBar:
-    """It appears with the first round, so a model that is reused shows none."""
+    """A progress bar that appears with the first round, so a reused model shows none."""
 
     def __init__(self) -> None:
         self._id: UUID | None = None
         self._rounds = 0
 
     def advance(self, _: str) -> None:
-        """The round's own words give a loss on real rows, so they are left out."""
+        """Count a round. Its words are left out, since they give a loss on real rows."""
         self._id = self._id or cast(UUID, artifacts.create_progress_artifact(0, None, "Training"))
         self._rounds += 1
         percent = min(95, 100 * self._rounds / _USUAL_ROUNDS)
@@ -36,7 +36,7 @@ class TrainingBar:
 
 @stage("show")
 def show(run: Run, result: ReleaseResult) -> None:
-    """Under one key for each dataset, so the UI also lists its verdicts night by night."""
+    """Attach the verdict, under one key for each dataset, so the UI lists it night by night."""
     manifest = result.public(run).manifest
     key = re.sub("[^a-z0-9]", "-", manifest.name.lower())
     if manifest.datasets:

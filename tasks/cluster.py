@@ -25,7 +25,7 @@ _makers = LRUCache[str, PartMaker](maxsize=4)
 
 
 def make_parts_on_dask(run: Run, snapshot: Snapshot, model: Model, definition: str) -> list[Ref]:
-    """Only the job's name and the parts' numbers go through Dask. It redoes a dead worker's."""
+    """Make each part as a Dask task. Only the job's name and the part's number are sent."""
     from distributed import Client
     from prefect_dask import DaskTaskRunner
 
@@ -64,6 +64,7 @@ def _without_arguments() -> AbstractContextManager:
 
 @as_task(name="make-part", task_run_name="make part {number}")
 def make_part(root: str, folder: str, unsafe: bool, job: str, number: int) -> str:
+    """Make one part on a worker, and return its reference as JSON."""
     run, asked = open_job(Workspace(root, folder, accept_unsafe=unsafe), job, GenerationJob)
     # Made a stage only here, since Dask would pickle one with this module's lock in it.
     return stage("make-part")(_make).work(run, asked, number).model_dump_json()

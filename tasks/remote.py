@@ -27,7 +27,7 @@ J = TypeVar("J", bound=Job)
 @stage("train-elsewhere")
 @cached(Affects.TRAIN, ignoring="graph")
 def train_elsewhere(run: Run, split: Split, graph: list[GraphEdge], deployment: str) -> Model:
-    """Only the job's name goes through Prefect. The job and its model lie in the workspace."""
+    """Start the trainer's deployment and wait. Only the job's name goes through Prefect."""
     workspace, config = run.workspace, run.config
     private = {"device": run.training_device, "timeout_hours": config.timeout_hours}
     settings = config.public() | private
@@ -48,6 +48,7 @@ def train_elsewhere(run: Run, split: Split, graph: list[GraphEdge], deployment: 
 
 
 def open_job(workspace: Workspace, key: str, kind: type[J]) -> tuple[Run, J]:
+    """Read a job from the shared workspace, unless other code wrote it."""
     job = workspace.recall(key, kind)
     if job is None:
         raise InputError(
@@ -63,6 +64,7 @@ def open_job(workspace: Workspace, key: str, kind: type[J]) -> tuple[Run, J]:
 
 @stage("hand-back")
 def hand_back(run: Run, key: str, model: Model) -> None:
+    """Leave a trained model where the waiting release looks for it."""
     run.workspace.remember(f"{key}-model", model)
 
 

@@ -19,41 +19,43 @@ from fairrelease.auditing.withholding import without_numbers
 from fairrelease.catalog.manifest import GraphEdge
 from fairrelease.decaf.errors import FairreleaseError
 from fairrelease.errors import BlockedError
-from fairrelease.pipeline import synthesize
+from fairrelease.pipeline import publish, record, stages, synthesize
 from fairrelease.pipeline.outputs import Model, Split
 from fairrelease.pipeline.results import ReleaseResult
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages
 from fairrelease.pipeline.stage import P, R, Stage, keep_error, log, owner_log
-from fairrelease.tasks import artifacts
+from fairrelease.tasks import artifacts, remote
 from fairrelease.tasks.cluster import make_parts_on_dask
 from fairrelease.tasks.options import as_task
-from fairrelease.tasks.remote import train_elsewhere
 
 SILENCED = "Its heartbeat stopped, so its process or its machine died."
 _BLOCKED = "Blocked"
 
 
 class TaskStages(Stages):
+    """Runs each stage as the Prefect task of its name."""
+
     make_parts = staticmethod(make_parts_on_dask)
 
     def __init__(self) -> None:
         self._futures: list[PrefectFuture] = []
 
     def call(self, stage: Stage[P, R], run: Run, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        return _result(_task(stage)(run, *args, **kwargs, return_state=True))
+        return _result(TASKS[stage](run, *args, **kwargs, return_state=True))
 
     def each(self, stage: Stage[..., R], run: Run, calls: list[tuple], **kwargs: Any) -> list[R]:
-        self._futures = [_task(stage).submit(run, *args, **kwargs) for args in calls]
+        self._futures = [TASKS[stage].submit(run, *args, **kwargs) for args in calls]
         self.wait_for_threads()
         return [_result(future.state) for future in self._futures]
 
     def wait_for_threads(self) -> None:
+        """Wait until the tasks that run side by side have ended."""
         wait(self._futures)
 
     def train(self, run: Run, split: Split, graph: list[GraphEdge]) -> Model:
         if run.trainer:
-            return self.call(train_elsewhere, run, split, graph, run.trainer)
+            return self.call(remote.train_elsewhere, run, split, graph, run.trainer)
         bar = artifacts.TrainingBar()
         model = self.call(synthesize.train, run, split, graph, progress=bar.advance)
         bar.finish(model.device)
@@ -63,7 +65,7 @@ class TaskStages(Stages):
         self.call(artifacts.show, run, result)
 
     def require_running(self) -> None:
-        """Cancelling in the UI stops only processes that a worker started, and takes a while."""
+        """Raise if the run was cancelled. The UI stops only a worker's processes, and slowly."""
         with get_client(sync_client=True) as client:
             state = client.read_flow_run(flow_run.id).state
         # A server that was down has missed the heartbeats, and takes a live run for dead.
@@ -71,9 +73,8 @@ class TaskStages(Stages):
             raise FairreleaseError("The run was cancelled or given up, so it published nothing.")
 
 
-@functools.cache
 def _task(stage: Stage) -> Task:
-    """One that finds a reason to block ends as Blocked, and still hands its result on."""
+    """Make a stage a task. One that finds a reason to block ends Blocked, with its result."""
 
     @functools.wraps(stage.work)
     def work(run: Run, *args: Any, **kwargs: Any) -> Any:
@@ -114,7 +115,7 @@ def _withhold_numbers(run: Run, error: FairreleaseError) -> None:
 
 
 def _outside_a_run(record: logging.LogRecord) -> bool:
-    """Inside one, a stage's line goes to the log of its own task instead.
+    """Let a line through outside a flow. Inside one, send it to the log of its task.
 
     One that has a number is left out or, if it is a warning, loses the number.
     """
@@ -137,6 +138,36 @@ def _without_expected_traceback(record: logging.LogRecord) -> bool:
         record.exc_info = None
     return not isinstance(error, FailedRun)  # how a worker's engine takes the state Blocked
 
+
+# Every task, in the order in which a release runs them.
+TASKS: dict[Stage, Task] = {
+    stage: _task(stage)
+    for stage in list[Stage](
+        [
+            stages.take_turn,
+            stages.ingest,
+            stages.look_back,
+            publish.confirm,  # which ends a run that has nothing new
+            stages.validate,
+            stages.prepare,
+            stages.compare,
+            synthesize.discover,
+            synthesize.train,
+            remote.train_elsewhere,  # in its place, with a trainer
+            remote.hand_back,  # on that trainer
+            stages.calibrate,
+            synthesize.generate,
+            stages.begin_audit,
+            stages.audit,
+            record.record,
+            record.report,
+            publish.publish,
+            stages.report_exactly,
+            artifacts.show,
+            publish.apply_retention,
+        ]
+    )
+}
 
 log.setLevel(logging.INFO)
 log.addFilter(_outside_a_run)

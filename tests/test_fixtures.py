@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -111,7 +112,7 @@ def test_a_manifest_of_format_2_opens_whole():
     manifest = Manifest.from_json((FIXTURES / "v2/manifest.json").read_bytes(), "the fixture")
     dataset = manifest.datasets["odds"]
     assert (manifest.format_version, manifest.verdict, dataset.audit.tolerance) == (
-        2,
+        MANIFEST_FORMAT,
         "passed",
         0.1,
     )
@@ -121,6 +122,27 @@ def test_a_manifest_of_format_2_opens_whole():
         "direction of income without sex",
     ]
     assert "It met every constraint" in render_card(manifest, "releases/loans")
+
+
+def numbers_in(value):
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return [number for item in items for number in numbers_in(item)]
+    return [value] if isinstance(value, int | float) and not isinstance(value, bool) else []
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted(FIXTURES.rglob("manifest.json")),
+    ids=lambda path: str(path.relative_to(FIXTURES)),
+)
+def test_every_stored_figure_of_a_gate_is_in_its_typed_finding(path):
+    manifest = Manifest.from_json(path.read_bytes(), "the fixture")
+    assert Manifest.from_json(manifest.to_json(), "its copy") == manifest
+    for name, dataset in json.loads(path.read_text())["datasets"].items():
+        findings = manifest.datasets[name].audit.gates
+        for stored, finding in zip(dataset["audit"]["gates"], findings, strict=True):
+            assert not Counter(numbers_in(stored)) - Counter(numbers_in(finding.model_dump()))
 
 
 def test_a_blurred_manifest_opens_whole():

@@ -7,7 +7,7 @@ from sklearn.metrics import pairwise_distances
 from benchmarks.scoring import downstream
 from benchmarks.study import Row
 from fairrelease.decaf import Fairness
-from fairrelease.decaf.metrics.learners import Features
+from fairrelease.decaf.metrics.features import Features
 
 _NEIGHBOUR = 3
 _MAX_ROWS = 4_000

@@ -10,12 +10,15 @@ Z = 1.96
 
 @dataclass(frozen=True, order=True)
 class Estimate:
+    """A figure, and the range in which its true value very likely lies."""
+
     value: float
     low: float
     high: float
 
     @classmethod
     def normal(cls, value: float, standard_error: float) -> "Estimate":
+        """Make the interval of a figure whose error is normally distributed."""
         margin = Z * standard_error
         return cls(float(value), float(value - margin), float(value + margin))
 
@@ -41,6 +44,7 @@ class Estimate:
         return (self.high - self.value) / Z
 
     def at_least(self, floor: float) -> "Estimate":
+        """Raise the value and both bounds to a floor."""
         return Estimate(*(float(max(floor, x)) for x in (self.value, self.low, self.high)))
 
     def __sub__(self, other: "Estimate") -> "Estimate":

@@ -5,15 +5,18 @@ pooled, less what two samples of these sizes would show by chance. So 0 is ideal
 and chance can take a distance below it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from sklearn.ensemble import HistGradientBoostingClassifier
 
 from ..schema.columns import is_number, places_among, text_counts
 from ..schema.rows import RealRows
+from ..schema.scales import Scale
 from .estimate import Estimate
+from .utility import auroc_estimate
 
 _MAX_CATEGORIES = 30
 _UNSEEN = _MAX_CATEGORIES + 1  # the cell of a value that no table is expected to have
@@ -51,10 +54,10 @@ class Comparison:
         self._sides = [np.empty((len(self._names), len(rows)), np.uint8) for rows in drawn]
         self.noise = np.sqrt(1 / len(drawn[0]) + 1 / len(drawn[1]))
         for at, name in enumerate(self._names):
-            own, other = _cells(real.table[name], made.table[name])
+            real_cells, made_cells = _cells(real.table[name], made.table[name])
             if rare_below > 1 and not is_number(real.table[name]):
-                own[real.support([name]) < rare_below] = _UNSEEN
-            self._sides[0][at], self._sides[1][at] = own[drawn[0]], other[drawn[1]]
+                real_cells[real.support([name]) < rare_below] = _UNSEEN
+            self._sides[0][at], self._sides[1][at] = real_cells[drawn[0]], made_cells[drawn[1]]
 
     def worst_shape(self) -> tuple[str, Estimate]:
         """The column that is furthest off, and its distance."""
@@ -79,35 +82,26 @@ class Comparison:
         most = max(_PAIRED_ROWS, _PAIRED_CELLS // n_columns)
         sides = [side[:, :most] for side in self._sides]
         repeats = [
-            _Repeats(own, people[:most]) for own, people in zip(sides, self._people, strict=True)
+            _Repeats(side, people[:most]) for side, people in zip(sides, self._people, strict=True)
         ]
-        sizes, some = (
-            [own.shape[1] for own in sides],
-            [own[:, :_ROWS_FOR_SPREAD].astype(int) for own in sides],
-        )
-        total, influence = 0.0, [np.zeros(own.shape[1]) for own in some]
-        for first, *counts in zip(range(n_columns), *map(_joint_counts, sides), strict=False):
-            shares = [
-                own.reshape(len(own), -1) / size for own, size in zip(counts, sizes, strict=True)
-            ]
-            noise = np.sqrt(
-                sum(
-                    1 / r.effective_sizes(first, own)
-                    for r, own in zip(repeats, shares, strict=True)
-                )
-            )
+        sizes = [side.shape[1] for side in sides]
+        some = [side[:, :_ROWS_FOR_SPREAD].astype(int) for side in sides]
+        total, influences = 0.0, [np.zeros(cells.shape[1]) for cells in some]
+        for first, counts in enumerate(zip(*map(_joint_counts, sides), strict=True)):
+            shares = [n.reshape(len(n), -1) / size for n, size in zip(counts, sizes, strict=True)]
+            effective = map(_Repeats.effective_sizes, repeats, [first] * 2, shares)
+            noise = np.sqrt(sum(1 / size for size in effective))
             total += _distance(shares[0], shares[1], sizes, noise).sum()
             signs = np.sign(shares[1] - shares[0]) / 2
-            for own, cells in zip(influence, some, strict=True):
-                own += np.take_along_axis(signs, cells[first] * _CELLS + cells[first + 1 :], 1).sum(
-                    0
-                )
-        variance = sum(own.var() / size for own, size in zip(influence, sizes, strict=True))
+            for influence, cells in zip(influences, some, strict=True):
+                joint = cells[first] * _CELLS + cells[first + 1 :]
+                influence += np.take_along_axis(signs, joint, 1).sum(0)
+        variance = sum(rows.var() / size for rows, size in zip(influences, sizes, strict=True))
         n_pairs = n_columns * (n_columns - 1) / 2
         return Estimate.normal(total / n_pairs, np.sqrt(variance) / n_pairs)
 
     def links(self) -> Iterator[Link]:
-        """Of every pair of columns, in both directions.
+        """Yield the link of every pair of columns, as the real rows and as the table have it.
 
         Half of the people show in which cells a pair gathers, and the other half by how much, so
         chance adds nothing to a link's strength.
@@ -124,12 +118,10 @@ class Comparison:
             excess = shares - shares.sum(2, keepdims=True) * shares.sum(3, keepdims=True)
             left = totals[:2].sum(axis=0).ravel() / (halves[0].shape[1] + halves[1].shape[1])
             errors = np.sqrt(squares / left) / 2
-            for own, other, is_real in (
-                (excess[:2], excess[2:], True),
-                (excess[2:], excess[:2], False),
-            ):
+            real, made = excess[:2], excess[2:]
+            for linked, other, is_real in (real, made, True), (made, real, False):
                 strengths, matched = (
-                    ((own[::-1] > 0) * side).sum((0, 2, 3)) / 2 for side in (own, other)
+                    ((linked[::-1] > 0) * side).sum((0, 2, 3)) / 2 for side in (linked, other)
                 )
                 for at, second in enumerate(self._names[first + 1 :]):
                     lacking = Estimate.normal(strengths[at] - matched[at], errors[at])
@@ -165,14 +157,14 @@ def _joint_counts(cells: np.ndarray) -> Iterator[np.ndarray]:
     """For each column but the last, its counts with every later one: (later, cells, cells)."""
     for first in range(len(cells) - 1):
         offsets = cells[first].astype(np.intp) * _CELLS
-        counts = [np.bincount(offsets + own, minlength=_CELLS**2) for own in cells[first + 1 :]]
+        counts = [np.bincount(offsets + later, minlength=_CELLS**2) for later in cells[first + 1 :]]
         yield np.reshape(counts, (-1, _CELLS, _CELLS))
 
 
 def _distance(
     real: np.ndarray, made: np.ndarray, sizes: list[int], noise: float | np.ndarray
 ) -> np.ndarray:
-    """Between shares, along their last axis."""
+    """Return the distance between shares along their last axis, less what chance adds."""
     pooled = (sizes[0] * real + sizes[1] * made) / sum(sizes)
     chance = noise * np.sqrt(pooled * (1 - pooled).clip(0) / (2 * np.pi)).sum(axis=-1)
     return abs(made - real).sum(axis=-1) / 2 - chance
@@ -182,8 +174,59 @@ def _cells(real: pd.Series, made: pd.Series) -> list[np.ndarray]:
     """The cell of every real row, and of every made one. Cell 0 is for the missing or uncommon."""
     if not is_number(real):
         common = text_counts(real).index[:_MAX_CATEGORIES]
-        return [places_among(common, own) + 1 for own in (real, made)]
+        return [places_among(common, side) + 1 for side in (real, made)]
     deciles = real.astype(float).quantile(np.linspace(0.1, 0.9, 9)).unique()
     return [
-        np.where(own.isna(), 0, deciles.searchsorted(own.astype(float)) + 1) for own in (real, made)
+        np.where(side.isna(), 0, deciles.searchsorted(side.astype(float)) + 1)
+        for side in (real, made)
     ]
+
+
+DETECTION_ROWS, _DETECTION_CELLS = 8_000, 800_000  # of each side
+_DETECTION_CATEGORIES = 60
+
+
+def detection(real: RealRows, made: RealRows, scales: Mapping[str, Scale]) -> Estimate:
+    """Estimate how well boosted trees tell a table's rows from real ones: 0.5 is guessing.
+
+    It is their AUROC on a third of the people. They get each column, and an instant's weekday and
+    hour. They know nothing of the generator's relations, and so can notice what it missed.
+    """
+    names = real.table.columns
+    size = min(
+        len(real.table), len(made.table), DETECTION_ROWS, _DETECTION_CELLS // max(len(names), 1)
+    )
+    random = np.random.default_rng(0)
+    drawn = [(side, random.permutation(len(side.table))[:size]) for side in (real, made)]
+    both = pd.concat([side.table[names].iloc[rows] for side, rows in drawn], ignore_index=True)
+    is_made = np.arange(2 * size) >= size
+    people = pd.factorize(
+        2 * np.concatenate([side.people[rows] for side, rows in drawn]) + is_made
+    )[0]
+    is_tested = people % 3 == 0
+    features = [view for name in names for view in _views(both[name], scales.get(name), size)]
+    is_trained = ~is_tested
+    varied = [
+        feature
+        for feature in features
+        if feature[is_trained].nunique() > 1 or 0 < feature[is_trained].count() < is_trained.sum()
+    ]
+    if not varied or len(np.unique(2 * is_made + is_tested)) < 4:
+        return Estimate(0.5, 0.0, 1.0)
+    inputs = pd.concat(varied, axis=1, ignore_index=True)
+    trees = HistGradientBoostingClassifier(
+        learning_rate=0.2, max_iter=50, max_leaf_nodes=16, max_bins=127, early_stopping=False
+    )
+    scores = trees.fit(inputs[~is_tested], is_made[~is_tested]).predict_proba(inputs[is_tested])
+    return auroc_estimate(is_made[is_tested], scores[:, 1], people[is_tested])
+
+
+def _views(column: pd.Series, scale: Scale | None, n_real: int) -> list[pd.Series]:
+    if not is_number(column):
+        common = text_counts(column[:n_real]).index[:_DETECTION_CATEGORIES]
+        return [pd.Series(places_among(common, column) + 1, dtype="category")]
+    views = [column.astype(float)]
+    if scale and scale.is_instant:
+        clock = scale.clock(column).dt
+        views += [clock.day_of_week.astype(float), clock.hour + clock.minute / 60]
+    return views

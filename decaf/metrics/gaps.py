@@ -64,6 +64,7 @@ class Groups:
         self._most_size = self._totals**2 / np.bincount(self.codes, self._weights**2)
 
     def means(self, chosen: np.ndarray) -> np.ndarray:
+        """Return each group's weighted mean of the decisions."""
         return np.bincount(self.codes, self._weights * chosen[self._rows]) / self._totals
 
     def rates(self, chosen: np.ndarray) -> list[Estimate]:
@@ -81,6 +82,7 @@ class Groups:
 def group_rates(
     chosen: np.ndarray, labels: pd.Series, weights: np.ndarray | None = None
 ) -> dict[str, Estimate]:
+    """Return how often each group is favoured, by its label."""
     groups = Groups(labels, weights=weights)
     return dict(zip(groups.names, groups.rates(chosen), strict=True))
 

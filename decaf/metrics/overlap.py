@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
-from .learners import Features
+from .features import Features
 
 _MIN_SHARE = 0.03  # a smaller group would shrink the overlap to the few places where it occurs
 

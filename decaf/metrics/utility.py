@@ -12,6 +12,7 @@ def auroc(truth: np.ndarray, scores: np.ndarray) -> float:
 
 
 def auroc_estimate(truth: np.ndarray, scores: np.ndarray, people: np.ndarray) -> Estimate:
+    """Return the AUROC with its interval, which allows for people who have several rows."""
     placements = _placements(truth, scores)
     return Estimate.normal(placements[0].mean(), _error(truth, placements, people))
 
@@ -41,9 +42,9 @@ def utility_kept(
 def _error(
     truth: np.ndarray, placements: tuple[np.ndarray, np.ndarray], people: np.ndarray
 ) -> float:
-    """Clustered by person (Obuchowski, 1997)."""
+    """Return an AUROC's standard error, clustered by person (Obuchowski, 1997)."""
     influence = np.empty(len(truth))
-    influence[truth], influence[~truth] = ((own - own.mean()) / len(own) for own in placements)
+    influence[truth], influence[~truth] = ((side - side.mean()) / len(side) for side in placements)
     return float(np.sqrt((np.bincount(people, influence) ** 2).sum()))
 
 

@@ -1,70 +1,68 @@
-"""Put one table through every gate, beside what the real data would score."""
+"""Put one table through the gates."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
-from fairrelease.auditing import consequences
-from fairrelease.auditing.downstream import Downstream
+from fairrelease.auditing.diagnostics import with_diagnostics
+from fairrelease.auditing.findings import RATIO, Finding
+from fairrelease.auditing.gate import Gate, Trial
 from fairrelease.auditing.gates import GATES
-from fairrelease.auditing.gates.fairness import measure_gaps, measure_ratio
-from fairrelease.auditing.gates.regression import squared_errors
-from fairrelease.auditing.gates.utility import real_auroc
-from fairrelease.auditing.inputs import AuditInputs, Gate, RealData
-from fairrelease.auditing.precision import RATIO
-from fairrelease.auditing.results import Audit, Baseline, GateResult
-from fairrelease.auditing.sensitivity import with_fewer_columns
-from fairrelease.decaf.fairness.definitions import DEFINITIONS, GAPS
+from fairrelease.auditing.real import NotGivenError
+from fairrelease.auditing.results import Audit
+from fairrelease.decaf.schema.roles import is_favourable
 
 
-def measure_baseline(real: RealData) -> tuple[Baseline, np.ndarray]:
-    """The figures of learners trained on real rows, and the best one's scores."""
-    downstream = Downstream(real.train.population.table, real.judges)
-    gaps = measure_gaps(downstream)
-    auroc, is_cross_validated = real_auroc(downstream)
-    baseline = Baseline(
-        gaps=gaps,
-        ratios={g.gate: measure_ratio(g.gate, downstream) for g in gaps if GAPS[g.gate].parity},
-        auroc=auroc,
-        is_cross_validated=is_cross_validated,
-        squared_errors=squared_errors(downstream),
-        errors=consequences.error_rates(downstream),
-        effects=consequences.linear_effects(downstream),
-    )
-    return baseline, downstream.scores[downstream.best]
-
-
-def audit_table(inputs: AuditInputs, gates: Sequence[Gate] = GATES) -> Audit:
-    results = [result for gate in gates for result in gate.results(inputs)]
-    downstream, judges = inputs.downstream, inputs.real.judges
-    own = next(r for r in results if r.gate == DEFINITIONS[inputs.definition].own_gate)
-    return summarised(inputs, results).replace(
-        left_out=with_fewer_columns(own, judges, inputs.table),
-        errors=consequences.error_rates(downstream),
-        real_errors=inputs.baseline.errors,
-        effects=consequences.changed_effects(inputs.baseline.effects, downstream),
-    )
-
-
-def summarised(inputs: AuditInputs, results: list[GateResult]) -> Audit:
-    downstream, judges = inputs.downstream, inputs.real.judges
-    flags = [
-        f"the {learner} learner predicts one class for everyone at probability 0.5"
-        for learner, scores in downstream.scores.items()
-        if learner in downstream.models and len(np.unique(scores > 0.5)) == 1
+def audit_table(trial: Trial, gates: Sequence[Gate] = GATES) -> Audit:
+    """Gather the gates' questions, have the real side answer them, and let each gate judge."""
+    asked = [gate.questions(trial) for gate in gates]
+    answers = iter(trial.real.ask([question for questions in asked for question in questions]))
+    findings = [
+        finding
+        for gate, questions in zip(gates, asked, strict=True)
+        for finding in _findings(gate, trial, list(islice(answers, len(questions))))
     ]
-    ratio = next(result for result in results if result.gate == RATIO)
-    config, definition = judges.config, DEFINITIONS[inputs.definition]
-    classes = "several" if judges.rows[config.target].nunique() > 2 else "two"
+    audit = _summary(trial, findings)
+    if gap := audit.gap(trial.definition.own_gate):
+        audit = audit.replace(flags=list(_flags(trial)))
+        with suppress(NotGivenError):
+            audit = with_diagnostics(audit, gap, trial)
+    return trial.real.qualified(audit)
+
+
+def _findings(gate: Gate, trial: Trial, answers: list[Any]) -> Iterator[Finding]:
+    try:
+        findings = gate.judge(trial, answers)
+    except NotGivenError as reason:
+        findings = [gate.not_given(str(reason))]
+    for finding in findings:
+        if finding.blocks:
+            with suppress(NotGivenError):  # advice that rests on real rows is left out
+                finding = finding.replace(remedies=gate.remedies(finding, trial))
+        yield finding
+
+
+def _summary(trial: Trial, findings: list[Finding]) -> Audit:
+    config, evaluation = trial.config, trial.real.evaluation
+    ratio = next((f for f in findings if f.gate == RATIO and not f.aspect), None)
+    classes = "several" if evaluation.rows[config.target].nunique() > 2 else "two"
     return Audit(
-        definition=inputs.definition,
-        gates=[result for result in results if result is not ratio],
+        definition=trial.definition.name,
+        gates=[finding for finding in findings if finding is not ratio],
         ratio=ratio,
-        tolerance=config.tolerance if definition.compares_rates else None,
-        target_kind="amount" if judges.boundary else f"{classes} classes",
-        flags=flags,
-        audited_rows=len(inputs.table),
-        judged_rows=judges.n_real_rows,
-        favourable_share=downstream.labels.mean(),
-        source_favourable_share=judges.truth.mean(),
+        tolerance=config.tolerance if trial.definition.compares_rates else None,
+        target_kind="amount" if evaluation.boundary else f"{classes} classes",
+        audited_rows=len(trial.table),
+        judged_rows=evaluation.n_real_rows,
+        favourable_share=is_favourable(trial.table[config.target], config.favourable).mean(),
+        source_favourable_share=evaluation.truth.mean(),
     )
+
+
+def _flags(trial: Trial) -> Iterator[str]:
+    for learner in trial.downstream.models:
+        if len(np.unique(trial.downstream.scores[learner] > 0.5)) == 1:
+            yield f"the {learner} learner predicts one class for everyone at probability 0.5"

@@ -9,22 +9,24 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations
 from math import copysign, inf, isclose, sqrt
+from typing import Any
 
-from fairrelease.auditing.judges import WHO
-from fairrelease.auditing.noise import Noise
-from fairrelease.auditing.precision import RATIO
-from fairrelease.auditing.results import (
-    MIN_SHOWN_PEOPLE,
-    Audit,
-    EffectChange,
-    ErrorRates,
-    GateResult,
+from fairrelease.auditing.evaluation import WHO
+from fairrelease.auditing.findings import (
+    CountFinding,
+    ExcessFinding,
+    Finding,
+    GapFinding,
+    GroupPair,
     GroupRate,
-    LeftOut,
-    Pair,
+    LinkFinding,
     PairPicture,
-    breach,
+    RegressionFinding,
+    Stratum,
+    UtilityFinding,
 )
+from fairrelease.auditing.noise import Noise
+from fairrelease.auditing.results import MIN_SHOWN_PEOPLE, Audit, EffectChange, ErrorRates, LeftOut
 from fairrelease.auditing.withholding import has_number, rebuilt, without_numbers
 from fairrelease.config import Gates
 from fairrelease.decaf.metrics.estimate import Estimate, Z
@@ -32,16 +34,13 @@ from fairrelease.decaf.metrics.estimate import Estimate, Z
 # The audit keeps no count under MIN_SHOWN_PEOPLE. This limit is so much higher that the noise,
 # and not that exact count, decides whether a group is shown.
 MIN_PUBLISHED_PEOPLE = 2 * MIN_SHOWN_PEOPLE
-# The kinds of detail, by how their names begin.
-_COUNTS = ("found", "by_chance", "most")
-_SHARES = ("auroc", "share", "guessed", "broken")
-_SIGNED = ("r_squared", "strength")
 _JUST = 0.001  # past a limit, by enough to show in three decimals
 
 
 @dataclass(frozen=True)
 class AuditBlur:
-    """
+    """Makes the audit that may be published, from the exact one.
+
     Attributes:
         all_rows, held_out_rows: How many real ones the audit had, which sets the noise's size.
         names: Those of columns and relations, which a sentence may keep.
@@ -59,6 +58,7 @@ class AuditBlur:
     picture: Callable[[tuple[str, str]], PairPicture]
 
     def audit(self, judged_rows: int | None) -> Audit:
+        """Return the public audit. `judged_rows` is already blurred."""
         exact, real_share = self.exact, self.exact.source_favourable_share
         return rebuilt(
             exact,
@@ -79,73 +79,70 @@ class AuditBlur:
 
     # Gates
 
-    def _gate(self, gate: GateResult) -> GateResult:
+    def _gate(self, gate: Finding) -> Finding:
         n_rows, key = self._rows_behind(gate), (gate.gate, gate.aspect)
         shown, pair = gate.replace(threshold=self._threshold(gate, n_rows)), self._pair(gate)
         figure = gate.figure and _held(gate, gate.figure, shown, self._figure(gate, pair))
         groups, real = list(self._groups(gate, figure)), gate.real
-        if real and gate.gate != "utility":  # whose `real` is a yes or a no
+        if real:
             value = _real_figure(gate, real.value, groups)
             moved = self.noise.estimate(real, n_rows, *key, "real", value=value)
             real = _held(gate, real, shown, moved)
         blurred = rebuilt(
             shown,
-            "gate aspect columns gated threshold is_floor is_given real_passes",
+            "kind gate aspect meaning columns gated threshold is_floor allows_for_chance is_given",
             figure=figure,
             measure=without_numbers(gate.measure, self.names),
             remedies=[step for step in gate.remedies if not has_number(step, self.names)],
             real=real,
-            details=dict(self._details(gate, n_rows, figure)),
-            pair=pair and figure and _apart_by(pair, figure.value, gate.gate == RATIO),
+            pair=pair and figure and _apart_by(pair, figure.value, gate.is_floor),
             groups=groups,
             undecided={name: _undecided_share(groups, name) for name in gate.undecided},
-            curve=self._curve(gate.curve, n_rows, *key),
-            real_curve=self._curve(gate.real_curve, n_rows, *key, "real"),
-            pictures=[self.picture(picture.names) for picture in gate.pictures],
+            **self._beside(gate, n_rows, figure),
         )
         return blurred.replace(problem=gate.problem and self._problem(blurred))
 
-    def _rows_behind(self, gate: GateResult) -> float:
-        """About how many rows a gate's figure is a mean of. For a gap, the smallest group's."""
+    def _rows_behind(self, gate: Finding) -> float:
+        """Return about how many rows a figure is a mean of. For a gap, the smallest group's."""
         if gate.groups:
             sizes = sorted(group.rows for group in gate.groups if group.rows)
             judged = [self._rows_of(gate, group) for group in gate.groups if group.judged]
             return min(judged or sizes[-2:] or [MIN_SHOWN_PEOPLE])
-        if gate.gate == "utility":  # an AUROC rests on those who have the rarer outcome
+        if isinstance(gate, UtilityFinding | RegressionFinding):  # it rests on the rarer outcome
             share = self.exact.source_favourable_share or 0.5
             return 2 * min(share, 1 - share) * self.held_out_rows
         return self.held_out_rows
 
-    def _rows_of(self, gate: GateResult, group: GroupRate) -> float:
-        """Everyone is tried as a member of each large group, so a swap rests on all the rows."""
+    def _rows_of(self, gate: Finding, group: GroupRate) -> float:
+        """Return the rows behind a group's figure. A swap between large groups rests on all."""
         is_swapped = gate.gate == "ftu" and group.status == "within"
         return self.all_rows if is_swapped else group.rows or MIN_SHOWN_PEOPLE
 
-    def _threshold(self, gate: GateResult, n_rows: float) -> float:
-        """One that allows for chance is worked out from the real rows, and is a figure too."""
+    def _threshold(self, gate: Finding, n_rows: float) -> float:
+        """Blur a threshold that allows for chance, since it is worked out from real rows."""
         asked = self.gates
         fixed = 1, asked.fidelity, asked.detection, asked.privacy, asked.monotone
-        if gate.threshold in fixed or gate.gate not in ("fidelity", "privacy", "monotone"):
+        if gate.threshold in fixed or not gate.allows_for_chance:
             return gate.threshold
         key = "threshold", gate.gate, gate.aspect
         return max(round(self.noise.mean(gate.threshold, 4 * n_rows, *key), 3), _JUST)
 
-    def _figure(self, gate: GateResult, pair: Pair | None) -> Estimate:
-        """From the blurred counts or rates that it follows from, if it does."""
+    def _figure(self, gate: Finding, pair: GroupPair | None) -> Estimate:
+        """Blur a figure, by way of the counts or rates that it follows from, if it does."""
         assert gate.figure
-        if "most" in gate.details:
+        if isinstance(gate, CountFinding):
             found, most = self._count(gate, "found"), self._count(gate, "most") or MIN_SHOWN_PEOPLE
             return Estimate.normal(found / most, sqrt(found) / most).at_least(0)
         value = _between(gate, pair.high_rate, pair.low_rate) if pair else None
         key = gate.gate, gate.aspect
         return self.noise.estimate(gate.figure, self._rows_behind(gate), *key, value=value)
 
-    def _count(self, gate: GateResult, name: str) -> int:
-        blurred = self.noise.people(gate.details[name], gate.gate, gate.aspect, name)
+    def _count(self, gate: CountFinding, name: str) -> int:
+        blurred = self.noise.people(getattr(gate, name), gate.gate, gate.aspect, name)
         return blurred if blurred >= MIN_SHOWN_PEOPLE else 0
 
-    def _pair(self, gate: GateResult) -> Pair | None:
-        """With the blurred rates that its groups have elsewhere, if both are shown."""
+    def _pair(self, gate: Finding) -> GroupPair | None:
+        """Give a pair the blurred rates that its groups have elsewhere, if both are shown."""
         if not (pair := gate.pair):
             return None
         groups = {g.group: g for g in gate.groups if g.partition == pair.partition}
@@ -165,38 +162,80 @@ class AuditBlur:
         rates = {"high_rate": rate(high, pair.high_rate), "low_rate": rate(low, pair.low_rate)}
         return rebuilt(pair, "partition high low is_swapped", **rates)
 
-    def _details(
-        self, gate: GateResult, n_rows: float, figure: Estimate | None
-    ) -> Iterator[tuple[str, float]]:
-        """Those of a kind that is not known here are withheld."""
-        for name, value in gate.details.items():
-            key = gate.gate, gate.aspect, name
-            if name in _COUNTS:
-                yield name, self._count(gate, name)
-            elif name.startswith(_SIGNED):
-                yield name, self.noise.mean(value, n_rows, *key)
-            elif name.startswith(_SHARES):
-                yield name, self.noise.share(value, min(n_rows, self.held_out_rows), *key)
-            elif gate.groups and abs(value) <= 1:  # a gap, of one learner or in one stratum
-                rows = min(_stratum_rows(gate), n_rows) if "stratum" in name else n_rows
-                gap = self.noise.share(value, rows, *key)
-                if figure and gate.figure and value <= gate.figure.value:
-                    gap = figure.value if value == gate.figure.value else min(gap, figure.value)
-                limit = gate.threshold * (2 if name == "flipped_decisions" else 1)
-                yield name, _same_side(value, gap, limit)
+    def _beside(self, gate: Finding, n_rows: float, figure: Estimate | None) -> dict[str, Any]:
+        """Blur the fields that a kind of finding adds. Any that is not named here is withheld."""
+
+        def mean(value: float, name: str) -> float:
+            return self.noise.mean(value, n_rows, gate.gate, gate.aspect, name)
+
+        def share(value: float, name: str) -> float:
+            rows = min(n_rows, self.held_out_rows)
+            return self.noise.share(value, rows, gate.gate, gate.aspect, name)
+
+        match gate:
+            case GapFinding():
+                auroc = gate.auroc and share(gate.auroc, "auroc")
+                return {"auroc": auroc, **self._beside_gap(gate, n_rows, figure)}
+            case UtilityFinding():
+                return {
+                    "aurocs": {name: share(v, f"auroc_{name}") for name, v in gate.aurocs.items()},
+                    "yardstick": gate.yardstick and share(gate.yardstick, "auroc_real_data"),
+                    "yardstick_rows": gate.yardstick_rows,
+                }
+            case RegressionFinding():
+                return {
+                    "r_squared": mean(gate.r_squared, "r_squared"),
+                    "real_r_squared": mean(gate.real_r_squared, "r_squared_real_data"),
+                }
+            case LinkFinding():
+                pictures = [self.picture(picture.names) for picture in gate.pictures]
+                return {"strength": mean(gate.strength, "strength"), "pictures": pictures}
+            case ExcessFinding():
+                control = share(gate.control, "share_held_out")
+                return {"share": share(gate.share, "share"), "control": control}
+            case CountFinding():
+                return {name: self._count(gate, name) for name in ("found", "expected", "most")}
+        return {}
+
+    def _beside_gap(
+        self, gate: GapFinding, n_rows: float, figure: Estimate | None
+    ) -> dict[str, Any]:
+        key = gate.gate, gate.aspect
+
+        def gap(value: float, name: str, rows: float = n_rows, limit: float = 1) -> float:
+            """Blur a gap that may not pass the gate's figure, nor cross `limit` thresholds."""
+            blurred = self.noise.share(value, rows, *key, name)
+            if figure and gate.figure and value <= gate.figure.value:
+                blurred = figure.value if value == gate.figure.value else min(blurred, figure.value)
+            return _same_side(value, blurred, limit * gate.threshold)
+
+        if stratum := gate.stratum:
+            # Its smaller group's size follows from the three standard errors that it was allowed.
+            rows = min(0.25 / ((stratum.gap - stratum.beyond_chance) / 3) ** 2, n_rows)
+            stratum = Stratum(
+                gap=gap(stratum.gap, "worst_large_stratum", rows),
+                beyond_chance=gap(stratum.beyond_chance, "worst_stratum_beyond_chance", rows),
+            )
+        flipped = None if gate.flipped is None else gap(gate.flipped, "flipped_decisions", limit=2)
+        return {
+            "real_passes": gate.real_passes,
+            "by_learner": {name: gap(value, name) for name, value in gate.by_learner.items()},
+            "flipped": flipped,
+            "stratum": stratum,
+            "curve": self._curve(gate.curve, n_rows, *key),
+            "real_curve": self._curve(gate.real_curve, n_rows, *key, "real"),
+        }
 
     def _curve(self, curve: dict[int, float], n_rows: float, *key: Hashable) -> dict[int, float]:
         return {at: self.noise.share(gap, n_rows, "curve", *key, at) for at, gap in curve.items()}
 
-    def _problem(self, gate: GateResult) -> str:
+    def _problem(self, gate: Finding) -> str:
         """Say why a blurred gate is not met. The exact sentence may name a small group."""
-        name = gate.gate if gate.gate in ("fidelity", "privacy") else gate.name
-        how = {"strict": self.gates.strict, "floor": gate.is_floor}
-        if gate.figure and (over := breach(name, gate.figure, gate.threshold, gate.measure, **how)):
-            return f"{over}: {gate.pair}" if gate.pair else over
+        if gate.figure and (problem := gate.judged(strict=self.gates.strict).problem):
+            return problem
         if gate.groups:
-            return f"the {name} cannot be judged, since a group has too few people"
-        return f"{name} is not met"
+            return f"the {gate.name} cannot be judged, since a group has too few people"
+        return f"{gate.subject} is not met"
 
     # Groups
 
@@ -226,11 +265,11 @@ class AuditBlur:
         return self._people(group) >= MIN_PUBLISHED_PEOPLE
 
     def _has_rates(self, group: GroupRate) -> bool:
-        """Where some people have very many rows, their noise would swamp a small group's rates."""
+        """Whether its rates would outweigh the noise, which grows with a person's rows."""
         least = MIN_SHOWN_PEOPLE * self.noise.person_rows
         return self._is_shown(group) and self._rows(group) >= least
 
-    def _groups(self, gate: GateResult, figure: Estimate | None) -> Iterator[GroupRate]:
+    def _groups(self, gate: Finding, figure: Estimate | None) -> Iterator[GroupRate]:
         """List the groups that are shown, and without figures the others that the dataset has.
 
         To list a small group just when it has a real person would tell where one is, or is not.
@@ -258,7 +297,7 @@ class AuditBlur:
         return blurred if blurred >= MIN_PUBLISHED_PEOPLE else 0
 
     def _group(
-        self, gate: GateResult, known: dict[float, float], group: GroupRate, total: int
+        self, gate: Finding, known: dict[float, float], group: GroupRate, total: int
     ) -> GroupRate:
         key, n_rows, rows = (group.partition, group.group), group.rows or 0, self._rows(group)
         people = self._people(group)
@@ -286,7 +325,7 @@ class AuditBlur:
     def _rate(
         self, exact: Estimate | None, n_rows: float, blurred_rows: float, *key: Hashable
     ) -> Estimate | None:
-        """Its interval is that of the blurred rate among the blurred rows, and holds the noise."""
+        """Blur a rate. Its interval follows from the blurred rows, and holds the noise."""
         if not exact:
             return None
         size = _size_behind(exact) * blurred_rows / n_rows
@@ -309,7 +348,7 @@ class AuditBlur:
     def _error_rate(
         self, exact: Estimate | None, group: GroupRate, outcome: bool, kind: str
     ) -> Estimate | None:
-        """It is of the group's held-out people who have this outcome, if they should be many."""
+        """Blur a rate among a group's held-out people with one outcome, if those are many."""
         favourable = group.source_rate or 0
         part = (favourable if outcome else 1 - favourable) * self.held_out_rows / self.all_rows
         n_rows, people = (round((n or 0) * part) for n in (group.rows, group.people))
@@ -319,7 +358,7 @@ class AuditBlur:
         return self._rate(exact, n_rows, self._rows(tried), kind, tried.partition, tried.group)
 
     def _effect(self, effect: EffectChange) -> EffectChange:
-        """Only the effect before is of real rows."""
+        """Blur the effect before, which alone is of real rows."""
         key = "effect", effect.column, effect.value
         before = self.noise.mean(effect.before, effect.rows or MIN_SHOWN_PEOPLE, *key)
         before = copysign(before, effect.before) if effect.is_reversed else before
@@ -348,7 +387,7 @@ def _same_side(exact: float, blurred: float, limit: float) -> float:
     return max(blurred, round(limit + _JUST, 6)) if exact > limit else min(blurred, limit)
 
 
-def _held(gate: GateResult, exact: Estimate, shown: GateResult, blurred: Estimate) -> Estimate:
+def _held(gate: Finding, exact: Estimate, shown: Finding, blurred: Estimate) -> Estimate:
     """Hold a figure and its bounds on their sides of the threshold, so they agree with the verdict.
 
     `shown` has the threshold as it is published.
@@ -366,12 +405,12 @@ def _held(gate: GateResult, exact: Estimate, shown: GateResult, blurred: Estimat
     return Estimate(value, min(low, value), max(high, value))
 
 
-def _between(gate: GateResult, high: float, low: float) -> float:
-    return low / max(high, low, 1e-9) if gate.gate == RATIO else high - low
+def _between(gate: Finding, high: float, low: float) -> float:
+    return low / max(high, low, 1e-9) if gate.is_floor else high - low
 
 
-def _real_figure(gate: GateResult, exact: float, blurred: list[GroupRate]) -> float | None:
-    """From the blurred rates of a model of real rows, if it lies between two that are shown."""
+def _real_figure(gate: Finding, exact: float, blurred: list[GroupRate]) -> float | None:
+    """Work out a real-rows gap from its blurred rates, if both groups are shown."""
     rates = {(g.partition, g.group): g.real.value for g in blurred if g.real and g.judged}
     both = [
         (group.real.value, rates[key])
@@ -384,7 +423,7 @@ def _real_figure(gate: GateResult, exact: float, blurred: list[GroupRate]) -> fl
     return None
 
 
-def _apart_by(pair: Pair, figure: float, is_ratio: bool) -> Pair:
+def _apart_by(pair: GroupPair, figure: float, is_ratio: bool) -> GroupPair:
     """Move a pair's rates to agree with a figure that was held back."""
     if is_ratio:
         return pair.replace(low_rate=round(pair.high_rate * figure, 4))
@@ -395,12 +434,6 @@ def _apart_by(pair: Pair, figure: float, is_ratio: bool) -> Pair:
 def _undecided_share(groups: list[GroupRate], partition: str) -> float:
     judged = [g.share or 0 for g in groups if g.judged and g.partition == partition]
     return round(max(1 - sum(judged), 0), 3)
-
-
-def _stratum_rows(gate: GateResult) -> float:
-    """About how many the worst stratum's smaller group has, from the three errors allowed it."""
-    allowed = gate.details["worst_large_stratum"] - gate.details["worst_stratum_beyond_chance"]
-    return 0.25 / (allowed / 3) ** 2
 
 
 def _size_behind(rate: Estimate) -> float:

@@ -9,9 +9,10 @@ import pandas as pd
 from scipy.special import expit, logit
 from sklearn.dummy import DummyClassifier
 
-from fairrelease.auditing.judges import Judges
+from fairrelease.auditing.evaluation import EvaluationSet
+from fairrelease.decaf.metrics.features import FullFeatures
 from fairrelease.decaf.metrics.gaps import Cutoff
-from fairrelease.decaf.metrics.learners import LEARNERS, REGRESSORS, FullFeatures
+from fairrelease.decaf.metrics.learners import LEARNERS, REGRESSORS
 from fairrelease.decaf.metrics.utility import auroc
 from fairrelease.decaf.schema.roles import is_favourable
 from fairrelease.decaf.seeds import derive_seed
@@ -35,9 +36,9 @@ class Decider:
         return f"{self.learner} learner, {self.cutoff_name}"
 
 
-def gated_cutoffs(judges: Judges, scores: np.ndarray) -> dict[str, Cutoff]:
-    """More than one, since where hardly anyone reaches probability 0.5 there is no gap at it."""
-    at_rates = {name: Cutoff.at_rate(scores, share) for name, share in judges.shares.items()}
+def gated_cutoffs(evaluation: EvaluationSet, scores: np.ndarray) -> dict[str, Cutoff]:
+    """Return the cutoffs to try, by name. At 0.5 alone, a rare outcome would show no gap."""
+    at_rates = {name: Cutoff.at_rate(scores, share) for name, share in evaluation.shares.items()}
     return {_EVEN: Cutoff(), **at_rates}
 
 
@@ -50,12 +51,12 @@ class Downstream:
     def __init__(
         self,
         table: pd.DataFrame,
-        judges: Judges,
+        evaluation: EvaluationSet,
         columns: list[str] | None = None,
         only: str | None = None,
     ) -> None:
         """The learners have these `columns`, or else all. `only` names one to train alone."""
-        self.judges, config = judges, judges.config
+        self.evaluation, config = evaluation, evaluation.config
         if len(table) > _MAX_TRAINING_ROWS:
             table = table.sample(_MAX_TRAINING_ROWS, random_state=0)
         self.table, self.labels = table, is_favourable(table[config.target], config.favourable)
@@ -72,14 +73,14 @@ class Downstream:
             if only in (None, name)
         }
         self._regressors = {
-            name: make(seed).fit(inputs[name], judges.leads(table))
+            name: make(seed).fit(inputs[name], evaluation.leads(table))
             for name, make in REGRESSORS.items()
-            if judges.boundary and not only
+            if evaluation.boundary and not only
         }
-        self.scores = self.score(judges.rows)
+        self.scores = self.score(evaluation.rows)
 
     def score(self, rows: pd.DataFrame) -> dict[str, np.ndarray]:
-        """Each learner's probability of the favourable outcome.
+        """Return each learner's probability of the favourable outcome.
 
         A regressor's score is over one half where the amount that it predicts is favourable.
         """
@@ -90,34 +91,37 @@ class Downstream:
                 parts[name].append(model.predict_proba(inputs[name]) @ model.classes_)
             for name, model in self._regressors.items():
                 parts[name + _REGRESSOR].append(expit(model.predict(inputs[name]).astype(float)))
-        return {name: np.concatenate(own, dtype=float) for name, own in parts.items()}
+        return {name: np.concatenate(chunks, dtype=float) for name, chunks in parts.items()}
 
     @property
     def predicted_leads(self) -> dict[str, np.ndarray]:
-        """By regressor, what it predicts of `Judges.leads`."""
+        """By regressor, what it predicts of `EvaluationSet.leads`."""
         return {name: logit(self.scores[name + _REGRESSOR]) for name in self._regressors}
 
     @cached_property
     def deciders(self) -> list[Decider]:
+        """Every learner with every gated cutoff."""
         return [
             Decider(learner, name, cutoff)
             for learner, scores in self.scores.items()
-            for name, cutoff in gated_cutoffs(self.judges, scores).items()
+            for name, cutoff in gated_cutoffs(self.evaluation, scores).items()
         ]
 
     def decisions(self, decider: Decider) -> np.ndarray:
+        """Return whom a decider favours: 0, 1, or a tied row's chance."""
         return decider.cutoff(self.scores[decider.learner])
 
     @cached_property
     def aurocs(self) -> dict[str, float]:
-        """On the held-out rows or, without any, on the training rows."""
-        rows = self.judges.labelled
+        """Each learner's AUROC on the held-out rows or, without any, on the training rows."""
+        rows = self.evaluation.labelled
         return {
-            name: auroc(self.judges.truth[rows], s[rows])
+            name: auroc(self.evaluation.truth[rows], s[rows])
             for name, s in self.scores.items()
             if name in self.models
         }
 
     @property
     def best(self) -> str:
+        """The learner that has the highest AUROC."""
         return max(self.aurocs, key=self.aurocs.__getitem__)

@@ -5,13 +5,13 @@ from math import floor
 
 import numpy as np
 
-from fairrelease.auditing.judges import Judges
-from fairrelease.auditing.outlook import Outlook, outlooks
-from fairrelease.auditing.precision import RATIO, Demand
+from fairrelease.auditing.evaluation import EvaluationSet
+from fairrelease.auditing.findings import RATIO
+from fairrelease.auditing.limits import Limit, Outlook, outlooks
 from fairrelease.config import Config, Gates
 from fairrelease.decaf.fairness.definitions import DEFINITIONS, GAPS
 from fairrelease.decaf.metrics.estimate import Estimate
-from fairrelease.decaf.metrics.predictability import cross_validated_auroc
+from fairrelease.decaf.metrics.learners import cross_validated_auroc
 from fairrelease.ingest.split import HELD_OUT_ONE_IN, audited_rows
 from fairrelease.ingest.table import SourceTable
 
@@ -20,7 +20,8 @@ _PLENTY_OF_ROWS = 20_000  # on more, even a weak signal shows, and looking takes
 
 @dataclass(frozen=True)
 class Forecast:
-    """
+    """What `check` expects of a release.
+
     Attributes:
         findings: What can be judged.
         obstacles: Why a release will be blocked, or may well be.
@@ -45,23 +46,26 @@ class Forecast:
 
 
 def forecast(config: Config, source: SourceTable) -> Forecast:
+    """Say which gates this source is large enough for, and advise thresholds if not."""
     rows = source.real_rows(config).primitive
-    judges, n_rows = Judges(config, rows), source.counter.rows
-    if not 0 < judges.truth.mean() < 1:
+    evaluation, n_rows = EvaluationSet(config, rows), source.counter.rows
+    if not 0 < evaluation.truth.mean() < 1:
         return Forecast([], [], {}, None)  # validation says why
     scale = audited_rows(n_rows, len(source.types)) / len(rows.table)
     found = [
-        own
+        outlook
         for gap, gate in _gated(config)
-        for own in outlooks(gap, Demand.of(gate, config.gates), judges, n_rows, scale)
+        for outlook in outlooks(gap, Limit.of(gate, config.gates), evaluation, n_rows, scale)
     ]
-    doubtful = [own for own in found if own.is_risky]
-    widest = sorted(doubtful, key=lambda own: own.advised.limit)
-    gates = {own.demand.gate: own.advised.threshold for own in widest}
+    doubtful = [outlook for outlook in found if outlook.is_risky]
+    widest = sorted(doubtful, key=lambda outlook: outlook.advised.width)
+    gates = {outlook.limit.gate: outlook.advised.threshold for outlook in widest}
     if doubtful:  # a gate that only just needs no advice could still spoil it
-        others = sorted(found, key=lambda own: own.advised.limit)
+        others = sorted(found, key=lambda outlook: outlook.advised.width)
         gates |= {
-            o.demand.gate: o.advised.threshold for o in others if o.advised.limit > o.demand.limit
+            other.limit.gate: other.advised.threshold
+            for other in others
+            if other.advised.width > other.limit.width
         }
     obstacles = list(map(_obstacle, doubtful))
     for gap in dict.fromkeys(gap for gap, gate in _gated(config) if gate == gap):
@@ -70,7 +74,9 @@ def forecast(config: Config, source: SourceTable) -> Forecast:
             gates[gap] = max(
                 gates.get(gap, 0), getattr(Gates().allowing(config.tolerance or 0), gap)
             )
-    auroc = _real_auroc(judges) if n_rows < _PLENTY_OF_ROWS and config.gates.utility != 0 else None
+    auroc = (
+        _real_auroc(evaluation) if n_rows < _PLENTY_OF_ROWS and config.gates.utility != 0 else None
+    )
     if lacks_signal := auroc and not auroc.low > 0.5:
         obstacles.append(
             f"The other columns predict {config.target} no better than guessing, as far as these "
@@ -79,9 +85,10 @@ def forecast(config: Config, source: SourceTable) -> Forecast:
         gates["utility"] = 0
     elif auroc and doubtful and (least := _least_utility(config, auroc)) is not None:
         gates["utility"] = least
-    needed = max((own.rows_needed or np.inf for own in doubtful), default=np.inf)
+    needed = max((outlook.rows_needed or np.inf for outlook in doubtful), default=np.inf)
     return Forecast(
-        findings=[_finding(own) for own in found if not own.is_risky] + _idle_ratio(config),
+        findings=[_finding(outlook) for outlook in found if not outlook.is_risky]
+        + _idle_ratio(config),
         obstacles=obstacles,
         gates=gates,
         rows_needed=None if lacks_signal or needed == np.inf else int(needed),
@@ -91,9 +98,9 @@ def forecast(config: Config, source: SourceTable) -> Forecast:
 def _gated(config: Config) -> list[tuple[str, str]]:
     """Each gate that can block, after the gap whose weights it uses."""
     definitions = [DEFINITIONS[name] for name in config.definitions]
-    gated = [(gap, gap) for own in definitions for gap in own.gates]
+    gated = [(gap, gap) for definition in definitions for gap in definition.gates]
     if config.gates.ratio is not None:
-        gated += [(own.own_gate, RATIO) for own in definitions if own.parity]
+        gated += [(definition.own_gate, RATIO) for definition in definitions if definition.parity]
     return list(dict.fromkeys(gated))
 
 
@@ -103,9 +110,9 @@ def _idle_ratio(config: Config) -> list[str]:
     return ["`gates.ratio` gates only dp and cf datasets, and this config makes neither."]
 
 
-def _real_auroc(judges: Judges) -> Estimate:
-    inputs = judges.rows.drop(columns=judges.config.target)
-    return cross_validated_auroc(inputs, judges.truth, judges.people)
+def _real_auroc(evaluation: EvaluationSet) -> Estimate:
+    inputs = evaluation.rows.drop(columns=evaluation.config.target)
+    return cross_validated_auroc(inputs, evaluation.truth, evaluation.people)
 
 
 def _least_utility(config: Config, auroc: Estimate) -> float | None:
@@ -116,15 +123,17 @@ def _least_utility(config: Config, auroc: Estimate) -> float | None:
     return None if config.gates.utility is not None and config.gates.utility <= least else least
 
 
-def _finding(own: Outlook) -> str:
-    groups = f"{own.n_judged} of the {own.n_groups} groups of {own.column}"
-    return (
-        f"The {own.demand.gate} gate should be able to judge {groups} at {own.demand.threshold:g}."
+def _finding(outlook: Outlook) -> str:
+    groups = f"{outlook.n_judged} of the {outlook.n_groups} groups of {outlook.column}"
+    gate, threshold = outlook.limit.gate, outlook.limit.threshold
+    return f"The {gate} gate should be able to judge {groups} at {threshold:g}."
+
+
+def _obstacle(outlook: Outlook) -> str:
+    gate, at = (
+        f"The {outlook.limit.gate} gate",
+        f"of {outlook.column} at {outlook.limit.threshold:g}",
     )
-
-
-def _obstacle(own: Outlook) -> str:
-    gate, at = f"The {own.demand.gate} gate", f"of {own.column} at {own.demand.threshold:g}"
-    if own.can_judge:
+    if outlook.can_judge:
         return f"{gate} can only just judge two groups {at}, so chance may well block a release."
     return f"{gate} will not be able to judge two groups {at}, which blocks a release."

@@ -1,12 +1,15 @@
-"""A column's distribution in a few cells, coarse enough to publish."""
+"""Distributions of one column or two, in cells that are coarse enough to publish."""
 
+from collections.abc import Callable, Mapping
 from datetime import timedelta
 from itertools import pairwise
+from math import prod
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from fairrelease.auditing.findings import PairPicture
 from fairrelease.auditing.results import MIN_SHOWN_PEOPLE
 from fairrelease.decaf.schema.columns import is_number
 from fairrelease.decaf.schema.rows import RealRows
@@ -26,6 +29,7 @@ class Histogram(Record):
 
     @classmethod
     def of(cls, column: pd.Series, people: np.ndarray) -> Self:
+        """Choose cells for a column, and count it in them. No cell names a rare value."""
         known, kind = primitive(column.dropna()), kind_of(column)
         if is_number(known) and len(known):
             deciles = np.quantile(known.astype(float), np.linspace(0.1, 0.9, 9), method="lower")
@@ -40,6 +44,7 @@ class Histogram(Record):
 
     @property
     def labels(self) -> list[str]:
+        """The words for each cell."""
         if not self.edges:
             return [*self.values, "(other)", "(missing)"]
         ends = [_shown(edge, self.kind) for edge in self.edges]
@@ -47,7 +52,7 @@ class Histogram(Record):
         return [f"up to {ends[0]}", *between, f"over {ends[-1]}", "(missing)"]
 
     def cells_of(self, column: pd.Series) -> np.ndarray:
-        """Each row's place among the labels."""
+        """Return each row's place among the labels."""
         column = primitive(column)
         if self.edges:
             cells = np.searchsorted(self.edges, column.astype(float))
@@ -56,6 +61,7 @@ class Histogram(Record):
         return np.where(column.isna(), len(self.labels) - 1, cells)
 
     def shares_in(self, column: pd.Series) -> list[float]:
+        """Return the share of a column's rows in each cell."""
         counts = np.bincount(self.cells_of(column), minlength=len(self.labels))
         return (counts / len(column)).round(4).tolist()
 
@@ -80,3 +86,35 @@ def drift(
     }
     rounded = {name: round(distance, 4) for name, distance in distances.items()}
     return dict(sorted(rounded.items(), key=lambda item: -item[1]))
+
+
+def picture_in(
+    histograms: Mapping[str, Histogram],
+    real: pd.DataFrame,
+    made: pd.DataFrame,
+    real_shares: Callable[[np.ndarray, int], np.ndarray],
+) -> PairPicture:
+    """Draw two columns in the cells of their histograms.
+
+    `real_shares` is given each real row's cell and the number of cells. It gives NaN to hide one.
+    """
+    shape = [len(cells.labels) for cells in histograms.values()]
+    shares = real_shares(_cells(histograms, real), prod(shape)).reshape(shape)
+    made_shares = np.bincount(_cells(histograms, made), minlength=prod(shape)) / len(made)
+    made_shares, is_shown = made_shares.reshape(shape), ~np.isnan(shares)
+    used = [np.flatnonzero((is_shown | (made_shares > 0)).any(axis=axis)) for axis in (1, 0)]
+    down, across = (
+        [cells.labels[at] for at in kept]
+        for cells, kept in zip(histograms.values(), used, strict=True)
+    )
+    return PairPicture(
+        names=tuple(histograms),
+        labels=(down, across),
+        real=np.ma.array(shares.round(4), mask=~is_shown)[np.ix_(*used)].tolist(),
+        made=made_shares.round(4)[np.ix_(*used)].tolist(),
+    )
+
+
+def _cells(histograms: Mapping[str, Histogram], table: pd.DataFrame) -> np.ndarray:
+    (first, down), (second, across) = histograms.items()
+    return down.cells_of(table[first]) * len(across.labels) + across.cells_of(table[second])

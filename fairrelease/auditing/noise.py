@@ -17,7 +17,12 @@ from dataclasses import dataclass
 from math import hypot, inf, log2, sqrt
 from statistics import NormalDist
 
-from fairrelease.auditing.results import MIN_SHOWN_PEOPLE
+import numpy as np
+import pandas as pd
+
+from fairrelease.auditing.evaluation import EvaluationSet
+from fairrelease.auditing.findings import Finding, GroupRate
+from fairrelease.auditing.results import MIN_SHOWN_PEOPLE, Audit
 from fairrelease.decaf.metrics.estimate import Estimate, Z
 
 _LAYER = NormalDist(0, 2)  # in people
@@ -25,11 +30,12 @@ _LAYER = NormalDist(0, 2)  # in people
 
 @dataclass(frozen=True)
 class Noise:
-    """
+    """Draws the noise for one set of real rows.
+
     Attributes:
         secret: The workspace's.
         rows_digest: Of all the real rows.
-        person_rows: How many rows count as one person, from `flattening.rows_of_a_person`.
+        person_rows: How many rows count as one person, from `rows_of_a_person`.
     """
 
     secret: bytes
@@ -99,3 +105,50 @@ class Noise:
     def _draw(self, *key: object) -> float:
         digest = hmac.digest(self.secret, json.dumps(key).encode(), "sha256")
         return _LAYER.inv_cdf((int.from_bytes(digest[:6]) + 0.5) / 2**48)
+
+
+_MOST_PEOPLE = 2  # that one person may count for
+
+
+def rows_of_a_person(people: np.ndarray) -> float:
+    """How many rows the usual row's person has, leaving aside the 1% who have most.
+
+    It is a power of two, so that it seldom changes between nights.
+    """
+    sizes = np.unique(people, return_counts=True)[1]
+    sizes = sizes.clip(max=np.quantile(sizes, 0.99))
+    return float(2 ** round(log2((sizes**2).sum() / sizes.sum())))
+
+
+def row_weights(people: np.ndarray, person_rows: float) -> np.ndarray:
+    """Return 1 for each row, but less for those of a person who has too many.
+
+    Noise that could hide the person with the most rows would swamp every figure. So it is sized
+    for the usual person, and anyone who has far more is weighted down to a few such people.
+    """
+    _, whose, sizes = np.unique(people, return_inverse=True, return_counts=True)
+    return np.minimum(_MOST_PEOPLE * person_rows / sizes, 1)[whose]
+
+
+def flattened(audit: Audit, evaluation: EvaluationSet, person_rows: float) -> Audit:
+    """Count each group's rows and real outcomes again, by `row_weights`."""
+    weights = row_weights(evaluation.people, person_rows)
+    if weights.min() == 1:
+        return audit
+    rows = pd.DataFrame({"all": weights, "favourable": weights * evaluation.truth})
+    sums = {p.name: rows.groupby(p.labels).sum() for p in evaluation.all_partitions}
+
+    def group(exact: GroupRate) -> GroupRate:
+        if not exact.rows:
+            return exact
+        n_rows, n_favourable = sums[exact.partition].loc[exact.group]
+        return exact.replace(rows=round(n_rows), source_rate=n_favourable / n_rows)
+
+    def gate(exact: Finding) -> Finding:
+        return exact.replace(groups=list(map(group, exact.groups)))
+
+    return audit.replace(
+        gates=list(map(gate, audit.gates)),
+        ratio=audit.ratio and gate(audit.ratio),
+        source_favourable_share=float(np.average(evaluation.truth, weights=weights)),
+    )

@@ -29,7 +29,9 @@ def without_numbers(text: str, names: Iterable[str] = ()) -> str:
 def without_findings(expectation: str) -> str:
     """Leave out the clauses that say what was found, as in "at least 100 rows, not 60"."""
     expected, *others = expectation.split(", ")
-    return ", ".join([without_numbers(expected), *(own for own in others if not has_number(own))])
+    return ", ".join(
+        [without_numbers(expected), *(clause for clause in others if not has_number(clause))]
+    )
 
 
 def rebuilt(record: R, unchanged: str, **blurred: Any) -> R:

@@ -79,7 +79,7 @@ def _figures(manifest: Manifest) -> dict[str, float]:
     return {
         f"{definition} {gate.title}": round(gate.figure.value, 3)
         for definition, dataset in manifest.datasets.items()
-        for gate in dataset.audit.results
+        for gate in dataset.audit.findings
         if gate.figure
     }
 

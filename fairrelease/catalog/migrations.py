@@ -12,10 +12,19 @@ from typing import Any
 
 from fairrelease.decaf.errors import InputError
 
-MANIFEST_FORMAT = 2  # 1 has no definition but ftu, dp and cf, and no gate of a subset or direction
+MANIFEST_FORMAT = 3  # in 1 and 2, findings have no `kind`, and their further figures are `details`
 POINTER_FORMAT = 1
 EVENT_FORMAT = 1
 RECIPE_FORMAT = 2  # in 1, only some of a request's fields went into a dataset's seed
+
+_RENAMED_DETAILS = [
+    ("regression", {"r_squared": "r_squared", "r_squared_real_data": "real_r_squared"}),
+    ("link", {"strength": "strength"}),
+    ("excess", {"share": "share", "share_held_out": "control"}),
+    ("excess", {"broken": "share", "broken_in_real_rows": "control"}),
+    ("excess", {"guessed": "share", "guessed_held_out": "control"}),
+    ("count", {"found": "found", "by_chance": "expected", "most": "most"}),
+]
 
 
 class NewerFormatError(InputError):
@@ -38,9 +47,43 @@ def refuse_newer(data: bytes, known: int, where: str) -> None:
 def migrate_manifest(fields: dict[str, Any]) -> None:
     """Bring a stored manifest's fields up to today's format, in place."""
     for dataset in fields.get("datasets", {}).values():
-        for gate in dataset["audit"].get("gates", []):
-            gate.setdefault("is_floor", gate["gate"] == "utility")  # once the only floor
+        audit = dataset["audit"]
+        for finding in [*audit.get("gates", []), *filter(None, [audit.get("ratio")])]:
+            if "kind" not in finding:
+                finding |= _typed_fields(finding, finding.pop("details", {}))
+                finding.setdefault("is_floor", finding["gate"] == "utility")  # once the only floor
+                finding["allows_for_chance"] = finding["gate"] in (
+                    "monotone",
+                    "fidelity",
+                    "privacy",
+                )
     fields["format_version"] = MANIFEST_FORMAT
+
+
+def _typed_fields(finding: dict[str, Any], details: dict[str, float]) -> dict[str, Any]:
+    """Return the `kind` of an untyped finding, and the fields that its `details` became."""
+    gate = finding["gate"]
+    if gate in ("ftu", "dp", "cf", "opportunity", "odds", "ratio"):
+        widest = details.pop("worst_large_stratum", None)
+        beyond_chance = details.pop("worst_stratum_beyond_chance", 0)
+        return {
+            "kind": "gap",
+            "stratum": None if widest is None else {"gap": widest, "beyond_chance": beyond_chance},
+            "flipped": details.pop("flipped_decisions", None),
+            "auroc": details.pop("auroc", None),
+            "by_learner": details,
+        }
+    if gate == "monotone":
+        return {"kind": "direction"}
+    if gate == "utility" and not finding.get("aspect"):
+        aurocs = {name.removeprefix("auroc_"): value for name, value in details.items()}
+        rows = "undebiased synthetic rows" if "undebiased" in aurocs else "the real rows"
+        yardstick = aurocs.pop("real_data", aurocs.pop("undebiased", None))
+        return {"kind": "utility", "aurocs": aurocs, "yardstick": yardstick, "yardstick_rows": rows}
+    for kind, names in _RENAMED_DETAILS:
+        if names.keys() <= details.keys():
+            return {"kind": kind} | {new: details[old] for old, new in names.items()}
+    return {"kind": "figure"}
 
 
 def migrate_recipe(fields: dict[str, Any], settings: Mapping[str, Any]) -> None:

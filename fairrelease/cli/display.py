@@ -13,9 +13,8 @@ from fairrelease.catalog.manifest import Manifest
 from fairrelease.catalog.releases import Releases
 from fairrelease.catalog.state import Revoked, read_pointer
 from fairrelease.reports.figures import gate_rows
-from fairrelease.reports.guarantee import guarantee
 from fairrelease.reports.statements import by_importance, headline, statements
-from fairrelease.reports.wording import BLURRED, next_steps
+from fairrelease.reports.wording import BLURRED, guarantee, next_steps
 
 _console = Console(markup=False, emoji=False, highlight=False)
 _STYLES = {"failed": "bold red", "undecided": "bold red", "under 4/5": "yellow", "not gated": "dim"}

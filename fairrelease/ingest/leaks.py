@@ -73,7 +73,7 @@ class _Trial:
     """Trees, and a linear model for sums and differences, tried on other people than they saw."""
 
     def __init__(self, table: pd.DataFrame, labels: np.ndarray, people: np.ndarray) -> None:
-        from fairrelease.decaf.metrics.learners import LabelRates  # scikit-learn is slow to import
+        from fairrelease.decaf.metrics.features import LabelRates
 
         random = np.random.default_rng(0)
         kept = (_ROWS_OF_AN_OUTCOME / np.bincount(labels)).clip(max=1)[labels.astype(int)]

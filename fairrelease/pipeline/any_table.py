@@ -1,16 +1,19 @@
 """Audit a synthetic table from any tool, with a release's gates and report."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from fairrelease.auditing.auditor import audit_table, measure_baseline
+from fairrelease.auditing.auditor import audit_table
+from fairrelease.auditing.gate import Gate, Trial
+from fairrelease.auditing.gates import GATES
 from fairrelease.auditing.histograms import Histogram
-from fairrelease.auditing.inputs import AuditInputs, RealData
-from fairrelease.auditing.table_checks import check_table
+from fairrelease.auditing.real import ExactReference, ExactRows
+from fairrelease.auditing.results import Check
 from fairrelease.catalog.manifest import (
     Dataset,
     Debiasing,
@@ -20,10 +23,13 @@ from fairrelease.catalog.manifest import (
 )
 from fairrelease.config import Config, config_for_audit
 from fairrelease.config.settings import MIN_ROWS
+from fairrelease.decaf.concealment.numbers import is_widely_held
 from fairrelease.decaf.errors import InputError, require_choice
 from fairrelease.decaf.fairness.definitions import DEBIASED, DEFINITIONS
-from fairrelease.decaf.metrics.privacy import copied_share
-from fairrelease.decaf.schema.roles import is_favourable
+from fairrelease.decaf.metrics.disclosure import copied_share
+from fairrelease.decaf.schema.columns import is_number
+from fairrelease.decaf.schema.constraints import read_rules
+from fairrelease.decaf.schema.roles import is_favourable, partitions
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.schema.scales import primitive_table, scales_of
 from fairrelease.ingest.counts import usable_weights
@@ -61,31 +67,25 @@ class Auditor:
         typed = train.with_table(for_model(self._source.rows, self._source.types, {}))
         self._relations = [spellings[0] for spellings in relations_in(config, typed)]
         n_rows, scales = self._source.counter.rows, scales_of(typed.table)
-        self._real = RealData(config, train, unseen, train, n_rows, scales)
-        self._baseline = measure_baseline(self._real)
+        self._real = ExactReference(config, ExactRows(train, train, unseen), n_rows, scales)
 
-    def audit(self, definition: str, table: TableInput) -> AuditResult:
+    def audit(
+        self, definition: str, table: TableInput, gates: Sequence[Gate] = GATES
+    ) -> AuditResult:
+        """Hold one table to a definition."""
         config, real = self._config, self._real
         _require_definition(config, definition)
         read = read_companion(config, self._source, table, "The table")
         rows = self._modelled(read.dropna(subset=config.target))
         _require_rows(rows, "The table", MIN_ROWS)
         changed = [config.target] if definition in DEBIASED else []
-        inputs = AuditInputs(
-            real,
-            definition,
-            rows,
-            changed,
-            *self._baseline,
-            is_ours=False,
-            relations=self._relations,
-        )
-        audit = audit_table(inputs).replace(
-            checks=check_table(config, self._source, read, definition)
-        )
-
+        trial = Trial(real, definition, rows, changed, self._relations, is_ours=False)
+        checks = _check_table(config, self._source, read, definition)
+        audit = audit_table(trial, gates).replace(checks=checks)
         everyone = real.train.population
-        histograms = {n: Histogram.of(own, everyone.people) for n, own in everyone.table.items()}
+        histograms = {
+            n: Histogram.of(column, everyone.people) for n, column in everyone.table.items()
+        }
         dataset = Dataset(
             seed=config.seed,
             debiasing=Debiasing(method="none"),
@@ -95,7 +95,7 @@ class Auditor:
         )
         split = SplitRecord(
             training_rows=len(real.train.table),
-            held_out_rows=len(real.held_out.table) if real.held_out else 0,
+            held_out_rows=len(real.rows.held_out.table) if real.rows.held_out else 0,
             earlier_attempts=0,
             histograms=histograms,
         )
@@ -134,11 +134,11 @@ class Auditor:
         return real_rows(config, table, rows, key)
 
     def _require_strangers(self, train: RealRows, unseen: RealRows, rows: pd.DataFrame) -> None:
-        """A copy of the training rows would look innocent beside rows that are among them."""
+        """Refuse held-out people who are in the source: beside them a copy looks innocent."""
         by_chance = (train.support(list(train.table)) > 1).mean()
         shared = copied_share(train.table, unseen.table).low - by_chance
         if key := self._config.entity_key:
-            keys = (own[key].astype("str") for own in (self._source.rows, rows))
+            keys = (side[key].astype("str") for side in (self._source.rows, rows))
             shared = max(shared, copied_share(*keys).value)
         if shared > _MOST_SHARED + 3 * (by_chance * (1 - by_chance) / len(train.table)) ** 0.5:
             raise InputError(
@@ -172,6 +172,7 @@ def audit_any_table(
     source: pd.DataFrame | None,
     report: str | Path | None,
 ) -> AuditResult:
+    """Do the work of `fairrelease.audit`."""
     config = config_for_audit(given, source)
     _require_definition(config, definition := definition.lower())
     if report is not None and (Path(report).is_dir() or not Path(report).parent.is_dir()):
@@ -200,3 +201,59 @@ def _record(source: SourceTable) -> SourceRecord:
         rows_without_target=source.rows_without_target,
         columns=dict(source.types),
     )
+
+
+_EXPECTED_ROWS = 20  # of a group, in both tables; fewer could be missing by chance
+_LEAST_KEPT = 0.2
+
+
+def _check_table(
+    config: Config, source: SourceTable, table: pd.DataFrame, definition: str
+) -> list[Check]:
+    """Check what no gate sees. Our generator cannot have these faults, but others can."""
+    check = partial(Check, suite=definition)
+    checks = []
+    for rule in read_rules(config.rules):
+        named = table[rule.columns]
+        n_rows = int(rule.broken(primitive_table(named), scales_of(named)).sum())
+        found = check(expectation=f"the rule {rule.text}", passed=not n_rows)
+        checks.append(found.replace(unexpected_rows=n_rows, remedy="remove those rows"))
+    for name, n_rows in _copied_identifiers(source, table):
+        found = check(expectation="no real person's value", column=name, passed=not n_rows)
+        checks.append(found.replace(unexpected_rows=n_rows, remedy="remove that column"))
+    for name, lost in _lost_groups(config, source, table):
+        but = f", but hardly any are of {', '.join(map(repr, lost))}," if lost else ""
+        found = check(expectation=f"rows of every group{but}", column=name, passed=not lost)
+        checks.append(found.replace(remedy="have the tool keep small groups"))
+    return checks
+
+
+def _copied_identifiers(source: SourceTable, table: pd.DataFrame) -> Iterator[tuple[str, int]]:
+    """By column, the rows that have a real one. Row numbers and marks such as "none" are none."""
+    for name in (name for name, kind in source.types.items() if kind == "id" and name in table):
+        real, made = source.rows[name].dropna(), table[name]
+        counts = real.value_counts()
+        private = counts.index[~is_widely_held(counts.to_numpy(), len(source.rows))]
+        if not is_number(real):
+            yield name, int(made.astype("str").isin(private.astype("str")).sum())
+        elif (ends := source.counter.id_ends.get(name)) and min(ends) > 1:
+            # Of a counter, the numbers of the rows that were left out are real too.
+            numbers = pd.to_numeric(made, errors="coerce", dtype_backend="numpy_nullable")
+            is_counter = max(ends) - min(ends) < 2 * source.counter.rows_read
+            is_real = numbers.between(min(ends), max(ends)) if is_counter else numbers.isin(private)
+            yield name, int(is_real.sum())
+
+
+def _lost_groups(
+    config: Config, source: SourceTable, table: pd.DataFrame
+) -> Iterator[tuple[str, list[str]]]:
+    real = source.key.rows(source.rows[config.protected], source.rows)
+    both = pd.concat([primitive_table(side[config.protected]) for side in (real.table, table)])
+    groups = partitions(both, config.protected, config.cuts)
+    for name in config.protected:
+        known, made = groups[name][: len(real.table)], groups[name][len(real.table) :]
+        n_people = pd.Series(real.people).groupby(known).nunique()
+        expected = known.value_counts(normalize=True) * len(table)
+        found = made.value_counts().reindex(expected.index, fill_value=0)
+        is_large = (expected >= _EXPECTED_ROWS) & (n_people[expected.index] >= _EXPECTED_ROWS)
+        yield name, list(expected.index[is_large & (found < _LEAST_KEPT * expected)])

@@ -1,7 +1,7 @@
 """The disclosure control: from a run's exact manifest to the one that may leave the workspace.
 
 The report, the card, the Croissant file, the events and Prefect's artifacts are all made from that
-one. A release under differential privacy is made from noisy counts, and does not come here.
+one. A release under differential privacy is made from noisy counts, and needs no blurring.
 """
 
 import re
@@ -15,12 +15,11 @@ import numpy as np
 import pandas as pd
 
 from fairrelease.auditing.blurring import AuditBlur
-from fairrelease.auditing.flattening import flattened, row_weights, rows_of_a_person
-from fairrelease.auditing.histograms import Histogram
-from fairrelease.auditing.judges import Judges
-from fairrelease.auditing.noise import Noise
-from fairrelease.auditing.pictures import picture_in
-from fairrelease.auditing.results import MIN_SHOWN_PEOPLE, Check, PairPicture
+from fairrelease.auditing.evaluation import EvaluationSet
+from fairrelease.auditing.findings import PairPicture
+from fairrelease.auditing.histograms import Histogram, picture_in
+from fairrelease.auditing.noise import Noise, flattened, row_weights, rows_of_a_person
+from fairrelease.auditing.results import MIN_SHOWN_PEOPLE, Check
 from fairrelease.auditing.withholding import (
     has_number,
     rebuilt,
@@ -41,7 +40,7 @@ from fairrelease.decaf.schema.roles import partitions
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.schema.scales import primitive_table
 from fairrelease.ingest.snapshot import Snapshot
-from fairrelease.pipeline.outputs import Candidate, Split
+from fairrelease.pipeline.outputs import Prepared, first_rows
 from fairrelease.pipeline.provenance import digest
 from fairrelease.pipeline.run import Run
 from fairrelease.records import sha256
@@ -52,38 +51,33 @@ _NO_FIGURES = "name release_id sequence created_at config versions workspace_fol
 _COUNTED_ROWS = re.compile(r"([\d,]+) (source rows (?:break the rule|weigh 0,) .*)")
 
 
-def blurred(
-    run: Run, exact: Manifest, snapshot: Snapshot, split: Split, candidates: list[Candidate]
-) -> Manifest:
+def blurred(run: Run, exact: Manifest, prepared: Prepared) -> Manifest:
     """Make the public manifest of a run that was audited."""
-    workspace = run.workspace
+    workspace, snapshot, split = run.workspace, prepared.snapshot, prepared.split
     train, held_out = split.concealed_rows(workspace), split.strangers(workspace)
     real = split.unconcealed_rows(workspace)
     rows_digest = digest(_unordered(real), _unordered(held_out), snapshot.rows, snapshot.rows_read)
-    judges = Judges(run.config, real.primitive, held_out.primitive)
-    noise = Noise(_secret(workspace, snapshot), rows_digest, rows_of_a_person(judges.people))
-    made = {c.definition: snapshot.for_model(workspace.get_table(c.parts[0])) for c in candidates}
+    evaluation = EvaluationSet(run.config, real.primitive, held_out.primitive)
+    noise = Noise(_secret(workspace, snapshot), rows_digest, rows_of_a_person(evaluation.people))
+    made = {name: first_rows(workspace, snapshot, d) for name, d in exact.datasets.items()}
     return _Blur(
-        exact, run.config, noise, judges, train.population, real.population, made
+        exact, run.config, noise, evaluation, train.population, real.population, made
     ).manifest()
 
 
 def withheld(exact: Manifest, config: Config) -> Manifest:
     """Make the public manifest of a run that stopped before its audit. It says only why."""
-    refusal = exact.refusal
-    if refusal and not config.privacy:  # under which it can quote only budgets and noisy counts
-        refusal = without_numbers(refusal)
     return rebuilt(
         exact,
         _NO_FIGURES,
         source=SourceRecord(fingerprint="", rows=0, rows_without_target=0, columns={}),
         checks=[_check(check, config, None) for check in exact.checks],
-        refusal=refusal,
+        refusal=exact.refusal and without_numbers(exact.refusal),
     )
 
 
 def _secret(workspace: Workspace, snapshot: Snapshot) -> bytes:
-    """The first run makes it from its rows, and every later one reads it.
+    """Return the noise's secret, which the first run makes from its rows.
 
     A random one would give the same rows new noise in each new workspace, to be averaged.
     """
@@ -99,7 +93,7 @@ def _unordered(real: RealRows) -> str:
 
 
 def _check(check: Check, config: Config, unexpected_rows: int | None) -> Check:
-    """The words of the user's suite are theirs, and say nothing of what was found."""
+    """Take what was found out of a check. The words of the user's suite stay, as theirs."""
     is_users = bool(config.expectations) and check.suite == Path(config.expectations or "").name
     return rebuilt(
         check,
@@ -120,7 +114,7 @@ class _Blur:
     exact: Manifest
     config: Config
     noise: Noise
-    judges: Judges
+    evaluation: EvaluationSet
     real: RealRows  # the training rows, as the generator saw them
     unconcealed: RealRows
     made: dict[str, pd.DataFrame]  # by definition, the first part of its dataset
@@ -152,7 +146,7 @@ class _Blur:
         return [*self.exact.source.columns, *self.exact.relations]
 
     def _source(self) -> SourceRecord:
-        """Without `rows`, each dataset has as many as the source, so no noise could hide that."""
+        """Blur the source's counts. Without `rows`, each dataset's size tells its size anyway."""
         exact = self.exact.source
         return rebuilt(
             exact,
@@ -187,7 +181,7 @@ class _Blur:
         return {name: self._histogram(name) for name in self.real.table}
 
     def _histogram(self, name: str) -> Histogram:
-        """Its cells are those of the synthetic rows, since one person can move a real decile.
+        """Count in the cells of the synthetic rows, since one person can move a real decile.
 
         A cell that those rows leave empty stays empty here, unless many real people are in it.
         """
@@ -222,10 +216,10 @@ class _Blur:
 
     def _dataset(self, definition: str, source: SourceRecord) -> Dataset:
         exact, table = self.exact.datasets[definition], self.made[definition]
-        config, n_held_out = self.config, int(self.judges.is_held_out.sum())
+        config, n_held_out = self.config, int(self.evaluation.is_held_out.sum())
         groups = partitions(primitive_table(table[config.protected]), config.protected, config.cuts)
         audit = AuditBlur(
-            flattened(exact.audit, self.judges, self.noise.person_rows),
+            flattened(exact.audit, self.evaluation, self.noise.person_rows),
             config.gates,
             self.noise,
             all_rows=self._n_rows + n_held_out,
@@ -287,7 +281,7 @@ class _Blur:
                 yield from [f"About {n_rows:,} {found[2]}"] if n_rows else []
 
     def _phase(self, phase: Phase) -> Phase:
-        """The losses are means over the rows that training sets aside, about a tenth."""
+        """Blur the losses, which are means over the tenth of the rows that training sets aside."""
         losses = {
             step: self.noise.mean(loss, self._n_rows / 10, "loss", phase.name)
             for step, loss in phase.losses.items()

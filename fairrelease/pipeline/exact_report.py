@@ -1,90 +1,74 @@
-"""The owner's own look at a private release: the ordinary audit, kept in the workspace.
+"""The owner's look at a private release: the ordinary audit, kept in the workspace.
 
 It comes after the verdict and changes nothing, since a verdict by exact figures would leak them.
 """
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from fairrelease.auditing.auditor import audit_table
-from fairrelease.auditing.gates import GATES, privacy
-from fairrelease.catalog.manifest import (
-    EXACT_REPORT,
-    EXACT_WARNING,
-    Dataset,
-    Manifest,
-    SplitRecord,
-)
+from fairrelease.auditing.gate import Gate, Trial
+from fairrelease.catalog.manifest import EXACT_REPORT, EXACT_WARNING, Manifest, SplitRecord
 from fairrelease.decaf.errors import FairreleaseError
 from fairrelease.decaf.schema.scales import primitive_table
 from fairrelease.ingest.snapshot import Snapshot
-from fairrelease.pipeline import audit, prepare
-from fairrelease.pipeline.outputs import Candidate
+from fairrelease.pipeline.outputs import Prepared, first_rows
+from fairrelease.pipeline.real_data import exact_reference, split_source
 from fairrelease.pipeline.run import Run
-from fairrelease.pipeline.stage import describe_privately, log, owner_log, stage
+from fairrelease.pipeline.stage import describe_privately, owner_log
 from fairrelease.reports.pages import render_report
 
-# The model's counts were of all rows, so none are strangers to hold the privacy gates against.
-_GATES = [gate for gate in GATES if gate is not privacy.GATE]
 
-
-@stage("exact-report")
-def exact_report(
-    run: Run, source: Snapshot, released: Manifest, candidates: list[Candidate]
+def keep_exact_report(
+    run: Run, source: Snapshot, released: Manifest, gates: Sequence[Gate]
 ) -> None:
-    warnings = list(source.notes)  # under Prefect, the owner is shown them in no other way
+    """Store the exact report, and a warning if it disagrees with a pass or could not be made.
+
+    No error may end the run here: whether one occurs depends on the real rows.
+    """
+    warning = None
     try:
-        with _unlogged():
-            manifest = _exact_manifest(run, source, released, candidates)
+        manifest = _exact_manifest(run, source, released, gates)
         page = render_report(manifest, [], is_release=False, is_exact=True)
         run.workspace.keep_for(run.release_id, EXACT_REPORT, page.encode())
     except Exception as error:
         cause = error if isinstance(error, FairreleaseError) else describe_privately(run, error)
-        warnings.append(f"The exact report could not be made: {str(cause).rstrip('.')}")
+        warning = f"The exact report could not be made: {str(cause).rstrip('.')}"
     else:
         failed = "; ".join(
-            f"{name}: {gate.name} {gate.figure.value:.3f}"
+            f"{name}: {finding.name} {finding.shown_figure}"
             for name, dataset in manifest.datasets.items()
-            for gate in dataset.audit.results
-            if gate.verdict == "failed" and gate.figure
+            for finding in dataset.audit.findings
+            if finding.verdict == "failed"
         )
         if failed and not released.problems:
-            warnings.append(f"Exact figures, which must not be shared, are past a gate ({failed})")
-    for warning in warnings[len(source.notes) :]:
+            warning = f"Exact figures, which must not be shared, are past a gate ({failed})"
+    if warning:
         owner_log.warning(warning)
-    if warnings:
-        run.workspace.keep_for(run.release_id, EXACT_WARNING, ".\n".join(warnings).encode())
-
-
-@contextmanager
-def _unlogged() -> Iterator[None]:
-    """The ordinary stages log exact figures, and Prefect would get them."""
-    thread = threading.get_ident()
-    log.filters.insert(0, is_others := lambda record: record.thread != thread)
-    try:
-        yield
-    finally:
-        log.removeFilter(is_others)
+    # Under Prefect, the owner is shown the source's notes in no other way.
+    if said := [*source.notes, *filter(None, [warning])]:
+        run.workspace.keep_for(run.release_id, EXACT_WARNING, ".\n".join(said).encode())
 
 
 def _exact_manifest(
-    run: Run, source: Snapshot, released: Manifest, candidates: list[Candidate]
+    run: Run, source: Snapshot, released: Manifest, gates: Sequence[Gate]
 ) -> Manifest:
     # As the private model sees it, which is without the gaps in identifiers.
     source = source.replace(counts=source.counts.replace(missing={}))
-    split = prepare.split.work(run, source)
-    figures, datasets = audit.audit_real_data.work(run, source, split), {}
-    for candidate in candidates:
-        rows = source.for_model(run.workspace.get_table(candidate.parts[0]))
-        inputs = audit.inputs_for(run, source, split, figures, candidate, primitive_table(rows))
-        found = audit_table(inputs, _GATES)
+    split = split_source(run, source)
+    real, datasets = exact_reference(run, Prepared(snapshot=source, split=split)), {}
+    # The model's counts were of all rows, so none are strangers to hold the attacks against.
+    gates = [gate for gate in gates if gate.name != "privacy"]
+    for name, dataset in released.datasets.items():
+        rows = first_rows(run.workspace, source, dataset)
+        trial = Trial(real, name, primitive_table(rows), dataset.debiasing.changed_columns)
+        audit = audit_table(trial, gates)
         # Noise makes rows less like the real ones, and only the noisy gate allows for that.
-        gates = [own.replace(gated=False) if own.gate == "fidelity" else own for own in found.gates]
-        shares = {name: cells.shares_in(rows[name]) for name, cells in split.histograms.items()}
-        own = {"audit": found.replace(gates=gates), "shares": shares}
-        datasets[candidate.definition] = Dataset.model_validate(dict(candidate) | own)
+        findings = [f.replace(gated=f.gated and f.gate != "fidelity") for f in audit.gates]
+        shares = {
+            column: cells.shares_in(rows[column]) for column, cells in split.histograms.items()
+        }
+        datasets[name] = dataset.replace(audit=audit.replace(gates=findings), shares=shares)
     return Manifest(
         name=released.name,
         release_id=released.release_id,

@@ -3,32 +3,36 @@
 Everything is measured on the training rows. Choosing by the held-out ones would spend them.
 """
 
+from typing import Any
+
 from fairrelease.auditing.downstream import Downstream
-from fairrelease.auditing.frontier import Frontier, Point, point_of
-from fairrelease.auditing.judges import Judges
+from fairrelease.auditing.findings import RATIO
+from fairrelease.auditing.gates.fairness import measure_gap
+from fairrelease.auditing.real import ExactReference, ExactRows, Reference
 from fairrelease.auditing.results import failed_checks
 from fairrelease.config import Config
 from fairrelease.decaf.errors import InputError, require_choice
 from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.schema.scales import primitive_table
 from fairrelease.errors import BlockedError
-from fairrelease.expectations.validation import validate_counts
-from fairrelease.ingest.snapshot import Snapshot
-from fairrelease.pipeline import prepare, synthesize
-from fairrelease.pipeline.outputs import Model, Split
+from fairrelease.pipeline import synthesize
+from fairrelease.pipeline.outputs import Model, Prepared
+from fairrelease.pipeline.real_data import ExactData
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages, in_turn, make_model
 from fairrelease.pipeline.stage import log, stage
+from fairrelease.pipeline.stages import ingest, look_back, prepare
+from fairrelease.reports.frontier import Frontier, Point
 
 _USUAL = [0.04, 0.06, 0.08, 0.12, 0.16]
 _NOTICEABLE = 0.008  # of a gap
-_WITH_A_DIAL = [name for name, own in GAPS.items() if own.compares_rates]
+_WITH_A_DIAL = [name for name, gap in GAPS.items() if gap.compares_rates]
 
 
 def trace_frontier(
     config: Config, definition: str | None, tolerances: list[float] | None, stages: Stages
 ) -> Frontier:
-    """A later run of this config reuses the model."""
+    """Train a model, and measure it at each tolerance. A later run reuses the model."""
     if config.privacy:
         raise InputError(
             "The frontier is traced from exact figures, and a `tolerance` that was chosen by them "
@@ -45,45 +49,60 @@ def trace_frontier(
 
     run = Run(config, dry_run=True)
     with in_turn(run, stages):
-        source = stages.call(prepare.ingest, run)
-        if problems := failed_checks(validate_counts(config, source.counts)):
+        real = stages.call(ingest, run)
+        assert isinstance(real, ExactData)
+        if problems := failed_checks(real.size_checks()):
             raise BlockedError("; ".join(problems))
-        pinned = stages.call(prepare.look_back, run, source).pinned_graph(run, source)
-        split = stages.call(prepare.split, run, source)
-        model = make_model(run, stages, split, pinned)
-        points = stages.call(measure, run, source, split, model, definition, tried)
+        history, prepared = stages.call(look_back, run, real), stages.call(prepare, run, real)
+        model = make_model(
+            run, stages, prepared.split, history.pinned_graph(run, prepared.snapshot)
+        )
+        points = stages.call(measure, run, prepared, model, definition, tried)
     return Frontier(name=config.name, definition=definition, points=points)
 
 
 @stage("frontier")
 def measure(
-    run: Run,
-    source: Snapshot,
-    split: Split,
-    model: Model,
-    definition: str,
-    tolerances: dict[float, bool],
+    run: Run, prepared: Prepared, model: Model, definition: str, tolerances: dict[float, bool]
 ) -> list[Point]:
-    """Each tolerance says whether the user asked for it. If not, it must widen the gap to count."""
-    judges, points, widest = (
-        Judges(run.config, split.unconcealed_rows(run.workspace).primitive),
-        [],
-        0.0,
-    )
-    settings = [(definition, own) for own in [None, *sorted(tolerances)]]
+    """Measure a dataset for each tolerance. One that was not asked for must widen the gap."""
+    train = prepared.split.unconcealed_rows(run.workspace).primitive
+    real = ExactReference(run.config, ExactRows(train, train, None), prepared.snapshot.rows, {})
+    settings = [(definition, tolerance) for tolerance in [None, *sorted(tolerances)]]
+    points, widest = [], 0.0
     for name, tolerance in [*settings, ("ftu", None)]:
-        own_run = Run(_with_tolerance(run.config, tolerance), workspace=run.workspace)
-        maker = synthesize.PartMaker(own_run, source, model, name)
+        tolerant = Run(_with_tolerance(run.config, tolerance), workspace=run.workspace)
+        maker = synthesize.PartMaker(tolerant, prepared.snapshot, model, name)
         reached = maker.debiasing.reached
         assert reached
         if tolerance and not tolerances[tolerance] and reached.gap < widest + _NOTICEABLE:
             log.info("tolerance: %g would change little", tolerance)
             continue
         widest, table = reached.gap, primitive_table(maker.table(0))
-        learners = [Downstream(table, judges, own) for own in [None, *run.config.subsets]]
-        points.append(point_of(name, tolerance, definition, learners, reached))
+        subsets = [None, *run.config.subsets]
+        learners = [Downstream(table, real.evaluation, columns) for columns in subsets]
+        figures = _figures(real, definition, learners)
+        points.append(
+            Point(definition=name, tolerance=tolerance, failures=reached.failures, **figures)
+        )
         log.info("%s: AUROC %.3f", points[-1].setting, points[-1].auroc)
     return points
+
+
+def _figures(real: Reference, name: str, learners: list[Downstream]) -> dict[str, Any]:
+    """Return a point's figures. The first `learners` have all columns, the others a subset each."""
+    gaps = (measure_gap(real, downstream, name) for downstream in learners)
+    worst = max(gaps, key=lambda gap: gap.figure.value if gap.figure else 0)
+    parity = GAPS[name].parity_gate
+    ratios = (measure_gap(real, downstream, parity, RATIO).figure for downstream in learners)
+    ratio = min(filter(None, ratios), default=None)
+    of_groups = [group.figure for group in worst.groups if group.figure]
+    return {
+        "auroc": max(learners[0].aurocs.values()),
+        "gap": worst.figure or min(of_groups, key=lambda gap: gap.half_width, default=None),
+        "gap_at_any_cutoff": max(worst.curve.values(), default=None),
+        "impact_ratio": ratio and ratio.value,
+    }
 
 
 def _with_tolerance(config: Config, tolerance: float | None) -> Config:

@@ -1,9 +1,12 @@
 """What earlier releases mean for this run: nothing to do, a reason to block, or news to report."""
 
+import re
+from collections.abc import Callable
+
 import pandas as pd
 
 from fairrelease.auditing.histograms import drift
-from fairrelease.auditing.results import Check
+from fairrelease.auditing.results import MIN_SHOWN_PEOPLE, RARE, Check
 from fairrelease.catalog.diff import edge_changes, schema_changes
 from fairrelease.catalog.maintenance import left_behind
 from fairrelease.catalog.manifest import Changes, GraphEdge, Manifest, SourceRecord
@@ -11,12 +14,12 @@ from fairrelease.catalog.publication import require_unused
 from fairrelease.catalog.releases import Releases
 from fairrelease.catalog.state import Pointer, Revoked, read_pointer
 from fairrelease.decaf.errors import InputError
+from fairrelease.decaf.schema.columns import is_number
+from fairrelease.decaf.schema.roles import partitions
+from fairrelease.decaf.schema.scales import primitive
 from fairrelease.errors import IntegrityError
 from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.ingest.table import modelled
-from fairrelease.pipeline.lost_groups import lost_groups
-from fairrelease.pipeline.provenance import inputs_digest, private_inputs_digest
-from fairrelease.pipeline.questions import model_question
 from fairrelease.pipeline.run import Run
 from fairrelease.records import Record
 
@@ -25,6 +28,8 @@ _ALLOW = "if that is intended, run once with --allow-changes"
 
 
 class History(Record):
+    """What a run knows of the releases before it."""
+
     inputs: str
     identical: Manifest | None  # a release of the same inputs, which leaves this run nothing to do
     is_rolled_back: bool  # and an owner took latest away from those inputs
@@ -36,6 +41,7 @@ class History(Record):
     rolled_back: dict[str, str]  # by SHA-256, the release of each file that a rollback left behind
 
     def checks(self, run: Run, snapshot: Snapshot) -> list[Check]:
+        """Check that the source is no revoked one, and has lost nothing since the last release."""
         checks = [_revoked("inputs than those of " + self._named(m)) for m in self.revoked_before]
         if not self.previous:
             return checks
@@ -58,7 +64,7 @@ class History(Record):
         ]
 
     def shape_checks(self, run: Run, source: SourceRecord) -> list[Check]:
-        """Of the columns and the datasets. They rest on nothing but types and the config."""
+        """Check the columns and the datasets, which rest on nothing but types and the config."""
         if not (previous := self.previous):
             return []
         if not self.last:  # `privacy` was turned on, and stores made-up identifiers in its own way
@@ -86,6 +92,7 @@ class History(Record):
         return [_nothing_lost(run, expected, "the config lacks", lost)]
 
     def group_checks(self, run: Run, train: pd.DataFrame) -> list[Check]:
+        """Check that the training rows have every group that the last release judged."""
         if not self.last:
             return []
         expected = f"the protected groups that release {self.last.release_id} judged"
@@ -93,7 +100,7 @@ class History(Record):
         return [_nothing_lost(run, expected, "the release would lack", lost)]
 
     def revived(self, run: Run, checksums: set[str]) -> list[Check]:
-        """Other inputs, such as a new threshold, can give the very files that were withdrawn."""
+        """Check that no file is one that was withdrawn. Other inputs can give the same files."""
         origins = sorted({self.revoked.files[c] for c in checksums & self.revoked.files.keys()})
         left = sorted({self.rolled_back[c] for c in checksums & self.rolled_back.keys()})
         return [_revoked(f"files than those of release {origin}") for origin in origins] + [
@@ -109,6 +116,7 @@ class History(Record):
         ]
 
     def pinned_graph(self, run: Run, snapshot: Snapshot) -> list[GraphEdge] | None:
+        """Return the last release's graph, if the config pins it."""
         if not (run.config.graph.pin and self.last):
             return None
         if odd := set(modelled(snapshot.types)) ^ set(modelled(self.last.source.columns)):
@@ -120,6 +128,7 @@ class History(Record):
         return [e for e in self.last.graph if {e.parent, e.child} <= set(snapshot.modelled)]
 
     def changes(self, train: pd.DataFrame, graph: list[GraphEdge]) -> Changes | None:
+        """Return the drift and the changed edges since the last release."""
         if not (self.last and self.last.split):
             return None
         histograms = self.last.split.histograms
@@ -135,9 +144,14 @@ class History(Record):
         return f"release {identical.release_id}, since it has a file of release {origin}"
 
 
-def read_history(run: Run, snapshot: Snapshot) -> History:
-    """Inputs that return make a new release, so they meet every check and latest moves forward."""
-    releases, inputs = run.releases, _inputs(run, snapshot)
+def read_history(
+    run: Run, inputs: str, may_repeat: Callable[[Manifest], bool] = lambda _: True
+) -> History:
+    """Work out what the dataset's releases mean for a run that has this digest of its inputs.
+
+    Inputs that return make a new release, so they meet every check and latest moves forward.
+    """
+    releases = run.releases
     manifests, revoked = releases.history(), releases.revoked()
     try:
         pointer = read_pointer(releases.store)
@@ -167,19 +181,11 @@ def read_history(run: Run, snapshot: Snapshot) -> History:
         if same and not identical_id and pointer.release_id not in same
         else None,
         previous=last,
-        # A private release may not repeat the exact figures or the graph of one that was not.
-        last=None if run.config.privacy and last and not last.privacy else last,
+        last=last if last and may_repeat(last) else None,
         revoked=revoked,
         revoked_before=[m for m in manifests if m.inputs == inputs and revoked.touches(m)],
         rolled_back={checksum: name for checksum, name in files.items() if checksum not in served},
     )
-
-
-def _inputs(run: Run, snapshot: Snapshot) -> str:
-    if not run.config.privacy:
-        return inputs_digest(run.config, snapshot)
-    paid = run.ledger.find(model_question(run, snapshot))
-    return private_inputs_digest(run.config, paid.answer if paid else "")
 
 
 def _is_rolled_back(releases: Releases, pointer: Pointer, same: list[str]) -> bool:
@@ -203,3 +209,39 @@ def _revoked(what: str) -> Check:
     expectation = f"other {what}, which was revoked"
     remedy = "mend the source or the config, or choose another seed"
     return Check(suite=SUITE, expectation=expectation, passed=False, remedy=remedy)
+
+
+def lost_groups(last: Manifest, train: pd.DataFrame, rare_below: int) -> list[str]:
+    """Name the groups that a release judged and these rows lack, or have a rare few of."""
+    sizes, least = _sizes(last, train), min(rare_below, MIN_SHOWN_PEOPLE)
+    judged = {
+        (rate.partition, rate.group)
+        for dataset in last.datasets.values()
+        for gate in dataset.audit.gates
+        for rate in gate.groups
+        if rate.judged and rate.rows and RARE not in rate.group
+    }
+    return [
+        f"{group!r} of {partition}"
+        for partition, group in sorted(judged)
+        if partition in sizes and sizes[partition].get(_label(group), 0) < least
+    ]
+
+
+def _sizes(last: Manifest, train: pd.DataFrame) -> dict[str, pd.Series]:
+    """Rows by group as the release divided them, so that new `cuts` lose nobody.
+
+    A column that is gone or can no longer be cut is left to the check of the schema.
+    """
+    cuts = {name: column["cuts"] for name, column in last.config.get("columns", {}).items()}
+    columns = {name: primitive(train[name]) for name in last.config["protected"] if name in train}
+    usable = [name for name, column in columns.items() if is_number(column) or not cuts.get(name)]
+    return {
+        partition: groups.value_counts().groupby(_label).sum()
+        for partition, groups in partitions(pd.DataFrame(columns), usable, cuts).items()
+    }
+
+
+def _label(group: str) -> str:
+    """The same for 7 and 7.0, since a code may be read as either."""
+    return re.sub(r"\.0(?=$| & )", "", group)

@@ -19,6 +19,8 @@ running = ContextVar("running", default="")  # the stage's title, for whoever sh
 
 
 class LocalStages(Stages):
+    """Runs stages in this process, and tells `progress` of each."""
+
     def __init__(self, progress: Callable[[str], None] = lambda _: None) -> None:
         self._progress = progress
 

@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from fairrelease.auditing.histograms import Histogram
-from fairrelease.auditing.results import Baseline
-from fairrelease.catalog.manifest import Debiasing, File, GraphEdge, Phase
+from fairrelease.catalog.manifest import Dataset, Debiasing, File, GraphEdge, Phase
 from fairrelease.catalog.migrations import RECIPE_FORMAT
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.ingest.snapshot import Snapshot
@@ -20,6 +20,8 @@ RECIPE = "recipe.json"
 
 
 class Split(Record):
+    """The training and held-out rows, and what preparing them found."""
+
     train: Ref  # with rare values concealed: all that a model may see
     description: Ref  # of those rows: their schema, and all else that was fitted to them
     real_train: Ref  # the same rows before that, for the privacy gates
@@ -45,14 +47,17 @@ class Split(Record):
         return Table.restore(workspace.get(self.description), rows, oversampled)
 
     def concealed_rows(self, workspace: Workspace) -> RealRows:
+        """Read the training rows, as a model may see them."""
         return _rows(workspace, self.train, self.train_people, self.train_weights, self.even_rows)
 
     def unconcealed_rows(self, workspace: Workspace) -> RealRows:
+        """Read the training rows with their rare values. Fit nothing to these."""
         return _rows(
             workspace, self.real_train, self.train_people, self.train_weights, self.even_rows
         )
 
     def strangers(self, workspace: Workspace) -> RealRows:
+        """Read the held-out rows."""
         return _rows(workspace, self.held_out, self.held_out_people, self.held_out_weights, None)
 
 
@@ -64,6 +69,7 @@ def _rows(
 
 
 def read_weights(workspace: Workspace, weights: Ref | None) -> np.ndarray | None:
+    """Read a stored column of weights, if there is one."""
     return workspace.get_table(weights)["weight"].to_numpy() if weights else None
 
 
@@ -75,11 +81,15 @@ class Measured(Record):
     repairs: dict[str, Ref] = {}  # by definition, the weights that calibrate its repair
 
 
-class StandIns(Record):
-    """What takes the place of the source, and of its split, in a private release."""
+class Prepared(Record):
+    """What every later stage knows of the source.
+
+    Under differential privacy, the snapshot and the split are of stand-ins, with noisy counts.
+    """
 
     snapshot: Snapshot
     split: Split
+    measured: Measured | None = None
 
 
 class Job(Record):
@@ -90,11 +100,15 @@ class Job(Record):
 
 
 class TrainingJob(Job):
+    """A model to train."""
+
     split: Split
     graph: list[GraphEdge]
 
 
 class Model(Record):
+    """A trained generator, and how it was trained."""
+
     files: dict[str, Ref]
     rows: Ref  # that it was trained on; repair is calibrated on the first `even_rows`
     even_rows: int
@@ -108,15 +122,12 @@ class Model(Record):
 
 
 class GenerationJob(Job):
+    """One definition's parts to make."""
+
     snapshot: Snapshot  # without its parts, which a worker has no need to read
     model: Model
     definition: str
     threads: int
-
-
-class RealFigures(Record):
-    baseline: Baseline
-    scores: Ref  # of the best learner that was trained on the real rows
 
 
 class Candidate(Record):
@@ -141,3 +152,10 @@ class Recipe(Record):
     model: dict[str, Ref]
     generation_device: str
     measured: Measured | None = None  # of a private release, whose snapshot has no real rows
+
+
+def first_rows(workspace: Workspace, snapshot: Snapshot, dataset: Dataset) -> pd.DataFrame:
+    """Read the modelled columns of a dataset's first part."""
+    file = dataset.files[0]
+    part = Ref(sha256=file.sha256, suffix="parquet", size=file.size)
+    return snapshot.for_model(workspace.get_table(part))

@@ -26,37 +26,41 @@ _LIBRARIES = [
 
 
 def digest(*values: Any) -> str:
+    """Return the SHA-256 of some values as JSON."""
     return sha256(json.dumps(to_jsonable_python(values), sort_keys=True).encode())
 
 
 def inputs_digest(config: Config, snapshot: Snapshot) -> str:
-    """Equal for equal rows, settings and code, however and wherever the source was saved."""
+    """Return a digest of rows, settings and code, however and wherever the source was saved."""
     suite = config.expectations and (read_suite_file(config.expectations), snapshot.as_read)
     return digest(snapshot.parts, snapshot.stored_as, config.public(), suite, code_digest())
 
 
 def private_inputs_digest(config: Config, counts_sha256: str) -> str:
-    """It is published, so the noisy counts stand for the rows."""
+    """Return the same with the noisy counts in place of the rows, since it is published."""
     suite = config.expectations and read_suite_file(config.expectations)
     return digest(counts_sha256, config.public(), suite, code_digest())
 
 
 @cache
 def code_digest() -> str:
-    """Of the source itself, since a checkout changes without its version number doing so."""
+    """Return a digest of the source code, since a checkout changes but keeps its version."""
     specs = filter(None, (find_spec(f"fairrelease.{name}") for name in _PACKAGES))
     folders = [Path(spec.origin or "").parent for spec in specs]
-    return digest([path.read_bytes() for f in folders for path in sorted(f.rglob("*.py"))])[:12]
+    paths = [path for folder in folders for path in sorted(folder.rglob("*.py"))]
+    paths += sorted(Path(__file__).parents[1].glob("*.py"))
+    return digest([path.read_bytes() for path in paths])[:12]
 
 
 @cache
 def software() -> dict[str, str]:
-    own = {"python": platform.python_version(), "code": code_digest()}
-    return own | {name: version(name) for name in _LIBRARIES}
+    """Return the versions of Python, of this code and of the libraries that shape a release."""
+    ours = {"python": platform.python_version(), "code": code_digest()}
+    return ours | {name: version(name) for name in _LIBRARIES}
 
 
 def environment() -> dict[str, str]:
-    """All that the bytes of a release depend on, beside its inputs and its device."""
+    """Return all that a release's bytes depend on, beside its inputs and its device."""
     import torch
 
     instructions = torch.backends.cpu.get_cpu_capability()

@@ -2,8 +2,6 @@
 
 from datetime import UTC, datetime
 
-from pydantic import Field
-
 from fairrelease.auditing.results import Audit, Check
 from fairrelease.catalog import manifest as stored
 from fairrelease.catalog.manifest import (
@@ -17,10 +15,10 @@ from fairrelease.catalog.manifest import (
 )
 from fairrelease.ingest.relations import unkept_notes
 from fairrelease.ingest.snapshot import Snapshot
-from fairrelease.pipeline import disclosure
 from fairrelease.pipeline.history import SUITE, History
-from fairrelease.pipeline.outputs import RECIPE, Candidate, Measured, Model, Recipe, Split
+from fairrelease.pipeline.outputs import RECIPE, Candidate, Model, Prepared, Recipe
 from fairrelease.pipeline.provenance import environment
+from fairrelease.pipeline.real_data import RealData
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import owner_log, stage
 from fairrelease.reports.croissant import croissant
@@ -28,17 +26,13 @@ from fairrelease.reports.pages import render_card, render_report
 from fairrelease.tables import duration_units
 
 
-class _Audited(Manifest):
-    """An exact manifest, with the blurred one that was made while the real rows were at hand."""
-
-    public: Manifest = Field(exclude=True)
-
-
 def begin_manifest(run: Run, snapshot: Snapshot, history: History, checks: list[Check]) -> Manifest:
+    """Make a manifest of what is known before training, with any overrides on record."""
     same = history.identical
     forced = [f"forced, with the inputs of release {same.release_id}"] if same else []
     returned = f"The source, config and code went back to those of release {history.returns_to}"
-    manifest = Manifest(
+    allowed = [c for c in checks if c.suite == SUITE and not c.passed and not c.blocking]
+    return Manifest(
         name=run.config.name,
         release_id=run.release_id,
         created_at=datetime.now(UTC),
@@ -47,24 +41,15 @@ def begin_manifest(run: Run, snapshot: Snapshot, history: History, checks: list[
         source=snapshot.record,
         versions=environment(),
         workspace_folder=run.workspace.folder,
-        overrides=forced,
+        checks=checks,
+        overrides=forced + [f"allowed: expected {check.expectation}" for check in allowed],
         notes=[*snapshot.notes, returned] if history.returns_to else snapshot.notes,
-    )
-    return add_checks(manifest, checks)
-
-
-def add_checks(manifest: Manifest, checks: list[Check]) -> Manifest:
-    """A change since the last release that was let through goes on record."""
-    allowed = [c for c in checks if c.suite == SUITE and not c.passed and not c.blocking]
-    return manifest.replace(
-        checks=manifest.checks + checks,
-        overrides=manifest.overrides + [f"allowed: expected {c.expectation}" for c in allowed],
     )
 
 
 def unmet_checks(manifest: Manifest) -> list[str]:
     """Name the sets of checks that block. Their own words are not yet blurred."""
-    unmet = (check.suite for check in manifest.checks if check.blocking and not check.passed)
+    unmet = (check.suite for check in manifest.checks if check.blocks)
     return [f"{suite}: an expectation is not met" for suite in dict.fromkeys(unmet)]
 
 
@@ -72,13 +57,13 @@ def unmet_checks(manifest: Manifest) -> list[str]:
 def record(
     run: Run,
     manifest: Manifest,
-    snapshot: Snapshot,
     history: History,
-    split: Split,
+    prepared: Prepared,
     model: Model,
     audited: list[tuple[Candidate, Audit]],
-    measured: Measured | None = None,
 ) -> Manifest:
+    """Add the model and the audited datasets to a manifest, and keep the recipe that made them."""
+    snapshot, split = prepared.snapshot, prepared.split
     changes = history.changes(split.concealed_rows(run.workspace).population.table, model.graph)
     if changes:
         owner_log.info("Since %s: %s", changes.release_id, changes)
@@ -99,30 +84,28 @@ def record(
         graph=model.graph,
         training=model.training,
         changes=changes,
-        datasets={made.definition: Dataset(**dict(made), audit=own) for made, own in audited},
+        datasets={made.definition: Dataset(**dict(made), audit=audit) for made, audit in audited},
     )
 
-    candidates = [made for made, _ in audited]
-    public = None if measured else disclosure.blurred(run, exact, snapshot, split, candidates)
     recipe = Recipe(
         snapshot=snapshot,
         training_rows=split.train,
         model=model.files,
-        generation_device=candidates[0].device,
-        measured=measured,
+        generation_device=audited[0][0].device,
+        measured=prepared.measured,
     )
     run.workspace.keep_for(run.release_id, RECIPE, recipe.model_dump_json().encode())
-    return _Audited(**dict(exact), public=public) if public else exact
+    return exact
 
 
 @stage("report")
-def report(run: Run, manifest: Manifest) -> Manifest:
+def report(run: Run, real: RealData, manifest: Manifest, prepared: Prepared | None) -> Manifest:
     """Date and rank the manifest, and write its documents, which the workspace always keeps.
 
     Return the public manifest, or the exact one of a run that is blocked, for its owner.
     """
     workspace, release_id = run.workspace, run.release_id
-    exact, public = manifest, _public(run, manifest)
+    exact, public = real.disclose(manifest, prepared)
     if not exact.problems and (interrupted := _interrupted(run, public)):
         return interrupted
     manifests, revoked = run.releases.history(), run.releases.revoked()
@@ -130,8 +113,7 @@ def report(run: Run, manifest: Manifest) -> Manifest:
     rank = {"created_at": datetime.now(UTC), "sequence": sequence}
     exact, public = exact.replace(**rank), public.replace(**rank)
 
-    standing = [earlier for earlier in manifests if not revoked.touches(earlier)]
-    standing = [earlier for earlier in standing if earlier.privacy or not exact.privacy]
+    standing = [m for m in manifests if not revoked.touches(m) and real.may_repeat(m)]
     if not (exact.problems or run.dry_run):
         texts = {
             REPORT: render_report(public, standing),
@@ -145,12 +127,6 @@ def report(run: Run, manifest: Manifest) -> Manifest:
     workspace.keep_for(release_id, MANIFEST, exact.to_json())
     workspace.keep_for(release_id, PUBLIC_MANIFEST, public.to_json())
     return exact if exact.problems else public
-
-
-def _public(run: Run, manifest: Manifest) -> Manifest:
-    if isinstance(manifest, _Audited):
-        return manifest.public
-    return manifest if manifest.privacy else disclosure.withheld(manifest, run.config)
 
 
 def _interrupted(run: Run, manifest: Manifest) -> Manifest | None:

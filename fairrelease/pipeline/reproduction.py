@@ -14,15 +14,20 @@ from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.fairness.definitions import DEBIASED
 from fairrelease.decaf.fairness.request import Fairness
 from fairrelease.errors import IntegrityError
-from fairrelease.pipeline import noisy, prepare
 from fairrelease.pipeline.cleanup import read_recipe
 from fairrelease.pipeline.outputs import Model, Recipe, Split
+from fairrelease.pipeline.private_data import stand_ins_for
 from fairrelease.pipeline.provenance import environment
+from fairrelease.pipeline.real_data import ExactData
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages, make_datasets, make_model
+from fairrelease.pipeline.stage import stage
+from fairrelease.pipeline.stages import prepare
 from fairrelease.storage.workspace import Workspace
 
 _TRAINING_THREADS = "threads (training)"
+
+_draw_stand_ins = stage("prepare")(stand_ins_for)
 
 
 class _AsTrained(Stages):
@@ -47,18 +52,17 @@ def reproduce(manifest: Manifest, workspace: Workspace) -> None:
         run.requests = {name: _request_of_format_1(config.fairness(name)) for name in debiased}
     with _threads(int(manifest.versions["threads"])):
         if recipe.measured:
-            split = stages.call(noisy.make_stand_ins, run, recipe.snapshot, recipe.measured).split
+            prepared = stages.call(_draw_stand_ins, run, recipe.snapshot, recipe.measured)
         else:
-            split = stages.call(prepare.split, run, recipe.snapshot)
+            prepared = stages.call(prepare, run, ExactData(run, recipe.snapshot))
         pinned = manifest.graph if config.graph.pin else None
-        model = make_model(run, stages, split, pinned)
-        repairs = recipe.measured.repairs if recipe.measured else None
-        made = make_datasets(run, stages, recipe.snapshot, split, model, repairs)
+        model = make_model(run, stages, prepared.split, pinned)
+        made = make_datasets(run, stages, prepared.replace(snapshot=recipe.snapshot), model)
         causes = _differences(manifest, recipe)
     if [file for candidate in made for file in candidate.files] == manifest.data_files:
         return
     same = {
-        "split": split.train == recipe.training_rows,
+        "split": prepared.split.train == recipe.training_rows,
         "graph": model.graph == manifest.graph,
         "model": model.files == recipe.model,
         "generated rows": False,
@@ -78,7 +82,7 @@ def reproduce(manifest: Manifest, workspace: Workspace) -> None:
 def _request_of_format_1(fairness: Fairness) -> str:
     """The text that seeded a dataset's rows when such a recipe was written."""
     options = [fairness.tolerance, dict(fairness.monotone), [*map(list, fairness.subsets)]]
-    asked = [*fairness.protected, *(own for own in options if own not in (None, {}, []))]
+    asked = [*fairness.protected, *(option for option in options if option not in (None, {}, []))]
     return "/".join(map(str, [fairness.definition, fairness.target, *asked]))
 
 
@@ -124,7 +128,7 @@ def _available(device: str) -> str:
 
 @contextmanager
 def _threads(count: int) -> Iterator[None]:
-    """Sums are rounded differently when they are shared among another number of threads."""
+    """Use so many threads, since another number would round sums differently."""
     before = torch.get_num_threads()
     torch.set_num_threads(count)
     try:

@@ -50,7 +50,7 @@ class Verdict:
             {"definition": definition, "gate": gate.name, "verdict": gate.verdict}
             | {"threshold": gate.threshold, **(asdict(gate.figure) if gate.figure else {})}
             for definition, dataset in self.manifest.datasets.items()
-            for gate in dataset.audit.results
+            for gate in dataset.audit.findings
         ]
         return pd.DataFrame(rows, columns=_FIGURES)
 
@@ -81,8 +81,8 @@ class AuditResult(Verdict):
         return render_notebook(self.manifest, "", {})
 
     def __repr__(self) -> str:
-        said = (f"{own.label}: {own.text}" for own in statements(self.audit))
-        return "\n".join([f"{self.manifest.name}: {self.verdict}", *self.problems, *said])
+        lines = (f"{said.label}: {said.text}" for said in statements(self.audit))
+        return "\n".join([f"{self.manifest.name}: {self.verdict}", *self.problems, *lines])
 
 
 @dataclass(frozen=True, repr=False)
@@ -110,7 +110,7 @@ class ReleaseResult(Verdict):
         exact = manifest.release_id, EXACT_REPORT if manifest.privacy else REPORT
         has_exact = (manifest.privacy or is_released) and run.workspace.kept_for(*exact)
         places = location, report, run.workspace.place(*exact) if has_exact else None
-        warning = run.workspace.kept_for(manifest.release_id, EXACT_WARNING) if has_exact else None
+        warning = run.workspace.kept_for(manifest.release_id, EXACT_WARNING)
         kept = manifest.is_blurred and run.workspace.kept_for(manifest.release_id, MANIFEST)
         notes = Manifest.from_json(kept, manifest.release_id).notes if kept else manifest.notes
         private = (warning or b"").decode(), notes
@@ -146,7 +146,7 @@ class ReleaseResult(Verdict):
     def reservations(self) -> list[str]:
         """What to know before relying on a pass, such as groups or gates that went unjudged."""
         datasets = by_importance(self.manifest)
-        found = [f"{name}: {text}" for name, own in datasets for text in reservations(own.audit)]
+        found = [f"{name}: {text}" for name, made in datasets for text in reservations(made.audit)]
         return [*filter(None, [self.exact_warning]), *found]
 
     def read(self, definition: str) -> pd.DataFrame:
@@ -167,7 +167,9 @@ class ReleaseResult(Verdict):
         return render_notebook(self.with_notes, self.status, self._places)
 
     def __repr__(self) -> str:
-        verdicts = (f"{name}: {headline(own.audit)}" for name, own in by_importance(self.manifest))
+        verdicts = (
+            f"{name}: {headline(made.audit)}" for name, made in by_importance(self.manifest)
+        )
         places = (f"{name}: {place}" for name, place in self._places.items())
         title = f"{self.manifest.name}: {self.status}"
         return "\n".join([title, *self.problems, *verdicts, *places])

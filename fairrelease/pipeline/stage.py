@@ -31,6 +31,8 @@ IMPERSONAL = {"is_impersonal": True}
 
 @dataclass(frozen=True)
 class Stage(Generic[P, R]):
+    """One step of a release, which a runner calls with the `Run` and further arguments."""
+
     name: str
     title: str  # of one call; it may hold arguments in braces
     work: Work[P, R]
@@ -40,6 +42,8 @@ class Stage(Generic[P, R]):
 def stage(
     name: str, title: str | None = None, problems: Callable[[Any], list[str]] = lambda _: []
 ) -> Callable[[Work[P, R]], Stage[P, R]]:
+    """Make a function a stage. Its unexpected errors lose their text, which may quote a row."""
+
     def decorate(work: Work[P, R]) -> Stage[P, R]:
         @functools.wraps(work)
         def guarded(run: Run, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -76,7 +80,7 @@ def keep_error(run: Run, text: str) -> str:
 def cached(
     step: Affects, *, ignoring: str = "", also: Callable[[Config], object] | None = None
 ) -> Callable[[Work[P, R]], Work[P, R]]:
-    """Keyed by the software, the device, the settings that reach `step`, and the arguments.
+    """Reuse a result while software, device, arguments and settings up to `step` are the same.
 
     `also` picks out part of a later step's setting. Keyword arguments are no part of the key: they
     say only how the work is done.

@@ -28,6 +28,7 @@ _RESAMPLES, _RESAMPLES_IF_WIDE = 10, 4  # searches for each edge's stability, wh
 @stage("discover")
 @cached(Affects.DISCOVER)
 def discover(run: Run, split: Split) -> list[GraphEdge]:
+    """Find the causal graph, unless the config gives its edges."""
     table, asked = split.table(run.workspace), run.config.graph
     columns = table.rows.table.columns
     if asked.edges is not None:
@@ -51,6 +52,7 @@ def discover(run: Run, split: Split) -> list[GraphEdge]:
 def train(
     run: Run, split: Split, graph: list[GraphEdge], *, progress: Callable[[str], None] | None = None
 ) -> Model:
+    """Train one generator for all definitions, and store it in the workspace."""
     config, seed = run.config, derive_seed(run.config.seed, "train")
     losses: dict[str, dict[int, float]] = {}
 
@@ -90,14 +92,14 @@ _PART_CELLS, _PART_ROWS = 10_000_000, 500_000
 
 
 def part_rows(run: Run, snapshot: Snapshot) -> list[range]:
-    """Which of a dataset's rows each part holds."""
+    """Return which of a dataset's rows each part holds."""
     rows = range(snapshot.rows_to_make(run.config))
     size = rows_within(_PART_CELLS, len(snapshot.stored_as), _PART_ROWS)
     return [rows[start : start + size] for start in rows[::size]]
 
 
 class PartMaker:
-    """Building one fits the debiasing. A part's bytes then depend only on its number."""
+    """Makes one definition's parts. Its debiasing is fitted once, so any machine makes any part."""
 
     def __init__(self, run: Run, snapshot: Snapshot, model: Model, definition: str) -> None:
         config, self._workspace, self._snapshot = run.config, run.workspace, snapshot
@@ -121,9 +123,11 @@ class PartMaker:
         )
 
     def table(self, number: int) -> pd.DataFrame:
+        """Sample the rows of one part."""
         return self._sampler.sample(len(self.rows[number]), derive_seed(self.seed, number))
 
     def make(self, number: int) -> Ref:
+        """Store one part as Parquet, in the source's types."""
         part = self._snapshot.for_release(self.table(number), self.rows[number].start, self._schema)
         return self._workspace.put(to_parquet(part), "parquet")
 
@@ -139,6 +143,7 @@ def generate(
     *,
     elsewhere: MakeParts | None = None,
 ) -> Candidate:
+    """Make one definition's Parquet parts, here or `elsewhere`."""
     maker = PartMaker(run, snapshot, model, definition)
     if elsewhere:
         parts = elsewhere(run, snapshot, model, definition)

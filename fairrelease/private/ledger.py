@@ -5,17 +5,17 @@ therefore wastes noise that nobody saw, and one after it leaves an answer that a
 """
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from itertools import takewhile
 
 from pydantic import Field, ValidationError
 
+from fairrelease.catalog.manifest import Manifest
 from fairrelease.catalog.migrations import refuse_newer
 from fairrelease.catalog.releases import Releases
 from fairrelease.config import Privacy
 from fairrelease.errors import BlockedError, IntegrityError
-from fairrelease.private.spent import Costs, published_costs, with_cost
 from fairrelease.records import Record, sha256
 from fairrelease.storage.workspace import Workspace
 
@@ -23,7 +23,15 @@ FORMAT_VERSION = 1
 _ROUNDING, _CARRIED_ROUNDING = 1e-6, 1e-5
 
 
+Costs = dict[str, tuple[float, float]]
+"""The epsilon and the delta of each release, by the id of the last ledger entry that it paid."""
+
+_TOTALS_ROUNDING = 1e-4
+
+
 class Entry(Record):
+    """One payment."""
+
     format_version: int = FORMAT_VERSION
     id: str = Field(default_factory=lambda: secrets.token_hex(8))
     at: datetime = Field(default_factory=lambda: datetime.now(UTC))
@@ -37,7 +45,7 @@ class Entry(Record):
 
 
 class Ledger:
-    """Entries are numbered, and a number can be taken only once, so no race passes the budget."""
+    """A dataset's payments. Each takes a number once, so no race passes the budget."""
 
     def __init__(self, workspace: Workspace, privacy: Privacy) -> None:
         self._workspace, self._store, self._privacy = workspace, workspace.store, privacy
@@ -45,12 +53,14 @@ class Ledger:
 
     @property
     def entries(self) -> list[Entry]:
+        """Every entry so far, with those that other runs have added."""
         known, n_entries = self._entries, len(self._store.listing("ledger/"))
         self._entries = entries = [*known, *map(self._read, range(len(known), n_entries))]
         return entries
 
     @property
     def spent(self) -> float:
+        """The epsilon of all entries."""
         return round(sum(entry.epsilon for entry in self.entries), 6)
 
     @property
@@ -63,22 +73,24 @@ class Ledger:
         return [entry for entry in self.entries if entry.question]
 
     def find(self, question: str) -> Entry | None:
-        """The entry that paid for it, if its answer is still there."""
+        """Return the entry that paid for a question, if its answer is still there."""
         paid = (entry for entry in reversed(self.entries) if entry.question == question)
         return next((entry for entry in paid if self._stored(entry) is not None), None)
 
     def answer(self, entry: Entry) -> bytes:
+        """Read the noisy answer that an entry paid for."""
         if (stored := self._stored(entry)) is None:
             raise IntegrityError(f"{self._store.location}/answers lost a file; run again.")
         return stored
 
     def cost(self, rho: float, model: str | None = None) -> float:
-        """A model and its audits add up in rho, which is tighter. Models add up in epsilon."""
-        earlier = [own for own in self.entries if model and model in (own.id, own.model)]
-        together = self._privacy.guarantee.epsilon_of(rho + sum(own.rho for own in earlier))
-        return round(round(together, 5) - sum(own.epsilon for own in earlier), 6)
+        """Return what `rho` adds. A model and its audits add up in rho, and models in epsilon."""
+        earlier = [entry for entry in self.entries if model and model in (entry.id, entry.model)]
+        together = self._privacy.guarantee.epsilon_of(rho + sum(entry.rho for entry in earlier))
+        return round(round(together, 5) - sum(entry.epsilon for entry in earlier), 6)
 
     def require_room(self, epsilon: float) -> None:
+        """Raise `BlockedError` unless the budget has this much left."""
         budget, spent = self._privacy.budget, self.spent
         if spent + epsilon > budget + _ROUNDING:
             raise BlockedError(
@@ -142,7 +154,7 @@ class Ledger:
     def with_own(self, costs: Costs) -> Costs:
         """The costs for a new release to list: those given, and the rest of `spent` as its own."""
         epsilon, delta = _total(costs)
-        return with_cost(costs, self.paid[-1].id, self.spent - epsilon, self.spent_delta - delta)
+        return _with_cost(costs, self.paid[-1].id, self.spent - epsilon, self.spent_delta - delta)
 
     def _lacking(self, costs: Costs) -> tuple[float, float]:
         """The epsilon and the delta that were spent elsewhere, and are not entered here."""
@@ -153,7 +165,7 @@ class Ledger:
         return max(epsilon, 0), max(delta, 0)
 
     def _append(self, number: int, entry: Entry) -> None:
-        """It does nothing if a rival took the number first."""
+        """Store an entry, unless a rival took its number first."""
         self._store.swap(_key(number), None, entry.model_dump_json(indent=1).encode())
 
     def _read(self, number: int) -> Entry:
@@ -172,8 +184,51 @@ class Ledger:
 
 
 def _total(costs: Costs) -> tuple[float, float]:
-    return sum(own[0] for own in costs.values()), sum(own[1] for own in costs.values())
+    return sum(cost[0] for cost in costs.values()), sum(cost[1] for cost in costs.values())
 
 
 def _key(number: int) -> str:
     return f"ledger/{number:06}.json"
+
+
+def published_costs(manifests: Sequence[Manifest]) -> Costs:
+    """Return what these releases, newest first, say that they spent, from whichever workspace.
+
+    Each manifest lists what every release that it knew of added to the total. The lists are merged,
+    so two releases that were made at once both count, and so does one that has been pruned.
+    """
+    costs = _from_totals(manifests)
+    listed = (
+        cost
+        for manifest in manifests
+        if manifest.privacy
+        for cost in manifest.privacy.costs.items()
+    )
+    return costs | dict(sorted(listed))  # of two figures for one release, the higher
+
+
+def _with_cost(costs: Costs, entry: str, epsilon: float, delta: float) -> Costs:
+    before = costs.get(entry, (0, 0))
+    added = before[0] + max(epsilon, 0), before[1] + max(delta, 0)
+    return costs | {entry: (round(added[0], 6), round(added[1], 15))}
+
+
+def _from_totals(manifests: Sequence[Manifest]) -> Costs:
+    """Work out the costs of the releases whose manifests give only a running total.
+
+    Each is taken to go on from the highest earlier total that leaves room for its own cost, which
+    is a whole epsilon if its noisy counts are new.
+    """
+    costs, totals, sources = Costs(), [(0.0, 0.0)], set[str]()
+    for manifest in reversed(manifests):
+        if not (said := manifest.privacy):
+            continue
+        if not said.costs:
+            room = said.spent - (0 if manifest.source.fingerprint in sources else said.epsilon)
+            epsilon, delta = max(
+                total for total in totals if total[0] <= max(room, 0) + _TOTALS_ROUNDING
+            )
+            costs = _with_cost(costs, said.entry, said.spent - epsilon, said.spent_delta - delta)
+        totals.append((said.spent, said.spent_delta))
+        sources.add(manifest.source.fingerprint)
+    return costs

@@ -10,23 +10,28 @@ from fairrelease.decaf.private.budget import require_people
 from fairrelease.decaf.private.domain import Domain, Known
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.ingest.table import SourceTable
-from fairrelease.private import plan
-from fairrelease.private.sizes import Needs
+from fairrelease.private.plan import (
+    Needs,
+    fewest_people,
+    model_allowance,
+    modelled_rows,
+    privacy_of,
+)
 
 _NOTICEABLE = 0.05  # of the rows
 _UNREAD = "too many cells or lines cannot be read; see the notes"
 
 
 def privacy_forecast(config: Config, source: SourceTable, spent: float) -> Forecast:
-    """It raises where a run would refuse the source."""
-    privacy, rows = plan.privacy_of(config), plan.modelled_rows(source.rows, source.types)
+    """Say what the noise will cost, spending nothing. Raise where a run would refuse."""
+    privacy, rows = privacy_of(config), modelled_rows(source.rows, source.types)
     everyone = RealRows.of(rows, source.rows[config.entity_key])
     unsampled = source.counter.rows / len(rows)
     # Of a sampled source with a key, this may be too many; the run counts them exactly.
     people = everyone.n_people * unsampled
-    needed = partial(plan.fewest_people, config, rows.shape[1])
+    needed = partial(fewest_people, config, rows.shape[1])
     require_people(lambda least: people >= least, privacy.guarantee, needed)
-    allowance = plan.model_allowance(privacy.guarantee)
+    allowance = model_allowance(privacy.guarantee)
     least = allowance.people_of_a_value(rows.shape[1])
     notes = [f"With this `epsilon`, a value is found if about {least:,} people have it"]
     for name, column in rows.items():

@@ -18,11 +18,14 @@ FORMAT_VERSION = 1
 
 
 class StoredMeasurements(Record):
+    """A model's noisy counts, as the ledger stores them."""
+
     format_version: int = FORMAT_VERSION
     measurements: Measurements
 
 
 def read_measurements(workspace: Workspace, ref: Ref) -> Measurements:
+    """Read a model's noisy counts from the workspace."""
     data = workspace.get(ref)
     refuse_newer(data, FORMAT_VERSION, f"{workspace.store.location}/{ref.key}")
     return StoredMeasurements.model_validate_json(data).measurements
@@ -31,7 +34,7 @@ def read_measurements(workspace: Workspace, ref: Ref) -> Measurements:
 def declared_snapshot(
     workspace: Workspace, source: Snapshot, has_gaps: Mapping[str, bool] | None = None
 ) -> Snapshot:
-    """Of `source` it takes the columns' names and types, and nothing else. It has no rows."""
+    """Make a snapshot that has the source's names and types, and nothing else of it."""
     identifiers, fields = source.identifiers, list(workspace.get_arrow(source.template).schema)
     for at, name in enumerate(field.name for field in fields):
         if name in identifiers:
@@ -53,7 +56,7 @@ def declared_snapshot(
 def public_snapshot(
     workspace: Workspace, source: Snapshot, measured: Ref, stand_ins: pd.DataFrame
 ) -> Snapshot:
-    """With what the noisy counts say of the rows."""
+    """Make a snapshot of the declared types and of what the noisy counts say of the rows."""
     found = read_measurements(workspace, measured)
     declared = declared_snapshot(workspace, source, stand_ins.isna().any().to_dict())
     counts = declared.counts.replace(rows=found.rows)

@@ -58,8 +58,8 @@ class UndeclaredError(Exception):
         self.names = names
 
 
-class Schema:
-    """Settled by the fields of a source's first file, before any of its cells is looked at."""
+class DeclaredColumns:
+    """How each column is read. The first file's fields settle that, before any cell is seen."""
 
     def __init__(self, config: Config, fields: pa.Schema, origin: str) -> None:
         self._config = config
@@ -79,7 +79,9 @@ class Schema:
             self._settle(name, field)
         if lacking := [name for name in kept if name not in self.readers]:
             raise UndeclaredError(lacking)
-        empty = pa.schema((name, own.kind) for name, own in self.readers.items()).empty_table()
+        empty = pa.schema(
+            (name, reader.kind) for name, reader in self.readers.items()
+        ).empty_table()
         types = {name: reading.type for name, reading in self.readings.items()}
         requirements.require_sound_types(config, types, self.frame(empty), names)
 
@@ -98,7 +100,7 @@ class Schema:
     def frame(self, rows: pa.Table) -> pd.DataFrame:
         """Rows that were read, as the later stages take them."""
         columns = to_frame(rows).items()
-        return pd.DataFrame({n: self.readings[n].parse(own) for n, own in columns}, copy=False)
+        return pd.DataFrame({n: self.readings[n].parse(cells) for n, cells in columns}, copy=False)
 
     def _names(self, fields: pa.Schema) -> list[str]:
         """As an ordinary release has them, but a column without a title only if it is named."""
@@ -123,21 +125,21 @@ class Schema:
         declared = config.types.get(name, Declaration()).model_copy(update=given)
         _require_format(name, declared.format)
         native = _mapped(_native_type(field), column.map.values())
-        own = native and stored_as(native)
-        stored: str | None = declared.type or own
+        native_as = native and stored_as(native)
+        stored: str | None = declared.type or native_as
         if declared.format and stored not in ("date", "datetime"):
             stored = "datetime" if re.search("%[HI]|seconds since", declared.format) else "date"
-        is_coded = pa.types.is_dictionary(field.type) and stored == own and not column.map
+        is_coded = pa.types.is_dictionary(field.type) and stored == native_as and not column.map
         kind = column.type or ("id" if name in config.entity_key else _type_of(stored, is_coded))
         if not kind:
             return
-        if kind == "categorical" and stored != own:
+        if kind == "categorical" and stored != native_as:
             stored = "text"  # so that no code is a misfit
         choices = _STORED_AS.get(kind, [kind])
         if not stored and kind in ("numeric", "id", "year_only"):
             stored = self._released.get(name)
         stored = stored if stored and stored in choices else choices[0]
-        published = native if native and stored == own else _ARROW_TYPES[stored]
+        published = native if native and stored == native_as else _ARROW_TYPES[stored]
         if stored == "datetime":
             has_offsets = "%z" in (declared.format or "")
             zone = declared.timezone or published.tz or ("UTC" if has_offsets else None)

@@ -5,27 +5,33 @@ left out, by itself.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from tempfile import TemporaryFile
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fairrelease.config import Config
+from fairrelease.config import Config, Source
 from fairrelease.decaf.concealment.people import Key
 from fairrelease.decaf.errors import InputError
+from fairrelease.decaf.schema.scales import primitive_table
+from fairrelease.errors import problems_of
 from fairrelease.ingest.counts import SourceCounter
-from fairrelease.ingest.parsing.text import yaml_scalar
+from fairrelease.ingest.leaks import require_no_leak
+from fairrelease.ingest.parsing.text import entity_key_line, yaml_scalar
+from fairrelease.ingest.parsing.types import Reader
 from fairrelease.ingest.profile import drafted_types
 from fairrelease.ingest.readers.raw import Spool, fingerprint_of
 from fairrelease.ingest.readers.rowwise import RowwiseReader
-from fairrelease.ingest.table import SourceTable
+from fairrelease.ingest.requirements import require_sound_rows, screen
+from fairrelease.ingest.table import SourceTable, for_model, modelled
 from fairrelease.private import plan
-from fairrelease.private.misfits import TOLERATED, Misfits
-from fairrelease.private.schema import Schema, UndeclaredError
-from fairrelease.private.searches import findings
+from fairrelease.private.schema import DeclaredColumns, UndeclaredError
 from fairrelease.tables import joined, to_arrow, to_frame
 
 _MOST_NAMED = 8
@@ -37,10 +43,57 @@ _RAGGED = (
 )
 
 
+_TOLERATED = 0.05  # of the people who have a cell in the column
+
+
+class Misfits:
+    """Counts the cells that do not fit their type. A few are blanked; many stop the run."""
+
+    def __init__(self, entity_key: Sequence[str]) -> None:
+        self._key, self._seen = list(entity_key), set[tuple]()
+        self._cells, self._people, self._filled = Counter[str](), Counter[str](), Counter[str]()
+
+    def add(self, rows: pa.Table, misfits: Mapping[str, np.ndarray]) -> None:
+        """Count one batch. `misfits` marks, for some columns, the cells that were blanked."""
+        is_first = np.ones(len(rows), bool)
+        if self._key:
+            keys = zip(*rows.select(self._key).to_pydict().values(), strict=True)
+            is_first = np.fromiter(map(self._is_new, keys), bool)
+        for name, is_misfit in misfits.items():
+            self._cells[name] += int(is_misfit.sum())
+            self._people[name] += int(is_misfit[is_first].sum())
+            self._filled[name] += int(
+                (is_misfit | rows[name].is_valid().to_numpy())[is_first].sum()
+            )
+
+    @property
+    def excess(self) -> dict[str, int]:
+        """By column, the people past the tolerated share. Each counts once, by their first row."""
+        return {
+            n: math.ceil(people - _TOLERATED * self._filled[n])
+            for n, people in self._people.items()
+        }
+
+    @property
+    def notes(self) -> Iterator[str]:
+        for name, n_cells in (+self._cells).items():
+            yield (
+                f"In column {name!r}, {n_cells:,} of the cells cannot be read as its type, and "
+                "count as missing; if they should be read, correct its line under `types`, "
+                "`source.decimal` or `source.encoding`"
+            )
+
+    def _is_new(self, key: tuple) -> bool:
+        """A row without a key is somebody of its own."""
+        is_new = key not in self._seen or None in key
+        self._seen.add(key)
+        return is_new
+
+
 def read_declared(
     config: Config, keep: Callable[[pd.DataFrame], Any], frame: pd.DataFrame | None
 ) -> SourceTable:
-    """As `read_source`, but no one row changes a type, or makes it raise."""
+    """Read a source as `read_source` does, but so that no one row changes a type or raises."""
     reader, misfits = RowwiseReader(config), Misfits(config.entity_key)
     counter, parts, as_read, sampled = SourceCounter(config, []), [], [], []
     with TemporaryFile() as file:
@@ -65,23 +118,23 @@ def read_declared(
     source = SourceTable(
         rows, schema.readings, stored, fingerprint, counter, parts, key, [], as_read
     )
-    notes = [*_left_out(reader, schema, counter), *misfits.notes, *findings(config, source)]
+    notes = [*_left_out(reader, schema, counter), *misfits.notes, *_search_notes(config, source)]
     return replace(source, found_notes=notes)
 
 
 def _read_cells(
     config: Config, frame: pd.DataFrame | None, reader: RowwiseReader, to: Spool, misfits: Misfits
-) -> Schema | None:
+) -> DeclaredColumns | None:
     schema = None
     for batch, origin in reader.batches(frame):
         try:
-            schema = schema or Schema(config, batch.schema, origin)
+            schema = schema or DeclaredColumns(config, batch.schema, origin)
         except UndeclaredError as error:
             raise _undeclared(config, frame, [*error.names, *sorted(reader.unread_keys)]) from None
         rows, blanked = schema.read(batch, origin)
-        unused = {name for name, own in schema.readings.items() if own.type in ("id", "drop")}
+        unused = {name for name, read in schema.readings.items() if read.type in ("id", "drop")}
         unused -= set(config.entity_key)
-        misfits.add(rows, {name: own for name, own in blanked.items() if name not in unused})
+        misfits.add(rows, {name: cells for name, cells in blanked.items() if name not in unused})
         to.add(rows, origin)
     return schema
 
@@ -91,17 +144,17 @@ def _unread(
 ) -> int:
     """By how many people the worst column's misfits pass the tolerated share.
 
-    It joins the margins of `sizes.py`, and as there it raises if no noise would let the run go on.
+    It joins the margins of `Needs`, and as there it raises if no noise would let the run go on.
     """
     excess, n_lines = misfits.excess, n_rows + reader.n_left_out
     # With a key, nothing says how many people such lines belong to.
-    ragged = 0 if config.entity_key else math.ceil(reader.n_left_out - TOLERATED * n_lines)
+    ragged = 0 if config.entity_key else math.ceil(reader.n_left_out - _TOLERATED * n_lines)
     if (worst := max([0, ragged, *excess.values()])) == 0:
         return 0
     most = 2 * plan.model_allowance(plan.privacy_of(config).guarantee).doubt
     if ragged > most or not n_rows:
         raise InputError(f"Many lines of the source {_RAGGED}.")
-    if names := [name for name, own in excess.items() if own > most]:
+    if names := [name for name, people in excess.items() if people > most]:
         lines = _lines_to_paste(config, frame, names)
         raise InputError(
             f"Many cells of {_listed(names)} cannot be read as the declared type, and would be "
@@ -133,7 +186,9 @@ def _no_rows(config: Config) -> InputError:
     )
 
 
-def _left_out(reader: RowwiseReader, schema: Schema, counter: SourceCounter) -> Iterator[str]:
+def _left_out(
+    reader: RowwiseReader, schema: DeclaredColumns, counter: SourceCounter
+) -> Iterator[str]:
     if reader.n_left_out:
         yield f"{reader.n_left_out:,} lines were left out, which {_RAGGED}"
     if reader.unread_keys:
@@ -141,11 +196,56 @@ def _left_out(reader: RowwiseReader, schema: Schema, counter: SourceCounter) -> 
         yield f"Some rows have keys that `types` lacks, which were not read: {keys}"
     if counter.rows_without_key:
         yield f"{counter.rows_without_key:,} source rows have no `entity_key`, and were left out"
-    for name, own in schema.readers.items():
-        if own.units:
-            yield f"Column {name!r} is read as bare numbers, without {_listed(sorted(own.units))}"
+    for name, cells in schema.readers.items():
+        if cells.units:
+            yield f"Column {name!r} is read as bare numbers, without {_listed(sorted(cells.units))}"
 
 
 def _listed(names: Iterable[str]) -> str:
     shown = list(map(repr, names))
     return ", ".join(shown[:_MOST_NAMED]) + ", ..." * (len(shown) > _MOST_NAMED)
+
+
+def _search_notes(config: Config, source: SourceTable) -> Iterator[str]:
+    """Yield a note for whatever would stop or change an ordinary release.
+
+    One row can decide what such a search finds, so it only tells the owner. Each is run by itself,
+    so that no failure hides what another finds.
+    """
+    rows, seen = source.rows, primitive_table(source.modelled_rows)
+    guessed = [name for name in modelled(source.types) if not config.column(name).type]
+    reader = Reader(rows, to_arrow(rows).schema, Source(uri="rows"), {}, config.entity_key)
+    searches: list[Callable[[], Iterable[str] | None]] = [
+        partial(_repeats, config, source),
+        *(partial(_other_type, reader, source, name) for name in guessed),
+        source.counter.require_rows,
+        partial(require_sound_rows, config, seen, source.counter.examples),
+        partial(require_no_leak, config, seen, source.key.people(rows)),
+    ]
+    for search in searches:
+        try:
+            yield from search() or []
+        except InputError as error:
+            for text in problems_of(error):
+                yield f"With `privacy` this stops no run: {text.rstrip('.')}"
+        except Exception as error:  # whatever an odd row does to a search, the run goes on
+            yield f"A search for people, personal columns or leaks failed ({type(error).__name__})"
+
+
+def _repeats(config: Config, source: SourceTable) -> Iterator[str]:
+    rows, types = source.rows, source.types
+    if repeats := screen(rows, for_model(rows, types, {}), types, config).repeats:
+        yield (
+            f"Rows seem to repeat per person ({repeats}). If they do, `privacy` protects nobody's "
+            f"rows together until you add a line such as {entity_key_line(repeats.key.names)}"
+        )
+
+
+def _other_type(reader: Reader, source: SourceTable, name: str) -> Iterator[str]:
+    reading, declared = reader.choose(source.rows[name]), source.types[name]
+    if reading.type != declared:
+        yield (
+            f"Column {name!r} is read as {declared}, but seems to hold "
+            f"{reading.holds or reading.type + ' values'}; under `columns`, set its `type` to "
+            f"{reading.type}, or to {declared} if that is right"
+        )

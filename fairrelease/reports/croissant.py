@@ -8,8 +8,7 @@ from urllib.parse import quote
 from fairrelease.catalog.manifest import Manifest
 from fairrelease.decaf.fairness.definitions import DEFINITIONS
 from fairrelease.locations import is_url
-from fairrelease.reports.guarantee import guarantee_statements
-from fairrelease.reports.wording import limits
+from fairrelease.reports.wording import guarantee_statements, limits
 
 _PARQUET = "application/x-parquet"
 _TYPES = {
@@ -48,7 +47,7 @@ _CONTEXT = {
 
 
 def croissant(manifest: Manifest, place: str) -> str:
-    """Paths are relative, so the file holds wherever the release's folder is copied.
+    """Make the file. Its paths are relative, so it holds wherever the release is copied.
 
     The specification requires a URL, a creator and a licence, so none is left out or made up.
     """
@@ -90,7 +89,7 @@ def croissant(manifest: Manifest, place: str) -> str:
         "citeAs": f"{manifest.name}, release {manifest.release_id}, made with fairrelease",
         "rai:dataLimitations": limits(manifest),
         "rai:personalSensitiveInformation": [
-            f"{own.label}: {own.text}" for own in guarantee_statements(manifest)
+            f"{said.label}: {said.text}" for said in guarantee_statements(manifest)
         ],
         "distribution": parts + folders,
         "recordSet": [_record_set(manifest, definition) for definition in manifest.datasets],

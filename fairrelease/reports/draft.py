@@ -7,6 +7,7 @@ from fairrelease.ingest.profile import ColumnProfile, Profile, favourable_value
 
 
 def render_draft(name: str, source: dict[str, str], profile: Profile) -> str:
+    """Write the config that `init` drafts."""
     loader = PackageLoader(__package__)
     templates = Environment(loader=loader, trim_blocks=True, keep_trailing_newline=True)
     templates.filters["scalar"] = yaml_scalar

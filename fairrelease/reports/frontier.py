@@ -1,17 +1,48 @@
-"""The frontier as a table and as a page."""
+"""The choices between usefulness and fairness that one model offers, as a table and a page."""
 
 from math import ceil, floor
 
-from fairrelease.auditing.frontier import Frontier
 from fairrelease.config import Config
+from fairrelease.decaf.fairness.definitions import GAPS
+from fairrelease.decaf.metrics.estimate import Estimate
+from fairrelease.records import Record
 from fairrelease.reports.figures import figure, interval
 from fairrelease.reports.pages import environment
+
+
+class Point(Record):
+    """One dataset that could be released. Gaps are the least fair learner's; AUROC, the best's."""
+
+    definition: str
+    tolerance: float | None
+    auroc: float
+    gap: Estimate | None  # None where no two groups can be judged
+    gap_at_any_cutoff: float | None
+    impact_ratio: float | None
+    failures: list[str]
+
+    @property
+    def setting(self) -> str:
+        if not GAPS[self.definition].compares_rates:
+            return f"{self.definition} alone"
+        return "no tolerance set" if self.tolerance is None else f"tolerance: {self.tolerance:g}"
+
+
+class Frontier(Record):
+    """The datasets that one model could release, from the fairest to the most useful."""
+
+    format_version: int = 1
+    name: str
+    definition: str
+    points: list[Point]
+
 
 _STEPS = [0.005, 0.01, 0.02, 0.05, 0.1, 0.2]
 _MOST_TICKS = 6
 
 
 def frontier_rows(frontier: Frontier) -> list[dict[str, str]]:
+    """Return a row of text for each point."""
     return [
         {
             "setting": point.setting,
@@ -26,6 +57,7 @@ def frontier_rows(frontier: Frontier) -> list[dict[str, str]]:
 
 
 def render_frontier(frontier: Frontier, config: Config) -> str:
+    """Return the page that has the chart and the table."""
     drawn = [point for point in frontier.points if point.gap]
     return (
         environment(is_markdown=False)
@@ -46,6 +78,6 @@ def _number(value: float | None) -> str:
 
 
 def _ticks(values: list[float]) -> list[float]:
-    step = next(own for own in _STEPS if max(values) - min(values) <= own * (_MOST_TICKS - 1))
+    step = next(step for step in _STEPS if max(values) - min(values) <= step * (_MOST_TICKS - 1))
     first, last = floor(min(values) / step), ceil(max(values) / step)
     return [round(step * number, 3) for number in range(first, max(last, first + 1) + 1)]

@@ -11,7 +11,7 @@ from markupsafe import Markup, escape
 
 from fairrelease.catalog.manifest import Manifest
 from fairrelease.decaf.fairness.definitions import DEFINITIONS
-from fairrelease.reports import figures, guarantee, statements, wording
+from fairrelease.reports import figures, statements, wording
 
 _TREND_RELEASES = 30
 _BOX_LETTERS = 19
@@ -26,7 +26,7 @@ def render_report(
     is_dry_run: bool = False,
     is_exact: bool = False,
 ) -> str:
-    """One page that needs no network and runs no script. `earlier` is newest first.
+    """Make one page that needs no network and runs no script. `earlier` is newest first.
 
     `is_exact` marks the owner's own report on a private release.
     """
@@ -37,19 +37,22 @@ def render_report(
 
 
 def render_notebook(manifest: Manifest, status: str, places: dict[str, str]) -> str:
+    """Make the HTML that a notebook shows of a result."""
     return _render("notebook.html", manifest, status=status, places=places)
 
 
 def render_card(manifest: Manifest, place: str) -> str:
+    """Make a release's README."""
     return _render("card.md", manifest, place=place)
 
 
 def render_summary(manifest: Manifest, verdict: str, place: str | None, report: str) -> str:
+    """Make the Markdown of a run's page in Prefect."""
     return _render("summary.md", manifest, verdict=verdict, place=place, report=report)
 
 
 def draw_graph(manifest: Manifest) -> str:
-    """An SVG of the columns from top to bottom, each below its parents."""
+    """Draw the columns from top to bottom as an SVG, each below its parents."""
     graph = nx.DiGraph((edge.parent, edge.child) for edge in manifest.graph)
     graph.add_nodes_from(manifest.split.histograms if manifest.split else [])
     target = manifest.config["target"]
@@ -72,6 +75,7 @@ def _render(template: str, manifest: Manifest, **values: Any) -> str:
 
 @cache
 def environment(is_markdown: bool) -> jinja2.Environment:
+    """Return the templates, with users' text escaped for HTML or for Markdown."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=not is_markdown,
@@ -84,8 +88,6 @@ def environment(is_markdown: bool) -> jinja2.Environment:
     templates.filters |= {
         "figure": figures.figure,
         "interval": figures.interval,
-        "threshold": figures.threshold,
-        "verdict": figures.verdict,
         "rate": figures.rate,
         "thousands": "{:,}".format,
         "percent": "{:.1%}".format,
@@ -93,7 +95,7 @@ def environment(is_markdown: bool) -> jinja2.Environment:
         "code": _with_code,
     }
     templates.globals |= {"wording": wording, "figures": figures, "statements": statements}
-    templates.globals |= {"definitions": DEFINITIONS, "guarantee": guarantee}
+    templates.globals |= {"definitions": DEFINITIONS}
     return templates
 
 

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from fairrelease.auditing.results import Audit, GateResult
+from fairrelease.auditing.findings import Finding
+from fairrelease.auditing.results import Audit
 from fairrelease.catalog.manifest import Manifest
 from fairrelease.reports.statements import headline, overall, reservations, statements
 from fairrelease.reports.wording import next_steps
@@ -11,6 +12,7 @@ FORMAT_VERSION = 1
 
 
 def verdict_of(manifest: Manifest, status: str, **places: str | None) -> dict[str, Any]:
+    """Return what `--json` prints of a release or an audit."""
     return {
         "format_version": FORMAT_VERSION,
         "status": status,
@@ -22,7 +24,7 @@ def verdict_of(manifest: Manifest, status: str, **places: str | None) -> dict[st
         "next_steps": next_steps(manifest),
         "notes": manifest.notes,
         **({"privacy": manifest.privacy.model_dump(mode="json")} if manifest.privacy else {}),
-        "datasets": {name: _dataset(own.audit) for name, own in manifest.datasets.items()},
+        "datasets": {name: _dataset(made.audit) for name, made in manifest.datasets.items()},
     }
 
 
@@ -30,11 +32,11 @@ def _dataset(audit: Audit) -> dict[str, Any]:
     return {
         "verdict": headline(audit).word,
         "reservations": reservations(audit),
-        "statements": {own.label: own.text for own in statements(audit)},
+        "statements": {said.label: said.text for said in statements(audit)},
         **audit.model_dump(mode="json", exclude={"gates", "ratio", "checks"}),
-        "gates": [_gate(result) for result in audit.results],
+        "gates": [_gate(finding) for finding in audit.findings],
     }
 
 
-def _gate(result: GateResult) -> dict[str, Any]:
-    return {"verdict": result.verdict, **result.model_dump(mode="json")}
+def _gate(finding: Finding) -> dict[str, Any]:
+    return {"verdict": finding.verdict, **finding.model_dump(mode="json")}

@@ -1,13 +1,10 @@
-"""What each gate means, what a release does not promise, and what to try when it is blocked."""
+"""What a release promises, what it does not, and what to try when it is blocked."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
 
-from fairrelease.auditing.results import GateResult
+from fairrelease.auditing.findings import Statement, sentence
 from fairrelease.catalog.manifest import Manifest
-
-Tone = Literal["good", "caution", "bad", "plain"]
 
 _MOST_NAMED = 5
 
@@ -37,101 +34,30 @@ _LIMITS = [
 ]
 
 
-@dataclass(frozen=True)
-class Statement:
-    label: str
-    text: str
-    tone: Tone = "plain"
-
-
-class Meaning(NamedTuple):
-    label: str
-    text: str
-
-
-MEANINGS = {
-    "ftu": Meaning(
-        "Use of the group (FTU gap)",
-        "How many more people are favoured when only their protected value is changed.",
-    ),
-    "dp": Meaning(
-        "Gap between groups (DP gap)", "How much more often one group is favoured than another."
-    ),
-    "cf": Meaning(
-        "Gap between like people (CF gap)",
-        "The gap between groups, among people who are alike in the explanatory columns.",
-    ),
-    "opportunity": Meaning(
-        "Gap in true positive rates (opportunity gap)",
-        "The gap between groups, among people who really have the favourable outcome.",
-    ),
-    "odds": Meaning(
-        "Gap in error rates (odds gap)",
-        "The larger gap: among people who really have the favourable outcome, or who lack it.",
-    ),
-    "monotone": Meaning(
-        "Direction", "How far a model moves the wrong way; 0.1 is about a tenth of a person's odds."
-    ),
-    "utility of regressors": Meaning(
-        "Utility of regressors", "The same for models that predict the amount itself."
-    ),
-    "ratio": Meaning("Impact ratio", "The least favoured group's rate over the most favoured's."),
-    "utility": Meaning(
-        "Utility", "How much a model keeps of the lead over guessing that real rows would give it."
-    ),
-    "shapes": Meaning(
-        "Shapes", "The share of rows that would have to change for the worst column to look real."
-    ),
-    "pairs": Meaning("Pairs", "The same for two columns together, on average."),
-    "worst pair": Meaning(
-        "Worst pair", "The share of rows by which a link between two columns is most wrong."
-    ),
-    "relations": Meaning(
-        "Relations", "How many more rows break a relation, such as a sum, than real rows do."
-    ),
-    "detection": Meaning(
-        "Detection",
-        "How well a model tells these rows from real ones: 0.5 is not at all, 1 always.",
-    ),
-    "copies": Meaning("Copies", "How many more rows equal a real one than chance explains."),
-    "nearness": Meaning("Nearness", "How many more rows nearly equal one."),
-    "membership": Meaning("Membership", "How well the rows tell who was in the source; 0 is not."),
-    "singling out": Meaning(
-        "Singling out", "Values that only one real person has; 1 is the most that chance explains."
-    ),
-    "inference": Meaning(
-        "Inference", "How much more the rows tell of people in the source than of strangers."
-    ),
-}
-
-
 def limits(manifest: Manifest) -> list[str]:
-    return [_UNDER_NOISE if manifest.privacy and own == _NO_GUARANTEE else own for own in _LIMITS]
-
-
-def meaning(gate: GateResult) -> Meaning:
-    if "auroc_undebiased" in gate.details:
-        return Meaning(
-            "Utility", "How much a model keeps of its lead over guessing, once debiased."
-        )
-    return MEANINGS[gate.gate if gate.columns else gate.aspect or gate.gate]
+    """Return what a release does not promise."""
+    return [
+        _UNDER_NOISE if manifest.privacy and limit == _NO_GUARANTEE else limit for limit in _LIMITS
+    ]
 
 
 def listed(names: list[str]) -> str:
+    """Join names as in "a, b and c", counting any that are too many to name."""
     if len(names) > _MOST_NAMED + 1:
         names = [*names[:_MOST_NAMED], f"{len(names) - _MOST_NAMED} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def next_steps(manifest: Manifest) -> list[str]:
+    """Return what to try when a release is blocked, each step once."""
     return list(dict.fromkeys(_steps(manifest)))
 
 
 def _steps(manifest: Manifest) -> Iterator[str]:
     for check in manifest.all_checks:
-        if check.blocking and not check.passed:
+        if check.blocks:
             yield (
-                f"{check.remedy[0].upper()}{check.remedy[1:]}."
+                sentence(check.remedy)
                 if check.remedy
                 else "Mend the source, or the expectation if it is out of date. `fairrelease "
                 "check` tries the source's expectations in seconds."
@@ -141,9 +67,68 @@ def _steps(manifest: Manifest) -> Iterator[str]:
     for dataset in manifest.datasets.values():
         if dataset.audit.problems and dataset.debiasing.reached:
             yield from filter(None, [" ".join(dataset.debiasing.reached.failures)])
-        for gate in dataset.audit.results:
+        for gate in dataset.audit.findings:
             yield from gate.remedies
     if manifest.release_id and any(
         dataset.audit.problems for dataset in manifest.datasets.values()
     ):
         yield "Trying other seeds until one passes proves nothing, and attempts are counted."
+
+
+def guarantee(manifest: Manifest) -> str:
+    """Say in one line what a private release promises. Of any other, say nothing."""
+    if not (privacy := manifest.privacy):
+        return ""
+    budget = manifest.config["privacy"]["budget"]
+    limit = f"of a budget of {budget:g}" if budget else "and has no budget to stop it"
+    return (
+        f"Differential privacy with epsilon {privacy.epsilon:g} and delta {privacy.delta:g}. In "
+        f"all, this dataset has spent an epsilon of {privacy.spent:.4g} {limit}."
+    )
+
+
+def guarantee_statements(manifest: Manifest) -> Iterator[Statement]:
+    """Say what differential privacy promises of a release, and what it does not cover."""
+    if not (privacy := manifest.privacy):
+        return
+    key = manifest.config["entity_key"]
+    who = "Each row of the source is taken to be one person."
+    if key:
+        who = (
+            f"A person is all the rows that share a {' and '.join(key)}, and no more than "
+            f"{privacy.rows_per_person} of them were used, so the release stands for such rows."
+        )
+    odds = f"{math.exp(privacy.epsilon):.3g}" if privacy.epsilon < 20 else "an immense number of"
+    yield Statement(
+        "Guarantee",
+        f"Epsilon {privacy.epsilon:g}, delta {privacy.delta:g}. Had any one person been left out "
+        f"of the source or added to it, no result would be more than {odds} times as likely, but "
+        f"for a chance of delta. {who}",
+    )
+    yield Statement(
+        "Covered",
+        "The rows, the verdict, and every figure in the manifest, the report, the card and the "
+        "Croissant file. All come from noisy counts, so even the number of rows is approximate.",
+    )
+    yield Statement(
+        "Public",
+        "The columns' names, their types (down to whether numbers are whole), how their cells are "
+        "spelt (such as day before month), and the config, with any values and ranges in it. The "
+        "seed does not govern the noise.",
+    )
+    uncovered = (
+        "That a run was made and when; whether the source had changed since an earlier run; and "
+        "that it could be read and passed the checks that come before any noise, the owner's own "
+        "expectations among them."
+    )
+    if privacy.follows_uncovered:
+        uncovered += " Nor are this dataset's earlier releases that were made without epsilon."
+    yield Statement("Not covered", uncovered, "caution" if privacy.follows_uncovered else "plain")
+    yield Statement(
+        "In all",
+        f"This dataset's runs so far, blocked ones too, add up to epsilon {privacy.spent:.4g} and "
+        f"delta {privacy.spent_delta:.3g}. That is what holds against someone who has several "
+        "releases, and for comparisons with earlier ones.",
+    )
+    if manifest.notes:
+        yield Statement("Notes", " ".join(f"{note}." for note in manifest.notes), "caution")

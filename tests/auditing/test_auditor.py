@@ -1,11 +1,18 @@
+import re
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 import pytest
 from applicants import applicants, auditor_of, failed
 
-from fairrelease.auditing.judges import Judges
-from fairrelease.auditing.results import GateResult, GroupRate
-from fairrelease.auditing.sensitivity import with_fewer_columns
+from fairrelease.auditing.diagnostics import with_fewer_columns
+from fairrelease.auditing.downstream import Downstream
+from fairrelease.auditing.evaluation import EvaluationSet
+from fairrelease.auditing.findings import Finding, GroupRate
+from fairrelease.auditing.gate import Gate
+from fairrelease.decaf.metrics.disclosure import Nearness
+from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.simulation import lending
 from fairrelease.reports.statements import headline
@@ -27,7 +34,7 @@ def test_each_definition_is_held_to_its_own_gates_and_shown_all(audit, fresh):
     assert failed(parity) == {"FTU", "DP"}
     assert [each.gate("utility").threshold for each in (parity, undebiased)] == [0.5, 0.8]
     assert (failed(undebiased), str(headline(undebiased))) == (set(), "not debiased")
-    assert {result.gate for result in undebiased.results} == {
+    assert {result.gate for result in undebiased.findings} == {
         "ftu",
         "dp",
         "cf",
@@ -47,8 +54,8 @@ def test_of_a_wide_table_the_columns_that_matter_are_left_out(loans, make_config
     wide = loans[:1_500].assign(**{f"x{n}": random.integers(0, 3, 1_500) for n in range(40)})
     wide = wide[wide.columns[::-1]]
     groups = [GroupRate(partition="sex", group=name, judged=True) for name in loans.sex.unique()]
-    gate = GateResult(gate="dp", figure=None, threshold=0.05, measure="", groups=groups)
-    left_out = with_fewer_columns(gate, Judges(make_config(), RealRows.of(wide)), wide)
+    gate = Finding(gate="dp", figure=None, threshold=0.05, measure="", groups=groups)
+    left_out = with_fewer_columns(gate, EvaluationSet(make_config(), RealRows.of(wide)), wide)
     assert len(left_out.without) == 24
     assert {"sex", "income"} <= set(left_out.without)
     assert left_out.without["sex"] < left_out.with_all
@@ -119,6 +126,47 @@ def test_one_lost_or_invented_link_among_many_columns_is_blocked_and_named():
 
 def test_a_title_is_swapped_with_the_sex_that_it_matches(make_config, loans):
     real = loans[:200].assign(title=loans.sex.map({"female": "Ms", "male": "Mr"}))
-    judges = Judges(make_config(), RealRows.of(real))
-    swapped = judges.as_members(judges.partitions[0], "female", judges.rows[:200])
+    evaluation = EvaluationSet(make_config(), RealRows.of(real))
+    swapped = evaluation.as_members(evaluation.partitions[0], "female", evaluation.rows[:200])
     assert set(swapped.sex + " " + swapped.title) == {"female Ms"}
+
+
+def test_the_real_side_is_built_once_for_any_number_of_tables(loans, fresh, monkeypatch):
+    auditor, built = auditor_of(loans[:1_500]), []
+    for kind in [Downstream, Nearness]:
+
+        def counting(self, rows, *arguments, build=kind.__init__, **options):
+            built.append((type(self).__name__, len(rows)))
+            build(self, rows, *arguments, **options)
+
+        monkeypatch.setattr(kind, "__init__", counting)
+    for n_rows in [700, 800]:
+        auditor.audit("dp", fresh[:n_rows])
+    assert Counter(built) == {
+        ("Downstream", 700): 1,
+        ("Downstream", 800): 1,
+        ("Downstream", 1_200): 1,
+        ("Nearness", 1_200): 1,
+    }
+
+
+class MeanAge(Gate):
+    name, meaning = "age", "How much older the rows are than real people."
+
+    def judge(self, trial, answers):
+        older = trial.table.age.mean() - trial.real.rows.train.table.age.mean()
+        figure = Estimate.normal(older, 0.3)
+        return [self.finding(Finding, figure=figure, threshold=2, measure="years").judged()]
+
+    def remedies(self, finding, trial):
+        return ["Make them younger."]
+
+
+def test_a_gate_that_is_one_class_blocks_and_is_laid_out_everywhere(loans, fresh):
+    auditor = auditor_of(loans[:1_500])
+    assert auditor.audit("none", fresh, [MeanAge()]).passed
+    result = auditor.audit("none", fresh.assign(age=fresh.age + 5), [MeanAge()])
+    assert re.fullmatch(r"none: age [\d.]+ is over the threshold 2 \(years\)", *result.problems)
+    assert result.to_dict()["next_steps"] == ["Make them younger."]
+    assert MeanAge.meaning in result.to_html()
+    assert "failed" in result._repr_html_()

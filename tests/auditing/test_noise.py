@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairrelease.auditing.flattening import flattened, row_weights, rows_of_a_person
-from fairrelease.auditing.judges import Judges
-from fairrelease.auditing.noise import Noise
-from fairrelease.auditing.results import Audit, Check, GateResult, GroupRate
+from fairrelease.auditing.evaluation import EvaluationSet
+from fairrelease.auditing.findings import Finding, GroupRate
+from fairrelease.auditing.noise import Noise, flattened, row_weights, rows_of_a_person
+from fairrelease.auditing.results import Audit, Check
 from fairrelease.auditing.withholding import (
     has_number,
     rebuilt,
@@ -88,10 +88,10 @@ def test_the_noise_hides_a_person_with_many_rows(sizes, expected):
 def test_one_woman_with_many_rows_hardly_moves_her_group(make_config):
     table = pd.DataFrame({"sex": ["f", "m"] * 200 + ["f"] * 40, "approved": "no"})
     table.loc[300:, "approved"] = "yes"
-    judges = Judges(make_config(), RealRows(table, np.arange(440).clip(max=400)))
+    evaluation = EvaluationSet(make_config(), RealRows(table, np.arange(440).clip(max=400)))
     women = GroupRate(partition="sex", group="f", judged=True, rows=240, source_rate=90 / 240)
-    gate = GateResult(gate="dp", figure=None, threshold=0, measure="", groups=[women])
-    (found,) = flattened(Audit(definition="dp", gates=[gate]), judges, 1).gates[0].groups
+    gate = Finding(gate="dp", figure=None, threshold=0, measure="", groups=[women])
+    (found,) = flattened(Audit(definition="dp", gates=[gate]), evaluation, 1).gates[0].groups
     assert (found.rows, found.source_rate) == (202, pytest.approx(52 / 202))
 
 

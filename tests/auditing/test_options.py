@@ -7,7 +7,7 @@ from fairlearn.metrics import equal_opportunity_difference, equalized_odds_diffe
 
 from fairrelease.auditing.downstream import Downstream
 from fairrelease.auditing.gates.fairness import measure_gap
-from fairrelease.auditing.judges import Judges
+from fairrelease.auditing.real import ExactReference, ExactRows
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.reports.statements import statements
 
@@ -29,12 +29,16 @@ def said(audit):
 def test_a_gap_in_error_rates_is_fairlearns(gate, oracle, make_config):
     real = applicants(3_000, 0, lambda t: 2 * t.skill + 1.5, **PROXIES)
     table = applicants(3_000, 1, lambda t: 2 * t.skill + 0.5 * t.height + 1, **PROXIES)
-    downstream = Downstream(table, Judges(make_config(), RealRows.of(real)))
+    rows = ExactRows(RealRows.of(real), RealRows.of(real), None)
+    reference = ExactReference(make_config(), rows, len(real), {})
+    downstream = Downstream(table, reference.evaluation)
     expected = max(
         oracle(real.approved == "yes", downstream.decisions(own) > 0.5, sensitive_features=real.sex)
         for own in downstream.deciders
     )
-    assert measure_gap(gate, downstream).figure.value == pytest.approx(expected, abs=0.002)
+    assert measure_gap(reference, downstream, gate).figure.value == pytest.approx(
+        expected, abs=0.002
+    )
 
 
 def test_a_gap_among_those_who_lack_the_outcome_blocks_odds_alone():

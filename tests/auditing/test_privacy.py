@@ -8,8 +8,10 @@ import pytest
 from holders import PRIVATE, PUBLIC
 from people import OWN, staff, uneven
 
-from fairrelease.auditing.gates import privacy
-from fairrelease.auditing.inputs import AuditInputs, RealData
+from fairrelease.auditing.auditor import audit_table
+from fairrelease.auditing.gate import Trial
+from fairrelease.auditing.gates import GATES
+from fairrelease.auditing.real import ExactReference, ExactRows
 from fairrelease.config import Config
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.schema.scales import primitive_table
@@ -28,9 +30,10 @@ def gates_for(real, table, *, key="who", even_rows=None, **settings):
         for side in (people % 5 > 0, people % 5 == 0)
     )
     train = replace(train, even_rows=even_rows)
-    data, rows = RealData(config, train, held_out, train, len(real)), primitive_table(table[names])
-    results = privacy.GATE.measure(AuditInputs(data, "dp", rows, ["approved"], None, np.empty(0)))
-    return {result.title: result for result in results}
+    reference = ExactReference(config, ExactRows(train, train, held_out), len(real), {})
+    trial = Trial(reference, "dp", primitive_table(table[names]), ["approved"])
+    attacks = [gate for gate in GATES if gate.name == "privacy"]
+    return {finding.title: finding for finding in audit_table(trial, attacks).findings}
 
 
 def failed(*tables, **options):

@@ -7,32 +7,35 @@ import pandas as pd
 import pytest
 from applicants import ROLES
 
-from fairrelease.auditing import contrasts
 from fairrelease.auditing.downstream import Decider
-from fairrelease.auditing.judges import Judges
-from fairrelease.auditing.outlook import outlooks
-from fairrelease.auditing.precision import Demand
-from fairrelease.auditing.verdict import judge
+from fairrelease.auditing.gates.fairness import measure_gap
+from fairrelease.auditing.limits import Limit, outlooks
+from fairrelease.auditing.real import ExactReference, ExactRows
 from fairrelease.config import config_for_audit
 from fairrelease.decaf.metrics.gaps import Cutoff
 from fairrelease.decaf.schema.rows import RealRows
 
 
-def judges_of(labels, truth, gates=None, people=None, n_held_out=0):
+def reference_of(labels, truth, gates=None, people=None, n_held_out=0):
     config = config_for_audit(ROLES | {"gates": gates or {}}, source="unread")
     table = pd.DataFrame({"sex": labels, "approved": np.where(truth, "yes", "no")})
     people, split = np.arange(len(table)) if people is None else people, len(table) - n_held_out
     held_out = RealRows(table[split:], people[split:]) if n_held_out else None
-    return Judges(config, RealRows(table[:split], people[:split]), held_out)
+    train = RealRows(table[:split], people[:split])
+    return ExactReference(config, ExactRows(train, train, held_out), len(table), {})
 
 
 def judged(labels, chosen, gate="dp", **options):
-    judges = judges_of(labels, chosen, **options)
+    real = reference_of(labels, chosen, **options)
+    evaluation = real.evaluation
     deciders = [Decider("trees", "at probability 0.5", Cutoff())]
-    decided = SimpleNamespace(judges=judges, deciders=deciders, decisions=lambda _: chosen * 1.0)
-    demand = Demand.of(gate, judges.config.gates)
-    measured = [list(contrasts.by_rates("dp", demand, judges.partitions[0], decided))]
-    return judge("dp", demand, judges, measured)
+    decided = SimpleNamespace(
+        evaluation=evaluation,
+        deciders=deciders,
+        decisions=lambda _: chosen * 1.0,
+        scores={"trees": chosen * 1.0},
+    )
+    return measure_gap(real, decided, "dp", gate)
 
 
 def gate_for(gates=None, gate="dp", **groups):
@@ -125,8 +128,8 @@ def test_too_few_rows_block_and_the_remedies_named_do_work():
         "a group needs about 385 rows for that, and the second largest, 'b', has 100"
         in gate.problem
     )
-    judges = judges_of(np.repeat(["a", "b"], 100), np.arange(200) % 2 == 0)
-    (outlook,) = outlooks("dp", Demand("dp", 0.05), judges, 200)
+    evaluation = reference_of(np.repeat(["a", "b"], 100), np.arange(200) % 2 == 0).evaluation
+    (outlook,) = outlooks("dp", Limit("dp", 0.05), evaluation, 200)
     assert gate_for({"dp": outlook.advised.threshold}, a=(100, 0.5), b=(100, 0.5)).problem is None
     half = outlook.rows_needed // 2
     assert gate_for(a=(half, 0.5), b=(half, 0.5)).problem is None

@@ -14,7 +14,6 @@ from servers import eventually
 from fairrelease.config import load_config
 from fairrelease.decaf import Decaf
 from fairrelease.flows.release import release
-from fairrelease.pipeline import prepare
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages, run_release
 from fairrelease.tasks.stages import SILENCED
@@ -87,7 +86,9 @@ def test_a_run_that_a_restarted_server_took_for_dead_publishes(write_tiny_config
 
 
 def test_a_run_that_hangs_fails_at_its_limit_and_gives_up_its_turn(write_tiny_config, monkeypatch):
-    monkeypatch.setattr(prepare, "take_snapshot", lambda *_: threading.Event().wait())
+    monkeypatch.setattr(
+        "fairrelease.pipeline.stages.take_snapshot", lambda *_: threading.Event().wait()
+    )
     path = write_tiny_config(timeout_hours=0.0003)
     state = release(str(path), return_state=True)
     assert (state.name, "raise `timeout_hours`" in state.message) == ("Failed", True)

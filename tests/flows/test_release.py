@@ -21,7 +21,6 @@ from fairrelease.decaf import Decaf
 from fairrelease.decaf.private import stand_ins
 from fairrelease.errors import BlockedError, TransientError
 from fairrelease.flows.release import release
-from fairrelease.pipeline import prepare
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages, run_release
 from fairrelease.storage.store import FolderStore
@@ -69,10 +68,13 @@ def test_a_release_to_s3(run, bucket, loans):
         "ingest",
         "look-back",
         "validate",
-        "split",
+        "prepare",
+        "compare",
         "discover",
         "train",
-        "audit-real-data",
+        "calibrate",
+        "begin-audit",
+        "exact-report",
         "record",
         "report",
         "publish",
@@ -156,7 +158,7 @@ def test_a_refusal_reaches_prefect_without_its_counts(run, monkeypatch, tmp_path
     def refuse(*_):
         raise BlockedError("only 4321 people are left")
 
-    monkeypatch.setattr(prepare, "split_rows", refuse)
+    monkeypatch.setattr("fairrelease.pipeline.real_data.split_rows", refuse)
     state = run()
     assert (state.name, state.message) == ("Blocked", "only … people are left")
     assert "4321 people" not in caplog.text

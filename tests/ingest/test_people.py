@@ -12,7 +12,7 @@ from fairrelease.config import load_config
 from fairrelease.errors import BlockedError
 from fairrelease.ingest.snapshot import take_snapshot
 from fairrelease.ingest.table import read_source
-from fairrelease.pipeline.prepare import split as split_stage
+from fairrelease.pipeline.real_data import split_source
 from fairrelease.pipeline.run import Run
 
 random = np.random.default_rng(0)
@@ -34,7 +34,7 @@ def read(config_for):
 
 def split_of(path):
     run = Run(load_config(path))
-    return split_stage.work(run, take_snapshot(run.config, run.workspace))
+    return split_source(run, take_snapshot(run.config, run.workspace))
 
 
 def seen_by_the_model(path):

@@ -9,7 +9,7 @@ from fairrelease import InputError
 from fairrelease.ingest import split
 from fairrelease.ingest.snapshot import reading_ahead, take_snapshot
 from fairrelease.ingest.table import read_source
-from fairrelease.pipeline.prepare import split as split_stage
+from fairrelease.pipeline.real_data import split_source
 from fairrelease.pipeline.run import Run
 
 random = np.random.default_rng(0)
@@ -93,7 +93,7 @@ def test_the_workspace_holds_no_cell_that_nothing_reads(config_for, loans, tmp_p
     table = loans[:500].assign(email=[f"CANARY{n}@x.test" for n in range(500)], note="CANARY")
     table.loc[:99, "email"] = None
     run = Run(config_for(table, columns={"note": {"type": "drop"}}))
-    rows = split_stage.work(run, take_snapshot(run.config, run.workspace))
+    rows = split_source(run, take_snapshot(run.config, run.workspace))
     stored = [pd.read_parquet(path) for path in (tmp_path / ".fairrelease").rglob("*.parquet")]
     assert len(stored) > 2
     assert not any("CANARY" in part.to_csv() for part in stored)
@@ -134,7 +134,7 @@ def test_a_column_that_gives_the_target_away_is_named(config_for, loans, derive)
 def split_of(config):
     run = Run(config)
     snapshot = take_snapshot(run.config, run.workspace)
-    rows = split_stage.work(run, snapshot)
+    rows = split_source(run, snapshot)
     return snapshot.notes + rows.notes, rows, run.workspace.get_table
 
 

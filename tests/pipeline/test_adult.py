@@ -10,7 +10,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 
 import fairrelease
-from fairrelease.decaf.metrics.learners import Features
+from fairrelease.decaf.metrics.features import Features
 
 EXAMPLE = YAML(typ="safe").load((files("fairrelease.deployments") / "adult.yaml").read_text())
 

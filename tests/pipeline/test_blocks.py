@@ -65,7 +65,7 @@ def test_shuffled_labels(blocked, monkeypatch):
 def test_an_error_in_the_audit_is_a_failure_and_keeps_its_text_private(
     run, monkeypatch, caplog, tmp_path
 ):
-    monkeypatch.setattr("fairrelease.pipeline.audit.audit_table", lambda *_: float("CANARY"))
+    monkeypatch.setattr("fairrelease.pipeline.stages.audit_table", lambda *_: float("CANARY"))
     with pytest.raises(FairreleaseError, match="The audit stage failed: ValueError") as raised:
         run()
     assert type(raised.value) is FairreleaseError

@@ -18,7 +18,7 @@ from fairrelease.catalog.releases import Releases
 from fairrelease.config import load_config
 from fairrelease.decaf import sampler
 from fairrelease.errors import TransientError
-from fairrelease.pipeline import audit, cleanup, synthesize
+from fairrelease.pipeline import cleanup, stages, synthesize
 from fairrelease.pipeline.disclosure import SECRET
 from fairrelease.storage.store import FolderStore
 from fairrelease.storage.workspace import Workspace
@@ -138,15 +138,15 @@ def test_a_standing_release_keeps_its_model(monkeypatch):
 
 
 def test_a_model_that_failed_a_privacy_gate_goes_at_once(monkeypatch):
-    before, judge = objects(), audit.audit_table
+    before, judge = objects(), stages.audit_table
 
-    def leaking(inputs):
-        found = judge(inputs)
+    def leaking(*arguments):
+        found = judge(*arguments)
         copies = found.gate("privacy")
         gates = [gate.replace(problem="copies") if gate is copies else gate for gate in found.gates]
         return found.replace(gates=gates)
 
-    monkeypatch.setattr(audit, "audit_table", leaking)
+    monkeypatch.setattr(stages, "audit_table", leaking)
     assert (night("two", {"seed": 1}).message, objects()) == ("none: copies", before)
 
 

@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 
 import fairrelease
-from fairrelease.auditing.results import Check, GroupRate
+from fairrelease.auditing.findings import GroupRate
+from fairrelease.auditing.results import Check
 from fairrelease.catalog.releases import Releases
 from fairrelease.config import config_from
 from fairrelease.ingest.split import is_held_out
@@ -69,11 +70,13 @@ def nights(tmp_path_factory):
 
 def published(given, secret=0, night=0, **changes):
     """As a workspace with another secret would, or a night on which other rows had changed."""
-    run, exact, snapshot, *others = given
-    snapshot = snapshot.replace(rows_read=snapshot.rows_read + night)
+    run, exact, prepared = given
+    snapshot = prepared.snapshot.replace(rows_read=prepared.snapshot.rows_read + night)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(disclosure, "_secret", lambda *_: bytes([secret]))
-        return disclosure.blurred(run, exact.replace(**changes), snapshot, *others)
+        return disclosure.blurred(
+            run, exact.replace(**changes), prepared.replace(snapshot=snapshot)
+        )
 
 
 @pytest.fixture(scope="module")
@@ -119,10 +122,10 @@ def test_the_releases_themselves_differ_in_most_cells(nights):
 
 
 def test_the_same_rows_get_the_same_noise_in_a_new_workspace_or_order(nights):
-    run, _, _, split, _ = nights.calls[0]
+    run, _, prepared = nights.calls[0]
     run.workspace.store.delete(disclosure.SECRET)
     assert disclosure.blurred(*nights.calls[0]).datasets == nights.results[0].manifest.datasets
-    rows = split.unconcealed_rows(run.workspace)
+    rows = prepared.split.unconcealed_rows(run.workspace)
     same, fewer = (rows.with_table(own) for own in (rows.table[::-1], rows.table[1:]))
     assert (
         disclosure._unordered(rows) == disclosure._unordered(same) != disclosure._unordered(fewer)
@@ -184,7 +187,7 @@ def test_figures_stay_near_and_on_the_side_of_their_verdicts(nights, workspaces)
     for _, manifest in workspaces:
         assert abs(counts(manifest, "diagnosis") - counts(exact, "diagnosis")).max() < 14
         assert abs(groups_of(manifest)["f"].people - groups_of(exact)["f"].people) < 14
-        for gate, true in zip(audit_of(manifest).results, audit_of(exact).results, strict=True):
+        for gate, true in zip(audit_of(manifest).findings, audit_of(exact).findings, strict=True):
             assert (gate.verdict, gate.is_sure) == (true.verdict, true.is_sure)
             assert gate.figure.low <= gate.figure.value <= gate.figure.high
 

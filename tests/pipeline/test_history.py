@@ -11,7 +11,6 @@ from fairrelease.catalog.diff import diff
 from fairrelease.catalog.maintenance import prune, revoke, roll_back
 from fairrelease.catalog.releases import Releases
 from fairrelease.config import load_config
-from fairrelease.pipeline import history
 from fairrelease.pipeline.run import Run
 
 
@@ -209,8 +208,7 @@ def test_turning_privacy_on_skips_no_check_and_spends_nothing(night, write_tiny_
     assert Run(load_config(path)).ledger.spent == 0
 
 
-def test_turning_privacy_on_still_misses_rows_and_can_be_allowed(night, monkeypatch):
-    monkeypatch.setattr(history, "model_question", lambda *_: "unasked")
+def test_turning_privacy_on_still_misses_rows_and_can_be_allowed(night):
     private = {"privacy": {"epsilon": 1}, "rows": 400}
     night("r1", "A")
     assert "50% of the source rows of release r1, and found 400" in night("r2", "B", **private)

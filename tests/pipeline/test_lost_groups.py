@@ -3,8 +3,9 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
-from fairrelease.auditing.results import RARE, Audit, GateResult, GroupRate
-from fairrelease.pipeline.lost_groups import lost_groups
+from fairrelease.auditing.findings import Finding, GroupRate
+from fairrelease.auditing.results import RARE, Audit
+from fairrelease.pipeline.history import lost_groups
 
 TRAIN = pd.DataFrame(
     {
@@ -17,7 +18,7 @@ TRAIN = pd.DataFrame(
 
 def release_with(partition, group, *, judged=True, cuts=(25,), protected=("sex", "age")):
     rate = GroupRate(partition=partition, group=group, judged=judged, rows=400)
-    gate = GateResult(gate="dp", figure=None, threshold=0.05, measure="", groups=[rate])
+    gate = Finding(gate="dp", figure=None, threshold=0.05, measure="", groups=[rate])
     return SimpleNamespace(
         config={"protected": protected, "columns": {"age": {"cuts": cuts}}},
         datasets={"dp": SimpleNamespace(audit=Audit(definition="dp", gates=[gate]))},

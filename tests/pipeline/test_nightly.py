@@ -16,11 +16,11 @@ from fairrelease.storage.workspace import Workspace
 pytestmark = pytest.mark.slow
 
 NEEDED_BY = {
-    "split": "prepare.split_rows",
+    "split": "real_data.split_rows",
     "discover": "synthesize.build_graph",
     "train": "synthesize.Decaf.train",
     "generate": "synthesize.PartMaker",
-    "audit": "audit.audit_table",
+    "audit": "stages.audit_table",
 }
 
 

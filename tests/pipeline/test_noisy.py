@@ -11,13 +11,17 @@ import pytest
 from noises import dictated_noise, largest_move, seeded_noise
 
 import fairrelease
+from fairrelease.auditing.findings import Finding
+from fairrelease.auditing.gate import Gate
 from fairrelease.config import config_from
+from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.decaf.private import stand_ins
 from fairrelease.decaf.simulation import lending
-from fairrelease.pipeline import noisy, record, sequence
+from fairrelease.pipeline import exact_report, private_data, record
+from fairrelease.pipeline.private_data import PrivateData
 from fairrelease.pipeline.run import Run
-from fairrelease.pipeline.stage import stage
-from fairrelease.private.sizes import Needs
+from fairrelease.pipeline.sequence import Stages, run_release
+from fairrelease.private.plan import Needs
 
 pytestmark = pytest.mark.slow
 CONFIG = {
@@ -80,7 +84,7 @@ def after_the_first_night(first_night, monkeypatch):
     shutil.copytree(kept, folder)
     monkeypatch.chdir(folder)
     monkeypatch.setattr(stand_ins, "_FEWEST_ROWS", 4_000)
-    monkeypatch.setattr(sequence, "exact_report", stage("exact-report")(lambda *_: None))
+    monkeypatch.setattr(private_data, "keep_exact_report", lambda *_: None)
 
 
 def test_it_says_what_is_covered_and_keeps_the_exact_report_at_home(first_night):
@@ -96,6 +100,38 @@ def test_it_says_what_is_covered_and_keeps_the_exact_report_at_home(first_night)
     assert "do not share this page" in Path(result.exact_report).read_text()
     assert not any(b"do not share" in data for data in files.values())
     assert not result.read("dp")["customer"].isin(source()["customer"]).any()
+
+
+def test_the_gates_that_need_real_rows_are_shown_as_not_given(first_night):
+    result = first_night[2]
+    verdicts = result.figures.set_index("gate").verdict
+    assert set(verdicts[["FTU gap", "DP gap", "utility", "shapes"]]) == {"passed"}
+    assert set(verdicts[["worst pair", "detection", "copies", "inference"]]) == {"not given"}
+    assert any("Cannot be given" in text for text in result.reservations)
+
+
+class NoRealRows(Gate):
+    """Passes under privacy, where it is not given, and fails by exact figures."""
+
+    name = "planted"
+
+    def judge(self, trial, answers):
+        figure = Estimate.normal(len(trial.real.rows.train.table), 0)
+        return [self.finding(Finding, figure=figure, threshold=0, measure="rows").judged()]
+
+
+@pytest.mark.parametrize(
+    ("is_broken", "warning"), [(False, "past a gate (dp: planted "), (True, "could not be made")]
+)
+def test_the_exact_report_warns_the_owner_and_changes_no_verdict(monkeypatch, is_broken, warning):
+    monkeypatch.setattr(private_data, "keep_exact_report", exact_report.keep_exact_report)
+    if is_broken:
+        monkeypatch.setattr(exact_report, "split_source", lambda *_: float("CANARY"))
+    run = Run(config_from(CONFIG, source()), force=True, frame=source())
+    result = run_release(run, Stages(), [NoRealRows()])
+    assert (result.status, list(result.figures.verdict)) == ("published", ["not given"])
+    assert warning in result.exact_warning
+    assert not any(warning.encode() in data or b"CANARY" in data for data in destination().values())
 
 
 def test_with_the_noisy_answers_fixed_another_source_gives_the_same_bytes(first_night, monkeypatch):
@@ -200,13 +236,13 @@ def test_near_the_least_size_the_noise_decides_and_a_refusal_is_paid_for_once():
 def test_runs_from_two_workspaces_at_once_stay_within_the_budget_together(monkeypatch):
     shutil.move("releases/loans", "rival")
     shutil.rmtree(".fairrelease")
-    account = noisy.account.work
+    disclose = PrivateData.disclose
 
     def after_the_rival(*arguments):
         shutil.copytree("rival", "releases/loans", dirs_exist_ok=True)
-        return account(*arguments)
+        return disclose(*arguments)
 
-    monkeypatch.setattr(noisy, "account", stage("account")(after_the_rival))
+    monkeypatch.setattr(PrivateData, "disclose", after_the_rival)
     with seeded_noise():
         result = released(source())
     assert "an epsilon of 8, which is over the privacy budget of 5" in result.message

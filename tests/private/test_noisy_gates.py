@@ -1,12 +1,13 @@
 """Each gate blocks a planted fault and passes a clean table, by noisy counts alone."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 from noises import seeded_noise
 
-from fairrelease.auditing.inputs import AuditInputs, RealData
+from fairrelease.auditing.auditor import audit_table
+from fairrelease.auditing.counting import take_counts
+from fairrelease.auditing.gate import Trial
+from fairrelease.auditing.real import NoisyReference
 from fairrelease.config import config_from
 from fairrelease.decaf.private.budget import Allowance, Guarantee
 from fairrelease.decaf.private.curator import Account, Census
@@ -14,8 +15,6 @@ from fairrelease.decaf.private.domain import Domain, Plan
 from fairrelease.decaf.private.survey import survey
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.simulation import lending
-from fairrelease.private.auditor import NoisyAuditor
-from fairrelease.private.queries import People, answer
 
 pytestmark = pytest.mark.slow
 COLUMNS = ["sex", "education", "credit_score", "approved"]
@@ -42,13 +41,14 @@ def audit():
         found = survey(census(real, Guarantee(1).rho), plan)
 
     def audit(table, definition="dp", *, real=real, rho=0.005, **settings):
-        data = RealData(config_from(SETTINGS | settings), stand_ins, None, stand_ins, len(real))
-        auditor = NoisyAuditor(AuditInputs(data, definition, table, ["approved"]), found)
-        curator = census(real, rho).admit(1, 1).seeing(partial(People, judges=data.judges))
-        with seeded_noise():
-            answers = answer(auditor.queries(), curator)
-        assert 0.999 < sum(read.rho for read in answers.reads) / rho <= 1
-        return auditor.audit(answers.counts)
+        def buy(asked, evaluation):
+            with seeded_noise():
+                answers = take_counts(asked, census(real, rho).admit(1, 1), evaluation)
+            assert 0.999 < sum(read.rho for read in answers.reads) / rho <= 1
+            return answers.counts
+
+        reference = NoisyReference(config_from(SETTINGS | settings), stand_ins, found, buy, {})
+        return audit_table(Trial(reference, definition, table, ["approved"]))
 
     return audit
 
@@ -59,7 +59,7 @@ def clean():
 
 
 def blocking(result):
-    return {gate.title for gate in result.results if gate.blocks}
+    return {gate.title for gate in result.findings if gate.blocks}
 
 
 @pytest.mark.parametrize("definition", ["dp", "cf", "odds"])

@@ -32,7 +32,7 @@ def in_a_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def unsearched(monkeypatch):
     """The searches take most of the time, and give only notes."""
-    monkeypatch.setattr(declared_source, "findings", lambda *_: [])
+    monkeypatch.setattr(declared_source, "_search_notes", lambda *_: [])
 
 
 def private(**settings):

@@ -27,4 +27,4 @@ def auditor_of(real, **settings):
 
 
 def failed(audit):
-    return {gate.title for gate in audit.results if gate.blocks}
+    return {gate.title for gate in audit.findings if gate.blocks}

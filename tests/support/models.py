@@ -6,7 +6,7 @@ from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
-from fairrelease.decaf.metrics.learners import Features
+from fairrelease.decaf.metrics.features import Features
 
 LEARNERS = [LogisticRegression(), HistGradientBoostingClassifier(random_state=0)]
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ...generator.structural import StructuralModel
-from ...metrics.learners import Features, LabelRates
+from ...metrics.features import Features, LabelRates
 from ...schema.roles import MAX_GROUPS, partitions
 from ..request import Fairness
 

@@ -1,5 +1,20 @@
 """Every gate, in the manifest's order."""
 
-from fairrelease.auditing.gates import fairness, fidelity, monotone, privacy, regression, utility
+from fairrelease.auditing.gate import Gate
+from fairrelease.auditing.gates import fairness, fidelity, monotone, privacy, utility
 
-GATES = (fairness.GATE, monotone.GATE, utility.GATE, regression.GATE, fidelity.GATE, privacy.GATE)
+GATES: tuple[Gate, ...] = (
+    fairness.Gaps(),
+    monotone.Directions(),
+    utility.Utility(),
+    utility.Regression(),
+    fidelity.Marginals(),
+    fidelity.WorstPair(),
+    fidelity.Relations(),
+    fidelity.Detection(),
+    privacy.Copies(),
+    privacy.NearCopies(),
+    privacy.Membership(),
+    privacy.SinglingOut(),
+    privacy.AttributeInference(),
+)

@@ -1,135 +1,189 @@
-"""The gates on gaps, and the impact ratio. The least fair learner and cutoff decide."""
+"""The gate on gaps between groups, and on the impact ratio. The least fair learner decides."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairrelease.auditing import contrasts
+from fairrelease.auditing.advice import fairness_remedies
+from fairrelease.auditing.contrasts import Rates, Swaps
+from fairrelease.auditing.diagnostics import across_cutoffs
 from fairrelease.auditing.downstream import Downstream
-from fairrelease.auditing.inputs import AuditInputs, Gate
-from fairrelease.auditing.precision import RATIO, Demand
-from fairrelease.auditing.remedies import fairness_remedies
-from fairrelease.auditing.results import GateResult, breach
-from fairrelease.auditing.sensitivity import across_cutoffs
-from fairrelease.auditing.verdict import judge
-from fairrelease.decaf.fairness.definitions import DEFINITIONS, GAPS
+from fairrelease.auditing.findings import RATIO, Finding, GapFinding, Stratum
+from fairrelease.auditing.gate import Gate, Trial
+from fairrelease.auditing.limits import Limit
+from fairrelease.auditing.real import NotGivenError, Question, Reference, real_learners
+from fairrelease.auditing.standing import judge_groups
+from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.metrics.estimate import Estimate
-from fairrelease.decaf.schema.columns import as_text, is_number
+from fairrelease.decaf.schema.columns import is_number
+from fairrelease.decaf.schema.rows import number_rows
 
 _MIN_STRATUM_ROWS = 50  # for each group
 _MOST_FLIPPED = 5  # times the threshold; learners on a fair table flip up to about twice it
+_MEANINGS = {
+    "ftu": "How many more people are favoured when only their protected value is changed.",
+    "dp": "How much more often one group is favoured than another.",
+    "cf": "The gap between groups, among people who are alike in the explanatory columns.",
+    "opportunity": "The gap between groups, among people who really have the favourable outcome.",
+    "odds": "The larger gap: among people who really have the favourable outcome, or who lack it.",
+    RATIO: "The least favoured group's rate over the most favoured's.",
+}
 
 
-def measure_gaps(downstream: Downstream) -> list[GateResult]:
-    """Every gap that can be measured, whether or not the dataset's definition is held to it."""
-    explanatory = downstream.judges.config.explanatory
-    measurable = (name for name, own in GAPS.items() if explanatory or own.parity != "explanatory")
-    return [measure_gap(name, downstream) for name in measurable]
+@dataclass(frozen=True)
+class Gap:
+    """One gap of one set of learners.
+
+    Attributes:
+        subset: Words for the columns that the learners have, if not all.
+        has_ratio: Whether the impact ratio is taken from its rates too.
+    """
+
+    name: str
+    downstream: Downstream
+    subset: str = ""
+    is_gated: bool = True
+    has_ratio: bool = False
+
+    @property
+    def questions(self) -> list[Question]:
+        """One for each partition."""
+        partitions = self.downstream.evaluation.partitions_for(self.name)
+        if not GAPS[self.name].compares_rates:
+            return [Swaps(self.name, p, self.downstream, self.subset) for p in partitions]
+        kind = "rates" if self.is_gated else "rates, only shown" if self.has_ratio else None
+        return [Rates(self.name, p, self.downstream, self.subset, kind) for p in partitions]
+
+    def finding(self, real: Reference, answers: list[Any], gate: str) -> GapFinding:
+        """Judge the gap or, if `gate` is the ratio, the ratio of its rates."""
+        evaluation, limit = real.evaluation, Limit.of(gate, real.config.gates)
+        if not limit.is_paired:
+            shares = list(evaluation.shares.values())
+            answers = [[c for rates in a for c in rates.contrasts(limit, shares)] for a in answers]
+        found = judge_groups(self.name, limit, evaluation, answers, self.subset, real.why_unjudged)
+        columns = self.downstream.columns if self.subset else []
+        found = found.replace(meaning=_MEANINGS.get(gate, ""), columns=columns)
+        return _with_flips(found, evaluation.people.max() + 1) if limit.is_paired else found
 
 
-def measure_ratio(gap: str, downstream: Downstream) -> GateResult:
-    """The lowest group's rate over the highest's, with rates weighted as for this gap."""
-    judges = downstream.judges
-    demand = Demand.of(RATIO, judges.config.gates)
-    measured = [list(contrasts.by_rates(gap, demand, p, downstream)) for p in judges.partitions]
-    return judge(gap, demand, judges, measured)
+class Gaps(Gate):
+    """Holds a dataset to its definition's gaps, and shows the others beside them."""
+
+    name = "fairness"
+
+    def questions(self, trial: Trial) -> list[Question]:
+        return [question for gap in _gaps(trial) for question in gap.questions]
+
+    def judge(self, trial: Trial, answers: list[Any]) -> list[Finding]:
+        real, remaining, findings = trial.real, iter(answers), list[Finding]()
+        for gap in _gaps(trial):
+            given = list(islice(remaining, len(gap.questions)))
+            if not (gap.is_gated or gap.has_ratio or any(given)):
+                continue  # it was worth no budget
+            gated = {gap.name: gap.is_gated}
+            if gap.has_ratio:
+                gated[RATIO] = _gates_ratio(trial)
+            for gate, is_gated in gated.items():
+                finding = gap.finding(real, given, gate).replace(gated=is_gated)
+                with suppress(NotGivenError):
+                    finding = _with_context(finding, gap, real)
+                findings.append(finding)
+        return findings
+
+    def remedies(self, finding: Finding, trial: Trial) -> list[str]:
+        return fairness_remedies(finding, trial)
 
 
-def measure_gap(name: str, downstream: Downstream) -> GateResult:
-    judges = downstream.judges
-    demand = Demand.of(name, judges.config.gates)
-    if demand.is_paired:
-        measured = [list(contrasts.by_swapping(demand, p, downstream)) for p in judges.partitions]
-        return with_flips(judge(name, demand, judges, measured), downstream)
-    partitions = judges.partitions_for(name)
-    measured = [list(contrasts.by_rates(name, demand, p, downstream)) for p in partitions]
-    result = judge(name, demand, judges, measured)
-    strata = _worst_stratum(downstream) if GAPS[name].parity == "explanatory" else {}
-    return result.replace(curve=across_cutoffs(result, downstream), details=result.details | strata)
+def measure_gap(
+    real: Reference, downstream: Downstream, name: str, gate: str | None = None
+) -> GapFinding:
+    """Measure one gap of some learners by itself, or the ratio of its rates."""
+    gap = Gap(name, downstream)
+    found = gap.finding(real, real.ask(gap.questions), gate or name)
+    is_of_rates = gate != RATIO and GAPS[name].compares_rates
+    return found.replace(curve=across_cutoffs(found, downstream)) if is_of_rates else found
 
 
-def with_flips(result: GateResult, downstream: Downstream) -> GateResult:
-    """Favouring a group in one place and disfavouring it in another leaves no gap on average."""
-    flipped = result.details.get("flipped_decisions", 0)
-    if result.problem or flipped <= _MOST_FLIPPED * result.threshold:
-        return result
-    figure = Estimate.share(flipped, downstream.judges.people.max() + 1)
+def _gaps(trial: Trial) -> Iterator[Gap]:
+    """Yield every gap that can be measured with all columns, and the gated ones of each subset."""
+    config, gated, parity = trial.config, trial.definition.gates, trial.definition.parity_gate
+    for name, gap in GAPS.items():
+        is_shown = not gap.outcomes and (config.explanatory or gap.parity != "explanatory")
+        if name in gated or is_shown:
+            yield Gap(name, trial.downstream, "", name in gated, has_ratio=name == parity)
+    protected = trial.real.evaluation.with_equivalents(config.protected) if trial.subsets else []
+    for subset, downstream in trial.subsets.items():
+        for name in gated:
+            if GAPS[name].compares_rates or {*downstream.columns} & {*protected}:
+                has_ratio = name == parity and _gates_ratio(trial)
+                yield Gap(name, downstream, subset, has_ratio=has_ratio)
+
+
+def _gates_ratio(trial: Trial) -> bool:
+    return bool(trial.definition.parity) and trial.config.gates.ratio is not None
+
+
+def _with_flips(finding: GapFinding, n_people: int) -> GapFinding:
+    """Block on the decisions that change either way, which can cancel and leave no gap."""
+    flipped = finding.flipped or 0
+    if finding.problem or flipped <= _MOST_FLIPPED * finding.threshold:
+        return finding
     measure = "share of decisions that change with the group, some one way and some the other"
-    problem = breach(result.name, figure, result.threshold, measure, strict=False)
-    return result.replace(figure=figure, measure=measure, problem=problem, pair=None)
+    figure = Estimate.share(flipped, n_people)
+    return finding.replace(figure=figure, measure=measure, pair=None).judged()
 
 
-def _measure(inputs: AuditInputs) -> list[GateResult]:
-    definition, real = DEFINITIONS[inputs.definition], inputs.baseline
-    results = [
-        _beside(measure_gap(other.gate, inputs.downstream), other).replace(gated=is_gated)
-        for other in real.gaps
-        if (is_gated := other.gate in definition.gates) or not GAPS[other.gate].outcomes
-    ]
-    gap = definition.parity_gate
-    ratio = _beside(measure_ratio(gap, inputs.downstream), real.ratios[gap])
-    results.append(ratio.replace(gated=inputs.gates_ratio))
-    for aspect in inputs.subsets:
-        results += _of_subset(aspect, inputs)
-    return results
-
-
-def _of_subset(aspect: str, inputs: AuditInputs) -> list[GateResult]:
-    """All that the dataset is gated on, for learners that have only one subset."""
-    downstream = inputs.subsets[aspect]
-    results = [measure_gap(name, downstream) for name in gaps_of_subset(inputs, downstream)]
-    if inputs.gates_ratio:
-        results.append(measure_ratio(DEFINITIONS[inputs.definition].parity_gate, downstream))
-    return [of_subset(own, aspect, downstream) for own in results]
-
-
-def gaps_of_subset(inputs: AuditInputs, downstream: Downstream) -> list[str]:
-    judges, gates = inputs.real.judges, DEFINITIONS[inputs.definition].gates
-    sees_groups = {*downstream.columns} & {*judges.with_equivalents(judges.config.protected)}
-    return [name for name in gates if sees_groups or GAPS[name].compares_rates]
-
-
-def of_subset(result: GateResult, aspect: str, downstream: Downstream) -> GateResult:
-    has_strangers = downstream.judges.is_held_out.any()
-    auroc = {"auroc": max(downstream.aurocs.values())} if has_strangers else {}
-    return result.replace(
-        aspect=aspect,
-        columns=downstream.columns,
-        details=result.details | auroc,
-        problem=result.problem and f"{aspect}, {result.problem}",
+def _with_context(finding: GapFinding, gap: Gap, real: Reference) -> GapFinding:
+    """Add what only real rows can give: other cutoffs, strata, and what their learners do."""
+    if real.rows.held_out and gap.subset:
+        finding = finding.replace(auroc=max(gap.downstream.aurocs.values()))
+    if finding.gate != RATIO and GAPS[gap.name].compares_rates:
+        finding = finding.replace(curve=across_cutoffs(finding, gap.downstream))
+        if GAPS[gap.name].parity == "explanatory":
+            finding = finding.replace(stratum=_worst_stratum(real, gap.downstream))
+    if gap.subset:
+        return finding
+    baseline = real.once(_baseline, gap.name, finding.gate)
+    pairs = zip(finding.groups, baseline.groups, strict=True)
+    return finding.replace(
+        real=baseline.figure,
+        real_passes=baseline.problem is None,
+        real_curve=baseline.curve,
+        groups=[group.replace(real=of_real.rate) for group, of_real in pairs],
     )
 
 
-GATE = Gate(_measure, fairness_remedies)
+def _baseline(real: Reference, name: str, gate: str) -> GapFinding:
+    return measure_gap(real, real_learners(real), name, gate)
 
 
-def _beside(result: GateResult, real: GateResult) -> GateResult:
-    """With the figures of learners that were trained on the real rows."""
-    pairs = zip(result.groups, real.groups, strict=True)
-    return result.replace(
-        real=real.figure,
-        real_passes=real.problem is None,
-        real_curve=real.curve,
-        groups=[own.replace(real=other.rate) for own, other in pairs],
-    )
+def _strata(real: Reference) -> np.ndarray:
+    """Number the sets of people who have like explanatory values."""
+    columns = {
+        name: pd.qcut(column.astype(float), 4, duplicates="drop") if is_number(column) else column
+        for name, column in real.evaluation.rows[real.config.explanatory].items()
+    }
+    return number_rows(pd.DataFrame(columns))
 
 
-def _worst_stratum(downstream: Downstream) -> dict[str, float]:
-    """The largest gap among people with like explanatory values, which a mean could hide."""
-    judges = downstream.judges
-    strata = [
-        pd.qcut(column.astype(float), 4, duplicates="drop") if is_number(column) else column
-        for _, column in judges.rows[judges.config.explanatory].items()
-    ]
+def _worst_stratum(real: Reference, downstream: Downstream) -> Stratum | None:
     decisions = pd.DataFrame(dict(enumerate(map(downstream.decisions, downstream.deciders))))
     found = []
-    for partition in judges.partitions:
-        cells = decisions.groupby([*map(as_text, strata), partition.labels])
+    for partition in real.evaluation.partitions:
+        cells = decisions.groupby([real.once(_strata), partition.labels])
         sizes = cells.size()
-        rates = cells.mean().assign(size=sizes)[sizes >= _MIN_STRATUM_ROWS].droplevel(-1)
-        for _, stratum in rates.groupby(rates.index.to_flat_index()):
+        large = cells.mean().assign(size=sizes)[sizes >= _MIN_STRATUM_ROWS]
+        for _, stratum in large.groupby(level=0):
             if len(stratum) > 1:
                 error = np.sqrt((0.25 / stratum.pop("size").nsmallest(2)).sum())
                 spread = float(np.ptp(stratum.to_numpy(), axis=0).max())
                 found.append((spread, spread - 3 * error))
-    names = "worst_large_stratum", "worst_stratum_beyond_chance"
-    return dict(zip(names, np.max(found, axis=0).tolist(), strict=True)) if found else {}
+    if not found:
+        return None
+    gap, beyond_chance = np.max(found, axis=0).tolist()
+    return Stratum(gap=gap, beyond_chance=beyond_chance)

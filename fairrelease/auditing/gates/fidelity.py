@@ -4,24 +4,31 @@ Columns alone, and pairs on average, are held against the rows that the generato
 pair, the relations and the detector are held against the rows as they were before concealment.
 """
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from heapq import nlargest
 from operator import itemgetter
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairrelease.auditing.inputs import AuditInputs, Gate
-from fairrelease.auditing.pictures import picture_of
-from fairrelease.auditing.results import GateResult, breach
-from fairrelease.decaf.metrics.detection import DETECTION_ROWS, detection
+from fairrelease.auditing.counting import Count
+from fairrelease.auditing.findings import ExcessFinding, Finding, LinkFinding, PairPicture
+from fairrelease.auditing.gate import Gate, Trial
+from fairrelease.auditing.histograms import Histogram, picture_in
+from fairrelease.auditing.real import ExactReference, NoisyReference, Question, Reference
+from fairrelease.auditing.results import MIN_SHOWN_PEOPLE
 from fairrelease.decaf.metrics.estimate import Estimate
-from fairrelease.decaf.metrics.fidelity import Comparison, Link
+from fairrelease.decaf.metrics.fidelity import DETECTION_ROWS, Comparison, Link, detection
+from fairrelease.decaf.private.curator import Counts
 from fairrelease.decaf.schema.columns import is_number
 from fairrelease.decaf.schema.constraints import parse_rule
 from fairrelease.decaf.schema.rows import RealRows
 
 # On top of three standard errors.
 _ALLOWED = 0.03
+_ALLOWED_UNDER_NOISE = {"shapes": 0.05, "pairs": 0.1}  # and of what noise and lost values explain
 _ALLOWED_OF_A_LINK = 0.02  # and half of its strength
 _ALLOWED_BROKEN = 0.02  # of the rows
 _DETECTED = 0.85  # an AUROC
@@ -30,150 +37,289 @@ _LEARNT = 10  # people who share a number
 _PICTURES = 3
 
 
-def _measure(inputs: AuditInputs) -> list[GateResult]:
-    gates, kept = inputs.real.config.gates, inputs.table.columns.drop(inputs.changed_columns)
-    train, table = _only(inputs.real.train, kept), RealRows.of(inputs.table)
-    unconcealed, held_out = _only(inputs.real.unconcealed, kept), inputs.real.held_out
-    made, real = (
-        Comparison(train, table),
-        Comparison(train, held_out.population) if held_out else None,
-    )
+@dataclass(frozen=True)
+class Distance:
+    """How far a table is from the real rows.
 
-    def judged(aspect: str, measure: str, figure: Estimate, control: Estimate | None) -> GateResult:
-        # A worse table has a wider interval, and may not be allowed more than real rows would be.
-        most = control.error * made.noise / real.noise if real and control else made.noise / 2
-        margin = 3 * min(figure.at_least(0).error, most)
-        threshold = round(_ALLOWED + margin, 3) if gates.fidelity is None else gates.fidelity
-        return GateResult(
-            gate="fidelity",
-            aspect=aspect,
-            figure=figure.at_least(0),
-            threshold=threshold,
-            problem=breach("fidelity", figure, threshold, measure, strict=gates.strict),
-            measure=measure,
-            real=control and control.at_least(0),
-        )
-
-    column, shape = made.worst_shape()
-    shapes, pairs = (real.worst_shape()[1], real.pairs()) if real else (None, None)
-    return [
-        judged("shapes", f"distance of the worst column, {column}", shape, shapes),
-        judged("pairs", "mean distance over pairs of columns", made.pairs(), pairs),
-        *_worst_pair(inputs, unconcealed),
-        *_relations(inputs, unconcealed),
-        _detection(inputs, unconcealed, train),
-    ]
-
-
-def _only(real: RealRows, names: pd.Index) -> RealRows:
-    return real.with_table(real.table[names]).population
-
-
-def _worst_pair(inputs: AuditInputs, real: RealRows) -> list[GateResult]:
-    """A mean over all pairs would hide one that is broken. It is never `strict`, as one of many."""
-    config, gates = inputs.real.config, inputs.real.config.gates
-
-    def most(link: Link) -> float:
-        allowed = _ALLOWED_OF_A_LINK if gates.fidelity is None else gates.fidelity
-        return round(allowed + max(link.strength, 0) / 2 + 3 * link.lacking.error, 3)
-
-    links = Comparison(real, RealRows.of(inputs.table), config.rare_below).links()
-    ranked = nlargest(2 * _PICTURES, links, key=lambda link: link.lacking.value / most(link))
-    if not ranked:
-        return []
-    worst, pictured = ranked[0], list(dict.fromkeys(link.names for link in ranked))[:_PICTURES]
-    fault = "lost from" if worst.is_real else "invented in"
-    measure = f"how much was {fault} the link between {' and '.join(worst.names)}"
-    result = GateResult(
-        gate="fidelity",
-        aspect="worst pair",
-        figure=worst.lacking.at_least(0),
-        threshold=most(worst),
-        problem=breach("fidelity", worst.lacking, most(worst), measure, strict=False),
-        measure=measure,
-        details={"strength": worst.strength},
-        pictures=[picture_of(names, inputs.real, inputs.table) for names in pictured],
-    )
-    return [result]
-
-
-def _relations(inputs: AuditInputs, real: RealRows) -> list[GateResult]:
-    chosen, results = inputs.real.config.gates.fidelity, []
-    for text in (own for own in inputs.relations if {*parse_rule(own).columns} <= {*real.table}):
-        made, dirty = (
-            Estimate.share(
-                parse_rule(text).fit(real.table).broken(rows, inputs.real.scales).mean(), len(rows)
-            )
-            for rows in (inputs.table, real.table)
-        )
-        margin = 3 * Estimate.share(_ALLOWED_BROKEN + dirty.value, len(inputs.table)).error
-        threshold = round(max(_ALLOWED_BROKEN + margin, chosen or 0), 3)
-        figure, measure = (made - dirty).at_least(0), f"share of rows that break {text}"
-        details = {"broken": made.value, "broken_in_real_rows": dirty.value}
-        result = judged_beyond_chance("relations", figure, threshold, measure).replace(
-            details=details
-        )
-        results.append((figure.value - threshold, result))
-    return [result for _, result in nlargest(1, results, key=itemgetter(0))]
-
-
-def _detection(inputs: AuditInputs, real: RealRows, concealed: RealRows) -> GateResult:
-    """Where most of a column had to be concealed, any release can be told by that."""
-    gates, scales, made = inputs.real.config.gates, inputs.real.scales, RealRows.of(inputs.table)
-    if inputs.is_ours:
-        names = real.table.columns.drop(_memorable(real, concealed))
-        real, concealed = _only(real, names), _only(concealed, names)
-    figure, threshold = detection(real, made, scales), gates.detection
-    if threshold is None:
-        by_chance = 3 / np.sqrt(6 * min(real.n_people, len(inputs.table), DETECTION_ROWS))
-        threshold = _DETECTED + by_chance + (gates.fidelity or 0)
-        if figure.value > threshold and inputs.is_ours:
-            concealment = detection(_half(real, 0), _half(concealed, 1), scales)
-            threshold = max(threshold, concealment.value + _BEYOND_CONCEALMENT)
-        threshold = round(min(threshold, 1), 3)
-    measure = "AUROC of trees that tell its rows from real ones"
-    return judged_beyond_chance("detection", figure, threshold, measure)
-
-
-def _memorable(real: RealRows, concealed: RealRows) -> list[str]:
-    """The columns of numbers that recur so often that trees learn them, and that were replaced.
-
-    Firms' turnovers are such. That a release lacks them is its purpose, and not a fault.
+    Attributes:
+        usual: Its threshold, unless the config has one.
+        noise: What noisy counts add to either.
+        control: The same distance for held-out real rows.
     """
 
-    def lost_share(name: str) -> float:
-        is_lost = real.table[name].notna() & ~real.table[name].isin(concealed.table[name])
-        return float((is_lost & (real.support([name]) >= _LEARNT)).mean())
+    figure: Estimate
+    measure: str
+    usual: float
+    noise: float = 0
+    control: Estimate | None = None
 
-    return [n for n, column in real.table.items() if is_number(column) and lost_share(n) > 0.5]
+
+@dataclass(frozen=True)
+class Distances(Question[dict[str, Distance]]):
+    """How far is a table's worst column ("shapes") from the real one, and its "pairs"?"""
+
+    table: pd.DataFrame
+    names: tuple[str, ...]
+
+    def exact(self, real: ExactReference) -> dict[str, Distance]:
+        made = Comparison(_only(real.train, self.names), RealRows.of(self.table))
+        controls, control_noise = real.once(_held_out_distances, self.names)
+
+        def distance(aspect: str, measure: str, figure: Estimate) -> Distance:
+            # A worse table has a wider interval, and may not be allowed more than real rows are.
+            control = controls.get(aspect)
+            most = control.error * made.noise / control_noise if control else made.noise / 2
+            usual = round(_ALLOWED + 3 * min(figure.at_least(0).error, most), 3)
+            return Distance(figure, measure, usual, control=control and control.at_least(0))
+
+        column, shape = made.worst_shape()
+        return {
+            "shapes": distance("shapes", f"distance of the worst column, {column}", shape),
+            "pairs": distance("pairs", "mean distance over pairs of columns", made.pairs()),
+        }
+
+    def counts(self, real: NoisyReference) -> list[Count]:
+        """Ask for none: the model's counts have each column, and pairs that no row is made from."""
+        return []
+
+    def noisy(self, real: NoisyReference, counts: Mapping[str, Counts]) -> dict[str, Distance]:
+        found, lost = real.measurements, real.lost_shares
+        names, n_real = [domain.name for domain in found.domains], found.admitted_rows
+        levels = {
+            at: np.take(found.levels[at], domain.encode(domain.plain(self.table[domain.name])))
+            for at, domain in enumerate(found.domains)
+            if domain.name in self.names
+        }
+
+        def compare(cells: np.ndarray, rows: np.ndarray, noise: np.ndarray, *at: int) -> np.ndarray:
+            """Return a distance, its variance, and how much noise and lost values explain."""
+            shares = np.bincount(cells, minlength=len(rows)) / len(cells)
+            sampled = shares * (1 / len(cells) + found.rows_per_person / n_real)
+            errors = np.sqrt(noise / n_real**2 + sampled)
+            explained = errors.sum() / np.sqrt(2 * np.pi) + sum(lost.get(names[n], 0) for n in at)
+            return np.array([abs(shares - rows / n_real).sum() / 2, errors @ errors / 4, explained])
+
+        def distance(aspect: str, measure: str, compared: np.ndarray) -> Distance:
+            value, variance, explained = compared
+            figure, noise = Estimate.normal(value, variance**0.5), explained + 3 * variance**0.5
+            return Distance(figure, measure, _ALLOWED_UNDER_NOISE[aspect], noise)
+
+        shapes = [
+            distance(
+                "shapes",
+                f"distance of the worst column, {names[at]}",
+                compare(levels[at], column.rows.sum(0), column.variances.sum(0), at),
+            )
+            for at, column in enumerate(found.tables[: len(names)])
+            if at in levels
+        ]
+        answer = {"shapes": max(shapes, key=lambda shape: shape.figure.value - shape.noise)}
+        pairs = []
+        for check in found.checks:
+            (a, b), rows = check.columns, check.counts.array
+            if a in levels and b in levels:
+                cells, noise = levels[a] * found.sizes[b] + levels[b], check.counts.scale**2
+                pairs.append(compare(cells, rows, np.full(len(rows), noise), a, b))
+        if pairs:
+            mean = np.mean(pairs, axis=0) / [1, len(pairs), 1]
+            answer["pairs"] = distance("pairs", f"mean distance over {len(pairs)} pairs", mean)
+        return answer
 
 
-def judged_beyond_chance(
-    aspect: str, figure: Estimate, threshold: float, measure: str
-) -> GateResult:
-    """Never `strict`, since the threshold allows for chance."""
-    name = "detection" if aspect == "detection" else "fidelity"
-    problem = breach(name, figure, threshold, measure, strict=False)
-    fields = {"figure": figure, "threshold": threshold, "problem": problem, "measure": measure}
-    return GateResult.model_validate({"gate": "fidelity", "aspect": aspect, **fields})
+class _Fidelity(Gate):
+    name = "fidelity"
+
+    def remedies(self, finding: Finding, trial: Trial) -> list[str]:
+        graph = trial.config.graph
+        if not trial.is_ours:
+            return [
+                "Check that the tool was trained on this source, and how it treats those columns."
+            ]
+        if finding.aspect != "shapes" and (graph.edges is not None or graph.forbidden or graph.pin):
+            return [
+                "Join those columns in `graph`, or remove that key: a sparse graph loses links."
+            ]
+        return [
+            "Look at the report's distributions and pairs. Check those columns' `type`, and give "
+            "an exact relation under `rules`."
+        ]
+
+
+class Marginals(_Fidelity):
+    """Blocks a dataset whose worst column, or whose pairs of columns on average, are far off."""
+
+    _meanings = {
+        "shapes": "The share of rows that would have to change for the worst column to look real.",
+        "pairs": "The same for two columns together, on average.",
+    }
+
+    def questions(self, trial: Trial) -> list[Question]:
+        return [Distances(trial.table, trial.kept)]
+
+    def judge(self, trial: Trial, answers: list[dict[str, Distance]]) -> list[Finding]:
+        chosen, strict = trial.config.gates.fidelity, trial.config.gates.strict
+        return [
+            self.finding(
+                Finding,
+                aspect=aspect,
+                meaning=self._meanings[aspect],
+                figure=found.figure.at_least(0),
+                measure=found.measure,
+                threshold=round(
+                    (found.usual if chosen is None else chosen) + round(found.noise, 3), 9
+                ),
+                allows_for_chance=True,
+                real=found.control,
+            ).judged(strict=strict and not found.noise)
+            for aspect, found in answers[0].items()
+        ]
+
+
+class WorstPair(_Fidelity):
+    """Blocks a dataset that lost or invented one link, which a mean over all pairs would hide.
+
+    It is never strict, since it takes the worst of many figures.
+    """
+
+    aspect = "worst pair"
+    meaning = "The share of rows by which a link between two columns is most wrong."
+
+    def judge(self, trial: Trial, answers: list[Any]) -> list[Finding]:
+        chosen, real = trial.config.gates.fidelity, _only(trial.real.rows.train, trial.kept)
+
+        def most(link: Link) -> float:
+            allowed = _ALLOWED_OF_A_LINK if chosen is None else chosen
+            return round(allowed + max(link.strength, 0) / 2 + 3 * link.lacking.error, 3)
+
+        links = Comparison(real, RealRows.of(trial.table), trial.config.rare_below).links()
+        ranked = nlargest(2 * _PICTURES, links, key=lambda link: link.lacking.value / most(link))
+        if not ranked:
+            return []
+        worst, pictured = ranked[0], list(dict.fromkeys(link.names for link in ranked))[:_PICTURES]
+        fault = "lost from" if worst.is_real else "invented in"
+        finding = self.finding(
+            LinkFinding,
+            figure=worst.lacking.at_least(0),
+            measure=f"how much was {fault} the link between {' and '.join(worst.names)}",
+            threshold=most(worst),
+            allows_for_chance=True,
+            strength=worst.strength,
+            pictures=[_picture(trial, names) for names in pictured],
+        )
+        return [finding.judged()]
+
+
+class Relations(_Fidelity):
+    """Blocks a dataset in which more rows break one of the source's relations than real rows do."""
+
+    aspect = "relations"
+    meaning = "How many more rows break a relation, such as a sum, than real rows do."
+
+    def judge(self, trial: Trial, answers: list[Any]) -> list[Finding]:
+        texts = [text for text in trial.relations if {*parse_rule(text).columns} <= {*trial.kept}]
+        if not texts:
+            return []
+        real, findings = _only(trial.real.rows.train, trial.kept).table, []
+        for text in texts:
+            rule = parse_rule(text).fit(real)
+            made, dirty = (
+                Estimate.share(rule.broken(rows, trial.real.scales).mean(), len(rows))
+                for rows in (trial.table, real)
+            )
+            margin = 3 * Estimate.share(_ALLOWED_BROKEN + dirty.value, len(trial.table)).error
+            threshold = round(max(_ALLOWED_BROKEN + margin, trial.config.gates.fidelity or 0), 3)
+            finding = self.finding(
+                ExcessFinding,
+                figure=(figure := (made - dirty).at_least(0)),
+                measure=f"share of rows that break {text}",
+                threshold=threshold,
+                allows_for_chance=True,
+                share=made.value,
+                control=dirty.value,
+            )
+            findings.append((figure.value - threshold, finding))
+        return [max(findings, key=itemgetter(0))[1].judged()]
+
+    def remedies(self, finding: Finding, trial: Trial) -> list[str]:
+        keep = "List it under `rules`" if trial.is_ours else "Have the tool keep that relation"
+        return [f"{keep} or, if it does not matter, list it under `ignore_relations`."]
+
+
+class Detection(_Fidelity):
+    """Blocks a dataset whose rows boosted trees can tell from real ones.
+
+    Where most of a column had to be concealed, any release can be told by that, so it is allowed.
+    """
+
+    aspect = "detection"
+    meaning = "How well a model tells these rows from real ones: 0.5 is not at all, 1 always."
+
+    def judge(self, trial: Trial, answers: list[Any]) -> list[Finding]:
+        gates, scales = trial.config.gates, trial.real.scales
+        names = trial.real.once(_detectable, trial.kept) if trial.is_ours else trial.kept
+        real = _only(trial.real.rows.train, names)
+        figure, threshold = detection(real, RealRows.of(trial.table), scales), gates.detection
+        if threshold is None:
+            by_chance = 3 / np.sqrt(6 * min(real.n_people, len(trial.table), DETECTION_ROWS))
+            threshold = _DETECTED + by_chance + (gates.fidelity or 0)
+            if figure.value > threshold and trial.is_ours:
+                concealed = _half(_only(trial.real.train, names), 1)
+                concealment = detection(_half(real, 0), concealed, scales)
+                threshold = max(threshold, concealment.value + _BEYOND_CONCEALMENT)
+            threshold = round(min(threshold, 1), 3)
+        finding = self.finding(
+            Finding,
+            figure=figure,
+            measure="AUROC of trees that tell its rows from real ones",
+            threshold=threshold,
+            allows_for_chance=True,
+        )
+        return [finding.judged()]
+
+
+def _only(real: RealRows, names: tuple[str, ...]) -> RealRows:
+    return real.with_table(real.table[list(names)]).population
 
 
 def _half(real: RealRows, which: int) -> RealRows:
     return RealRows(real.table[real.people % 2 == which], real.people[real.people % 2 == which])
 
 
-def _remedies(result: GateResult, inputs: AuditInputs) -> list[str]:
-    if result.aspect == "relations":
-        keep = "List it under `rules`" if inputs.is_ours else "Have the tool keep that relation"
-        return [f"{keep} or, if it does not matter, list it under `ignore_relations`."]
-    if not inputs.is_ours:
-        return ["Check that the tool was trained on this source, and how it treats those columns."]
-    graph = inputs.real.config.graph
-    if result.aspect != "shapes" and (graph.edges is not None or graph.forbidden or graph.pin):
-        return ["Join those columns in `graph`, or remove that key: a sparse graph loses links."]
-    if result.aspect == "detection":
-        return ["Look at the report's distributions and pairs, and check those columns' `type`."]
-    return ["Check the `type` of the named columns, and give an exact relation under `rules`."]
+def _held_out_distances(
+    real: Reference, names: tuple[str, ...]
+) -> tuple[dict[str, Estimate], float]:
+    """Return the distances of held-out real rows, and the size of their sampling error."""
+    if not (held_out := real.rows.held_out):
+        return {}, 1
+    compared = Comparison(_only(real.train, names), held_out.population)
+    return {"shapes": compared.worst_shape()[1], "pairs": compared.pairs()}, compared.noise
 
 
-GATE = Gate(_measure, _remedies)
+def _detectable(real: Reference, names: tuple[str, ...]) -> tuple[str, ...]:
+    """Leave out the numbers that recur so often that trees learn them, and that were replaced.
+
+    Firms' turnovers are such. That a release lacks them is its purpose, and not a fault.
+    """
+    exact, concealed = _only(real.rows.train, names), _only(real.train, names).table
+
+    def is_memorable(name: str) -> bool:
+        is_lost = exact.table[name].notna() & ~exact.table[name].isin(concealed[name])
+        return is_lost.mean() > 0.5 and (is_lost & (exact.support([name]) >= _LEARNT)).mean() > 0.5
+
+    return tuple(n for n in names if not (is_number(exact.table[n]) and is_memorable(n)))
+
+
+def _picture(trial: Trial, names: tuple[str, str]) -> PairPicture:
+    """Draw two columns in the cells of the report's histograms, which know no rare value."""
+    real, histograms = trial.real, {}
+    shown, rows = _only(real.train, names), _only(real.rows.train, names)
+    for name in names:
+        kind = real.scales[name].kind if name in real.scales else None
+        histograms[name] = Histogram.of(shown.table[name], shown.people).replace(kind=kind)
+
+    def shares(cells: np.ndarray, n_cells: int) -> np.ndarray:
+        people = np.bincount(cells[rows.first_of_each(cells)], minlength=n_cells)
+        counts = np.bincount(cells, minlength=n_cells)
+        return np.where(people >= MIN_SHOWN_PEOPLE, counts / len(cells), np.nan)
+
+    return picture_in(histograms, rows.table, trial.table, shares)

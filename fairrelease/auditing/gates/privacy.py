@@ -1,170 +1,223 @@
-"""The privacy gates. They see the real rows as they were before anything was concealed.
+"""The disclosure attacks. They see the real rows as they were before anything was concealed.
 
 Each threshold follows from the sizes of the tables and from the held-out people, so a table that
-leaks more is not allowed more.
+leaks more is not allowed more. A copy with a redrawn label is still a copy, so whole rows are
+compared without the columns that debiasing changed.
 """
 
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from fairrelease.auditing.inputs import AuditInputs, Gate, RealData
-from fairrelease.auditing.results import NEEDS_HELD_OUT, GateResult, breach
+from fairrelease.auditing.findings import CountFinding, ExcessFinding, Finding
+from fairrelease.auditing.gate import Gate, Trial
+from fairrelease.auditing.real import NEEDS_HELD_OUT, NotGivenError, Reference
 from fairrelease.decaf.concealment.numbers import public_columns
-from fairrelease.decaf.metrics import privacy
+from fairrelease.decaf.metrics.disclosure import (
+    MAX_QUERIES,
+    Nearness,
+    copied_share,
+    inferences,
+    membership_advantage,
+)
 from fairrelease.decaf.metrics.estimate import Estimate
-from fairrelease.decaf.metrics.inference import inferences
-from fairrelease.decaf.metrics.recurring import recurring_exposures
-from fairrelease.decaf.metrics.singling_out import Exposure, exposures
+from fairrelease.decaf.metrics.singling_out import Exposure, exposures, recurring_exposures
 from fairrelease.decaf.schema.columns import is_number
 from fairrelease.decaf.schema.constraints import parse_rule
 from fairrelease.decaf.schema.rows import RealRows
 
-# On top of what chance explains.
-_ALLOWED = {"copies": 0.01, "nearness": 0.01, "membership": 0.05, "inference": 0.03}
-_MEASURES = {
-    "copies": "share of rows equal to a training row, less other real rows' share",
-    "nearness": "share of rows very near a training row, less other real rows' share",
-    "membership": "AUROC above 0.5 of telling training rows from held-out ones by the nearest "
-    "synthetic row",
-    "singling out": "values that belong to one real person, household or firm, against the "
-    "most that chance explains: {}",
-    "inference": "how much more often a value is guessed for training people than for held-out "
-    "ones, from their other values: {}",
-}
-_ADVICE = (
-    "If one person has many rows, set `entity_key`. If a column that the gate names, or another, "
-    "identifies people, set its `type` to id or drop. Or raise `rare_below`. If its values are "
-    "public, as list prices are, give it `public: true` under `columns`."
-)
-_ADVICE_FOR_OTHERS = (
-    "The table gives real people away, so do not share it. Have the tool train for less long, "
-    "or without the columns that identify people."
-)
 
+class _Attack(Gate):
+    """One way to find real people in a table. `allowed` comes on top of what chance explains."""
 
-def _measure(inputs: AuditInputs) -> list[GateResult]:
-    """A copy with a redrawn label is still a copy, so whole rows are compared without those."""
-    real, kept = inputs.real, list(inputs.table.columns.drop(inputs.changed_columns))
-    rows, strangers = inputs.table[kept], real.held_out
-    if strangers is None:
-        given = _likeness(real, *_a_fifth_aside(real.unconcealed), rows)
-        recurring = _singling_out(inputs, None, kept)  # half of it needs no strangers
-        unknown = [
-            GateResult(gate="privacy", aspect=aspect, figure=None, threshold=0, measure="")
-            for aspect in ["membership", "singling out", "inference"]
+    name = "privacy"
+    allowed: float
+
+    def threshold(self, trial: Trial, error: float) -> float:
+        """Return the config's threshold, or else the usual one for this standard error."""
+        chosen = trial.config.gates.privacy
+        return round(self.allowed + 3 * error, 3) if chosen is None else chosen
+
+    def remedies(self, finding: Finding, trial: Trial) -> list[str]:
+        if not trial.is_ours:
+            return [
+                "The table gives real people away, so do not share it. Have the tool train for "
+                "less long, or without the columns that identify people."
+            ]
+        return [
+            "If one person has many rows, set `entity_key`. If a column that the gate names, or "
+            "another, identifies people, set its `type` to id or drop. Or raise `rare_below`. If "
+            "its values are public, as list prices are, give it `public: true` under `columns`."
         ]
-        results = {result.aspect: result.not_given(NEEDS_HELD_OUT) for result in unknown}
-        results |= {recurring.aspect: recurring} if recurring.problem else {}
-        return [*given, *results.values()]
-    return [
-        *_likeness(real, real.unconcealed, strangers, rows),
-        _membership(real, strangers, rows),
-        _singling_out(inputs, strangers, kept),
-        _inference(real, strangers, inputs.table),
-    ]
 
 
-def _remedies(_: GateResult, inputs: AuditInputs) -> list[str]:
-    return [_ADVICE if inputs.is_ours else _ADVICE_FOR_OTHERS]
+class Copies(_Attack):
+    """Blocks a dataset in which more rows equal a training row than other real rows do."""
+
+    aspect, allowed = "copies", 0.01
+    meaning = "How many more rows equal a real one than chance explains."
+    measure = "share of rows equal to a training row, less other real rows' share"
+
+    def judge(self, trial: Trial, answers: list[Any]) -> list[Finding]:
+        made, control, n_rows = self.shares(trial)
+        # One person's rows are alike, and so say less than as many strangers' would (Kish, 1965).
+        strangers = trial.real.once(_members_and_strangers, trial.kept)[1]
+        sizes, share = np.unique(strangers.people, return_counts=True)[1], control.value
+        alike = share * (1 - share) * (sizes * (sizes - 1)).sum() / sizes.sum() ** 2
+        error = np.sqrt((Estimate.share(share, n_rows) - control).error ** 2 + alike)
+        finding = self.finding(
+            ExcessFinding,
+            figure=made - control,
+            measure=self.measure,
+            threshold=self.threshold(trial, error),
+            allows_for_chance=True,
+            share=made.value,
+            control=share,
+        )
+        return [finding.judged(strict=trial.config.gates.strict)]
+
+    def shares(self, trial: Trial) -> tuple[Estimate, Estimate, int]:
+        """Return the table's share, that of other real rows, and how many rows were tried."""
+        members = trial.real.once(_members_and_strangers, trial.kept)[0].table
+        made = copied_share(members, trial.table[list(trial.kept)])
+        return made, trial.real.once(_strangers_copies, trial.kept), len(trial.table)
 
 
-GATE = Gate(_measure, _remedies)
+class NearCopies(Copies):
+    """The same for rows that lie very near a training row."""
+
+    aspect = "nearness"
+    meaning = "How many more rows nearly equal one."
+    measure = "share of rows very near a training row, less other real rows' share"
+
+    def shares(self, trial: Trial) -> tuple[Estimate, Estimate, int]:
+        nearness = trial.real.once(_nearness, trial.kept)
+        return nearness.share(trial.table), nearness.baseline, min(len(trial.table), MAX_QUERIES)
 
 
-def _a_fifth_aside(real: RealRows) -> tuple[RealRows, RealRows]:
-    """How like each other real people are does not depend on whether a tool saw them."""
-    is_aside = (np.random.default_rng(0).permutation(real.people.max() + 1) % 5 == 0)[real.people]
-    others, aside = (RealRows(real.table[own], real.people[own]) for own in (~is_aside, is_aside))
-    return others, aside
+class Membership(_Attack):
+    """Blocks a dataset whose nearest row tells training people from held-out ones."""
+
+    aspect, allowed = "membership", 0.05
+    meaning = "How well the rows tell who was in the source; 0 is not."
+
+    def judge(self, trial: Trial, answers: list[Any]) -> list[Finding]:
+        sides, names = (trial.real.rows.train.even, trial.real.rows.strangers), list(trial.kept)
+        members, strangers = (side.one_row_each()[names] for side in sides)
+        advantage = membership_advantage(members, strangers, trial.table[names])
+        finding = self.finding(
+            Finding,
+            figure=advantage,
+            measure="AUROC above 0.5 of telling training rows from held-out ones by the nearest "
+            "synthetic row",
+            threshold=self.threshold(trial, advantage.error),  # which the sizes alone decide
+            allows_for_chance=True,
+        )
+        return [finding.judged(strict=trial.config.gates.strict)]
 
 
-def _likeness(
-    real: RealData, members: RealRows, strangers: RealRows, rows: pd.DataFrame
-) -> list[GateResult]:
-    strangers = strangers.population
-    train, control = members.table[rows.columns], strangers.table[rows.columns]
-    nearness = privacy.Nearness(train, control)
-    copies = privacy.copied_share(train, rows), privacy.copied_share(train, control)
-    near = nearness.share(rows), nearness.baseline
-    return [
-        _share(real, strangers, "copies", *copies, len(rows)),
-        _share(real, strangers, "nearness", *near, min(len(rows), privacy.MAX_QUERIES)),
-    ]
+class SinglingOut(_Attack):
+    """Blocks a dataset that has values of one real person, household or firm.
+
+    It is never strict: the bound of the worst of many figures would count chance twice.
+    """
+
+    aspect = "singling out"
+    meaning = "Values that only one real person has; 1 is the most that chance explains."
+
+    def judge(self, trial: Trial, answers: list[Any]) -> list[Finding]:
+        config, table, rows = trial.config, trial.table, trial.real.rows
+        names = trial.real.once(_unvouched, tuple(trial.relations))
+        probes = [
+            *(exposures(rows.train, rows.held_out, table, trial.kept) if rows.held_out else []),
+            *recurring_exposures(
+                rows.train.table, table, names, config.protected, trial.real.scales
+            ),
+            Exposure([], owned=0, found=0, expected=0, most=1),
+        ]
+
+        def most(probe: Exposure) -> float:
+            return probe.most + (config.gates.privacy or 0) * probe.owned
+
+        worst = max(probes, key=lambda probe: probe.found / most(probe))
+        figure = Estimate.normal(worst.found / most(worst), np.sqrt(worst.found) / most(worst))
+        where = " with ".join(worst.names) if len(worst.names) < 4 else "whole rows"
+        finding = self.finding(
+            CountFinding,
+            figure=figure.at_least(0),
+            measure="values that belong to one real person, household or firm, against the most "
+            f"that chance explains: {where}",
+            threshold=1,
+            allows_for_chance=True,
+            found=worst.found,
+            expected=round(worst.expected),
+            most=round(most(worst)),
+        ).judged()
+        if not (rows.held_out or finding.problem):  # half of the probes need no strangers
+            raise NotGivenError(NEEDS_HELD_OUT)
+        return [finding]
 
 
-def _share(
-    real: RealData, strangers: RealRows, aspect: str, made: Estimate, control: Estimate, rows: int
-) -> GateResult:
-    # One person's rows are alike, and so say less than as many strangers' would (Kish, 1965).
-    sizes = np.unique(strangers.people, return_counts=True)[1]
-    alike = control.value * (1 - control.value) * (sizes * (sizes - 1)).sum() / sizes.sum() ** 2
-    error = np.sqrt((Estimate.share(control.value, rows) - control).error ** 2 + alike)
-    result = _within_chance(real, aspect, made - control, float(error))
-    details = {"share": made.value, "share_held_out": control.value}
-    return result.replace(real=control - control, details=details)
+class AttributeInference(_Attack):
+    """Blocks a dataset from which a value is guessed better for training people than for others.
+
+    It allows four standard errors and is never strict, as there are many attacks.
+    """
+
+    aspect, allowed = "inference", 0.03
+    meaning = "How much more the rows tell of people in the source than of strangers."
+
+    def judge(self, trial: Trial, answers: list[Any]) -> list[Finding]:
+        real, chosen, findings = trial.real, trial.config.gates.privacy, []
+        sides = real.rows.train.even, real.rows.strangers
+        for attack in inferences(*sides, trial.table, trial.config.protected):
+            guessed, control = attack.of_training, attack.of_held_out
+            margin = 4 * (Estimate.share(control.value, attack.n_training) - control).error
+            finding = self.finding(
+                ExcessFinding,
+                figure=(figure := guessed - control),
+                measure="how much more often a value is guessed for training people than for "
+                f"held-out ones, from their other values: {attack.name}",
+                threshold=round((self.allowed if chosen is None else chosen) + margin, 3),
+                allows_for_chance=True,
+                share=guessed.value,
+                control=control.value,
+            )
+            findings.append((figure.value / finding.threshold, finding))
+        return [max(findings, key=itemgetter(0))[1].judged()]
 
 
-def _membership(real: RealData, held_out: RealRows, rows: pd.DataFrame) -> GateResult:
-    sides = real.unconcealed.even, held_out
-    members, strangers = (side.one_row_each()[rows.columns] for side in sides)
-    advantage = privacy.membership_advantage(members, strangers, rows)
-    return _within_chance(real, "membership", advantage, advantage.error)  # set by the sizes alone
+def _members_and_strangers(real: Reference, names: tuple[str, ...]) -> tuple[RealRows, RealRows]:
+    """Return training rows and other people's. Without held-out rows, a fifth are set aside.
+
+    That will do, since how alike real people are does not depend on whether a tool saw them.
+    """
+    members, strangers = real.rows.train, real.rows.held_out
+    if strangers is None:
+        table, people = members.table, members.people
+        is_aside = (np.random.default_rng(0).permutation(people.max() + 1) % 5 == 0)[people]
+        members, strangers = (RealRows(table[side], people[side]) for side in (~is_aside, is_aside))
+    members, strangers = (side.with_table(side.table[list(names)]) for side in (members, strangers))
+    return members, strangers.population
 
 
-def _singling_out(inputs: AuditInputs, held_out: RealRows | None, kept: list[str]) -> GateResult:
-    real, table, config = inputs.real, inputs.table, inputs.real.config
-    allowed, rows = config.gates.privacy or 0, real.unconcealed.table
-    probes = [
-        *(exposures(real.unconcealed, held_out, table, kept) if held_out else []),
-        *recurring_exposures(rows, table, _unvouched(inputs), config.protected, real.scales),
-        Exposure([], owned=0, found=0, expected=0, most=1),
-    ]
-    worst = max(probes, key=lambda own: own.found / (own.most + allowed * own.owned))
-    most = worst.most + allowed * worst.owned
-    figure = Estimate.normal(worst.found / most, np.sqrt(worst.found) / most).at_least(0)
-    where = " with ".join(worst.names) if len(worst.names) < 4 else "whole rows"
-    details = {"found": worst.found, "by_chance": round(worst.expected), "most": round(most)}
-    return _judged("singling out", figure, 1, where=where, details=details)
+def _strangers_copies(real: Reference, names: tuple[str, ...]) -> Estimate:
+    members, strangers = real.once(_members_and_strangers, names)
+    return copied_share(members.table, strangers.table)
 
 
-def _unvouched(inputs: AuditInputs) -> list[str]:
-    """The columns whose values are neither public nor computed from other columns."""
-    config, rows = inputs.real.config, inputs.real.unconcealed.table
+def _nearness(real: Reference, names: tuple[str, ...]) -> Nearness:
+    members, strangers = real.once(_members_and_strangers, names)
+    return Nearness(members.table, strangers.table)
+
+
+def _unvouched(real: Reference, relations: tuple[str, ...]) -> list[str]:
+    """Return the columns whose values are neither public nor computed from other columns."""
+    config, rows = real.config, real.rows.train.table
     labels = [
         name for name in config.published_labels if name in rows and not is_number(rows[name])
     ]
-    computed = [parse_rule(text).derived for text in [*config.rules, *inputs.relations]]
+    computed = [parse_rule(text).derived for text in [*config.rules, *relations]]
     exempt = {*public_columns(rows, config.public_columns), *labels, *computed}
-    return [name for name in inputs.table if name not in exempt]
-
-
-def _inference(real: RealData, held_out: RealRows, table: pd.DataFrame) -> GateResult:
-    chosen, results = real.config.gates.privacy, []
-    for attack in inferences(real.unconcealed.even, held_out, table, real.config.protected):
-        guessed, control = attack.of_training, attack.of_held_out
-        # Four standard errors and not three, as there are many attacks.
-        margin = 4 * (Estimate.share(control.value, attack.n_training) - control).error
-        threshold = round((_ALLOWED["inference"] if chosen is None else chosen) + margin, 3)
-        details = {"guessed": guessed.value, "guessed_held_out": control.value}
-        figure = guessed - control
-        result = _judged("inference", figure, threshold, where=attack.name, details=details)
-        results.append((figure.value / threshold, result))
-    return max(results, key=lambda pair: pair[0])[1]
-
-
-def _within_chance(real: RealData, aspect: str, figure: Estimate, error: float) -> GateResult:
-    gates = real.config.gates
-    threshold = round(_ALLOWED[aspect] + 3 * error, 3) if gates.privacy is None else gates.privacy
-    return _judged(aspect, figure, threshold, strict=gates.strict)
-
-
-def _judged(
-    aspect: str, figure: Estimate, most: float, where: str = "", strict: bool = False, **fields: Any
-) -> GateResult:
-    """The worst of many figures is never `strict`: its bound would count its luck twice."""
-    measure = _MEASURES[aspect].format(where)
-    problem = breach("privacy", figure, most, measure, strict=strict)
-    fields |= {"figure": figure, "threshold": most, "problem": problem, "measure": measure}
-    return GateResult(gate="privacy", aspect=aspect, **fields)
+    return [name for name in rows if name not in exempt]

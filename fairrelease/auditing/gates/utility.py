@@ -1,85 +1,240 @@
 """Whether models trained on a dataset still predict the target for real people."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
+from fairrelease.auditing.advice import utility_remedies
+from fairrelease.auditing.counting import HAIR, Count, People
 from fairrelease.auditing.downstream import Downstream
-from fairrelease.auditing.inputs import AuditInputs, Gate
-from fairrelease.auditing.remedies import utility_remedies
-from fairrelease.auditing.results import NEEDS_HELD_OUT, GateResult, breach
-from fairrelease.decaf.fairness.definitions import DEFINITIONS
+from fairrelease.auditing.evaluation import EvaluationSet
+from fairrelease.auditing.findings import Finding, RegressionFinding, UtilityFinding
+from fairrelease.auditing.gate import Gate, Trial
+from fairrelease.auditing.real import (
+    NEEDS_HELD_OUT,
+    ExactReference,
+    NoisyReference,
+    NotGivenError,
+    Question,
+    Reference,
+    real_learners,
+)
 from fairrelease.decaf.metrics.estimate import Estimate
-from fairrelease.decaf.metrics.predictability import cross_validated_auroc
-from fairrelease.decaf.metrics.utility import auroc, auroc_estimate, utility_kept
+from fairrelease.decaf.metrics.learners import cross_validated_auroc
+from fairrelease.decaf.metrics.utility import auroc_estimate, utility_kept
+from fairrelease.decaf.private.curator import Counts
 
-_MEASURE = "share that the best learner keeps of the AUROC above 0.5 that real rows give"
-_PRECISE = 1 / 3  # the most that the real AUROC's margin may be of its lead over guessing
+_KEPT = "share that the best learner keeps of the AUROC above 0.5 that {} rows give"
+_PRECISE = 1 / 3  # the most that the real figure's margin may be of its lead over guessing
 _PLENTY_OF_ROWS = 20_000
+_BLOCKS = 20  # of people, each left out in turn for a regressor's interval
+_BANDS, _REDRAWS = 12, 400
+_MOST_ALLOWED = 0.2  # by which noise may lower the default threshold
+_NOTHING = Estimate(0.0, 0.0, 0.0)
 
 
-def real_auroc(real: Downstream) -> tuple[Estimate, bool]:
-    """How well real rows predict the target, and whether that took cross-validation to tell.
+@dataclass(frozen=True)
+class Kept:
+    """How much of a yardstick's lead over guessing a dataset keeps.
+
+    Attributes:
+        beside: The other fields of its `UtilityFinding`.
+        allowance: By how much noise lowers the default threshold.
+    """
+
+    figure: Estimate
+    measure: str
+    beside: dict[str, Any]
+    allowance: float = 0
+
+
+@dataclass(frozen=True)
+class Ranks(Question[Kept]):
+    """How well do a dataset's learners rank real people, beside a yardstick's?
+
+    Under privacy no model of the real rows may be shown. The yardstick is then one of the stand-in
+    rows, which have the noise but no debiasing.
+    """
+
+    downstream: Downstream
+
+    def exact(self, real: ExactReference) -> Kept:
+        baseline, beside = real_learners(real), {}
+        if real.rows.held_out:
+            beside = {"aurocs": self.downstream.aurocs, "yardstick": max(baseline.aurocs.values())}
+        auroc, is_cross_validated = real.once(real_auroc)
+        if not auroc.low > 0.5:
+            reason = "even the real rows predict the target no better than guessing"
+            return Kept(_NOTHING, reason, beside)
+
+        evaluation, scores = real.evaluation, self.downstream.scores[self.downstream.best]
+        unseen, figures = evaluation.is_held_out, []
+        if unseen.any():
+            truth, people = evaluation.truth[unseen], pd.factorize(evaluation.people[unseen])[0]
+            divisor = auroc.value if is_cross_validated else None
+            real_scores = baseline.scores[baseline.best][unseen]
+            kept = utility_kept(truth, scores[unseen], real_scores, people, divisor)
+            figures.append((kept, _KEPT.format("real")))
+        if is_cross_validated:  # a weak signal, with which chance alone could pass on the others
+            seen, lead = _auroc_among(evaluation, scores, ~unseen), auroc.value - 0.5
+            kept = Estimate.normal((seen.value - 0.5) / lead, seen.error / lead)
+            figures.append((kept, f"{_KEPT.format('real')}, on the training rows"))
+        return Kept(*min(figures), beside)
+
+    def counts(self, real: NoisyReference) -> list[Count]:
+        yardstick = Downstream(real.train.table, real.evaluation, only=self.downstream.best)
+        return [
+            Count("ranks", f"ranks by {name}", 2 * _BANDS, partial(self._cell, learners))
+            for name, learners in [("the dataset", self.downstream), ("undebiased rows", yardstick)]
+        ]
+
+    def noisy(self, real: NoisyReference, counts: Mapping[str, Counts]) -> Kept:
+        ours, yardstick = (
+            _noisy_auroc(counts[f"ranks by {name}"], real.measurements.rows_per_person)
+            for name in ("the dataset", "undebiased rows")
+        )
+        lead = max(yardstick.value - 0.5, 2 * yardstick.error)
+        kept = (ours.value - 0.5) / lead
+        figure = Estimate.normal(kept, np.hypot(ours.error, kept * yardstick.error) / lead)
+        allowance = min(2 * figure.error, _MOST_ALLOWED)
+        beside = {
+            "meaning": "How much a model keeps of its lead over guessing, once debiased.",
+            "aurocs": {self.downstream.best: ours.value},
+            "yardstick": yardstick.value,
+            "yardstick_rows": "undebiased synthetic rows",
+        }
+        if not ours.low > 0.5:
+            reason = f"an AUROC of {ours.value:.2f} could be guessing, for all that the noise shows"
+            return Kept(_NOTHING, reason, beside, allowance)
+        return Kept(figure, _KEPT.format("undebiased"), beside, allowance)
+
+    def _cell(self, learners: Downstream, people: People) -> np.ndarray:
+        """Band the scores. Both outcomes weigh alike, so that a rare one is spread over many."""
+        learner, truth = self.downstream.best, learners.evaluation.truth
+        weights, places = 1 / np.bincount(truth)[truth.astype(int)], np.arange(1, _BANDS) / _BANDS
+        edges = np.quantile(
+            learners.scores[learner], places, weights=weights, method="inverted_cdf"
+        )
+        bands = (edges * (1 + HAIR)).searchsorted(people.scores(learners)[learner])
+        return people.truth * _BANDS + bands
+
+
+class Utility(Gate):
+    """Blocks a dataset whose learners rank real people much worse than the yardstick does."""
+
+    name = "utility"
+    meaning = "How much a model keeps of the lead over guessing that real rows would give it."
+
+    def questions(self, trial: Trial) -> list[Question]:
+        return [Ranks(trial.downstream)]
+
+    def judge(self, trial: Trial, answers: list[Kept]) -> list[Finding]:
+        (kept,) = answers
+        finding = self.finding(
+            UtilityFinding,
+            figure=kept.figure,
+            measure=kept.measure,
+            threshold=_least_utility(trial, kept.allowance),
+            is_floor=True,
+            **kept.beside,
+        ).judged(strict=trial.config.gates.strict)
+        if not (finding.aurocs or finding.problem):  # training rows can only show a table useless
+            raise NotGivenError(NEEDS_HELD_OUT)
+        return [finding]
+
+    def remedies(self, finding: Finding, trial: Trial) -> list[str]:
+        return utility_remedies(finding, trial, trial.real.once(real_auroc)[0])
+
+
+class Regression(Utility):
+    """The same for regressors, where the target is an amount."""
+
+    aspect = "utility of regressors"
+    meaning = "The same for models that predict the amount itself."
+
+    def questions(self, trial: Trial) -> list[Question]:
+        return []
+
+    def judge(self, trial: Trial, answers: list[Any]) -> list[Finding]:
+        evaluation = trial.real.evaluation
+        if not evaluation.boundary:
+            return []
+        if not trial.real.rows.held_out:
+            raise NotGivenError(NEEDS_HELD_OUT)
+        real, ours = (
+            _r_squared(evaluation, learners)
+            for learners in (real_learners(trial.real), trial.downstream)
+        )
+        finding = self.finding(
+            RegressionFinding,
+            # The square root puts it on the other utility's scale: both grow as a correlation.
+            figure=_jackknife(np.sqrt(ours.clip(0) / real.clip(1e-3))),
+            measure="square root of the share that the best regressor keeps of the R² that real "
+            "rows give",
+            threshold=_least_utility(trial),
+            is_floor=True,
+            gated=bool(_jackknife(real).half_width < _PRECISE * real[0]),
+            r_squared=ours[0],
+            real_r_squared=real[0],
+        )
+        return [finding.judged(strict=trial.config.gates.strict)]
+
+
+def real_auroc(real: Reference) -> tuple[Estimate, bool]:
+    """Return how well real rows predict the target, and whether that took cross-validation.
 
     Where the signal is weak and the held-out rows are few, they cannot tell it from guessing.
     """
-    judges, config = real.judges, real.judges.config
-    if (rows := judges.is_held_out).any():
-        people = pd.factorize(judges.people[rows])[0]
-        found = auroc_estimate(judges.truth[rows], real.scores[real.best][rows], people)
+    baseline, evaluation = real_learners(real), real.evaluation
+    if (rows := evaluation.is_held_out).any():
+        found = _auroc_among(evaluation, baseline.scores[baseline.best], rows)
         if found.half_width < _PRECISE * (found.value - 0.5) or rows.sum() > _PLENTY_OF_ROWS:
             return found, False
-    inputs = judges.rows.drop(columns=config.target)
-    return cross_validated_auroc(inputs, judges.truth, judges.people), True
+    inputs = evaluation.rows.drop(columns=real.config.target)
+    return cross_validated_auroc(inputs, evaluation.truth, evaluation.people), True
 
 
-def least_utility(inputs: AuditInputs) -> float:
-    least = inputs.real.config.gates.utility
-    return DEFINITIONS[inputs.definition].min_utility if least is None else least
+def _least_utility(trial: Trial, allowance: float = 0) -> float:
+    chosen = trial.config.gates.utility
+    return round(trial.definition.min_utility - allowance, 2) if chosen is None else chosen
 
 
-def _measure(inputs: AuditInputs) -> list[GateResult]:
-    gates, judges, real = inputs.real.config.gates, inputs.real.judges, inputs.baseline.auroc
-    least = least_utility(inputs)
-    figure, measure = _kept(inputs)
-    result = GateResult(
-        gate="utility",
-        figure=figure,
-        threshold=least,
-        is_floor=True,
-        problem=breach("utility", figure, least, measure, strict=gates.strict, floor=True),
-        measure=measure,
-    )
-    rows = judges.is_held_out
-    if not rows.any():  # the training rows can show a table useless, no more
-        return [result if result.problem else result.not_given(NEEDS_HELD_OUT)]
-    aurocs = inputs.downstream.aurocs
-    aurocs = aurocs | {"real_data": auroc(judges.truth[rows], inputs.real_scores[rows])}
-    details = {f"auroc_{name}": value for name, value in aurocs.items()}
-    return [result.replace(real=Estimate(*[float(real.low > 0.5)] * 3), details=details)]
+def _auroc_among(evaluation: EvaluationSet, scores: np.ndarray, rows: np.ndarray) -> Estimate:
+    people = pd.factorize(evaluation.people[rows])[0]
+    return auroc_estimate(evaluation.truth[rows], scores[rows], people)
 
 
-GATE = Gate(_measure, utility_remedies)
+def _noisy_auroc(counts: Counts, rows_per_person: int) -> Estimate:
+    """Return the AUROC of banded counts. Its error is from drawing people and noise again."""
+    rows = counts.array.reshape(2, _BANDS)
+    spread = np.sqrt(counts.scale**2 + rows.clip(0) * rows_per_person)
+    redrawn = rows + spread * np.random.default_rng(0).normal(size=(_REDRAWS, *rows.shape))
+    return Estimate.normal(np.clip(_banded_auroc(rows), 0, 1), _banded_auroc(redrawn).std())
 
 
-def _kept(inputs: AuditInputs) -> tuple[Estimate, str]:
-    """With a weak signal, the training rows must agree: luck alone could pass on the others."""
-    judges, baseline = inputs.real.judges, inputs.baseline
-    if not baseline.auroc.low > 0.5:
-        reason = "even the real rows predict the target no better than guessing"
-        return Estimate(0.0, 0.0, 0.0), reason
-    scores, known = inputs.downstream.scores[inputs.downstream.best], baseline.auroc.value
+def _banded_auroc(rows: np.ndarray) -> np.ndarray:
+    shares = rows / rows.sum(-1, keepdims=True).clip(1)
+    others, favourable = shares[..., 0, :], shares[..., 1, :]
+    return (favourable * (others.cumsum(-1) - others / 2)).sum(-1)
 
-    def on(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return judges.truth[rows], scores[rows], pd.factorize(judges.people[rows])[0]
 
-    figures = []
-    if (unseen := judges.is_held_out).any():
-        truth, ours, people = on(unseen)
-        divisor = known if baseline.is_cross_validated else None
-        kept = utility_kept(truth, ours, inputs.real_scores[unseen], people, divisor)
-        figures.append((kept, _MEASURE))
-    if baseline.is_cross_validated:
-        seen = auroc_estimate(*on(~unseen))
-        kept = Estimate.normal((seen.value - 0.5) / (known - 0.5), seen.error / (known - 0.5))
-        figures.append((kept, f"{_MEASURE}, on the training rows"))
-    return min(figures)
+def _r_squared(evaluation: EvaluationSet, learners: Downstream) -> np.ndarray:
+    """Return the best regressor's R² on all held-out people, and then on all but each block."""
+    amounts = evaluation.leads(evaluation.rows)
+
+    def squared_errors(predicted: np.ndarray) -> np.ndarray:
+        errors = (amounts - predicted) ** 2 * evaluation.is_held_out
+        by_block = np.bincount(evaluation.people % _BLOCKS, errors, _BLOCKS)
+        return by_block.sum() - np.append(0, by_block)
+
+    best = min(map(squared_errors, learners.predicted_leads.values()), key=itemgetter(0))
+    return 1 - best / (squared_errors(amounts[evaluation.is_held_out].mean()) + 1e-12)
+
+
+def _jackknife(figures: np.ndarray) -> Estimate:
+    return Estimate.normal(figures[0], np.sqrt((_BLOCKS - 1) * figures[1:].var()))

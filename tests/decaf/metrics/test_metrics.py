@@ -2,14 +2,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from fairlearn.metrics import demographic_parity_difference
+from scipy.spatial.distance import cdist
 from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score
 
 from fairrelease.decaf.metrics import gaps
+from fairrelease.decaf.metrics.disclosure import NearestRows, Nearness, copied_share
 from fairrelease.decaf.metrics.estimate import Estimate
+from fairrelease.decaf.metrics.features import Features
 from fairrelease.decaf.metrics.fidelity import Comparison
 from fairrelease.decaf.metrics.overlap import Overlap
-from fairrelease.decaf.metrics.privacy import Nearness, copied_share
 from fairrelease.decaf.metrics.utility import auroc, auroc_estimate, utility_kept
 from fairrelease.decaf.schema.rows import RealRows
 
@@ -118,3 +120,16 @@ def test_privacy_finds_copies_and_near_copies(loans, strangers):
     nearness = Nearness(train, held_out)
     assert nearness.share(fresh).value == pytest.approx(0.05, abs=0.03)
     assert nearness.share(train.assign(amount=train.amount + 1)).value == 1
+
+
+@pytest.mark.parametrize("n_labels", [3, 50])
+def test_the_nearest_row_is_found_exactly_among_rare_labels_and_dense_numbers(n_labels):
+    def rows(n_rows, random):
+        labels = random.zipf(1.3, (2, n_rows)).clip(max=n_labels).astype(str)
+        return pd.DataFrame({"a": labels[0], "b": labels[1], "x": random.lognormal(0, 1, n_rows)})
+
+    table, others = rows(4_000, np.random.default_rng(0)), rows(500, np.random.default_rng(1))
+    features = Features(table)
+    exact = cdist(features(others), features(table)).min(axis=1)
+    found = NearestRows(features, table).distances(others)
+    assert np.sort(found) == pytest.approx(np.sort(exact), rel=1e-3, abs=1e-5)

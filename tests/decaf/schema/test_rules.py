@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from fairrelease.decaf import Decaf, Fairness, InputError
-from fairrelease.decaf.metrics.learners import LEARNERS, Features
+from fairrelease.decaf.metrics.features import Features
+from fairrelease.decaf.metrics.learners import LEARNERS
 from fairrelease.decaf.schema.constraints import parse_rule, read_rules
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.schema.scales import primitive_table, scales_of

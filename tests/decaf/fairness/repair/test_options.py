@@ -14,7 +14,7 @@ from sklearn.metrics import r2_score, roc_auc_score
 from fairrelease import FairreleaseError
 from fairrelease.decaf import Decaf, Fairness
 from fairrelease.decaf.fairness.repair import solver
-from fairrelease.decaf.metrics.learners import Features
+from fairrelease.decaf.metrics.features import Features
 
 LINEAR, TREES = LEARNERS
 

@@ -34,20 +34,25 @@ class Partition:
     name: str
     columns: list[str]
     labels: pd.Series  # each row's group, if it is in one
+    outcome: bool | None = None  # if only those who really have it are compared
 
-    def among(self, rows: np.ndarray, who: str) -> "Partition":
-        return Partition(f"{self.name} ({who})", self.columns, self.labels.where(rows))
+    def among(self, truth: np.ndarray, outcome: bool) -> "Partition":
+        """Divide in the same way only the people who have one outcome."""
+        labels = self.labels.where(truth == outcome)
+        return Partition(f"{self.name} ({WHO[outcome]})", self.columns, labels, outcome)
 
 
-class Judges:
+class EvaluationSet:
+    """Training rows and then held-out ones, with their people, outcomes and groups.
+
+    Both still have their rare values. Where they have weights, rows repeat by those.
+    """
+
     def __init__(self, config: Config, train: RealRows, held_out: RealRows | None = None) -> None:
-        """Both have their rare values still. Where they have weights, rows repeat by those."""
         self.config, self._train, self._groups = config, train.even, dict[tuple, Groups]()
         given = [train.even, held_out] if held_out else [train.even]
-        sides, self.n_real_rows = (
-            [own.population for own in given],
-            sum(len(own.table) for own in given),
-        )
+        sides = [side.population for side in given]
+        self.n_real_rows = sum(len(side.table) for side in given)
         self.rows = pd.concat([side.table for side in sides], ignore_index=True)
         self.is_held_out = np.arange(len(self.rows)) >= len(sides[0].table)
         people = np.concatenate([side.people for side in sides])
@@ -74,19 +79,24 @@ class Judges:
         return {"at the base rate": float(self.truth.mean()), **asked}
 
     def leads(self, table: pd.DataFrame) -> np.ndarray:
-        """How far each amount is on the favourable side of the boundary, on a common scale."""
+        """Return how far each amount is on the favourable side, on a common scale."""
         assert self.boundary
         (start, sign), target = self.boundary, self.config.target
         amounts = table[target].to_numpy(float)
         return sign * (amounts - start) / _SPREADS / self.rows[target].astype(float).std()
 
     def partitions_for(self, gap: str) -> list[Partition]:
-        """Of everyone or, where a gap compares error rates, of those who have each outcome."""
+        """Return the partitions of everyone or, for a gap in error rates, of each outcome."""
         outcomes = GAPS[gap].outcomes
-        return [own for outcome in outcomes for own in self._by_outcome[outcome]] or self.partitions
+        return [p for outcome in outcomes for p in self._by_outcome[outcome]] or self.partitions
+
+    @property
+    def all_partitions(self) -> list[Partition]:
+        """The partitions of everyone, and of those who have each outcome."""
+        return [*self.partitions, *self._by_outcome[True], *self._by_outcome[False]]
 
     def groups(self, gap: str, partition: Partition, *, held_out: bool = False) -> Groups:
-        """With the weights that a gap gives to rows, if it gives any."""
+        """Return a partition's groups, with the weights that a gap gives to rows, if any."""
         is_weighted = GAPS[gap].parity == "explanatory" and partition.labels.nunique() > 1
         if (key := (partition.name, is_weighted, held_out)) not in self._groups:
             rows = self.is_held_out if held_out else np.ones(len(self.rows), bool)
@@ -95,7 +105,7 @@ class Judges:
         return self._groups[key]
 
     def as_members(self, partition: Partition, group: str, rows: pd.DataFrame) -> pd.DataFrame:
-        """The people in these rows, all given the commonest protected values of one group.
+        """Give the people in these rows the commonest protected values of one group.
 
         An equivalent of a protected column, such as a title beside a sex, is swapped with it.
         """
@@ -108,13 +118,14 @@ class Judges:
         return swapped
 
     def with_equivalents(self, names: list[str]) -> list[str]:
+        """Add to these columns those that match one of them one to one."""
         return with_equivalents(names, self._equivalents)
 
     @cached_property
     def _by_outcome(self) -> dict[bool, list[Partition]]:
         return {
-            outcome: [own.among(self.truth == outcome, who) for own in self.partitions]
-            for outcome, who in WHO.items()
+            outcome: [partition.among(self.truth, outcome) for partition in self.partitions]
+            for outcome in WHO
         }
 
     @cached_property
@@ -123,8 +134,8 @@ class Judges:
 
     @cached_property
     def _overlap_weights(self) -> dict[str, np.ndarray]:
-        divided = (own for own in self.partitions if own.name in self.overlaps)
-        return {own.name: self.overlaps[own.name](self.rows, own.labels) for own in divided}
+        divided = (p for p in self.partitions if p.name in self.overlaps)
+        return {p.name: self.overlaps[p.name](self.rows, p.labels) for p in divided}
 
     @cached_property
     def overlaps(self) -> dict[str, "Overlap"]:
@@ -136,7 +147,7 @@ class Judges:
         return {p.name: Overlap(given, p.labels) for p in divided}
 
     def _named(self, name: str) -> pd.Series:
-        """A value that few people in the training rows have is too rare to be named."""
+        """Return a protected column with one label for all the values too rare to be named."""
         values, train = self.rows[name], self._train
         if name in self.config.cuts:
             return values

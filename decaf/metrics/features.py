@@ -1,0 +1,131 @@
+"""A table as the features that downstream teams would build from it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ..schema.columns import as_text, is_number, places_among, text_counts
+
+_MAX_INDICATORS = 60
+_MAX_TREE_FEATURES = 600
+_PRIOR_ROWS = 5  # with the mean label, added to each category's rows
+_FOLDS = 5
+_LEARNERS = "trees", "mlp", "linear"
+
+
+class LabelRates:
+    """Each column as one feature: a number as it is, and a category as its mean label.
+
+    Attributes:
+        fitted: The features of the table itself. No row's own label is in them.
+    """
+
+    def __init__(self, table: pd.DataFrame, labels: np.ndarray) -> None:
+        self._names, self._mean, self._rates = table.columns, labels.mean(), {}
+        self.fitted = np.empty(table.shape)
+        folds = np.random.default_rng(0).integers(0, _FOLDS, len(table))
+        for at, (name, column) in enumerate(table.items()):
+            if is_number(column):
+                self.fitted[:, at] = column.astype(float) if column.count() else 0
+                continue
+            codes, values = pd.factorize(as_text(column))
+            cells, shape = folds * len(values) + codes, (_FOLDS, len(values))
+            sums, counts = (
+                np.bincount(cells, weights, _FOLDS * len(values)).reshape(shape)
+                for weights in (labels - self._mean, None)
+            )
+            rates = sums.sum(0) / (counts.sum(0) + _PRIOR_ROWS)
+            others = (sums.sum(0) - sums) / (counts.sum(0) - counts + _PRIOR_ROWS)
+            self._rates[name] = pd.Series(rates, values)
+            is_wide = len(values) > _MAX_INDICATORS
+            self.fitted[:, at] = others[folds, codes] if is_wide else rates[codes]
+
+    def __call__(self, table: pd.DataFrame) -> np.ndarray:
+        """Return another table's features, with shape (rows, columns)."""
+        features = np.empty((len(table), len(self._names)))
+        for at, name in enumerate(self._names):
+            if name in self._rates:
+                rates = self._rates[name]
+                features[:, at] = np.append(rates, 0)[places_among(rates.index, table[name])]
+            else:
+                features[:, at] = table[name].astype(float)
+        return features
+
+
+class Features:
+    """Numbers standardised and all else one-hot, as fitted on one table.
+
+    A missing number is the mean plus an indicator. Rare and unseen categories are all zeros.
+    """
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        self._numbers = [name for name in table if is_number(table[name])]
+        numbers = table[self._numbers].astype(float)
+        self._mean, self._spread = numbers.mean(), numbers.std().replace(0, 1)
+        self._gappy = [name for name in self._numbers if table[name].hasnans]
+        self._categories = {
+            name: text_counts(table[name]).index[:_MAX_INDICATORS].sort_values()
+            for name in table
+            if name not in self._numbers
+        }
+
+    @property
+    def names(self) -> list[tuple[str, str | None]]:
+        """For each feature, its column and, for an indicator, its value."""
+        numbers: list[tuple[str, str | None]] = [(name, None) for name in self._numbers]
+        values = [(name, value) for name, common in self._categories.items() for value in common]
+        return [*numbers, *((name, "(missing)") for name in self._gappy), *values]
+
+    def __call__(self, table: pd.DataFrame) -> np.ndarray:
+        """Return a table's features, with shape (rows, features)."""
+        numbers = ((table[self._numbers].astype(float) - self._mean) / self._spread).fillna(0)
+        plain = np.hstack([numbers.to_numpy(float), table[self._gappy].isna().to_numpy(bool)])
+        features, start = np.zeros((len(table), len(self.names)), np.float32), plain.shape[1]
+        features[:, :start] = plain
+        for name, common in self._categories.items():
+            places = places_among(common, table[name])
+            features[places >= 0, start + places[places >= 0]] = 1
+            start += len(common)
+        return features
+
+
+class FullFeatures:
+    """`Features`, and then what teams add for a column with too many values for its indicators.
+
+    Without that, a postcode could carry a group's labels past every learner. A linear model gets
+    an indicator for every other value too, and the other learners each value's mean label.
+    Of a very wide table, trees get that for every category, since indicators would take minutes.
+    """
+
+    def __init__(self, table: pd.DataFrame, labels: np.ndarray) -> None:
+        counts = {n: text_counts(table[n]) for n in table if not is_number(table[n])}
+        self._rare = {name: sizes.index[_MAX_INDICATORS:] for name, sizes in counts.items()}
+        self._rare = {name: values for name, values in self._rare.items() if len(values)}
+        self.plain, self._rates = Features(table), LabelRates(table[list(self._rare)], labels)
+        self._spread = self._rates.fitted.std(axis=0) + 1e-9
+        is_wide = len(self.plain.names) > _MAX_TREE_FEATURES
+        self._for_trees = LabelRates(table, labels) if is_wide else None
+
+    def __call__(self, table: pd.DataFrame, *, is_fitted: bool = False) -> dict[str, Any]:
+        """Return each learner's features. `is_fitted` says that this is the fitted table."""
+        inputs = self._with_rare_values(table, is_fitted)
+        if self._for_trees:
+            inputs["trees"] = self._for_trees.fitted if is_fitted else self._for_trees(table)
+        return inputs
+
+    def _with_rare_values(self, table: pd.DataFrame, is_fitted: bool) -> dict[str, Any]:
+        plain = self.plain(table)
+        if not self._rare:
+            return dict.fromkeys(_LEARNERS, plain)
+        rates = self._rates.fitted if is_fitted else self._rates(table)
+        parts = [sparse.csr_array(plain)]
+        for name, values in self._rare.items():
+            codes = places_among(values, table[name])
+            cells = np.flatnonzero(codes >= 0), codes[codes >= 0]
+            parts.append(
+                sparse.csr_array((np.ones(len(cells[0])), cells), (len(table), len(values)))
+            )
+        dense = np.hstack([plain, rates / self._spread], dtype=np.float32)
+        return dict.fromkeys(_LEARNERS, dense) | {"linear": sparse.hstack(parts, "csr")}

@@ -1,0 +1,261 @@
+"""What is reported beside the gates, and never gated.
+
+That is who a model's errors fall on, what each column counts for, and how a gap moves with another
+cutoff, fewer columns or another learner.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import mutual_info_score
+
+from fairrelease.auditing.contrasts import shown_names
+from fairrelease.auditing.downstream import Downstream, gated_cutoffs
+from fairrelease.auditing.evaluation import EvaluationSet, Partition
+from fairrelease.auditing.findings import Finding
+from fairrelease.auditing.gate import Trial
+from fairrelease.auditing.real import Reference, real_learners
+from fairrelease.auditing.results import (
+    MIN_SHOWN_PEOPLE,
+    Audit,
+    EffectChange,
+    ErrorRates,
+    LeftOut,
+    Subset,
+)
+from fairrelease.decaf.fairness.definitions import GAPS
+from fairrelease.decaf.metrics.estimate import Estimate
+from fairrelease.decaf.metrics.features import LabelRates
+from fairrelease.decaf.metrics.gaps import Groups, at_rate
+from fairrelease.decaf.metrics.learners import quick_trees
+from fairrelease.decaf.schema.roles import is_favourable
+
+_MAX_ROWS = 20_000
+_COMMON = 0.02  # of the rows; a rarer value's effect is mostly chance
+_NOTICEABLE = 0.005  # in probability
+_PERCENTS = range(5, 100, 5)
+_ROWS_OF_A_TREE = 8_000
+_MAX_LEFT_OUT, _MAX_FOR_TREES = 24, 60  # columns
+_PROBE_ROWS = 2_000
+_SWAPPED_ROWS = 5_000
+_BEST_FEW = (3, 5, 10)
+
+Feature = tuple[str, str | None]  # a column and, for an indicator, its value
+
+
+@dataclass(frozen=True)
+class _Effect:
+    """By how much a number, or one value of a column, moves the probability of being favoured."""
+
+    size: Estimate
+    rows: float  # it is as precise as a rate among so many
+
+
+def with_diagnostics(audit: Audit, gap: Finding, trial: Trial) -> Audit:
+    """Add all that is reported and never gated, or raise `NotGivenError` without real rows."""
+    real_errors, real_effects = trial.real.once(_of_real_rows)
+    return audit.replace(
+        left_out=with_fewer_columns(gap, trial.real.evaluation, trial.table),
+        errors=_error_rates(trial.downstream),
+        real_errors=real_errors,
+        effects=_changed_effects(real_effects, _linear_effects(trial.downstream)),
+    )
+
+
+def _of_real_rows(real: Reference) -> tuple[list[ErrorRates], dict[Feature, _Effect]]:
+    return _error_rates(real_learners(real)), _linear_effects(real_learners(real))
+
+
+def _error_rates(downstream: Downstream) -> list[ErrorRates]:
+    """Return the most accurate learner's, when it favours as many people as the source does."""
+    evaluation = downstream.evaluation
+    chosen = at_rate(downstream.scores[downstream.best], evaluation.truth.mean())
+
+    def rates(labels: pd.Series, outcome: bool) -> dict[str, Estimate]:
+        rows = evaluation.labelled & (evaluation.truth == outcome)
+        groups = Groups(labels[rows], evaluation.people[rows])
+        found = dict(zip(groups.names, groups.rates(chosen[rows]), strict=True))
+        return {name: found[name] for name in shown_names(groups)}
+
+    listed = []
+    for partition in evaluation.partitions:
+        true, false = rates(partition.labels, True), rates(partition.labels, False)
+        listed += [
+            ErrorRates(
+                partition=partition.name,
+                group=group,
+                true_positive=true.get(group),
+                false_positive=false.get(group),
+            )
+            for group in sorted(true | false)
+        ]
+    return listed
+
+
+def _linear_effects(downstream: Downstream) -> dict[Feature, _Effect]:
+    """Return how the linear learner's probability moves with each feature, all else being equal.
+
+    A number moves by one standard deviation. A category is compared with its column's others.
+    """
+    if not downstream.is_learnable:
+        return {}
+    table, linear = downstream.table, downstream.models["linear"]
+    rows, features = table.sample(min(len(table), _MAX_ROWS), random_state=0), downstream.features
+    inputs, names = features.plain(rows), features.plain.names
+    probabilities = linear.predict_proba(features(rows)["linear"])[:, 1]
+    slopes, shares = probabilities * (1 - probabilities), inputs.mean(axis=0, dtype=float)
+    centred = inputs - np.average(inputs, axis=0, weights=slopes + 1e-9)
+    information = (centred.T * slopes) @ centred * len(table) / len(inputs)
+    covariance = np.linalg.inv(information + np.eye(len(information)))
+
+    least = max(_COMMON, 5 * MIN_SHOWN_PEOPLE / len(table))
+    is_number = {column for column, value in names if value is None}
+    owners = np.array([column for column, _ in names], object)
+    effects = {}
+    for at, (column, value) in enumerate(names):
+        if value is not None and not least <= shares[at] <= 1 - least:
+            continue
+        peers = np.array([at]) if column in is_number else np.flatnonzero(owners == column)
+        contrast = (
+            np.where(peers == at, 1, -shares[peers] / max(1 - shares[at], least)) * slopes.mean()
+        )
+        error = np.sqrt(contrast @ covariance[np.ix_(peers, peers)] @ contrast)
+        size = Estimate.normal(contrast @ linear.coef_[0, peers], error)
+        n_rows = min(slopes.mean() / (error**2 + 1e-12), len(table))
+        effects[column, value] = _Effect(size, n_rows)
+    return effects
+
+
+def _changed_effects(
+    real: dict[Feature, _Effect], made: dict[Feature, _Effect]
+) -> list[EffectChange]:
+    """Return each column's feature that changed most. Reversals come first."""
+    changes = [
+        EffectChange(
+            column=column,
+            value=value,
+            before=round(before.size.value, 4),
+            after=round(after.size.value, 4),
+            is_reversed=_direction(before.size) * _direction(after.size) < 0,
+            rows=round(before.rows),
+        )
+        for (column, value), before in real.items()
+        if (after := made.get((column, value)))
+    ]
+    changes.sort(key=lambda change: (not change.is_reversed, -abs(change.after - change.before)))
+    first: dict[str, EffectChange] = {}
+    for change in changes:
+        first.setdefault(change.column, change)
+    return list(first.values())
+
+
+def _direction(size: Estimate) -> int:
+    """1 or -1, or 0 for an effect that is tiny or could be chance."""
+    return int(np.sign(size.value)) if abs(size).low > 0 and abs(size.value) > _NOTICEABLE else 0
+
+
+def across_cutoffs(gate: Finding, downstream: Downstream) -> dict[int, float]:
+    """Return the least fair learner's gap, by the percentage of people that it favours."""
+    evaluation, learners = downstream.evaluation, downstream.scores.values()
+    if not any(_judged(gate, evaluation)):
+        return {}
+    return {
+        percent: max(
+            _parity(gate, evaluation, at_rate(scores, percent / 100)) for scores in learners
+        )
+        for percent in _PERCENTS
+    }
+
+
+def with_fewer_columns(
+    gate: Finding, evaluation: EvaluationSet, table: pd.DataFrame
+) -> LeftOut | None:
+    """Measure a gap for small trees, which are quick to train often, and for a forest."""
+    config, table = evaluation.config, table.sample(min(len(table), _MAX_ROWS), random_state=0)
+    labels = is_favourable(table[config.target], config.favourable)
+    names = table.dropna(axis=1, how="all").columns.drop(config.target)
+    if not any(_judged(gate, evaluation)) or not 0 < labels.mean() < 1 or len(names) < 2:
+        return None
+    features = LabelRates(table[names], labels)
+    tried = np.random.default_rng(0).permutation(len(evaluation.rows))[:_SWAPPED_ROWS]
+    is_paired = not GAPS[gate.gate].compares_rates  # and then the tried rows give the cutoffs too
+    inputs = features.fitted
+    real = features(evaluation.rows.iloc[tried] if is_paired else evaluation.rows)
+    swapped = [
+        [
+            features(evaluation.as_members(partition, group, evaluation.rows.iloc[tried]))
+            for group in judged
+        ]
+        for partition, judged in _judged(gate, evaluation)
+        if is_paired
+    ]
+
+    def gap(used: np.ndarray, learner: BaseEstimator | None = None) -> float:
+        model = (quick_trees() if learner is None else learner).fit(inputs[:, used], labels)
+        scores = model.predict_proba(real[:, used])[:, 1]
+        cutoffs = gated_cutoffs(evaluation, scores).values()
+        if not swapped:
+            return max(_parity(gate, evaluation, cutoff(scores)) for cutoff in cutoffs)
+        tries = [
+            np.array([model.predict_proba(rows[:, used])[:, 1] for rows in by_group])
+            for by_group in swapped
+        ]
+        spreads = (np.ptp(cutoff(given).mean(axis=1)) for given in tries for cutoff in cutoffs)
+        return round(float(max(spreads)), 4)
+
+    ranked = names[np.argsort([-_information(column, labels) for column in inputs.T], stable=True)]
+    n_drawn = min(len(table), _ROWS_OF_A_TREE)
+    forest = RandomForestClassifier(40, min_samples_leaf=3, max_samples=n_drawn, random_state=0)
+    by_use = _by_use(inputs, labels, names.get_indexer(ranked))
+    usual = names.isin(names[by_use[:_MAX_FOR_TREES]])
+    left_out = names[np.sort(by_use[:_MAX_LEFT_OUT])]
+    return LeftOut(
+        gate=gate.gate,
+        with_all=gap(usual),
+        without={name: gap(usual & (names != name)) for name in left_out},
+        best=[
+            Subset(columns=list(ranked[:size]), gap=gap(names.isin(ranked[:size])))
+            for size in _BEST_FEW
+            if size < len(names)
+        ],
+        forest=gap(names.notna(), forest),
+    )
+
+
+def _information(column: np.ndarray, labels: np.ndarray) -> float:
+    """What a column tells about the label alone, by which ordinary feature selection ranks it."""
+    deciles = np.nanquantile(column, np.linspace(0.1, 0.9, 9))
+    return float(
+        mutual_info_score(np.where(np.isnan(column), -1, deciles.searchsorted(column)), labels)
+    )
+
+
+def _by_use(inputs: np.ndarray, labels: np.ndarray, ranked: np.ndarray) -> np.ndarray:
+    """The columns by how far shuffling each moves the scores. The rows are in random order."""
+    columns = np.arange(inputs.shape[1])
+    if len(columns) <= _MAX_LEFT_OUT:
+        return columns
+    trees, probe = quick_trees().fit(inputs, labels), inputs[:_PROBE_ROWS]
+    scores = trees.predict_proba(probe)
+    shuffled = (np.where(columns == column, probe[::-1], probe) for column in columns)
+    moves = [abs(trees.predict_proba(rows) - scores).mean() for rows in shuffled]
+    return ranked[np.argsort(-np.array(moves)[ranked], stable=True)]
+
+
+def _parity(gate: Finding, evaluation: EvaluationSet, chosen: np.ndarray) -> float:
+    spreads = []
+    for partition, judged in _judged(gate, evaluation):
+        groups = evaluation.groups(gate.gate, partition)
+        spreads.append(np.ptp(groups.means(chosen)[groups.names.isin(judged)]))
+    return round(float(max(spreads)), 4)
+
+
+def _judged(gate: Finding, evaluation: EvaluationSet) -> Iterator[tuple[Partition, list[str]]]:
+    for partition in evaluation.partitions_for(gate.gate):
+        judged = [g.group for g in gate.groups if g.judged and g.partition == partition.name]
+        if len(judged) > 1:
+            yield partition, judged

@@ -1,0 +1,378 @@
+"""What a gate found: a figure against its threshold, as a manifest stores it.
+
+A finding describes itself, so the terminal, the report, the card and Prefect only lay it out. A
+gate needs no more than `Finding`. The subclasses add figures that stand beside the main one.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, SerializeAsAny
+
+from fairrelease.decaf.fairness.definitions import GAPS
+from fairrelease.decaf.metrics.estimate import Estimate
+from fairrelease.records import Record
+
+RATIO = "ratio"
+FOUR_FIFTHS = 0.8
+
+Status = Literal["within", "past", "undecided"]
+Tone = Literal["good", "caution", "bad", "plain"]
+
+
+@dataclass(frozen=True)
+class Statement:
+    """A few plain sentences under a label."""
+
+    label: str
+    text: str
+    tone: Tone = "plain"
+
+
+def sentence(text: str) -> str:
+    """Give some words a capital letter and a full stop."""
+    return f"{text[0].upper()}{text[1:]}."
+
+
+class GroupRate(Record):
+    """How one group fares. Under 10 people, no count or figure is kept."""
+
+    partition: str
+    group: str
+    judged: bool
+    status: Status | None = None  # the first manifests have only `judged`
+    rows: int | None = None
+    people: int | None = None
+    share: float | None = None  # of all people
+    source_rate: float | None = None  # how many really have the favourable outcome
+    rate: Estimate | None = None  # how many are favoured by a learner trained on the dataset
+    real: Estimate | None = None  # the same for one trained on the real rows
+    figure: Estimate | None = None  # the gate's, between this group and the one furthest from it
+
+
+class GroupPair(Record):
+    """The two groups between which a gate's figure lies, and how often each is favoured."""
+
+    partition: str
+    high: str
+    low: str
+    high_rate: float
+    low_rate: float
+    is_swapped: bool = False  # the rates are of the same people, as members of each group
+
+    def __str__(self) -> str:
+        high, low = f"{self.high_rate:.1%}", f"{self.low_rate:.1%}"
+        if self.is_swapped:
+            high += " of the same people as"
+            return f"model favours {high} {self.high!r}, and {low} as {self.low!r}"
+        return f"model favours {high} of {self.high!r}, and {low} of {self.low!r}"
+
+
+class PairPicture(Record):
+    """Two columns side by side: the share of rows in each cell, by row label and column label."""
+
+    names: tuple[str, str]
+    labels: tuple[list[str], list[str]]
+    real: list[list[float | None]]  # None for a cell that has too few people to show
+    made: list[list[float]]
+
+
+class Finding(Record):
+    """One figure against its threshold. Figures that a definition does not gate are kept too."""
+
+    kind: str = "figure"  # which class it is
+    gate: str
+    aspect: str | None = None  # where a gate has several figures
+    meaning: str = ""  # of the figure, for someone who knows no statistics
+    measure: str  # exactly what was measured or, if it is not given, what that would take
+    columns: list[str] = []  # the subset that its learners had, or the one whose direction it is
+    figure: Estimate | None  # None when it cannot be judged
+    threshold: float
+    is_floor: bool = False
+    allows_for_chance: bool = False  # in its threshold, which then follows from the real rows
+    gated: bool = True
+    is_given: bool = True
+    problem: str | None = None  # why the gate is not met
+    remedies: list[str] = []
+    real: Estimate | None = None  # for learners trained on the real rows, or for held-out rows
+    pair: GroupPair | None = None
+    groups: list[GroupRate] = []
+    undecided: dict[str, float] = {}  # by partition, the share of people in undecided groups
+
+    @property
+    def title(self) -> str:
+        """What a table calls it."""
+        return self.aspect or self.gate
+
+    @property
+    def name(self) -> str:
+        """What a sentence calls it."""
+        return self.title
+
+    @property
+    def subject(self) -> str:
+        """The words before the figure, in the sentence that says why it blocks."""
+        return f"{self.gate} ({self.aspect})" if self.aspect else self.gate
+
+    @property
+    def blocks(self) -> bool:
+        return self.gated and self.problem is not None
+
+    def is_past(self, value: float) -> bool:
+        """Whether a value is on the wrong side of the threshold, or is not a number."""
+        return not (value >= self.threshold if self.is_floor else value <= self.threshold)
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether its whole interval is on one side of the threshold."""
+        return bool(self.figure and self.is_past(self.figure.low) == self.is_past(self.figure.high))
+
+    def judged(self, *, strict: bool = False) -> Self:
+        """Set its `problem` if the figure or, under `strict`, its bound is past the threshold."""
+        assert self.figure
+        bound, side = (self.figure.low, "under") if self.is_floor else (self.figure.high, "over")
+        if self.is_past(self.figure.value):
+            found = f"{self.subject} {self._beside_threshold(self.figure.value)}"
+        elif strict and self.is_past(bound):
+            found = f"the 95% bound of {self.subject} {self._beside_threshold(bound)}"
+        else:
+            return self.replace(problem=None)
+        problem = f"{found} is {side} the threshold {self.threshold:.3g} ({self.measure})"
+        return self.replace(problem=f"{problem}: a {self.pair}" if self.pair else problem)
+
+    @property
+    def verdict(self) -> str:
+        """The verdict for programs. An undecided gate blocks too, since too little is known."""
+        if not self.is_given:
+            return "not given"
+        if not self.gated:
+            return "not gated"
+        if not self.problem:
+            return "passed"
+        return "failed" if self.figure and self.is_past(self.figure.value) else "undecided"
+
+    @property
+    def shown_verdict(self) -> str:
+        """The verdict for people. A pass whose interval crosses the threshold is an unsure one."""
+        is_unsure = self.verdict == "passed" and not (self.allows_for_chance or self.is_sure)
+        return "unsure pass" if is_unsure else self.verdict
+
+    @property
+    def tone(self) -> Tone:
+        """The colour of its verdict."""
+        tones: dict[str, Tone] = {"passed": "good", "not gated": "plain"}
+        return "bad" if self.blocks else tones.get(self.shown_verdict, "caution")
+
+    @property
+    def shown_figure(self) -> str:
+        if not self.figure:
+            return "n/a"
+        value = self.figure.value
+        return self._beside_threshold(value) if self.blocks else f"{value:z.3f}"
+
+    @property
+    def shown_threshold(self) -> str:
+        return f"{'≥' if self.is_floor else '≤'} {self.threshold:g}" if self.gated else ""
+
+    @property
+    def note(self) -> str:
+        """Sentences on what was measured, and on what real rows give."""
+        control = f" Held-out real rows: {self.real.value:z.3f}." if self.real else ""
+        return sentence(self.measure) + control
+
+    def _beside_threshold(self, value: float) -> str:
+        """Format with three decimals, or as many as it takes to tell it from the threshold."""
+        decimals = next((n for n in range(3, 7) if round(value, n) != self.threshold), 3)
+        return f"{value:z.{decimals}f}"
+
+
+class Stratum(Record):
+    """The widest gap within one large set of like people, which a mean over sets could hide."""
+
+    gap: float
+    beyond_chance: float
+
+
+class GapFinding(Finding):
+    """A gap between groups, or their impact ratio, for the least fair learner and cutoff."""
+
+    kind: str = "gap"
+    real_passes: bool | None = None
+    by_learner: dict[str, float] = {}
+    flipped: float | None = None  # the share of decisions that change with the group, either way
+    stratum: Stratum | None = None
+    auroc: float | None = None  # of the best learner that has only a subset
+    curve: dict[int, float] = {}  # the gap, by the percentage of people favoured
+    real_curve: dict[int, float] = {}
+
+    @property
+    def title(self) -> str:
+        title = GAPS[self.gate].title if self.gate in GAPS else self.gate
+        return f"{title} {self.aspect}" if self.aspect else title
+
+    @property
+    def gap_name(self) -> str:
+        """Its `name` without the subset."""
+        return f"{GAPS[self.gate].title} gap" if self.gate in GAPS else "impact ratio"
+
+    @property
+    def name(self) -> str:
+        return f"{self.gap_name} {self.aspect}" if self.aspect else self.gap_name
+
+    @property
+    def subject(self) -> str:
+        return f"{self.aspect}, {self.gap_name}" if self.aspect else self.gap_name
+
+    @property
+    def is_under_four_fifths(self) -> bool:
+        return bool(self.is_floor and self.figure and self.figure.value < FOUR_FIFTHS)
+
+    @property
+    def shown_verdict(self) -> str:
+        is_marked = self.is_under_four_fifths and not self.gated
+        return "under 4/5" if is_marked else super().shown_verdict
+
+    @property
+    def note(self) -> str:
+        sentences = [
+            f"At its worst for the {self.measure}." if self.pair else sentence(self.measure)
+        ]
+        if self.flipped is not None:
+            sentences.append(f"About {self.flipped:.1%} of decisions change, either way.")
+        if self.stratum:
+            sentences.append(f"In the worst set of like people: {self.stratum.gap:.3f}.")
+        if self.real:
+            too = ", which passes too" if self.gated and self.real_passes else ""
+            sentences.append(f"A model trained on the real rows: {self.real.value:z.3f}{too}.")
+        return " ".join(sentences)
+
+    @property
+    def statement(self) -> Statement:
+        """The figure, whom it lies between, and how sure its verdict is."""
+        label = _GAP_LABELS.get(self.gate, self.name)
+        if not (figure := self.figure):
+            return Statement(label, "There are too few people to judge it.", "bad")
+        text = f"{figure.value:.3f}"
+        if self.is_under_four_fifths:
+            text += ", which is under four-fifths"
+        if self.pair:
+            text += f". The least fair {self.pair}"
+            if self.gate in GAPS and GAPS[self.gate].outcomes:
+                text += f", by {self.pair.partition}"
+        if not self.gated:
+            is_marked = self.is_under_four_fifths or not self.is_floor
+            return Statement(label, f"{text}. Not gated.", "caution" if is_marked else "plain")
+        text += f". The true figure is very likely {figure.low:.3f} to {figure.high:.3f}"
+        limit = f"the threshold of {self.threshold:g}"
+        if not self.is_sure:
+            text += f", which crosses {limit}: it could be on either side."
+            return Statement(label, text, "bad" if self.problem else "caution")
+        side = "past" if self.is_past(figure.value) else "above" if self.is_floor else "within"
+        return Statement(label, f"{text}, {side} {limit}.", "bad" if self.problem else "good")
+
+    @property
+    def only_on_average(self) -> Statement | None:
+        """A warning, if it passes as a mean of gaps that point opposite ways."""
+        if self.problem:
+            return None
+        if self.flipped and self.flipped > 2 * self.threshold:
+            text = f"{self.flipped:.0%} of decisions change with the group, some one way and some "
+            text += "the other."
+        elif self.stratum and self.stratum.beyond_chance > self.threshold:
+            text = f"In one large set of like people the gap is {self.stratum.gap:.2f}; other sets "
+            text += "offset it."
+        else:
+            return None
+        return Statement(f"{self.title} holds only on average", text, "caution")
+
+
+_GAP_LABELS = {
+    "ftu": "Use of the group (FTU gap)",
+    "dp": "Gap between groups (DP gap)",
+    "cf": "Gap between like people (CF gap)",
+    "opportunity": "Gap in true positive rates (opportunity gap)",
+    "odds": "Gap in error rates (odds gap)",
+    RATIO: "Impact ratio",
+}
+
+
+class DirectionFinding(Finding):
+    """How far a learner moves the wrong way with the `monotone` column that `columns` names."""
+
+    kind: str = "direction"
+
+    @property
+    def subject(self) -> str:
+        return f"the {self.aspect} is wrong:"
+
+
+class UtilityFinding(Finding):
+    """How much of a yardstick's AUROC above 0.5 is kept by learners trained on the dataset."""
+
+    kind: str = "utility"
+    aurocs: dict[str, float] = {}  # by learner; empty without people whom the maker never saw
+    yardstick: float | None = None
+    yardstick_rows: Literal["the real rows", "undebiased synthetic rows"] = "the real rows"
+
+    @property
+    def statement(self) -> Statement:
+        """Both AUROCs, and whether the verdict is sure."""
+        text = (
+            f"Its best model has an AUROC of {max(self.aurocs.values()):.3f} at ranking real "
+            f"people, against {self.yardstick:.3f} for one trained on {self.yardstick_rows}; 0.5 "
+            "is guessing, and 1 is perfect."
+        )
+        if not self.is_sure:
+            is_exact = self.yardstick_rows == "the real rows"
+            doubt = "Too few people were held out" if is_exact else "There is too much noise"
+            text += f" {doubt} to be sure that this is enough."
+        tone: Tone = "bad" if self.blocks else "plain" if self.is_sure else "caution"
+        return Statement("Usefulness", text, tone)
+
+
+class RegressionFinding(Finding):
+    """How much of the real rows' R² is kept by regressors trained on the dataset."""
+
+    kind: str = "regression"
+    r_squared: float
+    real_r_squared: float
+
+    @property
+    def subject(self) -> str:
+        return self.title
+
+
+class LinkFinding(Finding):
+    """How much of the link between two columns was lost or invented."""
+
+    kind: str = "link"
+    strength: float
+    pictures: list[PairPicture] = []
+
+
+class ExcessFinding(Finding):
+    """A `share` of the dataset's rows or of its people, less a `control` share of real ones."""
+
+    kind: str = "excess"
+    share: float
+    control: float
+
+
+class CountFinding(Finding):
+    """A number of values that were `found`, over the `most` that chance explains."""
+
+    kind: str = "count"
+    found: int
+    expected: int
+    most: int
+
+
+def _typed(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    kinds = {kind.model_fields["kind"].default: kind for kind in Finding.__subclasses__()}
+    return kinds.get(value.get("kind"), Finding).model_validate(value)
+
+
+AnyFinding = Annotated[SerializeAsAny[Finding], BeforeValidator(_typed)]
+"""The type of a stored field, which is read back as the class that its `kind` names."""

@@ -1,0 +1,104 @@
+"""What a gate is, and all that it may look at."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from fairrelease.auditing.downstream import Downstream
+from fairrelease.auditing.findings import Finding
+from fairrelease.auditing.real import Memo, Question, Reference
+from fairrelease.decaf.fairness.definitions import DEBIASED, DEFINITIONS
+
+F = TypeVar("F", bound=Finding)
+
+
+class Trial(Memo):
+    """One primitive table, the definition that it is held to, and the real side.
+
+    Attributes:
+        kept: The columns that debiasing left alone.
+        relations: Of the real rows, which the table should obey too.
+        is_ours: Whether this config made the table, so that its keys can mend it.
+    """
+
+    def __init__(
+        self,
+        real: Reference,
+        definition: str,
+        table: pd.DataFrame,
+        changed_columns: Sequence[str] = (),
+        relations: Sequence[str] = (),
+        *,
+        is_ours: bool = True,
+    ) -> None:
+        super().__init__()
+        self.real, self.config, self.table = real, real.config, table
+        self.definition = DEFINITIONS[definition]
+        self.kept: tuple[str, ...] = tuple(table.columns.drop(list(changed_columns)))
+        self.relations, self.is_ours = relations, is_ours
+
+    @property
+    def downstream(self) -> Downstream:
+        """The learners that were trained on the table."""
+        return self.once(Trial._train)
+
+    @property
+    def subsets(self) -> dict[str, Downstream]:
+        """The learners that have only one of the config's subsets, by words that say which."""
+        found = {}
+        for columns in self.config.subsets if self.definition.name in DEBIASED else []:
+            lacking = self.table.columns.difference([*columns, self.config.target], sort=False)
+            words = f"with only {', '.join(columns)}"
+            if 0 < len(lacking) < len(columns):
+                words = f"without {', '.join(lacking)}"
+            found[words] = self.once(Trial._train, *columns)
+        return found
+
+    def _train(self, *columns: str) -> Downstream:
+        return Downstream(self.table, self.real.evaluation, list(columns))
+
+
+class Gate(ABC):
+    """One test of a table, which can block its release.
+
+    A gate whose `questions` are all that it needs of real people works under differential privacy
+    too. One that reads `trial.real.rows` is shown there as not given.
+
+    Attributes:
+        name: Of its findings, and of its threshold under `gates`.
+        aspect: Tells gates of one name apart.
+        meaning: What its figure means, in one plain sentence.
+    """
+
+    name: str
+    aspect: str | None = None
+    meaning: str = ""
+
+    def questions(self, trial: Trial) -> list[Question]:
+        """Return what the gate needs to know of real people."""
+        return []
+
+    @abstractmethod
+    def judge(self, trial: Trial, answers: list[Any]) -> list[Finding]:
+        """Return the findings, given an answer to each of its questions."""
+
+    def remedies(self, finding: Finding, trial: Trial) -> list[str]:
+        """Say what to try, when one of its findings blocks."""
+        return []
+
+    def finding(self, kind: type[F], **fields: Any) -> F:
+        """Make a finding that has this gate's name and meaning."""
+        about = {"gate": self.name, "aspect": self.aspect, "meaning": self.meaning}
+        return kind.model_validate(about | fields)
+
+    def not_given(self, reason: str) -> Finding:
+        """Make the finding of a gate that cannot be judged with what the audit has."""
+        unknown = {"figure": None, "threshold": 0, "gated": False, "is_given": False}
+        return self.finding(Finding, measure=reason, **unknown)
+
+
+def names_of(gates: Sequence[Gate]) -> list[str]:
+    """Return what identifies these gates, for the key of a stored result."""
+    return [type(gate).__qualname__ for gate in gates]

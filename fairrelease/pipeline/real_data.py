@@ -1,0 +1,177 @@
+"""`RealData`, the only way from a release to its real rows, and the kind that reads them exactly.
+
+The other kind is in `private_data.py`. The stages treat both alike, so none asks whether a run is
+differentially private.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from fairrelease.auditing.gate import Gate
+from fairrelease.auditing.histograms import Histogram
+from fairrelease.auditing.real import ExactReference, ExactRows, Reference
+from fairrelease.auditing.results import Check
+from fairrelease.catalog.manifest import Manifest
+from fairrelease.config import Affects
+from fairrelease.decaf.schema.scales import scales_of
+from fairrelease.expectations.validation import validate_counts, validate_suite
+from fairrelease.ingest.concealment import prepare_rows
+from fairrelease.ingest.snapshot import Snapshot
+from fairrelease.ingest.split import ROW_HASH, split_rows
+from fairrelease.ingest.table import real_rows
+from fairrelease.pipeline import disclosure
+from fairrelease.pipeline.history import History
+from fairrelease.pipeline.outputs import Candidate, Model, Prepared, Split
+from fairrelease.pipeline.provenance import inputs_digest
+from fairrelease.pipeline.run import Run
+from fairrelease.pipeline.stage import cached, log, owner_log
+from fairrelease.storage.workspace import Ref
+
+
+class RealData(ABC):
+    """One run's snapshot of the source, and all that may be learnt from it."""
+
+    def __init__(self, run: Run, source: Snapshot) -> None:
+        self.run, self._source = run, source
+
+    @abstractmethod
+    def inputs(self) -> str:
+        """Return a digest of the rows, the config and the code, which is safe to publish."""
+
+    def may_repeat(self, earlier: Manifest) -> bool:
+        """Whether this release may repeat an earlier one's figures, groups and graph."""
+        return True
+
+    @abstractmethod
+    def validate(self, history: History) -> tuple[Snapshot, list[Check]]:
+        """Return what may be said of the source so far, and the checks that come first."""
+
+    @abstractmethod
+    def prepare(self) -> Prepared:
+        """Make the rows that a model may see."""
+
+    def calibrate(self, prepared: Prepared, model: Model) -> Prepared:
+        """Make the rows that repair is calibrated on stand for the real people."""
+        return prepared
+
+    @abstractmethod
+    def references(
+        self, prepared: Prepared, candidates: list[Candidate], gates: Sequence[Gate]
+    ) -> list[Reference]:
+        """Return the real side of each candidate's audit."""
+
+    @abstractmethod
+    def disclose(self, manifest: Manifest, prepared: Prepared | None) -> tuple[Manifest, Manifest]:
+        """Return the manifest for the owner, and the one that may leave the workspace.
+
+        `prepared` is None for a run that was refused.
+        """
+
+    def report_exactly(self, released: Manifest, gates: Sequence[Gate]) -> None:
+        """Give the owner exact figures, unless the manifest for the owner has them."""
+        return
+
+    def _suite_checks(self) -> list[Check]:
+        """Run the user's own expectations on the rows as they were read."""
+        source = self._source
+        read = partial(self.run.workspace.get_table, *source.as_read)
+        return validate_suite(
+            self.run.config, list(source.types), source.rows_read, lambda some: read(columns=some)
+        )
+
+
+class ExactData(RealData):
+    """Real rows that are read exactly. Rare values are concealed, and published figures blurred."""
+
+    def inputs(self) -> str:
+        return inputs_digest(self.run.config, self._source)
+
+    def validate(self, history: History) -> tuple[Snapshot, list[Check]]:
+        checks = self.size_checks() + self._suite_checks()
+        return self._source, checks + history.checks(self.run, self._source)
+
+    def size_checks(self) -> list[Check]:
+        """Check that there are rows enough, in all and of each outcome and group."""
+        return validate_counts(self.run.config, self._source.counts)
+
+    def prepare(self) -> Prepared:
+        split = split_source(self.run, self._source)
+        sizes = split.training_rows, split.held_out_rows
+        log.info("%s training rows, %s held out for the audit", *sizes)
+        if split.concealed:
+            owner_log.info("Rows whose rare value was replaced: %s", split.concealed)
+        for spellings in split.relations:
+            owner_log.info("Found the relation %s", spellings[0])
+        for note in split.notes:
+            owner_log.warning(note)
+        return Prepared(snapshot=self._source, split=split)
+
+    def references(
+        self, prepared: Prepared, candidates: list[Candidate], gates: Sequence[Gate]
+    ) -> list[Reference]:
+        return [exact_reference(self.run, prepared)] * len(candidates)
+
+    def disclose(self, manifest: Manifest, prepared: Prepared | None) -> tuple[Manifest, Manifest]:
+        if prepared and manifest.datasets:
+            return manifest, disclosure.blurred(self.run, manifest, prepared)
+        return manifest, disclosure.withheld(manifest, self.run.config)
+
+
+@cached(Affects.SPLIT)
+def split_source(run: Run, snapshot: Snapshot) -> Split:
+    """Hold a fifth of the people out, and prepare the others' rows for training."""
+    config, workspace = run.config, run.workspace
+    key = snapshot.key
+    names = {*snapshot.stored_as, *key.names, config.weights, ROW_HASH}
+
+    def parts() -> Iterator[pd.DataFrame]:
+        for part in map(workspace.get_table, snapshot.parts):
+            yield part[[name for name in part if name in names]]
+
+    sides = split_rows(config, parts, key)
+    real, held_out = (
+        real_rows(config, snapshot.for_model(side), side, key)
+        for side in (sides.train, sides.held_out)
+    )
+    table, concealed, notes = prepare_rows(config, real, sides.weights)
+    train, relations = table.rows, table.relations
+    even = replace(train, even_rows=sides.even_rows).population
+
+    def put_weights(weights: np.ndarray | None) -> Ref | None:
+        return None if weights is None else workspace.put_table(pd.DataFrame({"weight": weights}))
+
+    return Split(
+        train=workspace.put_table(train.table),
+        description=workspace.put(table.describe(), "json"),
+        real_train=workspace.put_table(real.table),
+        held_out=workspace.put_table(held_out.table),
+        train_people=workspace.put_table(pd.DataFrame({"person": real.people})),
+        held_out_people=workspace.put_table(pd.DataFrame({"person": held_out.people})),
+        weights=put_weights(sides.weights),
+        train_weights=put_weights(real.weights),
+        held_out_weights=put_weights(held_out.weights),
+        relations=relations,
+        training_rows=len(train.table),
+        even_rows=sides.even_rows,
+        held_out_rows=len(sides.held_out),
+        concealed=concealed,
+        histograms={name: Histogram.of(column, even.people) for name, column in even.table.items()},
+        notes=notes,
+    )
+
+
+def exact_reference(run: Run, prepared: Prepared) -> ExactReference:
+    """Read the real side of an exact audit from the workspace."""
+    split, workspace = prepared.split, run.workspace
+    concealed = split.concealed_rows(workspace)
+    rows = ExactRows(
+        train=split.unconcealed_rows(workspace).primitive,
+        concealed=concealed.primitive,
+        held_out=split.strangers(workspace).primitive,
+    )
+    return ExactReference(run.config, rows, prepared.snapshot.rows, scales_of(concealed.table))
