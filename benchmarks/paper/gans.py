@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from fairrelease.decaf.generator.adversarial import LOSSES, Critic, descend, draw_one_hots
+from fairrelease.decaf.generator.adversarial import LOSSES, Critic, draw_one_hots
+from fairrelease.decaf.generator.optimiser import Adam
 from fairrelease.decaf.schema.encoders import Encoder, fit_encoders
 
 
@@ -62,7 +63,7 @@ class Gan:
         critic, spy = Critic([*self._given, *self._made], random), Critic(self._made, random)
         critic_loss, generator_loss = LOSSES[settings.loss]
         for_network, for_critic, for_spy = (
-            torch.optim.Adam(module.parameters(), settings.rate * haste, (0.0, 0.99), fused=True)
+            Adam(module.parameters(), settings.rate * haste, (0.0, 0.99))
             for module, haste in [(network, 1), (critic, 2), (spy, 2)]
         )
         average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(1 - 20 / settings.steps))
@@ -70,14 +71,14 @@ class Gan:
             rows = torch.randint(len(real), (settings.batch_rows,))
             given, made = conditions[rows], self._generate(network, conditions[rows])
             true, fake = (critic.features(torch.cat([given, x], 1)) for x in (real[rows], made))
-            descend(for_critic, critic_loss(critic, true, fake.detach(), random))
+            for_critic.descend(critic_loss(critic, true, fake.detach(), random))
             loss = generator_loss(critic(fake))
             if settings.blindness and step > settings.steps / 2:
                 # FairGAN's second phase: a second critic guesses the group from the made columns.
                 group, seen = given[:, 0], spy.features(made)
-                descend(for_spy, F.binary_cross_entropy_with_logits(spy(seen.detach()), group))
+                for_spy.descend(F.binary_cross_entropy_with_logits(spy(seen.detach()), group))
                 loss -= settings.blindness * F.binary_cross_entropy_with_logits(spy(seen), group)
-            descend(for_network, loss)
+            for_network.descend(loss)
             average.update_parameters(network)
         return average
 

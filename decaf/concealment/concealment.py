@@ -10,10 +10,9 @@ from functools import cached_property
 import networkx as nx
 import numpy as np
 import pandas as pd
-from scipy.special import xlogy
 
 from ..errors import InputError, require_columns
-from ..schema.columns import is_number, nearest, rank_cells
+from ..schema.columns import MOST_RANK_CELLS, entropy, is_number, nearest, rank_cells
 from ..schema.constraints import Combinations, Lookup, Spellings, parse_rule, read_rules
 from ..schema.roles import TableSpec
 from ..schema.rows import RealRows, number_rows
@@ -156,13 +155,12 @@ class Donors:
     def _telling(self, values: np.ndarray, rows: np.ndarray, but: list[str]) -> list[np.ndarray]:
         """The coarse codes of the columns that say most about these values, beyond chance."""
         rows, scores = rows[:: len(rows) // _SCORED_ROWS + 1], {}
-        values = pd.factorize(values[rows])[0]
+        values = pd.factorize(values[rows])[0] * MOST_RANK_CELLS
+        shuffled = np.random.default_rng(0).permutation(rows)
         for name, codes in self._coarse.items():
             if name not in but:
-                shuffled = np.random.default_rng(0).permutation(codes[rows])
-                scores[name] = _joint_entropy(values, shuffled) - _joint_entropy(
-                    values, codes[rows]
-                )
+                by_chance = entropy(values + codes.take(shuffled))
+                scores[name] = by_chance - entropy(values + codes.take(rows))
         least = max(0.02, 3 / np.sqrt(len(rows)))
         best = sorted(scores, key=scores.__getitem__, reverse=True)[:_MOST_COMPARED]
         return [self._coarse[name] for name in best if scores[name] > least]
@@ -178,11 +176,6 @@ def _closest(numbers: np.ndarray, safe: np.ndarray, otherwise: np.ndarray) -> np
     if not len(options):
         return otherwise
     return np.where(np.isnan(numbers), otherwise, options[nearest(numbers[options], numbers)])
-
-
-def _joint_entropy(a: np.ndarray, b: np.ndarray) -> float:
-    shares = np.bincount(a * (b.max() + 1) + b) / len(a)
-    return -xlogy(shares, shares).sum()
 
 
 def _within(

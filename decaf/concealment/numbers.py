@@ -12,7 +12,8 @@ The last two count only if the rows that share it do not look like one person's.
 """
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import cache, cached_property
 
 import numpy as np
 import pandas as pd
@@ -50,15 +51,14 @@ def find_private_numbers(
 ) -> dict[str, np.ndarray]:
     """By column, the primitive values that recur and are not shown to be shared."""
     rows = real.primitive
-    found = {n: _private_values(rows, n, kind_of(real.table[n]), protected) for n in real.table}
+    sharing = _Sharing(rows.table, protected)
+    found = {n: _private_values(rows, n, kind_of(real.table[n]), sharing) for n in real.table}
     found = {name: values for name, values in found.items() if len(values)}
     exempt = public_columns(rows.table, public, private=found) if found else set()
     return {name: values for name, values in found.items() if name not in exempt}
 
 
-def _private_values(
-    real: RealRows, name: str, kind: str | None, protected: Sequence[str]
-) -> np.ndarray:
+def _private_values(real: RealRows, name: str, kind: str | None, sharing: "_Sharing") -> np.ndarray:
     column = real.table[name]
     if not is_number(column):
         return np.empty(0)
@@ -77,8 +77,10 @@ def _private_values(
     if not is_private.any():
         return values[:0]
 
+    test = cache(lambda: sharing.test_for(name, is_counted))
+
     def are_shared(which: np.ndarray) -> bool:
-        return are_strangers(real.table[is_counted], name, values[which], protected)
+        return test()(values[which])
 
     if (is_list(holders[is_precise]) or is_heaped(holders[is_precise])) and are_shared(is_private):
         typical = np.median(np.repeat(digits[is_private], holders[is_private]))
@@ -219,16 +221,38 @@ class Agreement:
         return [name for name, found in zip(self.names, is_constant, strict=True) if found]
 
 
-def are_strangers(
-    table: pd.DataFrame, name: str, values: np.ndarray, protected: Sequence[str]
-) -> bool:
-    """Whether the rows that share one of a column's `values` seem to be different people's.
+class _Sharing:
+    """Tells strangers who share a number from one person's rows. It encodes the table only once."""
 
-    One person's agree in a protected column, or in most others. A postcode's agree only in a few.
-    """
-    rows = table.sample(min(len(table), _MOST_ROWS), random_state=0)
-    codes = {other: pd.factorize(column)[0] for other, column in rows.items()}
-    others = [other for other in table if other != name and codes[other].max() > 0]
-    agreement = Agreement([codes[other] for other in others], others)
-    constant = agreement.constant(codes[name], np.flatnonzero(rows[name].isin(values)))
-    return {*constant}.isdisjoint(protected) and len(constant) < max(len(others) / 2, _FEW_TRAITS)
+    def __init__(self, table: pd.DataFrame, protected: Sequence[str]) -> None:
+        self._table, self._protected = table, protected
+
+    def test_for(self, name: str, is_counted: np.ndarray) -> Callable[[np.ndarray], bool]:
+        """A test of whether the counted rows that share one of some values are different people's.
+
+        One person's agree in a protected column, or in most others. A postcode's agree in a few.
+        """
+        rows = np.flatnonzero(is_counted)
+        rows = rows[np.random.RandomState(0).permutation(len(rows))[:_MOST_ROWS]]
+        column = self._table[name].iloc[rows]
+        groups = pd.factorize(column)[0]
+        codes = {other: each[rows] for other, each in self._codes.items() if other != name}
+        codes = {
+            other: each
+            for other, each in codes.items()
+            if ((each >= 0) & (each < each.max())).any()
+        }
+        agreement = Agreement(list(codes.values()), list(codes))
+
+        def are_strangers(values: np.ndarray) -> bool:
+            constant = agreement.constant(groups, np.flatnonzero(column.isin(values)))
+            is_few = len(constant) < max(len(codes) / 2, _FEW_TRAITS)
+            return is_few and {*constant}.isdisjoint(self._protected)
+
+        return are_strangers
+
+    @cached_property
+    def _codes(self) -> dict[str, np.ndarray]:
+        return {
+            name: pd.factorize(column)[0].astype(np.int32) for name, column in self._table.items()
+        }

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import entropy
 
+from ..schema.columns import entropy
 from ..schema.rows import RARE_BELOW, RealRows, number_rows
 from ..schema.scales import primitive
 from .numbers import Agreement, find_private_numbers, is_widely_held, public_columns
@@ -181,7 +181,7 @@ class _KeySearch:
         ordered = (self._codes[name] + 1 for name in sorted(names, key=self.sizes.__getitem__))
         for codes in {own.tobytes(): own for own in ordered}.values():  # one of each that match
             both = number_rows(pd.DataFrame({"joint": joint, "codes": codes}))
-            before, alone, after = (entropy(np.bincount(each)) for each in (joint, codes, both))
+            before, alone, after = (entropy(each) for each in (joint, codes, both))
             count += not count or after - max(before, alone) > _NEW_TRAIT
             joint = both
         return count

@@ -4,14 +4,14 @@ Partially directed graphs are boolean matrices. graph[i, j] alone is the edge i 
 graph[j, i] too, it is the undirected edge i - j.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import combinations, islice
 from math import lgamma, log, prod
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import breadth_first_order
 from scipy.special import chdtrc, gammaln
 
 _MAX_TURNED = 2  # neighbours that one move may direct; keeps dense graphs from exploding
@@ -31,22 +31,26 @@ class Contingency:
         self._columns = np.ascontiguousarray(codes.T, np.int32)
         self._sizes = (codes.max(axis=0) + 1).tolist()
         self._scores: dict[tuple[int, frozenset[int]], float] = {}
+        self._last_counted: tuple[frozenset[int], int] | None = None
 
-    def score(self, child: int, parents: Iterable[int]) -> float:
+    def score(self, child: int, parents: Iterable[int], added: int | None = None) -> float:
         """Of one family: the mean of its BIC and its BDeu score, with a prior of one row.
 
-        BIC alone gives up weak edges among rare values, and BDeu alone chases near copies.
+        BIC alone gives up weak edges among rare values, and BDeu alone chases near copies. Giving
+        one parent apart, as `added`, makes it quick to try many beside the same others.
         """
-        key = (child, frozenset(parents))
+        others = frozenset(parents)
+        key = child, others if added is None else others | {added}
         if key not in self._scores:
-            table = self._table(key[1], child)
+            table = self._table(others, child, added)
             strata, size = prod(self._sizes[parent] for parent in key[1]), self._sizes[child]
-            fit = self._fit(table.ravel(), strata * size) - self._fit(table.sum(axis=1), strata)
+            fit = self._fit(table, strata * size) - self._fit(table.sum(axis=1), strata)
             self._scores[key] = (fit - min(strata, 10**100) * (size - 1) * log(self.n_rows) / 2) / 2
         return self._scores[key]
 
-    def nearest(self, n_columns: int) -> np.ndarray:
-        """Which pairs of columns are among the most closely linked so many, for either of them."""
+    @cached_property
+    def closest(self) -> np.ndarray:
+        """Which pairs of columns are among the few most closely linked, for either of them."""
         starts = np.cumsum([0, *self._sizes])
         indicators = np.zeros((starts[-1], self.n_rows), np.float32)
         np.put_along_axis(indicators, self._columns + starts[:-1, None], 1, axis=0)
@@ -57,7 +61,7 @@ class Contingency:
         freedom = np.outer(np.diff(starts) - 1, np.diff(starts) - 1).clip(1)
         strengths = (pearson - freedom) / np.sqrt(freedom)
         np.fill_diagonal(strengths, -np.inf)
-        is_near = (-strengths).argsort(axis=1, kind="stable").argsort(axis=1) < n_columns
+        is_near = (-strengths).argsort(axis=1, kind="stable").argsort(axis=1) < _CANDIDATES
         return is_near | is_near.T
 
     def p_value(self, x: int, y: int, given: Iterable[int]) -> float:
@@ -65,7 +69,7 @@ class Contingency:
 
         Degrees of freedom count only the values that occur in each stratum.
         """
-        table = self._table(given, x, y)
+        table = self._table(frozenset(given), x, y)
         by_x, by_y = table.sum(axis=2), table.sum(axis=1)
         totals = by_x.sum(axis=1).clip(1)
         expected = by_x[:, :, None] * by_y[:, None, :] / totals[:, None, None]
@@ -81,21 +85,27 @@ class Contingency:
             (seen * np.log(seen) + gammaln(seen + prior)).sum() - len(seen) * lgamma(prior)
         )
 
-    def _table(self, given: Iterable[int], *columns: int) -> np.ndarray:
-        """Contingency of shape (strata of `given`, *sizes of `columns`)."""
-        cell, strata = np.zeros(self.n_rows, dtype=np.int32), 1
+    def _table(self, given: frozenset[int], first: int, second: int | None) -> np.ndarray:
+        """Counts of shape (strata of `given`, the first column's size, the second's or 1)."""
+        if (given, first) != self._last_counted:
+            self._last_counted, self._cells = (given, first), self._cells_of(given, first)
+        (cells, n_strata), widest = self._cells, max(self._sizes)
+        shape = n_strata, self._sizes[first], widest
+        cells = cells if second is None else cells + self._columns[second]
+        counts = np.bincount(cells, minlength=prod(shape)).reshape(shape)
+        return counts[..., : 1 if second is None else self._sizes[second]]
+
+    def _cells_of(self, given: frozenset[int], first: int) -> tuple[np.ndarray, int]:
+        """Each row's place in such a table, but for its second column; and the number of strata."""
+        cells, n_strata = np.zeros(self.n_rows, np.int32), 1
         for column in sorted(given):
-            cell *= self._sizes[column]
-            cell += self._columns[column]
-            strata *= self._sizes[column]
-            if strata > self.n_rows:  # most strata are empty: number the others afresh
-                seen, cell[:] = np.unique(cell, return_inverse=True)
-                strata = len(seen)
-        for column in columns:
-            cell *= self._sizes[column]
-            cell += self._columns[column]
-        shape = (strata, *(self._sizes[column] for column in columns))
-        return np.bincount(cell, minlength=prod(shape)).reshape(shape)
+            cells *= self._sizes[column]
+            cells += self._columns[column]
+            n_strata *= self._sizes[column]
+            if n_strata > self.n_rows:  # most strata are empty: number the others afresh
+                seen, cells[:] = np.unique(cells, return_inverse=True)
+                n_strata = len(seen)
+        return (cells * self._sizes[first] + self._columns[first]) * max(self._sizes), n_strata
 
 
 class _Move(NamedTuple):
@@ -122,7 +132,7 @@ class _GreedySearch:
     def __init__(self, counts: Contingency, allowed: np.ndarray, required: np.ndarray) -> None:
         self.counts, self.allowed, self.required = counts, allowed, required
         self.dag, self.graph = required, equivalence_class(required, allowed)
-        self._tried = allowed & counts.nearest(_CANDIDATES) if len(allowed) > WIDE else allowed
+        self._tried = allowed & counts.closest if len(allowed) > WIDE else allowed
         self._insertions_by_state: dict[tuple[int, bytes], list[_Move]] = {}
 
     def step(self, *, inserting: bool) -> bool:
@@ -147,13 +157,17 @@ class _GreedySearch:
 
     def _insertions(self, y: int) -> Iterator[_Move]:
         parents, neighbours = self._parents(y), self._neighbours(y)
+        by_shared: dict[tuple[int, ...], list[int]] = defaultdict(list)
         for x in members(self._tried[:, y] & ~self.graph[y] & ~self.graph[:, y]):
-            shared = self._shared(x, y)
+            by_shared[(*self._shared(x, y),)].append(x)
+        # Moves that leave y the same other parents come one after another, and share their cells.
+        for shared, candidates in by_shared.items():
             for turned in _subsets([node for node in neighbours if node not in shared]):
                 if is_clique(self.graph, [*shared, *turned]):
-                    gain = self._gain(x, y, {*parents, *shared, *turned})
-                    if gain > _MIN_GAIN:
-                        yield _Move(gain, x, y, turned)
+                    for x in candidates:
+                        gain = self._gain(x, y, {*parents, *shared, *turned})
+                        if gain > _MIN_GAIN:
+                            yield _Move(gain, x, y, turned)
 
     def _deletions(self, y: int) -> Iterator[_Move]:
         for x in members(self.graph[:, y] & ~self.required[:, y]):
@@ -168,7 +182,7 @@ class _GreedySearch:
     def _insert(self, move: _Move) -> np.ndarray | None:
         unblocked = self.graph.copy()
         unblocked[:, [*self._shared(move.x, move.y), *move.turned]] = False
-        if move.x in reachable(unblocked, move.y):
+        if reachable(unblocked, move.y)[move.x]:
             return None
         graph = self.graph.copy()
         graph[move.x, move.y] = True
@@ -194,7 +208,7 @@ class _GreedySearch:
         return sum(gains) > _MIN_GAIN
 
     def _gain(self, x: int, y: int, parents: set[int]) -> float:
-        return self.counts.score(y, parents | {x}) - self.counts.score(y, parents)
+        return self.counts.score(y, parents, x) - self.counts.score(y, parents)
 
     def _parents(self, y: int) -> list[int]:
         return members(self.graph[:, y] & ~self.graph[y])
@@ -217,7 +231,7 @@ def pc(counts: Contingency, allowed: np.ndarray, required: np.ndarray) -> np.nda
     skeleton, separators = _skeleton(counts, allowed | allowed.T, required | required.T)
     graph = skeleton & skeleton.T & allowed & allowed.T | required
     for parent, child in np.argwhere(skeleton & allowed & ~allowed.T):
-        graph[parent, child] |= parent not in reachable(graph & ~graph.T, child)
+        graph[parent, child] |= not reachable(graph & ~graph.T, child)[parent]
 
     for (x, y), separator in separators.items():
         for middle in members(graph[x] & graph[y]):
@@ -255,7 +269,7 @@ def _skeleton(
 def _direct(graph: np.ndarray, parent: int, child: int) -> None:
     """Direct an undirected edge as asked, or the other way if that would close a cycle."""
     if graph[parent, child] and graph[child, parent]:
-        if parent in reachable(graph & ~graph.T, child):
+        if reachable(graph & ~graph.T, child)[parent]:
             parent, child = child, parent
         graph[child, parent] = False
 
@@ -297,8 +311,11 @@ def meek_rules(graph: np.ndarray) -> np.ndarray:
 
 
 def reachable(graph: np.ndarray, start: int) -> np.ndarray:
-    """The nodes that a walk from `start` can reach, itself included."""
-    return breadth_first_order(csr_array(graph), start, return_predecessors=False)
+    """Which nodes a walk from `start` can reach, itself included."""
+    reached = frontier = np.arange(len(graph)) == start
+    while (frontier := graph[frontier].any(axis=0) & ~reached).any():
+        reached = reached | frontier
+    return reached
 
 
 def is_clique(graph: np.ndarray, nodes: list[int]) -> bool:

@@ -49,24 +49,28 @@ def discover(
         target: A sink, unless the knowledge says otherwise.
         protected: Roots, unless the knowledge says otherwise.
         algorithm: "ges" searches by score, "pc" by tests of independence.
-        resamples: Each edge's `stability` is the share of this many bootstrap resamples in which
-            its two columns are joined, in either direction. With 0, edges have no `stability`.
+        resamples: Each edge's `stability` is the share of this many random halves of the rows in
+            which its two columns are joined, in either direction (Meinshausen and Bühlmann, 2010).
+            With 0, edges have no `stability`.
     """
     require_choice(algorithm, _ALGORITHMS, "algorithm")
     names = list(table.columns)
     require_columns([] if target is None else [target], names, "target")
     require_columns(protected, names, "protected")
     knowledge = (knowledge or Knowledge()).with_roles(target, protected)
-    rules = knowledge.allowed(names), adjacency(knowledge.required, names)
+    allowed, required = knowledge.allowed(names), adjacency(knowledge.required, names)
 
     # Fewer levels on fewer rows, or no parent would be worth its parameters.
     n_rows = min(len(table), _MAX_CELLS // max(len(names), 1))
     codes = coarse_codes(table, int(np.clip(n_rows**0.25 / 2, 3, 6)), min(n_rows, _MAX_ROWS))
-    dag = _ALGORITHMS[algorithm](Contingency(codes), *rules)
+    search, counts = _ALGORITHMS[algorithm], Contingency(codes)
+    dag = search(counts, allowed, required)
     joined = np.zeros(dag.shape)
     random = np.random.default_rng(derive_seed(seed, "resample"))
     for _ in range(resamples):
-        again = _ALGORITHMS[algorithm](Contingency(random.choice(codes, len(codes))), *rules)
+        half = random.choice(codes, (len(codes) + 1) // 2, replace=False)
+        # Only the edges that were found need a verdict, and their rivals are the closest columns.
+        again = search(Contingency(half), allowed & (dag | dag.T | counts.closest), required)
         joined += again | again.T
 
     graph = nx.DiGraph()
@@ -221,16 +225,19 @@ def causal_order(graph: nx.DiGraph, knowledge: Knowledge, names: list[str]) -> l
 
 def _indicator_covariance(codes: np.ndarray) -> np.ndarray:
     """Covariance of the one-hot columns, shape (columns, levels, columns, levels)."""
-    n_columns, levels = codes.shape[1], codes.max() + 1
-    slots = codes + levels * np.arange(n_columns)
-    products = np.zeros((n_columns * levels, n_columns * levels))
+    sizes = codes.max(axis=0) + 1
+    slots, products = codes + (sizes.cumsum() - sizes), np.zeros((sizes.sum(), sizes.sum()))
     for chunk in np.array_split(slots, len(slots) // 4096 + 1):
         indicators = np.zeros((len(chunk), len(products)), dtype=np.float32)
         np.put_along_axis(indicators, chunk, 1, axis=1)
         products += indicators.T @ indicators
     shares = products.diagonal() / len(codes)
-    covariance = products / len(codes) - np.outer(shares, shares)
-    return covariance.reshape(n_columns, levels, n_columns, levels)
+    is_level = np.arange(sizes.max()) < sizes[:, None]  # the others are padding
+    covariance = np.zeros((is_level.size, is_level.size))
+    covariance[np.ix_(is_level.ravel(), is_level.ravel())] = products / len(codes) - np.outer(
+        shares, shares
+    )
+    return covariance.reshape(*is_level.shape, *is_level.shape)
 
 
 class _PartialCovariance:

@@ -90,10 +90,12 @@ class CutEdges:
             return code_of(columns[parent], surrogate.value)
         sizes = torch.tensor(self._sizes(columns[child], surrogate.value), device=rows.device)
 
+        mechanism = self._model.mechanisms[child]
+
         def mean_size(code: int) -> float:
             stand_in: dict[int, Tensor] = {parent: torch.full_like(rows[:, 0], code)}
-            probabilities = self._model.mechanisms[child].logits(rows, stand_in).softmax(0)
-            return (sizes.float() @ probabilities).mean().item()
+            odds = mechanism.odds_from(mechanism.summed(rows, stand_in))
+            return (sizes.float() @ odds / odds.sum(0)).mean().item()
 
         best = max if surrogate.kind == "max" else min
         return best(self._model.pool[:, parent].unique().tolist(), key=mean_size)

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from ..schema.encoders import Bins, Encoder
 from .network import Generator, pick_
+from .optimiser import Adam
 from .training import Training
 
 _BATCH_ROWS = 256
@@ -58,7 +59,7 @@ def fit_adversarially(training: Training, critic: Critic, loss: str, *, warm: bo
     generator, random = training.generator, training.random
     critic_loss, generator_loss = LOSSES[loss]
     critic_optimiser, generator_optimiser = (
-        torch.optim.Adam(module.parameters(), rate, (0.0, 0.99), fused=training.can_fuse)
+        Adam(module.parameters(), rate, (0.0, 0.99))
         for module, rate in [(critic, _CRITIC_RATE), (generator, _WARM_RATE if warm else _RATE)]
     )
     batches = training.batches(training.batch_rows or _BATCH_ROWS)
@@ -69,8 +70,8 @@ def fit_adversarially(training: Training, critic: Critic, loss: str, *, warm: bo
         one_hots = torch.zeros(len(codes), sum(generator.sizes), device=codes.device)
         real = critic.features(one_hots.scatter_(1, codes + starts, 1))
         fake = critic.features(generate_one_hots(generator, len(codes), random))
-        descend(critic_optimiser, critic_loss(critic, real, fake.detach(), random))
-        descend(generator_optimiser, generator_loss(critic(fake)))
+        critic_optimiser.descend(critic_loss(critic, real, fake.detach(), random))
+        generator_optimiser.descend(generator_loss(critic(fake)))
 
     if warm:
         training.run("adversarial", step, steps=_WARM_STEPS, rounds=_MAX_ROUNDS, patience=1)
@@ -86,7 +87,7 @@ def generate_one_hots(generator: Generator, n_rows: int, random: torch.Generator
     for column in generator.order:
         mechanism = mechanisms[column]
         parents = [noise.new_empty(n_rows, 0), *(made[parent] for parent in mechanism.parents)]
-        logits = mechanism.soft_logits(torch.cat(parents, dim=1))
+        logits = mechanism.logits(torch.cat(parents, dim=1))
         made[column] = draw_one_hots(logits, noise[column]).T
     return torch.cat([made[column] for column in sorted(made)], dim=1)
 
@@ -99,12 +100,6 @@ def draw_one_hots(logits: Tensor, noise: Tensor) -> Tensor:
     halfway = ((drawn + probabilities.detach()) / 2).clamp(1e-12).log() + (logits - logits.detach())
     gradient = 2 * halfway.softmax(0) - probabilities / 2
     return drawn + (gradient - gradient.detach())
-
-
-def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
-    optimiser.zero_grad()
-    loss.backward(inputs=optimiser.param_groups[0]["params"])
-    optimiser.step()
 
 
 def _steepness(critic: Critic, real: Tensor, fake: Tensor, random: torch.Generator) -> Tensor:

@@ -6,9 +6,11 @@ the graph has an edge, so a column cannot respond to anything but its parents.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, groupby
+from typing import Any, NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -29,11 +31,47 @@ _KNOTS = 8
 _OWN_SHARE = {"value": 0.6, "range": 0.1}
 
 
+class _Sparse(NamedTuple):
+    """A sparse matrix, row by row: the entries' columns, where each row starts, and the entries."""
+
+    columns: Tensor
+    starts: Tensor
+    values: Tensor | None = None  # None if all are 1
+
+    def times(self, dense: Tensor) -> Tensor:
+        return F.embedding_bag(
+            self.columns, dense, self.starts, mode="sum", per_sample_weights=self.values
+        )
+
+
+class _SparseProduct(torch.autograd.Function):
+    """A sparse matrix times a dense one, whose gradient is a product with the transpose.
+
+    torch's own gradient of `embedding_bag` sorts all entries and takes ten times as long.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, dense: Tensor, matrix: _Sparse, transpose: Callable[[], _Sparse]
+    ) -> Tensor:
+        ctx.transpose = transpose
+        return matrix.times(dense.detach())
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return ctx.transpose().times(gradient.contiguous()), None, None
+
+
 class Generator(nn.Module):
     """All the mechanisms of one table. Columns are known by position, rows by their codes."""
 
     edge_parents: Tensor
-    edge_starts: Tensor
+    edge_children: Tensor  # as places in the lineup
+    edge_ranks: Tensor  # among the edges into that child
+    edge_starts: Tensor  # of their vectors in `inputs`
+    input_codes: Tensor  # for each of those vectors, its code among all columns' codes
+    input_shifts: Tensor  # and the number of its edge, less that of its column
+    code_starts: Tensor
     first_edges: Tensor
     slots: Tensor
     padding: Tensor
@@ -70,13 +108,19 @@ class Generator(nn.Module):
                 slots += [*range(*self.outputs.starts[child : child + 2]), *[0] * spare]
                 padding += [False] * self.sizes[child] + [True] * spare
 
+        places, starts = np.argsort(lineup), self.outputs.starts
         for name, values in {
             "edge_parents": [parent for parent, _ in edges],
+            "edge_children": [places[child] for _, child in edges],
+            "edge_ranks": [self.parents[child].index(parent) for parent, child in edges],
+            "input_codes": [code for p, _ in edges for code in range(starts[p], starts[p + 1])],
+            "input_shifts": [e - p for e, (p, _) in enumerate(edges) for _ in range(self.sizes[p])],
+            "code_starts": starts[:-1],
             "edge_starts": self.inputs.starts[:-1],
-            "first_edges": first_edges[:-1],
+            "first_edges": first_edges,
             "slots": slots,
             "lineup": lineup,
-            "places": [lineup.index(child) for child in range(len(columns))],
+            "places": places,
         }.items():
             self.register_buffer(name, torch.tensor(values, dtype=torch.long), persistent=False)
         self.register_buffer("padding", torch.tensor(padding), persistent=False)
@@ -87,24 +131,44 @@ class Generator(nn.Module):
 
     def forward(self, codes: Tensor) -> Tensor:
         """log P(X_i | Pa(X_i)) for all mechanisms at once. Both shapes are (rows, columns)."""
-        n_rows, n_edges = len(codes), len(self.edge_parents)
-        lookups = codes[:, self.edge_parents] + self.edge_starts
-        bags = self.first_edges + n_edges * torch.arange(n_rows, device=self.device)[:, None]
-        summed = F.embedding_bag(lookups.flatten(), self.inputs(), bags.flatten(), mode="sum")
-        summed = summed.view(n_rows, *self.hidden_bias.shape)
-        hidden = (summed + self.hidden_bias[self.lineup]).relu_()
+        columns = codes.T.contiguous()
+        parents = self._parents_seen(columns), partial(self._rows_seeing, columns)
+        summed = _SparseProduct.apply(self.inputs(), *parents)
+        summed = summed.view(len(columns), len(codes), -1)
+        hidden = (summed + self.hidden_bias[self.lineup, None]).relu_()
 
         counts, cells = [n for n, _ in self._shapes], [n * size for n, size in self._shapes]
         weights = self.outputs().index_select(0, self.slots).split(cells)
         biases = self.output_bias[self.slots].masked_fill(self.padding, _IMPOSSIBLE).split(cells)
-        observed = codes[:, self.lineup].T.split(counts)
+        observed = columns[self.lineup].split(counts)
         likelihoods = []
         for units, weight, bias, seen, shape in zip(
-            hidden.split(counts, 1), weights, biases, observed, self._shapes, strict=True
+            hidden.split(counts), weights, biases, observed, self._shapes, strict=True
         ):
-            logits = bias.view(*shape, 1).baddbmm(weight.view(*shape, -1), units.permute(1, 2, 0))
-            likelihoods.append(logits.log_softmax(1).gather(1, seen[:, None]).squeeze(1))
+            logits = bias.view(shape)[:, None].baddbmm(units, weight.view(*shape, -1).mT)
+            likelihoods.append(logits.log_softmax(2).gather(2, seen[..., None]).squeeze(2))
         return torch.cat(likelihoods)[self.places].T
+
+    def _parents_seen(self, columns: Tensor) -> _Sparse:
+        """For each mechanism and row, the input vectors of its parents' codes."""
+        n_rows = columns.shape[1]
+        rows = torch.arange(n_rows, device=self.device)
+        starts = self.first_edges[:-1, None] * n_rows + self.first_edges.diff()[:, None] * rows
+        places = starts.index_select(0, self.edge_children).add_(self.edge_ranks[:, None])
+        vectors = columns.index_select(0, self.edge_parents).add_(self.edge_starts[:, None])
+        ordered = vectors.new_empty(vectors.numel()).scatter_(
+            0, places.flatten(), vectors.flatten()
+        )
+        return _Sparse(ordered, starts.flatten())
+
+    def _rows_seeing(self, columns: Tensor) -> _Sparse:
+        """The transpose of that. One sort of a column's rows serves all the edges that leave it."""
+        n_rows = columns.shape[1]
+        codes, rows = (columns + self.code_starts[:, None]).sort(dim=1, stable=True)
+        seeing = rows.index_select(0, self.edge_parents).add_(self.edge_children[:, None] * n_rows)
+        every_code = torch.arange(len(self.output_bias), device=self.device)
+        firsts = torch.searchsorted(codes.flatten(), every_code).index_select(0, self.input_codes)
+        return _Sparse(seeing.flatten(), firsts.add_(self.input_shifts, alpha=n_rows))
 
     def mechanisms(self) -> list["Mechanism"]:
         """Each column's own network, for running one after another."""
@@ -114,7 +178,7 @@ class Generator(nn.Module):
         return [
             Mechanism(
                 self.parents[child],
-                (self.edge_starts[span] - starts[span.start]).int(),
+                [start - starts[span.start] for start in starts[span]],
                 rows[starts[span.start] : starts[span.stop]],
                 self.hidden_bias[child],
                 weights[child],
@@ -141,7 +205,7 @@ class Mechanism:
     """One G_i, as views of the generator's weights."""
 
     parents: list[int]
-    starts: Tensor  # where each parent's codes begin in `inputs`
+    starts: list[int]  # where each parent's codes begin in `inputs`
     inputs: Tensor  # (codes of all parents, width)
     hidden_bias: Tensor
     outputs: Tensor  # (own codes, width)
@@ -149,39 +213,55 @@ class Mechanism:
     masks: Masks
 
     def odds(self, codes: Tensor, surrogates: Mapping[int, Tensor] | None = None) -> Tensor:
-        """What a code is drawn by: its probability, times a number that is the row's own."""
-        # Powers of 2 are twice as quick as those of e. No trained logit comes near the limits.
-        bias, weights = self.output_bias[:, None] * _BITS, self.outputs * _BITS
-        odds = torch.addmm(bias, weights, self._hidden(codes, surrogates).T)
-        odds = odds.clamp_(-60, 100).exp2_()
+        """What a code is drawn by: its probability, times a number that is the row's own.
+
+        Args:
+            codes: Of the table so far, shape (rows, columns).
+            surrogates: Codes that stand in for some parents, for this mechanism alone (Eq. 4).
+
+        Returns:
+            Shape (own codes, rows).
+        """
+        odds = self.odds_from(self.summed(codes, surrogates))
         if not self.parents:
             odds = odds.repeat(1, len(codes))
         for other, mask in self.masks:
             odds *= mask[:, (surrogates or {}).get(other, codes[:, other])]
         return odds
 
-    def logits(self, codes: Tensor, surrogates: Mapping[int, Tensor] | None = None) -> Tensor:
-        """Shape (own codes, rows), given the codes (rows, columns) of the table so far.
+    def summed(
+        self,
+        codes: Tensor,
+        surrogates: Mapping[int, Tensor] | None = None,
+        left_out: Container[int] = (),
+    ) -> Tensor:
+        """The hidden layer's input, shape (rows, width), or one row for all if no parent counts."""
+        counted = [at for at, parent in enumerate(self.parents) if parent not in left_out]
+        if not counted:
+            return self.hidden_bias[None].clone()
+        seen = codes.new_empty(len(counted), len(codes), dtype=torch.int32)
+        for row, at in zip(seen, counted, strict=True):
+            parent = self.parents[at]
+            row.copy_((surrogates or {}).get(parent, codes[:, parent])).add_(self.starts[at])
+        return F.embedding_bag(seen.T, self.inputs, mode="sum").add_(self.hidden_bias)
 
-        `surrogates` holds codes that stand in for some parents, for this mechanism alone (Eq. 4).
-        """
-        return self._read_out(self._hidden(codes, surrogates)).expand(-1, len(codes))
+    def effect(self, given: Mapping[int, int]) -> Tensor:
+        """What these codes, by column, add to the hidden layer's input. Shape (width,)."""
+        starts = zip(self.parents, self.starts, strict=True)
+        vectors = (
+            self.inputs[start + given[parent]] for parent, start in starts if parent in given
+        )
+        return sum(vectors, torch.zeros_like(self.hidden_bias))
 
-    def soft_logits(self, one_hots: Tensor) -> Tensor:
-        """The same from the parents' one-hot codes side by side, which gradients can pass."""
-        return self._read_out((one_hots @ self.inputs).add_(self.hidden_bias).relu_())
+    def odds_from(self, summed: Tensor) -> Tensor:
+        """The odds, before any mask, from the hidden layer's input, which is overwritten."""
+        # Powers of 2 are twice as quick as those of e. No trained logit comes near the limits.
+        bias, weights = self.output_bias[:, None] * _BITS, self.outputs * _BITS
+        return torch.addmm(bias, weights, summed.relu_().T).clamp_(-60, 100).exp2_()
 
-    def _hidden(self, codes: Tensor, surrogates: Mapping[int, Tensor] | None) -> Tensor:
-        """Shape (rows, width), with one row for all where there are no parents."""
-        if not self.parents:
-            return self.hidden_bias.relu()[None]
-        seen = codes.new_empty(len(codes), len(self.parents), dtype=torch.int32)
-        for at, parent in enumerate(self.parents):
-            seen[:, at] = (surrogates or {}).get(parent, codes[:, parent])
-        summed = F.embedding_bag(seen.add_(self.starts), self.inputs, mode="sum")
-        return summed.add_(self.hidden_bias).relu_()
-
-    def _read_out(self, hidden: Tensor) -> Tensor:
+    def logits(self, one_hots: Tensor) -> Tensor:
+        """Shape (own codes, rows), from the parents' one-hot codes, which gradients can pass."""
+        hidden = (one_hots @ self.inputs).add_(self.hidden_bias).relu_()
         return torch.addmm(self.output_bias[:, None], self.outputs, hidden.T)
 
 
@@ -201,9 +281,6 @@ class Codebook(nn.Module):
     curve through a few knots, and a part of its own, which is damped where the bin is a range.
     """
 
-    terms: Tensor
-    shares: Tensor
-    bags: Tensor
     owners: Tensor
 
     def __init__(
@@ -216,30 +293,38 @@ class Codebook(nn.Module):
         """Each column comes with the mechanism that owns its vectors."""
         super().__init__()
         self.starts = [0, *accumulate(column.size for column, _ in columns)]
-        terms: list[int] = []
-        shares: list[float] = []
-        bags: list[int] = []
+        distinct = {column.name: column for column, _ in columns}
+        by_name = {name: _basis(column) for name, column in distinct.items()}
+        bases = [by_name[column.name] for column, _ in columns]
         owners: list[int] = []
         spreads: list[float] = []
-        for column, owner in columns:
-            basis = _basis(column)
-            bags += (len(terms) + basis.indptr[:-1]).tolist()
-            terms += (len(owners) + basis.indices).tolist()
-            shares += basis.data.tolist()
+        for (column, owner), basis in zip(columns, bases, strict=True):
             owners += [owner] * basis.shape[1]
             n_smooth = basis.shape[1] - column.size  # where there is a curve, bins start on it
             spreads += [0.0 if n_smooth else spread] * column.size + [spread] * n_smooth
 
-        for name, values in {"terms": terms, "bags": bags, "owners": owners}.items():
-            self.register_buffer(name, torch.tensor(values, dtype=torch.long), persistent=False)
-        self.register_buffer("shares", torch.tensor(shares), persistent=False)
+        whole = sparse.block_diag(bases) if bases else sparse.coo_array((0, 0))
+        self._basis, self._transpose = _SparseBuffer(whole), _SparseBuffer(whole.T)
+        self.register_buffer("owners", torch.tensor(owners, dtype=torch.long), persistent=False)
         start = torch.randn(len(owners), width, generator=random) * torch.tensor(spreads)[:, None]
         self.weight = nn.Parameter(start)
 
     def forward(self) -> Tensor:
-        return F.embedding_bag(
-            self.terms, self.weight, self.bags, mode="sum", per_sample_weights=self.shares
-        )
+        return _SparseProduct.apply(self.weight, self._basis(), self._transpose)
+
+
+class _SparseBuffer(nn.Module):
+    """A fixed sparse matrix that moves with its module. Calling it gives the matrix."""
+
+    def __init__(self, matrix: sparse.sparray) -> None:
+        super().__init__()
+        rows = matrix.tocsr()
+        self.register_buffer("columns", torch.tensor(rows.indices).long(), persistent=False)
+        self.register_buffer("starts", torch.tensor(rows.indptr[:-1]).long(), persistent=False)
+        self.register_buffer("values", torch.tensor(rows.data).float(), persistent=False)
+
+    def forward(self) -> _Sparse:
+        return _Sparse(*self.buffers())
 
 
 def _basis(column: Encoder) -> sparse.csr_array:

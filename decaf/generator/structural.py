@@ -1,6 +1,6 @@
 """A trained structural causal model, run forwards to make rows."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -15,13 +15,12 @@ from ..schema.scales import primitive_table
 from ..schema.schema import LEAST_ALLOWED, Schema
 from ..seeds import derive_seed
 from .batch import Batch, Surrogates, masks_of
-from .network import Generator, pick_
+from .network import Generator, Mechanism, pick_
 
 _POOL_ROWS, _TRIAL_ROWS = 20_000, 2_000
 _MOST_DROPPED = 0.5  # of the drawn rows, for breaking a relation
-_CPU_CHUNK_ROWS = 10_000  # a power of two puts a row's codes in one cache set, at half the speed
-_GPU_CHUNK_ROWS = 262_144
-_USUAL_CODES = 1_000  # a column with more makes the chunks shorter
+# Rows, and rows times codes. With a power of two, a row's codes would share one set of the cache.
+_CPU_CHUNK, _GPU_CHUNK = (10_000, 1_000_000), (262_144, 262_144_000)
 
 
 class StructuralModel:
@@ -43,8 +42,6 @@ class StructuralModel:
         self.order, self.device = generator.order, generator.device
         with torch.no_grad():
             self.mechanisms = generator.mechanisms()
-        rows = _CPU_CHUNK_ROWS if self.device.type == "cpu" else _GPU_CHUNK_ROWS
-        self.chunk_rows = rows * _USUAL_CODES // max(_USUAL_CODES, *generator.sizes)
 
     def random(self, seed: int, *purpose: object) -> torch.Generator:
         return torch.Generator(self.device).manual_seed(derive_seed(seed, *purpose))
@@ -133,34 +130,58 @@ class StructuralModel:
     ) -> Iterator[tuple[slice, Tensor]]:
         """Chunk by chunk, the odds of a column's codes."""
         stand_ins = surrogates.get(column, {})
-        for rows in self.chunks(len(codes)):
+        for rows in self.chunks(len(codes), column):
             seen = {parent: values[rows] for parent, values in stand_ins.items()}
             yield rows, self.mechanisms[column].odds(codes[rows], seen)
 
     @torch.no_grad()
     def log_joint(
-        self, codes: Tensor, column: int, others: Sequence[int], unknown: Collection[int] = ()
+        self,
+        codes: Tensor,
+        column: int,
+        settings: Sequence[Mapping[int, int]],
+        unknown: Collection[int] = (),
     ) -> Tensor:
-        """log P(row) with `column` set to each of its codes in turn, shape (its codes, rows).
+        """log P(row), with each setting of some columns' codes and each code of `column` in turn.
 
-        Mechanisms that involve neither `column` nor `others` are left out, since they cancel
-        whenever rows that differ only in those columns are compared. So are the `unknown` ones.
+        Mechanisms that involve none of those columns are left out, since they cancel whenever rows
+        that differ only there are compared. So are the `unknown` ones.
+
+        Returns:
+            Shape (settings, the column's codes, rows).
         """
-        total = self.mechanisms[column].logits(codes).log_softmax(0).contiguous()
+        size, varied = self.generator.sizes[column], {column, *settings[0]}
+        total = torch.zeros(len(settings), size, len(codes), device=self.device)
         for child, mechanism in enumerate(self.mechanisms):
-            if child in unknown:
+            is_involved = not varied.isdisjoint([child, *mechanism.parents])
+            if child != column and (child in unknown or not is_involved):
                 continue
-            if column in mechanism.parents:
-                for code in range(len(total)):
-                    logits = mechanism.logits(codes, {column: torch.full_like(codes[:, 0], code)})
-                    total[code] += _log_probability(logits, codes[:, child])
-            elif child != column and {child, *mechanism.parents} & set(others):
-                total += _log_probability(mechanism.logits(codes), codes[:, child])
+            for rows in self.chunks(len(codes), child):
+                summed = mechanism.summed(codes[rows], left_out=varied)
+                for at, setting in enumerate(settings):
+                    if child == column:
+                        odds = mechanism.odds_from(summed + mechanism.effect(setting))
+                        total[at, :, rows] += (odds / odds.sum(0)).log()
+                        continue
+                    seen = codes[rows, child]
+                    seen = torch.full_like(seen, setting[child]) if child in setting else seen
+                    if column not in mechanism.parents:
+                        total[at, :, rows] += _log_probability(mechanism, summed, setting, seen)
+                        continue
+                    for code in range(size):
+                        given = {**setting, column: code}
+                        total[at, code, rows] += _log_probability(mechanism, summed, given, seen)
         return total
 
-    def chunks(self, n_rows: int) -> list[slice]:
-        return [slice(at, at + self.chunk_rows) for at in range(0, n_rows, self.chunk_rows)]
+    def chunks(self, n_rows: int, column: int) -> list[slice]:
+        """Runs of rows for which all of a column's odds can be held at once."""
+        most_rows, most_cells = _CPU_CHUNK if self.device.type == "cpu" else _GPU_CHUNK
+        size = min(most_rows, most_cells // self.generator.sizes[column])
+        return [slice(at, at + size) for at in range(0, n_rows, size)]
 
 
-def _log_probability(logits: Tensor, codes: Tensor) -> Tensor:
-    return logits.log_softmax(0).gather(0, codes[None])[0]
+def _log_probability(
+    mechanism: Mechanism, summed: Tensor, given: Mapping[int, int], codes: Tensor
+) -> Tensor:
+    odds = mechanism.odds_from(summed + mechanism.effect(given))
+    return (odds.expand(-1, len(codes)).gather(0, codes[None])[0] / odds.sum(0)).log()

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .network import Generator, pick_
+from .optimiser import Adam
 
 Progress = Callable[[str, int, float], None]
 """Called with a phase, its step, and the best validation loss so far in nats a row."""
@@ -42,7 +43,6 @@ class Training:
         """`weights` say how many people each row stands for."""
         self.generator, self.random, self._progress = generator, random, progress
         self.batch_rows = batch_rows
-        self.can_fuse = codes.device.type != "meta"
         validation, others = split_by_person(people, random)
         self._validation, self.rows = codes[validation], codes[others]
         self._weights = None if weights is None else (weights[validation], weights[others])
@@ -119,23 +119,17 @@ def fit_likelihood(training: Training) -> None:
     batch_rows = training.batch_rows or min(max(64, n_rows // 8), max(512, n_rows // 250), 8192)
     weights = [generator.inputs.weight, generator.outputs.weight]
     decay = min(batch_rows / n_rows, 1 / 8) / _RATE / _MEMORY_EPOCHS
-    optimiser = torch.optim.AdamW(
-        [
-            {"params": weights, "weight_decay": decay},
-            {"params": [generator.hidden_bias, generator.output_bias], "weight_decay": 0.0},
-        ],
-        lr=_RATE,
+    optimiser = Adam(
+        [*weights, generator.hidden_bias, generator.output_bias],
+        _RATE,
         betas=(0.9, 0.99),
         eps=3e-4,  # large, so that a rare code's faint gradient is not blown up to a full step
-        fused=training.can_fuse,
+        decays=[decay, decay, 0.0, 0.0],
     )
     batches = training.batches(batch_rows)
 
     def step() -> None:
-        loss = -generator(next(batches)).mean(0).sum()
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
+        optimiser.descend(-generator(next(batches)).mean(0).sum())
 
     steps = min(50, max(5, n_rows // batch_rows))
     training.run("likelihood", step, steps=steps, rounds=_MAX_ROUNDS, patience=3)

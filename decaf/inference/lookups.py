@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from ..schema.constraints import Formula, Spellings, parse_rule
 from ..schema.encoders import FEW_NUMBERS
@@ -124,19 +124,31 @@ def _bands(evidence: Evidence, name: str, term: str, values: np.ndarray) -> str 
     return text if evidence.holds(text) else None
 
 
-def _runs(values: np.ndarray, codes: np.ndarray) -> list:
-    """Stretches of values that enough people have with one code: `code`, `first` and `last`."""
-    counts = pd.DataFrame({"value": values, "code": codes}).value_counts(sort=False).reset_index()
-    usual = counts.sort_values(["value", "count"]).drop_duplicates("value", keep="last")
+class _Run(NamedTuple):
+    code: int
+    first: float
+    last: float
 
-    def run_of_each(rows: pd.DataFrame) -> pd.Series:
-        return (rows["code"] != rows["code"].shift()).cumsum()
+
+def _runs(values: np.ndarray, codes: np.ndarray) -> list[_Run]:
+    """The stretches of values in which enough people have one code."""
+    if not len(values):
+        return []
+    distinct, places = np.unique(values, return_inverse=True)
+    width = codes.max() + 1
+    pairs, firsts, counts = np.unique(places * width + codes, return_index=True, return_counts=True)
+    # Each value's commonest code. Of two that tie, the one that came later.
+    order = np.lexsort([firsts, counts, pairs // width])
+    usual = order[np.diff(pairs[order] // width, append=len(distinct)) > 0]
+    values, codes, counts = distinct, pairs[usual] % width, counts[usual]
 
     # A dirty row makes a short run of its own, and splits the one that it lies in.
     for least in 2, NAMED_PEOPLE:
-        usual = usual[usual.groupby(run_of_each(usual))["count"].transform("sum") >= least]
-    ends = {"code": ("code", "first"), "first": ("value", "first"), "last": ("value", "last")}
-    return list(usual.groupby(run_of_each(usual)).agg(**ends).itertuples())
+        runs = (np.diff(codes, prepend=-1) != 0).cumsum()
+        is_kept = np.bincount(runs, counts)[runs] >= least
+        values, codes, counts = values[is_kept], codes[is_kept], counts[is_kept]
+    starts, ends = np.diff(codes, prepend=-1) != 0, np.diff(codes, append=-1) != 0
+    return list(map(_Run, codes[starts], values[starts], values[ends]))
 
 
 def _round_between(below: float, above: float) -> str:

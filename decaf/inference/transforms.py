@@ -9,11 +9,9 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
-from scipy.special import xlogy
-from scipy.stats import rankdata
 
 from ..graph import Edge
-from ..schema.columns import common_step, is_number
+from ..schema.columns import common_step, entropy, is_number
 from ..schema.encoders import FEW_NUMBERS
 from ..schema.rows import RealRows
 from ..schema.scales import DAY, Scale
@@ -261,17 +259,16 @@ def _are_clustered(points: np.ndarray) -> bool:
     n_cells = int(np.clip(np.sqrt(len(points) / 5), 8, 32))
 
     def cells(values: np.ndarray) -> np.ndarray:
-        return ((rankdata(values) - 1) * n_cells / len(values)).astype(int)
+        return ((pd.Series(values).rank().to_numpy() - 1) * n_cells / len(values)).astype(int)
 
     def beyond_the_mean(given: np.ndarray, values: np.ndarray) -> float:
         rows = cells(given)
         sizes = np.bincount(rows).clip(1)
         residual = values - (np.bincount(rows, values) / sizes)[rows]
         residual /= np.sqrt(np.bincount(rows, residual**2) / sizes)[rows] + 1e-12
-        shares = np.bincount(rows * n_cells + cells(residual), minlength=n_cells**2) / len(rows)
-        joint = shares.reshape(n_cells, -1)
-        entropies = [-xlogy(own, own).sum() for own in (joint.sum(0), joint.sum(1), joint)]
-        return entropies[0] + entropies[1] - entropies[2] - (n_cells - 1) ** 2 / 2 / len(rows)
+        columns = cells(residual)
+        shared = entropy(rows) + entropy(columns) - entropy(rows * n_cells + columns)
+        return shared - (n_cells - 1) ** 2 / 2 / len(rows)
 
     x, y = points.T
     if np.mean(x == y) > _EQUAL_COORDINATES:  # a `Residual` keeps those exactly

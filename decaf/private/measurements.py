@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..generator.optimiser import Adam
 from .curator import Counts, Read
 from .domain import Domain
 
@@ -61,19 +62,15 @@ class Mixture:
             weights[cells] = torch.tensor(np.atleast_3d(1 / table.variances))
         is_pooled = torch.tensor([len(own.rows) == 1 for own in tables])[:, None, None, None]
         pairs = [(*own.columns, len(self.sizes))[:2] for own in tables]
-        optimiser = torch.optim.Adam(
-            [own.requires_grad_() for own in parameters], lr=_RATE, fused=True
-        )
+        optimiser = Adam([each.requires_grad_() for each in parameters], _RATE)
         with torch.enable_grad():
             for step in range(steps):
-                optimiser.param_groups[0]["lr"] = _RATE * min(1, 3 * (1 - step / steps))
+                optimiser.rate = _RATE * min(1, 3 * (1 - step / steps))
                 made = self._tables(pairs)
                 made = torch.where(is_pooled, made.sum(1, keepdim=True), made)
                 loss = (weights * (made - rows) ** 2).sum() / 2
                 loss += _STIFFNESS * (self._shifts**2).mean(3).sum()
-                optimiser.zero_grad()
-                loss.backward()
-                optimiser.step()
+                optimiser.descend(loss)
 
     @torch.no_grad()
     def expected(self, pairs: Sequence[tuple[int, int]]) -> list[np.ndarray]:

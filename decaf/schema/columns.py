@@ -11,7 +11,7 @@ from ..errors import InputError
 
 MAX_COLUMNS = 500
 
-_RANGES, _MOST_CATEGORIES = 8, 60
+_RANGES, MOST_RANK_CELLS = 8, 61
 _MISSING = "(missing)"
 
 
@@ -110,4 +110,11 @@ def rank_cells(column: pd.Series) -> np.ndarray:
         return (column.rank(pct=True) * _RANGES * 0.9999).fillna(_RANGES).to_numpy(int)
     codes = pd.factorize(column, use_na_sentinel=False)[0]
     ranks = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
-    return ranks.clip(max=_MOST_CATEGORIES)[codes]
+    return ranks.clip(max=MOST_RANK_CELLS - 1)[codes]
+
+
+def entropy(codes: np.ndarray) -> float:
+    """The entropy of a column of codes, in nats."""
+    counts = np.bincount(codes)
+    shares = counts[counts > 0] / len(codes)
+    return float(-(shares * np.log(shares)).sum())

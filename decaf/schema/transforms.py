@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
-from scipy.stats import chisquare
+from scipy.special import chdtrc
 
 from .columns import nearest
 from .encoders import Bins
@@ -249,7 +249,9 @@ def favours_hours(instants: np.ndarray) -> bool:
 
 def _is_uneven(cells: np.ndarray, n_cells: int) -> bool:
     counts = np.bincount(cells[np.isfinite(cells)].astype(int), minlength=n_cells)
-    return bool(counts.any() and chisquare(counts).pvalue < _UNEVEN)
+    return bool(
+        counts.any() and chdtrc(n_cells - 1, n_cells * counts.var() / counts.mean()) < _UNEVEN
+    )
 
 
 def _weekday(instants: np.ndarray) -> np.ndarray:

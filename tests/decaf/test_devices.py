@@ -86,7 +86,7 @@ def test_sampling_stays_on_the_device(training, columns):
     model = StructuralModel(schema, nx.DiGraph(LENDING_GRAPH), training.generator, 0, 200)
     with OneDevice():
         codes = model.draw(50, torch.Generator(), Batch(schema, 0))
-        joint = model.log_joint(codes, model.names.index("income"), [model.names.index("sex")])
+        joint = model.log_joint(codes, model.names.index("income"), [{model.names.index("sex"): 1}])
     assert codes.is_meta
     assert joint.is_meta
 

@@ -29,7 +29,7 @@ from ...errors import FairreleaseError
 from . import constraints
 from .constraints import Iterate, RealRates, Requirement
 from .score import FairScore, ScoreInputs, View
-from .solver import Linearised, LinearLearner, constrained_step, invert
+from .solver import Linearised, LinearLearner, constrained_step, gram, invert
 from .tolerances import N_EVEN_CUTOFFS, Tolerances
 
 _PLANNED_STEPS, _MOST_STEPS = 20, 40  # those after the plan only seek to meet the constraints
@@ -115,7 +115,7 @@ class Problem:
         self._quantiles = torch.cat([(self._even + 0.5) / N_EVEN_CUTOFFS, 1 - gated])
         self._members = evidence.membership / evidence.membership.sum(1, keepdim=True)
         curvature = self._unaware * (1 - self._unaware) / self._scale
-        hessian = (self._terms.T * (curvature + _MIN_CURVATURE / len(curvature))) @ self._terms
+        hessian = gram(self._terms, curvature + _MIN_CURVATURE / len(curvature))
         self._inverse_hessian = invert(hessian + 1e-3 * torch.eye(len(hessian)).to(hessian))
 
         self._learners: list[LinearLearner] = []
@@ -205,13 +205,14 @@ class Problem:
     def _simulate(
         self, view: View, swaps: Swaps, monotone: Monotone, allowed: Tolerances | None
     ) -> None:
-        inputs, whose = self._generated.seen(view), f"a learner that has {view.name}"
+        inputs = torch.nn.functional.pad(self._generated.seen(view), (1, 0), value=1)
+        products, whose = gram(inputs), f"a learner that has {view.name}"
         profiles = torch.nn.functional.pad(
             swaps.profiles[:, view.protected], (len(view.features), 0)
         )
 
         def learner(ridge: float, swap: Tensor) -> LinearLearner:
-            self._learners.append(own := LinearLearner(inputs, self._unaware, ridge))
+            self._learners.append(own := LinearLearner(inputs, self._unaware, ridge, products))
             if view.protected and len(profiles) > 1:
                 constraint = constraints.unawareness(own, profiles, swap)
                 self._constraints.append((f"unawareness of {whose}", constraint))

@@ -52,7 +52,9 @@ class Posterior:
         groups = partitions(model.pool_table, fairness.protected, fairness.cuts)
         codes = model.pool[:, self._protected].cpu().numpy()
         rows, weights = _choose_profiles(codes, [*groups.values()][-1])
-        self._profiles = model.pool[rows][:, self._protected]
+        self._profiles = [
+            dict(zip(self._protected, each, strict=True)) for each in codes[rows].tolist()
+        ]
         self._log_weights = torch.tensor(np.log(weights), dtype=torch.float32, device=model.device)
         self.profile_groups = {name: labels.to_numpy()[rows] for name, labels in groups.items()}
 
@@ -62,15 +64,11 @@ class Posterior:
 
     def __call__(self, codes: Tensor) -> Beliefs:
         parts = []
-        for rows in self._model.chunks(len(codes)):
-            trial, joints = codes[rows].clone(), []
+        for rows in self._model.chunks(len(codes), self._target):
+            trial = codes[rows].clone()
             trial[:, self._telling] = self._usual
-            for profile in self._profiles:
-                trial[:, self._protected] = profile
-                joints.append(
-                    self._model.log_joint(trial, self._target, self._protected, self._telling)
-                )
-            joint = torch.stack(joints) + self._log_weights[:, None, None]
+            joint = self._model.log_joint(trial, self._target, self._profiles, self._telling)
+            joint += self._log_weights[:, None, None]
             posterior = joint.flatten(0, 1).softmax(0).view_as(joint)
             parts.append((posterior.sum(0), posterior.sum(1), self._favourable @ posterior))
         return Beliefs(*(torch.cat(own, dim=1) for own in zip(*parts, strict=True)))
@@ -200,8 +198,9 @@ class Views:
                 self.views.append(self._view(name, subset, own, is_linear=False))
 
     def features(self, table: pd.DataFrame) -> Tensor:
-        plain = torch.tensor(self._plain(table), device=self._device)
-        return torch.cat([plain, *(own(table) for own in self._guesses)], dim=1)
+        plain = torch.as_tensor(self._plain(table), device=self._device)
+        guessed = [guesses(table) for guesses in self._guesses]
+        return torch.cat([plain, *guessed], dim=1) if guessed else plain
 
     def protected(self, table: pd.DataFrame) -> Tensor:
         return torch.tensor(self._protected(table), device=self._device)

@@ -13,7 +13,9 @@ _ITERATIONS = 16  # fixed, as a test of convergence would wait for the GPU; fewe
 
 _MAX_LOGIT_STEP = 3.0  # longer is quicker, but overshoots where the curvature is nearly nil
 _MAX_SWAPS = 32  # more watch more pairs of groups in each step, which then takes longer
-_WIDE, _STALE_FOR = 500, 7  # with more features, one Hessian serves for so many calls
+# A Hessian serves one more call for every so many features, since it costs their square.
+_FEATURES_A_CALL, _MOST_STALE = 80, 7
+_BLOCK = 256  # columns
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,17 @@ def _non_negative_solution(matrix: Tensor, wanted: Tensor) -> Tensor:
     return x
 
 
+def gram(inputs: Tensor, weights: Tensor | None = None) -> Tensor:
+    """inputs.T @ diag(weights) @ inputs. It is symmetric, so only half of it is worked out."""
+    products = inputs.new_empty(inputs.shape[1], inputs.shape[1])
+    for start in range(0, len(products), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        weighted = inputs[:, block] if weights is None else inputs[:, block] * weights[:, None]
+        products[block, start:] = part = weighted.T @ inputs[:, start:]
+        products[start:, block] = part.T
+    return products
+
+
 def invert(matrix: Tensor) -> Tensor:
     inverse, failure = torch.linalg.inv_ex(matrix.double())
     return inverse.where(failure == 0, torch.nan)
@@ -71,21 +84,27 @@ def invert(matrix: Tensor) -> Tensor:
 class LinearLearner:
     """Follows changing labels by Newton's method. Like a real learner, it sees who is protected."""
 
-    def __init__(self, inputs: Tensor, labels: Tensor, ridge: float) -> None:
-        """Shapes: (rows, features) and (rows,)."""
-        self._inputs = torch.cat([torch.ones_like(labels)[:, None], inputs], dim=1)
-        self._ridge = torch.full_like(self._inputs[0], ridge * len(labels))
+    def __init__(self, inputs: Tensor, labels: Tensor, ridge: float, products: Tensor) -> None:
+        """
+        Args:
+            inputs: Shape (rows, 1 + features), with ones in the first column.
+            labels: Shape (rows,).
+            products: `gram(inputs)`, which learners with the same inputs can share.
+        """
+        self._inputs = inputs
+        self._ridge = torch.full_like(inputs[0], ridge * len(labels))
         self._ridge[0] = 1e-3
         self._weights, self.logits = torch.zeros_like(self._ridge), torch.zeros_like(labels)
-        self._calls = 0
+        self._inverse_hessian = invert(products / 4 + self._ridge.diag()).float()
+        self._calls, self._stale_for = 0, min(1 + len(products) // _FEATURES_A_CALL, _MOST_STALE)
         for _ in range(3):
             self.learn(labels)
 
     def learn(self, labels: Tensor) -> None:
         """Move towards these labels, which are probabilities of the favourable outcome."""
-        if len(self._ridge) <= _WIDE or not self._calls or self._calls % _STALE_FOR == 2:
+        if self._calls and (self._calls - 2) % self._stale_for == 0:
             fitted = self.logits.sigmoid()
-            hessian = (self._inputs.T * (fitted * (1 - fitted))) @ self._inputs
+            hessian = gram(self._inputs, fitted * (1 - fitted))
             self._inverse_hessian = invert(hessian + self._ridge.diag()).float()
         self._calls += 1
         for _ in range(3):
