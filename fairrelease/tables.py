@@ -27,13 +27,13 @@ _NATIVE = [
 class TableFile:
     """Holds tables in an open file, so that many can be kept without fitting in memory."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+    def __init__(self, file: IO[bytes], compression: str | None = None) -> None:
+        self._file, self._options = file, pa.ipc.IpcWriteOptions(compression=compression)
 
     def put(self, table: pa.Table) -> int:
         """Append a table, and return the position by which `get` finds it."""
-        start, options = self._file.seek(0, io.SEEK_END), pa.ipc.IpcWriteOptions(compression="lz4")
-        with pa.ipc.new_stream(self._file, table.schema, options=options) as stream:
+        start = self._file.seek(0, io.SEEK_END)
+        with pa.ipc.new_stream(self._file, table.schema, options=self._options) as stream:
             stream.write_table(table)
         return start
 

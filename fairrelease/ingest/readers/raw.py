@@ -45,7 +45,7 @@ class Spool:
 
     def __init__(self, file: IO[bytes]) -> None:
         self.schema, self.n_rows = pa.schema([]), 0
-        self._file, self._positions = TableFile(file), list[int]()
+        self._file, self._positions = TableFile(file, "lz4"), list[int]()
         self._waiting: list[pa.Table] = []
         self._text_bytes = Counter[str]()
 
