@@ -63,6 +63,7 @@ def _compute_on(name: str) -> None:
 
 @contextmanager
 def explained_memory_errors() -> Iterator[None]:
+    """Turn the GPU's running out of memory into an error that says what to lower."""
     try:
         yield
     except torch.OutOfMemoryError:

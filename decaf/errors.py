@@ -37,7 +37,7 @@ def did_you_mean(word: object, choices: Iterable[object], otherwise: str = ".") 
 
 
 def require_list(names: Iterable[str], role: str) -> None:
-    """A bare name would otherwise be taken letter by letter."""
+    """Raise if a list of names is a bare name, which would be taken letter by letter."""
     if isinstance(names, str):
         raise InputError(f"`{role}` must be a list; write [{names!r}].")
 
@@ -53,6 +53,7 @@ def require_columns(wanted: Iterable[str], columns: Iterable[str], role: str) ->
 
 
 def require_choice(value: object, choices: Iterable[str], setting: str) -> None:
+    """Raise unless a setting's value is one of its choices."""
     allowed = list(choices)
     if value not in allowed:
         raise InputError(f"`{setting}` must be one of {', '.join(allowed)}, not {value!r}.")

@@ -28,6 +28,7 @@ def build_graph(edges: Iterable[Sequence[str]], columns: Iterable[str]) -> nx.Di
 
 
 def require_edges(graph: nx.DiGraph, edges: Iterable[Edge]) -> None:
+    """Raise unless the graph has all of these edges."""
     for parent, child in edges:
         if not graph.has_edge(parent, child):
             raise InputError(

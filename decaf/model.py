@@ -256,7 +256,7 @@ class Decaf:
         n_rows: int,
         weights: np.ndarray | None = None,
     ) -> Sampler:
-        """For a table of `n_rows`, with repair calibrated on rows that the model was trained on."""
+        """A sampler for a table of `n_rows`, with repair calibrated on the `real` training rows."""
         return Sampler(
             self.trained,
             fairness,
@@ -273,6 +273,7 @@ class Decaf:
 
     @classmethod
     def load(cls, path: str | Path, *, device: str = "auto") -> Self:
+        """Read a folder that `save` wrote, in this version or an earlier one."""
         try:
             files = {name: (Path(path) / name).read_bytes() for name in FILES}
         except OSError as error:

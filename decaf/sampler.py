@@ -37,7 +37,11 @@ _TRIAL_HITS = 100  # rows that should have been kept by now: enough to tell that
 
 
 class Conditions:
-    """By column: a value, None for missing, a comparison such as ">= 40", or a list of any of them.
+    """The values that sampled rows are `given`, which also say what their causes were.
+
+    For each column that is a value, None for missing, a comparison such as ">= 40", or a list of
+    any of them. A single value is set, and the row is then kept in proportion to how likely its
+    parents were to give it. Anything else is simply tested.
 
     Attributes:
         fixed: Those that are met by setting the column.
@@ -70,15 +74,18 @@ class Conditions:
     def met(
         self, codes: Tensor, table: pd.DataFrame, batch: Batch, random: torch.Generator
     ) -> np.ndarray:
+        """Which drawn rows to keep, by the conditions on the columns that repair leaves alone."""
         weights = self._matching(table, [n for n in self.given if n not in self._repaired]) * 1.0
         for name in self.fixed:
             weights *= self._likelihood(name, codes, batch)
         return self._model.uniform(random, len(table)).cpu().numpy() * weights.max() < weights
 
     def met_by_repaired(self, table: pd.DataFrame) -> np.ndarray:
+        """Which rows meet the conditions on the columns that repair has drawn again."""
         return self._matching(table, [name for name in self.given if name in self._repaired])
 
     def too_rare(self) -> InputError:
+        """The error for conditions that hardly any row meets."""
         return InputError(
             f"Under one generated row in {1 / RAREST:,.0f} has the given "
             f"{' and '.join(map(repr, self.given))}; give fewer columns, or a comparison such as "
@@ -122,7 +129,7 @@ class Conditions:
     def _likelihood(self, name: str, codes: Tensor, batch: Batch) -> np.ndarray:
         """Of the value that was set, given each row's parents, times a constant."""
         model = self._model
-        own = self._probability(name, codes, batch)
+        likelihood = self._probability(name, codes, batch)
         for transform in model.schema.transforms_of(name):
             numbers = batch.numbers(name, codes)
             if isinstance(transform, Residual):
@@ -135,13 +142,15 @@ class Conditions:
                 level = model.schema.encoders[name]
                 assert isinstance(level, Bins)
                 stretch = numbers[name] if transform.is_product else 1
-                own = np.where(
-                    np.isnan(residual), own * _density(level, numbers[name]), finer / stretch
+                likelihood = np.where(
+                    np.isnan(residual), likelihood * _density(level, numbers[name]), finer / stretch
                 )
             elif isinstance(transform, Place):
                 density = transform.density(numbers)
-                own = np.where(np.isnan(density), own * np.isnan(density).all(), density)
-        return own
+                likelihood = np.where(
+                    np.isnan(density), likelihood * np.isnan(density).all(), density
+                )
+        return likelihood
 
     def _probability(self, name: str, codes: Tensor, batch: Batch) -> np.ndarray:
         at, parts = self._model.positions[name], []
@@ -197,18 +206,22 @@ class Sampler:
 
     @property
     def relations(self) -> list[str]:
-        """Those of the model that debiasing leaves alone."""
+        """The model's relations that debiasing leaves alone."""
         relations = self._model.schema.relations
         return [each.text for each in relations if {*each.columns}.isdisjoint(self.changed_columns)]
 
     def repaired_scores(self, table: pd.DataFrame) -> np.ndarray:
+        """The log-odds of the favourable outcome that repair gives these primitive rows."""
         assert self._repair
         return self._repair.scores(table)
 
     def sample(
         self, n_rows: int, seed: int, mix: Mix | None = None, given: Mapping[str, Any] | None = None
     ) -> pd.DataFrame:
-        """`mix` sets columns by intervention, each to some values in given shares."""
+        """Draw `n_rows` rows in the user's types.
+
+        `mix` sets columns by intervention, each to some values in given shares.
+        """
         if not isinstance(n_rows, Integral) or n_rows < 1:
             raise InputError(f"Cannot make {n_rows!r} rows; ask for one or more, as an integer.")
         require_columns(mix or {}, self._model.names, "do` or `mix")

@@ -33,7 +33,7 @@ _MANY_RARE = 0.1  # of the people beside a column's spikes
 
 
 def blur(column: pd.Series, people: np.ndarray, rare_below: int) -> pd.Series:
-    """The column with no number left that fewer than `rare_below` people have, but by chance."""
+    """Replace each number that fewer than `rare_below` people have by a nearby one."""
     known = column.notna().to_numpy()
     values, places = np.unique(column.dropna().to_numpy(), return_inverse=True)
     require_finite(values, column.name)
@@ -61,8 +61,13 @@ def blur(column: pd.Series, people: np.ndarray, rare_below: int) -> pd.Series:
         numbers[is_rare] = shared[nearest(shared, values[is_rare])]
     numbers = numbers[places]
     if is_drawn.any():
-        own, random = places[is_drawn], np.random.default_rng(derive_seed(0, "blur", column.name))
-        numbers[is_drawn] = _draw(values, firsts[own], lasts[own], values[firsts >= 0], random)
+        drawn_places, random = (
+            places[is_drawn],
+            np.random.default_rng(derive_seed(0, "blur", column.name)),
+        )
+        numbers[is_drawn] = _draw(
+            values, firsts[drawn_places], lasts[drawn_places], values[firsts >= 0], random
+        )
     blurred = column.copy()
     blurred[known] = numbers
     return blurred
@@ -124,11 +129,14 @@ def reshaped(
     rules: Sequence[Constraint],
     rare_below: int,
 ) -> dict[str, pd.Series]:
-    """Those of the `blurred` columns that have a shape. Each may lean on the ones before it.
+    """Make blurred numbers again from their blurred parts, and return those columns.
+
+    Blurred one by one, a start and an end a day later would lose that day, and an appointment its
+    hour. So the gap or the hour is blurred too, and the number is put together from it.
 
     `holders` says whose each row's number is, in the columns where that is not just its person's.
     """
-    names = [name for name, own in blurred.items() if own.count()]
+    names = [name for name, column in blurred.items() if column.count()]
     derived = {rule.derived: rule.inputs for rule in rules if rule.derived}
     parents = {
         name: [other for other in names[:at] if name not in derived.get(other, ())]
@@ -138,25 +146,25 @@ def reshaped(
     transforms = search.transforms(parents, [pair for rule in rules for pair in rule.ordered_pairs])
     found: dict[str, pd.Series] = {}
     for name, listed in groupby(transforms, lambda transform: transform.name):
-        own, scale = list(listed), scales.get(name)
-        read = {other for transform in own for other in transform.columns}
+        kept, scale = list(listed), scales.get(name)
+        read = {other for transform in kept for other in transform.columns}
         before = {n: as_numbers(real.table[n], scales.get(n)) for n in read}
         after = {n: as_numbers(found.get(n, blurred[n]), scales.get(n)) for n in read}
         moved = np.any([abs(before[n] - after[n]) > 0 for n in read], axis=0)
-        own = [_without_chance(transform, before[name][real.is_first]) for transform in own]
+        kept = [_without_chance(transform, before[name][real.is_first]) for transform in kept]
         people = holders.get(name, real.people)
-        for transform in own:
+        for transform in kept:
             for part, values in transform.split(before).items():
                 hidden = blur(pd.Series(values, name=part), people, rare_below)
                 after[part] = hidden.to_numpy(float)
         random = np.random.default_rng(derive_seed(0, "reshape", name))
-        values = composed(blurred[name], own, after, Bins.fit(blurred[name]), scale, random)[0]
+        values = composed(blurred[name], kept, after, Bins.fit(blurred[name]), scale, random)[0]
         found[name] = values.where(moved, blurred[name])
     return found
 
 
 def _without_chance(transform: Transform, values: np.ndarray) -> Transform:
-    """Keeping a weekday or an hour blurs less, which is not worth it where all are alike."""
+    """Drop a calendar's weekday or hour where all are alike, since keeping one blurs less."""
     if not isinstance(transform, Calendar):
         return transform
     has_weekday = transform.has_weekday and favours_weekdays(values)

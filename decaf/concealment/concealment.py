@@ -31,7 +31,7 @@ def conceal(
     relations: Sequence[Spellings],
     private: Mapping[str, np.ndarray],
 ) -> pd.DataFrame:
-    """The table as a model may see it.
+    """Replace the rare values of a table, and return it as a model may see it.
 
     A rare number is blurred. A rare category gives way to a common one from a row that is like
     its own, and columns whose values go together all take the same row's. A `private`
@@ -46,7 +46,7 @@ def conceal(
     keys = nx.empty_graph(rows.table.columns, nx.DiGraph)
     keys.add_edges_from(rule.columns for rule in found if isinstance(rule, Lookup))
     equivalents = find_equivalents(rows, [*written, *found], [target, *protected])
-    # A column of little but private numbers has none to lend, and is blurred apart from its twins.
+    # A column of little but private numbers has none to lend, and is blurred apart from its peers.
     apart = {n for n, values in private.items() if rows.table[n].dropna().isin(values).mean() > 0.5}
     sets = [
         *([name for name in names if name not in apart] for names in equivalents),
@@ -60,13 +60,15 @@ def conceal(
         return [name for name in reached if name not in names]
 
     # A key comes before what it determines, which may have to follow it.
-    for names in sorted(_linked(keys, sets), key=lambda own: -len(determined_by(own))):
-        own, determined = primitive_table(concealed[names]), determined_by(names)
-        if len(names) == 1 and is_number(own[names[0]]) and not determined:
-            blurred[names[0]] = blur(own[names[0]], holders.get(names[0], real.people), rare_below)
+    for names in sorted(_linked(keys, sets), key=lambda group: -len(determined_by(group))):
+        linked, determined = primitive_table(concealed[names]), determined_by(names)
+        if len(names) == 1 and is_number(linked[names[0]]) and not determined:
+            blurred[names[0]] = blur(
+                linked[names[0]], holders.get(names[0], real.people), rare_below
+            )
             continue
         people = next((holders[name] for name in names if name in holders), real.people)
-        chosen = donors.choose(RealRows(own, people), determined)
+        chosen = donors.choose(RealRows(linked, people), determined)
         for name in with_equivalents([*names, *determined], sets):
             taken = concealed[name].iloc[chosen].set_axis(concealed.index)
             if name in names:
@@ -99,7 +101,10 @@ def _linked(names: Iterable[str], sets: Iterable[Sequence[str]]) -> list[list[st
     links = nx.empty_graph(names)
     for linked in sets:
         nx.add_path(links, linked)
-    return [[name for name in links if name in own] for own in nx.connected_components(links)]
+    return [
+        [name for name in links if name in component]
+        for component in nx.connected_components(links)
+    ]
 
 
 def _without_lost_labels(column: pd.Series, real: pd.Series) -> pd.Series:
@@ -108,7 +113,7 @@ def _without_lost_labels(column: pd.Series, real: pd.Series) -> pd.Series:
 
 
 class AllRareError(InputError):
-    """Columns have no value, or no combination, that could stand in for the rare ones."""
+    """Raised where columns have no common value that could replace their rare ones."""
 
     def __init__(self, names: Sequence[str], rare_below: int) -> None:
         what = "value of column" if len(names) == 1 else "combination of"
@@ -119,19 +124,21 @@ class AllRareError(InputError):
 
 
 class Donors:
+    """Finds, for a row with a rare category, a similar row whose common category it can take."""
+
     def __init__(self, real: RealRows, rare_below: int, target: str | None) -> None:
-        """Rows are not compared by the target, which would make chance look like an effect."""
+        """Rows are not compared by the `target`, which would make chance look like an effect."""
         self._real, self._rare_below, self._target = real, rare_below, target
 
     def choose(self, columns: RealRows, determined: Sequence[str]) -> np.ndarray:
-        """For each row, the one whose values of these columns it takes: most often itself.
+        """For each row, the position of the row whose values it takes: most often its own.
 
         A donor agrees in the columns that they determine, if any does. It then has the nearest
         number or, without one, agrees in the columns that say most about them.
         """
-        own = columns.table
-        names, rows = list(own), np.arange(len(own))
-        is_known = own.notna().any(axis=1).to_numpy()
+        table = columns.table
+        names, rows = list(table), np.arange(len(table))
+        is_known = table.notna().any(axis=1).to_numpy()
         is_rare = is_known & (columns.support(names) < self._rare_below)
         if not is_rare.any():
             return rows
@@ -142,12 +149,12 @@ class Donors:
         random, alike = np.random.default_rng(0), np.zeros(len(rows), np.int64)
         donors = random.choice(safe, len(rows))
         exact = [number_rows(self._real.table[[name]]) for name in reversed(determined)]
-        telling = self._telling(number_rows(own), safe, [*names, *determined])
+        telling = self._telling(number_rows(table), safe, [*names, *determined])
         for codes, fewest in [*((c, 1) for c in exact), *((c, _FEWEST_DONORS) for c in telling)]:
             alike = pd.factorize(alike * (codes.max() + 1) + codes)[0]
             donors = _within(alike, safe, fewest, donors, random)
-        if number := next((name for name in names if is_number(own[name])), None):
-            closest = _closest(own[number].to_numpy(float, na_value=np.nan), safe, donors)
+        if number := next((name for name in names if is_number(table[name])), None):
+            closest = _closest(table[number].to_numpy(float, na_value=np.nan), safe, donors)
             fits = np.all([codes[closest] == codes[donors] for codes in exact], axis=0)
             donors = np.where(fits, closest, donors)
         return np.where(is_rare, donors, rows)

@@ -1,5 +1,7 @@
 """Find the numbers that belong to one person, household or firm, however many rows have them.
 
+Only evidence of safety makes a value public. Where that is overlooked, it stays private.
+
 A salary of 43,217.55 in ten rows looks like a value that ten people share, and nothing in the table
 need say otherwise. So a number is one holder's unless something shows that strangers have it:
 
@@ -49,7 +51,7 @@ _FEW_TRAITS = 3
 def find_private_numbers(
     real: RealRows, protected: Sequence[str], public: Collection[str]
 ) -> dict[str, np.ndarray]:
-    """By column, the primitive values that recur and are not shown to be shared."""
+    """By column, the primitive numbers that recur without a sign that strangers share them."""
     rows = real.primitive
     sharing = _Sharing(rows.table, protected)
     found = {n: _private_values(rows, n, kind_of(real.table[n]), sharing) for n in real.table}
@@ -93,7 +95,7 @@ def _private_values(real: RealRows, name: str, kind: str | None, sharing: "_Shar
         wide = np.flatnonzero(is_private & is_wide)
         is_private[[place for place in wide if are_shared(np.array([place]))]] = False
     if is_private.sum() > recurs.sum() / 2:
-        # Among 1,000 households' incomes, some end in 00 or 99 by luck.
+        # Among 1,000 households' incomes, some end in 00 or 99 by chance.
         is_private |= recurs & (digits > 0) & (holders <= 2 * holders[is_private].max())
     return values[is_private]
 
@@ -198,7 +200,10 @@ def _fixed_by(key: pd.Series, numbers: pd.DataFrame) -> list[str]:
 
 
 class Agreement:
-    """Some columns of a table whose rows are in random order, so that the first are strangers."""
+    """Measures in which columns two rows of one group agree more often than strangers do.
+
+    The rows must be in random order, so that the first ones can serve as strangers.
+    """
 
     def __init__(self, codes: Sequence[np.ndarray], names: Sequence[str]) -> None:
         """Each column is given as codes, with -1 for missing."""

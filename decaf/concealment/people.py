@@ -39,11 +39,12 @@ class Key:
         return links
 
     def people(self, table: pd.DataFrame) -> np.ndarray:
+        """Number each row's person, from 0."""
         alone = -1 - np.arange(len(table))
         return pd.factorize(np.where(self.links(table), number_rows(table[self.names]), alone))[0]
 
     def rows(self, seen: pd.DataFrame, table: pd.DataFrame) -> RealRows:
-        """Some columns of a table's rows, with whose they are."""
+        """The rows of `seen`, with their people as the key's columns in `table` give them."""
         return RealRows(seen, self.people(table))
 
 
@@ -67,7 +68,7 @@ def find_repeats(
     public: Collection[str] = (),
     labels: Collection[str] = (),
 ) -> Repeats | None:
-    """The key that joins most of `real.people`, and divides none of them.
+    """Find the key that joins the most rows into people, without dividing anyone in `real.people`.
 
     Args:
         identifiers: Columns that are not published, as they may say who someone is.
@@ -163,8 +164,8 @@ class _KeySearch:
     def _are_people(self, key: Key, constant: list[str], size: float, is_private: bool) -> bool:
         """A postcode fixes a city, an employer a sector, and a survey's weight a sex and a race."""
         if self._public.issuperset(key.names):
-            own = [name for name in constant if name not in self._public]
-            return bool(self._protected & {*own}) and self._n_unrelated(own) >= 3
+            personal = [name for name in constant if name not in self._public]
+            return bool(self._protected & {*personal}) and self._n_unrelated(personal) >= 3
         n_traits, is_identifier = self._n_unrelated(constant), key.names[0] not in self.traits
         if is_identifier and (size <= _HOUSEHOLD or self._protected & {*constant}):
             return True
@@ -179,7 +180,9 @@ class _KeySearch:
         """How many of these columns say something new, where a city and its state count once."""
         joint, count = np.zeros(len(self._table), int), 0
         ordered = (self._codes[name] + 1 for name in sorted(names, key=self.sizes.__getitem__))
-        for codes in {own.tobytes(): own for own in ordered}.values():  # one of each that match
+        for codes in {
+            column.tobytes(): column for column in ordered
+        }.values():  # one of each that match
             both = number_rows(pd.DataFrame({"joint": joint, "codes": codes}))
             before, alone, after = (entropy(each) for each in (joint, codes, both))
             count += not count or after - max(before, alone) > _NEW_TRAIT

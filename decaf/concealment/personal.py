@@ -72,6 +72,7 @@ _GIVEN_NAME = re.compile(r"(?:[^,]+, *)?(?:(?:mrs?|ms|miss|dr)\.? +)?([a-z]+)") 
 
 
 def are_emails(cells: pd.Series) -> bool:
+    """Whether most of these texts are e-mail addresses."""
     return bool(cells.str.fullmatch(_EMAIL).mean() > 0.5)
 
 
@@ -96,7 +97,10 @@ def _have_given_names(values: list[str]) -> float:
 
 @dataclass(frozen=True)
 class PersonalKind:
-    """Cells of the right shape are enough. Under a fitting name, they need only be plausible."""
+    """A kind of personal data, and how to recognise a column of it.
+
+    Cells of the right form are enough. Under a fitting heading, they need only be plausible.
+    """
 
     label: str
     called: str  # how the column's name ends, as words in lower case
@@ -105,9 +109,11 @@ class PersonalKind:
     least_values: int = 1
 
     def is_named(self, words: str) -> bool:
+        """Whether a heading, as `words_of` gives it, names this kind."""
         return bool(re.search(rf"(^| )({self.called})( ?\d)?$", words))
 
     def fits(self, words: str, values: list[str]) -> bool:
+        """Whether a column with this heading and these distinct values is of this kind."""
         is_named = self.is_named(words) and len(values) >= self.least_values
         tests = [self.shaped, self.plausible if is_named else None]
         return any(test(values) > _ENOUGH for test in tests if test)
@@ -167,6 +173,7 @@ _KINDS = [
 
 
 def personal_kind(column: pd.Series) -> PersonalKind | None:
+    """The kind of personal data that a column holds, judged by its heading and cells, or None."""
     words, cells = words_of(column.name), column.dropna()
     if cells.empty or types.is_bool_dtype(cells):
         return None
@@ -187,13 +194,14 @@ def personal_kind(column: pd.Series) -> PersonalKind | None:
 
 
 def holds_given_names_only(column: pd.Series) -> bool:
+    """Whether a column holds first names alone, which many strangers share."""
     if is_number(column) or not (kind := personal_kind(column)) or kind.label != NAMES.label:
         return False
     return bool(column.dropna().astype("str").str.strip().str.contains("[ ,_.]").mean() < 0.5)
 
 
 def words_of(name: object) -> str:
-    """Both homePhone and HOME_PHONE give "home phone"."""
+    """A heading as words in lower case: both homePhone and HOME_PHONE give "home phone"."""
     return " ".join(re.findall(r"[^\W_]+", re.sub("([a-z])([A-Z])", r"\1 \2", str(name)))).lower()
 
 
@@ -205,7 +213,7 @@ def _span_lifetimes(ticks: pd.Series) -> bool:
 
 @dataclass(frozen=True)
 class Identifier:
-    """Numbers from `first` on, or else text."""
+    """How to make up values for a column: numbers from `first` on, or else text."""
 
     first: int | None = None
     is_email: bool = False
@@ -213,7 +221,10 @@ class Identifier:
 
     @classmethod
     def unlike(cls, real: pd.Series, n_rows: int) -> Self:
-        """`real` has a sample of the column or, of numbers, the least and the greatest."""
+        """An identifier for `n_rows` rows that looks like the real ones, and meets none of them.
+
+        `real` has a sample of the column or, of numbers, the least and the greatest.
+        """
         real = real.dropna()
         if not is_number(real) or real.empty:
             return cls(is_email=are_emails(real.astype("str")))
@@ -228,14 +239,16 @@ class Identifier:
 
     @classmethod
     def unrelated(cls, is_numeric: bool) -> Self:
-        """Without a look at the real ones: numbers so high that hardly any real one is."""
+        """An identifier chosen without a look at the real ones: its numbers are far above most."""
         return cls(first=10**15, dtype="int64") if is_numeric else cls()
 
     def values(self, rows: range) -> pd.Series:
+        """The made-up values of these row numbers."""
         if self.first is not None:
             return pd.Series(rows) + self.first
         return "synthetic-" + pd.Series(rows).astype("str") + "@example.invalid" * self.is_email
 
     def fill(self, is_there: pd.Series) -> pd.Series:
+        """A made-up value for each row in which `is_there` is true, and a missing one elsewhere."""
         values = self.values(range(len(is_there))).set_axis(is_there.index)
         return values.astype(dtype_named(self.dtype)).where(is_there)

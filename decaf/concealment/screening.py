@@ -86,11 +86,11 @@ def _screened(
             f"Rows seem to repeat per person: {found}. They count as one; pass `entity_key`."
         )
         real = found.key.rows(real.table, table)
-    rest = real.with_table(table.drop(columns=list(holds)))
-    withheld = find_withheld_labels(rest, needed, protected, public)
+    others = real.with_table(table.drop(columns=list(holds)))
+    withheld = find_withheld_labels(others, needed, protected, public)
     holds |= {name: why.reason for name, why in withheld.items()}
-    for name in rest.table:
-        if name not in needed and _is_unshared_text(rest, name, rare_below):
+    for name in others.table:
+        if name not in needed and _is_unshared_text(others, name, rare_below):
             holds[name] = f"text that most people share with fewer than {rare_below - 1} others"
     for name, what in holds.items():
         warn_of_privacy(
@@ -101,6 +101,7 @@ def _screened(
 
 
 def with_people(table: pd.DataFrame, entity_key: EntityKey | None) -> tuple[RealRows, list[str]]:
+    """The rows with their people numbered by `entity_key`, and the names of the key's columns."""
     if entity_key is None:
         return RealRows.of(table), []
     if isinstance(entity_key, pd.Series):
@@ -129,7 +130,10 @@ def _is_unshared_text(real: RealRows, name: str, rare_below: int) -> bool:
 
 
 def repeat_warnings(real: RealRows, protected: Sequence[str]) -> Iterator[str]:
-    """For differential privacy, under which no search of the rows may change the model."""
+    """Yield a warning if rows seem to repeat per person.
+
+    It is for differential privacy, under which no search of the rows may change the model.
+    """
     if found := find_repeats(real, protected or _likely_constants(real.table)):
         yield (
             f"Rows seem to repeat per person: {found}. Until you pass `entity_key`, the guarantee "
@@ -167,7 +171,7 @@ def find_withheld_labels(
     protected: Sequence[str],
     public: Collection[str] = (),
 ) -> dict[str, Withheld]:
-    """By column. One that has a role is published in any case."""
+    """By column, why its labels may not be published. One that has a role always is."""
     table = real.primitive.table
     texts = [n for n in table if not is_number(table[n]) and table[n].nunique() >= _FEWEST]
     if not (texts := [name for name in texts if name not in {*roles, *public}]):

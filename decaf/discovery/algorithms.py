@@ -23,8 +23,19 @@ _MAX_GIVEN = 3  # past this, tables of counts are too sparse to test
 _MAX_TESTS = 200  # for one edge and one size of conditioning set
 
 
+def pair_counts(codes: np.ndarray) -> np.ndarray:
+    """How many rows have each two codes, with all columns' codes side by side on both axes."""
+    sizes = codes.max(axis=0) + 1
+    slots, counts = codes + (sizes.cumsum() - sizes), np.zeros((sizes.sum(), sizes.sum()))
+    for chunk in np.array_split(slots, len(slots) // 4096 + 1):
+        indicators = np.zeros((len(chunk), len(counts)), dtype=np.float32)
+        np.put_along_axis(indicators, chunk, 1, axis=1)
+        counts += indicators.T @ indicators
+    return counts
+
+
 class Contingency:
-    """Contingency tables of one data set, with scores cached by family."""
+    """Scores and independence tests on a table of small integer codes, cached by family."""
 
     def __init__(self, codes: np.ndarray) -> None:
         self.n_rows, self.n_columns = codes.shape
@@ -34,7 +45,7 @@ class Contingency:
         self._last_counted: tuple[frozenset[int], int] | None = None
 
     def score(self, child: int, parents: Iterable[int], added: int | None = None) -> float:
-        """Of one family: the mean of its BIC and its BDeu score, with a prior of one row.
+        """Score a child given its parents: the mean of BIC and BDeu, with a prior of one row.
 
         BIC alone gives up weak edges among rare values, and BDeu alone chases near copies. Giving
         one parent apart, as `added`, makes it quick to try many beside the same others.
@@ -52,9 +63,7 @@ class Contingency:
     def closest(self) -> np.ndarray:
         """Which pairs of columns are among the few most closely linked, for either of them."""
         starts = np.cumsum([0, *self._sizes])
-        indicators = np.zeros((starts[-1], self.n_rows), np.float32)
-        np.put_along_axis(indicators, self._columns + starts[:-1, None], 1, axis=0)
-        counts = indicators @ indicators.T
+        counts = pair_counts(self._columns.T)
         expected = np.outer(counts.diagonal(), counts.diagonal()).clip(1) / self.n_rows
         terms = (counts - expected) ** 2 / expected
         pearson = np.add.reduceat(np.add.reduceat(terms, starts[:-1]), starts[:-1], axis=1)
@@ -118,7 +127,10 @@ class _Move(NamedTuple):
 
 
 def ges(counts: Contingency, allowed: np.ndarray, required: np.ndarray) -> np.ndarray:
-    """The adjacency matrix of a DAG that no insertion or deletion improves."""
+    """Greedy equivalence search (Chickering, 2002).
+
+    Returns the adjacency matrix of a DAG whose score no insertion or deletion of an edge improves.
+    """
     search = _GreedySearch(counts, allowed, required)
     while search.step(inserting=True):
         while search.step(inserting=True):
@@ -227,7 +239,10 @@ def _subsets(nodes: list[int]) -> Iterator[tuple[int, ...]]:
 
 
 def pc(counts: Contingency, allowed: np.ndarray, required: np.ndarray) -> np.ndarray:
-    """The adjacency matrix of a DAG that agrees with the data's independences."""
+    """The order-independent PC algorithm (Colombo and Maathuis, 2014).
+
+    Returns the adjacency matrix of a DAG that agrees with the data's independences.
+    """
     skeleton, separators = _skeleton(counts, allowed | allowed.T, required | required.T)
     graph = skeleton & skeleton.T & allowed & allowed.T | required
     for parent, child in np.argwhere(skeleton & allowed & ~allowed.T):
@@ -319,10 +334,12 @@ def reachable(graph: np.ndarray, start: int) -> np.ndarray:
 
 
 def is_clique(graph: np.ndarray, nodes: list[int]) -> bool:
+    """Whether an edge joins every two of these nodes."""
     return all(graph[a, b] or graph[b, a] for i, a in enumerate(nodes) for b in nodes[:i])
 
 
 def members(mask: np.ndarray) -> list[int]:
+    """The positions at which a mask is true."""
     return mask.nonzero()[0].tolist()
 
 

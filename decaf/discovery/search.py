@@ -17,7 +17,7 @@ from ..schema.constraints import Lookup
 from ..schema.encoders import fit_encoders
 from ..schema.scales import primitive_table
 from ..seeds import derive_seed
-from .algorithms import Contingency, ges, pc
+from .algorithms import Contingency, ges, pair_counts, pc
 
 _ALGORITHMS = {"ges": ges, "pc": pc}
 _MAX_ROWS = 50_000
@@ -83,7 +83,7 @@ def discover(
 
 
 def coarse_codes(table: pd.DataFrame, levels: int, n_rows: int = _MAX_ROWS) -> np.ndarray:
-    """Coarse codes of as many rows as a search needs."""
+    """Encode up to `n_rows` of a table's rows, with about `levels` codes a column."""
     require_table(table)
     rows = primitive_table(table.sample(n_rows, random_state=0) if len(table) > n_rows else table)
     encoders = fit_encoders(rows)
@@ -145,7 +145,7 @@ def discover_graph(
         *(each.order for each in schema.computed.values() if isinstance(each, Lookup)),
     ]
     views = {name: [name, *schema.parts(name)] for name in names}
-    aims = {name: [*own, *(b for a, b in settled if a == name)] for name, own in views.items()}
+    aims = {name: [*seen, *(b for a, b in settled if a == name)] for name, seen in views.items()}
     return complete(graph, schema.with_parts(table), known, target, views, aims)
 
 
@@ -169,7 +169,11 @@ def complete(
     views: Mapping[str, list[str]] | None = None,
     aims: Mapping[str, list[str]] | None = None,
 ) -> nx.DiGraph:
-    """A copy of the graph with more edges, each marked `origin="added"`.
+    """Return a copy of the graph with the edges that a generator needs, as `origin="added"`.
+
+    Theorem 2 of the paper asks only for a graph that the data is Markov to, and extra edges keep
+    that true. So the discovered graph fixes the order, and each column gains earlier columns as
+    parents for as long as one of them still tells something about it.
 
     Args:
         views: By column, what its children see of the table: by default, that column.
@@ -177,7 +181,7 @@ def complete(
     """
     names, position = list(graph), {name: at for at, name in enumerate(table.columns)}
     views = views or {name: [name] for name in names}
-    owners = {position[view]: name for name, own in views.items() for view in own}
+    owners = {position[view]: name for name, seen in views.items() for view in seen}
     allowed = pd.DataFrame(open_edges(knowledge, names), names, names)
     codes = coarse_codes(table, _LEVELS)
     covariance, order = _indicator_covariance(codes), causal_order(graph, knowledge, names)
@@ -186,7 +190,7 @@ def complete(
     for at, child in enumerate(order):
         is_open = allowed[child].to_dict()
         earlier = [name for name in order[:at] if is_open[name] or graph.has_edge(name, child)]
-        most = _MAX_PARENTS + sum(own == child for _, own in knowledge.required)
+        most = _MAX_PARENTS + sum(head == child for _, head in knowledge.required)
         for aim in (aims or views)[child] if earlier else []:
             residual = _PartialCovariance(
                 covariance, position[aim], [position[v] for n in earlier for v in views[n]]
@@ -206,7 +210,10 @@ def complete(
 
 
 def open_edges(knowledge: Knowledge, names: list[str]) -> np.ndarray:
-    """Roots may gain each other as parents, or the output would lose their joint mix."""
+    """Which edges a completed graph may have, as a matrix.
+
+    Roots may gain each other as parents, or the output would lose their joint mix.
+    """
     is_root = np.array([name in knowledge.roots for name in names])
     among_roots = replace(knowledge, roots=()).allowed(names) & np.outer(is_root, is_root)
     return knowledge.allowed(names) | among_roots
@@ -225,12 +232,7 @@ def causal_order(graph: nx.DiGraph, knowledge: Knowledge, names: list[str]) -> l
 
 def _indicator_covariance(codes: np.ndarray) -> np.ndarray:
     """Covariance of the one-hot columns, shape (columns, levels, columns, levels)."""
-    sizes = codes.max(axis=0) + 1
-    slots, products = codes + (sizes.cumsum() - sizes), np.zeros((sizes.sum(), sizes.sum()))
-    for chunk in np.array_split(slots, len(slots) // 4096 + 1):
-        indicators = np.zeros((len(chunk), len(products)), dtype=np.float32)
-        np.put_along_axis(indicators, chunk, 1, axis=1)
-        products += indicators.T @ indicators
+    sizes, products = codes.max(axis=0) + 1, pair_counts(codes)
     shares = products.diagonal() / len(codes)
     is_level = np.arange(sizes.max()) < sizes[:, None]  # the others are padding
     covariance = np.zeros((is_level.size, is_level.size))
@@ -245,22 +247,22 @@ class _PartialCovariance:
 
     def __init__(self, covariance: np.ndarray, child: int, others: list[int]) -> None:
         self._covariance, self._columns = covariance, [child, *others]
-        self._own = covariance[self._columns, :, self._columns]
+        self._variances = covariance[self._columns, :, self._columns]
         self._with_child = covariance[self._columns, :, child]
-        self._factor = np.zeros((*self._own.shape[:2], 0))  # a block Cholesky factor
+        self._factor = np.zeros((*self._variances.shape[:2], 0))  # a block Cholesky factor
 
     def explain_by(self, parent: int) -> None:
         at = self._columns.index(parent)
         with_parent = self._covariance[self._columns, :, parent] - self._factor @ self._factor[at].T
-        whitener = _whitener(self._own[at])
+        whitener = _whitener(self._variances[at])
         block = with_parent @ whitener[:, whitener.any(axis=0)]
-        self._own -= block @ block.transpose(0, 2, 1)
+        self._variances -= block @ block.transpose(0, 2, 1)
         self._with_child -= block @ block[0].T
         self._factor = np.concatenate([self._factor, block], axis=2)
 
     def best_predictor(self, n_rows: int, alpha: float) -> int | None:
         """The column with the most left to tell, by Pillai's trace, unless chance explains it."""
-        whiteners = _whitener(self._own)
+        whiteners = _whitener(self._variances)
         correlations = whiteners[1:].transpose(0, 2, 1) @ self._with_child[1:] @ whiteners[0]
         statistic = n_rows * (correlations**2).sum(axis=(1, 2))
         ranks = whiteners.any(axis=1).sum(axis=1)

@@ -8,6 +8,8 @@ _FTU = "a model trained on it should not use the protected columns"
 
 @dataclass(frozen=True)
 class Definition:
+    """A definition of fairness: what it promises, and what a dataset must meet to claim it."""
+
     name: str
     promise: str
     min_utility: float
@@ -19,10 +21,12 @@ class Definition:
 
     @property
     def title(self) -> str:
+        """Its name as documents show it."""
         return self.name if self.outcomes else self.name.upper()
 
     @property
     def compares_rates(self) -> bool:
+        """Whether it asks that groups be favoured at equal rates, among everyone or among some."""
         return bool(self.parity or self.outcomes)
 
     @property
@@ -89,7 +93,8 @@ GAPS = {definition.name: definition for definition in _ALL if definition.name in
 
 @dataclass(frozen=True)
 class Reached:
-    """
+    """What repair reached, by its own reckoning. The audit does not rely on it.
+
     Attributes:
         steps: That the solver took.
         gap: The repaired score's own, between the two largest groups at the gated cutoffs.
@@ -116,7 +121,7 @@ class Reached:
 
     @property
     def failures(self) -> list[str]:
-        """Sentences, the last of which says what would do."""
+        """A sentence for each thing that repair missed, and a last one that says what would do."""
         found = [f"Repair misses {name} by {by:.3f}." for name, by in self.missed.items()]
         if not self.is_useful:
             kept = f"{max(self.utility, 0):.0%} of a model's lead over guessing"
@@ -131,6 +136,7 @@ class Reached:
 
     @property
     def omissions(self) -> list[str]:
+        """A sentence for each way of grouping people in which some groups went unrepaired."""
         return [
             f"By {name}, {share:.1%} of people went unrepaired, in groups too small ({n_groups})."
             for name, (n_groups, share) in self.left_out.items()

@@ -64,7 +64,10 @@ class CutEdges:
             self._codes.setdefault(child, {})[parent] = self._code(parent, child, surrogate)
 
     def draw(self, n_rows: int, random: torch.Generator) -> Surrogates:
-        """Marginal stand-ins for one child all come from one stranger, so they fit together."""
+        """Draw the codes that each child sees in place of the parents that it is cut from.
+
+        For one child they all come from one other row, so that they fit together.
+        """
         pool, surrogates = self._model.pool, dict[int, dict[int, Tensor]]()
         for child, codes in self._codes.items():
             strangers = torch.randint(len(pool), (n_rows,), generator=random, device=pool.device)

@@ -117,7 +117,7 @@ class Fairness:
             require_choice(direction, SIGNS, f"monotone.{name}")
             if name in (*self.protected, self.target):
                 raise InputError(f"`monotone` names {name!r}, which has a role; remove it there.")
-        if not all(pd.api.types.is_list_like(own) and len(own) for own in self.subsets):
+        if not all(pd.api.types.is_list_like(subset) and len(subset) for subset in self.subsets):
             raise InputError("`subsets` must be lists of columns, such as [['age', 'hours']].")
         if any(self.target in subset for subset in self.subsets):
             raise InputError(f"`subsets` lists what models learn from; remove {self.target!r}.")
@@ -132,14 +132,17 @@ class Fairness:
 
     @property
     def outcomes(self) -> tuple[bool, ...]:
+        """The real outcomes among whose holders rates are compared, if any."""
         return DEBIASED[self.definition].outcomes
 
     @property
     def compares_rates(self) -> bool:
+        """Whether groups must be favoured at equal rates."""
         return DEBIASED[self.definition].compares_rates
 
     @property
     def parity(self) -> str | None:
+        """Among whom rates must agree, whatever their outcome: "everyone", or "explanatory"."""
         return DEBIASED[self.definition].parity
 
     @property
@@ -154,7 +157,9 @@ class Fairness:
         require_columns(self.explanatory or (), table.columns, "explanatory")
         require_columns(self.cuts, table.columns, "cuts")
         require_columns(self.monotone, table.columns, "monotone")
-        require_columns([name for own in self.subsets for name in own], table.columns, "subsets")
+        require_columns(
+            [name for subset in self.subsets for name in subset], table.columns, "subsets"
+        )
         for name in self.monotone:
             column = table[name]
             if not (is_number(primitive(column)) or pd.api.types.infer_dtype(column) == "boolean"):

@@ -42,6 +42,7 @@ class Critic(nn.Module):
         self.biases = nn.ParameterList(torch.zeros(width) for width in widths[1:])
 
     def features(self, one_hots: Tensor) -> Tensor:
+        """What the critic sees of one-hot rows: those, and each number's rank."""
         return torch.cat([one_hots, one_hots @ self.ranks], dim=1)
 
     def forward(self, features: Tensor) -> Tensor:
@@ -93,7 +94,7 @@ def generate_one_hots(generator: Generator, n_rows: int, random: torch.Generator
 
 
 def draw_one_hots(logits: Tensor, noise: Tensor) -> Tensor:
-    """Shape (codes, rows), with the second-order gradient of Liu et al. (2023)."""
+    """Draw one-hot codes, (codes, rows), with the second-order gradient of Liu et al. (2023)."""
     probabilities = logits.softmax(0)
     codes = pick_(probabilities.detach().clone(), noise)
     drawn = torch.zeros_like(probabilities).scatter_(0, codes[None], 1)

@@ -53,6 +53,7 @@ class Batch:
         self._finished_by = {self._positions[[n, *schema.parts(n)][-1]]: n for n in unfinished}
 
     def values(self, name: str, codes: Tensor) -> pd.Series:
+        """A column's primitive values, decoded from its codes the first time they are asked for."""
         if name not in self._values:
             self._values[name] = self._decoded(name, codes[:, self._positions[name]])
         return self._values[name]
@@ -65,13 +66,17 @@ class Batch:
         transforms, is_set = self._schema.transforms_of(name), self._positions[name] in self.fixed
         if relation := self._schema.computed.get(name):
             if not is_set:
-                rows = pd.DataFrame({own: self._seen(own, name, codes) for own in relation.order})
+                rows = pd.DataFrame(
+                    {other: self._seen(other, name, codes) for other in relation.order}
+                )
                 self._set(name, self._schema.compute(relation, rows), codes)
             return
         numbers, random = self.numbers(name, codes), np.random.default_rng([self._seed, drawn])
         if is_set:
             parts = {
-                p: own for transform in transforms for p, own in transform.infer(numbers).items()
+                p: inferred
+                for transform in transforms
+                for p, inferred in transform.infer(numbers).items()
             }
         else:
             bins, scale = self._schema.encoders[name], self._schema.scales.get(name)
@@ -81,17 +86,19 @@ class Batch:
             )
             self._set(name, values, codes)
             parts = {p: np.where(applies, numbers[p], np.nan) for p in self._schema.parts(name)}
-        for part, own in parts.items():
-            if is_set or np.isnan(own).any():
-                self._set(part, pd.Series(own), codes)
+        for part, part_values in parts.items():
+            if is_set or np.isnan(part_values).any():
+                self._set(part, pd.Series(part_values), codes)
 
     def numbers(self, name: str, codes: Tensor) -> dict[str, np.ndarray]:
-        """All that a column's shapes read, as that column sees it."""
-        inputs = [own for transform in self._schema.transforms_of(name) for own in transform.inputs]
+        """All that a column's transforms read, as that column sees it."""
+        inputs = [
+            other for transform in self._schema.transforms_of(name) for other in transform.inputs
+        ]
         read = dict.fromkeys([name, *inputs, *self._schema.parts(name)])
         return {
-            own: as_numbers(self._seen(own, name, codes), self._schema.scales.get(own))
-            for own in read
+            other: as_numbers(self._seen(other, name, codes), self._schema.scales.get(other))
+            for other in read
         }
 
     def _seen(self, name: str, child: str, codes: Tensor) -> pd.Series:
@@ -102,19 +109,19 @@ class Batch:
 
     def _decoded(self, name: str, codes: Tensor, *purpose: str) -> pd.Series:
         """Each column has its own stretch of one random stream."""
-        at, own = self._positions[name], codes.cpu().numpy()
+        at, drawn = self._positions[name], codes.cpu().numpy()
         column, scale = self._schema.encoders[name], self._schema.scales.get(name)
         stream = np.random.PCG64(derive_seed(self._seed, *purpose) if purpose else self._seed)
-        n_noisy = len(own) if isinstance(column, Bins) else 0
+        n_noisy = len(drawn) if isinstance(column, Bins) else 0
         values = column.decode(
-            own, np.random.Generator(stream.advance(at * len(own))).random(n_noisy)
+            drawn, np.random.Generator(stream.advance(at * len(drawn))).random(n_noisy)
         )
         return scale.snap(values) if scale and self._schema.is_input(name) else values
 
     def _set(self, name: str, values: pd.Series, codes: Tensor) -> None:
         at, self._values[name] = self._positions[name], values
-        own = torch.as_tensor(self._schema.encoders[name].encode(values), device=codes.device)
-        codes[:, at] = torch.where(own >= 0, own, codes[:, at])
+        encoded = torch.as_tensor(self._schema.encoders[name].encode(values), device=codes.device)
+        codes[:, at] = torch.where(encoded >= 0, encoded, codes[:, at])
 
 
 def masks_of(schema: Schema) -> dict[int, Masks]:
@@ -130,7 +137,7 @@ def _factors(schema: Schema) -> Iterator[tuple[str, str, np.ndarray]]:
     """Parents and children, with factors for the odds: (child's codes, parent's codes)."""
     encoders = schema.encoders
     for part, owner in schema.owners.items():
-        if encoders[part].has_missing:  # the column's own draw says where its parts are missing
+        if encoders[part].typical_values().hasnans:  # its column's draw says where it is missing
             factors = np.ones((encoders[part].size, encoders[owner].size))
             factors[-1] = _BARRED
             yield owner, part, factors

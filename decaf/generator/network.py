@@ -127,6 +127,7 @@ class Generator(nn.Module):
 
     @property
     def device(self) -> torch.device:
+        """Where its weights are."""
         return self.hidden_bias.device
 
     def forward(self, codes: Tensor) -> Tensor:
@@ -310,6 +311,7 @@ class Codebook(nn.Module):
         self.weight = nn.Parameter(start)
 
     def forward(self) -> Tensor:
+        """The vectors, shape (all codes, width)."""
         return _SparseProduct.apply(self.weight, self._basis(), self._transpose)
 
 
@@ -336,5 +338,5 @@ def _basis(column: Encoder) -> sparse.csr_array:
     hats = (1 - abs(ranks * (n_knots - 1) - np.arange(n_knots))).clip(0)
     smooth = np.pad(np.hstack([2 * ranks - 1, hats]), ((0, int(column.has_missing)), (0, 0)))
     kinds = np.where(np.equal(column.lows, column.highs), "value", "range")
-    own = [_OWN_SHARE[kind] for kind in kinds] + [1] * column.has_missing
-    return sparse.csr_array(np.hstack([np.diag(own), smooth]))
+    individual = [_OWN_SHARE[kind] for kind in kinds] + [1] * column.has_missing
+    return sparse.csr_array(np.hstack([np.diag(individual), smooth]))

@@ -44,18 +44,21 @@ class StructuralModel:
             self.mechanisms = generator.mechanisms()
 
     def random(self, seed: int, *purpose: object) -> torch.Generator:
+        """A random stream on the model's device, for one purpose."""
         return torch.Generator(self.device).manual_seed(derive_seed(seed, *purpose))
 
     def uniform(self, random: torch.Generator, *shape: int) -> Tensor:
+        """Uniform noise on the model's device."""
         return torch.rand(shape, generator=random, device=self.device)
 
     @property
     def pool(self) -> Tensor:
-        """Generated rows that stand in for the real ones, which a model does not keep."""
+        """The codes of generated rows that stand in for the real ones, which no model keeps."""
         return self._pool[0]
 
     @property
     def pool_table(self) -> pd.DataFrame:
+        """The same rows as primitive values."""
         return self._pool[1]
 
     @cached_property

@@ -103,7 +103,7 @@ class Training:
 
 
 def split_by_person(people: np.ndarray, random: torch.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Rows to validate on, and other people's to train on: memorising people must not pay."""
+    """Split rows into validation and training by person, so that memorising people does not pay."""
     numbers = np.unique(people, return_inverse=True)[1]
     n_people = int(numbers.max()) + 1
     turns = np.random.default_rng(random.initial_seed()).permutation(n_people)[numbers]

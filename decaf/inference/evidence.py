@@ -23,7 +23,7 @@ DIRTY = 0.02  # the share of rows that may break a relation
 NAMED_PEOPLE = 10  # a relation quotes a value only if so many have it
 
 _MAX_PEOPLE, _TRIAL_PEOPLE = 30_000, 4_000
-_BROKEN_BY_CHANCE = 30  # rows, at least: with fewer, holding could be luck
+_BROKEN_BY_CHANCE = 30  # rows, at least: with fewer, holding could be chance
 _OF_CHANCE = 0.1  # of those, the share that may be broken really
 _FEW_VALUES = 50
 _SYSTEMATIC_ROWS, _SYSTEMATIC_SHARE = 5, 0.3
@@ -32,7 +32,9 @@ _PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
 class Evidence:
-    """One row of each person, in random order: what a person's own rows repeat proves nothing.
+    """The rows in which relations are sought: one of each person, in random order.
+
+    What one person's rows repeat proves nothing about the table.
 
     Attributes:
         names: The columns that may take part in a relation.
@@ -46,11 +48,11 @@ class Evidence:
         codes = {name: pd.factorize(column)[0] for name, column in rows.items()}
         self.rows, self.codes, self.scales = rows.reset_index(drop=True), codes, scales
         self.trial = self.rows[:_TRIAL_PEOPLE]
-        self.sizes = {name: int(own.max()) + 1 for name, own in codes.items()}
+        self.sizes = {name: int(numbered.max()) + 1 for name, numbered in codes.items()}
         self.names = [name for name in names if can_be_named(name) and self._varies(name)]
 
     def kind(self, name: str) -> str | None:
-        """As rules see it: "number", "datetime", "time", "duration", or None for anything else."""
+        """A column's kind: "number", "datetime", "time", "duration", or None for all else."""
         scale = self.scales.get(name)
         if not is_number(self.rows[name]):
             return None
@@ -59,11 +61,11 @@ class Evidence:
         return "number"
 
     def numbers(self, name: str) -> np.ndarray:
-        """Of the trial rows."""
+        """A column's trial rows as floats."""
         return self.trial[name].to_numpy(float, na_value=np.nan)
 
     def holds(self, text: str) -> bool:
-        """Whether all but a few stray rows obey it, and chance would not have done that."""
+        """Whether all but a few stray rows obey a relation, and chance would not have done that."""
         try:
             rule = parse_rule(text)
             needs_values = isinstance(rule, Formula | Lookup) or rule.ordered_pairs
@@ -99,7 +101,7 @@ class Evidence:
 
     @cached_property
     def _groupings(self) -> list[np.ndarray]:
-        return [own + 1 for name, own in self.codes.items() if self.sizes[name] <= _FEW_VALUES]
+        return [codes + 1 for name, codes in self.codes.items() if self.sizes[name] <= _FEW_VALUES]
 
     def _varies(self, name: str) -> bool:
         return self.sizes[name] + (self.codes[name] < 0).any() > 1
@@ -109,7 +111,8 @@ def _shuffled(rows: pd.DataFrame) -> pd.DataFrame:
     """Each column beside other people's values. The rows are already in random order."""
     places = np.arange(len(rows))
     moved = {
-        name: own.array.take(np.roll(places, at)) for at, (name, own) in enumerate(rows.items())
+        name: column.array.take(np.roll(places, at))
+        for at, (name, column) in enumerate(rows.items())
     }
     return pd.DataFrame(moved).astype(rows.dtypes)
 
@@ -125,24 +128,30 @@ def _strays(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, int]:
 
 
 def ignored_sets(entries: Sequence[str], names: Iterable[str]) -> list[set[str]]:
-    """Each entry is a column or a relation, and turns off whatever involves all that it names."""
+    """The sets of columns that `ignore_relations` names.
+
+    Each entry is a column or a relation, and turns off whatever involves all that it names.
+    """
     require_list(entries, "ignore_relations")
     names = list(names)
     found = [columns_named(entry, names) for entry in entries]
-    require_columns([name for own in found for name in own], names, "ignore_relations")
-    return [set(own) for own in found]
+    require_columns([name for named in found for name in named], names, "ignore_relations")
+    return [set(named) for named in found]
 
 
 def columns_named(entry: str, names: Sequence[str]) -> list[str]:
+    """The columns in an entry of `ignore_relations`, which is a column or a relation."""
     is_relation = entry not in names and re.search(r"[=<>(]", entry)
     return (is_relation and parse_rule(entry).columns) or [entry]
 
 
 def can_be_named(name: Any) -> bool:
+    """Whether a rule can spell this column's name."""
     return isinstance(name, str) and bool(name) and "`" not in name
 
 
 def quoted(name: str) -> str:
+    """A column's name as a rule spells it, in backticks if need be."""
     is_word = keyword.iskeyword(name) or name in ("true", "false")
     return name if _PLAIN_NAME.fullmatch(name) and not is_word else f"`{name}`"
 
@@ -155,4 +164,5 @@ def literal(value: Any, column: pd.Series) -> str:
 
 
 def number(value: float) -> str:
+    """A number as a rule spells it."""
     return str(int(value)) if value == int(value) else repr(float(value))

@@ -55,7 +55,7 @@ class _Operand:
 
 
 def find_formulas(evidence: Evidence, taken: Sequence[str]) -> Iterator[Spellings]:
-    """`taken` columns are derived already."""
+    """Yield the formulas that the rows obey. The `taken` columns are derived already."""
     names = [name for name in evidence.names if evidence.kind(name)]
     if len(names) < 2:
         return
@@ -91,16 +91,16 @@ class _FormulaSearch:
 
     def around(self, child: str, barred: set[str]) -> Spellings:
         """The true formulas that join this column to some that are not barred."""
-        own = self._columns[child]
+        stored = self._columns[child]
         for start, end in self._spans_like(child, barred):
             if found := self._true(self._spans(child, start, end)):
                 return found
-        as_sum = self._sums.fit(own.values, _free(self._addends, barred), _MOST_TERMS)
-        if found := self._as_sum(own, as_sum, self._addends):
+        as_sum = self._sums.fit(stored.values, _free(self._addends, barred), _MOST_TERMS)
+        if found := self._as_sum(stored, as_sum, self._addends):
             return found
         if self._evidence.kind(child) != "number":
             return []
-        logs = logarithms(abs(own.values))
+        logs = logarithms(abs(stored.values))
         as_product = self._products.fit(logs, _free(self._factors, barred), _MOST_TERMS)
         if as_product is None:
             return []
@@ -112,7 +112,7 @@ class _FormulaSearch:
         if not factors or abs(powers).max() > 3:
             return []
         if as_product.unexplained < _TIGHT:
-            equation = [own, *factors], np.append(-1, powers)
+            equation = [stored, *factors], np.append(-1, powers)
             if found := self._true(self._solved(*equation, is_product=True), logarithmic=True):
                 return found
         if len(factors) < 2:
@@ -122,14 +122,14 @@ class _FormulaSearch:
         product = _Operand(_product(factors, powers), names, _multiplied(factors, powers), False)
         addends = [*self._addends, product]
         sums = Regression(np.column_stack([term.values for term in addends]))
-        fit = sums.fit(own.values, _free(addends, barred), _MOST_TERMS)
+        fit = sums.fit(stored.values, _free(addends, barred), _MOST_TERMS)
         is_plain = fit and np.allclose(abs(fit.weights), 1, atol=0.01)
-        return self._as_sum(own, fit, addends) if is_plain else []
+        return self._as_sum(stored, fit, addends) if is_plain else []
 
-    def _as_sum(self, own: _Operand, fit: Fit | None, addends: list[_Operand]) -> Spellings:
+    def _as_sum(self, stored: _Operand, fit: Fit | None, addends: list[_Operand]) -> Spellings:
         if fit is None or fit.unexplained > _TIGHT:
             return []
-        terms = [own, *(addends[at] for at in fit.terms)]
+        terms = [stored, *(addends[at] for at in fit.terms)]
         names = [name for term in terms for name in term.names]
         if any(self._evidence.kind(name) != "number" for name in names):
             return self._true(self._of_times(names))
@@ -140,10 +140,10 @@ class _FormulaSearch:
     ) -> Iterator[tuple[str, Iterator[str]]]:
         """For each column of an equation, formulas that might give it, the simplest first."""
         for at, term in enumerate(terms):
-            others, own = terms[:at] + terms[at + 1 :], -np.delete(weights, at) / weights[at]
+            others, solved = terms[:at] + terms[at + 1 :], -np.delete(weights, at) / weights[at]
             is_alone = not any(term.names[0] in other.names for other in others)
             if term.is_column and is_alone and (not is_product or abs(weights[at]) == 1):
-                yield term.names[0], (_products if is_product else _sums)(term, others, own)
+                yield term.names[0], (_products if is_product else _sums)(term, others, solved)
 
     def _of_times(self, names: list[str]) -> Iterator[tuple[str, Iterator[str]]]:
         kinds = {name: self._evidence.kind(name) for name in names}
@@ -188,7 +188,7 @@ class _FormulaSearch:
         formulas = [form.format(f"{b} - {a}", unit) for unit in units for form in forms]
         if "days(1)" in units and self._evidence.kind(start) == "datetime":  # nights, not hours
             formulas += [f"(date({b}) - date({a})) / days(1){more}" for more in ("", " + 1")]
-        yield length, iter([*formulas, *(f"{own} if {b} > {a} else 0" for own in formulas)])
+        yield length, iter([*formulas, *(f"{formula} if {b} > {a} else 0" for formula in formulas)])
         yield end, (f"{a} + {unit.replace('(1)', f'({n})')}" for unit in units if "(1)" in unit)
 
     def _ages(self, age: str, date: str) -> Iterator[str]:
@@ -197,7 +197,7 @@ class _FormulaSearch:
         known = np.isfinite(ages + dates)
         ages, days = ages[known], dates[known] / DAY
         slope = np.corrcoef(pd.Series(ages).rank(), pd.Series(days).rank())[0, 1]
-        spreads = [np.ptp(np.quantile(own, [0.1, 0.9])) for own in (days, ages)]
+        spreads = [np.ptp(np.quantile(series, [0.1, 0.9])) for series in (days, ages)]
         for unit in _units_like(spreads[0] / (spreads[1] or 1)):
             sign, length = -np.sign(slope), _UNITS[unit]
             # Each row allows the fixed day a window of one unit. Take the day that most allow.
@@ -247,8 +247,8 @@ class _FormulaSearch:
             return names
         values = {name: self._columns[name].values for name in names}
         spreads = {
-            name: np.nanstd(logarithms(abs(own)) if logarithmic else own)
-            for name, own in values.items()
+            name: np.nanstd(logarithms(abs(column)) if logarithmic else column)
+            for name, column in values.items()
         }
         sizes = {name: self._evidence.sizes[name] for name in names}
 
@@ -282,28 +282,32 @@ def _units_like(days: float) -> list[str]:
     return [unit for unit, length in _UNITS.items() if 0.4 < days / length < 2.5]
 
 
-def _sums(own: _Operand, terms: list[_Operand], weights: np.ndarray) -> Iterator[str]:
+def _sums(stored: _Operand, terms: list[_Operand], weights: np.ndarray) -> Iterator[str]:
     values, tried = np.column_stack([term.values for term in terms]), set()
     # What moves a number by less than its last place is only rounding.
-    counts = abs(weights) * np.nanstd(values, axis=0) > own.unit / 2
+    counts = abs(weights) * np.nanstd(values, axis=0) > stored.unit / 2
     terms, weights, values = list(compress(terms, counts)), weights[counts], values[:, counts]
     for digits in range(1, 8 if terms else 0):
         rounded = np.array([_significant(weight, digits) for weight in weights])
-        left, text = own.values - values @ rounded, _sum(terms, rounded)
-        if text in tried or not np.isfinite(left).any() or (own.is_coarse and (rounded % 1).any()):
+        left, text = stored.values - values @ rounded, _sum(terms, rounded)
+        if (
+            text in tried
+            or not np.isfinite(left).any()
+            or (stored.is_coarse and (rounded % 1).any())
+        ):
             continue
         tried.add(text)
         yield from _rounded_too(text)
         constants = (_significant(np.nanmedian(left), digits) for digits in (2, 4, 7))
-        for constant in dict.fromkeys(c for c in constants if abs(c) > own.unit / 2):
+        for constant in dict.fromkeys(c for c in constants if abs(c) > stored.unit / 2):
             yield f"{text} {'-' if constant < 0 else '+'} {number(abs(constant))}"
 
 
-def _products(own: _Operand, terms: list[_Operand], powers: np.ndarray) -> Iterator[str]:
+def _products(stored: _Operand, terms: list[_Operand], powers: np.ndarray) -> Iterator[str]:
     text, values = _product(terms, powers), _multiplied(terms, powers)
     yield from _rounded_too(text)
-    ratios = own.values / np.where(values == 0, np.nan, values)
-    if not own.is_coarse and np.isfinite(ratios).any() and (factor := np.nanmedian(ratios)):
+    ratios = stored.values / np.where(values == 0, np.nan, values)
+    if not stored.is_coarse and np.isfinite(ratios).any() and (factor := np.nanmedian(ratios)):
         for digits in range(1, 7):
             yield f"{text} * {number(_significant(factor, digits))}"
             yield f"{text} / {number(_significant(1 / factor, digits))}"

@@ -22,7 +22,10 @@ _SCREENED_ROWS = 1_000
 
 
 def find_lookups(evidence: Evidence) -> Iterator[Spellings]:
-    """Of postcode to city, city to state and postcode to state, the last goes without saying."""
+    """Yield the pairs of columns in which the first determines the second.
+
+    Of postcode to city, city to state and postcode to state, the last goes without saying.
+    """
     names, sizes = evidence.names, evidence.sizes
     codes = np.column_stack([evidence.codes[name] for name in names])
     determined: dict[str, list[str]] = {}
@@ -66,6 +69,7 @@ def _is_key(evidence: Evidence, name: str) -> bool:
 
 
 def find_bands(evidence: Evidence) -> Iterator[Spellings]:
+    """Yield formulas for the columns that name a number's band or a date's weekday or year."""
     few = [name for name in evidence.names if 1 < evidence.sizes[name] <= _MOST_FIELD_VALUES]
     if not few:
         return

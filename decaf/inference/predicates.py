@@ -17,7 +17,7 @@ _PEOPLE_FOR_RATINGS = 1_000  # among fewer, two ratings that rise together seldo
 _SHARP = 10  # times as many rows lie just inside a true limit as beyond it
 _CROSSING = 0.02  # of strangers' values; columns that overlap less keep their order anyway
 
-_EXPECTED_CLASHES = 8  # with fewer, a flag could miss the rest of a set by luck
+_EXPECTED_CLASHES = 8  # with fewer, a flag could miss the others of a set by chance
 
 _FEW_VALUES = 30  # of a column that says when another is blank, such as a status
 _MANY_NUMBERS = 10
@@ -25,7 +25,10 @@ _STAND_IN = 0.1  # of the rows
 
 
 def find_orders(evidence: Evidence) -> Iterator[Spellings]:
-    """Of `a <= b`, `b <= c` and `a <= c`, the last goes without saying unless b has gaps."""
+    """Yield the pairs of columns of which one never exceeds the other, as a start and an end.
+
+    Of `a <= b`, `b <= c` and `a <= c`, the last goes without saying unless b has gaps.
+    """
     for kind in "datetime", "time", "duration", "number":
         names = [
             name
@@ -50,9 +53,9 @@ def _screened(evidence: Evidence, names: list[str]) -> Iterator[tuple[str, str]]
     numbers = np.column_stack([evidence.numbers(name) for name in names])
     for at, lower in enumerate(names):
         rows = numbers[np.isfinite(numbers[:, at])][:_SCREENED_ROWS]
-        n_rows, own = np.isfinite(rows).sum(axis=0), rows[:, [at]]
-        over = (own > rows).sum(axis=0)
-        by_chance = ((np.roll(own, 1) > rows) & (rows != 0)).sum(axis=0)
+        n_rows, lows = np.isfinite(rows).sum(axis=0), rows[:, [at]]
+        over = (lows > rows).sum(axis=0)
+        by_chance = ((np.roll(lows, 1) > rows) & (rows != 0)).sum(axis=0)
         is_likely = (over <= 2 * DIRTY * n_rows) & (
             by_chance > np.maximum(_CROSSING * n_rows, 5 * over)
         )
@@ -83,6 +86,7 @@ def _fills(evidence: Evidence, middle: str, lower: str, upper: str) -> bool:
 
 
 def find_flag_sets(evidence: Evidence) -> Iterator[Spellings]:
+    """Yield the sets of flags of which exactly one, or at most one, is set in each row."""
     flags = {
         name: rows
         for name in evidence.names
@@ -104,10 +108,10 @@ def _set_from(waiting: list[str], flags: dict[str, np.ndarray]) -> tuple[list[st
     """The first flag with those that exclude it and each other, and whether one is always set."""
     names, covered = waiting[:1], flags[waiting[0]].copy()
     for name in waiting[1:]:
-        own = flags[name]
-        if (own & covered).sum() <= own.sum() * min(3 * DIRTY, covered.mean() / 2):
+        is_on = flags[name]
+        if (is_on & covered).sum() <= is_on.sum() * min(3 * DIRTY, covered.mean() / 2):
             names.append(name)
-            covered |= own
+            covered |= is_on
     if covered.mean() >= 1 - DIRTY:
         return names, True
     counts = {name: flags[name].sum() for name in names}
@@ -124,6 +128,7 @@ class _Blank:
 
 
 def find_blanks(evidence: Evidence) -> Iterator[Spellings]:
+    """Yield the blanks that go together: missing values, and stand-ins such as -1 or 0."""
     blanks = [blank for name in evidence.names for blank in _blanks(evidence, name)]
     if not blanks:
         return
@@ -186,7 +191,7 @@ def _by_status(evidence: Evidence, blank: _Blank) -> Iterator[Spellings]:
         )
         if name == blank.name or not is_status:
             continue
-        sizes, blank_rows = (np.bincount(codes + 1, own)[1:] for own in (None, blank.rows))
+        sizes, blank_rows = (np.bincount(codes + 1, weights)[1:] for weights in (None, blank.rows))
         is_blank = blank_rows > sizes / 2
         strays = np.minimum(blank_rows, sizes - blank_rows).sum()
         if strays > DIRTY * len(codes) or is_blank.all() or not is_blank.any():

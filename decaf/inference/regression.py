@@ -16,6 +16,8 @@ _HOPELESS = 0.5  # of the variance
 
 @dataclass(frozen=True)
 class Fit:
+    """A column as a weighted sum of some terms, plus a constant."""
+
     terms: list[int]
     weights: np.ndarray
     constant: float

@@ -29,7 +29,10 @@ from .predicates import find_blanks, find_flag_sets, find_orders
 def find_relations(
     real: RealRows, spec: TableSpec, private: Mapping[str, np.ndarray]
 ) -> list[Spellings]:
-    """None involves the target, which debiasing must be free to change.
+    """Find the relations that the real rows obey, and that no rule states.
+
+    None involves the target, which debiasing must be free to change, or gives a `private` number
+    away.
 
     The rows have their rare values still, since concealing them would blur what is exact. A
     relation therefore quotes only values that many people share.
@@ -48,13 +51,13 @@ def find_relations(
 
     formulas = [*find_formulas(evidence, [rule.derived for rule in written if rule.derived])]
     formulas += find_bands(evidence)
-    deriving = [*written, *filter(is_wanted, (parse_rule(own[0]) for own in formulas))]
+    deriving = [*written, *filter(is_wanted, (parse_rule(texts[0]) for texts in formulas))]
     equivalents = find_equivalents(rows, deriving, [target, *protected])
     others = find_flag_sets, find_lookups, find_blanks, find_orders
     known, found = [*written], []
     for spellings in chain(formulas, *(search(evidence) for search in others)):
         rule = parse_rule(spellings[0])
-        is_implied = any(_implies(own, rule) for own in known)
+        is_implied = any(_implies(earlier, rule) for earlier in known)
         if is_implied or _follows_from_equivalents(rule, equivalents):
             continue
         known.append(rule)

@@ -52,6 +52,8 @@ _NAMES = (
 
 
 class TransformSearch:
+    """Chooses each column's transforms, from a sample of the rows."""
+
     def __init__(
         self,
         real: RealRows,
@@ -71,24 +73,28 @@ class TransformSearch:
         self._with_maps = with_maps
         self._is_first = ~pd.Series(real.people[order]).duplicated().to_numpy()
         self._numbers = {
-            n: as_numbers(own, scales.get(n)) for n, own in rows.items() if is_number(own)
+            n: as_numbers(column, scales.get(n)) for n, column in rows.items() if is_number(column)
         }
         self._instants = {name for name, scale in scales.items() if scale.is_instant}
         self._spikes = {
-            name: find_spikes(own)
-            for name, own in self._numbers.items()
-            if name not in plain and len(pd.unique(own)) > FEW_NUMBERS
+            name: find_spikes(values)
+            for name, values in self._numbers.items()
+            if name not in plain and len(pd.unique(values)) > FEW_NUMBERS
         }
 
     @cached_property
     def maps(self) -> list[tuple[str, str]]:
+        """The pairs of columns that are coordinates."""
         free = self._of_people([name for name in self._spikes if name not in self._instants])
         return [pair for pair in find_maps(free, self._spikes) if self._may_join(pair)]
 
     def transforms(
         self, parents: Mapping[str, Sequence[str]], orders: Sequence[Edge]
     ) -> list[Transform]:
-        """Each reads only parents of its column. `parents` lists the columns in causal order."""
+        """The transforms of all columns.
+
+        Each reads only parents of its column. `parents` lists the columns in causal order.
+        """
         places: dict[str, Transform] = {}
         for pair in self.maps if self._with_maps else []:
             for first, second in pair, pair[::-1]:
@@ -132,7 +138,7 @@ class TransformSearch:
         return {name: self._numbers[name][self._is_first] for name in names}
 
     def _may_join(self, names: Sequence[str]) -> bool:
-        return not any(own <= {*names} for own in self._apart)
+        return not any(ignored <= {*names} for ignored in self._apart)
 
     @cached_property
     def _residuals(self) -> "_ResidualSearch":
@@ -144,28 +150,30 @@ class _ResidualSearch:
         self, numbers: Numbers, instants: set[str], spikes: Mapping[str, list[float]]
     ) -> None:
         """The rows are in random order. `instants` are the columns that are dates or timestamps."""
-        self._numbers = {name: own[:_SEARCHED_ROWS] for name, own in numbers.items()}
+        self._numbers = {name: values[:_SEARCHED_ROWS] for name, values in numbers.items()}
         self._names, self._instants, self._spikes = list(numbers), instants, spikes
         terms = without(np.column_stack(list(self._numbers.values())), [])
         self._sums, self._products = Regression(terms), Regression(logarithms(terms))
 
     def best(self, name: str, parents: Sequence[str], ordered: Sequence[str]) -> Residual | None:
         """Of those that are worth their part. `ordered` parents are always over it, or under."""
-        own = without(self._numbers[name], self._spikes[name])
-        if np.isfinite(own).sum() < MIN_ROWS or not parents:
+        values = without(self._numbers[name], self._spikes[name])
+        if np.isfinite(values).sum() < MIN_ROWS or not parents:
             return None
-        tied = [other for other in parents if np.mean(own == self._numbers[other]) > _TIED]
+        tied = [other for other in parents if np.mean(values == self._numbers[other]) > _TIED]
         ordered = [*ordered, *tied]
-        step, best, most = common_step(np.unique(own[np.isfinite(own)])), None, 0.0
-        for candidate in self._candidates(name, own, parents, ordered):
+        step, best, most = common_step(np.unique(values[np.isfinite(values)])), None, 0.0
+        for candidate in self._candidates(name, values, parents, ordered):
             keeps_order = candidate.weights == [1] and candidate.anchors[0] in ordered
-            lead = self._gain(candidate, own, step) - (_WORTH_FOR_ORDER if keeps_order else _WORTH)
+            lead = self._gain(candidate, values, step) - (
+                _WORTH_FOR_ORDER if keeps_order else _WORTH
+            )
             if lead > most + _SIMPLER_BY * (best is not None):
                 best, most = candidate, lead
         return best
 
     def _candidates(
-        self, name: str, own: np.ndarray, parents: Sequence[str], ordered: Sequence[str]
+        self, name: str, values: np.ndarray, parents: Sequence[str], ordered: Sequence[str]
     ) -> Iterator[Residual]:
         """The simplest first."""
         spikes, is_instant = self._spikes[name], name in self._instants
@@ -173,10 +181,10 @@ class _ResidualSearch:
             for is_product in (False, True)[: 2 - is_instant]:
                 yield Residual(name, spikes, [anchor], [1.0], is_product)
         allowed = np.isin(np.arange(len(self._names)), [self._names.index(n) for n in parents])
-        fits = {False: self._sums.fit(own, allowed, _MOST_ANCHORS)}
+        fits = {False: self._sums.fit(values, allowed, _MOST_ANCHORS)}
         if not is_instant:
             allowed &= [other not in self._instants for other in self._names]
-            fits[True] = self._products.fit(logarithms(own), allowed, _MOST_ANCHORS)
+            fits[True] = self._products.fit(logarithms(values), allowed, _MOST_ANCHORS)
         for is_product, fit in fits.items():
             if fit:
                 anchors = [self._names[at] for at in fit.terms]
@@ -185,18 +193,20 @@ class _ResidualSearch:
                 yield replace(fitted, weights=fit.weights.round().tolist())
                 yield fitted
 
-    def _gain(self, candidate: Residual, own: np.ndarray, step: float) -> float:
+    def _gain(self, candidate: Residual, values: np.ndarray, step: float) -> float:
         residual = candidate.split(self._numbers)[candidate.residual]
         applies = np.isfinite(residual)
         if applies.sum() < MIN_ROWS:
             return 0
-        finest = step or own[applies].std() * 1e-6
+        finest = step or values[applies].std() * 1e-6
         if candidate.is_product:
-            size = np.log(own[applies]).mean()
+            size = np.log(values[applies]).mean()
             left = _entropy(residual[applies], finest / np.exp(size)) + size
         else:
             left = _entropy(residual[applies], finest)
-        return (_entropy(own[applies], finest) - left) * applies.sum() / np.isfinite(own).sum()
+        return (
+            (_entropy(values[applies], finest) - left) * applies.sum() / np.isfinite(values).sum()
+        )
 
 
 def _entropy(values: np.ndarray, finest: float) -> float:
@@ -206,6 +216,7 @@ def _entropy(values: np.ndarray, finest: float) -> float:
 
 
 def fit_places(pair: Sequence[str], numbers: Numbers, spikes: Sequence[list[float]]) -> list[Place]:
+    """Cluster a map's points into cells that many people share, and return both coordinates."""
     from sklearn.cluster import KMeans  # slow to import, and few tables have a map
 
     points = _points(pair, numbers, spikes)[:_FITTED_ROWS]
@@ -217,9 +228,12 @@ def fit_places(pair: Sequence[str], numbers: Numbers, spikes: Sequence[list[floa
     ]
     cells = KDTree(kept).query(scaled)[1]
     members = [points[cells == cell] for cell in range(len(kept))]
-    middles = [np.median(own, axis=0).tolist() for own in members]
+    middles = [np.median(cell_points, axis=0).tolist() for cell_points in members]
     spreads = np.array(
-        [np.ptp(np.quantile(own, [0.1, 0.9], axis=0), axis=0) / 2.6 for own in members]
+        [
+            np.ptp(np.quantile(cell_points, [0.1, 0.9], axis=0), axis=0) / 2.6
+            for cell_points in members
+        ]
     )
     return [
         Place(name, spikes[axis], list(pair), middles, spreads[:, axis].tolist())
@@ -229,11 +243,11 @@ def fit_places(pair: Sequence[str], numbers: Numbers, spikes: Sequence[list[floa
 
 def find_maps(numbers: Numbers, spikes: dict[str, list[float]]) -> list[tuple[str, str]]:
     """Pairs that are named as coordinates, or whose points gather in scattered clusters."""
-    some = {name: without(own[:_MAP_ROWS], spikes[name]) for name, own in numbers.items()}
+    some = {name: without(values[:_MAP_ROWS], spikes[name]) for name, values in numbers.items()}
     names = [
         name
-        for name, own in some.items()
-        if np.isfinite(own).sum() >= _FEWEST_POINTS and len(np.unique(own)) >= _FEWEST_VALUES
+        for name, values in some.items()
+        if np.isfinite(values).sum() >= _FEWEST_POINTS and len(np.unique(values)) >= _FEWEST_VALUES
     ]
     pairs: list[tuple[str, str]] = []
     for (i, a), (j, b) in combinations(enumerate(names), 2):
@@ -278,6 +292,6 @@ def _are_clustered(points: np.ndarray) -> bool:
 
 def _points(pair: Sequence[str], numbers: Numbers, spikes: Sequence[list[float]]) -> np.ndarray:
     points = np.column_stack(
-        [without(numbers[n], own) for n, own in zip(pair, spikes, strict=True)]
+        [without(numbers[n], apart) for n, apart in zip(pair, spikes, strict=True)]
     )
     return points[np.isfinite(points).all(axis=1)]

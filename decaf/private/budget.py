@@ -54,9 +54,11 @@ class Guarantee:
 
     @property
     def rho(self) -> float:
+        """The whole budget, in zero-concentrated differential privacy."""
         return noise.rho_of(self.epsilon, self.delta / 2)
 
     def epsilon_of(self, rho: float) -> float:
+        """The epsilon that spending `rho` amounts to, at this delta."""
         return noise.epsilon_of(rho, self.delta / 2)
 
 
@@ -69,9 +71,11 @@ class Allowance:
 
     @classmethod
     def of(cls, guarantee: Guarantee, share: float = 1) -> "Allowance":
+        """A share of a guarantee's rho, with all the delta that common values may use."""
         return cls(guarantee.rho * share, guarantee.delta / 2)
 
     def share(self, step: str) -> float:
+        """The rho that one step of the survey may spend."""
         return self.rho * SHARES[step]
 
     def people_of_a_value(self, n_columns: int) -> int:
@@ -81,6 +85,7 @@ class Allowance:
         return noise.threshold_for(scale, self.delta / n_columns)
 
     def fewest_people(self, n_columns: int) -> int:
+        """How many people a table of this width needs, for its counts to rise above the noise."""
         return max(_THRESHOLDS * self.people_of_a_value(n_columns), 100)
 
     @property
@@ -92,15 +97,20 @@ class Allowance:
 def require_people(
     has_at_least: Callable[[int], bool], guarantee: Guarantee, needed: Callable[[Guarantee], int]
 ) -> None:
-    """`needed` depends on public facts alone. The error is for the owner's eyes."""
+    """Raise if a table has too few people for a guarantee, and say which epsilon would do.
+
+    `needed` depends on public facts alone. The error is for the owner's eyes.
+    """
     if has_at_least(needed(guarantee)):
         return
 
-    def ample(own: Guarantee) -> int:  # so that its noisy count is surely enough too
-        return needed(own) + 3 * Allowance.of(own).doubt
+    def ample(option: Guarantee) -> int:  # so that its noisy count is surely enough too
+        return needed(option) + 3 * Allowance.of(option).doubt
 
-    wider = (replace(guarantee, epsilon=own) for own in _EPSILONS if own > guarantee.epsilon)
-    enough = next((own for own in wider if has_at_least(ample(own))), None)
+    wider = (
+        replace(guarantee, epsilon=epsilon) for epsilon in _EPSILONS if epsilon > guarantee.epsilon
+    )
+    enough = next((option for option in wider if has_at_least(ample(option))), None)
     remedy = f", or an `epsilon` of {enough.epsilon:g}" if enough else ", and no `epsilon` would do"
     raise InputError(
         f"The table has too few people for an `epsilon` of {guarantee.epsilon:g}: noise would "

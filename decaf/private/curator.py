@@ -37,26 +37,30 @@ class Read:
 
 @dataclass(frozen=True)
 class Counts:
-    """Noisy, and so at times negative."""
+    """Counts with noise added, which are therefore at times negative."""
 
     values: list[float]
     scale: float  # the standard deviation of the noise on each
 
     @property
     def array(self) -> np.ndarray:
+        """The counts as floats."""
         return np.array(self.values, float)
 
 
 class Account:
+    """The reads that were made under one allowance. It refuses any that would overspend."""
+
     def __init__(self, allowance: Allowance) -> None:
         self.allowance, self.reads = allowance, list[Read]()
 
     @property
     def left(self) -> float:
+        """The rho that is not spent yet."""
         return self.allowance.rho - sum(read.rho for read in self.reads)
 
     def ask(self, step: str, about: str, how: noise.NoiseMechanism, rows: int, exact: Any) -> Any:
-        """Every noisy answer comes through here."""
+        """Record a read's cost, and return the `exact` answer with noise. All reads come here."""
         delta = how.delta + sum(read.delta for read in self.reads)
         if how.rho > self.left or delta > self.allowance.delta:
             raise RuntimeError(f"Reading {step} would overspend the privacy budget.")
@@ -65,12 +69,13 @@ class Account:
         return how.draw(exact)
 
     def count(self, step: str, about: str, rho: float, rows: int, exact: np.ndarray) -> Counts:
+        """Exact counts with Gaussian noise, where one person moves them by `rows` at most."""
         how = noise.gaussian(rho, rows)
         return Counts(self.ask(step, about, how, rows, exact.astype(np.int64).tolist()), how.scale)
 
 
 class Census:
-    """Whose the rows are. It can count people, and admit a bounded number of each one's rows."""
+    """Knows whose the rows are. It can count people, and admit a bounded number of their rows."""
 
     def __init__(
         self, people: np.ndarray, load: Callable[[np.ndarray], pd.DataFrame], account: Account
@@ -79,17 +84,21 @@ class Census:
         self._people, self._load, self.account = people, load, account
 
     def has_at_least(self, n_people: int) -> bool:
-        """Exact, and so only for refusing a table before anything is spent or made."""
+        """Whether there are so many people. It is exact, so use it only to refuse a table."""
         return bool(self._people.max(initial=-1) + 1 >= n_people)
 
     def count(self, step: str, rho: float, most_rows: Sequence[int] = ()) -> Counts:
-        """People with up to each number of rows, and then those with more."""
+        """Count, with noise, the people with up to each number of rows, and those with more."""
         cells = np.searchsorted(most_rows, np.bincount(self._people))
         exact = np.bincount(cells, minlength=len(most_rows) + 1)
         return self.account.count(step, "people", rho, 1, exact)
 
     def admit(self, rows_per_person: int, share: float) -> "Curator":
-        """Each person is taken by a lot of their own, and so are their rows."""
+        """Bound each person's contribution, and return a curator of the rows that are left.
+
+        People are sampled with probability `share`, and at most `rows_per_person` rows of each are
+        kept. That cap is every later count's sensitivity.
+        """
         random, people = np.random.default_rng(), self._people
         order = random.permutation(len(people))
         turns = np.empty(len(people), np.int64)
@@ -100,6 +109,8 @@ class Census:
 
 
 class Curator:
+    """Holds the admitted rows, and answers questions about them only with noise."""
+
     def __init__(self, rows: Any, rows_per_person: int, account: Account) -> None:
         self._rows, self.rows_per_person, self.account = rows, rows_per_person, account
 
@@ -108,6 +119,7 @@ class Curator:
         return Curator(view(self._rows), self.rows_per_person, self.account)
 
     def scale(self, rho: float) -> float:
+        """The standard deviation of the noise on a count that costs `rho`."""
         return noise.scale_for(rho, self.rows_per_person)
 
     def count(
@@ -152,12 +164,16 @@ class Curator:
         expected: Sequence[np.ndarray],
         handicaps: Sequence[float],
     ) -> list[int]:
-        """About the k questions whose counts are furthest from those expected, less a handicap."""
+        """Pick, with noise, the k questions whose counts are furthest from those expected.
+
+        Each distance is lessened by its handicap. Returns the questions' positions.
+        """
         scores = [
             int(
-                abs(_tally(ask(self._rows), own.size) - own.ravel().round()).sum() - round(handicap)
+                abs(_tally(ask(self._rows), counts.size) - counts.ravel().round()).sum()
+                - round(handicap)
             )
-            for ask, own, handicap in zip(questions, expected, handicaps, strict=True)
+            for ask, counts, handicap in zip(questions, expected, handicaps, strict=True)
         ]
         how = noise.top(k, rho, self.rows_per_person)
         return self.account.ask(step, f"{k} of {len(scores)}", how, self.rows_per_person, scores)

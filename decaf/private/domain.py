@@ -10,8 +10,9 @@ import pandas as pd
 from pandas.api import types
 
 from ..errors import InputError
-from ..schema.columns import is_number, positions
+from ..schema.columns import decimals_of, is_number, positions
 from ..schema.constraints import Combinations, Constraint
+from ..schema.encoders import Encoder
 from ..schema.roles import BOOLEANS
 from ..schema.scales import DAY, TEMPORAL, Scale, dtype_name, dtype_named, primitive, ticks_of
 
@@ -29,8 +30,10 @@ _INSTANTS, _ANY = (-9e15, 9e15), (-np.inf, np.inf)  # the first is from 1685 to 
 
 
 @dataclass(frozen=True)
-class Domain:
-    """The cells are each of `values`, each of `ranges`, "missing", and last "lost": all else.
+class Domain(Encoder):
+    """What may be known of one column: its type, and the cells that its rows are counted in.
+
+    The cells are each of `values`, each of `ranges`, "missing", and last "lost": all else.
 
     Attributes:
         dtype: Of the primitive column.
@@ -49,7 +52,10 @@ class Domain:
 
     @classmethod
     def of_type(cls, column: pd.Series) -> Self:
-        """Without cells. Of a column of objects it sees one, so give it a declared value."""
+        """A domain with a column's type, and no cells yet.
+
+        Without cells. Of a column of objects it sees one, so give it a declared value.
+        """
         is_object = types.is_object_dtype(column.dtype)
         example = column.dropna()[:1] if is_object else column[:0]
         if scale := Scale.fit(example):
@@ -61,18 +67,22 @@ class Domain:
 
     @property
     def missing(self) -> int:
+        """The cell of missing values."""
         return len(self.values) + len(self.ranges)
 
     @property
     def lost(self) -> int:
+        """The cell of values that were too rare to be found."""
         return self.missing + 1
 
     @property
     def size(self) -> int:
+        """The number of cells."""
         return self.lost + 1
 
     @property
     def is_whole(self) -> bool:
+        """Whether the column's type holds only integers."""
         return self.is_number and dtype_named(self.dtype).kind in "iu"
 
     @property
@@ -105,6 +115,7 @@ class Domain:
         return column.astype(spelling.get(self.dtype, "str")).reset_index(drop=True)
 
     def encode(self, plain: pd.Series) -> np.ndarray:
+        """The cell of each value that `plain` gave."""
         cells = positions(plain, self.values)
         others: Any = self.lost
         if self.ranges:
@@ -114,7 +125,7 @@ class Domain:
         return np.where(plain.isna(), self.missing, np.where(cells >= 0, cells, others))
 
     def decode(self, cells: np.ndarray, noise: np.ndarray) -> pd.Series:
-        """A primitive column. What is lost is missing there."""
+        """A primitive value from each cell. A lost value becomes a missing one."""
         is_gap = cells >= self.missing
         if not self.is_number:
             values = np.array([*self.values, None], object)[np.where(is_gap, -1, cells)]
@@ -126,6 +137,7 @@ class Domain:
         return self.typed(pd.Series(numbers, name=self.name).mask(is_gap))
 
     def typed(self, numbers: pd.Series) -> pd.Series:
+        """Floats in the column's primitive dtype."""
         if not self.is_whole:
             return numbers.astype(self.dtype)
         dtype = dtype_named(self.dtype)
@@ -134,15 +146,25 @@ class Domain:
         nullable = pd.array(np.empty(0, limits.dtype)).dtype
         return whole.astype(nullable if whole.hasnans else dtype)
 
+    def conform(self, values: pd.Series) -> pd.Series:
+        if not self.is_number:
+            return values
+        return self.typed(
+            values.astype(float).replace([np.inf, -np.inf], np.nan).round(self._places)
+        )
+
+    @property
+    def _places(self) -> int:
+        """The decimal places that its values and its grain need."""
+        places = decimals_of(np.array([*self.values, self.step or 10.0**-_MOST_PLACES], float))
+        return _MOST_PLACES if places is None else places
+
     def restore(self, column: pd.Series) -> pd.Series:
         """A primitive column in the user's own type."""
         if not self.scale:
             return column
-        places = range(_MOST_PLACES + 1)
-        numbers = np.array([*self.values, self.step or 10.0**-_MOST_PLACES], float)
-        decimals = next((n for n in places if (numbers.round(n) == numbers).all()), places[-1])
         is_decimal = self.scale.kind == "decimal"
-        return replace(self.scale, places=decimals * is_decimal).restore(column)
+        return replace(self.scale, places=self._places * is_decimal).restore(column)
 
     def on_grain(self, numbers: np.ndarray, grain: float | str) -> np.ndarray:
         """The numbers that keep to a grain, each near one of these."""
@@ -163,7 +185,10 @@ class Domain:
 
 @dataclass(frozen=True)
 class Known:
-    """Values are plain, as `Domain.plain` gives them."""
+    """What an owner declares of a column, which is public and so costs nothing to find.
+
+    Values are plain, as `Domain.plain` gives them.
+    """
 
     values: Sequence[Any] = ()
     range: tuple[float, float] | None = None
@@ -193,6 +218,7 @@ class Known:
 
 
 def unusable_rules(rules: Sequence[Constraint]) -> list[str]:
+    """A sentence for each rule that differential privacy forbids."""
     return [
         f"The rule {rule.text!r} would copy real rows' combinations, which `epsilon` forbids; join "
         "those columns into one, or leave the rule out."
@@ -231,4 +257,5 @@ class Plan:
     rows_per_person: int | None = None  # None to have it chosen
 
     def place(self, name: str) -> int:
+        """A column's position."""
         return [blank.name for blank in self.blanks].index(name)

@@ -33,25 +33,32 @@ _MOST_PIECES, _FINEST = 48, 1 / 24  # the latter is a share of the rows
 def explore(
     curator: Curator, blanks: Sequence[Domain], known: Mapping[str, Known], roles: Sequence[str]
 ) -> list[Domain]:
-    """`curator` sees plain columns. `roles` are those whose values matter most."""
+    """Give each blank domain its cells, from what is `known` or else from noisy counts.
+
+    `curator` sees plain columns. `roles` are those whose values matter most.
+    """
     allowance, told = (
         curator.account.allowance,
         {d.name: known.get(d.name, Known()) for d in blanks},
     )
-    weights = {n: ROLE_WEIGHT if n in roles else 1 for n, own in told.items() if not own.values}
+    weights = {
+        n: ROLE_WEIGHT if n in roles else 1 for n, declared in told.items() if not declared.values
+    }
     n_numbers = sum(blank.is_number and blank.name in weights for blank in blanks)
     domains = []
     for blank in blanks:
-        own = told[blank.name]
-        if own.values:
-            domains.append(replace(blank, values=list(own.values)))
+        declared = told[blank.name]
+        if declared.values:
+            domains.append(replace(blank, values=list(declared.values)))
             continue
         rho = allowance.share("common values") * weights[blank.name] / sum(weights.values())
         common = curator.common_values(blank.name, rho, allowance.delta / len(weights) * 0.999)
-        low, high = own.range or (-np.inf, np.inf)
-        domain = replace(blank, values=[v for v in common if not own.range or low <= v <= high])
+        low, high = declared.range or (-np.inf, np.inf)
+        domain = replace(
+            blank, values=[v for v in common if not declared.range or low <= v <= high]
+        )
         if domain.is_number:
-            domain = _with_ranges(curator, domain, own, n_numbers)
+            domain = _with_ranges(curator, domain, declared, n_numbers)
         domains.append(domain)
     return domains
 
@@ -73,7 +80,7 @@ def _with_ranges(curator: Curator, domain: Domain, known: Known, n_numbers: int)
     for _ in range(_ROUNDS - 1):
         enough = max(_PIECE * curator.scale(rho), _FINEST * sum(found.values()))
         edges = {ends: _cut(domain, *ends, rows / enough) for ends, rows in found.items()}
-        edges = {ends: own for ends, own in edges.items() if len(own) > 2}
+        edges = {ends: cut for ends, cut in edges.items() if len(cut) > 2}
         if not edges:
             break
         pieces = _crowded(curator, domain, rho, list(edges.values()))
@@ -82,8 +89,11 @@ def _with_ranges(curator: Curator, domain: Domain, known: Known, n_numbers: int)
     # The rows may fill only a part of the outermost ranges, and their next count will show which.
     ranges = sorted(found)
     outermost = [] if known.range else [*ranges[:1], *ranges[-1:]]
-    full = [own for own in outermost if found[own] > _FINEST / 2 * sum(found.values())]
-    cuts = [*known.cuts, *(edge for own in full for edge in _cut(domain, *own, _END_PIECES)[1:-1])]
+    full = [ends for ends in outermost if found[ends] > _FINEST / 2 * sum(found.values())]
+    cuts = [
+        *known.cuts,
+        *(edge for ends in full for edge in _cut(domain, *ends, _END_PIECES)[1:-1]),
+    ]
     return replace(domain, ranges=_tidied(domain, ranges, cuts))
 
 
@@ -107,7 +117,7 @@ def _tidied(
 
 def _grain(curator: Curator, domain: Domain, rho: float) -> tuple[float | str | None, float]:
     """The finest that a good share of the numbers need, and how many numbers there are."""
-    grains: list[Any] = [own for own in _NUMBER_GRAINS if own >= 1 or not domain.is_whole]
+    grains: list[Any] = [size for size in _NUMBER_GRAINS if size >= 1 or not domain.is_whole]
     if domain.scale and domain.scale.kind not in (None, "decimal"):
         days = list(CALENDARS) if domain.scale.is_instant else [float(DAY)]
         grains = days if domain.scale.kind == "date" else [*days, *_TIME_GRAINS, 1.0]
@@ -115,7 +125,8 @@ def _grain(curator: Curator, domain: Domain, rho: float) -> tuple[float | str | 
     def coarsest(numbers: np.ndarray) -> np.ndarray:
         slack = 0 if domain.is_whole else 1e-7 if "32" in domain.dtype else 1e-14
         fits = [
-            abs(domain.on_grain(numbers, own) - numbers) <= slack * abs(numbers) for own in grains
+            abs(domain.on_grain(numbers, option) - numbers) <= slack * abs(numbers)
+            for option in grains
         ]
         return np.array([*fits, np.ones(len(numbers), bool)]).argmax(axis=0)
 
@@ -157,9 +168,11 @@ def _cut(domain: Domain, low: float, high: float, pieces: float) -> list[float]:
     least = max((high - low) / min(pieces, _MOST_PIECES), domain.step)
     unit = domain.step if isinstance(domain.grain, str) else 1
     power = 10 ** np.floor(np.log10(least / unit))
-    width = next(unit * power * own for own in (1, 2, 5, 10) if unit * power * own >= least * 0.8)
+    width = next(
+        unit * power * factor for factor in (1, 2, 5, 10) if unit * power * factor >= least * 0.8
+    )
     inner = np.arange(np.floor(low / width) + 1, np.ceil(high / width)) * width
-    return [low, *sorted({own for own in inner.round(12).tolist() if low < own < high}), high]
+    return [low, *sorted({edge for edge in inner.round(12).tolist() if low < edge < high}), high]
 
 
 def _has_room(domain: Domain, low: float, high: float) -> bool:

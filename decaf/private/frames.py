@@ -37,7 +37,7 @@ def measure_frame(
     """The noisy counts of a DataFrame, and its columns and dtypes as an empty one."""
     target, protected = spec.target, spec.protected
     require_table(table)
-    told = {name: list(islice(own, 1)) for name, own in {**ranges, **values}.items()}
+    told = {name: list(islice(given, 1)) for name, given in {**ranges, **values}.items()}
     table, examples = typed_table(table, told)
     table, entity_key = _keyed_rows(table, entity_key)
     real, keys = with_people(table, entity_key)
@@ -52,10 +52,13 @@ def measure_frame(
     if rows_per_person is not None and not (entity_key is not None and rows_per_person >= 1):
         raise InputError("`rows_per_person` must be 1 or more, and needs an `entity_key`.")
     blanks = [Domain.of_type(examples[name]) for name in table if name not in keys]
-    known = {own.name: Known.of(own, values.get(own.name), ranges.get(own.name)) for own in blanks}
+    known = {
+        blank.name: Known.of(blank, values.get(blank.name), ranges.get(blank.name))
+        for blank in blanks
+    }
 
-    def fewest_people(own: Guarantee) -> int:
-        return Allowance.of(own).fewest_people(len(blanks))
+    def fewest_people(option: Guarantee) -> int:
+        return Allowance.of(option).fewest_people(len(blanks))
 
     census = Census(real.people, table.__getitem__, Account(Allowance.of(guarantee)))
     require_people(census.has_at_least, guarantee, fewest_people)
@@ -66,10 +69,12 @@ def measure_frame(
         warn_of_privacy(warning)
 
     is_keyed = entity_key is not None
-    found = survey(census, Plan(blanks, target, None, protected, known, is_keyed, rows_per_person))
-    for note in loss_notes(found):
+    measured = survey(
+        census, Plan(blanks, target, None, protected, known, is_keyed, rows_per_person)
+    )
+    for note in loss_notes(measured):
         warn_of_privacy(f"{note}.")
-    return found, table[:0]
+    return measured, table[:0]
 
 
 def _keyed_rows(
@@ -91,7 +96,11 @@ def _keyed_rows(
 def typed_table(
     table: pd.DataFrame, declared: Mapping[str, Sequence[Any]]
 ) -> tuple[pd.DataFrame, dict[str, pd.Series]]:
-    """With each cell that does not fit missing, and for each column a public example of it."""
+    """Give each column the type that is declared for it, so that no cell decides a type.
+
+    Python objects have no dtype, and are of the kind of the column's declared values, or else text.
+    A cell that does not fit becomes missing. Also returns a public example of each column.
+    """
     typed, examples = table.copy(deep=False), {}
     for name, column in table.items():
         example = next(iter(declared.get(name, ())), "")

@@ -34,34 +34,46 @@ class Marginal:
 
     @classmethod
     def of(cls, columns: tuple[int, ...], counts: Counts, sizes: Sequence[int]) -> "Marginal":
+        """Noisy counts, reshaped by the columns' numbers of levels."""
         rows = counts.array.reshape(-1, *(sizes[column] for column in columns))
         return cls(columns, rows, np.full(rows.shape, counts.scale**2))
 
 
 class Mixture:
+    """One distribution that agrees with all the noisy tables, as far as their noise asks.
+
+    It is a mixture of components in each of which the columns are independent (as in Liu, Vietri
+    and Wu, 2021). A component lies in one stratum, which is a level of the target.
+    """
+
     def __init__(self, margins: Sequence[np.ndarray], seed: int = 0) -> None:
         """Each margin estimates a column's rows, with shape (strata, levels)."""
-        self.sizes, self.n_strata = [own.shape[1] for own in margins], len(margins[0])
-        self.n_rows = float(np.mean([own.sum() for own in margins]))
+        self.sizes, self.n_strata = [margin.shape[1] for margin in margins], len(margins[0])
+        self.n_rows = float(np.mean([margin.sum() for margin in margins]))
         # A last column, of one level, pairs with any column that is counted alone.
         start = torch.full((len(margins) + 1, self.n_strata, max(self.sizes), 1), _NO_LEVEL)
         start[-1, :, 0] = 0
-        for column, own in enumerate(margins):
-            start[column, :, : own.shape[1], 0] = torch.tensor(own + 1e-4 * self.n_rows).log()
+        for column, margin in enumerate(margins):
+            start[column, :, : margin.shape[1], 0] = torch.tensor(margin + 1e-4 * self.n_rows).log()
         random = torch.Generator().manual_seed(seed)
         shape = *start.shape[:-1], _COMPONENTS
         self._start, self._shifts = start, _SPREAD * torch.randn(shape, generator=random)
-        self._strata = torch.tensor(np.mean([own.sum(1) for own in margins], 0) + 1).float().log()
+        self._strata = (
+            torch.tensor(np.mean([margin.sum(1) for margin in margins], 0) + 1).float().log()
+        )
 
     def fit(self, tables: Sequence[Marginal], steps: int) -> None:
+        """Move towards these tables, by least squares weighted by their noise."""
         width, parameters = max(self.sizes), [self._shifts, self._strata]
         rows, weights = torch.zeros(2, len(tables), self.n_strata, width, width)
         for at, table in enumerate(tables):
             cells = at, *(slice(size) for size in np.atleast_3d(table.rows).shape)
             rows[cells] = torch.tensor(np.atleast_3d(table.rows))
             weights[cells] = torch.tensor(np.atleast_3d(1 / table.variances))
-        is_pooled = torch.tensor([len(own.rows) == 1 for own in tables])[:, None, None, None]
-        pairs = [(*own.columns, len(self.sizes))[:2] for own in tables]
+        is_pooled = torch.tensor([len(marginal.rows) == 1 for marginal in tables])[
+            :, None, None, None
+        ]
+        pairs = [(*marginal.columns, len(self.sizes))[:2] for marginal in tables]
         optimiser = Adam([each.requires_grad_() for each in parameters], _RATE)
         with torch.enable_grad():
             for step in range(steps):
@@ -76,11 +88,13 @@ class Mixture:
     def expected(self, pairs: Sequence[tuple[int, int]]) -> list[np.ndarray]:
         """For each pair, rows of shape (strata, its first's levels, its second's)."""
         made = (
-            own for at in range(0, len(pairs), 500) for own in self._tables(pairs[at : at + 500])
+            table
+            for at in range(0, len(pairs), 500)
+            for table in self._tables(pairs[at : at + 500])
         )
         return [
-            own[:, : self.sizes[a], : self.sizes[b]].double().numpy()
-            for own, (a, b) in zip(made, pairs, strict=True)
+            table[:, : self.sizes[a], : self.sizes[b]].double().numpy()
+            for table, (a, b) in zip(made, pairs, strict=True)
         ]
 
     @torch.no_grad()
@@ -89,7 +103,7 @@ class Mixture:
         shares = self._strata.softmax(0).repeat_interleave(_COMPONENTS).double().numpy()
         components = spread_evenly(np.zeros(n_rows, int), shares[None], random)
         odds = self._probabilities().transpose(2, 3).flatten(1, 2).double().numpy()
-        levels = [spread_evenly(components, own, random) for own in odds[:-1]]
+        levels = [spread_evenly(components, column_odds, random) for column_odds in odds[:-1]]
         return components // _COMPONENTS, np.array(levels)
 
     def _probabilities(self) -> Tensor:
@@ -97,7 +111,7 @@ class Mixture:
 
     def _tables(self, pairs: Sequence[tuple[int, ...]]) -> Tensor:
         probabilities = self._probabilities()
-        first, second = (probabilities.index_select(0, own) for own in torch.tensor(pairs).T)
+        first, second = (probabilities.index_select(0, side) for side in torch.tensor(pairs).T)
         rows = self._strata.softmax(0) * self.n_rows / _COMPONENTS
         return first @ second.transpose(2, 3) * rows[:, None, None]
 
@@ -138,7 +152,8 @@ class Calibration:
 
 @dataclass(frozen=True)
 class Measurements:
-    """
+    """All the noisy answers about one table.
+
     Attributes:
         people: In the source.
         left_out: The share of the rows that are past their person's `rows_per_person`.
@@ -165,25 +180,29 @@ class Measurements:
 
     @property
     def n_strata(self) -> int:
+        """Into how many strata the target's values are merged."""
         return max(self.strata) + 1
 
     @property
     def sizes(self) -> list[int]:
+        """Each column's number of levels."""
         return [max(levels) + 1 for levels in self.levels]
 
     @cached_property
     def admitted_rows(self) -> float:
-        """Every column's counts add up to it, the shorter columns' more exactly."""
-        weights = [1 / len(own.values) / own.scale**2 for own in self.columns]
-        return max(float(np.average([sum(own.values) for own in self.columns], weights=weights)), 1)
+        """About how many rows were counted: a weighted mean of the columns' totals."""
+        weights = [1 / len(counts.values) / counts.scale**2 for counts in self.columns]
+        return max(
+            float(np.average([sum(counts.values) for counts in self.columns], weights=weights)), 1
+        )
 
     @property
     def rows(self) -> int:
-        """In the source, with no person's past `rows_per_person`."""
+        """About how many rows the source has, with no person's past `rows_per_person`."""
         return round(self.admitted_rows / self.share)
 
     def strata_of(self, cells: Sequence[np.ndarray]) -> np.ndarray:
-        """Each row's, given its cells by column."""
+        """Each row's stratum, given its cells by column."""
         if self.target is None:
             return np.zeros(len(cells[0]), int)
         return np.take(self.strata, cells[self.target])
@@ -196,7 +215,7 @@ class Measurements:
         return counts.reshape(self.n_strata, -1)
 
     def estimated(self, column: int) -> np.ndarray:
-        """The same, with none under 0, and none in a cell that noise alone may have filled."""
+        """A column's counts with none under 0, and none in a cell that noise alone may fill."""
         counts, scale = self.counted(column), self.columns[column].scale
         totals = counts.sum(0)
         is_there = _is_there(self.domains[column], totals / scale / len(counts) ** 0.5)
@@ -210,10 +229,12 @@ class Measurements:
         return _shares((strata * totals + shifts).clip(0) + 1e-9) * totals
 
     def by_level(self, column: int, rows: np.ndarray) -> np.ndarray:
+        """Add a column's rows by cell up into rows by level."""
         return rows @ np.eye(self.sizes[column])[self.levels[column]]
 
     @property
     def tables(self) -> list[Marginal]:
+        """The marginals that a mixture is fitted to: each column's, and each counted pair's."""
         alone = [
             Marginal(
                 (column,),
@@ -225,7 +246,7 @@ class Measurements:
         return alone + [Marginal.of(pair.columns, pair.counts, self.sizes) for pair in self.pairs]
 
     def mixture(self) -> Mixture:
-        """Not yet fitted, so that its columns are independent within each stratum."""
+        """A mixture that is not yet fitted, so its columns are independent in each stratum."""
         return Mixture([self.by_level(at, self.estimated(at)) for at in range(len(self.domains))])
 
     def draw(self, mixture: Mixture, n_rows: int, random: np.random.Generator) -> list[np.ndarray]:

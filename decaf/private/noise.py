@@ -18,7 +18,7 @@ _MARGIN = 1 + 1e-9  # OpenDP rounds every cost up
 
 @dataclass(frozen=True)
 class NoiseMechanism:
-    """`rho` and `delta` are OpenDP's own reckoning of what a call of `draw` costs."""
+    """A way to add noise. `rho` and `delta` are OpenDP's reckoning of what one `draw` costs."""
 
     name: str
     draw: Callable[[Any], Any]
@@ -30,6 +30,7 @@ class NoiseMechanism:
 
 @cache
 def opendp() -> Any:
+    """Import OpenDP, or say how to install it."""
     try:
         import opendp.prelude
     except ImportError:
@@ -59,7 +60,7 @@ def gaussian(rho: float, rows: int) -> NoiseMechanism:
 
 
 def thresholded(rho: float, delta: float, rows: int) -> NoiseMechanism:
-    """The same for counts by key, of which it keeps those that come out high."""
+    """Adds Gaussian noise to counts by key, and keeps only those that come out high."""
     library, scale = opendp(), scale_for(rho, rows)
     integers = library.atom_domain(T="i64")
     distance = library.l02inf_distance(library.absolute_distance(T="i64"))
@@ -90,7 +91,7 @@ def top(k: int, rho: float, rows: int) -> NoiseMechanism:
 
 
 def epsilon_of(rho: float, delta: float) -> float:
-    """By the conversion of Canonne, Kamath and Steinke (2020)."""
+    """The epsilon that `rho` amounts to (Canonne, Kamath and Steinke, 2020)."""
     if rho <= 0:
         return 0.0
     return opendp().c.make_zCDP_to_approxDP(gaussian(rho, 1).draw).map(1).epsilon(delta)
@@ -98,8 +99,10 @@ def epsilon_of(rho: float, delta: float) -> float:
 
 @cache
 def rho_of(epsilon: float, delta: float) -> float:
-    """The most that stays within this epsilon."""
+    """The largest rho that stays within this epsilon."""
     from scipy.optimize import brentq  # slow to import, and a config needs none of it
 
-    power = brentq(lambda own: epsilon_of(math.exp(own), delta) - epsilon, -60, math.log(epsilon))
+    power = brentq(
+        lambda log_rho: epsilon_of(math.exp(log_rho), delta) - epsilon, -60, math.log(epsilon)
+    )
     return math.exp(power) * (1 - 1e-7)

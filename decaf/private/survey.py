@@ -32,25 +32,26 @@ _OUTCOME_WEIGHT = 10  # what merging loses about the target counts this much mor
 
 
 def survey(census: Census, plan: Plan) -> Measurements:
+    """Spend an allowance on a table: its size, each column's cells and counts, and some pairs."""
     allowance = census.account.allowance
     people = max(round(census.count("size", allowance.share("size")).values[0]), 1)
     cap, left_out = _cap(census, plan)
     share = min(1, min(_MOST_ROWS, _MOST_CELLS / len(plan.blanks)) / people / cap)
     curator = census.admit(cap, share).seeing(partial(_plain, plan.blanks))
     domains = explore(curator, plan.blanks, plan.known, [plan.target or "", *plan.protected])
-    curator = curator.seeing(lambda rows: [own.encode(rows[own.name]) for own in domains])
+    curator = curator.seeing(lambda rows: [domain.encode(rows[domain.name]) for domain in domains])
 
-    found = Measurements(people, cap, left_out, share, domains, None, [0], [])
-    found = _count_columns(curator, plan, found)
-    found = replace(found, levels=_levels(curator, plan, found))
-    pairs, protected = Pairs(curator, found), [*map(plan.place, plan.protected)]
-    found = replace(found, checks=pairs.for_checks(), pairs=pairs.with_groups(protected))
+    measured = Measurements(people, cap, left_out, share, domains, None, [0], [])
+    measured = _count_columns(curator, plan, measured)
+    measured = replace(measured, levels=_levels(curator, plan, measured))
+    pairs, protected = Pairs(curator, measured), [*map(plan.place, plan.protected)]
+    measured = replace(measured, checks=pairs.for_checks(), pairs=pairs.with_groups(protected))
     is_calibrated = plan.target is not None and bool(protected)
-    mixture, kept_back = found.mixture(), allowance.share("calibration") * is_calibrated
-    found = pairs.add_most_needed(found, mixture, kept_back)
+    mixture, kept_back = measured.mixture(), allowance.share("calibration") * is_calibrated
+    measured = pairs.add_most_needed(measured, mixture, kept_back)
     if is_calibrated:
-        found = calibrate(curator, found, mixture, protected)
-    return replace(found, reads=census.account.reads)
+        measured = calibrate(curator, measured, mixture, protected)
+    return replace(measured, reads=census.account.reads)
 
 
 def _plain(blanks: Sequence[Domain], rows: pd.DataFrame) -> pd.DataFrame:
@@ -68,34 +69,36 @@ def _cap(census: Census, plan: Plan) -> tuple[int, float]:
     def left_out(cap: int) -> float:
         return float(np.subtract(_CAPS, cap).clip(0) @ people / max(_CAPS @ people, 1))
 
-    cap = plan.rows_per_person or next(own for own in _CAPS if left_out(own) <= _MOST_LEFT_OUT)
+    cap = plan.rows_per_person or next(most for most in _CAPS if left_out(most) <= _MOST_LEFT_OUT)
     return cap, round(left_out(cap), 2)
 
 
-def _count_columns(curator: Curator, plan: Plan, found: Measurements) -> Measurements:
+def _count_columns(curator: Curator, plan: Plan, measured: Measurements) -> Measurements:
     """The target alone, and every other column by the target's strata."""
-    domains, budget = found.domains, curator.account.allowance.share("columns")
-    weights = [own.size ** (2 / 3) for own in domains]  # which gives the least error in all
+    domains, budget = measured.domains, curator.account.allowance.share("columns")
+    weights = [each.size ** (2 / 3) for each in domains]  # which gives the least error in all
     rhos = [budget * weight / sum(weights) for weight in weights]
     counted = {}
     if plan.target is not None:
         at = plan.place(plan.target)
-        own = domains[at]
-        counted[at] = curator.count("columns", own.name, rhos[at], lambda rows: rows[at], own.size)
-        alone = replace(found, domains=[own], columns=[counted[at]])
+        domain = domains[at]
+        counted[at] = curator.count(
+            "columns", domain.name, rhos[at], lambda rows: rows[at], domain.size
+        )
+        alone = replace(measured, domains=[domain], columns=[counted[at]])
         rows, noise = alone.estimated(0).T, counted[at].scale
         most = int(np.clip(rows.sum() / noise / _ROWS_OF_A_STRATUM, 2, _MOST_STRATA))
-        strata = merge_cells(own, rows, most, 5 * noise, _sides(own, plan))
-        found = replace(found, target=at, strata=strata)
-    for at, own in enumerate(domains):
-        if at != found.target:
-            question, size = partial(_by_stratum, found, at), found.n_strata * own.size
-            counted[at] = curator.count("columns", own.name, rhos[at], question, size)
-    return replace(found, columns=[counted[at] for at in range(len(domains))])
+        strata = merge_cells(domain, rows, most, 5 * noise, _sides(domain, plan))
+        measured = replace(measured, target=at, strata=strata)
+    for at, domain in enumerate(domains):
+        if at != measured.target:
+            question, size = partial(_by_stratum, measured, at), measured.n_strata * domain.size
+            counted[at] = curator.count("columns", domain.name, rhos[at], question, size)
+    return replace(measured, columns=[counted[at] for at in range(len(domains))])
 
 
-def _by_stratum(found: Measurements, column: int, cells: list[np.ndarray]) -> np.ndarray:
-    return found.strata_of(cells) * found.domains[column].size + cells[column]
+def _by_stratum(measured: Measurements, column: int, cells: list[np.ndarray]) -> np.ndarray:
+    return measured.strata_of(cells) * measured.domains[column].size + cells[column]
 
 
 def _sides(domain: Domain, plan: Plan) -> list[Any] | None:
@@ -112,19 +115,19 @@ def _sides(domain: Domain, plan: Plan) -> list[Any] | None:
     return None
 
 
-def _levels(curator: Curator, plan: Plan, found: Measurements) -> list[list[int]]:
+def _levels(curator: Curator, plan: Plan, measured: Measurements) -> list[list[int]]:
     """As many as leave a pair's cells well clear of its noise."""
-    noise = curator.scale(curator.account.allowance.share("pairs") * 2 / len(found.domains))
-    room = found.admitted_rows / found.n_strata / (_ROWS_OF_A_CELL * noise)
+    noise = curator.scale(curator.account.allowance.share("pairs") * 2 / len(measured.domains))
+    room = measured.admitted_rows / measured.n_strata / (_ROWS_OF_A_CELL * noise)
     most, levels = float(np.clip(room**0.5, 3, _MOST_LEVELS)), []
-    for at, domain in enumerate(found.domains):
-        if at == found.target:  # the strata say it all
+    for at, domain in enumerate(measured.domains):
+        if at == measured.target:  # the strata say it all
             levels.append([0] * domain.size)
             continue
         sides = _sides(domain, plan)
         # Neighbouring numbers are alike, and so lose less by merging than categories do.
         own_most = 1.5 * most if not domain.is_number else 1 if sides else most
-        rows = found.estimated(at).T
+        rows = measured.estimated(at).T
         levels.append(merge_cells(domain, rows, int(own_most), _ROWS_OF_A_LEVEL * noise, sides))
     return levels
 
@@ -135,47 +138,56 @@ class _Option(NamedTuple):
 
 
 class Pairs:
-    def __init__(self, curator: Curator, found: Measurements) -> None:
-        def levels(cells: list[np.ndarray]) -> list[np.ndarray]:
-            own = [np.take(levels, at) for levels, at in zip(found.levels, cells, strict=True)]
-            return [*own, found.strata_of(cells)]
+    """Counts the real rows by two columns at a time."""
 
-        self._curator, self._found, self._sizes = curator.seeing(levels), found, found.sizes
+    def __init__(self, curator: Curator, measured: Measurements) -> None:
+        def levels(cells: list[np.ndarray]) -> list[np.ndarray]:
+            merged = [
+                np.take(levels, at) for levels, at in zip(measured.levels, cells, strict=True)
+            ]
+            return [*merged, measured.strata_of(cells)]
+
+        self._curator, self._measured, self._sizes = (
+            curator.seeing(levels),
+            measured,
+            measured.sizes,
+        )
         self._allowance, self._random = curator.account.allowance, np.random.default_rng(0)
         self._all = list(combinations([at for at, n in enumerate(self._sizes) if n > 1], 2))
 
     def for_checks(self) -> list[PairCounts]:
-        chosen = [_Option(own, is_pooled=True) for own in self._some(_CHECKS)]
+        """Count a few random pairs that no row is made from, for the audit to test with."""
+        chosen = [_Option(pair, is_pooled=True) for pair in self._some(_CHECKS)]
         return self._count("checks", self._allowance.share("checks"), chosen)
 
     def with_groups(self, protected: list[int]) -> list[PairCounts]:
-        """Repair must know how every column differs between the groups."""
-        chosen = [_Option(own, is_pooled=False) for own in self._all if {*own} & {*protected}]
+        """Count every column by each protected one, since repair must know how groups differ."""
+        chosen = [_Option(pair, is_pooled=False) for pair in self._all if {*pair} & {*protected}]
         return self._count("groups", self._allowance.share("groups"), chosen)
 
     def add_most_needed(
-        self, found: Measurements, mixture: Mixture, kept_back: float
+        self, measured: Measurements, mixture: Mixture, kept_back: float
     ) -> Measurements:
-        """In batches, those that the mixture so far has most wrong (as AIM: McKenna et al., 2022).
+        """Count, in batches, the pairs that the mixture has most wrong (McKenna et al., 2022).
 
         They are about as many as the columns, and take all the budget that is not `kept_back`.
         """
         choosing = self._allowance.share("choice of pairs") / _BATCHES
         size = min(max(round(len(self._sizes) / _BATCHES), 1), len(self._all))
-        mixture.fit(found.tables, _STEPS)
+        mixture.fit(measured.tables, _STEPS)
         for batches_left in range(_BATCHES if size else 0, 0, -1):
             rho = ((self._curator.account.left - kept_back) / batches_left - choosing) * (1 - 1e-6)
             chosen = self._choose(mixture, size, choosing, self._curator.scale(rho / size))
-            found = replace(found, pairs=found.pairs + self._count("pairs", rho, chosen))
-            mixture.fit(found.tables, _STEPS)
-        return found
+            measured = replace(measured, pairs=measured.pairs + self._count("pairs", rho, chosen))
+            mixture.fit(measured.tables, _STEPS)
+        return measured
 
     def _choose(self, mixture: Mixture, size: int, rho: float, noise: float) -> list[_Option]:
         pairs = self._some(_MOST_CANDIDATES)
         tables = mixture.expected(pairs)
-        options = [_Option(own, is_pooled) for is_pooled in (False, True) for own in pairs]
-        expected = tables + [own.sum(0) for own in tables]
-        handicaps = [own.size * noise * _HANDICAP for own in expected]
+        options = [_Option(pair, is_pooled) for is_pooled in (False, True) for pair in pairs]
+        expected = tables + [table.sum(0) for table in tables]
+        handicaps = [table.size * noise * _HANDICAP for table in expected]
         questions = [partial(self._cells, option) for option in options]
         worst = self._curator.worst("choice of pairs", rho, size, questions, expected, handicaps)
         return list({options[at].columns: options[at] for at in worst}.values())
@@ -186,8 +198,8 @@ class Pairs:
     def _count(self, step: str, rho: float, chosen: list[_Option]) -> list[PairCounts]:
         pairs = []
         for option in chosen:
-            (a, b), n_strata = option.columns, 1 if option.is_pooled else self._found.n_strata
-            about = f"{self._found.domains[a].name} and {self._found.domains[b].name}"
+            (a, b), n_strata = option.columns, 1 if option.is_pooled else self._measured.n_strata
+            about = f"{self._measured.domains[a].name} and {self._measured.domains[b].name}"
             question, size = (
                 partial(self._cells, option),
                 n_strata * self._sizes[a] * self._sizes[b],
@@ -208,7 +220,10 @@ def merge_cells(
     fewest_rows: float,
     sides: Sequence[object] | None = None,
 ) -> list[int]:
-    """Each cell's level. The smallest joins whichever it costs the least information to join.
+    """Merge a column's cells into a few levels, and return each cell's level.
+
+    Every cell of a table brings its own noise, so the smallest joins whichever it costs the least
+    information to join.
 
     Args:
         rows: Estimated, with shape (cells, strata).

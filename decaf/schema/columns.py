@@ -16,6 +16,7 @@ _MISSING = "(missing)"
 
 
 def is_number(column: pd.Series) -> bool:
+    """Whether a column holds numbers. Booleans are none."""
     return types.is_numeric_dtype(column) and not types.is_bool_dtype(column)
 
 
@@ -50,6 +51,7 @@ def _distinct_texts(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
 
 
 def require_table(table: pd.DataFrame) -> None:
+    """Raise if a table is empty or too wide, or has two columns of one name."""
     if table.empty:
         raise InputError("The table is empty; pass at least one row and one column.")
     if table.columns.has_duplicates:
@@ -63,6 +65,7 @@ def require_table(table: pd.DataFrame) -> None:
 
 
 def as_builtin(value: Any, column: pd.Series) -> Any:
+    """A column's value as a plain Python text or number, which JSON can hold."""
     plain = value.item() if isinstance(value, np.generic) else value
     if not isinstance(plain, str | int | float):
         raise InputError(
@@ -73,6 +76,7 @@ def as_builtin(value: Any, column: pd.Series) -> Any:
 
 
 def require_finite(values: np.ndarray, name: str) -> None:
+    """Raise if a column has an infinite value."""
     if not np.isfinite(values).all():
         raise InputError(f"Column {name!r} holds an infinite value; replace it or make it missing.")
 
@@ -86,6 +90,7 @@ def nearest(options: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def decimals_of(values: np.ndarray) -> int | None:
+    """The fewest decimal places that hold all these numbers, or None if over ten."""
     return next((places for places in range(11) if (values.round(places) == values).all()), None)
 
 

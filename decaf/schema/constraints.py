@@ -315,6 +315,7 @@ def require_drawn(names: Iterable[str], computed: Container[str]) -> None:
 
 
 def require_free(target: str | None, rules: Sequence[Constraint]) -> None:
+    """Raise if a formula ties the target to other columns, which would undo debiasing."""
     for rule in rules:
         if rule.derived and target in rule.columns:
             raise InputError(

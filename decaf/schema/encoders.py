@@ -35,16 +35,14 @@ _MAX_LISTED = 5_000
 MAX_CATEGORIES = 5_000
 
 
-@dataclass(frozen=True)
 class Encoder(ABC):
     """Maps one primitive column to the codes 0 to `size` - 1, and back.
 
-    The last code is "missing", if the fitted column had missing values.
+    `Bins` and `Categories` are fitted to rows, and their last code is "missing" if the column had
+    such values. Under differential privacy, a `Domain` is fitted to noisy counts instead.
     """
 
     name: str
-    dtype: str
-    has_missing: bool
 
     @property
     @abstractmethod
@@ -63,10 +61,6 @@ class Encoder(ABC):
     def conform(self, values: pd.Series) -> pd.Series:
         """Values that a formula gave, in this column's dtype and precision."""
 
-    @abstractmethod
-    def _merged(self, shares: np.ndarray, levels: int) -> np.ndarray:
-        """A label for each code, given its share of the rows. Codes of one label are merged."""
-
     def is_in_range(self, values: pd.Series) -> np.ndarray:
         """Which values are missing, or no further out than the fitted column's."""
         return np.ones(len(values), bool)
@@ -82,6 +76,10 @@ class Encoder(ABC):
         """One value for each code, from its middle."""
         return self.decode(np.arange(self.size), np.full(self.size, 0.5))
 
+    def _merged(self, shares: np.ndarray, levels: int) -> np.ndarray:
+        """A label for each code, given its share of the rows. The rarest get the same one."""
+        return np.argsort(np.argsort(-shares, kind="stable")).clip(max=2 * levels)
+
 
 @dataclass(frozen=True)
 class Bins(Encoder):
@@ -92,6 +90,9 @@ class Bins(Encoder):
     whose values recur, as codes and list prices do: it is `listed`, and gets no new ones.
     """
 
+    name: str
+    dtype: str
+    has_missing: bool
     lows: list[float]
     highs: list[float]
     bends: list[float]
@@ -102,6 +103,7 @@ class Bins(Encoder):
 
     @classmethod
     def fit(cls, column: pd.Series) -> "Bins":
+        """Give each common number a bin of its own, and cut the others into ranges."""
         values, counts = np.unique(column.dropna().to_numpy(), return_counts=True)
         require_finite(values, column.name)
         listed: dict[str, Any] = {}
@@ -220,10 +222,10 @@ def _bin_starts(counts: np.ndarray) -> np.ndarray:
     rows = counts.sum()
     common = counts >= (8 if len(counts) <= _SOME_NUMBERS else max(8, rows / 200))
     common[[0, -1]] |= counts[[0, -1]] > _SENTINEL_ROWS
-    rest = np.where(common, 0, counts)
-    position = (rest.cumsum() - rest / 2) / max(rest.sum(), 1)
+    uncommon = np.where(common, 0, counts)
+    position = (uncommon.cumsum() - uncommon / 2) / max(uncommon.sum(), 1)
     # The arccosine narrows the ranges in the tails, where equal masses would span the most.
-    n_ranges = np.clip(np.sqrt(rest.sum()) // 2, 1, _RANGES)
+    n_ranges = np.clip(np.sqrt(uncommon.sum()) // 2, 1, _RANGES)
     ranges = (np.arccos(1 - 2 * position) / np.pi * n_ranges).astype(int)
     return np.flatnonzero(np.append(True, common[1:] | common[:-1] | (np.diff(ranges) > 0)))
 
@@ -232,11 +234,15 @@ def _bin_starts(counts: np.ndarray) -> np.ndarray:
 class Categories(Encoder):
     """A column of unordered values, each with a code of its own."""
 
+    name: str
+    dtype: str
+    has_missing: bool
     values: list[Any]
     declared: dict[str, Any] | None = None  # a pandas categorical's own categories and order
 
     @classmethod
     def fit(cls, column: pd.Series) -> "Categories":
+        """List a column's values, or raise if they are too many."""
         values = [as_builtin(value, column) for value in column.dropna().unique()]
         if len(values) > MAX_CATEGORIES:
             raise InputError(
@@ -269,12 +275,9 @@ class Categories(Encoder):
         codes = pd.Index(list(map(str, self.values))).get_indexer(values.astype("str"))
         return self.decode(codes.clip(0), codes).set_axis(values.index)
 
-    def _merged(self, shares: np.ndarray, levels: int) -> np.ndarray:
-        """The rarest categories merge into one."""
-        return np.argsort(np.argsort(-shares, kind="stable")).clip(max=2 * levels)
-
 
 def fit_encoders(table: pd.DataFrame) -> list[Encoder]:
+    """An encoder for each column of a primitive table."""
     require_table(table)
     return [
         Bins.fit(column) if is_number(column) and column.count() else Categories.fit(column)

@@ -61,18 +61,20 @@ _RESULTS: dict[tuple[type, str, str], str] = {
 
 
 class ExpressionError(Exception):
-    """Its text ends a sentence that begins with the rule."""
+    """A fault in an expression. Its text ends a sentence that begins with the rule."""
 
 
 @dataclass(frozen=True)
 class Term:
+    """The values of an expression in each row, and what kind of thing they are."""
+
     values: pd.Series  # of a nullable dtype
     kind: str  # number, text, boolean, datetime, time or duration
     zone: str | None = None
 
 
 class Evaluator:
-    """Over a primitive table. `scales` say which of its numbers are really times."""
+    """Evaluates syntax trees over a primitive table. `scales` say which numbers are times."""
 
     def __init__(self, table: pd.DataFrame, scales: Mapping[str, Scale]) -> None:
         self._table, self._scales = table, scales
@@ -116,6 +118,7 @@ class Evaluator:
         raise ExpressionError(f"uses {ast.unparse(node)!r}, which rules do not have")
 
     def truth(self, node: ast.expr) -> pd.Series:
+        """Evaluate a condition, which is true, false or missing in each row."""
         term = self(node)
         if term.kind != "boolean":
             raise ExpressionError(f"has a {term.kind} where it needs a condition, such as a < b")

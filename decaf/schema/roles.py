@@ -54,7 +54,10 @@ def is_favourable(target: pd.Series, favourable: Any) -> np.ndarray:
 
 
 def boundary_of(target: pd.Series, favourable: Any) -> tuple[float, int] | None:
-    """Of a target that is an amount: where its favourable values begin, and 1 if they lie above."""
+    """Where a numeric target's favourable values begin, and 1 if they lie above, or -1.
+
+    It is None unless the target is an amount, and `favourable` one comparison.
+    """
     first, *others = as_list(favourable)
     comparison = comparison_in(first)
     if others or not comparison or not is_number(target) or target.nunique() <= 2:
@@ -120,6 +123,7 @@ def _groups(column: pd.Series, cuts: Sequence[float]) -> pd.Series:
 
 
 def as_list(favourable: Any) -> list[Any]:
+    """A list as it is, and a single value as a list of one."""
     return list(favourable) if types.is_list_like(favourable) else [favourable]
 
 
@@ -148,7 +152,10 @@ def code_of(column: Encoder, value: Any) -> int:
 
 
 def companions(table: pd.DataFrame, name: str) -> list[str]:
-    """Nobody's value of the number changes without them, so a direction is theirs too."""
+    """The columns that explain 80% of the variance in `name`'s ranks, as an age band does age's.
+
+    Nobody's number changes without them, so checks of monotonicity vary them together.
+    """
     table = table[table[name].notna()]
     ranks = table[name].astype(float).rank()
 

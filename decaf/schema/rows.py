@@ -16,6 +16,8 @@ _DOUBLED_CELLS = 2_000_000  # with twice the rows, fewer of the light ones are l
 
 @dataclass(frozen=True)
 class RealRows:
+    """Rows of a table, with whose they are and how many people each stands for."""
+
     table: pd.DataFrame
     people: np.ndarray  # for each row, its person's number
     even_rows: int | None = None  # so many are an even sample; the rest top small groups up
@@ -29,6 +31,7 @@ class RealRows:
 
     @property
     def n_people(self) -> int:
+        """How many people the rows belong to."""
         return len(pd.unique(self.people))
 
     @property
@@ -54,6 +57,7 @@ class RealRows:
 
     @property
     def even(self) -> "RealRows":
+        """The rows that are an even sample of the source, without those that top groups up."""
         weights = None if self.weights is None else self.weights[: self.even_rows]
         return RealRows(
             self.table.iloc[: self.even_rows], self.people[: self.even_rows], None, weights
@@ -76,9 +80,11 @@ class RealRows:
 
     @property
     def primitive(self) -> Self:
+        """The same rows as numbers, booleans and text."""
         return self.with_table(primitive_table(self.table))
 
     def with_table(self, table: pd.DataFrame) -> Self:
+        """The same people and weights, with other values."""
         return replace(self, table=table)
 
     def one_row_each(self) -> pd.DataFrame:
@@ -88,7 +94,7 @@ class RealRows:
 
 
 def number_rows(table: pd.DataFrame) -> np.ndarray:
-    """0, 1, ... in order of first appearance, and the same for equal rows."""
+    """Number the distinct rows 0, 1, ... in order of first appearance."""
     numbers = np.zeros(len(table), np.int64)
     for _, column in table.items():
         codes, values = pd.factorize(column, use_na_sentinel=False)

@@ -54,6 +54,7 @@ def primitive(column: pd.Series) -> pd.Series:
 
 
 def primitive_table(table: pd.DataFrame) -> pd.DataFrame:
+    """A table with every column made `primitive`."""
     return pd.DataFrame({name: primitive(column) for name, column in table.items()}, copy=False)
 
 
@@ -78,6 +79,7 @@ class Scale:
 
     @classmethod
     def fit(cls, column: pd.Series) -> "Scale | None":
+        """A column's scale, or None if the column is primitive already."""
         kind, dtype = kind_of(column), dtype_name(column.dtype)
         if kind == "decimal" and column.dtype == object:
             exponents = [value.as_tuple().exponent for value in column.dropna()]
@@ -93,6 +95,7 @@ class Scale:
 
     @property
     def is_instant(self) -> bool:
+        """Whether the column holds dates or timestamps."""
         return self.kind in ("date", "datetime")
 
     def snap(self, ticks: pd.Series) -> pd.Series:
@@ -115,12 +118,13 @@ class Scale:
         return self._instants(ticks).dt.tz_localize(None)
 
     def at_clock(self, clock: pd.Series) -> pd.Series:
-        """The instants at which it shows that."""
+        """The instants at which the zone's clock shows these times."""
         return primitive(
             clock.dt.tz_localize(self.zone, ambiguous=True, nonexistent="shift_forward")
         )
 
     def restore(self, column: pd.Series) -> pd.Series:
+        """Give a primitive column its type back."""
         dtype = dtype_named(self.dtype)
         if self.is_instant:
             column = self._instants(column)
@@ -162,6 +166,7 @@ def dtype_name(dtype: Any) -> str:
 
 
 def dtype_named(name: str) -> Any:
+    """The dtype that `dtype_name` gave this name."""
     if name.startswith("arrow:"):
         import pyarrow as pa
 

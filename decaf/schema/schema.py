@@ -227,6 +227,7 @@ class Schema:
         require_free(target, self.rules)
 
     def too_strict(self) -> InputError:
+        """The error for rules that hardly any generated row obeys."""
         return InputError(
             f"Under {LEAST_ALLOWED:.0%} of the generated rows obey the rules; check that the real "
             "rows do, write an equation as a formula (c = a + b), and join a rule's columns in "
@@ -242,6 +243,7 @@ class Schema:
         return rows
 
     def primitive_value(self, name: str, value: Any) -> Any:
+        """A value of a column as the user typed it, made primitive."""
         scale = self.scales.get(name)
         if scale is None or scale.kind not in TEMPORAL:
             return float(value) if scale and scale.kind == "decimal" else value
@@ -313,5 +315,6 @@ def _are_shared(rows: RealRows, name: str) -> bool:
 
 
 def with_equivalents(names: Sequence[str], sets: list[list[str]]) -> list[str]:
+    """These columns, and then the others of each set that has one of them."""
     equivalents = (name for linked in sets if set(linked) & set(names) for name in linked)
     return list(dict.fromkeys([*names, *equivalents]))

@@ -34,7 +34,8 @@ _REACH = 6**0.5  # in spreads. Points lie in a triangle, which has no tail out t
 
 @dataclass(frozen=True)
 class Transform(ABC):
-    """
+    """Splits one column of numbers into hidden parts, and puts it together again.
+
     Attributes:
         spikes: Values that stand alone, such as 0. Like a missing value, they stay as drawn.
     """
@@ -75,6 +76,7 @@ class Transform(ABC):
         return self.split(numbers)
 
     def ordinary(self, numbers: Numbers) -> np.ndarray:
+        """The column's numbers, with NaN for those that no transform applies to."""
         return without(numbers[self.name], self.spikes)
 
 
@@ -86,15 +88,15 @@ def composed(
     scale: Scale | None,
     random: np.random.Generator,
 ) -> tuple[pd.Series, np.ndarray]:
-    """A column after all of its shapes, on its own grid; and the rows that they applied to."""
+    """Apply a column's transforms. Returns its values, and the rows that they applied to."""
     name, applies = transforms[0].name, np.zeros(len(drawn), bool)
-    own, is_ordinary = numbers[name], np.isfinite(transforms[0].ordinary(numbers))
+    current, is_ordinary = numbers[name], np.isfinite(transforms[0].ordinary(numbers))
     for transform in transforms:
-        finer = transform.compose({**numbers, name: own}, random)
+        finer = transform.compose({**numbers, name: current}, random)
         is_finer = is_ordinary & np.isfinite(finer)
-        own, applies = np.where(is_finer, finer, own), applies | is_finer
+        current, applies = np.where(is_finer, finer, current), applies | is_finer
     values = drawn.copy()
-    ticks = from_numbers(own[applies].clip(-_EXACT_UP_TO, _EXACT_UP_TO), scale)
+    ticks = from_numbers(current[applies].clip(-_EXACT_UP_TO, _EXACT_UP_TO), scale)
     if period := transforms[0].period:
         ticks += period * ((ticks < bins.lows[0]) * 1.0 - (ticks > bins.highs[-1]))
     values[applies] = pd.array(bins.nearest_to(ticks)).astype(drawn.dtype)
@@ -102,14 +104,17 @@ def composed(
 
 
 def part_name(name: str, what: str) -> str:
+    """The name of one of a column's hidden parts."""
     return f"{name}\x1f{what}"  # no header has this character
 
 
 def without(values: np.ndarray, spikes: list[float]) -> np.ndarray:
+    """The numbers with NaN for the spikes, and for any too large for a float to hold exactly."""
     return np.where(np.isin(values, spikes) | (abs(values) > _EXACT_UP_TO), np.nan, values)
 
 
 def find_spikes(values: np.ndarray) -> list[float]:
+    """The values that are far commoner than their neighbours, such as 0 among amounts."""
     distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
     likely = np.flatnonzero(counts >= max(8, _SPIKE_SHARE * counts.sum()))
     return [
@@ -120,6 +125,7 @@ def find_spikes(values: np.ndarray) -> list[float]:
 
 
 def as_numbers(column: pd.Series, scale: Scale | None) -> np.ndarray:
+    """A primitive column as floats. An instant becomes what its zone's clock shows."""
     if scale and scale.zone:
         clock = scale.clock(column)
         return np.where(clock.isna(), np.nan, clock.to_numpy("datetime64[us]").astype(float))
@@ -127,7 +133,7 @@ def as_numbers(column: pd.Series, scale: Scale | None) -> np.ndarray:
 
 
 def from_numbers(numbers: np.ndarray, scale: Scale | None) -> np.ndarray:
-    """The reverse, for numbers that are all there."""
+    """The reverse of `as_numbers`, for numbers of which none is missing."""
     if scale and scale.zone:
         clock = pd.Series(numbers.astype(np.int64).view("datetime64[us]"))
         return scale.at_clock(clock).to_numpy(float)
@@ -141,7 +147,9 @@ def logarithms(numbers: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Residual(Transform):
-    """The weighted sum of the anchors plus a residual, or the product of their powers times one.
+    """A number as a prediction from its parents' exact values, and what is left after that.
+
+    The prediction is the weighted sum of the `anchors`, or the product of their powers.
 
     Attributes:
         by_day: Instants count in whole days, and the time of day is left to a `Calendar`.
@@ -158,6 +166,7 @@ class Residual(Transform):
 
     @property
     def residual(self) -> str:
+        """The name of its one part."""
         return part_name(self.name, "rest")  # as saved models spell it
 
     @property
@@ -165,9 +174,9 @@ class Residual(Transform):
         return {self.residual: False}
 
     def split(self, numbers: Numbers) -> dict[str, np.ndarray]:
-        own, predicted = self._days(self.ordinary(numbers)), self._predicted(numbers)
-        residual = logarithms(own / predicted) if self.is_product else own - predicted
-        is_small = np.nanmax(abs(own), initial=0) < 1e6 or self.is_product
+        values, predicted = self._days(self.ordinary(numbers)), self._predicted(numbers)
+        residual = logarithms(values / predicted) if self.is_product else values - predicted
+        is_small = np.nanmax(abs(values), initial=0) < 1e6 or self.is_product
         return {
             self.residual: residual.round(9 if is_small else 4)
         }  # so that 0.3 - 0.1 is 0.2 again
@@ -188,7 +197,9 @@ class Residual(Transform):
 
 @dataclass(frozen=True)
 class Calendar(Transform):
-    """The drawn instant says roughly which day it is, and the parts say the rest.
+    """An instant as its day, its weekday and its time of day.
+
+    The drawn instant says roughly which day it is, and the parts make that exact.
 
     Attributes:
         open_days: Without a part for the weekday, a day moves on to one of these. Monday is 0.
@@ -200,13 +211,14 @@ class Calendar(Transform):
 
     @classmethod
     def fit(cls, name: str, values: np.ndarray, spikes: list[float]) -> "Calendar | None":
-        own = without(values, spikes)
-        own = own[np.isfinite(own)]
-        if len(own) < MIN_ROWS:
+        """The calendar of these instants, or None if they are too few."""
+        ordinary = without(values, spikes)
+        ordinary = ordinary[np.isfinite(ordinary)]
+        if len(ordinary) < MIN_ROWS:
             return None
-        days = np.ptp(np.quantile(own, [0.02, 0.98])) / DAY
-        has_weekday, has_time = days > 7 * _FEWEST_WEEKS, days > 2 and bool(np.ptp(own % DAY))
-        shares = np.bincount(_weekday(own).astype(int), minlength=7) / len(own)
+        days = np.ptp(np.quantile(ordinary, [0.02, 0.98])) / DAY
+        has_weekday, has_time = days > 7 * _FEWEST_WEEKS, days > 2 and bool(np.ptp(ordinary % DAY))
+        shares = np.bincount(_weekday(ordinary).astype(int), minlength=7) / len(ordinary)
         open_days = np.flatnonzero(shares >= _CLOSED * has_weekday).tolist()
         return cls(name, spikes, bool(has_weekday), bool(has_time), open_days)
 
@@ -221,18 +233,20 @@ class Calendar(Transform):
         return 7 * DAY if self.has_weekday else DAY
 
     def split(self, numbers: Numbers) -> dict[str, np.ndarray]:
-        own = self.ordinary(numbers)
-        found = dict(zip(self._names, [_weekday(own), own % DAY], strict=True))
+        instants = self.ordinary(numbers)
+        found = dict(zip(self._names, [_weekday(instants), instants % DAY], strict=True))
         return {part: found[part] for part in self.parts}
 
     def compose(self, numbers: Numbers, random: np.random.Generator) -> np.ndarray:
-        own, (weekday, time) = self.ordinary(numbers), self._names
+        instants, (weekday, time) = self.ordinary(numbers), self._names
         if self.has_weekday:
-            own = own + ((numbers[weekday] - _weekday(own) + 3) % 7 - 3) * DAY
+            instants = instants + ((numbers[weekday] - _weekday(instants) + 3) % 7 - 3) * DAY
         else:
             waits = [min((open_day - day) % 7 for open_day in self.open_days) for day in range(7)]
-            own = own + np.take(waits, np.nan_to_num(_weekday(own)).astype(int)) * DAY
-        return np.floor(own / DAY) * DAY + numbers[time] if self.has_time else own
+            instants = (
+                instants + np.take(waits, np.nan_to_num(_weekday(instants)).astype(int)) * DAY
+            )
+        return np.floor(instants / DAY) * DAY + numbers[time] if self.has_time else instants
 
     @property
     def _names(self) -> tuple[str, str]:
@@ -240,10 +254,12 @@ class Calendar(Transform):
 
 
 def favours_weekdays(instants: np.ndarray) -> bool:
+    """Whether some weekdays have more of these instants than chance would give them."""
     return _is_uneven(_weekday(instants), 7)
 
 
 def favours_hours(instants: np.ndarray) -> bool:
+    """Whether some times of day have more of these instants than chance would give them."""
     return _is_uneven(instants % DAY // (DAY / 12), 12)
 
 
@@ -260,7 +276,9 @@ def _weekday(instants: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Place(Transform):
-    """One coordinate. The first owns the cell, and the second, its child, reads it.
+    """One of two coordinates, as a small cell of their map and a point near its middle.
+
+    The first coordinate has the cell as its part. The second, its child, reads it.
 
     Attributes:
         middles: Of each cell, in both coordinates.
@@ -273,6 +291,7 @@ class Place(Transform):
 
     @property
     def cell(self) -> str:
+        """The name of the part that holds the cell."""
         return part_name(self.pair[0], "cell")
 
     @property
@@ -300,13 +319,13 @@ class Place(Transform):
         """The drawn cell stays if the value could lie in it, or else gives way to the nearest."""
         if self._axis:
             return {}
-        own, middles = self.ordinary(numbers), np.array(self.middles)[:, 0]
+        values, middles = self.ordinary(numbers), np.array(self.middles)[:, 0]
         order = middles.argsort()
-        cells = np.where(np.isnan(own), np.nan, order[nearest(middles[order], own)])
+        cells = np.where(np.isnan(values), np.nan, order[nearest(middles[order], values)])
         return {self.cell: np.where(self._distances(numbers) < _REACH, numbers[self.cell], cells)}
 
     def density(self, numbers: Numbers) -> np.ndarray:
-        """Of each row's value in its cell."""
+        """The density of each row's value within its cell, times a constant."""
         return (_REACH - self._distances(numbers)).clip(0) / self._of_cells(numbers)[1]
 
     def compose(self, numbers: Numbers, random: np.random.Generator) -> np.ndarray:

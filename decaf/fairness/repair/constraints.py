@@ -14,19 +14,24 @@ from .solver import Linearised, LinearLearner
 from .tolerances import Tolerances
 
 _ROWS_OF_A_GROUP = 8_000  # more give its rate more exactly, and take longer
-_WORTH_OF_GENERATED = 100  # in real rows of a group: higher chases less of a small group's luck
+_WORTH_OF_GENERATED = 100  # in real rows of a group: higher chases less of its sampling error
 
 _SMOOTHING = 0.012  # the share of rows a decision is blurred over: more is steadier, and less exact
 _RESOLUTION = 0.02  # in log-odds: finer would rely on differences that no learner can see
 _USUALLY_WATCHED = 64  # gaps in each step: more take longer
 
 _BASE_RATE = 0.001  # how far the share of favourable labels may move
-_LEAST_RISE = 0.03  # in log-odds over a column's range, so that a learner's luck leaves it rising
+_LEAST_RISE = 0.03  # in log-odds over a column's range, so that sampling error leaves it rising
 
 
 @dataclass(frozen=True)
 class RealRates:
-    """
+    """Corrects each group's favourable rate by real rows.
+
+    A generator that was fitted on few rows understates the proxies, so a score that is fair on its
+    rows is not yet fair on real ones. Gradients still come from the generated rows, so the solver
+    cannot fit any one real row.
+
     Attributes:
         weights: Each row's weight in the population, shape (rows,).
         members: Its weight in each group's rate, shape (groups, rows).
@@ -39,6 +44,7 @@ class RealRates:
 
     @classmethod
     def of(cls, weights: Tensor, membership: Tensor) -> "RealRates":
+        """From the rows' weights, and their weights in each group: (rows,) and (groups, rows)."""
         members = membership * weights
         members /= members.sum(1, keepdim=True) + 1e-12
         sizes = members.sum(1) / (members.square().sum(1) + 1e-12)
@@ -56,14 +62,17 @@ class RealRates:
 
 
 def thinned(groups: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-    """The positions of enough rows of each group, and how many rows each stands for."""
+    """Sample enough rows of each group. Returns their positions, and how many each stands for."""
     kept = (_ROWS_OF_A_GROUP / groups.map(groups.value_counts()).to_numpy(float)).clip(max=1)
     rows = np.flatnonzero(np.random.default_rng(0).random(len(groups)) < kept)
     return rows, 1 / kept[rows]
 
 
 class Decisions:
-    """Who is favoured at some quantiles of a score and, last, at probability 0.5."""
+    """Who a score favours at some of its quantiles and, last, at probability 0.5.
+
+    Each decision is blurred a little, so that a group's rate has a gradient.
+    """
 
     def __init__(self, logits: Tensor, quantiles: Tensor) -> None:
         sample = logits[::2].sort().values
@@ -83,12 +92,12 @@ class Decisions:
         direct = density * weights
         return direct.addcmul_(density, (direct.sum(1) * self._pull[cutoffs])[:, None], value=-1)
 
-    def rates(self, members: Tensor, anchor: RealRates | None, real_logits: Tensor) -> Tensor:
+    def rates(self, members: Tensor, real_rates: RealRates | None, real_logits: Tensor) -> Tensor:
         """Each group's favourable rate, shape (cutoffs, groups)."""
         rates = self._chosen @ members.T
-        if anchor is None:
+        if real_rates is None:
             return rates
-        return anchor.corrected(rates, self._chosen.mean(1), self._blurred(real_logits))
+        return real_rates.corrected(rates, self._chosen.mean(1), self._blurred(real_logits))
 
     def leads(self, members: Tensor) -> Tensor:
         """Each group's rate less everyone's, shape (cutoffs, groups)."""
@@ -120,25 +129,28 @@ class Decisions:
 
 @dataclass(frozen=True)
 class Iterate:
-    """The score so far."""
+    """The score at one step of the solver, with all that the constraints read of it."""
 
     weights: Tensor
     terms: Tensor  # that they multiply, for the generated rows
     logits: Tensor
     quantiles: Tensor  # of the cutoffs: evenly spaced ones, then those that the gates judge
     members: Tensor  # each row's weight in each cell's rate, shape (cells, rows)
-    anchor: RealRates | None
-    real_logits: Tensor  # of the anchor's rows
+    real_rates: RealRates | None
+    real_logits: Tensor  # of the real rows
 
     @cached_property
     def probabilities(self) -> Tensor:
+        """Each generated row's chance of a favourable label."""
         return self.logits.sigmoid()
 
     @cached_property
     def decisions(self) -> Decisions:
+        """Who the score itself favours."""
         return Decisions(self.logits, self.quantiles)
 
     def from_labels(self, constraints: Linearised) -> Linearised:
+        """Turn constraints with gradients in the labels into ones in the score's weights."""
         derivative = self.probabilities * (1 - self.probabilities)
         return Linearised(constraints.violations, constraints.gradients * derivative @ self.terms)
 
@@ -147,6 +159,8 @@ Requirement = Callable[[Iterate], Linearised]  # with gradients in the score's w
 
 
 def base_rate(wanted: Tensor) -> Requirement:
+    """Require the mean chance of a favourable label to stay at `wanted`."""
+
     def constraint(at: Iterate) -> Linearised:
         sign, n_rows = torch.arange(-1.0, 2, 2, device=at.logits.device), len(at.logits)
         violations = sign * (at.probabilities.mean() - wanted) - _BASE_RATE
@@ -156,11 +170,11 @@ def base_rate(wanted: Tensor) -> Requirement:
 
 
 def parity(allowed: Tolerances, unrepaired: Iterate) -> Requirement:
-    """For flexible learners, which approach the score itself."""
+    """Require the score itself to favour all groups alike, since flexible learners approach it."""
     unlearnt = allowed.unlearnt * unrepaired.decisions.leads(unrepaired.members)
 
     def constraint(at: Iterate) -> Linearised:
-        rates = at.decisions.rates(at.members, at.anchor, at.real_logits) + unlearnt
+        rates = at.decisions.rates(at.members, at.real_rates, at.real_logits) + unlearnt
         most = allowed.at(at.decisions.quantiles, is_linear=False)
         return at.decisions.worst_gaps(rates, at.members, most).through(at.terms)
 
@@ -168,9 +182,11 @@ def parity(allowed: Tolerances, unrepaired: Iterate) -> Requirement:
 
 
 def learnt_parity(allowed: Tolerances, learner: LinearLearner, real_inputs: Tensor) -> Requirement:
+    """Require a simulated learner to favour all groups alike."""
+
     def constraint(at: Iterate) -> Linearised:
         decisions = Decisions(learner.logits, at.quantiles)
-        rates = decisions.rates(at.members, at.anchor, learner.predict(real_inputs))
+        rates = decisions.rates(at.members, at.real_rates, learner.predict(real_inputs))
         most = allowed.at(decisions.quantiles, is_linear=True)
         return at.from_labels(learner.from_logits(decisions.worst_gaps(rates, at.members, most)))
 
@@ -178,11 +194,12 @@ def learnt_parity(allowed: Tolerances, learner: LinearLearner, real_inputs: Tens
 
 
 def unawareness(learner: LinearLearner, profiles: Tensor, allowed: Tensor) -> Requirement:
+    """Require a simulated learner's rate not to move when the protected values are swapped."""
     return lambda at: at.from_labels(learner.swap_gaps(profiles, allowed))
 
 
 def rising(logits: Tensor, terms: Tensor) -> Requirement:
-    """The same people's mean probability must rise as a column is set to each value in turn.
+    """Require the same people's mean probability to rise as a column is set to each value in turn.
 
     Shapes: (values, rows) and (values, rows, terms).
     """
@@ -198,7 +215,7 @@ def rising(logits: Tensor, terms: Tensor) -> Requirement:
 
 
 def learnt_rising(learner: LinearLearner, inputs: Tensor) -> Requirement:
-    """The same for a learner, given its mean inputs at each value: (values, features)."""
+    """Require a learner's score to rise too, given its mean inputs: (values, features)."""
     # A quarter puts log-odds on the scale of the other constraints, which are probabilities.
     steps, least = inputs.diff(dim=0) / 4, _LEAST_RISE / (len(inputs) - 1) / 4
 

@@ -11,7 +11,7 @@ from ...schema.encoders import Encoder
 from ...schema.roles import is_favourable
 from ..request import Fairness
 
-_MAX_BALANCED_CELLS = 10_000_000  # a larger table has little luck left, and takes long to balance
+_MAX_BALANCED_CELLS = 10_000_000  # a larger table is nearly balanced, and takes long to mend
 _MAX_BALANCED_FEATURES = 500
 _ROUNDS = 200
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
@@ -24,7 +24,12 @@ _RAKING_ROUNDS = 20
 def draw_labels(
     probabilities: np.ndarray, groups: np.ndarray, features: np.ndarray, start: float
 ) -> np.ndarray:
-    """Systematic sampling along the score within every group, then balanced over the features."""
+    """Draw which rows are favoured, given each one's probability.
+
+    Independent coin flips would leave chance patterns that a learner picks up. So this samples
+    systematically along the score within every group, and then balances the result over the
+    features.
+    """
     order = np.lexsort([probabilities, groups])
     drawn = np.empty(len(probabilities), dtype=bool)
     drawn[order] = np.diff(np.floor(probabilities[order].cumsum() + start), prepend=0) > 0
@@ -48,15 +53,15 @@ def _balance(
     """Swap the labels of pairs, until the favoured rows' features add up as expected."""
     variance = (features.T * (probabilities * (1 - probabilities))) @ features
     whitened = features @ np.linalg.inv(np.linalg.cholesky(variance + np.eye(len(variance)))).T
-    luck = (drawn - probabilities) @ whitened
+    imbalance = (drawn - probabilities) @ whitened
     first, second = pairs.T
     changes = np.where(drawn[first], 1, -1)[:, None] * (whitened[second] - whitened[first])
     sizes = (changes**2).sum(axis=1)
     for _ in range(_ROUNDS if len(pairs) else 0):
-        costs = 2 * changes @ luck + sizes
+        costs = 2 * changes @ imbalance + sizes
         if costs[best := costs.argmin()] >= 0:
             break
-        luck += changes[best]
+        imbalance += changes[best]
         changes[best] *= -1
         drawn[pairs[best]] ^= True
 
@@ -77,7 +82,10 @@ class TargetSides:
     def draw(
         self, favoured: np.ndarray, weights: Tensor, within: Tensor, spread: Tensor
     ) -> pd.Series:
-        """`weights` of the codes have shape (codes, rows). The last two are uniform noise."""
+        """Draw a value of the target for each row, on its favoured or unfavoured side.
+
+        `weights` of the codes have shape (codes, rows). The last two are uniform noise.
+        """
         side = favoured.astype(int)
         on_side = self.shares[torch.as_tensor(side, device=weights.device)].T
         drawn = pick_((weights + 1e-12) * on_side, within).cpu().numpy()
@@ -114,7 +122,7 @@ class Amounts:
         self._weights = mass / (sides.shares[:, None] + 1e-12)
 
     def weights(self, favoured: np.ndarray, logits: Tensor) -> Tensor:
-        """Shape (codes, rows)."""
+        """The odds of the target's codes, given each row's side and score: (codes, rows)."""
         side = torch.as_tensor(favoured.astype(int), device=logits.device)
         return self._weights[side, self._bands(logits)].T
 

@@ -32,32 +32,40 @@ from .score import FairScore, ScoreInputs, View
 from .solver import Linearised, LinearLearner, constrained_step, gram, invert
 from .tolerances import N_EVEN_CUTOFFS, Tolerances
 
-_PLANNED_STEPS, _MOST_STEPS = 20, 40  # those after the plan only seek to meet the constraints
-_MET = 0.004  # by which a constraint may be missed: rates on generated rows are no more exact
-_LEAST_SPREAD = 0.2  # of a subset's learner's log-odds
-_SETTLED = 0.03  # in log-odds, a step that is too short to matter
+# The objective's weights.
 _CALIBRATION = 0.008  # higher keeps the probabilities truer, and costs AUROC
 _RIDGE = 2e-5  # higher keeps the correction small, and meets the constraints less well
 _REVERSAL = 0.002  # the AUROC that is given up to undo a standardised effect of 1 that is reversed
-_CLEAR_EFFECT = 0.05
+_CLEAR_EFFECT = 0.05  # a smaller standardised effect has no sign to keep
+
+# The simulated learners.
 _EARLY_STOPPING_RIDGE = 1e-3  # higher stands for learners that stop sooner
 _SMALL_TABLE_ROWS = 8_000  # on fewer, an epoch has so few steps that learners stop sooner still
+_LEAST_SPREAD = 0.2  # of its log-odds, for a subset's learner to have learnt anything
+
+# How the solver steps.
 _STEP_SIZE = 11.0  # in Newton steps on the cross-entropy: longer is quicker, and may oscillate
 _MIN_CURVATURE = 0.055  # lower lets rows whose outcome is nearly sure move further in a step
 _TRUST_RADIUS = 0.7  # in log-odds, how far a step moves a group: larger is less nearly linear
 _DAMPED_FROM = 8  # steps shrink from here on, or small groups' rates would swing to and fro
 _SOFTNESS = 0.003  # higher copes with constraints that conflict, and meets each less exactly
 
+# When it stops.
+_PLANNED_STEPS, _MOST_STEPS = 20, 40  # those after the plan only seek to meet the constraints
+_MET = 0.004  # by which a constraint may be missed: rates on generated rows are no more exact
+_SETTLED = 0.03  # in log-odds, a step that is too short to matter
+
 
 @dataclass(frozen=True)
 class RepairRows:
-    """`protected` has their own protected values as features, which only the learners see."""
+    """Rows as repair sees them. Only the simulated learners see their `protected` features."""
 
-    evidence: ScoreInputs
+    score_inputs: ScoreInputs
     protected: Tensor
 
     def seen(self, view: View) -> Tensor:
-        features = self.evidence.features[:, view.features]
+        """The features that one learner has, shape (rows, features)."""
+        features = self.score_inputs.features[:, view.features]
         return torch.cat([features, self.protected[:, view.protected]], dim=1)
 
 
@@ -75,6 +83,8 @@ class Swaps:
 
 @dataclass(frozen=True)
 class Solution:
+    """The score that the solver found, and how well it does."""
+
     score: FairScore
     steps: int
     missed: dict[str, float]  # by how much each constraint is, that is not met
@@ -83,7 +93,7 @@ class Solution:
 
 
 class Problem:
-    """Solved by sequential quadratic programming."""
+    """The optimisation that this module's head states, by sequential quadratic programming."""
 
     def __init__(
         self,
@@ -105,15 +115,15 @@ class Problem:
             n_rows: The size of table that learners will train on.
         """
         self._generated, self._n_rows = generated, n_rows
-        self._real, self._anchor = real[0] if real else generated, real[1] if real else None
-        self._has_parity, evidence = allowed is not None, generated.evidence
-        self._score, self._unaware = FairScore(evidence), evidence.logit.sigmoid()
-        self._terms, base_rate = self._score.terms(evidence), self._unaware.mean()
+        self._real, self._real_rates = real[0] if real else generated, real[1] if real else None
+        self._has_parity, score_inputs = allowed is not None, generated.score_inputs
+        self._score, self._unaware = FairScore(score_inputs), score_inputs.logit.sigmoid()
+        self._terms, base_rate = self._score.terms(score_inputs), self._unaware.mean()
         self._scale = len(self._unaware) * base_rate * (1 - base_rate)
         self._even = torch.arange(N_EVEN_CUTOFFS, device=base_rate.device)
         gated = torch.cat([base_rate.new_tensor(selection_rates), base_rate[None]])
         self._quantiles = torch.cat([(self._even + 0.5) / N_EVEN_CUTOFFS, 1 - gated])
-        self._members = evidence.membership / evidence.membership.sum(1, keepdim=True)
+        self._members = score_inputs.membership / score_inputs.membership.sum(1, keepdim=True)
         curvature = self._unaware * (1 - self._unaware) / self._scale
         hessian = gram(self._terms, curvature + _MIN_CURVATURE / len(curvature))
         self._inverse_hessian = invert(hessian + 1e-3 * torch.eye(len(hessian)).to(hessian))
@@ -126,14 +136,14 @@ class Problem:
         if allowed:
             self._constraints.append(("parity", constraints.parity(allowed, self._iterate())))
         for name, rows in monotone:
-            logits = torch.stack([own.evidence.logit for own in rows])
-            terms = torch.stack([self._score.terms(own.evidence) for own in rows])
+            logits = torch.stack([probe.score_inputs.logit for probe in rows])
+            terms = torch.stack([self._score.terms(probe.score_inputs) for probe in rows])
             self._constraints.append(
                 (f"the direction of {name}", constraints.rising(logits, terms))
             )
         for view in views:
             self._simulate(
-                view, swaps, [own for own in monotone if own[0] in view.columns], allowed
+                view, swaps, [probed for probed in monotone if probed[0] in view.columns], allowed
             )
         self._spreads = generated.seen(views[0]).std(0)
         effects = self._learners[0].coefficients * self._spreads
@@ -141,11 +151,11 @@ class Problem:
         self._signs[len(views[0].features) :] = 0
 
     def solve(self) -> Solution:
-        """It reads from the device once a step."""
+        """Step until the constraints are met or the steps run out. Each reads the device once."""
         moved = float("inf")
         for number in range(_MOST_STEPS + 1):
             at, linearised = self.linearise()
-            worst = torch.stack([own.violations.max() for own in linearised]).cpu()
+            worst = torch.stack([each.violations.max() for each in linearised]).cpu()
             if not worst.isfinite().all():
                 raise FairreleaseError(
                     f"Repair's solver broke down in step {number}; ask for fewer constraints or "
@@ -160,16 +170,19 @@ class Problem:
         for (name, _), violation in zip(self._constraints, worst.tolist(), strict=True):
             if violation > _MET:
                 missed[name] = max(missed.get(name, 0), round(violation, 4))
-        # A learner that has next to nothing to learn ranks people by its luck, fairly or not.
+        # A learner that has next to nothing to learn ranks people by chance, fairly or not.
         for whose, learner in self._judged[1:]:
             if (lack := _LEAST_SPREAD - learner.logits.std().item()) > 0:
                 missed[f"a useful score for {whose}"] = round(lack, 4)
-        rates = at.decisions.rates(at.members, at.anchor, at.real_logits)[N_EVEN_CUTOFFS:, :2]
-        kept = self._lead(at.logits) / self._lead(self._generated.evidence.logit).clamp(min=1e-6)
+        rates = at.decisions.rates(at.members, at.real_rates, at.real_logits)[N_EVEN_CUTOFFS:, :2]
+        kept = self._lead(at.logits) / self._lead(self._generated.score_inputs.logit).clamp(
+            min=1e-6
+        )
         gap = (rates.amax(1) - rates.amin(1)).max()
         return Solution(self._score, number, missed, gap.item(), kept.item())
 
     def linearise(self) -> tuple[Iterate, list[Linearised]]:
+        """Let the learners catch up with the score, and evaluate every constraint there."""
         at = self._iterate()
         for learner in self._learners:
             learner.learn(at.probabilities)
@@ -212,11 +225,13 @@ class Problem:
         )
 
         def learner(ridge: float, swap: Tensor) -> LinearLearner:
-            self._learners.append(own := LinearLearner(inputs, self._unaware, ridge, products))
+            self._learners.append(
+                simulated := LinearLearner(inputs, self._unaware, ridge, products)
+            )
             if view.protected and len(profiles) > 1:
-                constraint = constraints.unawareness(own, profiles, swap)
+                constraint = constraints.unawareness(simulated, profiles, swap)
                 self._constraints.append((f"unawareness of {whose}", constraint))
-            return own
+            return simulated
 
         plain = learner(1 / self._n_rows, swaps.allowed)
         if view.is_linear and view.protected:
@@ -228,21 +243,21 @@ class Problem:
             self._constraints.append((f"parity for {whose}", constraint))
             self._judged.append((whose, plain))
         for name, rows in monotone:
-            means = torch.stack([own.seen(view).mean(0) for own in rows])
+            means = torch.stack([probe.seen(view).mean(0) for probe in rows])
             constraint = constraints.learnt_rising(plain, means)
             self._constraints.append((f"the direction of {name}", constraint))
 
     def _iterate(self) -> Iterate:
         score = self._score
-        logits = self._generated.evidence.logit + self._terms @ score.weights
-        real_logits = score(self._real.evidence) if self._anchor else logits
+        logits = self._generated.score_inputs.logit + self._terms @ score.weights
+        real_logits = score(self._real.score_inputs) if self._real_rates else logits
         return Iterate(
             score.weights,
             self._terms,
             logits,
             self._quantiles,
             self._members,
-            self._anchor,
+            self._real_rates,
             real_logits,
         )
 

@@ -63,6 +63,7 @@ class Posterior:
         return torch.tensor([*self.profile_groups.values()][-1] == group).to(self._log_weights)
 
     def __call__(self, codes: Tensor) -> Beliefs:
+        """The beliefs about rows with these codes."""
         parts = []
         for rows in self._model.chunks(len(codes), self._target):
             trial = codes[rows].clone()
@@ -71,7 +72,7 @@ class Posterior:
             joint += self._log_weights[:, None, None]
             posterior = joint.flatten(0, 1).softmax(0).view_as(joint)
             parts.append((posterior.sum(0), posterior.sum(1), self._favourable @ posterior))
-        return Beliefs(*(torch.cat(own, dim=1) for own in zip(*parts, strict=True)))
+        return Beliefs(*(torch.cat(pieces, dim=1) for pieces in zip(*parts, strict=True)))
 
 
 def _choose_profiles(codes: np.ndarray, groups: pd.Series) -> tuple[list[int], np.ndarray]:
@@ -116,7 +117,7 @@ class Curves:
         self.size = n_knots * (2 * len(membership) + 1)
 
     def terms(self, logit: Tensor, membership: Tensor) -> Tensor:
-        """Shape (rows, size)."""
+        """What the curves' weights multiply, shape (rows, size)."""
         return (self._mixes(membership)[:, None] * self.hats(logit)).flatten(0, 1).T
 
     def __call__(self, logit: Tensor, membership: Tensor, weights: Tensor) -> Tensor:
@@ -125,6 +126,7 @@ class Curves:
         return (weights.view(-1, len(hats)) @ hats * self._mixes(membership)).sum(0)
 
     def hats(self, logit: Tensor) -> Tensor:
+        """The piecewise linear basis at each logit, shape (knots, rows)."""
         lows, widths = self._knots[:-1, None], self._knots.diff()[:, None] + 1e-6
         ramps = F.pad(((logit - lows) / widths).clamp(0, 1), (0, 0, 1, 0), value=1)
         return ramps - F.pad(ramps[1:], (0, 0, 0, 1))
@@ -135,26 +137,28 @@ class Curves:
 
 
 class FairScore:
-    """logit + curves + w . features.
+    """A row's log-odds after repair: logit + curves + w . features.
 
     Under constraints on group rates, the best score depends on a row only through its outcome's and
     its group's probabilities, so a few curves suffice. The last term steers the simulated learners.
     """
 
-    def __init__(self, evidence: ScoreInputs) -> None:
-        self._curves = Curves(evidence.logit, evidence.membership)
-        self.weights = evidence.logit.new_zeros(self._curves.size + evidence.features.shape[1])
+    def __init__(self, score_inputs: ScoreInputs) -> None:
+        self._curves = Curves(score_inputs.logit, score_inputs.membership)
+        self.weights = score_inputs.logit.new_zeros(
+            self._curves.size + score_inputs.features.shape[1]
+        )
 
-    def __call__(self, evidence: ScoreInputs) -> Tensor:
+    def __call__(self, score_inputs: ScoreInputs) -> Tensor:
         """The log-odds of the favourable outcome, shape (rows,)."""
         curved, straight = self.weights.tensor_split([self._curves.size])
-        curves = self._curves(evidence.logit, evidence.membership, curved)
-        return evidence.logit + curves + evidence.features @ straight
+        curves = self._curves(score_inputs.logit, score_inputs.membership, curved)
+        return score_inputs.logit + curves + score_inputs.features @ straight
 
-    def terms(self, evidence: ScoreInputs) -> Tensor:
+    def terms(self, score_inputs: ScoreInputs) -> Tensor:
         """What the weights multiply, shape (rows, terms)."""
-        curves = self._curves.terms(evidence.logit, evidence.membership)
-        return torch.cat([curves, evidence.features], dim=1)
+        curves = self._curves.terms(score_inputs.logit, score_inputs.membership)
+        return torch.cat([curves, score_inputs.features], dim=1)
 
 
 @dataclass(frozen=True)
@@ -169,7 +173,9 @@ class View:
 
 
 class Views:
-    """A learner that has all columns approaches the score itself, unless it is linear.
+    """The features of the learners that repair simulates, for all columns and for each subset.
+
+    A learner that has all columns approaches the score itself, unless it is linear.
 
     A flexible one that has fewer approaches the score's mean given those. It is simulated as a
     linear learner of curves in what those columns say of the outcome and of the groups.
@@ -194,23 +200,25 @@ class Views:
             self.views.append(self._view(name, subset, [], is_linear=True))
             if seen := [column for column in table if column in subset]:
                 self._guesses.append(guesses := _Guesses(table[seen], logit, membership))
-                own = range(n_features, n_features := n_features + guesses.size)
-                self.views.append(self._view(name, subset, own, is_linear=False))
+                positions = range(n_features, n_features := n_features + guesses.size)
+                self.views.append(self._view(name, subset, positions, is_linear=False))
 
     def features(self, table: pd.DataFrame) -> Tensor:
+        """All the learners' features of these rows, but for the protected ones."""
         plain = torch.as_tensor(self._plain(table), device=self._device)
         guessed = [guesses(table) for guesses in self._guesses]
         return torch.cat([plain, *guessed], dim=1) if guessed else plain
 
     def protected(self, table: pd.DataFrame) -> Tensor:
+        """The rows' protected values as features."""
         return torch.tensor(self._protected(table), device=self._device)
 
     def _view(
         self, name: str, columns: Sequence[str], curves: Sequence[int], *, is_linear: bool
     ) -> View:
         plain, protected = (
-            [at for at, (column, _) in enumerate(own.names) if column in columns]
-            for own in (self._plain, self._protected)
+            [at for at, (column, _) in enumerate(features.names) if column in columns]
+            for features in (self._plain, self._protected)
         )
         return View(name, columns, [*plain, *curves], protected, is_linear)
 

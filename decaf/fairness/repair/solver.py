@@ -27,6 +27,7 @@ class Linearised:
 
     @classmethod
     def join(cls, parts: list["Linearised"]) -> "Linearised":
+        """Stack several sets of constraints into one."""
         violations = torch.cat([part.violations for part in parts])
         return cls(violations, torch.cat([part.gradients for part in parts]))
 
@@ -77,12 +78,16 @@ def gram(inputs: Tensor, weights: Tensor | None = None) -> Tensor:
 
 
 def invert(matrix: Tensor) -> Tensor:
+    """A matrix's inverse in double precision, or NaNs if it has none."""
     inverse, failure = torch.linalg.inv_ex(matrix.double())
     return inverse.where(failure == 0, torch.nan)
 
 
 class LinearLearner:
-    """Follows changing labels by Newton's method. Like a real learner, it sees who is protected."""
+    """The logistic regression that a downstream team would fit, as a function of the labels.
+
+    It follows changing labels by Newton's method. Like a real learner, it sees who is protected.
+    """
 
     def __init__(self, inputs: Tensor, labels: Tensor, ridge: float, products: Tensor) -> None:
         """
@@ -119,6 +124,7 @@ class LinearLearner:
 
     @property
     def coefficients(self) -> Tensor:
+        """Its weights, without the intercept."""
         return self._weights[1:]
 
     def predict(self, inputs: Tensor) -> Tensor:
@@ -131,7 +137,7 @@ class LinearLearner:
         return in_weights.through(self._inverse_hessian).through(self._inputs.T)
 
     def from_coefficients(self, constraints: Linearised) -> Linearised:
-        """The same for constraints on its coefficients."""
+        """Constraints on its coefficients, with their gradients in the labels instead."""
         return constraints.through(self._inverse_hessian[1:]).through(self._inputs.T)
 
     def swap_gaps(self, profiles: Tensor, allowed: Tensor) -> Linearised:

@@ -57,12 +57,12 @@ class Repair:
         seen, protected = table.drop(columns=hidden), table[list(fairness.protected)]
         self._views = Views(seen, protected, fairness.subsets, logit, membership)
         self._is_commonest = self._posterior.belongs_to(self._groups(table).mode()[0])
-        evidence = self._evidence(beliefs, table)
-        generated = RepairRows(evidence, self._views.protected(table))
+        score_inputs = self._score_inputs(beliefs, table)
+        generated = RepairRows(score_inputs, self._views.protected(table))
 
         compares = fairness.compares_rates
-        anchored = self._anchored(real) if real is not None and compares else None
-        monotone = [(name, own) for name in fairness.monotone for own in self._along(name)]
+        calibration = self._calibration(real) if real is not None and compares else None
+        monotone = [(name, probes) for name in fairness.monotone for probes in self._along(name)]
         swaps, rates = self._swaps(generated.protected, n_rows), [*fairness.selection_rates]
         if has_amounts := compares and boundary_of(table[fairness.target], fairness.favourable):
             # A regressor's cutoff favours those whose mean amount is favourable.
@@ -76,7 +76,7 @@ class Repair:
             allowed = Tolerances.of(self._cells, tolerance, ratio, n_real, n_rows, model.device)
             return Problem(
                 generated,
-                anchored,
+                calibration,
                 self._views.views,
                 swaps,
                 monotone,
@@ -89,15 +89,15 @@ class Repair:
         self._score, self.reached = solution.score, self._reached(solution, solved)
         self._amounts = None
         if has_amounts:
-            self._amounts = Amounts(self._sides, beliefs.targets, logit, self._score(evidence))
+            self._amounts = Amounts(self._sides, beliefs.targets, logit, self._score(score_inputs))
 
     def draw(self, codes: Tensor, table: pd.DataFrame, random: torch.Generator) -> pd.Series:
         """A new target for generated rows: first its side, then a value on that side."""
         beliefs = self._posterior(codes)
-        evidence = self._evidence(beliefs, table)
-        logits = self._score(evidence)
+        score_inputs = self._score_inputs(beliefs, table)
+        logits = self._score(score_inputs)
         start, within, spread = self._model.uniform(random, 3, len(codes))
-        features = evidence.features[:, : self._views.n_plain].cpu().numpy()
+        features = score_inputs.features[:, : self._views.n_plain].cpu().numpy()
         groups = pd.factorize(self._groups(table))[0]
         probabilities = logits.sigmoid().double().cpu().numpy()
         favoured = draw_labels(probabilities, groups, features, start[0].item())
@@ -111,19 +111,19 @@ class Repair:
         model = self._model
         codes = torch.as_tensor(model.encode(table), device=model.device)
         codes = torch.where(codes >= 0, codes, model.pool.cpu().mode(0).values.to(codes))
-        return self._score(self._evidence(self._posterior(codes), table)).cpu().numpy()
+        return self._score(self._score_inputs(self._posterior(codes), table)).cpu().numpy()
 
     def _reached(self, solution: Solution, solved: Callable[[float], Solution]) -> Reached:
         fairness = self._fairness
         least, safe = (DEFINITIONS[fairness.definition].min_utility + n for n in _UNLEARNT_UTILITY)
 
-        def succeeds(own: Solution) -> bool:
-            return own.utility >= safe and not own.missed
+        def succeeds(tried: Solution) -> bool:
+            return tried.utility >= safe and not tried.missed
 
         needed = None
         if fairness.compares_rates and (solution.utility < least or solution.missed):
-            wider = [own for own in _TOLERANCES if own > (fairness.tolerance or 0)]
-            first = bisect_left(wider, True, key=lambda own: succeeds(solved(own)))
+            wider = [gap for gap in _TOLERANCES if gap > (fairness.tolerance or 0)]
+            first = bisect_left(wider, True, key=lambda gap: succeeds(solved(gap)))
             needed = wider[first] if first < len(wider) else None
         return Reached(
             solution.steps,
@@ -139,7 +139,7 @@ class Repair:
         logit = (self._sides.favourable @ beliefs.targets).logit(eps=1e-5)
         return logit, self._cells.expected(beliefs, self._posterior.profile_groups, table)
 
-    def _evidence(self, beliefs: Beliefs, table: pd.DataFrame) -> ScoreInputs:
+    def _score_inputs(self, beliefs: Beliefs, table: pd.DataFrame) -> ScoreInputs:
         features, n_plain = self._views.features(table), self._views.n_plain
         if self._fairness.compares_rates and n_plain <= _MOST_CROSSED:
             # These let the score steer a linear learner in the rows where that costs least.
@@ -149,10 +149,10 @@ class Repair:
 
     def _rows(self, codes: Tensor, table: pd.DataFrame) -> RepairRows:
         return RepairRows(
-            self._evidence(self._posterior(codes), table), self._views.protected(table)
+            self._score_inputs(self._posterior(codes), table), self._views.protected(table)
         )
 
-    def _anchored(self, real: RealRows) -> tuple[RepairRows, RealRates]:
+    def _calibration(self, real: RealRows) -> tuple[RepairRows, RealRates]:
         model = self._model
         codes = model.encode(real.table)
         is_known = (codes >= 0).all(axis=1)  # the model has no code for a value that was concealed
@@ -182,17 +182,17 @@ class Repair:
         def rows_at(value: float, names: list[str]) -> RepairRows:
             codes, rows = model.pool[:_PROBED_ROWS].clone(), table[:_PROBED_ROWS].copy()
             donors = np.resize((values - value).abs().nsmallest(_DONORS).index, len(rows))
-            at = [model.names.index(own) for own in names if own in model.names]
+            at = [model.names.index(other) for other in names if other in model.names]
             codes[:, at] = model.pool[torch.as_tensor(donors, device=model.device)][:, at]
             rows[names] = table.loc[donors, names].set_axis(rows.index)
-            if parts := [model.positions[own] for own in model.schema.parts_made_from(names)]:
+            if parts := [model.positions[part] for part in model.schema.parts_made_from(names)]:
                 codes[:, parts] = torch.as_tensor(model.encode(rows)[:, parts], device=model.device)
             return self._rows(codes, rows)
 
         fixed = {fairness.target, *fairness.protected, *fairness.monotone} - {name}
         alone = model.schema.with_equivalents([name])
         following = [
-            own for own in companions(table.drop(columns=[*fixed]), name) if own not in alone
+            other for other in companions(table.drop(columns=[*fixed]), name) if other not in alone
         ]
         moved = [alone, alone + following] if following else [alone]
         return [[rows_at(value, names) for value in wanted] for names in moved if len(wanted) > 1]

@@ -16,7 +16,7 @@ from ...schema.roles import MAX_GROUPS, is_favourable, partitions
 from ..request import Fairness
 from .score import Beliefs
 
-_FEWEST_ROWS = 30  # real ones; a smaller group's rate is mostly luck, and chasing it costs everyone
+_FEWEST_ROWS = 30  # real ones; a smaller group's rate is mostly noise, which is costly to chase
 
 N_EVEN_CUTOFFS = 12  # more leave less room for a gap between two of them, and take longer
 UNCONSTRAINED = 1e3
@@ -40,7 +40,9 @@ _LARGE_TABLE_ROWS = 15_000
 
 
 class Comparisons:
-    """A cell is a group, or those of it who have one outcome. Cells of one block are compared.
+    """The sets of people whose favourable rates must agree, and each row's weight in them.
+
+    A cell is a group, or those of it who have one outcome. Cells of one block are compared.
 
     Attributes:
         shares: Of all people, by cell. In a block, the largest comes first.
@@ -63,7 +65,7 @@ class Comparisons:
                 is_kept &= labels.isin(shares.index[:n_kept]).to_numpy()
             if not is_kept.all():
                 self.left_out[name] = labels[~is_kept].nunique(), float((~is_kept).mean())
-        self.shares = np.concatenate([own.to_numpy() for own in self._blocks.values()])
+        self.shares = np.concatenate([block.to_numpy() for block in self._blocks.values()])
         self.blocks = np.repeat(range(len(self._blocks)), [*map(len, self._blocks.values())])
         self._overlaps = {
             name: Overlap(table[fairness.given], labels)
@@ -74,30 +76,30 @@ class Comparisons:
     def expected(
         self, beliefs: Beliefs, profile_groups: Mapping[str, np.ndarray], table: pd.DataFrame
     ) -> Tensor:
-        """Without a look at the rows' protected values or outcomes. Shape (cells, rows)."""
+        """Each row's weight in each cell, as its unprotected columns predict it: (cells, rows)."""
         everyone, favourable = beliefs.profiles, beliefs.favourable
         by_outcome = {None: everyone, True: favourable, False: (everyone - favourable).clamp(min=0)}
         weights = []
         for (name, outcome), shares in self._blocks.items():
             belongs = profile_groups[name] == shares.index.to_numpy()[:, None]
-            own = torch.tensor(belongs).to(everyone) @ by_outcome[outcome]
+            weight = torch.tensor(belongs).to(everyone) @ by_outcome[outcome]
             if overlap := self._overlaps.get(name):
                 at = overlap.groups.get_indexer(shares.index)
-                own *= torch.tensor(overlap.by_group(table)[at]).to(own)
-            weights.append(own + 1e-9)
+                weight *= torch.tensor(overlap.by_group(table)[at]).to(weight)
+            weights.append(weight + 1e-9)
         return torch.cat(weights)
 
     def observed(self, table: pd.DataFrame) -> np.ndarray:
-        """Of real rows, by their own values. Shape (cells, rows)."""
+        """Each real row's weight in each cell, by its actual values: (cells, rows)."""
         (groups, truth), weights = self._groups_and_truth(table), []
         for (name, outcome), shares in self._blocks.items():
-            own = groups[name].to_numpy() == shares.index.to_numpy()[:, None]
+            weight = groups[name].to_numpy() == shares.index.to_numpy()[:, None]
             if outcome is not None:
-                own &= truth == outcome
+                weight &= truth == outcome
             if name in self._overlaps and groups[name].nunique() > 1:
                 given = table[self._fairness.given]
-                own = own * Overlap(given, groups[name])(given, groups[name])
-            weights.append(own)
+                weight = weight * Overlap(given, groups[name])(given, groups[name])
+            weights.append(weight)
         return np.concatenate(weights)
 
     def _groups_and_truth(self, table: pd.DataFrame) -> tuple[dict[str, pd.Series], np.ndarray]:
@@ -108,10 +110,10 @@ class Comparisons:
 
 @dataclass(frozen=True)
 class Tolerances:
-    """Tensors have shape (cells, cells).
+    """The gaps that repair may leave between every two cells, as tensors of (cells, cells).
 
     Attributes:
-        aim: The gap at the gated cutoffs, which leaves room in the tolerance for learners' luck.
+        aim: The gap at the gated cutoffs, which leaves room for learners' sampling error.
         slack: What is left in any case, since the real rows cannot show a gap more exactly.
         errors: The most that each gap has as a standard error.
         of_rate: The most that a gap may be of the share of people favoured.
@@ -136,7 +138,7 @@ class Tolerances:
         n_rows: int,
         device: torch.device,
     ) -> "Tolerances":
-        """For `n_real` real rows, and a table of `n_rows`."""
+        """The tolerances for a model of `n_real` real rows, and a table of `n_rows`."""
         asked = _USUAL if tolerance is None else tolerance
         variances = 0.25 / n_real / cells.shares
         errors = np.sqrt(variances[:, None] + variances)
@@ -148,24 +150,27 @@ class Tolerances:
         worth[rank < 2] = _OF_LARGE
         most = _JUDGED_SLACK * min(asked / _USUAL, 1)
         slack = (np.maximum.outer(worth, worth) * errors).clip(max=most).clip(_OF_LARGE * errors)
-        # Each small group may stray by its own luck, so two of them may differ by the sum.
+        # Each small group may stray by its sampling error, so two of them may differ by the sum.
         is_small = (n_real * cells.shares < _JUDGED_ROWS) & (rank > 1)
-        luck = _OF_SMALL * np.sqrt(variances)
-        slack = np.where(is_small[:, None] | is_small, luck[:, None] + luck, slack)
+        stray = _OF_SMALL * np.sqrt(variances)
+        slack = np.where(is_small[:, None] | is_small, stray[:, None] + stray, slack)
         slack[~is_compared] = UNCONSTRAINED
 
         # Trees and networks hold back where they see few rows, as they do of a small group.
         unlearnt = _UNLEARNT * np.sqrt(_FEW_ROWS / n_rows / cells.shares).clip(max=1)
-        # Most of what a ratio allows is left for the learners' luck, unless the user wants it.
+        # Most of what a ratio allows is left for sampling error, unless the user wants it.
         of_rate = (1 - ratio) * (0.2 if asked <= _USUAL else 0.6) if ratio else UNCONSTRAINED
         aims, slacks, spreads, missed = (
-            torch.tensor(own, dtype=torch.float32, device=device)
-            for own in (aim, slack, errors, unlearnt)
+            torch.tensor(array, dtype=torch.float32, device=device)
+            for array in (aim, slack, errors, unlearnt)
         )
         return cls(aims, slacks, spreads, of_rate, max(asked - _USUAL, 0), missed)
 
     def at(self, quantiles: Tensor, *, is_linear: bool) -> Tensor:
-        """Shape (cutoffs, cells, cells). The even cutoffs come first, and then the gated ones."""
+        """The gap that each two cells may have at each cutoff.
+
+        Shape (cutoffs, cells, cells). The even cutoffs come first, and then the gated ones.
+        """
         by_ratio = (self.of_rate * (1 - quantiles)).clamp(min=_LEAST_GAP)[:, None, None]
         slack = self.slack * (by_ratio / (_USUAL / 2)).clamp(max=1)
         distances = (quantiles[:, None] - quantiles[N_EVEN_CUTOFFS:]).abs().amin(1)
@@ -177,8 +182,10 @@ class Tolerances:
 
 
 def swap_tolerances(shares: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Between protected values whose groups have these shares: for a learner, and one that stops
-    early. On a small table, the first may lean one way so that others lean less the other.
+    """How far a learner's rate may move between protected values whose groups have these shares.
+
+    Returns one matrix for a learner that converges, and one for a learner that stops early. On a
+    small table the first may lean to one side, so that others lean less to the other.
     """
     lean = np.clip(np.sqrt(_LARGE_TABLE_ROWS / n_rows), 1, 2.75)
     scale = np.sqrt(_FEW_ROWS / n_rows / np.minimum.outer(shares, shares)).clip(1)

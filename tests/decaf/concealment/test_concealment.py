@@ -96,7 +96,7 @@ def test_a_column_that_few_people_fill_keeps_none_of_their_figures(n_filled, n_l
     assert (made.count(), made.dropna().isin(real).any()) == (n_left, False)
 
 
-def test_two_columns_that_the_same_few_fill_are_no_twins():
+def test_two_columns_that_the_same_few_fill_are_not_equivalent():
     real = staff(2_000)[["salary", "home_lat"]].where(lambda rows: rows.salary > 70_000)
     made = concealed(real)
     assert made.count().equals(real.count())

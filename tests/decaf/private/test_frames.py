@@ -47,7 +47,7 @@ def test_a_model_is_made_from_the_noisy_answers_and_nothing_else(tmp_path):
     assert list(rows) == list(table)
     assert rows["education"].cat.categories.tolist() == ["school", "bachelor", "master"]
     assert not rows["customer"].isin(table["customer"]).any()
-    made, real = ((own["approved"] == "yes").groupby(own["sex"]).mean() for own in (rows, table))
+    made, real = ((side["approved"] == "yes").groupby(side["sex"]).mean() for side in (rows, table))
     assert made.to_numpy() == pytest.approx(real.to_numpy(), abs=0.05)
 
 

@@ -29,11 +29,11 @@ def test_rho_is_what_renyi_accounting_allows_and_within_the_exact_gaussian_curve
 
     assert minimize_scalar(at_order, bounds=(-8, 12)).fun == pytest.approx(epsilon, rel=1e-3)
 
-    def exact_delta(own, shift=(2 * rho) ** 0.5):
-        tail = np.exp(own + norm.logcdf(-own / shift - shift / 2))
-        return norm.cdf(-own / shift + shift / 2) - tail
+    def exact_delta(epsilon_tried, shift=(2 * rho) ** 0.5):
+        tail = np.exp(epsilon_tried + norm.logcdf(-epsilon_tried / shift - shift / 2))
+        return norm.cdf(-epsilon_tried / shift + shift / 2) - tail
 
-    assert 0.85 * epsilon < brentq(lambda own: exact_delta(own) - delta / 2, 0, 400) < epsilon
+    assert 0.85 * epsilon < brentq(lambda tried: exact_delta(tried) - delta / 2, 0, 400) < epsilon
 
 
 @pytest.mark.parametrize("rows", [1, 3])
@@ -59,7 +59,7 @@ def test_noise_is_whole_of_the_stated_size_and_heeds_no_seed():
         np.random.seed(0)
         draws.append(how.draw([0] * 2_000))
     assert draws[0] != draws[1]
-    assert {type(own) for own in draws[0]} == {int}
+    assert {type(count) for count in draws[0]} == {int}
     assert np.std(draws) == pytest.approx(20, rel=0.1)
     assert how.rho == pytest.approx(0.005)
 

@@ -23,7 +23,7 @@ ROLES = {"target": "approved", "favourable": "yes", "protected": ["sex"]}
 def surveyed(table, people=None, epsilon=2, **plan):
     people = np.arange(len(table)) if people is None else people
     census = Census(people, table.__getitem__, Account(Allowance.of(Guarantee(epsilon))))
-    return survey(census, Plan([Domain.of_type(own) for _, own in table.items()], **plan))
+    return survey(census, Plan([Domain.of_type(column) for _, column in table.items()], **plan))
 
 
 @pytest.fixture(scope="module")
@@ -85,8 +85,10 @@ def test_people_with_many_rows_are_admitted_unless_the_owner_says_otherwise(
 def test_stand_ins_keep_the_bias_and_the_signal(table, recorded):
     rows = stand_in_rows(recorded[0], N_ROWS, seed=0)
     assert rows.dtypes.equals(table.dtypes)
-    for by in [lambda own: own["sex"], lambda own: own["credit_score"] > 650]:
-        made, real = ((own["approved"] == "yes").groupby(by(own)).mean() for own in (rows, table))
+    for by in [lambda side: side["sex"], lambda side: side["credit_score"] > 650]:
+        made, real = (
+            (side["approved"] == "yes").groupby(by(side)).mean() for side in (rows, table)
+        )
         assert made.to_numpy() == pytest.approx(real.to_numpy(), abs=0.04)
 
 
@@ -104,9 +106,12 @@ def test_every_type_comes_back_with_its_grain_and_about_its_spread():
             "born": days.date,
             "month": days.to_period("M").to_timestamp(),
             "at": start + pd.to_timedelta(random.integers(0, 14 * 1_440, n), "min"),
-            "clock": [dt.time(own // 60, own % 60) for own in random.integers(1_000, 1_440, n)],
+            "clock": [
+                dt.time(minute // 60, minute % 60) for minute in random.integers(1_000, 1_440, n)
+            ],
             "price": pd.array(
-                [Decimal(int(own)).scaleb(-2) for own in cents], pd.ArrowDtype(pa.decimal128(5, 2))
+                [Decimal(int(amount)).scaleb(-2) for amount in cents],
+                pd.ArrowDtype(pa.decimal128(5, 2)),
             ),
             "flag": random.random(n) < 0.3,
             "code": pd.Categorical(random.integers(1, 4, n)),
@@ -116,7 +121,7 @@ def test_every_type_comes_back_with_its_grain_and_about_its_spread():
         rows = stand_in_rows(surveyed(table), n, seed=0)
     assert rows.dtypes.equals(table.dtypes)
     for name in table.columns.drop(["flag", "code"]):
-        real, made = (primitive(own[name]).astype(float) for own in (table, rows))
+        real, made = (primitive(side[name]).astype(float) for side in (table, rows))
         for share in [0.1, 0.3, 0.5, 0.7, 0.9]:
             point = real.quantile(share)
             assert (made <= point).mean() == pytest.approx((real <= point).mean(), abs=0.04), name
@@ -144,7 +149,7 @@ def test_what_few_people_have_is_nowhere_and_a_column_of_names_is_left_empty(tab
 
 def test_what_is_declared_is_not_searched_for_and_rules_hold(table):
     table = table.assign(double=2 * table["income"])
-    blanks = {name: Domain.of_type(own) for name, own in table.items()}
+    blanks = {name: Domain.of_type(column) for name, column in table.items()}
     known = {
         "sector": Known.of(blanks["sector"], ["care", "retail", "trades", "technology"], None),
         "credit_score": Known.of(blanks["credit_score"], None, ["600", "700"]),

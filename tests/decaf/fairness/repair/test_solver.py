@@ -3,7 +3,7 @@ import pytest
 import torch
 from scipy.optimize import minimize
 
-from fairrelease.decaf.fairness.repair.solver import Linearised, constrained_step
+from fairrelease.decaf.fairness.repair.solver import Linearised, constrained_step, gram
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -20,3 +20,11 @@ def test_a_step_agrees_with_scipy(seed):
     inverse = torch.tensor(np.linalg.inv(hessian))
     ours = constrained_step(torch.tensor(gradient), inverse, constraints, softness=1e-6)
     assert ours.numpy() == pytest.approx(theirs.x, abs=0.01)
+
+
+@pytest.mark.parametrize("n_features", [3, 600])
+def test_half_of_a_gram_matrix_gives_the_whole(n_features):
+    random = np.random.default_rng(0)
+    inputs, weights = random.normal(size=(50, n_features)), random.random(50)
+    products = gram(torch.tensor(inputs), torch.tensor(weights))
+    np.testing.assert_allclose(products, inputs.T @ np.diag(weights) @ inputs, atol=1e-9)

@@ -33,11 +33,11 @@ def test_real_rows_correct_a_generator_that_understates_a_proxy(loans, fair, str
     blind = Decaf(objective="likelihood").fit(real, graph=edges, rare_below=1)
     samplers = blind.sampler(fair("dp")), blind.calibrated_sampler(fair("dp"), real, 10_000)
     scores = (train(LEARNERS[0], sampler.sample(10_000, 0))(people) for sampler in samplers)
-    plain, calibrated = (spread(own > 0.5, people.sex) for own in scores)
+    plain, calibrated = (spread(scored > 0.5, people.sex) for scored in scores)
     assert calibrated < 0.04 < 0.07 < plain
 
 
-def test_labels_are_drawn_with_little_luck_in_any_feature():
+def test_labels_are_drawn_with_little_imbalance_in_any_feature():
     random = np.random.default_rng(0)
     features, probabilities = random.normal(size=(2_000, 10)), random.random(2_000)
     drawn = draw_labels(probabilities, np.arange(2_000) % 2, features, 0.5)
@@ -58,8 +58,8 @@ def test_cf_leaves_only_the_gap_that_the_explanatory_columns_explain(model, fair
     chosen = train(LEARNERS[0], table)(strangers) > 0.5
     weights = Overlap(strangers[["part_time"]], strangers.sex)(strangers, strangers.sex)
     rates = [
-        np.average(chosen[own], weights=weights[own])
-        for own in strangers.groupby("sex").indices.values()
+        np.average(chosen[group], weights=weights[group])
+        for group in strangers.groupby("sex").indices.values()
     ]
     assert np.ptp(rates) < 0.03
     assert spread(chosen, strangers.sex) > 0.05

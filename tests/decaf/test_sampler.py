@@ -1,4 +1,4 @@
-"""Samples keep a table's relations and shapes, and the model stays causal."""
+"""Samples keep a table's relations and transforms, and the model stays causal."""
 
 import numpy as np
 import pandas as pd
@@ -9,8 +9,6 @@ from fairrelease.decaf import Decaf, Fairness, InputError
 from fairrelease.decaf.concealment.concealment import conceal
 from fairrelease.decaf.schema.roles import TableSpec
 from fairrelease.decaf.schema.rows import RealRows
-
-pytestmark = pytest.mark.xdist_group("layout")
 
 NEAR = {"near one of 40 cities", "amps within 2.6% of volts / ohms"}
 
@@ -72,7 +70,7 @@ def test_setting_a_flag_clears_the_others(model):
     assert CHECKS["one of 12 flags is set"](model.sample(300, do={"channel_11": 1})).all()
 
 
-def test_an_edge_into_a_shaped_column_can_be_cut(model):
+def test_an_edge_into_a_transformed_column_can_be_cut(model):
     cut = model.sample(5_000, cut=[("start", "end")])
     assert abs(cut.start.rank().corr(cut.end.rank())) < 0.05
 

@@ -5,7 +5,15 @@ import pytest
 from fairrelease.decaf import Decaf, Fairness, InputError
 from fairrelease.decaf.metrics.features import Features
 from fairrelease.decaf.metrics.learners import LEARNERS
-from fairrelease.decaf.schema.constraints import parse_rule, read_rules
+from fairrelease.decaf.schema.constraints import (
+    Combinations,
+    Formula,
+    Lookup,
+    OneHot,
+    Predicate,
+    parse_rule,
+    read_rules,
+)
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.schema.scales import primitive_table, scales_of
 from fairrelease.decaf.schema.schema import find_equivalents
@@ -95,11 +103,27 @@ def test_a_faulty_rule_is_explained(text, message):
         (["a = b", "b = a"], "from itself"),
         (["y = a > 1"], "undo debiasing"),
         (["a = y * 2"], "undo debiasing"),
+        (["determines(a, b)"], "write it as together"),
     ],
 )
 def test_formulas_that_contradict_are_refused(texts, message):
     with pytest.raises(InputError, match=message):
         read_rules(texts, target="y")
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ("a = b + 1", Formula),
+        ("a < b", Predicate),
+        ("count(a, b) >= 1", Predicate),
+        ("count(a, b) <= 1", OneHot),
+        ("determines(a, b)", Lookup),
+        ("together(a, b)", Combinations),
+    ],
+)
+def test_a_text_is_read_as_its_kind_of_constraint(text, kind):
+    assert (type(parse_rule(text)), parse_rule(text).columns) == (kind, ["a", "b"])
 
 
 RULES = [
@@ -139,7 +163,7 @@ def model(real):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", [None, "repair", "cut"])
-def test_rules_and_twins_hold_in_every_row(model, real, method):
+def test_rules_and_equivalents_hold_in_every_row(model, real, method):
     fairness = method and Fairness("dp", favourable="yes", method=method, **ROLES)
     made = model.sample(8_001, fairness=fairness)
     assert len(made) == 8_001
@@ -156,7 +180,7 @@ def test_rules_and_twins_hold_in_every_row(model, real, method):
 
 
 @pytest.mark.slow
-def test_rules_and_a_twin_of_sex_do_not_undo_debiasing(model, real):
+def test_rules_and_an_equivalent_of_sex_do_not_undo_debiasing(model, real):
     made = model.sample(30_000, fairness=Fairness("dp", favourable="yes", **ROLES))
 
     def gap(table):
@@ -171,13 +195,13 @@ def test_rules_and_a_twin_of_sex_do_not_undo_debiasing(model, real):
 
 
 @pytest.mark.slow
-def test_a_twin_follows_an_intervention(model):
+def test_an_equivalent_follows_an_intervention(model):
     assert set(model.sample(200, do={"title": "Ms"}).sex) == {"female"}
     with pytest.raises(InputError, match="'monthly' is computed"):
         model.sample(200, do={"monthly": 100})
 
 
-def test_twins_count_missing_as_a_value_and_need_recurring_values():
+def test_equivalents_count_missing_as_a_value_and_need_recurring_values():
     table = pd.DataFrame({"a": ["x", "y", None] * 9, "b": [None, 1.5, 2] * 9, "c": [1, 1, 2] * 9})
     wider = table.assign(d=range(27), e=range(27), f=0, g=0)
     assert find_equivalents(RealRows.of(wider)) == [["a", "b"]]
@@ -185,7 +209,7 @@ def test_twins_count_missing_as_a_value_and_need_recurring_values():
     assert len(made[["a", "b"]].drop_duplicates()) == 3
 
 
-def test_twins_hold_where_numbers_are_drawn_between_real_ones():
+def test_equivalents_hold_where_numbers_are_drawn_between_real_ones():
     codes = np.random.default_rng(0).zipf(1.3, 4_000).clip(max=10**6)
     table = pd.DataFrame({"code": codes, "label": [f"no {code}" for code in codes]})
     made = Decaf(objective="likelihood").fit(table, graph=[]).sample(2_000)

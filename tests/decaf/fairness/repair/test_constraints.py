@@ -39,8 +39,8 @@ def school():
 
 def test_a_tolerance_is_the_gap_that_is_left_and_buys_accuracy(model, fair, strangers):
     tight, loose = (
-        train(LINEAR, model.sample(20_000, fairness=fair("dp", tolerance=own)))(strangers)
-        for own in (None, 0.1)
+        train(LINEAR, model.sample(20_000, fairness=fair("dp", tolerance=gap)))(strangers)
+        for gap in (None, 0.1)
     )
     assert (
         spread(tight > 0.5, strangers.sex) < 0.03 < 0.07 < spread(loose > 0.5, strangers.sex) < 0.12
@@ -73,8 +73,8 @@ def test_a_monotone_column_keeps_its_direction_and_the_gap_stays_closed(school):
         return (score(people.assign(wealth=1.0)) - score(people.assign(wealth=-2.0))).mean()
 
     free, held = (
-        train(LINEAR, model.sample(20_000, fairness=fair(monotone=own)), "passed")
-        for own in ({}, {"wealth": "increasing"})
+        train(LINEAR, model.sample(20_000, fairness=fair(monotone=asked)), "passed")
+        for asked in ({}, {"wealth": "increasing"})
     )
     assert rise(free) < -0.03 < -0.005 < rise(held)
     assert spread(held(people) > 0.5, people.behind) < 0.04
@@ -96,8 +96,8 @@ def test_a_model_that_has_only_a_subset_is_fair_too(model, fair, strangers, lear
 
     def gaps(**settings):
         table = model.sample(20_000, fairness=fair("dp", **settings))
-        scores = (train(learner, own)(strangers) for own in (table, table[[*subset, "approved"]]))
-        return [spread(own > 0.5, strangers.sex) for own in scores]
+        scores = (train(learner, rows)(strangers) for rows in (table, table[[*subset, "approved"]]))
+        return [spread(scored > 0.5, strangers.sex) for scored in scores]
 
     assert max(gaps(subsets=[subset])) < 0.04 < gaps()[1]
 
@@ -151,7 +151,7 @@ def test_a_direction_is_not_reversed_through_a_near_copy():
     model = Decaf(objective="likelihood").fit(with_total(students(6_000, 0)), rare_below=1, **roles)
     fairness = Fairness("dp", **roles, favourable="yes", monotone={"wealth": "increasing"})
     score = train(LINEAR, model.sample(20_000, fairness=fairness), "passed")
-    poor, rich = (score(people.assign(wealth=own, total=own)).mean() for own in (-2.0, 1.0))
+    poor, rich = (score(people.assign(wealth=level, total=level)).mean() for level in (-2.0, 1.0))
     assert rich > poor - 0.01
 
 
