@@ -188,7 +188,9 @@ def test_rules_and_an_equivalent_of_sex_do_not_undo_debiasing(model, real):
         learner = LEARNERS["trees"](0).fit(
             features(primitive_table(table)), table.approved == "yes"
         )
-        decisions = pd.Series(learner.predict(features(primitive_table(real))), real.index)
+        decisions = pd.Series(
+            learner.predict_proba(features(primitive_table(real)))[:, 1] > 0.5, real.index
+        )
         return np.ptp(decisions.groupby(real.sex).mean().to_numpy())
 
     assert gap(made) < 0.05 < 0.15 < gap(real)
