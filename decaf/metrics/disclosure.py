@@ -6,6 +6,7 @@ strangers equal some training row.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from scipy.stats import mannwhitneyu
 from ..schema.columns import is_number
 from ..schema.rows import RealRows
 from .estimate import Estimate
-from .features import Features
+from .features import Features, sparse_differences, usual_values
 
 _NEAR = 0.05
 MAX_QUERIES = 5_000
@@ -24,7 +25,7 @@ _MAX_INDEXED_ROWS = 100_000
 _MAX_TREE_FEATURES, _MAX_TREE_NUMBERS = 24, 8
 _MAX_EXACT_FEATURES, _SKETCHED, _BLOCK_ROWS, _MEASURED = 600, 192, 2_000, 3
 _QUERY_ROWS = 128
-_DENSE = 0.03  # the share of rows from which a feature is quicker in a dense product
+_DENSE = 0.04  # the share of rows from which a feature is quicker in a dense product
 _ROUNDING = 1e-4  # of a squared length; a thousand times single precision's error
 
 
@@ -84,7 +85,7 @@ class NearestRows:
             self._tree = KDTree(features(self._rows))  # far quicker, but only in few dimensions
             self._search = self._by_tree
         else:
-            self._points = features(self._rows)
+            self._products = _Products(features(self._rows))
             self._search = self._by_products
 
     def distances(self, table: pd.DataFrame) -> np.ndarray:
@@ -96,10 +97,9 @@ class NearestRows:
 
     def _by_products(self, points: np.ndarray) -> np.ndarray:
         """Search in single precision, and again in double where rounding could have misled."""
-        squares = _squares(points - self._points[_nearest(points, self._points)])
+        squares = self._products.least_squares(points)
         if (is_close := (squares > 0) & (squares < _ROUNDING * (1 + _squares(points)))).any():
-            nearest = _nearest(points[is_close].astype(float), self._points)
-            squares[is_close] = _squares(points[is_close] - self._points[nearest])
+            squares[is_close] = self._products.least_squares(points[is_close].astype(float))
         return np.sqrt(squares)
 
     def _by_sketch(self, points: np.ndarray) -> np.ndarray:
@@ -115,25 +115,35 @@ class NearestRows:
         return np.sqrt(np.min(found, axis=0))
 
 
-def _nearest(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Return the place of each point's nearest row: that with the largest p·r - |r|²/2.
+class _Products:
+    """Finds a point's nearest row as that with the largest p·r - |r|²/2.
 
     Most features are indicators that seldom differ from their usual value. With that taken off
     they are sparse, and add to few of the products.
     """
-    usual = np.median(rows[:_BLOCK_ROWS], axis=0).astype(points.dtype)
-    points, rows = points - usual, rows - usual
-    is_dense = np.count_nonzero(rows, axis=0) > _DENSE * len(rows)
-    left = np.column_stack([points[:, is_dense], np.ones(len(points), points.dtype)])
-    right = np.vstack([rows[:, is_dense].T, -_squares(rows) / 2], dtype=points.dtype)
-    sparse_left, sparse_right = csr_array(points[:, ~is_dense]), csr_array(rows[:, ~is_dense].T)
-    nearest = []
-    for start in range(0, len(points), _QUERY_ROWS):
-        closeness = left[start : start + _QUERY_ROWS] @ right
-        more = (sparse_left[start : start + _QUERY_ROWS] @ sparse_right).tocoo()
-        closeness[more.row, more.col] += more.data
-        nearest.append(closeness.argmax(axis=1))
-    return np.concatenate(nearest)
+
+    def __init__(self, rows: np.ndarray) -> None:
+        self._usual = usual_values(rows)
+        self._rows = sparse_differences(rows, self._usual)
+        n_rows, n_features = rows.shape
+        self._is_dense = np.bincount(self._rows.indices, minlength=n_features) > _DENSE * n_rows
+        self._sparse = self._rows[:, ~self._is_dense].T.tocsr()
+        self._dense = self._rows[:, self._is_dense].T.toarray(order="C")
+        self._half_squares = self._rows.astype(float).power(2).sum(axis=1) / 2
+
+    def least_squares(self, points: np.ndarray) -> np.ndarray:
+        """Return each point's least squared distance. The search has the points' precision."""
+        points, nearest = points - self._usual, []
+        left = np.column_stack([points[:, self._is_dense], np.ones(len(points), points.dtype)])
+        right = np.vstack([self._dense, -self._half_squares], dtype=points.dtype)
+        sparse_left = csr_array(points[:, ~self._is_dense])
+        for start in range(0, len(points), _QUERY_ROWS):
+            closeness = left[start : start + _QUERY_ROWS] @ right
+            more = sparse_left[start : start + _QUERY_ROWS] @ self._sparse
+            for row, (first, last) in zip(closeness, pairwise(more.indptr), strict=True):
+                np.add.at(row, more.indices[first:last], more.data[first:last].astype(row.dtype))
+                nearest.append(row.argmax())
+        return _squares(points - self._rows[nearest].toarray())
 
 
 def _squares(rows: np.ndarray) -> np.ndarray:

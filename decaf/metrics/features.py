@@ -12,6 +12,7 @@ _MAX_INDICATORS = 60
 _MAX_TREE_FEATURES = 600
 _PRIOR_ROWS = 5  # with the mean label, added to each category's rows
 _FOLDS = 5
+_SOME_ROWS = 2_000
 _LEARNERS = "trees", "mlp", "linear"
 
 
@@ -105,6 +106,7 @@ class FullFeatures:
         self._rare = {name: values for name, values in self._rare.items() if len(values)}
         self.plain, self._rates = Features(table), LabelRates(table[list(self._rare)], labels)
         self._spread = self._rates.fitted.std(axis=0) + 1e-9
+        self._usual = usual_values(self.plain(table[:_SOME_ROWS]))
         is_wide = len(self.plain.names) > _MAX_TREE_FEATURES
         self._for_trees = LabelRates(table, labels) if is_wide else None
 
@@ -120,12 +122,26 @@ class FullFeatures:
         if not self._rare:
             return dict.fromkeys(_LEARNERS, plain)
         rates = self._rates.fitted if is_fitted else self._rates(table)
-        parts = [sparse.csr_array(plain)]
+        # A shift changes only a linear model's intercept. It is then sparser, and quicker to fit.
+        parts = [sparse_differences(plain, self._usual)]
         for name, values in self._rare.items():
             codes = places_among(values, table[name])
-            cells = np.flatnonzero(codes >= 0), codes[codes >= 0]
+            ones, starts = np.ones((codes >= 0).sum(), "f4"), np.append(0, (codes >= 0).cumsum())
             parts.append(
-                sparse.csr_array((np.ones(len(cells[0])), cells), (len(table), len(values)))
+                sparse.csr_array((ones, codes[codes >= 0], starts), (len(table), len(values)))
             )
         dense = np.hstack([plain, rates / self._spread], dtype=np.float32)
         return dict.fromkeys(_LEARNERS, dense) | {"linear": sparse.hstack(parts, "csr")}
+
+
+def usual_values(features: np.ndarray) -> np.ndarray:
+    """Return each feature's median in the first rows, which for an indicator is its usual value."""
+    return np.quantile(features[:_SOME_ROWS], 0.5, axis=0, method="lower")
+
+
+def sparse_differences(features: np.ndarray, usual: np.ndarray) -> sparse.csr_array:
+    """Return the features less their usual values, as a sparse array."""
+    rows, columns = np.divmod(np.flatnonzero(features != usual), features.shape[1])
+    starts = rows.searchsorted(np.arange(len(features) + 1))
+    differences = features[rows, columns] - usual[columns]
+    return sparse.csr_array((differences, columns, starts), features.shape)

@@ -19,7 +19,8 @@ from .features import FullFeatures
 from .utility import auroc_estimate
 
 _MAX_EPOCHS, _PATIENCE, _LEAST_GAIN = 200, 5, 3e-4
-_MANY_ROWS = 10_000  # with more, trees spare a tenth to tell when to stop
+_BATCH_ROWS, _RATE, _MOST_SCALE = 200, 1e-3, 3
+_MANY_ROWS = 10_000  # with more, batches grow, and trees spare a tenth to tell when to stop
 _TREES_PATIENCE = 10
 
 
@@ -38,7 +39,14 @@ class Mlp(ClassifierMixin, BaseEstimator):
         order = np.random.default_rng(self.seed).permutation(len(inputs))
         watched, trained = np.split(order, [len(order) // 10 + 1])
         rows, losses = (inputs[trained], labels[trained]), [np.inf]
-        network = MLPClassifier((100,), random_state=np.random.RandomState(self.seed))
+        # A large table takes larger steps, which learn as well in less time.
+        scale = float(np.clip(len(inputs) / _MANY_ROWS, 1, _MOST_SCALE))
+        network = MLPClassifier(
+            (100,),
+            batch_size=min(round(_BATCH_ROWS * scale), len(trained)),
+            learning_rate_init=_RATE * scale**0.5,
+            random_state=np.random.RandomState(self.seed),
+        )
         while len(losses) <= _MAX_EPOCHS:
             network.partial_fit(*rows, classes=[0, 1])
             right = network.predict_proba(inputs[watched])[np.arange(len(watched)), labels[watched]]

@@ -73,7 +73,9 @@ class _Probe:
     def exposure(self, names: list[str], false_alarm: float) -> Exposure:
         codes = self._codes[names[0]]
         for name in names[1:]:
-            codes = pd.factorize(codes * (self._codes[name].max() + 1) + self._codes[name])[0]
+            codes = codes * (self._codes[name].max() + 1) + self._codes[name]
+            if codes.max() > len(codes):  # renumbering is slow, and only then needed
+                codes = pd.factorize(codes)[0]
         real, made = np.split(codes, [self._n_real])
         in_train, in_held_out = self._holders(real, size=codes.max() + 1)
         holders, is_made = in_train + in_held_out, np.bincount(made, minlength=len(in_train)) > 0
