@@ -30,6 +30,7 @@ class TrainingBar:
         artifacts.update_progress_artifact(self._id, percent, "Training")
 
     def finish(self, device: str) -> None:
+        """Fill the bar, if it has appeared."""
         if self._id:
             artifacts.update_progress_artifact(self._id, 100, f"Trained on {device}")
 

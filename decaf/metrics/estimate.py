@@ -36,6 +36,7 @@ class Estimate:
 
     @property
     def half_width(self) -> float:
+        """Half of the interval's width."""
         return (self.high - self.low) / 2
 
     @property

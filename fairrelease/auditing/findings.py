@@ -116,6 +116,7 @@ class Finding(Record):
 
     @property
     def blocks(self) -> bool:
+        """Whether it stops the release."""
         return self.gated and self.problem is not None
 
     def is_past(self, value: float) -> bool:
@@ -165,6 +166,7 @@ class Finding(Record):
 
     @property
     def shown_figure(self) -> str:
+        """The figure as text."""
         if not self.figure:
             return "n/a"
         value = self.figure.value
@@ -172,6 +174,7 @@ class Finding(Record):
 
     @property
     def shown_threshold(self) -> str:
+        """The threshold as text, if it is gated."""
         return f"{'≥' if self.is_floor else '≤'} {self.threshold:g}" if self.gated else ""
 
     @property

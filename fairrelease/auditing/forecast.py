@@ -35,6 +35,7 @@ class Forecast:
 
     @property
     def remedy(self) -> str:
+        """The rows to supply, or the line of the config to add."""
         line = ", ".join(f"{name}: {value:g}" for name, value in self.gates.items())
         rows = f"Supply about {self.rows_needed:,} rows, or set" if self.rows_needed else "Set"
         text = f"{rows} `gates: {{{line}}}`, which this source can support."

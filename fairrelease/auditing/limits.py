@@ -40,6 +40,7 @@ class Limit:
 
     @property
     def is_ratio(self) -> bool:
+        """Whether it is the impact ratio's."""
         return self.gate == RATIO
 
     @property
@@ -100,10 +101,12 @@ class Outlook:
 
     @property
     def can_judge(self) -> bool:
+        """Whether two groups are large enough."""
         return self.n_judged >= 2
 
     @property
     def remedy(self) -> str:
+        """The rows to supply, or the line of the config to add."""
         line = f"`gates: {{{self.limit.gate}: {self.advised.threshold:g}}}`"
         rows = (
             f"Supply about {self.rows_needed:,} source rows, or set" if self.rows_needed else "Set"

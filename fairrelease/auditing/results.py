@@ -25,6 +25,7 @@ class Check(Record):
 
     @property
     def blocks(self) -> bool:
+        """Whether it stops the release."""
         return self.blocking and not self.passed
 
     def __str__(self) -> str:

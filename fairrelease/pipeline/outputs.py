@@ -29,9 +29,9 @@ class Split(Record):
     train_people: Ref  # whose each row is
     held_out_people: Ref
     weights: Ref | None  # where small groups were topped up
-    train_weights: Ref | None = None  # the config's `weights`
-    held_out_weights: Ref | None = None
-    relations: list[list[str]] = []  # each in all its spellings
+    train_weights: Ref | None  # the config's `weights`
+    held_out_weights: Ref | None
+    relations: list[list[str]]  # each in all its spellings
     training_rows: int
     even_rows: int  # the first so many training rows are an even sample of the source
     held_out_rows: int
@@ -112,8 +112,8 @@ class Model(Record):
     files: dict[str, Ref]
     rows: Ref  # that it was trained on; repair is calibrated on the first `even_rows`
     even_rows: int
-    weights: Ref | None = None
-    relations: list[str] = []  # those that the graph can carry
+    weights: Ref | None
+    relations: list[str]  # those that the graph can carry
     graph: list[GraphEdge]
     seed: int
     training: list[Phase]
@@ -137,7 +137,7 @@ class Candidate(Record):
     seed: int
     device: str
     debiasing: Debiasing
-    relations: list[str] = []  # that it should obey
+    relations: list[str]  # that it should obey
     parts: list[Ref]
     files: list[File]
     shares: dict[str, list[float]]

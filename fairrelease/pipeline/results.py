@@ -28,10 +28,13 @@ _FIGURES = ["definition", "gate", "value", "low", "high", "threshold", "verdict"
 
 @dataclass(frozen=True, repr=False)
 class Verdict:
+    """Whether a manifest's datasets passed, and their figures."""
+
     manifest: Manifest
 
     @property
     def passed(self) -> bool:
+        """Whether every gate and every blocking expectation is met."""
         return not self.problems
 
     @property
@@ -41,6 +44,7 @@ class Verdict:
 
     @property
     def problems(self) -> list[str]:
+        """Why it did not pass."""
         return self.manifest.problems
 
     @property
@@ -61,6 +65,7 @@ class AuditResult(Verdict):
 
     @property
     def audit(self) -> Audit:
+        """The table's findings."""
         (dataset,) = self.manifest.datasets.values()
         return dataset.audit
 
@@ -104,6 +109,7 @@ class ReleaseResult(Verdict):
 
     @classmethod
     def of(cls, run: Run, status: Status, manifest: Manifest, message: str) -> Self:
+        """Make a run's result, with the places of its reports and the owner's notes."""
         is_released = status in ("published", "unchanged")
         location = run.releases.place(manifest.release_id) if is_released else None
         report = f"{location}/{REPORT}" if location else run.workspace.place(run.release_id, REPORT)
@@ -118,7 +124,7 @@ class ReleaseResult(Verdict):
 
     @classmethod
     def stored(cls, run: Run, status: Status, release_id: str, message: str) -> Self:
-        """From what a flow has left behind."""
+        """Make the result from what a flow has left behind."""
         if status in ("published", "unchanged"):
             return cls.of(run, status, run.releases.manifest(release_id), message)
         if status == "dry run":
@@ -140,6 +146,7 @@ class ReleaseResult(Verdict):
 
     @property
     def release_id(self) -> str:
+        """The id of the release, or of the run that made none."""
         return self.manifest.release_id
 
     @property

@@ -45,10 +45,12 @@ class Run:
 
     @cached_property
     def releases(self) -> Releases:
+        """The dataset's releases at its destination."""
         return Releases(self.config.dataset, accept_unsafe=self.config.accept_unsafe_store)
 
     @cached_property
     def ledger(self) -> Ledger:
+        """What the dataset has spent of its privacy budget."""
         assert self.config.privacy
         return Ledger(self.workspace, self.config.privacy)
 

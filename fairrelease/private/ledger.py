@@ -65,6 +65,7 @@ class Ledger:
 
     @property
     def spent_delta(self) -> float:
+        """The delta of all entries."""
         return round(sum(entry.delta for entry in self.entries), 15)
 
     @property

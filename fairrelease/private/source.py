@@ -76,6 +76,7 @@ class Misfits:
 
     @property
     def notes(self) -> Iterator[str]:
+        """A note for the owner on each column that has misfits."""
         for name, n_cells in (+self._cells).items():
             yield (
                 f"In column {name!r}, {n_cells:,} of the cells cannot be read as its type, and "

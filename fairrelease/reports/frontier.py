@@ -23,6 +23,7 @@ class Point(Record):
 
     @property
     def setting(self) -> str:
+        """The words for this point."""
         if not GAPS[self.definition].compares_rates:
             return f"{self.definition} alone"
         return "no tolerance set" if self.tolerance is None else f"tolerance: {self.tolerance:g}"
