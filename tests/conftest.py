@@ -211,6 +211,26 @@ def release():
     return release
 
 
+@pytest.fixture(scope="module")
+def one_gate():
+    """Releases in this module are judged on utility alone, which `gates.utility: 2` fails."""
+    from one_gate import judge_by
+
+    with pytest.MonkeyPatch.context() as patch:
+        judge_by(patch)
+        yield
+
+
+@pytest.fixture
+def all_gates(one_gate, monkeypatch):
+    """For a test in such a module that needs the others."""
+    from one_gate import judge_by
+
+    from fairrelease.auditing.gates import GATES
+
+    judge_by(monkeypatch, GATES)
+
+
 @pytest.fixture
 def cli(monkeypatch, capsys):
     """Run a command in this process, and return its exit code, output and errors."""

@@ -11,6 +11,8 @@ from publishers import publish_table
 
 from fairrelease.catalog.releases import Releases
 
+pytestmark = pytest.mark.usefixtures("one_gate")
+
 
 @pytest.fixture
 def dataset(tmp_path):

@@ -18,7 +18,7 @@ from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages, run_release
 from fairrelease.tasks.stages import SILENCED
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect_server")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect_server", "one_gate")]
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages, run_release
 from fairrelease.storage.store import FolderStore
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect_server")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect_server", "one_gate")]
 
 QUICK = {"objective": "likelihood", "definitions": ["dp"]}
 
@@ -118,7 +118,7 @@ def test_a_storage_error_is_retried_and_gives_the_bytes_of_a_run_without_prefect
     }
 
 
-def test_prefect_is_told_no_exact_figure(write_tiny_config, tmp_path, caplog):
+def test_prefect_is_told_no_exact_figure(write_tiny_config, tmp_path, caplog, all_gates):
     table = pd.read_csv(tmp_path / "tiny.csv")
     table.loc[:136, "approved"] = None
     table.loc[200, "credit_score"] = 5_000
@@ -189,7 +189,7 @@ def test_an_unexpected_error_fails_and_keeps_its_text_private(run, monkeypatch, 
     assert "CANARY" in kept.read_text()
 
 
-def test_a_private_release_with_its_ledger_on_s3(write_tiny_config, bucket, monkeypatch):
+def test_a_private_release_with_its_ledger_on_s3(write_tiny_config, bucket, monkeypatch, all_gates):
     monkeypatch.setattr(stand_ins, "_FEWEST_ROWS", 1_500)
     settings = {"privacy": {"epsilon": 20}, "workspace": f"s3://{bucket}/private"}
     types = {"sex": "text", "credit_score": "integer", "education": "text", "approved": "text"}

@@ -23,7 +23,7 @@ from fairrelease.pipeline.disclosure import SECRET
 from fairrelease.storage.store import FolderStore
 from fairrelease.storage.workspace import Workspace
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("one_gate")]
 FIXTURES = Path(__file__).parents[1] / "fixtures/workspaces"
 CONFIG = {
     "name": "loans",
@@ -72,7 +72,7 @@ def wait(days):
 
 
 @pytest.fixture(scope="module")
-def first_night(tmp_path_factory, loans):
+def first_night(tmp_path_factory, loans, one_gate):
     folder, kept = tmp_path_factory.mktemp("night"), tmp_path_factory.mktemp("kept")
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
@@ -137,7 +137,7 @@ def test_a_standing_release_keeps_its_model(monkeypatch):
     assert night("two", {"gates": {"utility": 0.4}}).status == "published"
 
 
-def test_a_model_that_failed_a_privacy_gate_goes_at_once(monkeypatch):
+def test_a_model_that_failed_a_privacy_gate_goes_at_once(monkeypatch, all_gates):
     before, judge = objects(), stages.audit_table
 
     def leaking(*arguments):

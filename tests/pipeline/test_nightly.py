@@ -13,7 +13,7 @@ from fairrelease.catalog.releases import Releases
 from fairrelease.pipeline import reproduction, synthesize
 from fairrelease.storage.workspace import Workspace
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("one_gate")]
 
 NEEDED_BY = {
     "split": "real_data.split_rows",
@@ -241,7 +241,7 @@ def test_retention_clears_the_workspace_of_all_but_what_reproduce_needs(
 
 
 def test_a_lost_group_blocks_before_training_and_its_return_is_published(
-    night, published, edit_source, monkeypatch
+    night, published, edit_source, monkeypatch, all_gates
 ):
     def with_a_third_group(table, n_rows):
         return table.assign(sex=table.sex.mask(table.index < n_rows, "other"))

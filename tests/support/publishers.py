@@ -162,8 +162,12 @@ def barrier(parties):
 def run_command(*arguments):
     import sys
 
+    import pytest
+    from one_gate import judge_by
+
     from fairrelease.cli import main
 
+    judge_by(pytest.MonkeyPatch())
     sys.argv = ["fairrelease", *map(str, arguments)]
     main()
 

@@ -14,7 +14,7 @@ from fairrelease.catalog.releases import Releases
 from fairrelease.flows.release import release
 from fairrelease.pipeline import synthesize
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect_server")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect_server", "one_gate")]
 
 DP = {"definitions": ["dp"], "gates": {"ftu": 0.2, "dp": 0.2}, "rows": 8_000}
 
