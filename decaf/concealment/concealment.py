@@ -175,7 +175,9 @@ class Donors:
     @cached_property
     def _coarse(self) -> dict[str, np.ndarray]:
         table = self._real.table
-        return {name: rank_cells(table[name]) for name in table if name != self._target}
+        return {
+            name: rank_cells(table[name]).astype(np.int8) for name in table if name != self._target
+        }
 
 
 def _closest(numbers: np.ndarray, safe: np.ndarray, otherwise: np.ndarray) -> np.ndarray:

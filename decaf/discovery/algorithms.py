@@ -145,7 +145,7 @@ class _GreedySearch:
         self.counts, self.allowed, self.required = counts, allowed, required
         self.dag, self.graph = required, equivalence_class(required, allowed)
         self._tried = allowed & counts.closest if len(allowed) > WIDE else allowed
-        self._insertions_by_state: dict[tuple[int, bytes], list[_Move]] = {}
+        self._insertions_at: dict[int, list[_Move]] = {}
 
     def step(self, *, inserting: bool) -> bool:
         """Make the best valid move, and say whether there was one."""
@@ -155,17 +155,23 @@ class _GreedySearch:
             graph = self._insert(move) if inserting else self._delete(move)
             dag = None if graph is None else to_dag(graph)
             if dag is not None and self._obeys_knowledge(dag) and self._improves(dag):
-                self.dag, self.graph = dag, equivalence_class(dag, self.allowed)
+                self._move_to(dag)
                 return True
         return False
 
+    def _move_to(self, dag: np.ndarray) -> None:
+        """The insertions at a node change only when the edges at it or at its neighbours do."""
+        before, self.dag, self.graph = self.graph, dag, equivalence_class(dag, self.allowed)
+        changed = before != self.graph
+        is_touched = changed.any(axis=0) | changed.any(axis=1)
+        is_stale = is_touched | (self.graph[is_touched] & self.graph.T[is_touched]).any(axis=0)
+        for y in members(is_stale):
+            self._insertions_at.pop(y, None)
+
     def _cached_insertions(self, y: int) -> list[_Move]:
-        """The insertions at y change only when the edges at y or at its neighbours do."""
-        near = [y, *self._neighbours(y)]
-        state = (y, self.graph[near].tobytes() + self.graph[:, near].tobytes())
-        if state not in self._insertions_by_state:
-            self._insertions_by_state[state] = list(self._insertions(y))
-        return self._insertions_by_state[state]
+        if y not in self._insertions_at:
+            self._insertions_at[y] = list(self._insertions(y))
+        return self._insertions_at[y]
 
     def _insertions(self, y: int) -> Iterator[_Move]:
         parents, neighbours = self._parents(y), self._neighbours(y)
@@ -292,14 +298,16 @@ def _direct(graph: np.ndarray, parent: int, child: int) -> None:
 def to_dag(graph: np.ndarray) -> np.ndarray | None:
     """Direct every edge without a new collider or a cycle, if possible (Dor and Tarsi, 1992)."""
     dag, left = graph & ~graph.T, graph.copy()
-    nodes = list(reversed(range(len(graph))))  # ties go to the table's own column order
-    while nodes:
-        sink = next((node for node in nodes if _can_be_sink(left, node)), None)
+    n_children = dag.sum(axis=1)
+    for _ in range(len(graph)):
+        childless = reversed(members(n_children == 0))  # ties go to the table's own column order
+        sink = next((node for node in childless if _can_be_sink(left, node)), None)
         if sink is None:
             return None
+        n_children -= dag[:, sink]
+        n_children[sink] = -1
         dag[:, sink] |= left[:, sink]
         left[sink] = left[:, sink] = False
-        nodes.remove(sink)
     return dag
 
 
@@ -315,8 +323,13 @@ def equivalence_class(dag: np.ndarray, allowed: np.ndarray) -> np.ndarray:
 def meek_rules(graph: np.ndarray) -> np.ndarray:
     """The undirected edges i - j that the rules of Meek (1995) direct as i -> j."""
     directed, undirected, apart = graph & ~graph.T, graph & graph.T, _apart(graph)
-    compelled = undirected & (_via(directed.T, apart) | _via(directed, directed))
-    for i, j in np.argwhere(undirected & ~compelled & _via(~apart, directed)):
+    ends = np.flatnonzero(undirected.any(axis=0))  # only among these is anything left to direct
+    among, into = np.ix_(ends, ends), directed[:, ends]
+    compelled, is_near = np.zeros_like(graph), np.zeros_like(graph)
+    compelled[among] = _via(into.T, apart[:, ends]) | _via(directed[ends], into)
+    compelled &= undirected
+    is_near[among] = _via(~apart[ends], into)
+    for i, j in np.argwhere(undirected & ~compelled & is_near):
         into_j = directed[:, j] & (graph[i] | graph[:, i])
         both = into_j & undirected[i]
         third = apart[np.ix_(both, both)].any()
@@ -327,9 +340,12 @@ def meek_rules(graph: np.ndarray) -> np.ndarray:
 
 def reachable(graph: np.ndarray, start: int) -> np.ndarray:
     """Which nodes a walk from `start` can reach, itself included."""
-    reached = frontier = np.arange(len(graph)) == start
-    while (frontier := graph[frontier].any(axis=0) & ~reached).any():
-        reached = reached | frontier
+    reached, waiting = np.arange(len(graph)) == start, [start]
+    while waiting:
+        for node in members(graph[waiting.pop()]):
+            if not reached[node]:
+                reached[node] = True
+                waiting.append(node)
     return reached
 
 
@@ -344,8 +360,6 @@ def members(mask: np.ndarray) -> list[int]:
 
 
 def _can_be_sink(graph: np.ndarray, node: int) -> bool:
-    if (graph[node] & ~graph[:, node]).any():
-        return False
     adjacent = members(graph[:, node])
     return all(
         graph[neighbour, other] or graph[other, neighbour]

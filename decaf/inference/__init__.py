@@ -1,1 +1,1 @@
-"""Relations that hold in nearly every real row: finding them, and choosing how to keep them."""
+"""Find a table's relations and transforms in its rows, and choose how a graph keeps them."""

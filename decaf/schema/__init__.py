@@ -1,1 +1,1 @@
-"""Tables as the generator sees them: types, codes, roles and rules."""
+"""Tables as the generator sees them: types, encoders, constraints and transforms."""

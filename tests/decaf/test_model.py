@@ -140,4 +140,4 @@ def test_a_damaged_or_newer_model_is_refused(model):
 )
 def test_a_mistake_is_named(model, loans, call, message):
     with pytest.raises(InputError, match=message):
-        call(model, loans)
+        call(model, loans[:100])

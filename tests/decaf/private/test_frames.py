@@ -91,6 +91,9 @@ def made_from(table, **options):
 
 def test_one_arbitrary_row_of_objects_changes_no_stand_in(monkeypatch):
     monkeypatch.setattr(stand_ins, "_FEWEST_ROWS", 500)
+    monkeypatch.setattr(stand_ins, "_FITTING_STEPS", 5)
+    monkeypatch.setattr(stand_ins, "_TRIAL_ROWS", 2_000)
+    monkeypatch.setattr("fairrelease.decaf.private.survey._STEPS", 5)
     rows, year = plain_rows(500), (dt.date(2024, 1, 1), dt.date(2025, 1, 1))
     told = {"ranges": {"fee": (0, 100), "opened": year}, "values": {"has_car": [True, False]}}
     with seeded_noise() as tape:

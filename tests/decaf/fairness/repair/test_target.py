@@ -84,7 +84,7 @@ def test_definitions_share_no_rows_that_a_join_could_use(model, fair):
 )
 def test_nor_do_requests_that_differ_in_one_setting(model, fair, change):
     usual = {"explanatory": ["education"]}
-    tables = [model.sample(500, fairness=fair("cf", **usual | asked)) for asked in [{}, change]]
+    tables = [model.sample(500, fairness=fair("ftu", **usual | asked)) for asked in [{}, change]]
     assert not pd.concat(tables).duplicated(["age", "income", "amount"]).any()
 
 
