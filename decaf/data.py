@@ -9,7 +9,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -20,14 +20,14 @@ from .concealment.personal import Identifier
 from .concealment.screening import EntityKey, screen_frame
 from .inference.search import find_relations
 from .private.budget import Guarantee
-from .private.frames import measure_frame
-from .private.measurements import Measurements
-from .private.stand_ins import stand_in_rows, training_rows
 from .schema.columns import is_number
 from .schema.constraints import Spellings, read_rules
 from .schema.roles import TableSpec
 from .schema.rows import RealRows
 from .schema.schema import Schema
+
+if TYPE_CHECKING:
+    from .private.measurements import Measurements
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class ExactSource:
         relations = find_relations(real, spec, private) if spec.relations else []
         if spec.rare_below > 1:
             real = real.with_table(conceal(real, spec, relations, private))
-        schema = Schema.fit(real.table, spec.rules, spec.target, spec.protected, relations)
+        schema = Schema.fit(real.table, spec, relations)
         schema = replace(schema, identifiers=self.identifiers)
         return Table(real, spec, schema, len(real.table), relations, [*private], self.oversampled)
 
@@ -127,7 +127,7 @@ class PrivateSource:
             key, and get made-up values.
     """
 
-    measurements: Measurements
+    measurements: "Measurements"
     spec: TableSpec
     seed: int
     template: pd.DataFrame | None = None
@@ -146,6 +146,8 @@ class PrivateSource:
         ranges: Mapping[str, Sequence[Any]] | None = None,
     ) -> Self:
         """Spend the guarantee's whole budget on counting a DataFrame's rows."""
+        from .private.frames import measure_frame  # imports torch
+
         measurements, template = measure_frame(
             frame, spec, guarantee, entity_key, rows_per_person, values or {}, ranges or {}
         )
@@ -153,6 +155,8 @@ class PrivateSource:
 
     def prepare(self) -> Table:
         """Draw stand-in rows, and fit the schema to them. No relation is sought in noise."""
+        from .private.stand_ins import stand_in_rows, training_rows  # imports torch
+
         spec, measurements = replace(self.spec, relations=False), self.measurements
         rules = read_rules(spec.rules, spec.target)
         rows = stand_in_rows(measurements, training_rows(measurements), self.seed, rules)
@@ -161,7 +165,7 @@ class PrivateSource:
             keys = self.template.drop(columns=rows.columns)
             identifiers = {name: Identifier.unrelated(is_number(keys[name])) for name in keys}
             rows = _like_template(rows, self.template)
-        schema = Schema.fit(rows, spec.rules, spec.target, spec.protected)
+        schema = Schema.fit(rows, spec)
         schema = replace(schema, identifiers=identifiers)
         return Table(RealRows.of(rows), spec, schema, measurements.rows)
 

@@ -17,7 +17,7 @@ from .fairness.request import Fairness, Surrogate
 from .generator.batch import Batch
 from .generator.structural import StructuralModel
 from .graph import Edge
-from .schema.columns import common_step, is_number
+from .schema.columns import is_number
 from .schema.constraints import OneHot, require_drawn
 from .schema.encoders import Bins
 from .schema.expressions import is_set
@@ -27,8 +27,11 @@ from .schema.schema import LEAST_ALLOWED
 from .schema.transforms import Place, Residual
 from .seeds import derive_seed, spelled_out
 
-RAREST = 1 / 2_000  # of the drawn rows
-FEWEST_TRIED = 20_000  # so that the likeliest row of a batch is about the likeliest of all
+Cuts = Iterable[Edge] | Mapping[Edge, Surrogate]
+Mix = Mapping[str, Mapping[Any, float]]
+
+_RAREST = 1 / 2_000  # of the drawn rows
+_FEWEST_TRIED = 20_000  # so that the likeliest row of a batch is about the likeliest of all
 
 _COMPARISON = re.compile(r"\s*(>=|<=|>|<)\s*(.+)")
 
@@ -87,7 +90,7 @@ class Conditions:
     def too_rare(self) -> InputError:
         """The error for conditions that hardly any row meets."""
         return InputError(
-            f"Under one generated row in {1 / RAREST:,.0f} has the given "
+            f"Under one generated row in {1 / _RAREST:,.0f} has the given "
             f"{' and '.join(map(repr, self.given))}; give fewer columns, or a comparison such as "
             '">= 40" in place of an exact number.'
         )
@@ -133,18 +136,15 @@ class Conditions:
         for transform in model.schema.transforms_of(name):
             numbers = batch.numbers(name, codes)
             if isinstance(transform, Residual):
-                residual = transform.split(numbers)[transform.residual]
-                bins = model.schema.encoders[transform.residual]
+                part = transform.residual
+                bins, part_bins = model.schema.encoders[name], model.schema.encoders[part]
                 assert isinstance(bins, Bins)
-                finer = self._probability(transform.residual, codes, batch) * _density(
-                    bins, residual
-                )
-                level = model.schema.encoders[name]
-                assert isinstance(level, Bins)
+                assert isinstance(part_bins, Bins)
+                residual = transform.split(numbers)[part]
+                finer = self._probability(part, codes, batch) * part_bins.density(residual)
+                coarser = likelihood * bins.density(numbers[name])
                 stretch = numbers[name] if transform.is_product else 1
-                likelihood = np.where(
-                    np.isnan(residual), likelihood * _density(level, numbers[name]), finer / stretch
-                )
+                likelihood = np.where(np.isnan(residual), coarser, finer / stretch)
             elif isinstance(transform, Place):
                 density = transform.density(numbers)
                 likelihood = np.where(
@@ -157,19 +157,6 @@ class Conditions:
         for rows, odds in self._model.odds(at, codes, batch.surrogates):
             parts.append(odds.gather(0, codes[rows, at][None])[0] / odds.sum(0))
         return torch.cat(parts).cpu().numpy()
-
-
-def _density(bins: Bins, values: np.ndarray) -> np.ndarray:
-    """One over the width of each value's bin, and 0 beyond the ends."""
-    lows, highs = np.array(bins.lows, float), np.array(bins.highs, float)
-    step = common_step(np.union1d(lows, highs))
-    widths = np.maximum(np.diff(lows, append=highs[-1] + step), 1e-6 * (highs[-1] - lows[0]) or 1)
-    inside = (values >= lows[0]) & (values <= highs[-1])
-    return inside / widths[(lows.searchsorted(values, "right") - 1).clip(0)]
-
-
-Cuts = Iterable[Edge] | Mapping[Edge, Surrogate]
-Mix = Mapping[str, Mapping[Any, float]]
 
 
 class Sampler:
@@ -237,7 +224,7 @@ class Sampler:
             **(mix or {}),
             **{name: {value: 1.0} for name, value in conditions.fixed.items()},
         }
-        least_rows, least_kept = (FEWEST_TRIED, RAREST) if given else (1, LEAST_ALLOWED)
+        least_rows, least_kept = (_FEWEST_TRIED, _RAREST) if given else (1, LEAST_ALLOWED)
         parts, kept, drawn = [], 0, 0
         while kept < n_rows:
             wanted = min(_PART_ROWS, max((n_rows - kept) * (drawn + 1) // (kept + 1), least_rows))

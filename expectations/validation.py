@@ -3,7 +3,7 @@
 import gc
 import logging
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,9 @@ from great_expectations.data_context.types.base import ProgressBarsConfig
 from fairrelease.auditing.results import Check
 from fairrelease.config import Config
 from fairrelease.config.loader import mentioned_columns
+from fairrelease.decaf.data import Table
 from fairrelease.decaf.schema.columns import is_number
 from fairrelease.decaf.schema.scales import primitive_table
-from fairrelease.decaf.schema.schema import Schema
 from fairrelease.expectations import suites
 from fairrelease.expectations.suites import identifier_suite, output_suite
 from fairrelease.ingest.counts import SourceCounts
@@ -93,14 +93,13 @@ class Inspection:
         config: Config,
         snapshot: Snapshot,
         schema: pa.Schema,
-        train: pd.DataFrame,
+        table: Table,
         definition: str,
-        relations: Sequence[Sequence[str]] = (),
     ) -> None:
         self._snapshot, self._definition = snapshot, definition
         self._n_rows = snapshot.rows_to_make(config)
         self._schema = schema
-        self._fitted = Schema.fit(train, config.rules, config.target, config.protected, relations)
+        self._fitted, train = table.schema, table.rows.table
         self._identifiers = list(snapshot.identifiers)
         self._unique = identifier_suite(definition, self._identifiers)
         modelled = train.columns.difference(self._identifiers, sort=False)

@@ -6,8 +6,9 @@ surname or a policy number can say something too, so words and long numbers must
 """
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import TypeAlias
 
 import numpy as np
@@ -176,14 +177,17 @@ def find_withheld_labels(
     texts = [n for n in table if not is_number(table[n]) and table[n].nunique() >= _FEWEST]
     if not (texts := [name for name in texts if name not in {*roles, *public}]):
         return {}
-    exempt, private = public_columns(table, public), find_private_numbers(real, protected, public)
-    rows = real.with_table(table)
+    exempt, rows = public_columns(table, public), real.with_table(table)
+    private = cache(lambda: find_private_numbers(real, protected, public))  # seldom needed
     found = {name: _judge(rows, name, protected, private) for name in texts if name not in exempt}
     return {name: withheld for name, withheld in found.items() if withheld}
 
 
 def _judge(
-    real: RealRows, name: str, protected: Sequence[str], private: dict[str, np.ndarray]
+    real: RealRows,
+    name: str,
+    protected: Sequence[str],
+    private: Callable[[], dict[str, np.ndarray]],
 ) -> Withheld | None:
     values, labels = pd.factorize(real.table[name])
     is_counted = real.first_of_each(values + 1) & (values >= 0)
@@ -197,7 +201,7 @@ def _judge(
 
     is_judged = is_counted & (is_narrow & (holders > 1))[values]
     rows, values = real.table[is_judged].drop(columns=name), values[is_judged]
-    for other, numbers in private.items():
+    for other, numbers in private().items():
         if _fixes(values, rows[other].where(rows[other].isin(numbers))):
             return Withheld(f"labels that each go with one precise {other!r}", is_certain=are_many)
     if are_many and not is_list(holders[is_narrow]):

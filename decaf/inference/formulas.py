@@ -18,7 +18,7 @@ from ..schema.constraints import Formula, Spellings, parse_rule
 from ..schema.scales import DAY
 from ..schema.transforms import logarithms
 from .evidence import DIRTY, Evidence, number, quoted
-from .regression import Fit, Regression
+from .regression import Fit, ForwardSelection
 
 _MOST_TERMS = 32
 _TIGHT = 0.15  # of a column's spread; rounding leaves less unexplained
@@ -82,8 +82,8 @@ class _FormulaSearch:
         self._addends = list(self._columns.values())
         plain = [self._columns[name] for name in names if evidence.kind(name) == "number"]
         self._factors = [*plain, *(factor for term in plain for factor in _rates(term))]
-        self._sums = Regression(np.column_stack([term.values for term in self._addends]))
-        self._products = Regression(
+        self._sums = ForwardSelection(np.column_stack([term.values for term in self._addends]))
+        self._products = ForwardSelection(
             logarithms(
                 abs(np.column_stack([term.values for term in self._factors or self._addends]))
             )
@@ -121,7 +121,7 @@ class _FormulaSearch:
         names = [name for factor in factors for name in factor.names]
         product = _Operand(_product(factors, powers), names, _multiplied(factors, powers), False)
         addends = [*self._addends, product]
-        sums = Regression(np.column_stack([term.values for term in addends]))
+        sums = ForwardSelection(np.column_stack([term.values for term in addends]))
         fit = sums.fit(stored.values, _free(addends, barred), _MOST_TERMS)
         is_plain = fit and np.allclose(abs(fit.weights), 1, atol=0.01)
         return self._as_sum(stored, fit, addends) if is_plain else []

@@ -24,7 +24,7 @@ class Fit:
     unexplained: float  # the residual's share of the standard deviation
 
 
-class Regression:
+class ForwardSelection:
     """Forward selection among the columns of one array, shape (rows, terms), with NaN for gaps."""
 
     def __init__(self, terms: np.ndarray) -> None:

@@ -29,9 +29,11 @@ from ..schema.transforms import (
     map_units,
     without,
 )
-from .regression import Regression
+from .regression import ForwardSelection
 
 _SAMPLE_ROWS = 20_000
+
+# Residuals.
 _MOST_ANCHORS = 6
 _SEARCHED_ROWS = 5_000
 # In nats a row: how much less uncertain the residual must be than the column itself.
@@ -40,6 +42,7 @@ _TIED = 0.1  # of the rows; a parent that the column so often equals is treated 
 _SIMPLER_BY = 0.05
 _QUANTILES = np.linspace(0.01, 0.99, 25)
 
+# Maps.
 _FEWEST_POINTS, _FEWEST_VALUES = 300, 100
 _PEOPLE_A_CELL, _FEWEST_IN_A_CELL, _MOST_CELLS = 30, 10, 300
 _FITTED_ROWS, _MAP_ROWS = 20_000, 5_000
@@ -153,7 +156,7 @@ class _ResidualSearch:
         self._numbers = {name: values[:_SEARCHED_ROWS] for name, values in numbers.items()}
         self._names, self._instants, self._spikes = list(numbers), instants, spikes
         terms = without(np.column_stack(list(self._numbers.values())), [])
-        self._sums, self._products = Regression(terms), Regression(logarithms(terms))
+        self._sums, self._products = ForwardSelection(terms), ForwardSelection(logarithms(terms))
 
     def best(self, name: str, parents: Sequence[str], ordered: Sequence[str]) -> Residual | None:
         """Of those that are worth their part. `ordered` parents are always over it, or under."""

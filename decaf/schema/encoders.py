@@ -152,6 +152,14 @@ class Bins(Encoder):
             numbers = numbers.clip(max(limits.min, -(2**62)), min(limits.max, 2**62))
         return numbers.astype(self.dtype)
 
+    def density(self, values: np.ndarray) -> np.ndarray:
+        """One over the width of each value's bin, and 0 beyond the ends."""
+        lows, highs = np.array(self.lows, float), np.array(self.highs, float)
+        step, least = common_step(np.union1d(lows, highs)), 1e-6 * (highs[-1] - lows[0]) or 1
+        widths = np.maximum(np.diff(lows, append=highs[-1] + step), least)
+        inside = (values >= lows[0]) & (values <= highs[-1])
+        return inside / widths[(lows.searchsorted(values, "right") - 1).clip(0)]
+
     def nearest_to(self, numbers: np.ndarray) -> np.ndarray:
         """For each of these floats, the nearest number that the column could have drawn."""
         if self.listed:

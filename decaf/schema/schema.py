@@ -20,11 +20,13 @@ from .constraints import (
     Lookup,
     OneHot,
     Predicate,
+    Spellings,
     parse_rule,
     read_rules,
     require_free,
 )
 from .encoders import MAX_CATEGORIES, Bins, Categories, Encoder, fit_encoders
+from .roles import TableSpec
 from .rows import RealRows, number_rows
 from .scales import TEMPORAL, Scale, primitive_table, scales_of, ticks_of
 from .transforms import Calendar, Place, Residual, Transform, as_numbers
@@ -70,16 +72,10 @@ class Schema:
     identifiers: dict[str, Identifier] = field(default_factory=dict)
 
     @classmethod
-    def fit(
-        cls,
-        table: pd.DataFrame,
-        rules: Iterable[str] = (),
-        target: str | None = None,
-        protected: Sequence[str] = (),
-        relations: Sequence[Sequence[str]] = (),
-    ) -> Self:
+    def fit(cls, table: pd.DataFrame, spec: TableSpec, relations: Sequence[Spellings] = ()) -> Self:
         """Fit types, encoders, equivalences and rules. `relations` were found in the real rows."""
-        scales, rows, declared = scales_of(table), primitive_table(table), read_rules(rules, target)
+        scales, rows = scales_of(table), primitive_table(table)
+        declared = read_rules(spec.rules, spec.target)
         for rule in declared:
             require_columns(rule.columns, rows.columns, "rules")
             rule.broken(rows[:1], scales)  # raises if its types do not fit
@@ -87,7 +83,7 @@ class Schema:
         derived = {rule.derived for rule in declared}
         equivalences = [
             Equivalence.of(names, derived)
-            for names in find_equivalents(RealRows.of(rows), known, [target, *protected])
+            for names in find_equivalents(RealRows.of(rows), known, spec.roles)
         ]
         constraints = [constraint.fit(rows) for constraint in (*equivalences, *declared)]
         return cls({encoder.name: encoder for encoder in fit_encoders(rows)}, scales, constraints)

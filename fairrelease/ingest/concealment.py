@@ -10,18 +10,16 @@ from fairrelease.decaf.concealment.concealment import AllRareError
 from fairrelease.decaf.data import ExactSource, Table
 from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.schema.columns import is_number
-from fairrelease.decaf.schema.constraints import parse_rule
 from fairrelease.decaf.schema.roles import require_favourable
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.schema.scales import primitive, primitive_table
-from fairrelease.decaf.schema.schema import find_equivalents
 from fairrelease.errors import BlockedError
 from fairrelease.ingest.relations import table_spec
 
 _MUCH = 0.2  # of a column's filled rows
 
 
-class Prepared(NamedTuple):
+class ConcealedRows(NamedTuple):
     """The training rows as a model may see them, and what that cost."""
 
     table: Table
@@ -29,7 +27,9 @@ class Prepared(NamedTuple):
     notes: list[str]
 
 
-def prepare_rows(config: Config, real: RealRows, oversampled: np.ndarray | None = None) -> Prepared:
+def prepare_rows(
+    config: Config, real: RealRows, oversampled: np.ndarray | None = None
+) -> ConcealedRows:
     """Prepare the training rows, or raise `BlockedError` if concealment leaves too little."""
     rows = real.table.copy(deep=False)
     for name in rows.select_dtypes("category"):  # Parquet stores a label even where no row has it
@@ -50,17 +50,15 @@ def prepare_rows(config: Config, real: RealRows, oversampled: np.ndarray | None 
         ) from None
     counts = {name: _n_changed(real.table[name], table[name]) for name in table}
     concealed = {name: count for name, count in counts.items() if count}
-    return Prepared(prepared, concealed, _notes(source, prepared, concealed))
+    return ConcealedRows(prepared, concealed, _notes(source, prepared, concealed))
 
 
 def _notes(source: ExactSource, table: Table, concealed: dict[str, int]) -> list[str]:
     real, rows, least = source.real, primitive_table(table.rows.table), table.spec.rare_below
-    rules = [
-        parse_rule(text) for text in [*table.spec.rules, *(texts[0] for texts in table.relations)]
-    ]
     notes = [
-        f"Columns {' and '.join(map(repr, names))} determine each other, and do so in the release"
-        for names in find_equivalents(table.rows.with_table(rows), rules, table.spec.roles)
+        f"Columns {' and '.join(map(repr, each.columns))} determine each other, and do so in the "
+        "release"
+        for each in table.schema.equivalences
     ]
     for name, values in source.private_numbers.items():
         is_shared = (real.support([name]) >= least) & primitive(real.table[name]).isin(values)

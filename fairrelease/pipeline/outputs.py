@@ -1,6 +1,6 @@
 """The small values that stages hand each other. Rows and models stay in the workspace."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,13 +8,11 @@ import pandas as pd
 from fairrelease.auditing.histograms import Histogram
 from fairrelease.catalog.manifest import Dataset, Debiasing, File, GraphEdge, Phase
 from fairrelease.catalog.migrations import RECIPE_FORMAT
+from fairrelease.decaf.data import Table
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.records import Record
 from fairrelease.storage.workspace import Ref, Workspace
-
-if TYPE_CHECKING:
-    from fairrelease.decaf.data import Table
 
 RECIPE = "recipe.json"
 
@@ -39,10 +37,8 @@ class Split(Record):
     histograms: dict[str, Histogram]
     notes: list[str]
 
-    def table(self, workspace: Workspace) -> "Table":
+    def table(self, workspace: Workspace) -> Table:
         """All that a model may see."""
-        from fairrelease.decaf.data import Table
-
         rows, oversampled = self.concealed_rows(workspace), read_weights(workspace, self.weights)
         return Table.restore(workspace.get(self.description), rows, oversampled)
 

@@ -123,9 +123,7 @@ def _audit_files(
 ) -> Audit:
     workspace, snapshot, definition = run.workspace, prepared.snapshot, candidate.definition
     schema, table = workspace.get_arrow(snapshot.template).schema, prepared.split.table(workspace)
-    inspection = Inspection(
-        run.config, snapshot, schema, table.rows.table, definition, table.relations
-    )
+    inspection = Inspection(run.config, snapshot, schema, table, definition)
     checks, sample = inspection.of(lambda: map(workspace.get_arrow, candidate.parts))
     rows, changed = sample[table.rows.table.columns], candidate.debiasing.changed_columns
     del inspection, table, sample

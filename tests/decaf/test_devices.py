@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 from fairrelease import FairreleaseError, InputError
 from fairrelease.decaf import Decaf, Surrogate, devices
 from fairrelease.decaf.fairness.repair.constraints import RealRates
-from fairrelease.decaf.fairness.repair.problem import Problem, RepairRows, Swaps
+from fairrelease.decaf.fairness.repair.problem import Problem, ProtectedProfiles, RepairRows
 from fairrelease.decaf.fairness.repair.score import ScoreInputs, View
 from fairrelease.decaf.fairness.repair.tolerances import Tolerances
 from fairrelease.decaf.generator.adversarial import LOSSES, Critic, fit_adversarially
@@ -101,7 +101,7 @@ def test_repair_stays_on_the_device(monkeypatch):
     anchor = RealRates.of(*empty(99, (2, 99)))
     allowed = Tolerances(*empty((2, 2), (2, 2), (2, 2)), 0.1, 0.1, *empty(2))
     swaps, view = (
-        Swaps(*empty((2, 2), (2, 2), (2, 2))),
+        ProtectedProfiles(*empty((2, 2), (2, 2), (2, 2))),
         View("all", ["age"], [0, 1, 2], [0, 1], True),
     )
     with OneDevice():

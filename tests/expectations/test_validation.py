@@ -9,6 +9,9 @@ import pytest
 
 from fairrelease import InputError
 from fairrelease.auditing.results import failed_checks
+from fairrelease.decaf.data import ExactSource
+from fairrelease.decaf.schema.roles import TableSpec
+from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.expectations.suites import output_suite
 from fairrelease.expectations.validation import (
     Inspection,
@@ -122,6 +125,9 @@ def problems_of(make_config, tmp_path, loans):
     run = Run(make_config(source="typed.parquet", columns=columns, rules="debts != 2 or owner"))
     snapshot = take_snapshot(run.config, run.workspace)
     train = run.workspace.get_table(*snapshot.parts)
+    prepared = ExactSource(
+        RealRows.of(train), TableSpec(rules=run.config.rules, rare_below=1)
+    ).prepare()
     faithful = snapshot.for_release(train, 0, run.workspace.get_arrow(snapshot.template).schema)
 
     def problems_of(change):
@@ -130,7 +136,7 @@ def problems_of(make_config, tmp_path, loans):
             [_like(faithful, name, cells) for name, cells in table.items()], list(table)
         )
         schema = run.workspace.get_arrow(snapshot.template).schema
-        checks, _ = Inspection(run.config, snapshot, schema, train, "dp").of(
+        checks, _ = Inspection(run.config, snapshot, schema, prepared, "dp").of(
             lambda: [part[:9], part[9:]]
         )
         return failed_checks(checks)

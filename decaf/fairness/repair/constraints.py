@@ -13,13 +13,16 @@ from torch.nn import functional as F
 from .solver import Linearised, LinearLearner
 from .tolerances import Tolerances
 
+# Real rows.
 _ROWS_OF_A_GROUP = 8_000  # more give its rate more exactly, and take longer
 _WORTH_OF_GENERATED = 100  # in real rows of a group: higher chases less of its sampling error
 
+# Decisions.
 _SMOOTHING = 0.012  # the share of rows a decision is blurred over: more is steadier, and less exact
 _RESOLUTION = 0.02  # in log-odds: finer would rely on differences that no learner can see
 _USUALLY_WATCHED = 64  # gaps in each step: more take longer
 
+# Constraints.
 _BASE_RATE = 0.001  # how far the share of favourable labels may move
 _LEAST_RISE = 0.03  # in log-odds over a column's range, so that sampling error leaves it rising
 

@@ -73,7 +73,7 @@ Monotone = Sequence[tuple[str, list[RepairRows]]]
 
 
 @dataclass(frozen=True)
-class Swaps:
+class ProtectedProfiles:
     """Protected values as features, and the tolerances between each two of them."""
 
     profiles: Tensor
@@ -100,7 +100,7 @@ class Problem:
         generated: RepairRows,
         real: tuple[RepairRows, RealRates] | None,
         views: Sequence[View],
-        swaps: Swaps,
+        swaps: ProtectedProfiles,
         monotone: Monotone,
         allowed: Tolerances | None,
         selection_rates: Sequence[float],
@@ -216,7 +216,7 @@ class Problem:
         return in_logits @ self._terms / self._scale + _RIDGE * at.weights + reversal.gradients[0]
 
     def _simulate(
-        self, view: View, swaps: Swaps, monotone: Monotone, allowed: Tolerances | None
+        self, view: View, swaps: ProtectedProfiles, monotone: Monotone, allowed: Tolerances | None
     ) -> None:
         inputs = torch.nn.functional.pad(self._generated.seen(view), (1, 0), value=1)
         products, whose = gram(inputs), f"a learner that has {view.name}"

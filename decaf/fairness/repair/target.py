@@ -16,7 +16,7 @@ from ..definitions import DEFINITIONS, Reached
 from ..request import SIGNS, Fairness
 from .constraints import RealRates, thinned
 from .labels import Amounts, TargetSides, draw_labels, even_noise
-from .problem import Problem, RepairRows, Solution, Swaps
+from .problem import Problem, ProtectedProfiles, RepairRows, Solution
 from .score import Beliefs, Posterior, ScoreInputs, Views
 from .tolerances import Comparisons, Tolerances, swap_tolerances
 
@@ -197,7 +197,7 @@ class Repair:
         moved = [alone, alone + following] if following else [alone]
         return [[rows_at(value, names) for value in wanted] for names in moved if len(wanted) > 1]
 
-    def _swaps(self, protected: Tensor, n_rows: int) -> Swaps:
+    def _swaps(self, protected: Tensor, n_rows: int) -> ProtectedProfiles:
         groups = self._groups(self._model.pool_table)
         profiles, first, counts = np.unique(
             protected.cpu().numpy(), axis=0, return_index=True, return_counts=True
@@ -206,7 +206,7 @@ class Repair:
             evenly = counts.cumsum().searchsorted(np.linspace(0, len(groups), _MAX_SWAPPED))
             profiles, first = profiles[np.unique(evenly)], first[np.unique(evenly)]
         shares = groups.map(groups.value_counts(normalize=True)).to_numpy(float)[first]
-        return Swaps(*map(self._tensor, [profiles, *swap_tolerances(shares, n_rows)]))
+        return ProtectedProfiles(*map(self._tensor, [profiles, *swap_tolerances(shares, n_rows)]))
 
     def _groups(self, table: pd.DataFrame) -> pd.Series:
         *_, finest = partitions(table, self._fairness.protected, self._fairness.cuts).values()

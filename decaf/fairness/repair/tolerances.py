@@ -21,6 +21,7 @@ _FEWEST_ROWS = 30  # real ones; a smaller group's rate is mostly noise, which is
 N_EVEN_CUTOFFS = 12  # more leave less room for a gap between two of them, and take longer
 UNCONSTRAINED = 1e3
 
+# Gaps in the favourable rate.
 _USUAL = 0.023  # the tolerance, unless the user gives one
 _LEAST_GAP = 0.001  # smaller would chase the few rows above a high cutoff
 _WIDENING = 0.4  # per quantile away from the gated cutoffs; gradual, as learners smooth the score
@@ -34,6 +35,7 @@ _OF_LARGE, _OF_MINOR, _OF_SMALL, _AT_OTHER_CUTOFFS = 0.35, 1.5, 1.1, 3.0
 _LARGE, _MINOR = 0.045, 0.025  # shares of people; a minor group's last bit costs the others much
 _JUDGED_ROWS, _JUDGED_SLACK = 200, 0.033  # a group of so many real rows may be judged at 0.05
 
+# Allowances for the learners.
 _UNLEARNT, _FEW_ROWS = 0.04, 500  # the share of its correction that a group of so few rows misses
 _SWAP, _EARLY_SWAP = 0.008, 0.012  # how far a learner's rate may move with the protected values
 _LARGE_TABLE_ROWS = 15_000

@@ -8,6 +8,7 @@ from fairrelease.decaf.generator.network import Generator, pick_
 from fairrelease.decaf.generator.structural import StructuralModel
 from fairrelease.decaf.graph import build_graph
 from fairrelease.decaf.schema.encoders import encode, fit_encoders
+from fairrelease.decaf.schema.roles import TableSpec
 from fairrelease.decaf.schema.schema import Schema
 from fairrelease.decaf.simulation import LENDING_GRAPH
 
@@ -52,7 +53,7 @@ def test_the_gradient_is_the_one_that_torch_works_out(untrained, monkeypatch):
 def test_the_joint_probability_is_that_of_the_whole_rows(untrained, loans):
     generator, codes = untrained
     graph, position = build_graph(LENDING_GRAPH, loans.columns), loans.columns.get_loc
-    model = StructuralModel(Schema.fit(loans), graph, generator, 0, len(loans))
+    model = StructuralModel(Schema.fit(loans, TableSpec()), graph, generator, 0, len(loans))
     sex, sector = position("sex"), position("sector")
     joint = model.log_joint(codes, sector, [{sex: 0}, {sex: 1}])
     whole = torch.empty_like(joint)

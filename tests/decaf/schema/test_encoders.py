@@ -6,11 +6,12 @@ import pytest
 
 from fairrelease.decaf import InputError
 from fairrelease.decaf.schema.encoders import fit_encoders
+from fairrelease.decaf.schema.roles import TableSpec
 from fairrelease.decaf.schema.schema import Schema
 
 
 def round_trip(column):
-    stored = json.dumps(Schema.fit(column.to_frame("x")).to_json())
+    stored = json.dumps(Schema.fit(column.to_frame("x"), TableSpec()).to_json())
     fitted = Schema.from_json(json.loads(stored)).encoders["x"]
     return fitted.decode(fitted.encode(column), np.random.default_rng(0).random(len(column)))
 
