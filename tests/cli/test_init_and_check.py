@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from ruamel.yaml import YAML
@@ -128,8 +129,9 @@ def test_init_and_check_name_every_problem_at_once(init, cli, loans):
 
 @pytest.mark.slow
 def test_a_table_too_wide_to_release_gets_a_draft_that_asks_for_keep(init, cli, loans):
-    table = loans[:300]
-    code, _, errors = init(table.join(pd.DataFrame({f"q{n}": table.age + n for n in range(510)})))
+    answers = pd.DataFrame(np.random.default_rng(0).integers(0, 9, (300, 510))).add_prefix("q")
+    loans[:300].join(answers).to_parquet("my loans.parquet")
+    code, _, errors = cli("init", "my loans.parquet")
     assert (code, "list them under `keep`" in errors) == (0, True)
     draft = Path("my-loans.yaml")
     draft.write_text(draft.read_text().replace("# keep:", "keep:"))

@@ -198,5 +198,5 @@ def test_a_private_release_with_its_ledger_on_s3(write_tiny_config, bucket, monk
         state = release(str(path), return_state=True)
     assert state.name == "Completed", state.message
     tasks = task_states(state, lambda states: states.get("show") == "Completed")
-    assert {"measure", "calibrate dp", "audit dp", "exact-report"} <= tasks.keys()
+    assert {"prepare", "calibrate", "audit dp", "exact-report"} <= tasks.keys()
     assert Run(load_config(path)).ledger.spent == 20
