@@ -30,7 +30,7 @@ CREATE TABLE people AS SELECT
     timestamptz '2020-01-01 12:00+02' + n * interval '1 minute' AS at,
     time '09:00' + n % 300 * interval '1 minute' AS clock,
     n % 50 * interval '1 hour' AS wait,
-    CASE WHEN n % 3 = 0 THEN 'yes' ELSE 'no' END AS approved
+    CASE WHEN n % 11 < 4 THEN 'yes' ELSE 'no' END AS approved
 FROM generate_series(1, 60000) n
 """
 CONFLICT = """
