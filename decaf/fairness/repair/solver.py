@@ -13,9 +13,8 @@ _ITERATIONS = 16  # fixed, as a test of convergence would wait for the GPU; fewe
 
 _MAX_LOGIT_STEP = 3.0  # longer is quicker, but overshoots where the curvature is nearly nil
 _MAX_SWAPS = 32  # more watch more pairs of groups in each step, which then takes longer
-# A Hessian serves one more call for every so many features, since it costs their square.
-_FEATURES_A_CALL, _MOST_STALE = 80, 7
-_BLOCK = 256  # columns
+_WIDE, _STALE_FOR = 500, 7  # with more features, one Hessian serves for so many calls
+_BLOCK = 128  # columns
 
 
 @dataclass(frozen=True)
@@ -101,13 +100,13 @@ class LinearLearner:
         self._ridge[0] = 1e-3
         self._weights, self.logits = torch.zeros_like(self._ridge), torch.zeros_like(labels)
         self._inverse_hessian = invert(products / 4 + self._ridge.diag()).float()
-        self._calls, self._stale_for = 0, min(1 + len(products) // _FEATURES_A_CALL, _MOST_STALE)
+        self._calls = 0
         for _ in range(3):
             self.learn(labels)
 
     def learn(self, labels: Tensor) -> None:
         """Move towards these labels, which are probabilities of the favourable outcome."""
-        if self._calls and (self._calls - 2) % self._stale_for == 0:
+        if self._calls and (len(self._ridge) <= _WIDE or self._calls % _STALE_FOR == 2):
             fitted = self.logits.sigmoid()
             hessian = gram(self._inputs, fitted * (1 - fitted))
             self._inverse_hessian = invert(hessian + self._ridge.diag()).float()
