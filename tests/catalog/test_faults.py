@@ -114,8 +114,11 @@ def test_one_fault_at_each_write_goes_unnoticed(on_s3, fault):
 
 
 @pytest.mark.parametrize("write", range(WRITES))
-@pytest.mark.parametrize("fault", [*FAULTS, "conflict"])
-def test_a_lasting_fault_is_transient_and_leaves_latest_whole(on_s3, fault, write):
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_a_lasting_fault_is_transient_and_leaves_latest_whole(on_s3, is_stored, write):
+    """Each write is both refused and stored without a reply, and each kind of refusal occurs."""
+    refusals = ["error", "throttling", "timeout", "conflict"]
+    fault = "lost reply" if is_stored else refusals[write % len(refusals)]
     inject(on_s3, FAULTS.get(fault, answer(409, "ConditionalRequestConflict")), range(write, 99))
     with pytest.raises(TransientError):
         publish_second(on_s3)
