@@ -59,7 +59,7 @@ def _fit(added: list[dict], cap: int, cut: float, dictated: list | None = None) 
     return tape
 
 
-def _log_likelihood(how: noise.Mechanism, exact: list | dict, answer: list | dict) -> float:
+def _log_likelihood(how: noise.NoiseMechanism, exact: list | dict, answer: list | dict) -> float:
     if how.name == "exponential":
         return float(log_softmax(np.array(exact) / how.scale)[answer].sum())
     if isinstance(answer, dict):
