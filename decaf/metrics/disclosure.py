@@ -75,7 +75,8 @@ class NearestRows:
     """
 
     def __init__(self, features: Features, table: pd.DataFrame) -> None:
-        self._features, self._rows = features, _some(table, _MAX_INDEXED_ROWS)
+        self._features = features
+        self._rows = _some(table, _MAX_INDEXED_ROWS) if len(table) > _MAX_INDEXED_ROWS else table
         values = [value for _, value in features.names]
         if len(values) > _MAX_EXACT_FEATURES:
             self._sketch = np.random.default_rng(0).standard_normal((len(values), _SKETCHED), "f4")

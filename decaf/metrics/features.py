@@ -64,7 +64,7 @@ class Features:
     def __init__(self, table: pd.DataFrame) -> None:
         self._numbers = [name for name in table if is_number(table[name])]
         numbers = table[self._numbers].astype(float)
-        self._mean, self._spread = numbers.mean(), numbers.std().replace(0, 1)
+        self._mean, self._spread = numbers.mean().to_numpy(), numbers.std().replace(0, 1).to_numpy()
         self._gappy = [name for name in self._numbers if table[name].hasnans]
         self._categories = {
             name: text_counts(table[name]).index[:_MAX_INDICATORS].sort_values()
@@ -81,13 +81,17 @@ class Features:
 
     def __call__(self, table: pd.DataFrame) -> np.ndarray:
         """Return a table's features, with shape (rows, features)."""
-        numbers = ((table[self._numbers].astype(float) - self._mean) / self._spread).fillna(0)
-        plain = np.hstack([numbers.to_numpy(float), table[self._gappy].isna().to_numpy(bool)])
-        features, start = np.zeros((len(table), len(self.names)), np.float32), plain.shape[1]
-        features[:, :start] = plain
+        numbers = table[self._numbers].to_numpy(float, na_value=np.nan) - self._mean
+        numbers /= self._spread
+        numbers[np.isnan(numbers)] = 0
+        features = np.zeros((len(table), len(self.names)), np.float32)
+        features[:, : len(self._numbers)] = numbers
+        start = len(self._numbers) + len(self._gappy)
+        features[:, len(self._numbers) : start] = table[self._gappy].isna().to_numpy(bool)
         for name, common in self._categories.items():
             places = places_among(common, table[name])
-            features[places >= 0, start + places[places >= 0]] = 1
+            rows = np.flatnonzero(places >= 0)
+            features.ravel()[rows * features.shape[1] + start + places[rows]] = 1
             start += len(common)
         return features
 
@@ -112,26 +116,26 @@ class FullFeatures:
 
     def __call__(self, table: pd.DataFrame, *, is_fitted: bool = False) -> dict[str, Any]:
         """Return each learner's features. `is_fitted` says that this is the fitted table."""
-        inputs = self._with_rare_values(table, is_fitted)
+        plain = self.plain(table)
+        inputs: dict[str, Any] = dict.fromkeys(_LEARNERS, plain)
+        if self._rare or self._for_trees:
+            inputs["linear"] = self._for_linear(table, plain)
+        if self._rare:
+            rates = self._rates.fitted if is_fitted else self._rates(table)
+            inputs["trees"] = inputs["mlp"] = np.hstack([plain, rates / self._spread], dtype="f4")
         if self._for_trees:
             inputs["trees"] = self._for_trees.fitted if is_fitted else self._for_trees(table)
         return inputs
 
-    def _with_rare_values(self, table: pd.DataFrame, is_fitted: bool) -> dict[str, Any]:
-        plain = self.plain(table)
-        if not self._rare:
-            return dict.fromkeys(_LEARNERS, plain)
-        rates = self._rates.fitted if is_fitted else self._rates(table)
-        # A shift changes only a linear model's intercept. It is then sparser, and quicker to fit.
+    def _for_linear(self, table: pd.DataFrame, plain: np.ndarray) -> sparse.csr_array:
+        """Add the rare values' indicators. A shift makes it sparse, and moves only an intercept."""
         parts = [sparse_differences(plain, self._usual)]
         for name, values in self._rare.items():
             codes = places_among(values, table[name])
             ones, starts = np.ones((codes >= 0).sum(), "f4"), np.append(0, (codes >= 0).cumsum())
-            parts.append(
-                sparse.csr_array((ones, codes[codes >= 0], starts), (len(table), len(values)))
-            )
-        dense = np.hstack([plain, rates / self._spread], dtype=np.float32)
-        return dict.fromkeys(_LEARNERS, dense) | {"linear": sparse.hstack(parts, "csr")}
+            shape = len(table), len(values)
+            parts.append(sparse.csr_array((ones, codes[codes >= 0], starts), shape))
+        return sparse.hstack(parts, "csr")
 
 
 def usual_values(features: np.ndarray) -> np.ndarray:
@@ -141,7 +145,8 @@ def usual_values(features: np.ndarray) -> np.ndarray:
 
 def sparse_differences(features: np.ndarray, usual: np.ndarray) -> sparse.csr_array:
     """Return the features less their usual values, as a sparse array."""
-    rows, columns = np.divmod(np.flatnonzero(features != usual), features.shape[1])
-    starts = rows.searchsorted(np.arange(len(features) + 1))
-    differences = features[rows, columns] - usual[columns]
+    differs = features != usual
+    columns = np.broadcast_to(np.arange(len(usual), dtype="i4"), features.shape)[differs]
+    starts = np.append(0, np.count_nonzero(differs, axis=1).cumsum()).astype("i4")
+    differences = features[differs] - usual[columns]
     return sparse.csr_array((differences, columns, starts), features.shape)

@@ -22,6 +22,7 @@ _MAX_EPOCHS, _PATIENCE, _LEAST_GAIN = 200, 5, 3e-4
 _BATCH_ROWS, _RATE, _MOST_SCALE = 200, 1e-3, 3
 _MANY_ROWS = 10_000  # with more, batches grow, and trees spare a tenth to tell when to stop
 _TREES_PATIENCE = 10
+_CHUNK_CELLS = 10_000_000
 
 
 class Mlp(ClassifierMixin, BaseEstimator):
@@ -38,7 +39,7 @@ class Mlp(ClassifierMixin, BaseEstimator):
         self.classes_, labels = np.unique(np.asarray(labels), return_inverse=True)
         order = np.random.default_rng(self.seed).permutation(len(inputs))
         watched, trained = np.split(order, [len(order) // 10 + 1])
-        rows, losses = (inputs[trained], labels[trained]), [np.inf]
+        chunks, losses = np.array_split(trained, inputs.size // _CHUNK_CELLS + 1), [np.inf]
         # A large table takes larger steps, which learn as well in less time.
         scale = float(np.clip(len(inputs) / _MANY_ROWS, 1, _MOST_SCALE))
         network = MLPClassifier(
@@ -48,7 +49,8 @@ class Mlp(ClassifierMixin, BaseEstimator):
             random_state=np.random.RandomState(self.seed),
         )
         while len(losses) <= _MAX_EPOCHS:
-            network.partial_fit(*rows, classes=[0, 1])
+            for rows in chunks:
+                network.partial_fit(inputs[rows], labels[rows], classes=[0, 1])
             right = network.predict_proba(inputs[watched])[np.arange(len(watched)), labels[watched]]
             losses.append(-np.log(right + 1e-7).mean())
             if losses[-1] == min(losses):
@@ -91,6 +93,9 @@ class Trees(ClassifierMixin, BaseEstimator):
         scores = self._outputs(inputs)
         return np.column_stack([1 - scores, scores])
 
+    def predict(self, inputs: np.ndarray) -> np.ndarray:
+        return self.classes_[(self._outputs(inputs) > 0.5).astype(int)]
+
     def decision_function(self, inputs: np.ndarray) -> np.ndarray:
         """Return the log-odds."""
         return self._outputs(inputs, raw_score=True)
@@ -104,6 +109,7 @@ class Trees(ClassifierMixin, BaseEstimator):
             "num_leaves": self.max_leaves,
             "max_bin": self.max_bins,
             "seed": self.seed % 2**31,
+            "bin_construct_sample_cnt": 50_000,
             "feature_pre_filter": False,
             "force_row_wise": True,
             "num_threads": 1,

@@ -62,7 +62,7 @@ class _Probe:
     def __init__(self, train: RealRows, held_out: RealRows, table: pd.DataFrame) -> None:
         self._rows = pd.concat([train.table, held_out.table, table], ignore_index=True)
         self._codes = {
-            name: pd.factorize(column, use_na_sentinel=False)[0]
+            name: pd.factorize(column, use_na_sentinel=False)[0].astype(np.int32)
             for name, column in self._rows.items()
         }
         people = np.append(train.people, held_out.people + train.people.max() + 1)
@@ -71,7 +71,7 @@ class _Probe:
         self._tried = RealRows(pd.DataFrame(index=range(len(people))), people).one_row_each().index
 
     def exposure(self, names: list[str], false_alarm: float) -> Exposure:
-        codes = self._codes[names[0]]
+        codes = self._codes[names[0]].astype(np.int64)
         for name in names[1:]:
             codes = codes * (self._codes[name].max() + 1) + self._codes[name]
             if codes.max() > len(codes):  # renumbering is slow, and only then needed

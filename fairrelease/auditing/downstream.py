@@ -1,8 +1,10 @@
 """Train the downstream learners on a table, and record how they treat real people."""
 
 from collections import defaultdict
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -65,18 +67,25 @@ class Downstream:
         inputs = self.features(table, is_fitted=True)
         seed = derive_seed(config.seed, "audit") % 2**32
         self.is_learnable = min(self.labels.sum(), (~self.labels).sum()) > 1
-        self.models = {
-            name: (make(seed) if self.is_learnable else DummyClassifier()).fit(
-                inputs[name], self.labels
-            )
-            for name, make in LEARNERS.items()
-            if only in (None, name)
-        }
-        self._regressors = {
-            name: make(seed).fit(inputs[name], evaluation.leads(table))
-            for name, make in REGRESSORS.items()
-            if evaluation.boundary and not only
-        }
+
+        def fit(learner: Any, name: str, targets: np.ndarray) -> Future:
+            return threads.submit(learner.fit, inputs[name], targets)
+
+        # Side by side, since other audits may be waiting for those that learn from real rows.
+        with ThreadPoolExecutor(len(LEARNERS)) as threads:
+            models = {
+                name: fit(make(seed) if self.is_learnable else DummyClassifier(), name, self.labels)
+                for name, make in LEARNERS.items()
+                if only in (None, name)
+            }
+            regressors = {
+                name: fit(make(seed), name, evaluation.leads(table))
+                for name, make in REGRESSORS.items()
+                if evaluation.boundary and not only
+            }
+        self.models = {name: fitted.result() for name, fitted in models.items()}
+        self._regressors = {name: fitted.result() for name, fitted in regressors.items()}
+        inputs.clear()
         self.scores = self.score(evaluation.rows)
 
     def score(self, rows: pd.DataFrame) -> dict[str, np.ndarray]:

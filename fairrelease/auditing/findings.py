@@ -16,6 +16,23 @@ from fairrelease.records import Record
 RATIO = "ratio"
 FOUR_FIFTHS = 0.8
 
+GAP_LABELS = {
+    "ftu": "Use of the group (FTU gap)",
+    "dp": "Gap between groups (DP gap)",
+    "cf": "Gap between like people (CF gap)",
+    "opportunity": "Gap in true positive rates (opportunity gap)",
+    "odds": "Gap in error rates (odds gap)",
+    RATIO: "Impact ratio",
+}
+GAP_MEANINGS = {
+    "ftu": "How many more people are favoured when only their protected value is changed.",
+    "dp": "How much more often one group is favoured than another.",
+    "cf": "The gap between groups, among people who are alike in the explanatory columns.",
+    "opportunity": "The gap between groups, among people who really have the favourable outcome.",
+    "odds": "The larger gap: among people who really have the favourable outcome, or who lack it.",
+    RATIO: "The least favoured group's rate over the most favoured's.",
+}
+
 Status = Literal["within", "past", "undecided"]
 Tone = Literal["good", "caution", "bad", "plain"]
 
@@ -252,7 +269,7 @@ class GapFinding(Finding):
     @property
     def statement(self) -> Statement:
         """The figure, whom it lies between, and how sure its verdict is."""
-        label = _GAP_LABELS.get(self.gate, self.name)
+        label = GAP_LABELS.get(self.gate, self.name)
         if not (figure := self.figure):
             return Statement(label, "There are too few people to judge it.", "bad")
         text = f"{figure.value:.3f}"
@@ -287,16 +304,6 @@ class GapFinding(Finding):
         else:
             return None
         return Statement(f"{self.title} holds only on average", text, "caution")
-
-
-_GAP_LABELS = {
-    "ftu": "Use of the group (FTU gap)",
-    "dp": "Gap between groups (DP gap)",
-    "cf": "Gap between like people (CF gap)",
-    "opportunity": "Gap in true positive rates (opportunity gap)",
-    "odds": "Gap in error rates (odds gap)",
-    RATIO: "Impact ratio",
-}
 
 
 class DirectionFinding(Finding):

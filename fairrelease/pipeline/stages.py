@@ -85,11 +85,8 @@ def calibrate(run: Run, real: RealData, prepared: Prepared, model: Model) -> Pre
 def begin_audit(
     run: Run, real: RealData, prepared: Prepared, candidates: list[Candidate], gates: Sequence[Gate]
 ) -> list[Reference]:
-    """Count the attempt on these real rows, and return the real side of each audit."""
-    references = real.references(prepared, candidates, gates)
-    rows = [prepared.snapshot.fingerprint, prepared.split.held_out.sha256]
-    run.workspace.record_attempt(rows, run.attempt_id)
-    return references
+    """Return the real side of each audit."""
+    return real.references(prepared, candidates, gates)
 
 
 def _unmet(result: Audit) -> list[str]:
@@ -124,6 +121,7 @@ def _audit_files(
     workspace, snapshot, definition = run.workspace, prepared.snapshot, candidate.definition
     schema, table = workspace.get_arrow(snapshot.template).schema, prepared.split.table(workspace)
     inspection = Inspection(run.config, snapshot, schema, table, definition)
+    workspace.record_attempt([snapshot.fingerprint, prepared.split.held_out.sha256], run.attempt_id)
     checks, sample = inspection.of(lambda: map(workspace.get_arrow, candidate.parts))
     rows, changed = sample[table.rows.table.columns], candidate.debiasing.changed_columns
     del inspection, table, sample

@@ -2,6 +2,7 @@
 
 from math import ceil, floor
 
+from fairrelease.auditing.findings import GAP_LABELS, GAP_MEANINGS
 from fairrelease.config import Config
 from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.metrics.estimate import Estimate
@@ -66,6 +67,8 @@ def render_frontier(frontier: Frontier, config: Config) -> str:
         .render(
             frontier=frontier,
             config=config,
+            gap_label=GAP_LABELS[frontier.definition],
+            gap_meaning=GAP_MEANINGS[frontier.definition],
             rows=frontier_rows(frontier),
             drawn=drawn,
             gaps=_ticks([0, *(point.gap.high for point in drawn if point.gap)]),

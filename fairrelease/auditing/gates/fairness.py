@@ -13,7 +13,7 @@ from fairrelease.auditing.advice import fairness_remedies
 from fairrelease.auditing.contrasts import Rates, Swaps
 from fairrelease.auditing.diagnostics import across_cutoffs
 from fairrelease.auditing.downstream import Downstream
-from fairrelease.auditing.findings import RATIO, Finding, GapFinding, Stratum
+from fairrelease.auditing.findings import GAP_MEANINGS, RATIO, Finding, GapFinding, Stratum
 from fairrelease.auditing.gate import Gate, Trial
 from fairrelease.auditing.limits import Limit
 from fairrelease.auditing.real import NotGivenError, Question, Reference, real_learners
@@ -25,14 +25,6 @@ from fairrelease.decaf.schema.rows import number_rows
 
 _MIN_STRATUM_ROWS = 50  # for each group
 _MOST_FLIPPED = 5  # times the threshold; learners on a fair table flip up to about twice it
-_MEANINGS = {
-    "ftu": "How many more people are favoured when only their protected value is changed.",
-    "dp": "How much more often one group is favoured than another.",
-    "cf": "The gap between groups, among people who are alike in the explanatory columns.",
-    "opportunity": "The gap between groups, among people who really have the favourable outcome.",
-    "odds": "The larger gap: among people who really have the favourable outcome, or who lack it.",
-    RATIO: "The least favoured group's rate over the most favoured's.",
-}
 
 
 @dataclass(frozen=True)
@@ -67,7 +59,7 @@ class Gap:
             answers = [[c for rates in a for c in rates.contrasts(limit, shares)] for a in answers]
         found = judge_groups(self.name, limit, evaluation, answers, self.subset, real.why_unjudged)
         columns = self.downstream.columns if self.subset else []
-        found = found.replace(meaning=_MEANINGS.get(gate, ""), columns=columns)
+        found = found.replace(meaning=GAP_MEANINGS.get(gate, ""), columns=columns)
         return _with_flips(found, evaluation.people.max() + 1) if limit.is_paired else found
 
 
