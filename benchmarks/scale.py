@@ -1,7 +1,9 @@
-"""Time and peak memory of whole releases, through the command line, on large and wide tables."""
+"""Time and peak memory of whole releases through the command line, beside an earlier commit's."""
 
 import argparse
 import json
+import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -16,10 +18,13 @@ from pyarrow import csv, parquet
 from benchmarks.tables import config_of
 from fairrelease.decaf.simulation import lending
 
+_ROOT = Path(__file__).parent.parent
 _CHUNK_ROWS = 100_000
 _LENDING = {"protected": "sex", "target": "approved", "favourable": "yes"}
 _VERDICTS = {0: "published", 3: "blocked"}
 CASES = {
+    "demo": None,
+    "adult": None,
     "1m": (1_000_000, 20, "parquet"),
     "10m": (10_000_000, 20, "parquet"),
     "1m-csv": (1_000_000, 20, "csv"),
@@ -56,25 +61,44 @@ def write_source(path: Path, n_rows: int, n_columns: int) -> None:
             writer.write_table(table)
 
 
-def measure(case: str, folder: Path) -> dict[str, float | str]:
+def arguments_for(case: str, folder: Path) -> list[str]:
+    """Write a case's source and config, and return the arguments that release it."""
+    if case == "demo":
+        return ["demo"]
     if shape := CASES[case]:
         source = folder / f"table.{shape[2]}"
         write_source(source, *shape[:2])
         settings = {"name": "simulated", "source": str(source), **_LENDING}
     else:
-        settings = config_of(case).model_dump(
-            mode="json", exclude_defaults=True, exclude={"workspace", "tolerance"}
-        )
-        settings["protected"] = ["gender"]  # which publishes without a tolerance
+        unwanted = {"workspace", "tolerance", "definitions"}
+        settings = config_of(case).model_dump(mode="json", exclude_defaults=True, exclude=unwanted)
+        if case == "diabetes":
+            settings["protected"] = ["gender"]  # which publishes without a tolerance
     (folder / "config.yaml").write_text(json.dumps(settings | {"destination": "releases"}))
+    return ["run", "config.yaml"]
 
-    start, peak = time.perf_counter(), 0
-    run = psutil.Popen([sys.executable, "-m", "fairrelease", "run", folder / "config.yaml"])
-    while run.poll() is None:
-        peak = max(peak, _memory(run))
-        time.sleep(0.1)
-    minutes, verdict = (time.perf_counter() - start) / 60, _VERDICTS.get(run.returncode, "failed")
-    return {"case": case, "minutes": minutes, "peak GB": peak / 1e9, "verdict": verdict}
+
+def measure(code: Path, arguments: list[str], folder: Path) -> dict[str, float | str]:
+    """Release with the package in `code`, from an empty workspace and without a Prefect server."""
+    with tempfile.TemporaryDirectory() as place:
+        for path in folder.glob("config.yaml"):
+            (Path(place) / path.name).write_bytes(path.read_bytes())
+        settings = {"PYTHONPATH": str(code), "PREFECT_HOME": place, "PREFECT_API_URL": ""}
+        command = [sys.executable, "-m", "fairrelease", *arguments]
+        start, peak = time.perf_counter(), 0
+        run = psutil.Popen(command, cwd=place, env=os.environ | settings, stdout=subprocess.DEVNULL)
+        while run.poll() is None:
+            peak = max(peak, _memory(run))
+            time.sleep(0.1)
+        seconds, verdict = time.perf_counter() - start, _VERDICTS.get(run.returncode, "failed")
+    return {"seconds": seconds, "peak GB": peak / 1e9, "verdict": verdict}
+
+
+def install(commit: str, folder: str) -> Path:
+    """Install an earlier commit's package, whose folders need not be laid out as it is."""
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder]
+    subprocess.run([*pip, f"git+{_ROOT.as_uri()}@{commit}"], check=True)
+    return Path(folder)
 
 
 def _memory(run: psutil.Process) -> int:
@@ -87,8 +111,17 @@ def _memory(run: psutil.Process) -> int:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=CASES, default=CASES)
-    results = []
-    for case in parser.parse_args().only:
-        with tempfile.TemporaryDirectory() as folder:
-            results.append(measure(case, Path(folder)))
-        print(pd.DataFrame(results).round(2).to_string(index=False), flush=True)
+    parser.add_argument("--beside", metavar="COMMIT")
+    args, results = parser.parse_args(), []
+    with tempfile.TemporaryDirectory() as installed:
+        earlier = args.beside and install(args.beside, installed)
+        for case in args.only:
+            with tempfile.TemporaryDirectory() as folder:
+                arguments = arguments_for(case, Path(folder))
+                row = {"case": case, **measure(_ROOT, arguments, Path(folder))}
+                if earlier:
+                    theirs = measure(earlier, arguments, Path(folder))
+                    row |= {f"earlier {name}": value for name, value in theirs.items()}
+                    row["times as fast"] = theirs["seconds"] / row["seconds"]
+            results.append(row)
+            print(pd.DataFrame(results).round(2).to_string(index=False), flush=True)
