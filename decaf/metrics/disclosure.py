@@ -159,8 +159,8 @@ def _blocks(table: pd.DataFrame) -> list[pd.DataFrame]:
     return [table[start : start + _BLOCK_ROWS] for start in range(0, len(table), _BLOCK_ROWS)]
 
 
-_MAX_COLUMNS, _MAX_PEOPLE, _MAX_ROWS = 24, 1_500, 30_000
-_CHUNK_PEOPLE = 8
+_MAX_COLUMNS, _MAX_PEOPLE, _MAX_ROWS = 24, 1_500, 30_000  # a distance and a row each fit 15 bits
+_CHUNK_PEOPLE = 16
 _APART = 1_000  # the distance between two categories, and between the least and greatest number
 _CLOSE = 25  # a number guessed within this is right
 
@@ -227,11 +227,13 @@ def _guesses(people: np.ndarray, made: np.ndarray, is_category: np.ndarray) -> n
     for known, column in zip(people[~is_category], made[~is_category], strict=True):
         totals += np.minimum(abs(known[:, None] - column), most)
 
-    is_right = []
-    for person, total in zip(people.T, totals, strict=True):
-        near = np.flatnonzero(total <= total.min() + _APART)  # no one column adds more than that
-        gaps = abs(person[:, None] - made[:, near])
-        distances = np.where(is_category[:, None], (gaps > 0) * most[0], np.minimum(gaps, _APART))
-        nearest = (total[near] - distances).argmin(axis=1)
-        is_right.append(distances[np.arange(len(person)), nearest] <= _CLOSE)
-    return np.transpose(is_right)
+    # No one column adds more than `_APART`, so only these rows can be nearest without it.
+    is_near = totals <= totals.min(axis=1, keepdims=True) + _APART
+    n_near, places = np.count_nonzero(is_near, axis=1), np.flatnonzero(is_near)
+    starts, rows = n_near.cumsum() - n_near, places % made.shape[1]
+    gaps = abs(people.repeat(n_near, axis=1) - made.take(rows, axis=1))
+    distances = np.minimum(gaps, np.where(is_category, 1, _APART).astype(np.int16)[:, None])
+    distances[is_category] *= _APART
+    # One number sorts by the distance in the other columns, then by the row, and has the verdict.
+    keys = (totals.ravel()[places] - distances).astype(np.int32) << 16 | rows.astype(np.int32) << 1
+    return np.minimum.reduceat(keys | (distances <= _CLOSE), starts, axis=1) & 1 == 1

@@ -212,10 +212,13 @@ def _is_of_one_group(real: pd.DataFrame, name: str, protected: Sequence[str]) ->
     is_one, is_known = np.zeros(len(distinct), bool), values >= 0
     for other in {*protected} - {name} if is_known.any() else ():
         groups = pd.factorize(real[other], use_na_sentinel=False)[0][is_known]
-        counts = crosstab(values[is_known], groups, sparse=True).count.tocsr()
-        rows, commonest = np.bincount(values[is_known]), np.ravel(counts.argmax(axis=1))
-        expected = rows * (1 - np.ravel(counts.sum(axis=0))[commonest] / len(groups))
-        is_one |= (expected >= 5) & (rows - counts.max(axis=1).toarray().ravel() <= expected / 10)
+        n_groups = groups.max() + 1
+        cells, counts = np.unique(values[is_known] * n_groups + groups, return_counts=True)
+        by_size = np.lexsort((-counts, cells // n_groups))
+        commonest = by_size[np.unique(cells[by_size] // n_groups, return_index=True)[1]]
+        rows, shares = np.bincount(values[is_known]), np.bincount(groups) / len(groups)
+        expected = rows * (1 - shares[cells[commonest] % n_groups])
+        is_one |= (expected >= 5) & (rows - counts[commonest] <= expected / 10)
     return is_one
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from fairrelease.auditing.findings import PairPicture
 from fairrelease.auditing.results import MIN_SHOWN_PEOPLE
-from fairrelease.decaf.schema.columns import is_number
+from fairrelease.decaf.schema.columns import is_number, places_among
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.schema.scales import kind_of, primitive
 from fairrelease.records import Record
@@ -57,7 +57,7 @@ class Histogram(Record):
         if self.edges:
             cells = np.searchsorted(self.edges, column.astype(float))
         else:
-            cells = pd.Index(self.values).get_indexer(column.astype("str")) % (len(self.values) + 1)
+            cells = places_among(pd.Index(self.values), column) % (len(self.values) + 1)
         return np.where(column.isna(), len(self.labels) - 1, cells)
 
     def shares_in(self, column: pd.Series) -> list[float]:
