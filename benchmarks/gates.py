@@ -98,9 +98,8 @@ class Case:
             tries.append((self.true_gap(biased, gate), biased))
             share *= (wanted + 0.004) / tries[-1][0]
         gap, biased = min(tries, key=lambda own: (own[0] < wanted, abs(own[0] - wanted)))
-        return gap, measure_gap(
-            self.real, Downstream(biased, self.evaluation), "dp"
-        ).problem is None
+        finding = measure_gap(self.real, Downstream(biased, self.evaluation), "dp")
+        return gap, finding.problem is None
 
     def _real(self, rows: pd.DataFrame) -> RealRows:
         return RealRows.of(self.modelled(rows), rows[self.config.entity_key])

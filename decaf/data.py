@@ -38,7 +38,6 @@ class Table:
         rows: Concealed rows or stand-ins, in the user's types, with their people and weights.
         source_rows: How many real rows they stand for. Under privacy, a noisy count.
         relations: Those that the real rows obey, each in all its spellings.
-        private_columns: Those that held numbers of one person, household or firm in several rows.
         oversampled: Where small groups were topped up, how many people each row stands for.
     """
 
@@ -47,7 +46,6 @@ class Table:
     schema: Schema
     source_rows: int
     relations: list[Spellings] = field(default_factory=list)
-    private_columns: list[str] = field(default_factory=list)
     oversampled: np.ndarray | None = None
 
     def describe(self) -> bytes:
@@ -57,7 +55,6 @@ class Table:
             "schema": self.schema.to_json(),
             "source_rows": self.source_rows,
             "relations": self.relations,
-            "private_columns": self.private_columns,
         }
         return json.dumps(fields, default=np.generic.item).encode()
 
@@ -114,7 +111,7 @@ class ExactSource:
             real = real.with_table(conceal(real, spec, relations, private))
         schema = Schema.fit(real.table, spec, relations)
         schema = replace(schema, identifiers=self.identifiers)
-        return Table(real, spec, schema, len(real.table), relations, [*private], self.oversampled)
+        return Table(real, spec, schema, len(real.table), relations, self.oversampled)
 
 
 @dataclass(frozen=True)

@@ -29,17 +29,15 @@ def test_the_steps_give_the_model_that_fit_gives_even_through_storage(frame):
     assert stepwise.to_files() == whole.to_files()
 
 
-def test_a_table_names_the_columns_of_private_numbers_and_keeps_none_of_them():
+def test_a_table_keeps_no_private_numbers_unless_they_are_declared_public():
     random = np.random.default_rng(0)
     incomes = random.lognormal(10, 0.5, 100).round(2).repeat(6)
     frame = pd.DataFrame({"income": incomes, "age": random.integers(20, 60, 600)})
     table = ExactSource(RealRows.of(frame), TableSpec()).prepare()
-    assert table.private_columns == ["income"]
     assert table.rows.table.income.isin(incomes).mean() < 0.01
     assert sum(str(income).encode() in table.describe() for income in incomes[::6]) <= 1
-    assert (
-        not ExactSource(RealRows.of(frame), TableSpec(public=["income"])).prepare().private_columns
-    )
+    public = ExactSource(RealRows.of(frame), TableSpec(public=["income"])).prepare()
+    assert public.rows.table.income.isin(incomes).all()
 
 
 def test_a_warning_points_at_the_caller_s_line(frame):
