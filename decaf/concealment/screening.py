@@ -143,7 +143,7 @@ def repeat_warnings(real: RealRows, protected: Sequence[str]) -> Iterator[str]:
 
 
 def _likely_constants(table: pd.DataFrame) -> list[str]:
-    """With no protected column named, those with the fewest values stand in, as a sex would."""
+    """Return the three columns with the fewest values, which a person likely keeps, as a sex."""
     sizes = table.nunique()
     return list(sizes[sizes.between(2, MANY)].nsmallest(3).index)
 

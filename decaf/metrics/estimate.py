@@ -48,6 +48,12 @@ class Estimate:
         """Raise the value and both bounds to a floor."""
         return Estimate(*(float(max(floor, x)) for x in (self.value, self.low, self.high)))
 
+    def widened(self, noise: float) -> "Estimate":
+        """Widen a share's interval for noise of this standard deviation, within 0 and 1."""
+        below, above = np.hypot([self.value - self.low, self.high - self.value], Z * noise)
+        low, high = max(self.value - below, 0), min(self.value + above, 1)
+        return Estimate(self.value, float(low), float(high))
+
     def __sub__(self, other: "Estimate") -> "Estimate":
         """The difference of independent figures (Newcombe, 1998)."""
         value = self.value - other.value

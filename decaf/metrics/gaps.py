@@ -93,7 +93,10 @@ def at_rate(scores: np.ndarray, rate: float) -> np.ndarray:
 
 
 def paired_change(changes: np.ndarray, people: np.ndarray) -> Estimate:
-    """The mean change in the same rows' decisions, with a row's worth of doubt added each way."""
+    """Return the mean change in the same rows' decisions, with a variance clustered by person.
+
+    One imagined change each way is added to it, so that no change at all still has an interval.
+    """
     value = changes.mean()
     variance = (np.bincount(people, changes - value) ** 2).sum() + 2
     return Estimate.normal(value, np.sqrt(variance) / len(changes))

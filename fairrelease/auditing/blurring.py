@@ -108,10 +108,14 @@ class AuditBlur:
             sizes = sorted(group.rows for group in gate.groups if group.rows)
             judged = [self._rows_of(gate, group) for group in gate.groups if group.judged]
             return min(judged or sizes[-2:] or [MIN_SHOWN_PEOPLE])
-        if isinstance(gate, UtilityFinding | RegressionFinding):  # it rests on the rarer outcome
-            share = self.exact.source_favourable_share or 0.5
-            return 2 * min(share, 1 - share) * self.held_out_rows
-        return self.held_out_rows
+        is_of_models = isinstance(gate, UtilityFinding | RegressionFinding)
+        return self._ranked_rows if is_of_models else self.held_out_rows
+
+    @property
+    def _ranked_rows(self) -> float:
+        """The rows behind an AUROC, which rests on the held-out people of the rarer outcome."""
+        share = self.exact.source_favourable_share or 0.5
+        return 2 * min(share, 1 - share) * self.held_out_rows
 
     def _rows_of(self, gate: Finding, group: GroupRate) -> float:
         """Return the rows behind a group's figure. A swap between large groups rests on all."""
@@ -174,7 +178,8 @@ class AuditBlur:
 
         match gate:
             case GapFinding():
-                auroc = gate.auroc and share(gate.auroc, "auroc")
+                key = "subset", gate.aspect, "auroc"  # one draw for all gaps of the subset
+                auroc = gate.auroc and self.noise.share(gate.auroc, self._ranked_rows, *key)
                 return {"auroc": auroc, **self._beside_gap(gate, n_rows, figure)}
             case UtilityFinding():
                 return {
@@ -329,9 +334,9 @@ class AuditBlur:
         if not exact:
             return None
         size = _size_behind(exact) * blurred_rows / n_rows
-        size = 1 / (1 / size + 4 * self.noise.error(blurred_rows) ** 2)
         rate = Estimate.share(self.noise.share(exact.value, n_rows, *key), size)
-        return Estimate(rate.value, round(abs(rate.low), 4), round(rate.high, 4))
+        rate = rate.widened(self.noise.error(blurred_rows))
+        return Estimate(rate.value, round(rate.low, 4), round(rate.high, 4))
 
     # What is reported and never gated
 

@@ -182,7 +182,7 @@ class Rates(_AboutGroups, Question[list[Favoured]]):
             rows = (others + favoured).clip(found.scale)
             values, people = (favoured / rows).clip(0, 1), rows / real.measurements.rows_per_person
             noise = found.scale * np.hypot(values, 1 - values) / rows
-            rates = list(map(_widened, map(Estimate.share, values, people), noise))
+            rates = list(map(Estimate.widened, map(Estimate.share, values, people), noise))
             overall = max(favoured.sum() / rows.sum(), 1e-9)
             answer.append(Favoured(decider, rates, people, noise, overall))
         return answer
@@ -325,12 +325,6 @@ class Swaps(_AboutGroups, Question[list[Contrasts]]):
             is_precise=is_precise,
             flipped=flipped,
         )
-
-
-def _widened(sampled: Estimate, noise: float) -> Estimate:
-    below, above = np.hypot([sampled.value - sampled.low, sampled.high - sampled.value], Z * noise)
-    value = sampled.value
-    return Estimate(value, float(max(value - below, 0)), float(min(value + above, 1)))
 
 
 def _differences(rates: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -111,7 +111,7 @@ _MOST_PEOPLE = 2  # that one person may count for
 
 
 def rows_of_a_person(people: np.ndarray) -> float:
-    """How many rows the usual row's person has, leaving aside the 1% who have most.
+    """Return how many rows a person has, on average over rows, without the 1% who have most.
 
     It is a power of two, so that it seldom changes between nights.
     """

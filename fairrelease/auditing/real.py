@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 T = TypeVar("T")
 
-NEEDS_HELD_OUT = "it needs real rows that the tool never saw"
+NEEDS_HELD_OUT = "that takes real rows which the tool never saw"
 
 _WIDEST_SHOWN = 0.25  # of a noisy rate's interval, either way
 _LESS_NOISE = (
@@ -183,7 +183,7 @@ class NoisyReference(Reference):
 
     @property
     def rows(self) -> ExactRows:
-        raise NotGivenError("it needs the real rows, which differential privacy keeps from it")
+        raise NotGivenError("that takes the real rows, which differential privacy hides")
 
     def ask(self, questions: Sequence[Question]) -> list[Any]:
         asked = [count for question in questions for count in question.counts(self)]

@@ -108,7 +108,7 @@ class Model(Record):
     files: dict[str, Ref]
     rows: Ref  # that it was trained on; repair is calibrated on the first `even_rows`
     even_rows: int
-    weights: Ref | None
+    weights: Ref | None  # of those rows in that calibration
     relations: list[str]  # those that the graph can carry
     graph: list[GraphEdge]
     seed: int

@@ -68,7 +68,7 @@ def render_frontier(frontier: Frontier, config: Config) -> str:
             frontier=frontier,
             config=config,
             gap_label=GAP_LABELS[frontier.definition],
-            gap_meaning=GAP_MEANINGS[frontier.definition],
+            meanings=GAP_MEANINGS,
             rows=frontier_rows(frontier),
             drawn=drawn,
             gaps=_ticks([0, *(point.gap.high for point in drawn if point.gap)]),

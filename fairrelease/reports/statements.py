@@ -75,7 +75,7 @@ def headline(audit: Audit) -> Headline:
         "not for every group": any(not g.judged for finding in gaps for g in finding.groups),
         "not for every row": audit.unjudged_rows > _NOTICEABLE,
         "only on average": any(gap.only_on_average for gap in gaps),
-        "not on every gate": any(not finding.is_given for finding in audit.findings),
+        "not tested by every gate": any(not finding.is_given for finding in audit.findings),
     }
     caveat = " and ".join(text for text, holds in caveats.items() if holds)
     return Headline("passed", "caution" if caveat else "good", caveat and f"but {caveat}")
@@ -112,7 +112,8 @@ def verdict_statements(audit: Audit) -> Iterator[Statement]:
     if gaps and (target := _target_statement(audit)):
         yield target
     if unknown := [finding for finding in audit.findings if not finding.is_given]:
-        text = sentence(f"{listed([finding.title for finding in unknown])}: {unknown[0].measure}")
+        names = [finding.title for finding in unknown]
+        text = sentence(f"{listed(names, len(names))}: {unknown[0].measure}")
         if not audit.is_noisy:
             text += " The gaps were measured on the tool's own training rows, which can flatter it."
         yield Statement("Cannot be given", text, "caution")
@@ -261,15 +262,16 @@ def _option_statements(audit: Audit) -> Iterator[Statement]:
 def _target_statement(audit: Audit) -> Statement | None:
     if audit.target_kind == "several classes":
         text = (
-            "The target has several, so turn it into favourable or not before training. Nothing is "
-            "promised of a model that predicts each class, not even in who gets a favourable one."
+            "The target has several classes, so turn it into favourable or not before training. "
+            "Nothing is promised of a model that predicts each class, not even in who gets a "
+            "favourable one."
         )
         return Statement("Classes", text, "caution")
     if audit.target_kind != "amount":
         return None
     text = (
-        "The target is one, so regressors were audited too, by whom they predict a favourable "
-        "amount for and by whom they rank highest. Equal mean amounts are not promised."
+        "The target is an amount, so regressors were audited too, by whom they predict a "
+        "favourable amount for and by whom they rank highest. Equal mean amounts are not promised."
     )
     tone: Tone = "plain"
     for found in audit.of_kind(RegressionFinding):

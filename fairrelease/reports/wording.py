@@ -41,10 +41,10 @@ def limits(manifest: Manifest) -> list[str]:
     ]
 
 
-def listed(names: list[str]) -> str:
+def listed(names: list[str], most: int = _MOST_NAMED) -> str:
     """Join names as in "a, b and c", counting any that are too many to name."""
-    if len(names) > _MOST_NAMED + 1:
-        names = [*names[:_MOST_NAMED], f"{len(names) - _MOST_NAMED} more"]
+    if len(names) > most + 1:
+        names = [*names[:most], f"{len(names) - most} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 

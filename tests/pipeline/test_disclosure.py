@@ -15,6 +15,7 @@ from fairrelease.auditing.findings import GroupRate
 from fairrelease.auditing.results import Check
 from fairrelease.catalog.releases import Releases
 from fairrelease.config import config_from
+from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.ingest.split import is_held_out
 from fairrelease.pipeline import cleanup, disclosure
 from fairrelease.pipeline.run import Run
@@ -144,16 +145,45 @@ def test_subtracting_two_groups_gives_nobodys_outcome(nights, workspaces):
 
 def test_an_interval_gives_back_only_the_blurred_size(nights, workspaces):
     def sizes(manifest):
-        noise = 48 * manifest.is_blurred  # its variance in people, over a rate's largest
+        noise = 12**0.5 * manifest.is_blurred  # its standard deviation in people
         rate = (group := groups_of(manifest)["C"]).rate
         width = rate.high - rate.low
-        tried = {n: type(rate).share(rate.value, n / (1 + noise / n)) for n in range(10, 80)}
+        tried = {n: type(rate).share(rate.value, n).widened(noise / n) for n in range(10, 80)}
         return min(tried, key=lambda n: abs(tried[n].high - tried[n].low - width)), group.rows
 
     assert sizes(nights.exact[0]) == (41, 41)
     found = [sizes(pair[0]) for pair in workspaces]
     assert all(n == rows for n, rows in found)
     assert np.std([n for n, _ in found]) > 2
+
+
+def with_gap(nights, secret, change):
+    """The published DP gap, had the exact one been changed so."""
+    dataset = nights.exact[0].datasets["opportunity"]
+    audit = dataset.audit.replace(
+        gates=[dataset.audit.gate("ftu"), change(dataset.audit.gate("dp"))]
+    )
+    changed = {"opportunity": dataset.replace(audit=audit)}
+    return audit_of(published(nights.calls[0], secret, datasets=changed)).gate("dp")
+
+
+def test_a_blurred_interval_holds_the_exact_rate_near_one_too(nights):
+    def nearly_all_favoured(gap):
+        rates = (g.rate and Estimate.share(0.98, g.rows) for g in gap.groups)
+        return gap.replace(groups=[g.replace(rate=next(rates)) for g in gap.groups])
+
+    gaps = [with_gap(nights, secret, nearly_all_favoured) for secret in range(8)]
+    for gap in gaps:
+        (small,) = (group for group in gap.groups if group.group == "C")
+        assert small.rate.value - small.rate.low > 1.96 * 12**0.5 / small.rows
+
+
+def test_a_subset_s_auroc_is_blurred_by_the_held_out_rows_and_not_by_a_small_group(nights):
+    def of_a_subset(gap):
+        return gap.replace(auroc=0.7, groups=[g.replace(judged=bool(g.rows)) for g in gap.groups])
+
+    found = np.array([with_gap(nights, secret, of_a_subset).auroc for secret in range(8)])
+    assert 0 < np.sqrt(np.mean((found - 0.7) ** 2)) < 0.035
 
 
 def test_the_list_of_favoured_groups_tells_no_outcome(nights, workspaces):
