@@ -95,8 +95,11 @@ def _private_values(real: RealRows, name: str, kind: str | None, sharing: "_Shar
         wide = np.flatnonzero(is_private & is_wide)
         is_private[[place for place in wide if are_shared(np.array([place]))]] = False
     if is_private.sum() > recurs.sum() / 2:
-        # Among 1,000 households' incomes, some end in 00 or 99 by chance.
-        is_private |= recurs & (digits > 0) & (holders <= 2 * holders[is_private].max())
+        # Among 1,000 households' incomes, some end in 00 or 99 by chance, and one may be 111,111.
+        # A true sentinel lies beyond the others.
+        is_among = (values > values[is_private][0]) & (values < values[is_private][-1])
+        is_few = holders <= 2 * holders[is_private].max()
+        is_private |= recurs & is_few & ((digits > 0) | (is_among & (values != 0)))
     return values[is_private]
 
 

@@ -45,3 +45,11 @@ def test_a_warning_points_at_the_caller_s_line(frame):
     with pytest.warns(PrivacyWarning) as caught:
         Decaf(objective="likelihood").fit(frame[["sex"]][:50].assign(email=emails))
     assert {warning.filename for warning in caught} == {__file__}
+
+
+def test_one_household_s_income_is_replaced_though_it_looks_like_a_sentinel():
+    random = np.random.default_rng(0)
+    incomes = np.append(random.lognormal(11.5, 0.6, 300).astype(int), [111_111, -999]).repeat(6)
+    frame = pd.DataFrame({"income": incomes, "age": random.integers(20, 60, len(incomes))})
+    concealed = ExactSource(RealRows.of(frame), TableSpec()).prepare().rows.table.income
+    assert ((concealed == 111_111).sum(), (concealed == -999).sum() >= 6) == (0, True)
