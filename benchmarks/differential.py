@@ -26,7 +26,7 @@ from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages, run_release
 
 _DELTA, _BINS = 1e-6, 12
-_FITTING = ["measure", "make-stand-ins", "discover", "train"]
+_FITTING = ["prepare", "discover", "train"]
 
 
 def _load(name: str) -> tuple[pd.DataFrame, pd.DataFrame, Fairness]:
@@ -55,9 +55,11 @@ class _Watched(Stages):
         self.seconds, self.tables = 0.0, {}
 
     def call(self, stage, run, /, *args, **kwargs):
-        if stage.name == "exact-report":  # the last before the workspace is swept
-            self.tables = {own.definition: run.workspace.get_table(*own.parts) for own in args[-1]}
+        if stage.name == "exact-report":  # which decides nothing
             return None
+        if stage.name == "record":
+            for candidate, _ in args[-1]:
+                self.tables[candidate.definition] = run.workspace.get_table(*candidate.parts)
         start, result = time.process_time(), super().call(stage, run, *args, **kwargs)
         self.seconds += (time.process_time() - start) * (stage.name in _FITTING)
         return result
