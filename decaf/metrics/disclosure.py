@@ -188,7 +188,7 @@ def inferences(
     varied = commonest[commonest < 1].sort_values(kind="stable").index
     names = list(dict.fromkeys([*first, *varied]))[:_MAX_COLUMNS]
     members, strangers = (side.one_row_each()[:_MAX_PEOPLE] for side in (train, held_out))
-    drawn = table.sample(min(len(table), _MAX_ROWS), random_state=0)
+    drawn = _some(table, _MAX_ROWS)
     rows = pd.concat([members[names], strangers[names], drawn[names]], ignore_index=True)
     people, made = np.split(_positions(rows), [len(members) + len(strangers)], axis=1)
     is_category = np.array([not is_number(rows[name]) for name in names], bool)

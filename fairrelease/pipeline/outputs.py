@@ -150,8 +150,11 @@ class Recipe(Record):
     measured: Measured | None = None  # of a private release, whose snapshot has no real rows
 
 
+def ref_of(file: File) -> Ref:
+    """Return where the workspace keeps one of a manifest's files."""
+    return Ref(sha256=file.sha256, suffix=file.path.rpartition(".")[2], size=file.size)
+
+
 def first_rows(workspace: Workspace, snapshot: Snapshot, dataset: Dataset) -> pd.DataFrame:
     """Read the modelled columns of a dataset's first part."""
-    file = dataset.files[0]
-    part = Ref(sha256=file.sha256, suffix="parquet", size=file.size)
-    return snapshot.for_model(workspace.get_table(part))
+    return snapshot.for_model(workspace.get_table(ref_of(dataset.files[0])))

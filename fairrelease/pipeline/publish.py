@@ -11,9 +11,9 @@ from fairrelease.catalog.state import read_pointer
 from fairrelease.config import Retention
 from fairrelease.pipeline.cleanup import keep_receipt
 from fairrelease.pipeline.history import History
+from fairrelease.pipeline.outputs import ref_of
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import log, stage
-from fairrelease.storage.workspace import Ref
 
 
 @stage("confirm")
@@ -38,8 +38,7 @@ def publish(run: Run, manifest: Manifest, require_running: Callable[[], None]) -
     """Copy a release from the workspace to the destination, and say where it is."""
 
     def fetch(file: File) -> bytes:
-        suffix = file.path.rpartition(".")[2]
-        return run.workspace.get(Ref(sha256=file.sha256, suffix=suffix, size=file.size))
+        return run.workspace.get(ref_of(file))
 
     require_running()
     receipt = partial(keep_receipt, run.workspace, run.release_id)
