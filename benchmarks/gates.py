@@ -18,6 +18,7 @@ from benchmarks.tables import config_of
 from fairrelease.auditing.downstream import Downstream
 from fairrelease.auditing.evaluation import EvaluationSet
 from fairrelease.auditing.findings import Finding
+from fairrelease.auditing.gate import Trial
 from fairrelease.auditing.gates.fairness import measure_gap
 from fairrelease.auditing.real import ExactReference, ExactRows
 from fairrelease.config import Config, Source
@@ -98,7 +99,7 @@ class Case:
             tries.append((self.true_gap(biased, gate), biased))
             share *= (wanted + 0.004) / tries[-1][0]
         gap, biased = min(tries, key=lambda own: (own[0] < wanted, abs(own[0] - wanted)))
-        finding = measure_gap(self.real, Downstream(biased, self.evaluation), "dp")
+        finding = measure_gap(self.real, Trial(self.real, "dp", biased).teams, "dp")
         return gap, finding.problem is None
 
     def _real(self, rows: pd.DataFrame) -> RealRows:

@@ -11,6 +11,7 @@ from benchmarks.study import Row, Study, means
 from benchmarks.tables import TABLES, config_of, load
 from fairrelease.decaf import Decaf, Fairness
 from fairrelease.decaf.metrics.learners import LEARNERS
+from fairrelease.decaf.schema.rows import RealRows
 
 _OBJECTIVES = {
     "likelihood": {"objective": "likelihood"},
@@ -67,7 +68,9 @@ def released(
     model: Decaf, train: pd.DataFrame, fairness: Fairness | None, seed: int
 ) -> pd.DataFrame:
     """As a release makes it, with repair calibrated on the training rows."""
-    return model.calibrated_sampler(fairness, train, len(train)).sample(len(train), seed)
+    return model.calibrated_sampler(fairness, RealRows.of(train), len(train)).sample(
+        len(train), seed
+    )
 
 
 def fitted(train: pd.DataFrame, roles: Fairness, **settings: str | int) -> Decaf:

@@ -249,21 +249,9 @@ class Decaf:
         return self._samplers[request]
 
     @explained_memory_errors()
-    def calibrated_sampler(
-        self,
-        fairness: Fairness | None,
-        real: pd.DataFrame,
-        n_rows: int,
-        weights: np.ndarray | None = None,
-    ) -> Sampler:
+    def calibrated_sampler(self, fairness: Fairness | None, real: RealRows, n_rows: int) -> Sampler:
         """A sampler for a table of `n_rows`, with repair calibrated on the `real` training rows."""
-        return Sampler(
-            self.trained,
-            fairness,
-            (),
-            n_rows,
-            RealRows(real, np.arange(len(real)), weights=weights),
-        )
+        return Sampler(self.trained, fairness, (), n_rows, real.primitive)
 
     def save(self, path: str | Path) -> None:
         """Write a folder of JSON and safetensors. It holds no rows, but can remake biased ones."""

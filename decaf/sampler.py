@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from .errors import InputError, require_columns
+from .fairness.attributes import columns_of
 from .fairness.edge_removal import CutEdges, edges_to_cut
 from .fairness.repair.target import Repair
 from .fairness.request import Fairness, Surrogate
@@ -177,7 +178,9 @@ class Sampler:
             fairness.check(model.pool_table)
             model.schema.require_roles(fairness.target, fairness.protected)
         if fairness and fairness.method == "cut":
-            hidden = model.schema.with_equivalents(fairness.protected)
+            hidden = model.schema.with_equivalents(
+                columns_of(fairness.attributes(model.pool_table))
+            )
             needed = dict.fromkeys(edges_to_cut(model.graph, fairness, hidden), Surrogate())
             edges = needed | dict(fairness.surrogates) | edges
         elif fairness and edges:

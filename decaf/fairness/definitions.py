@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+POOL = "(small groups together)"  # the group of all whose own are too small to be judged
+
 _FTU = "a model trained on it should not use the protected columns"
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from itertools import chain
 from numbers import Real
 from typing import Any
 
@@ -13,6 +14,7 @@ from ..schema.columns import is_number
 from ..schema.encoders import fit_encoders
 from ..schema.roles import code_of, require_favourable, require_groups
 from ..schema.scales import primitive
+from .attributes import Attribute, find_attributes
 from .definitions import DEBIASED
 
 SIGNS = {"increasing": 1, "decreasing": -1}
@@ -60,6 +62,8 @@ class Fairness:
         tolerance: For "repair", the gap that it may leave. By default, as little as it can.
         monotone: For "repair", columns whose effect must be "increasing" or "decreasing".
         subsets: For "repair", sets of columns on which models must be fair too.
+        spelt_by: By protected column, the others that say the same, such as a title beside a sex.
+            For a column that is not listed, they are found in the rows.
     """
 
     definition: str
@@ -77,6 +81,7 @@ class Fairness:
     tolerance: float | None = None
     monotone: Mapping[str, str] = field(default_factory=dict)
     subsets: Sequence[Sequence[str]] = ()
+    spelt_by: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         require_choice(self.definition, DEBIASED, "definition")
@@ -123,6 +128,12 @@ class Fairness:
             raise InputError(f"`subsets` lists what models learn from; remove {self.target!r}.")
         if len(self.subsets) > MAX_SUBSETS:
             raise InputError(f"`subsets` has over {MAX_SUBSETS} sets; keep those that teams use.")
+        for name, others in self.spelt_by.items():
+            require_list(others, "spelt_by")
+            if name not in self.protected:
+                raise InputError(f"`spelt_by` is for protected columns; remove it from {name!r}.")
+            if taken := [other for other in others if other in self.other_roles]:
+                raise InputError(f"`spelt_by` names {taken[0]!r}, which has a role; remove it.")
         needs_repair = self.tolerance is not None or self.monotone or self.subsets or self.outcomes
         if needs_repair and self.method == "cut":
             raise InputError(
@@ -150,6 +161,15 @@ class Fairness:
         """The columns through which a gap is allowed to remain."""
         return list(self.explanatory) if self.parity == "explanatory" else []
 
+    @property
+    def other_roles(self) -> list[str]:
+        """The columns that cannot spell a protected one, since models are meant to use them."""
+        return [self.target, *(self.explanatory or ()), *self.monotone]
+
+    def attributes(self, people: pd.DataFrame) -> list[Attribute]:
+        """Find the protected attributes, in one primitive row of each person."""
+        return find_attributes(people, self.protected, self.cuts, self.spelt_by, self.other_roles)
+
     def check(self, table: pd.DataFrame) -> None:
         """Raise unless the table has these columns and values."""
         require_columns(self.protected, table.columns, "protected")
@@ -157,9 +177,8 @@ class Fairness:
         require_columns(self.explanatory or (), table.columns, "explanatory")
         require_columns(self.cuts, table.columns, "cuts")
         require_columns(self.monotone, table.columns, "monotone")
-        require_columns(
-            [name for subset in self.subsets for name in subset], table.columns, "subsets"
-        )
+        require_columns([*chain(*self.subsets)], table.columns, "subsets")
+        require_columns([*chain(*self.spelt_by.values())], table.columns, "spelt_by")
         for name in self.monotone:
             column = table[name]
             if not (is_number(primitive(column)) or pd.api.types.infer_dtype(column) == "boolean"):

@@ -63,6 +63,11 @@ class Groups:
         self.least_size = self._totals**2 / self._squares_by_person(self._weights)
         self._most_size = self._totals**2 / np.bincount(self.codes, self._weights**2)
 
+    @property
+    def shares(self) -> np.ndarray:
+        """Each group's share of all the weight."""
+        return self._totals / self._totals.sum()
+
     def means(self, chosen: np.ndarray) -> np.ndarray:
         """Return each group's weighted mean of the decisions."""
         return np.bincount(self.codes, self._weights * chosen[self._rows]) / self._totals

@@ -12,12 +12,15 @@ _MIN_SHARE = 0.03  # a smaller group would shrink the overlap to the few places 
 class Overlap:
     """Overlap weights (Li and Li, 2019), which give all groups one mix of explanatory values."""
 
-    def __init__(self, explanatory: pd.DataFrame, groups: pd.Series) -> None:
+    def __init__(
+        self, explanatory: pd.DataFrame, groups: pd.Series, weights: np.ndarray | None = None
+    ) -> None:
+        weights = np.ones(len(groups)) if weights is None else weights / weights.mean()
         self._columns, self._features = explanatory.columns, Features(explanatory)
         self._model = LogisticRegression(max_iter=500, tol=1e-3)
-        self._model.fit(self._features(explanatory), groups)
+        self._model.fit(self._features(explanatory), groups, weights)
         self.groups = pd.Index(self._model.classes_)
-        shares = groups.value_counts(normalize=True)[self.groups].to_numpy()
+        shares = np.bincount(self.groups.get_indexer(groups), weights) / len(groups)
         self._large = shares >= min(_MIN_SHARE, np.sort(shares)[-2])
 
     def by_group(self, table: pd.DataFrame) -> np.ndarray:

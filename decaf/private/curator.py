@@ -104,19 +104,27 @@ class Census:
         turns = np.empty(len(people), np.int64)
         turns[order] = pd.Series(people[order]).groupby(people[order]).cumcount()
         is_taken = random.random(people.max(initial=0) + 1) < share
-        rows = self._load(is_taken[people] & (turns < rows_per_person))
-        return Curator(rows, rows_per_person, self.account)
+        is_admitted = is_taken[people] & (turns < rows_per_person)
+        return Curator(self._load(is_admitted), rows_per_person, self.account, turns[is_admitted])
 
 
 class Curator:
     """Holds the admitted rows, and answers questions about them only with noise."""
 
-    def __init__(self, rows: Any, rows_per_person: int, account: Account) -> None:
+    def __init__(
+        self, rows: Any, rows_per_person: int, account: Account, turns: np.ndarray
+    ) -> None:
+        """`turns` numbers each person's rows from 0, in random order."""
         self._rows, self.rows_per_person, self.account = rows, rows_per_person, account
+        self._turns = turns
 
     def seeing(self, view: Callable[[Any], Any]) -> "Curator":
         """The same people, with each row turned into what later questions need of it."""
-        return Curator(view(self._rows), self.rows_per_person, self.account)
+        return Curator(view(self._rows), self.rows_per_person, self.account, self._turns)
+
+    def by_person(self) -> "Curator":
+        """The same people, of whom `count` takes one row each."""
+        return Curator(self._rows, 1, self.account, self._turns)
 
     def scale(self, rho: float) -> float:
         """The standard deviation of the noise on a count that costs `rho`."""
@@ -132,14 +140,14 @@ class Curator:
         weigh: Question | None = None,
     ) -> Counts:
         """The rows in each of `size` cells. `weigh` lets each row count from 0 to 1."""
+        cells = question(self._rows)
+        if self._turns.max(initial=0) >= self.rows_per_person:
+            cells = np.where(self._turns < self.rows_per_person, cells, -1)
         if weigh is None:
-            exact = _tally(question(self._rows), size)
+            exact = _tally(cells, size)
             return self.account.count(step, about, rho, self.rows_per_person, exact)
         steps = (np.nan_to_num(weigh(self._rows)).clip(0, 1) * _WEIGHT_STEPS).round()
-        exact, most = (
-            _tally(question(self._rows), size, steps),
-            self.rows_per_person * _WEIGHT_STEPS,
-        )
+        exact, most = _tally(cells, size, steps), self.rows_per_person * _WEIGHT_STEPS
         counts = self.account.count(step, about, rho, most, exact)
         return Counts((counts.array / _WEIGHT_STEPS).tolist(), counts.scale / _WEIGHT_STEPS)
 

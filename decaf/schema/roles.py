@@ -93,7 +93,7 @@ def partitions(
     table: pd.DataFrame, protected: Sequence[str], cuts: Mapping[str, Sequence[float]]
 ) -> dict[str, pd.Series]:
     """Each row's group, for every protected column and, last, for their intersection."""
-    groups = {str(name): _groups(table[name], cuts.get(name, ())) for name in protected}
+    groups = {str(name): groups_of(table[name], cuts.get(name, ())) for name in protected}
     if len(groups) > 1:
         first, *others = groups.values()
         groups[" & ".join(groups)] = first.str.cat(others, sep=" & ")
@@ -113,7 +113,8 @@ def require_groups(column: pd.Series, cuts: Sequence[float]) -> None:
         )
 
 
-def _groups(column: pd.Series, cuts: Sequence[float]) -> pd.Series:
+def groups_of(column: pd.Series, cuts: Sequence[float]) -> pd.Series:
+    """Each row's group by one column: its value as text, or its range between the `cuts`."""
     if len(cuts):
         points = sorted(set(cuts))
         between = [f"{low:g} to under {high:g}" for low, high in pairwise(points)]

@@ -22,6 +22,7 @@ class RealRows:
     people: np.ndarray  # for each row, its person's number
     even_rows: int | None = None  # so many are an even sample; the rest top small groups up
     weights: np.ndarray | None = None  # how many of the population each row stands for
+    unlabelled: "RealRows | None" = None  # of the same sample, but without a target
 
     @classmethod
     def of(cls, table: pd.DataFrame, key: pd.DataFrame | None = None) -> Self:
@@ -37,8 +38,7 @@ class RealRows:
     @property
     def effective_rows(self) -> int:
         """How many rows of equal weight would tell as much (Kish, 1965)."""
-        weights = np.ones(len(self.table)) if self.weights is None else self.weights
-        return round(weights.sum() ** 2 / (weights**2).sum())
+        return round(self.row_weights.sum() ** 2 / (self.row_weights**2).sum())
 
     def support(self, names: Sequence[str]) -> np.ndarray:
         """For each row, how many people have its values in these columns."""
@@ -58,10 +58,36 @@ class RealRows:
     @property
     def even(self) -> "RealRows":
         """The rows that are an even sample of the source, without those that top groups up."""
-        weights = None if self.weights is None else self.weights[: self.even_rows]
+        rows = slice(self.even_rows)
+        weights = None if self.weights is None else self.weights[rows]
+        return RealRows(self.table.iloc[rows], self.people[rows], None, weights, self.unlabelled)
+
+    @property
+    def everyone(self) -> "RealRows":
+        """The even rows and then the unlabelled ones: all the people whom a model will judge."""
+        even = replace(self.even, unlabelled=None)
+        return RealRows.joined([even, self.unlabelled]) if self.unlabelled else even
+
+    @staticmethod
+    def joined(parts: Sequence["RealRows"]) -> "RealRows":
+        """Put rows one after another. Their people must be numbered alike."""
+        is_weighted = any(part.weights is not None for part in parts)
         return RealRows(
-            self.table.iloc[: self.even_rows], self.people[: self.even_rows], None, weights
+            pd.concat([part.table for part in parts], ignore_index=True),
+            np.concatenate([part.people for part in parts]),
+            weights=np.concatenate([part.row_weights for part in parts]) if is_weighted else None,
         )
+
+    @property
+    def row_weights(self) -> np.ndarray:
+        """The `weights`, or 1 for every row."""
+        return np.ones(len(self.table)) if self.weights is None else self.weights
+
+    @property
+    def person_weights(self) -> np.ndarray | None:
+        """Weights by which each person counts once, or None if all have as many rows."""
+        n_rows = np.bincount(self.people)[self.people]
+        return self.row_weights / n_rows if n_rows.min() < n_rows.max() else None
 
     @property
     def population(self) -> "RealRows":
@@ -72,16 +98,23 @@ class RealRows:
         even = self.even
         if even.weights is None:
             return even
-        n_rows = len(even.table) * (2 if even.table.size < _DOUBLED_CELLS else 1)
-        order = np.random.default_rng(0).permutation(len(even.table))
-        bounds = even.weights[order].cumsum()
-        rows = order[bounds.searchsorted((np.arange(n_rows) + 0.5) / n_rows * bounds[-1])]
+        rows = even.by_weight(np.arange(len(even.table)))
         return RealRows(even.table.iloc[rows].reset_index(drop=True), even.people[rows])
+
+    def by_weight(self, rows: np.ndarray) -> np.ndarray:
+        """Repeat each of these rows' positions as often as its weight says."""
+        if self.weights is None or not len(rows):
+            return rows
+        n_rows = len(rows) * (2 if len(rows) * self.table.shape[1] < _DOUBLED_CELLS else 1)
+        order = rows[np.random.default_rng(0).permutation(len(rows))]
+        bounds = self.weights[order].cumsum()
+        return order[bounds.searchsorted((np.arange(n_rows) + 0.5) / n_rows * bounds[-1])]
 
     @property
     def primitive(self) -> Self:
         """The same rows as numbers, booleans and text."""
-        return self.with_table(primitive_table(self.table))
+        unlabelled = self.unlabelled and self.unlabelled.primitive
+        return replace(self, table=primitive_table(self.table), unlabelled=unlabelled)
 
     def with_table(self, table: pd.DataFrame) -> Self:
         """The same people and weights, with other values."""

@@ -5,7 +5,6 @@ from math import ceil, floor
 
 import numpy as np
 
-from fairrelease.auditing.evaluation import EvaluationSet
 from fairrelease.auditing.findings import RATIO, Finding, GroupRate
 from fairrelease.auditing.gate import Trial
 from fairrelease.auditing.limits import Limit, outlooks
@@ -102,8 +101,8 @@ def utility_remedies(finding: Finding, trial: Trial, real: Estimate) -> list[str
 
 def _for_doubt(finding: Finding, trial: Trial) -> Iterator[str]:
     """Advise on a gate that blocks because too little is known, from the real groups' sizes."""
-    rows, n_rows = trial.real.rows, trial.real.source_rows
-    evaluation = EvaluationSet(trial.config, rows.train, rows.held_out)
+    evaluation, n_rows = trial.real.evaluation, trial.real.source_rows
+    trial.real.rows  # the stand-ins' sizes would not do  # noqa: B018
     limit = Limit.of(finding.gate, trial.config.gates)
     gap = trial.definition.parity_gate if finding.gate == RATIO else finding.gate
     unjudged = [found for found in outlooks(gap, limit, evaluation, n_rows) if not found.can_judge]

@@ -56,9 +56,9 @@ def _summary(trial: Trial, findings: list[Finding]) -> Audit:
         tolerance=config.tolerance if trial.definition.compares_rates else None,
         target_kind="amount" if evaluation.boundary else f"{classes} classes",
         audited_rows=len(trial.table),
-        judged_rows=evaluation.n_real_rows,
+        judged_rows=len(evaluation.rows),
         favourable_share=is_favourable(trial.table[config.target], config.favourable).mean(),
-        source_favourable_share=evaluation.truth.mean(),
+        source_favourable_share=evaluation.base_rate,
     )
 
 

@@ -29,6 +29,7 @@ from fairrelease.auditing.noise import Noise
 from fairrelease.auditing.results import MIN_SHOWN_PEOPLE, Audit, EffectChange, ErrorRates, LeftOut
 from fairrelease.auditing.withholding import has_number, rebuilt, without_numbers
 from fairrelease.config import Gates
+from fairrelease.decaf.fairness.definitions import POOL
 from fairrelease.decaf.metrics.estimate import Estimate, Z
 
 # The audit keeps no count under MIN_SHOWN_PEOPLE. This limit is so much higher that the noise,
@@ -284,8 +285,9 @@ class AuditBlur:
         for partition in gate.undecided:
             groups = [group for group in gate.groups if group.partition == partition]
             shown = {group.group: group for group in groups if self._is_shown(group)}
-            others = [group for group in groups if group.group not in shown]
-            total = sum(map(self._people, shown.values())) + self._others(partition, others)
+            others = [group for group in groups if group.group not in (*shown, POOL)]
+            total = sum(self._people(group) for name, group in shown.items() if name != POOL)
+            total += self._others(partition, others)
             made = self.made_groups[self._of_outcome.get(partition, partition)]
             for name in sorted({*shown, *made}):
                 if group := shown.get(name):
@@ -306,7 +308,7 @@ class AuditBlur:
     ) -> GroupRate:
         key, n_rows, rows = (group.partition, group.group), group.rows or 0, self._rows(group)
         people = self._people(group)
-        sizes = {"rows": rows, "people": people, "share": round(people / total, 4)}
+        sizes = {"rows": rows, "people": people, "share": round(people / max(total, people), 4)}
         counted = rebuilt(group, "partition group judged status", **sizes)
         if not self._has_rates(group):
             return counted
@@ -437,7 +439,7 @@ def _apart_by(pair: GroupPair, figure: float, is_ratio: bool) -> GroupPair:
 
 
 def _undecided_share(groups: list[GroupRate], partition: str) -> float:
-    judged = [g.share or 0 for g in groups if g.judged and g.partition == partition]
+    judged = [g.own_share for g in groups if g.judged and g.partition == partition]
     return round(max(1 - sum(judged), 0), 3)
 
 

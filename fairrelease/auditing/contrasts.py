@@ -4,17 +4,18 @@
 each group. Either is asked of every learner and cutoff.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby, product
+from operator import attrgetter
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from fairrelease.auditing.counting import Count, People
 from fairrelease.auditing.downstream import Decider, Downstream
-from fairrelease.auditing.evaluation import Partition
+from fairrelease.auditing.evaluation import EvaluationSet, Partition
 from fairrelease.auditing.limits import Limit
 from fairrelease.auditing.real import ExactReference, NoisyReference, Question
 from fairrelease.auditing.results import MIN_SHOWN_PEOPLE
@@ -35,13 +36,13 @@ class Contrasts:
     Attributes:
         value: By how much a row's group is favoured over a column's; 0 is fair.
         below, above: How far its 95% interval reaches either way.
-        by_chance: How much of it may be sampling error, as it is the largest of many figures.
         favoured: How often a row's group is favoured in that comparison.
         rates: How often each group is favoured as it is.
         is_precise: Whether each group has people enough for these figures.
         is_shown: Whether they may stand for a group that has not.
         is_second_look: Whether they are of the held-out rows alone.
         flipped: The share of decisions that change between the two largest groups, either way.
+        luck: The standard error that a learner's own sample adds, where the interval lacks it.
     """
 
     measure: str
@@ -49,13 +50,13 @@ class Contrasts:
     value: np.ndarray
     below: np.ndarray
     above: np.ndarray
-    by_chance: np.ndarray
     favoured: np.ndarray
     rates: list[Estimate]
     is_precise: np.ndarray
     is_shown: bool = True
     is_second_look: bool = False
     flipped: float | None = None
+    luck: np.ndarray | float = 0
 
 
 def shown_names(groups: Groups) -> pd.Index:
@@ -72,6 +73,7 @@ class Favoured:
         noise: The standard deviation of the noise in each rate.
         overall: The share of all people that it favours.
         held_out: The rates among the held-out people, in case the training rows flatter a table.
+        by_person: Whether each person counts once, however many rows they have.
     """
 
     decider: Decider
@@ -80,15 +82,23 @@ class Favoured:
     noise: np.ndarray
     overall: float
     held_out: list[Estimate] | None = None
+    by_person: bool = False
+
+    @property
+    def measure(self) -> str:
+        """Whose decisions these are, and how they were counted."""
+        return f"{self.decider}, counting each person once" if self.by_person else str(self.decider)
 
     def contrasts(self, limit: Limit, shares: list[float]) -> Iterator[Contrasts]:
         """Compare the rates, on all people and then on the held-out ones.
 
         A group is precise if sampling error and noise together stay within the limit.
         """
-        needed, margin = limit.people_needed(shares), limit.width
         if limit.is_ratio:  # a ratio of two tiny rates is mostly chance, however large the groups
-            needed, margin = limit.people_needed([max(self.overall, 1e-9)]), margin * self.overall
+            needed = limit.people_needed([max(self.overall, 1e-9)])
+            margin = limit.width * self.overall
+        else:
+            needed, margin = limit.people_needed([*shares, self.overall]), limit.width
         room = margin**2 * (1 - np.minimum(needed / self.people, 1))
         is_precise = (self.people >= needed) & ((Z * self.noise) ** 2 <= room)
         is_shown = not limit.is_ratio or self.overall >= min(shares) / 2
@@ -96,7 +106,7 @@ class Favoured:
         if self.held_out is not None:
             yield replace(
                 self._compared(self.held_out, limit, np.zeros_like(is_precise)),
-                measure=f"{self.decider}, on the held-out people",
+                measure=f"{self.measure}, on the held-out people",
                 is_shown=False,
                 is_second_look=True,
             )
@@ -105,12 +115,11 @@ class Favoured:
         columns = np.array([(r.value, r.low, r.high) for r in rates]).T.reshape(3, -1, 1)
         value, below, above = _ratios(columns) if limit.is_ratio else _differences(columns)
         return Contrasts(
-            str(self.decider),
-            self.decider.learner,
+            self.measure,
+            self.decider.model,
             value,
             below,
             above,
-            by_chance=below / Z * _widening_of_many(is_precise),
             favoured=np.broadcast_to(columns[0], value.shape),
             rates=self.rates,
             is_precise=is_precise,
@@ -123,25 +132,29 @@ class _AboutGroups:
 
     gap: str
     partition: Partition
-    downstream: Downstream
+    teams: Sequence[Downstream]
     subset: str = ""
 
     @property
+    def evaluation(self) -> EvaluationSet:
+        return self.teams[0].evaluation
+
+    @property
     def groups(self) -> Groups:
-        return self.downstream.evaluation.groups(self.gap, self.partition)
+        return self.evaluation.groups(self.gap, self.partition)
 
     @property
     def names(self) -> pd.Index:
         return shown_names(self.groups)
 
-    def about(self, decider: Decider, group: str | None = None) -> str:
-        parts = [f"{self.gap} by {self.partition.name}", group and f"as {group!r}", decider]
-        return ", ".join(map(str, filter(None, [*parts, self.subset])))
+    def about(self, *details: object) -> str:
+        parts = [f"{self.gap} by {self.partition}", *details, self.subset]
+        return ", ".join(map(str, filter(None, parts)))
 
 
 @dataclass(frozen=True)
 class Rates(_AboutGroups, Question[list[Favoured]]):
-    """How often is each group favoured, with the weights of one gap?
+    """How often is each group favoured, with the weights of one gap, by row and by person?
 
     Attributes:
         kind: That of its noisy counts. With None it is worth no budget, and its answer is empty.
@@ -150,59 +163,89 @@ class Rates(_AboutGroups, Question[list[Favoured]]):
     kind: str | None = None
 
     def exact(self, real: ExactReference) -> list[Favoured]:
-        evaluation, groups, names = real.evaluation, self.groups, self.names
-        at, answer = groups.names.get_indexer(names), []
-        for decider in self.downstream.deciders:
-            chosen, held_out = self.downstream.decisions(decider), None
-            if evaluation.is_held_out.any():
-                unseen = evaluation.groups(self.gap, self.partition, held_out=True)
-                found = pd.Series(unseen.rates(chosen[evaluation.is_held_out]), unseen.names)
-                found = found[shown_names(unseen)]
-                held_out = [found.get(name, _UNKNOWN) for name in names]
-            rates, people = pd.Series(groups.rates(chosen))[at].tolist(), groups.least_size[at]
-            answer.append(Favoured(decider, rates, people, 0 * people, chosen.mean(), held_out))
-        return answer
+        return [
+            self._favoured(decider, team.decisions(decider), by_person)
+            for team in self.teams
+            for decider in team.deciders
+            for by_person in real.evaluation.countings
+        ]
+
+    def _favoured(self, decider: Decider, chosen: np.ndarray, by_person: bool) -> Favoured:
+        evaluation, names, held_out = self.evaluation, self.names, None
+        groups_among = partial(evaluation.groups, self.gap, self.partition, by_person=by_person)
+        if evaluation.is_held_out.any():
+            unseen = groups_among(held_out=True)
+            found = pd.Series(unseen.rates(chosen[evaluation.is_held_out]), unseen.names)
+            found = found[shown_names(unseen)]
+            held_out = [found.get(name, _UNKNOWN) for name in names]
+        groups = groups_among()
+        at = groups.names.get_indexer(names)
+        rates, people = pd.Series(groups.rates(chosen))[at].tolist(), groups.least_size[at]
+        overall = np.average(chosen, weights=evaluation.weights)
+        return Favoured(decider, rates, people, 0 * people, overall, held_out, by_person)
 
     def counts(self, real: NoisyReference) -> list[Count]:
-        if not self.kind:
-            return []
+        """Count each group by how many of a learner's cutoffs favour a person."""
         is_weighted = GAPS[self.gap].parity == "explanatory" and len(self.names) > 1
         weigh = partial(People.overlap, partition=self.partition) if is_weighted else None
-        size = 2 * len(self.names)
         return [
-            Count(self.kind, self.about(decider), size, partial(self._cell, decider), weigh)
-            for decider in self.downstream.deciders
+            Count(
+                self.kind or "",
+                self.about(deciders[0].model, by_person and "by person"),
+                (len(deciders) + 1) * len(self.names),
+                partial(self._cell, team, deciders),
+                weigh,
+                shared_by=real.measurements.rows_per_person**2 if by_person else 1,
+                by_person=by_person,
+            )
+            for team, deciders in self._counted_learners()
+            for by_person in real.countings
         ]
 
     def noisy(self, real: NoisyReference, counts: Mapping[str, Counts]) -> list[Favoured]:
         answer = []
-        for decider in self.downstream.deciders if self.kind else []:
-            found = counts[self.about(decider)]
-            others, favoured = found.array.reshape(-1, 2).T
-            rows = (others + favoured).clip(found.scale)
-            values, people = (favoured / rows).clip(0, 1), rows / real.measurements.rows_per_person
-            noise = found.scale * np.hypot(values, 1 - values) / rows
-            rates = list(map(Estimate.widened, map(Estimate.share, values, people), noise))
-            overall = max(favoured.sum() / rows.sum(), 1e-9)
-            answer.append(Favoured(decider, rates, people, noise, overall))
+        for (_, deciders), by_person in product(self._counted_learners(), real.countings):
+            found = counts[self.about(deciders[0].model, by_person and "by person")]
+            bands = found.array.reshape(len(self.names), len(deciders) + 1)
+            rows = bands.sum(axis=1).clip(found.scale)
+            people = rows / (1 if by_person else real.measurements.rows_per_person)
+            for n_below, decider in enumerate(deciders, start=1):
+                favoured, n_above = bands[:, n_below:].sum(axis=1), bands.shape[1] - n_below
+                values = (favoured / rows).clip(0, 1)
+                spread = np.sqrt(n_below * values**2 + n_above * (1 - values) ** 2)
+                noise = found.scale * spread / rows
+                rates = list(map(Estimate.widened, map(Estimate.share, values, people), noise))
+                overall = max(favoured.sum() / rows.sum(), 1e-9)
+                answer.append(Favoured(decider, rates, people, noise, overall, None, by_person))
         return answer
 
-    def _cell(self, decider: Decider, people: People) -> np.ndarray:
+    def _counted_learners(self) -> Iterator[tuple[Downstream, list[Decider]]]:
+        """Yield each learner's deciders, from the one that favours most people to the fewest."""
+        for team in self.teams if self.kind else []:
+            for _, deciders in groupby(team.deciders, attrgetter("learner")):
+                yield team, sorted(deciders, key=lambda decider: -team.decisions(decider).sum())
+
+    def _cell(self, team: Downstream, deciders: list[Decider], people: People) -> np.ndarray:
         groups, outcome = people.group(self.partition, self.names), self.partition.outcome
-        is_counted = (groups >= 0) & (outcome is None or people.truth == outcome)
-        return np.where(is_counted, 2 * groups + people.is_favoured(self.downstream, decider), -1)
+        is_counted = (groups >= 0) & (outcome is None or people.outcomes == outcome)
+        bands = np.sum([people.is_favoured(team, decider) for decider in deciders], axis=0)
+        return np.where(is_counted, (len(deciders) + 1) * groups + bands, -1)
 
 
 @dataclass(frozen=True)
 class Swaps(_AboutGroups, Question[list[Contrasts]]):
     """How many more of the same people are favoured as members of one group than of another?"""
 
+    @property
+    def downstream(self) -> Downstream:
+        return self.teams[0]
+
     def exact(self, real: ExactReference) -> list[Contrasts]:
         """Try everyone as a member of each large group, and compare a small one's members too."""
         evaluation, groups, names = real.evaluation, self.groups, self.names
         at, is_precise = groups.names.get_indexer(names), self._is_precise
         is_large = is_precise | (np.arange(len(names)) < 2)
-        everyone = np.random.default_rng(0).permutation(len(evaluation.rows))[:_SWAPPED_ROWS]
+        everyone = np.random.default_rng(0).permutation(evaluation.typical)[:_SWAPPED_ROWS]
         tried = np.append(everyone, np.flatnonzero(np.isin(groups.codes, at[~is_large])))
         is_everyone, people = np.arange(len(tried)) < len(everyone), evaluation.people[tried]
         as_members = partial(evaluation.as_members, rows=evaluation.rows.iloc[tried])
@@ -236,7 +279,7 @@ class Swaps(_AboutGroups, Question[list[Contrasts]]):
         return [
             Count(
                 "swaps",
-                self.about(decider, group),
+                self.about(f"as {group!r}", decider),
                 4,
                 partial(self._cell, decider, group),
                 shared_by=len(others),
@@ -251,7 +294,7 @@ class Swaps(_AboutGroups, Question[list[Contrasts]]):
             changes, variances = np.zeros(n_groups), np.where(np.arange(n_groups), 1.0, 0)
             as_largest, flipped = self.downstream.decisions(decider).mean(), None
             for at, group in enumerate(self._counted_groups, start=1):
-                found = counts[self.about(decider, group)]
+                found = counts[self.about(f"as {group!r}", decider)]
                 rows = max(found.array.sum(), found.scale)
                 _, gained, lost, kept = found.array / rows
                 moved = float(np.clip(gained + lost, 0, 1))
@@ -273,7 +316,7 @@ class Swaps(_AboutGroups, Question[list[Contrasts]]):
 
     @property
     def _limit(self) -> Limit:
-        return Limit.of(self.gap, self.downstream.evaluation.config.gates)
+        return Limit.of(self.gap, self.evaluation.config.gates)
 
     @property
     def _is_precise(self) -> np.ndarray:
@@ -302,28 +345,22 @@ class Swaps(_AboutGroups, Question[list[Contrasts]]):
         is_precise: np.ndarray,
         flipped: float | None,
     ) -> Contrasts:
-        """Add how much of a paired figure may be the learner's sampling error.
-
-        The figure itself is exact, but a learner that was taught few of a group's rows treats it
-        partly by chance. Where that alone could pass the limit, only what lies beyond it counts.
-        """
-        evaluation, at = self.downstream.evaluation, self.groups.names.get_indexer(self.names)
-        taught = len(self.downstream.table) * self.groups.n_rows[at] / len(evaluation.rows)
-        variances = evaluation.truth.var() / taught
-        is_few = Z * np.sqrt(variances) > self._limit.width
-        errors = np.where(is_few[:, None] | is_few, Z, _widening_of_many(is_precise))
+        """Add the learner's luck: one that was taught few of a group's rows treats it by chance."""
+        evaluation, at = self.evaluation, self.groups.names.get_indexer(self.names)
+        taught = len(self.downstream.table) * self.groups.shares[at]
+        variances = evaluation.base_rate * (1 - evaluation.base_rate) / taught
         rates = self.groups.rates(self.downstream.decisions(decider))
         return Contrasts(
             str(decider),
-            decider.learner,
+            decider.model,
             value,
             below=margin,
             above=margin,
-            by_chance=errors * np.sqrt(variances[:, None] + variances),
             favoured=favoured,
             rates=[rates[group] for group in at],
             is_precise=is_precise,
             flipped=flipped,
+            luck=np.sqrt(variances[:, None] + variances),
         )
 
 
@@ -339,12 +376,3 @@ def _ratios(rates: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     difference, below, above = _differences(np.log(rates.clip(1e-9)))
     ratio = np.exp(-difference)
     return 1 - ratio, ratio * np.expm1(below), -ratio * np.expm1(-above)
-
-
-def _widening_of_many(is_compared: np.ndarray) -> float:
-    """Return by how many standard errors chance makes these groups' gap wider than two groups'.
-
-    It uses Blom's approximation to the expected range of normal values.
-    """
-    many, two = (ndtri((n - 0.375) / (n + 0.25)) for n in (max(is_compared.sum(), 2), 2))
-    return float(np.sqrt(2) * (many - two))

@@ -11,7 +11,7 @@ from fairrelease.auditing.evaluation import EvaluationSet, Partition
 from fairrelease.auditing.limits import COUNT_WEIGHTS
 from fairrelease.decaf.metrics.gaps import Cutoff
 from fairrelease.decaf.private.curator import Counts, Curator, Read
-from fairrelease.decaf.schema.roles import is_favourable, partitions
+from fairrelease.decaf.schema.roles import is_favourable
 from fairrelease.decaf.schema.scales import primitive_table
 from fairrelease.records import Record
 
@@ -27,18 +27,22 @@ class People:
 
     def __init__(self, rows: pd.DataFrame, stand_ins: EvaluationSet) -> None:
         self.rows, self._stand_ins, config = primitive_table(rows), stand_ins, stand_ins.config
-        self.truth = is_favourable(self.rows[config.target], config.favourable)
-        self._groups = partitions(self.rows, config.protected, config.cuts)
+        target = self.rows[config.target]
+        self.truth = is_favourable(target, config.favourable)
+        self.outcomes = np.where(target.notna(), self.truth, -1)  # 1, 0, or -1 without a target
         self._tie_breaks = np.random.default_rng().random(len(rows))
         self._scores: dict[tuple, dict[str, np.ndarray]] = {}
+        self._groups: dict[Partition, pd.Series] = {}
 
     def group(self, partition: Partition, names: pd.Index) -> np.ndarray:
         """Return the place of each row's group among the names, or -1."""
-        return names.get_indexer(self._groups[" & ".join(partition.columns)])
+        if partition not in self._groups:
+            self._groups[partition] = partition.grouping.groups(self.rows)
+        return names.get_indexer(self._groups[partition])
 
     def overlap(self, partition: Partition) -> np.ndarray:
         """Return each row's weight for comparing like people, from 0 to 1."""
-        overlap = self._stand_ins.overlaps[partition.name]
+        overlap = self._stand_ins.overlap(partition)
         usual = pd.Series(overlap(self._stand_ins.rows, partition.labels)).groupby(partition.labels)
         heaviest = usual.quantile(_HEAVIEST)[overlap.groups].to_numpy()
         groups = self.group(partition, overlap.groups)
@@ -47,8 +51,9 @@ class People:
 
     def scores(self, downstream: Downstream, swap: Swap | None = None) -> dict[str, np.ndarray]:
         """Return each learner's scores of the people, as they are or as members of one group."""
-        if (key := (id(downstream), swap and (swap[0].name, swap[1]))) not in self._scores:
-            rows = self._stand_ins.as_members(*swap, self.rows) if swap else self.rows
+        if (key := (id(downstream), swap)) not in self._scores:
+            # Without a seed, since a row's donor must not depend on its place among the others.
+            rows = self._stand_ins.as_members(*swap, self.rows, seed=None) if swap else self.rows
             self._scores[key] = downstream.score(rows)
         return self._scores[key]
 
@@ -71,6 +76,7 @@ class Count:
     cell: Callable[[People], np.ndarray]
     weigh: Callable[[People], np.ndarray] | None = None
     shared_by: int = 1  # counts, which together have their kind's weight
+    by_person: bool = False  # of one row of each, and so with that much less noise
 
     @property
     def weight(self) -> float:
@@ -91,7 +97,7 @@ def take_counts(asked: Sequence[Count], curator: Curator, stand_ins: EvaluationS
     curator = curator.seeing(lambda rows: People(rows, stand_ins))
     unit = curator.account.left / sum(count.weight for count in asked) * (1 - 1e-6)
     counts = {
-        ask.about: curator.count(
+        ask.about: (curator.by_person() if ask.by_person else curator).count(
             f"audit: {ask.kind}", ask.about, unit * ask.weight, ask.cell, ask.size, ask.weigh
         )
         for ask in asked

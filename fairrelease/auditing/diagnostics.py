@@ -4,7 +4,7 @@ That is who a model's errors fall on, what each column counts for, and how a gap
 cutoff, fewer columns or another learner.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,7 +30,7 @@ from fairrelease.auditing.results import (
 from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.decaf.metrics.features import LabelRates
-from fairrelease.decaf.metrics.gaps import Groups, at_rate
+from fairrelease.decaf.metrics.gaps import Groups
 from fairrelease.decaf.metrics.learners import quick_trees
 from fairrelease.decaf.schema.roles import is_favourable
 
@@ -73,11 +73,13 @@ def _of_real_rows(real: Reference) -> tuple[list[ErrorRates], dict[Feature, _Eff
 def _error_rates(downstream: Downstream) -> list[ErrorRates]:
     """Return the most accurate learner's, when it favours as many people as the source does."""
     evaluation = downstream.evaluation
-    chosen = at_rate(downstream.scores[downstream.best], evaluation.truth.mean())
+    scores = downstream.scores[downstream.best]
+    chosen = evaluation.cutoff_for(scores, evaluation.base_rate)(scores)
+    is_tested = evaluation.has_target & (evaluation.is_held_out == evaluation.is_held_out.any())
 
     def rates(labels: pd.Series, outcome: bool) -> dict[str, Estimate]:
-        rows = evaluation.labelled & (evaluation.truth == outcome)
-        groups = Groups(labels[rows], evaluation.people[rows])
+        rows = is_tested & (evaluation.truth == outcome)
+        groups = Groups(labels[rows], evaluation.people[rows], evaluation.weights[rows])
         found = dict(zip(groups.names, groups.rates(chosen[rows]), strict=True))
         return {name: found[name] for name in shown_names(groups)}
 
@@ -158,14 +160,16 @@ def _direction(size: Estimate) -> int:
     return int(np.sign(size.value)) if abs(size).low > 0 and abs(size.value) > _NOTICEABLE else 0
 
 
-def across_cutoffs(gate: Finding, downstream: Downstream) -> dict[int, float]:
+def across_cutoffs(gate: Finding, teams: Sequence[Downstream]) -> dict[int, float]:
     """Return the least fair learner's gap, by the percentage of people that it favours."""
-    evaluation, learners = downstream.evaluation, downstream.scores.values()
+    evaluation = teams[0].evaluation
     if not any(_judged(gate, evaluation)):
         return {}
     return {
         percent: max(
-            _parity(gate, evaluation, at_rate(scores, percent / 100)) for scores in learners
+            _parity(gate, evaluation, evaluation.cutoff_for(scores, percent / 100)(scores))
+            for team in teams
+            for scores in team.scores.values()
         )
         for percent in _PERCENTS
     }
@@ -181,7 +185,7 @@ def with_fewer_columns(
     if not any(_judged(gate, evaluation)) or not 0 < labels.mean() < 1 or len(names) < 2:
         return None
     features = LabelRates(table[names], labels)
-    tried = np.random.default_rng(0).permutation(len(evaluation.rows))[:_SWAPPED_ROWS]
+    tried = np.random.default_rng(0).permutation(evaluation.typical)[:_SWAPPED_ROWS]
     is_paired = not GAPS[gate.gate].compares_rates  # and then the tried rows give the cutoffs too
     inputs = features.fitted
     real = features(evaluation.rows.iloc[tried] if is_paired else evaluation.rows)
@@ -197,7 +201,8 @@ def with_fewer_columns(
     def gap(used: np.ndarray, learner: BaseEstimator | None = None) -> float:
         model = (quick_trees() if learner is None else learner).fit(inputs[:, used], labels)
         scores = model.predict_proba(real[:, used])[:, 1]
-        cutoffs = gated_cutoffs(evaluation, scores).values()
+        typical = scores if is_paired else scores[evaluation.typical]
+        cutoffs = gated_cutoffs(evaluation.shares, typical, labels.mean()).values()
         if not swapped:
             return max(_parity(gate, evaluation, cutoff(scores)) for cutoff in cutoffs)
         tries = [
@@ -257,5 +262,6 @@ def _parity(gate: Finding, evaluation: EvaluationSet, chosen: np.ndarray) -> flo
 def _judged(gate: Finding, evaluation: EvaluationSet) -> Iterator[tuple[Partition, list[str]]]:
     for partition in evaluation.partitions_for(gate.gate):
         judged = [g.group for g in gate.groups if g.judged and g.partition == partition.name]
+        judged = [name for name in judged if name in evaluation.groups("dp", partition).names]
         if len(judged) > 1:
             yield partition, judged

@@ -1,6 +1,7 @@
 """Train the downstream learners on a table, and record how they treat real people."""
 
 from collections import defaultdict
+from collections.abc import Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,7 +22,10 @@ from fairrelease.decaf.seeds import derive_seed
 
 _MAX_TRAINING_ROWS = 200_000
 _CHUNK_CELLS = 10_000_000
-_EVEN, _REGRESSOR = "at probability 0.5", " regressor"
+_EVEN, _BALANCED, _REGRESSOR = "at probability 0.5", "with balanced classes", " regressor"
+
+BLIND = "without the protected columns"
+BLIND_LEARNERS = "trees", "linear"
 
 
 @dataclass(frozen=True)
@@ -31,17 +35,29 @@ class Decider:
     learner: str
     cutoff_name: str
     cutoff: Cutoff
+    team: str = ""  # which columns it lacks
+
+    @property
+    def model(self) -> str:
+        """Its learner's name, with its team."""
+        return f"{self.learner} {self.team}".strip()
 
     def __str__(self) -> str:
         if self.learner.endswith(_REGRESSOR):
-            return f"{self.learner}, {self.cutoff_name.replace(_EVEN, 'at the favourable amount')}"
-        return f"{self.learner} learner, {self.cutoff_name}"
+            return f"{self.model}, {self.cutoff_name.replace(_EVEN, 'at the favourable amount')}"
+        return f"{self.learner} learner {self.team}".strip() + f", {self.cutoff_name}"
 
 
-def gated_cutoffs(evaluation: EvaluationSet, scores: np.ndarray) -> dict[str, Cutoff]:
-    """Return the cutoffs to try, by name. At 0.5 alone, a rare outcome would show no gap."""
-    at_rates = {name: Cutoff.at_rate(scores, share) for name, share in evaluation.shares.items()}
-    return {_EVEN: Cutoff(), **at_rates}
+def gated_cutoffs(
+    shares: Mapping[str, float], scores: np.ndarray, taught_rate: float | None
+) -> dict[str, Cutoff]:
+    """Return the cutoffs to try, by name. At 0.5 alone, a rare outcome would show no gap.
+
+    A team that weights both classes alike favours whoever scores above the rate that was taught.
+    """
+    balanced = {} if taught_rate is None else {_BALANCED: Cutoff(taught_rate, taught_rate)}
+    at_rates = {name: Cutoff.at_rate(scores, share) for name, share in shares.items()}
+    return {_EVEN: Cutoff(), **at_rates, **balanced}
 
 
 class Downstream:
@@ -55,10 +71,11 @@ class Downstream:
         table: pd.DataFrame,
         evaluation: EvaluationSet,
         columns: list[str] | None = None,
-        only: str | None = None,
+        learners: Collection[str] = tuple(LEARNERS),
+        team: str = "",
     ) -> None:
-        """The learners have these `columns`, or else all. `only` names one to train alone."""
-        self.evaluation, config = evaluation, evaluation.config
+        """The `learners` have these `columns`, or else all. `team` says so in their names."""
+        self.evaluation, self._team, config = evaluation, team, evaluation.config
         if len(table) > _MAX_TRAINING_ROWS:
             table = table.sample(_MAX_TRAINING_ROWS, random_state=0)
         self.table, self.labels = table, is_favourable(table[config.target], config.favourable)
@@ -76,17 +93,24 @@ class Downstream:
             models = {
                 name: fit(make(seed) if self.is_learnable else DummyClassifier(), name, self.labels)
                 for name, make in LEARNERS.items()
-                if only in (None, name)
+                if name in learners
             }
             regressors = {
                 name: fit(make(seed), name, evaluation.leads(table))
                 for name, make in REGRESSORS.items()
-                if evaluation.boundary and not only
+                if evaluation.boundary and name in learners
             }
         self.models = {name: fitted.result() for name, fitted in models.items()}
         self._regressors = {name: fitted.result() for name, fitted in regressors.items()}
         inputs.clear()
         self.scores = self.score(evaluation.rows)
+
+    def blinded(self) -> "Downstream | None":
+        """Train the learners of a team that leaves the protected columns out, if there are any."""
+        others = [name for name in self.columns if name not in self.evaluation.protected_columns]
+        if not 0 < len(others) < len(self.columns):
+            return None
+        return Downstream(self.table, self.evaluation, others, BLIND_LEARNERS, BLIND)
 
     def score(self, rows: pd.DataFrame) -> dict[str, np.ndarray]:
         """Return each learner's probability of the favourable outcome.
@@ -110,11 +134,12 @@ class Downstream:
     @cached_property
     def deciders(self) -> list[Decider]:
         """Every learner with every gated cutoff."""
-        return [
-            Decider(learner, name, cutoff)
-            for learner, scores in self.scores.items()
-            for name, cutoff in gated_cutoffs(self.evaluation, scores).items()
-        ]
+        found, evaluation = [], self.evaluation
+        for learner, scores in self.scores.items():
+            taught_rate = self.labels.mean() if learner in self.models else None
+            cutoffs = gated_cutoffs(evaluation.shares, scores[evaluation.typical], taught_rate)
+            found += [Decider(learner, *named, self._team) for named in cutoffs.items()]
+        return found
 
     def decisions(self, decider: Decider) -> np.ndarray:
         """Return whom a decider favours: 0, 1, or a tied row's chance."""
@@ -123,7 +148,7 @@ class Downstream:
     @cached_property
     def aurocs(self) -> dict[str, float]:
         """Each learner's AUROC on the held-out rows or, without any, on the training rows."""
-        rows = self.evaluation.labelled
+        rows = self.evaluation.tested
         return {
             name: auroc(self.evaluation.truth[rows], s[rows])
             for name, s in self.scores.items()

@@ -1,10 +1,11 @@
 """The real people on whom models are tried.
 
-Training rows and held-out ones both judge a gap, which needs many people. Usefulness is judged on
-the held-out rows alone.
+A model will judge everyone, so gaps are measured on every row, with or without a target, both held
+out and trained on. Usefulness needs a target, and is judged on the held-out rows alone.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -13,12 +14,13 @@ import pandas as pd
 
 from fairrelease.auditing.results import RARE
 from fairrelease.config import Config
+from fairrelease.decaf.fairness.attributes import Attribute, Grouping, columns_of, groupings
 from fairrelease.decaf.fairness.definitions import GAPS
-from fairrelease.decaf.metrics.gaps import Groups
+from fairrelease.decaf.metrics.estimate import Estimate
+from fairrelease.decaf.metrics.gaps import Cutoff, Groups
 from fairrelease.decaf.schema.columns import as_text
-from fairrelease.decaf.schema.roles import boundary_of, is_favourable, partitions
+from fairrelease.decaf.schema.roles import boundary_of, is_favourable
 from fairrelease.decaf.schema.rows import RealRows
-from fairrelease.decaf.schema.schema import find_equivalents, with_equivalents
 
 if TYPE_CHECKING:
     from fairrelease.decaf.metrics.overlap import Overlap
@@ -27,56 +29,122 @@ _SPREADS = 3  # so that even a long tail stays within what a probability can tel
 WHO = {True: "with the favourable outcome", False: "without the favourable outcome"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Partition:
-    """One way of dividing people: by a protected column, or by all of them."""
+    """The evaluation set, divided by one grouping.
 
-    name: str
-    columns: list[str]
-    labels: pd.Series  # each row's group, if it is in one
-    outcome: bool | None = None  # if only those who really have it are compared
+    Attributes:
+        labels: Each row's group, if it is in one.
+        outcome: If given, only those who really have it are compared.
+    """
 
-    def among(self, truth: np.ndarray, outcome: bool) -> "Partition":
-        """Divide in the same way only the people who have one outcome."""
-        labels = self.labels.where(truth == outcome)
-        return Partition(f"{self.name} ({WHO[outcome]})", self.columns, labels, outcome)
+    grouping: Grouping
+    labels: pd.Series
+    outcome: bool | None = None
+
+    @property
+    def name(self) -> str:
+        """What findings call it. They list a pool beside the groups that it is made of."""
+        among = "" if self.outcome is None else f" ({WHO[self.outcome]})"
+        return self.grouping.name + among
+
+    @property
+    def is_pooled(self) -> bool:
+        """Whether its small groups are one pool."""
+        return self.grouping.apart is not None
+
+    @property
+    def is_intersection(self) -> bool:
+        """Whether it divides people by several attributes at once."""
+        return len(self.grouping.attributes) > 1
+
+    def __str__(self) -> str:
+        return f"{self.name}, with small groups pooled" if self.is_pooled else self.name
 
 
 class EvaluationSet:
-    """Training rows and then held-out ones, with their people, outcomes and groups.
+    """Everyone on the training side and then on the held-out one, with their rare values.
 
-    Both still have their rare values. Where they have weights, rows repeat by those.
+    Attributes:
+        people: Each row's person.
+        truth: Who really has the favourable outcome. A row without a target has not.
+        partitions: One for each attribute and, last, for their intersection.
     """
 
-    def __init__(self, config: Config, train: RealRows, held_out: RealRows | None = None) -> None:
-        self.config, self._train, self._groups = config, train.even, dict[tuple, Groups]()
-        given = [train.even, held_out] if held_out else [train.even]
-        sides = [side.population for side in given]
-        self.n_real_rows = sum(len(side.table) for side in given)
-        self.rows = pd.concat([side.table for side in sides], ignore_index=True)
-        self.is_held_out = np.arange(len(self.rows)) >= len(sides[0].table)
-        people = np.concatenate([side.people for side in sides])
-        self.people = pd.factorize(2 * people + self.is_held_out)[0]
+    def __init__(
+        self,
+        config: Config,
+        train: RealRows,
+        held_out: RealRows | None = None,
+        attributes: Sequence[Attribute] = (),
+    ) -> None:
+        """Without `attributes`, they are found in the training rows."""
+        self.config, self._groups = config, dict[tuple, Groups]()
+        self._overlaps: dict[Partition, Overlap] = {}
+        self.attributes = attributes or config.attributes(train)
+        self._train = train.everyone
+        joined = RealRows.joined([self._train, held_out.everyone] if held_out else [self._train])
+        self.is_held_out = np.arange(len(joined.table)) >= len(self._train.table)
+        self._real = replace(joined, people=pd.factorize(2 * joined.people + self.is_held_out)[0])
+        self.rows, self.people, self.weights = joined.table, self._real.people, joined.row_weights
+        self.has_target = self.rows[config.target].notna().to_numpy()
         self.truth = is_favourable(self.rows[config.target], config.favourable)
         self.boundary = boundary_of(self.rows[config.target], config.favourable)
-        shown = pd.DataFrame({name: self._named(name) for name in config.protected})
-        found = partitions(shown, config.protected, config.cuts)
-        columns = [*([name] for name in config.protected), config.protected]
-        self.partitions = [
-            Partition(name, named, labels)
-            for (name, labels), named in zip(found.items(), columns, strict=False)
-        ]
+        self._shown = pd.DataFrame({name: self._named(name) for name in config.protected})
+        self.partitions = list(map(self._partition, groupings(self.attributes)))
+
+    @property
+    def protected_columns(self) -> list[str]:
+        """Every column that spells a protected attribute."""
+        return columns_of(self.attributes)
+
+    @cached_property
+    def typical(self) -> np.ndarray:
+        """The positions of all rows, each as often as its weight says."""
+        return self._real.by_weight(np.arange(len(self.rows)))
+
+    @cached_property
+    def trained(self) -> np.ndarray:
+        """The same of the training rows that have a target."""
+        return self._real.by_weight(np.flatnonzero(self.has_target & ~self.is_held_out))
+
+    @cached_property
+    def held_out(self) -> np.ndarray:
+        """The same of the held-out rows that have a target."""
+        return self._real.by_weight(np.flatnonzero(self.has_target & self.is_held_out))
 
     @property
     def labelled(self) -> np.ndarray:
-        """The rows whose labels are used: the held-out ones or, without any, all."""
-        return self.is_held_out if self.is_held_out.any() else ~self.is_held_out
+        """The same of all rows that have a target."""
+        return np.append(self.trained, self.held_out)
+
+    @property
+    def tested(self) -> np.ndarray:
+        """Those that say how right a model is: the held-out ones or, without any, all."""
+        return self.held_out if len(self.held_out) else self.trained
+
+    @cached_property
+    def base_rate(self) -> float:
+        """The share of favourable outcomes, among those that are known."""
+        return float(np.average(self.truth, weights=self.weights * self.has_target))
 
     @property
     def shares(self) -> dict[str, float]:
         """The shares of people that the gated cutoffs favour, by name."""
         asked = {f"favouring the top {100 * r:g}%": r for r in self.config.selection_rates}
-        return {"at the base rate": float(self.truth.mean()), **asked}
+        return {"at the base rate": self.base_rate, **asked}
+
+    def cutoff_for(self, scores: np.ndarray, share: float) -> Cutoff:
+        """Return the cutoff that favours a share of everyone, given their scores."""
+        return Cutoff.at_rate(scores[self.typical], share)
+
+    def cross_validated_auroc(self) -> Estimate:
+        """Estimate how well the rows predict their target, by models that never saw them."""
+        from fairrelease.decaf.metrics.learners import cross_validated_auroc  # slow to import
+
+        rows = self.labelled
+        inputs = self.rows.drop(columns=self.config.target).iloc[rows]
+        return cross_validated_auroc(inputs, self.truth[rows], self.people[rows])
 
     def leads(self, table: pd.DataFrame) -> np.ndarray:
         """Return how far each amount is on the favourable side, on a common scale."""
@@ -86,65 +154,81 @@ class EvaluationSet:
         return sign * (amounts - start) / _SPREADS / self.rows[target].astype(float).std()
 
     def partitions_for(self, gap: str) -> list[Partition]:
-        """Return the partitions of everyone or, for a gap in error rates, of each outcome."""
-        outcomes = GAPS[gap].outcomes
-        return [p for outcome in outcomes for p in self._by_outcome[outcome]] or self.partitions
+        """Return the partitions, plain and pooled, of everyone or of each outcome's holders."""
+        outcomes: Sequence[bool | None] = GAPS[gap].outcomes or [None]
+        return [partition for outcome in outcomes for partition in self._by_outcome[outcome]]
 
     @property
     def all_partitions(self) -> list[Partition]:
         """The partitions of everyone, and of those who have each outcome."""
-        return [*self.partitions, *self._by_outcome[True], *self._by_outcome[False]]
+        return [partition for partitions in self._by_outcome.values() for partition in partitions]
 
-    def groups(self, gap: str, partition: Partition, *, held_out: bool = False) -> Groups:
-        """Return a partition's groups, with the weights that a gap gives to rows, if any."""
+    @cached_property
+    def countings(self) -> list[bool]:
+        """The values of `by_person` that give different figures."""
+        return [False] if self._real.person_weights is None else [False, True]
+
+    def groups(
+        self, gap: str, partition: Partition, *, held_out: bool = False, by_person: bool = False
+    ) -> Groups:
+        """Return a partition's groups, with the weights that a gap gives to rows."""
         is_weighted = GAPS[gap].parity == "explanatory" and partition.labels.nunique() > 1
-        if (key := (partition.name, is_weighted, held_out)) not in self._groups:
-            rows = self.is_held_out if held_out else np.ones(len(self.rows), bool)
-            weights = self._overlap_weights[partition.name][rows] if is_weighted else None
-            self._groups[key] = Groups(partition.labels[rows], self.people[rows], weights)
+        if (key := (str(partition), is_weighted, held_out, by_person)) not in self._groups:
+            weights = self._real.person_weights if by_person else self.weights
+            assert weights is not None
+            if is_weighted:
+                weights = weights * self.overlap(partition)(self.rows, partition.labels)
+            rows = self.is_held_out if held_out else slice(None)
+            self._groups[key] = Groups(partition.labels[rows], self.people[rows], weights[rows])
         return self._groups[key]
 
-    def as_members(self, partition: Partition, group: str, rows: pd.DataFrame) -> pd.DataFrame:
-        """Give the people in these rows the commonest protected values of one group.
+    def source_rates(self, partition: Partition, caps: np.ndarray | float = 1) -> dict[str, float]:
+        """Return each group's share of favourable outcomes, with rows weighted down by `caps`."""
+        labels = partition.labels.where(self.has_target)
+        groups = Groups(labels, weights=self.weights * caps)
+        return dict(zip(groups.names, groups.means(self.truth).tolist(), strict=True))
 
-        An equivalent of a protected column, such as a title beside a sex, is swapped with it.
+    def as_members(
+        self, partition: Partition, group: str, rows: pd.DataFrame, seed: int | None = 0
+    ) -> pd.DataFrame:
+        """Give each of these people the protected values of a random member of one group.
+
+        Every column that spells the attribute comes from that one member, so a title fits its sex,
+        and those over 40 have all the ages that such people have.
         """
-        columns = self.with_equivalents(partition.columns)
-        members = self.rows.loc[partition.labels == group, columns]
-        hashes = pd.util.hash_pandas_object(members, index=False)
-        typical = members[hashes == hashes.mode()[0]].iloc[np.zeros(len(rows), dtype=int)]
-        swapped = rows.copy()
-        swapped[columns] = typical.set_axis(swapped.index)
+        members = np.flatnonzero(partition.labels == group)
+        shares = self.weights[members] / self.weights[members].sum()
+        donors = np.random.default_rng(seed).choice(members, len(rows), p=shares)
+        columns, swapped = columns_of(partition.grouping.attributes), rows.copy(deep=False)
+        swapped[columns] = self.rows[columns].iloc[donors].set_axis(rows.index)
         return swapped
 
-    def with_equivalents(self, names: list[str]) -> list[str]:
-        """Add to these columns those that match one of them one to one."""
-        return with_equivalents(names, self._equivalents)
-
-    @cached_property
-    def _by_outcome(self) -> dict[bool, list[Partition]]:
-        return {
-            outcome: [partition.among(self.truth, outcome) for partition in self.partitions]
-            for outcome in WHO
-        }
-
-    @cached_property
-    def _equivalents(self) -> list[list[str]]:
-        return find_equivalents(RealRows.of(self._train.table))
-
-    @cached_property
-    def _overlap_weights(self) -> dict[str, np.ndarray]:
-        divided = (p for p in self.partitions if p.name in self.overlaps)
-        return {p.name: self.overlaps[p.name](self.rows, p.labels) for p in divided}
-
-    @cached_property
-    def overlaps(self) -> dict[str, "Overlap"]:
-        """By partition, the weights that give its groups one mix of explanatory values."""
+    def overlap(self, partition: Partition) -> "Overlap":
+        """Return the weights that give a partition's groups one mix of explanatory values."""
         from fairrelease.decaf.metrics.overlap import Overlap  # scikit-learn is slow to import
 
-        given = self.rows[self.config.explanatory]
-        divided = (p for p in self.partitions if p.labels.nunique() > 1)
-        return {p.name: Overlap(given, p.labels) for p in divided}
+        if partition not in self._overlaps:
+            given = self.rows[self.config.explanatory]
+            self._overlaps[partition] = Overlap(given, partition.labels, self._real.weights)
+        return self._overlaps[partition]
+
+    @cached_property
+    def _by_outcome(self) -> dict[bool | None, list[Partition]]:
+        everyone = []
+        for partition in self.partitions:
+            groups = self.groups("dp", partition)
+            pooled = partition.grouping.pooled(pd.Series(groups.least_size, groups.names))
+            everyone += [partition, self._partition(pooled)] if pooled else [partition]
+        found: dict[bool | None, list[Partition]] = {None: everyone}
+        for outcome in WHO:
+            has_it = self.has_target & (self.truth == outcome)
+            found[outcome] = [
+                Partition(each.grouping, each.labels.where(has_it), outcome) for each in everyone
+            ]
+        return found
+
+    def _partition(self, grouping: Grouping) -> Partition:
+        return Partition(grouping, grouping.groups(self._shown))
 
     def _named(self, name: str) -> pd.Series:
         """Return a protected column with one label for all the values too rare to be named."""
@@ -152,5 +236,5 @@ class EvaluationSet:
         if name in self.config.cuts:
             return values
         is_common = train.support([name]) >= self.config.rare_below
-        common = as_text(train.table[name][is_common]).unique()
+        common = as_text(values[: len(is_common)][is_common]).unique()
         return as_text(values).where(as_text(values).isin(common) | values.isna(), RARE)

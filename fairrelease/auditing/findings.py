@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, SerializeAsAny
 
-from fairrelease.decaf.fairness.definitions import GAPS
+from fairrelease.decaf.fairness.definitions import GAPS, POOL
 from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.records import Record
 
@@ -65,6 +65,11 @@ class GroupRate(Record):
     rate: Estimate | None = None  # how many are favoured by a learner trained on the dataset
     real: Estimate | None = None  # the same for one trained on the real rows
     figure: Estimate | None = None  # the gate's, between this group and the one furthest from it
+
+    @property
+    def own_share(self) -> float:
+        """Its `share`, but none for the pool, whose people are in other groups too."""
+        return 0 if self.group == POOL else self.share or 0
 
 
 class GroupPair(Record):

@@ -11,7 +11,6 @@ from fairrelease.auditing.limits import Limit, Outlook, outlooks
 from fairrelease.config import Config, Gates
 from fairrelease.decaf.fairness.definitions import DEFINITIONS, GAPS
 from fairrelease.decaf.metrics.estimate import Estimate
-from fairrelease.decaf.metrics.learners import cross_validated_auroc
 from fairrelease.ingest.split import HELD_OUT_ONE_IN, audited_rows
 from fairrelease.ingest.table import SourceTable
 
@@ -49,8 +48,8 @@ class Forecast:
 def forecast(config: Config, source: SourceTable) -> Forecast:
     """Say which gates this source is large enough for, and advise thresholds if not."""
     rows = source.real_rows(config).primitive
-    evaluation, n_rows = EvaluationSet(config, rows), source.counter.rows
-    if not 0 < evaluation.truth.mean() < 1:
+    evaluation, n_rows = EvaluationSet(config, rows, None, source.attributes), source.counter.rows
+    if not 0 < evaluation.base_rate < 1:
         return Forecast([], [], {}, None)  # validation says why
     scale = audited_rows(n_rows, len(source.types)) / len(rows.table)
     found = [
@@ -76,7 +75,9 @@ def forecast(config: Config, source: SourceTable) -> Forecast:
                 gates.get(gap, 0), getattr(Gates().allowing(config.tolerance or 0), gap)
             )
     auroc = (
-        _real_auroc(evaluation) if n_rows < _PLENTY_OF_ROWS and config.gates.utility != 0 else None
+        evaluation.cross_validated_auroc()
+        if n_rows < _PLENTY_OF_ROWS and config.gates.utility != 0
+        else None
     )
     if lacks_signal := auroc and not auroc.low > 0.5:
         obstacles.append(
@@ -109,11 +110,6 @@ def _idle_ratio(config: Config) -> list[str]:
     if config.gates.ratio is None or any(gate == RATIO for _, gate in _gated(config)):
         return []
     return ["`gates.ratio` gates only dp and cf datasets, and this config makes neither."]
-
-
-def _real_auroc(evaluation: EvaluationSet) -> Estimate:
-    inputs = evaluation.rows.drop(columns=evaluation.config.target)
-    return cross_validated_auroc(inputs, evaluation.truth, evaluation.people)
 
 
 def _least_utility(config: Config, auroc: Estimate) -> float | None:

@@ -45,6 +45,11 @@ class Trial(Memo):
         return self.once(Trial._train)
 
     @property
+    def teams(self) -> list[Downstream]:
+        """Those learners and, if the table has protected columns, some that leave them out."""
+        return [self.downstream, *filter(None, [self.once(Trial._blind)])]
+
+    @property
     def subsets(self) -> dict[str, Downstream]:
         """The learners that have only one of the config's subsets, by words that say which."""
         found = {}
@@ -58,6 +63,9 @@ class Trial(Memo):
 
     def _train(self, *columns: str) -> Downstream:
         return Downstream(self.table, self.real.evaluation, list(columns))
+
+    def _blind(self) -> Downstream | None:
+        return self.downstream.blinded()
 
 
 class Gate(ABC):

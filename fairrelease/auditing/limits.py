@@ -16,7 +16,7 @@ from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.metrics.gaps import people_needed
 
 # Under differential privacy, how an audit's budget is shared among its kinds of count.
-COUNT_WEIGHTS = {"rates": 1.0, "rates, only shown": 0.2, "swaps": 0.6, "ranks": 1.5, "repair": 1.0}
+COUNT_WEIGHTS = {"rates": 1.5, "rates, only shown": 0.3, "swaps": 0.35, "ranks": 1.5, "repair": 1.0}
 
 # In standard errors of the gap between the two largest groups: what a sound release seldom passes.
 _LIKELY, _SAFE = 2.1, 3.0
@@ -119,17 +119,21 @@ def outlooks(
 ) -> list[Outlook]:
     """Return each protected column's outlook, if the audit has `scale` rows for each of these."""
     shares, found = list(evaluation.shares.values()), []
+    largest: dict[str, np.ndarray] = {}  # by partition, with or without a pool, whichever is better
     for partition in evaluation.partitions_for(gap):
         sizes = np.sort(evaluation.groups(gap, partition).least_size * scale)[::-1]
-        if len(partition.columns) > 1 or len(sizes) < 2:
+        if partition.is_intersection or len(sizes) < 2:
             continue
+        if not partition.is_pooled or largest[partition.name][1] < limit.people_needed(shares):
+            largest[partition.name] = sizes
+    for name, sizes in largest.items():
         error = np.sqrt((1 / sizes[:2]).sum()) * max(map(limit.spread, shares))
         needed = limit.people_needed(shares)
         width = min(max(limit.widened_for(sizes[1], shares).width, _SAFE * error), 1)
         growth = max(needed / sizes[1], (_LIKELY * error / max(limit.width, 1e-9)) ** 2)
         found.append(
             Outlook(
-                column=partition.name,
+                column=name,
                 limit=limit,
                 n_judged=int((sizes >= needed).sum()),
                 n_groups=len(sizes),

@@ -135,20 +135,21 @@ def flattened(audit: Audit, evaluation: EvaluationSet, person_rows: float) -> Au
     weights = row_weights(evaluation.people, person_rows)
     if weights.min() == 1:
         return audit
-    rows = pd.DataFrame({"all": weights, "favourable": weights * evaluation.truth})
-    sums = {p.name: rows.groupby(p.labels).sum() for p in evaluation.all_partitions}
+    counted: dict[tuple[str, str], dict[str, float | None]] = {}
+    for partition in evaluation.all_partitions:
+        rates = evaluation.source_rates(partition, weights)
+        for name, n_rows in pd.Series(weights).groupby(partition.labels).sum().items():
+            counted[partition.name, name] = {"rows": round(n_rows), "source_rate": rates.get(name)}
 
     def group(exact: GroupRate) -> GroupRate:
-        if not exact.rows:
-            return exact
-        n_rows, n_favourable = sums[exact.partition].loc[exact.group]
-        return exact.replace(rows=round(n_rows), source_rate=n_favourable / n_rows)
+        return exact.replace(**counted[exact.partition, exact.group]) if exact.rows else exact
 
     def gate(exact: Finding) -> Finding:
         return exact.replace(groups=list(map(group, exact.groups)))
 
+    known = weights * evaluation.weights * evaluation.has_target
     return audit.replace(
         gates=list(map(gate, audit.gates)),
         ratio=audit.ratio and gate(audit.ratio),
-        source_favourable_share=float(np.average(evaluation.truth, weights=weights)),
+        source_favourable_share=float(np.average(evaluation.truth, weights=known)),
     )

@@ -18,6 +18,7 @@ from fairrelease.auditing.evaluation import EvaluationSet
 from fairrelease.auditing.findings import Finding, GroupRate
 from fairrelease.auditing.results import RARE, Audit
 from fairrelease.config import Config
+from fairrelease.decaf.fairness.attributes import Attribute
 from fairrelease.decaf.private.curator import Counts
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.schema.scales import Scale
@@ -146,8 +147,9 @@ class ExactReference(Reference):
         rows: ExactRows,
         source_rows: int,
         scales: Mapping[str, Scale],
+        attributes: Sequence[Attribute] = (),
     ) -> None:
-        evaluation = EvaluationSet(config, rows.train, rows.held_out)
+        evaluation = EvaluationSet(config, rows.train, rows.held_out, attributes)
         super().__init__(rows.concealed, evaluation, source_rows, scales)
         self._rows = rows
 
@@ -172,14 +174,16 @@ class NoisyReference(Reference):
         buy: Callable[[list[Count], EvaluationSet], Mapping[str, Counts]],
         scales: Mapping[str, Scale],
         key: str = "",
+        attributes: Sequence[Attribute] = (),
     ) -> None:
         from fairrelease.decaf.private.stand_ins import lost_shares  # imports torch
 
         as_many_as_real = RealRows.of(stand_ins.table[: measurements.rows])
-        evaluation = EvaluationSet(config, as_many_as_real)
+        evaluation = EvaluationSet(config, as_many_as_real, None, attributes)
         super().__init__(stand_ins, evaluation, measurements.rows, scales)
         self.measurements, self._buy, self.key = measurements, buy, key
         self.lost_shares = lost_shares(measurements)  # by column, of values too rare to be found
+        self.countings = [False, True] if measurements.rows_per_person > 1 else [False]
 
     @property
     def rows(self) -> ExactRows:
@@ -227,9 +231,10 @@ class NoisyReference(Reference):
         """List as undecided the people whose protected value is too rare to be found."""
         lost = self.lost_shares
         shares = {
-            partition.name: max(lost[name] for name in lost.keys() & partition.columns)
+            partition.name: max(lost[name] for name in names)
             for partition in self.evaluation.all_partitions
-            if partition.name in finding.undecided and lost.keys() & partition.columns
+            if partition.name in finding.undecided
+            if (names := lost.keys() & partition.grouping.protected)
         }
         if not shares:
             return finding

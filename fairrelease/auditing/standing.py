@@ -1,7 +1,8 @@
 """Whether each group of a partition is within a threshold, past it, or undecided.
 
-Two groups that have people enough are past it when their figure is. Others are past it when their
-whole interval is. The largest of many figures is partly chance, which both rules allow for.
+Two groups are past it when their figure is, and their gap is surely real: by more than chance
+explains or, for a group of few people, by the default threshold more. No owner's threshold changes
+what is real, so a wider one never leaves undecided a group that a narrower one failed.
 """
 
 from collections.abc import Iterator
@@ -14,10 +15,12 @@ from fairrelease.auditing.contrasts import Contrasts, shown_names
 from fairrelease.auditing.evaluation import EvaluationSet, Partition
 from fairrelease.auditing.findings import GapFinding, GroupPair, GroupRate, Status
 from fairrelease.auditing.limits import Limit
+from fairrelease.config import Gates
 from fairrelease.decaf.metrics.estimate import Estimate, Z
 
 # Training rows flatter a table that was made from them, so the upper margin is this much wider.
 _OPTIMISM = 0.25
+_BY_WEIGHT: list[Status | None] = ["undecided", "within", "past"]
 
 
 @dataclass(frozen=True)
@@ -33,31 +36,37 @@ class Worst:
 class Standing:
     """Which of a partition's groups are past a limit. Arrays are (deciders, groups, groups)."""
 
-    def __init__(self, measured: list[Contrasts], width: float, n_cutoffs: int) -> None:
-        self._measured = measured
-        self._value, below, above, by_chance = (
+    def __init__(self, measured: list[Contrasts], limit: Limit, n_cutoffs: int) -> None:
+        self._measured, width = measured, limit.width
+        self._value, below, above = (
             np.array([getattr(each, name) for each in measured])
-            for name in ["value", "below", "above", "by_chance"]
+            for name in ["value", "below", "above"]
         )
+        errors = np.array([np.hypot(each.below / Z, each.luck) for each in measured])
         is_precise = np.array([each.is_precise for each in measured])
-        n_groups, has_enough = is_precise.shape[1], is_precise.any(axis=0)
+        is_second_look = np.array([each.is_second_look for each in measured])
+        n_groups = is_precise.shape[1]
         self._is_other = ~np.eye(n_groups, dtype=bool)
-        n_tries = max(n_groups * (n_groups - 1) // 2, 1) * n_cutoffs
-        self._low = self._value - below / Z * -ndtri(0.025 / n_tries)
+        n_errors = -ndtri(0.025 / max(n_groups * (n_groups - 1) // 2, 1) / n_cutoffs)
+        self._low = self._value - below / Z * n_errors
         self._high = self._value + above * (1 + _OPTIMISM)
 
-        by_chance[:, :2, :2] = 0  # the two largest groups would be compared in any case
         are_precise = is_precise[:, :, None] & is_precise[:, None] & self._is_other
-        self._past = np.where(are_precise, self._value - by_chance, self._low) > width
-        is_second_look = np.array([each.is_second_look for each in measured])
-        if self._past[~is_second_look].any():  # then it would only add its error to the figure
-            self._past[is_second_look] = False
+        least = np.where(are_precise, 0, Limit.of(limit.gate, Gates()).width)
+        is_real = (self._value - n_errors * errors > least) & self._is_other
+        is_real[:, :2, :2] |= are_precise[:, :2, :2]  # they would be compared in any case
+        is_real[is_second_look] = False
+        self._past = is_real & (self._value > width)
+        if not self._past.any():  # or else a second look would only add its error to the figure
+            self._past[is_second_look] = self._low[is_second_look] > width
         self.is_past = np.asarray(_either(self._past).any(axis=1))
-        # Where only that allowance keeps a pair from being past, its smaller group is undecided.
-        is_borderline = np.tril(_either(are_precise & (self._value > width))).any(axis=1)
-        decided = has_enough & (self.is_past | ~is_borderline)
+        # Where only chance keeps a pair from being past, its smaller group is undecided.
+        is_borderline = are_precise & (self._value > width) & ~is_real
+        has_enough = is_precise.any(axis=0) & ~np.tril(_either(is_borderline)).any(axis=1)
+        decided = has_enough | self.is_past | _either(is_real).any(axis=1)
         self.is_within = decided & ~self.is_past & (decided.sum() > 1)
-        self._counted = self._past | (are_precise & decided[:, None] & decided)
+        is_compared = are_precise & ~is_borderline & decided[:, None] & decided
+        self._counted = self._past | is_real | is_compared
         self._is_reference = decided | (np.arange(n_groups) < 2)
 
     def worst(self, learner: str | None = None) -> Worst | None:
@@ -112,8 +121,14 @@ def judge_groups(
         _JudgedPartition(gap, limit, evaluation, partition, contrasts)
         for partition, contrasts in zip(evaluation.partitions_for(gap), measured, strict=True)
     ]
-    unjudged = [part for part in parts if len(part.partition.columns) == 1 and not part.worst]
     found = [(worst, part) for part in parts if (worst := part.worst)]
+    plain = [part for part in parts if not part.partition.is_pooled]
+    judged = {part.partition.name for _, part in found}
+    unjudged = [
+        part
+        for part in plain
+        if not (part.partition.is_intersection or part.partition.name in judged)
+    ]
     if limit.is_ratio:  # it is always shown, if only for the two largest groups
         found += [(worst, part) for part in unjudged if (worst := part.largest_two)]
     flips = [share for part in parts if (share := _flipped(part.measured)) is not None]
@@ -124,8 +139,8 @@ def judge_groups(
         threshold=limit.threshold,
         is_floor=limit.is_ratio,
         measure="too few people",
-        groups=[group for part in parts for group in part.groups()],
-        undecided={part.partition.name: part.undecided_share for part in parts},
+        groups=_listed(parts),
+        undecided={part.partition.name: part.undecided_share for part in plain},
         by_learner={} if limit.is_ratio else _by_learner(parts),
         flipped=max(flips, default=None),
     )
@@ -167,8 +182,8 @@ class _JudgedPartition:
         )
         self._groups = evaluation.groups(gap, partition)
         self._names = shown_names(self._groups)
-        n_cutoffs = 1 + len(evaluation.shares)
-        self.standing = Standing(measured, limit.width, n_cutoffs) if len(self._names) > 1 else None
+        n_cutoffs = 2 + len(evaluation.shares)
+        self.standing = Standing(measured, limit, n_cutoffs) if len(self._names) > 1 else None
         self.worst = self.standing and self.standing.worst()
         self.largest_two = self.standing and self.standing.worst_for(1)
 
@@ -190,7 +205,7 @@ class _JudgedPartition:
 
     def groups(self) -> Iterator[GroupRate]:
         groups, shown = self._groups, self.worst or self.largest_two
-        in_source = self._evaluation.groups("dp", self.partition).means(self._evaluation.truth)
+        in_source = self._evaluation.source_rates(self.partition)
         for at in np.argsort(groups.names):
             name, status = groups.names[at], self._status(groups.names[at])
             entry = GroupRate(
@@ -206,7 +221,7 @@ class _JudgedPartition:
                     rows=int(groups.n_rows[at]),
                     people=int(groups.n_people[at]),
                     share=round(float(groups.n_people[at] / groups.n_people.sum()), 4),
-                    source_rate=float(in_source[at]),
+                    source_rate=in_source.get(name),
                     rate=(shown.contrasts if shown else self.measured[0]).rates[number],
                     figure=worst and _shown(self._limit, worst.figure),
                 )
@@ -240,6 +255,16 @@ class _JudgedPartition:
         if self.standing.is_past[number]:
             return "past"
         return "within" if self.standing.is_within[number] else "undecided"
+
+
+def _listed(parts: list[_JudgedPartition]) -> list[GroupRate]:
+    """List each partition's groups and then its pool. A group that fails against that is past."""
+    listed: dict[tuple[str, str], GroupRate] = {}
+    for group in (group for part in parts for group in part.groups()):
+        known = listed.get(key := (group.partition, group.group))
+        if not known or _BY_WEIGHT.index(group.status) > _BY_WEIGHT.index(known.status):
+            listed[key] = group
+    return list(listed.values())
 
 
 def _shown(limit: Limit, figure: Estimate) -> Estimate:

@@ -147,12 +147,12 @@ def _validate(config: Config, source: SourceTable) -> tuple[list[str], list[str]
     """The problems, and notes."""
     from fairrelease.expectations import validation  # takes seconds to import
 
-    checks = [] if config.privacy else validation.validate_counts(config, source.counter.counts)
-    if any(part is None for part in source.as_read):
+    checks = [] if config.privacy else validation.validate_counts(config, source.counts)
+    if any(part is None for part in source.kept.as_read):
         note = "The source is large, so your own expectations are left to the run"
         return failed_checks(checks), [note]
-    if source.as_read:
-        rows = pd.concat(source.as_read)
+    if source.kept.as_read:
+        rows = pd.concat(source.kept.as_read)
         checks += validation.validate_suite(config, list(rows), len(rows), rows.__getitem__)
     return failed_checks(checks), []
 

@@ -199,6 +199,7 @@ class Column(Section):
     format: str | None = None
     latest_year: _Year | None = None
     timezone: Zone | None = None
+    spelt_by: Texts | None = None
     decides_target: bool = False
     public: bool = False
     values: Annotated[Texts, Field(max_length=MAX_CATEGORIES)] = []

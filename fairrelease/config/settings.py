@@ -1,6 +1,6 @@
 """One dataset's settings."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Annotated, Any, Literal, Self
 
@@ -30,11 +30,12 @@ from fairrelease.config.sections import (
     short_for,
 )
 from fairrelease.decaf.errors import InputError
+from fairrelease.decaf.fairness.attributes import Attribute
 from fairrelease.decaf.fairness.definitions import DEBIASED, DEFINITIONS
 from fairrelease.decaf.fairness.request import Fairness, Surrogate
 from fairrelease.decaf.private.domain import unusable_rules
 from fairrelease.decaf.schema.constraints import parse_rule, read_rules
-from fairrelease.decaf.schema.rows import RARE_BELOW
+from fairrelease.decaf.schema.rows import RARE_BELOW, RealRows
 from fairrelease.locations import NAME_PATTERN, is_inside
 
 DefinitionName = Literal[*DEFINITIONS]  # type: ignore[valid-type]
@@ -187,6 +188,12 @@ class Config(Section):
         return {name: column.cuts for name, column in self.columns.items() if column.cuts}
 
     @property
+    def spelt_by(self) -> dict[str, list[str]]:
+        """By protected column, the others that the owner has declared to say the same."""
+        declared = ((name, column.spelt_by) for name, column in self.columns.items())
+        return {name: others for name, others in declared if others is not None}
+
+    @property
     def public_columns(self) -> list[str]:
         """The columns whose values the owner has declared to be no secret."""
         return [name for name, column in self.columns.items() if column.public]
@@ -217,16 +224,24 @@ class Config(Section):
         graph, cut = self.graph, [surrogate.edge for surrogate in self.cut.surrogates]
         lists = [*(graph.edges or []), *graph.required, *graph.forbidden, *graph.tiers, *cut]
         roles = {self.target, *self.protected, *self.explanatory, *self.entity_key}
-        return roles.union(
-            *lists, self.monotone, *self.subsets, *(parse_rule(text).columns for text in self.rules)
-        )
+        ruled = (parse_rule(text).columns for text in self.rules)
+        return roles.union(*lists, self.monotone, *self.subsets, *self.spelt_by.values(), *ruled)
 
     def column(self, name: str) -> Column:
         """A column's settings, or the defaults if it has none."""
         return self.columns.get(name, Column())
 
-    def fairness(self, definition: str) -> Fairness:
-        """What the generator is asked for, to meet one definition."""
+    def attributes(self, real: RealRows) -> list[Attribute]:
+        """Find the protected attributes in some primitive rows, where `spelt_by` is not given."""
+        return self.fairness("ftu").attributes(real.one_row_each())
+
+    def fairness(self, definition: str, attributes: Sequence[Attribute] = ()) -> Fairness:
+        """What the generator is asked for, to meet one definition, with any `attributes` found."""
+        found = {
+            name: [other for other in attribute.columns if other != name]
+            for attribute in attributes
+            for name in attribute.protected
+        }
         return Fairness(
             definition,
             protected=self.protected,
@@ -242,6 +257,7 @@ class Config(Section):
             tolerance=self.tolerance,
             monotone=self.monotone,
             subsets=self.subsets,
+            spelt_by=found or self.spelt_by,
         )
 
     def public(self, up_to: Affects = Affects.PUBLISH) -> dict[str, Any]:

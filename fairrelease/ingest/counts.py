@@ -1,14 +1,17 @@
 """Exact counts over a source, gathered one part at a time."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from fairrelease.config import Config
 from fairrelease.decaf.errors import InputError
+from fairrelease.decaf.fairness.attributes import Attribute
 from fairrelease.decaf.schema.columns import as_text, is_number
 from fairrelease.decaf.schema.constraints import Constraint, read_rules
+from fairrelease.decaf.schema.expressions import is_set
 from fairrelease.decaf.schema.roles import is_favourable, partitions
 from fairrelease.decaf.schema.scales import primitive_table, scales_of
 from fairrelease.ingest.parsing.text import first_row
@@ -80,6 +83,17 @@ class SourceCounter:
             self._count_roles(primitive_table(rows[[*self._config.protected, self._config.target]]))
         return rows
 
+    def unlabelled(self, part: pd.DataFrame) -> pd.DataFrame:
+        """Return a part's rows that lack a target. No model learns them, but all judge them."""
+        config = self._config
+        rows = part[part[config.target].isna()].dropna(how="all")
+        if config.privacy:
+            rows = rows.dropna(subset=config.entity_key)
+        if config.weights:
+            weights = rows[config.weights].to_numpy(float, na_value=np.nan)
+            rows = rows[np.isfinite(weights) & (weights > 0)]
+        return rows
+
     @property
     def rows_read(self) -> int:
         """How many rows the source has, those that were left out included."""
@@ -110,13 +124,16 @@ class SourceCounter:
         """
         return pd.concat(self._group_counts).groupby(level=[0, 1], sort=False).sum()
 
-    @property
-    def counts(self) -> SourceCounts:
-        """The counts that are stored with a snapshot."""
+    def counts(self, attributes: Sequence[Attribute] = ()) -> SourceCounts:
+        """Return the counts for a snapshot. One-hot flags have their attribute's groups."""
         protected = self._config.protected
         favourable = self.groups.loc[protected[0], "favourable"].sum()
         sizes = {self._config.target: [favourable, self.rows - favourable]}
         sizes |= {name: self.groups.loc[name, "rows"] for name in protected}
+        for flags in (attribute.protected for attribute in attributes if attribute.protected[1:]):
+            by_value = (self.groups.loc[name, "rows"] for name in flags)
+            raised = [rows[is_set(rows.index.to_series())].sum() for rows in by_value]
+            sizes |= {name: [*raised, self.rows - sum(raised)] for name in flags}
         second = {name: int(sorted([0, *rows])[-2]) for name, rows in sizes.items()}
         return SourceCounts(
             rows=self.rows, missing=self.missing, second_largest=second, unread=self.unread

@@ -119,6 +119,7 @@ def _roles(config: Config) -> dict[str, list[str]]:
         "explanatory": config.explanatory,
         "monotone": list(config.monotone),
         "subsets": [name for subset in config.subsets for name in subset],
+        "spelt_by": [name for others in config.spelt_by.values() for name in others],
         "rules": [name for text in config.rules for name in parse_rule(text).columns],
     }
 

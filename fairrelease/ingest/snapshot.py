@@ -19,6 +19,7 @@ from fairrelease.config import ColumnType, Config, Source
 from fairrelease.config.loader import mentioned_columns, read_suite_file
 from fairrelease.decaf.concealment.people import Key
 from fairrelease.decaf.concealment.personal import Identifier
+from fairrelease.decaf.fairness.attributes import Attribute
 from fairrelease.decaf.schema.columns import is_number
 from fairrelease.errors import TransientError
 from fairrelease.ingest.counts import SourceCounts
@@ -62,6 +63,8 @@ class Snapshot(Record):
     shared_keys: list[Any] = []  # values of those that mark nobody
     as_read: list[Ref] = []  # for the user's suite: the parts with the rows that were left out
     rows_read: int = 0
+    unlabelled: list[Ref] = []  # the parts of the rows that lack only a target
+    attributes: list[Attribute] = []  # without any, whoever needs them finds them
 
     @property
     def rows(self) -> int:
@@ -156,9 +159,13 @@ def take_snapshot(
             source = _read_into(held := TableFile(file), config, frame)
         suite = read_suite_file(config.expectations) if config.expectations else []
         checked = list({n: None for each in suite for n in mentioned_columns(each, source.types)})
-        used = (_used(config, source, to_frame(held.get(at))) for at in source.parts)
-        parts = [workspace.put_table(part) for part in used]
-        as_read = [workspace.put_table(to_frame(held.get(at))[checked]) for at in source.as_read]
+        parts, unlabelled = (
+            [workspace.put_table(_used(config, source, to_frame(held.get(at)))) for at in places]
+            for places in (source.kept.parts, source.kept.unlabelled)
+        )
+        as_read = [
+            workspace.put_table(to_frame(held.get(at))[checked]) for at in source.kept.as_read
+        ]
     counter, identifiers = source.counter, {}
     n_rows = config.rows or counter.rows
     for name in (name for name, kind in source.types.items() if kind == "id"):
@@ -171,7 +178,7 @@ def take_snapshot(
         parts=parts,
         template=workspace.put(to_parquet(schema.empty_table()), "parquet"),
         fingerprint=source.fingerprint,
-        counts=counter.counts,
+        counts=source.counts,
         rows_without_target=source.rows_without_target,
         types=source.types,
         identifiers=identifiers,
@@ -181,6 +188,8 @@ def take_snapshot(
         shared_keys=source.key.shared,
         as_read=as_read,
         rows_read=counter.rows_read,
+        unlabelled=unlabelled,
+        attributes=source.attributes,
     )
 
 

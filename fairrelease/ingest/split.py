@@ -69,6 +69,20 @@ def split_rows(
     return SplitRows(train, held, int(even.sum()), weights)
 
 
+def split_unlabelled(
+    config: Config, parts: Callable[[], Iterator[pd.DataFrame]], key: Key, share: float
+) -> tuple[pd.DataFrame, pd.DataFrame, float]:
+    """Divide the rows that lack a target likewise, where that `share` of the others is used.
+
+    Returns both sides, and how many rows each stands for if they are too many for that share.
+    """
+    unique, held_out, _, n_columns = _survey(config, parts(), key)
+    rate = min(share, audited_rows(len(unique), n_columns) / len(unique))
+    is_used = (unique >> np.uint64(40)).astype(np.float32) / 2**24 < rate
+    train, held = _gather(parts(), [is_used & ~held_out, is_used & held_out])
+    return to_frame(joined(train)), to_frame(joined(held)), share / rate
+
+
 def audited_rows(n_rows: int, n_columns: int) -> float:
     """How many of a source's rows the two sides hold together, without small groups' extra rows."""
     held_out = n_rows / HELD_OUT_ONE_IN

@@ -1,8 +1,9 @@
 """Read a config's source as typed parts, or another table that should have the same columns."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -13,13 +14,14 @@ import pyarrow as pa
 from fairrelease.config import Column, ColumnType, Config, Source, validated
 from fairrelease.decaf.concealment.people import Key
 from fairrelease.decaf.errors import InputError
+from fairrelease.decaf.fairness.attributes import Attribute
 from fairrelease.decaf.inference.evidence import ignored_sets
 from fairrelease.decaf.schema.columns import is_number
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.schema.scales import primitive_table, year_start
 from fairrelease.errors import Problems, SourceSettingError
 from fairrelease.ingest import requirements
-from fairrelease.ingest.counts import SourceCounter
+from fairrelease.ingest.counts import SourceCounter, SourceCounts
 from fairrelease.ingest.leaks import require_no_leak
 from fairrelease.ingest.parsing.text import MisfitError
 from fairrelease.ingest.parsing.types import Reader, Reading, as_categories
@@ -41,10 +43,15 @@ class SourceTable:
     schema: pa.Schema  # as it was saved
     fingerprint: str
     counter: SourceCounter
-    parts: list[Any]  # what `keep` returned
+    kept: "KeptRows"
     key: Key  # the config's, or else one that was found
     found_notes: list[str]
-    as_read: list[Any]  # the same with the rows that were left out, if the user's suite needs them
+    attributes: list[Attribute]  # with `privacy` none, since no cell may decide them
+
+    @property
+    def counts(self) -> SourceCounts:
+        """What validation needs of it."""
+        return self.counter.counts(self.attributes)
 
     @property
     def types(self) -> dict[str, ColumnType]:
@@ -68,7 +75,8 @@ class SourceTable:
 
     def real_rows(self, config: Config) -> RealRows:
         """The sampled rows before concealment, with whose they are and what they weigh."""
-        return real_rows(config, self.modelled_rows, self.rows, self.key)
+        view = partial(for_model, types=self.types, missing=self.counter.missing)
+        return real_rows(config, view, self.key, self.rows, self.kept.unlabelled_rows)
 
     @property
     def notes(self) -> list[str]:
@@ -94,10 +102,66 @@ def for_model(
     return pd.DataFrame({n: views.get(types[n], pd.Series)(table[n]) for n in names}, copy=False)
 
 
-def real_rows(config: Config, seen: pd.DataFrame, rows: pd.DataFrame, key: Key) -> RealRows:
-    """Join what the model has `seen` of some rows to whose they are and what they weigh."""
+def real_rows(
+    config: Config,
+    view: Callable[[pd.DataFrame], pd.DataFrame],
+    key: Key,
+    rows: pd.DataFrame,
+    unlabelled: pd.DataFrame | None = None,
+    stands_for: float = 1,
+) -> RealRows:
+    """Join a `view` of some rows to whose they are and what they weigh.
+
+    `unlabelled` rows come with them. Each `stands_for` so many, if they are a thinner sample.
+    """
     weights = rows[config.weights].to_numpy(float) if config.weights else None
-    return replace(key.rows(seen, rows), weights=weights)
+    if unlabelled is None or unlabelled.empty:
+        return RealRows(view(rows), key.people(rows), weights=weights)
+    people = key.people(pd.concat([rows[key.names], unlabelled[key.names]], ignore_index=True))
+    others = RealRows(view(unlabelled).reset_index(drop=True), people[len(rows) :])
+    if config.weights or stands_for != 1:
+        given = unlabelled[config.weights].to_numpy(float) if config.weights else others.row_weights
+        others = replace(others, weights=stands_for * given)
+    return RealRows(view(rows), people[: len(rows)], weights=weights, unlabelled=others)
+
+
+class KeptRows:
+    """Sorts a source's parts as they are read, and remembers what `keep` returned for each.
+
+    Attributes:
+        parts: Of the rows that a release is made from.
+        unlabelled: Of those that lack only a target.
+        as_read: Of all rows, if the user's suite needs them.
+    """
+
+    def __init__(
+        self, config: Config, counter: SourceCounter, keep: Callable[[pd.DataFrame], Any]
+    ) -> None:
+        self._config, self._counter, self._keep = config, counter, keep
+        self.parts, self.unlabelled, self.as_read = list[Any](), list[Any](), list[Any]()
+        self._sampled, self._sampled_unlabelled = list[pa.Table](), list[pa.Table]()
+
+    def add(self, part: pd.DataFrame, sampled: Collection[int]) -> None:
+        """Take in one part. Its rows whose index is among the `sampled` stay in memory."""
+        if self._config.expectations:
+            self.as_read.append(self._keep(part))
+        for rows, kept, sample in [
+            (self._counter.usable(part), self.parts, self._sampled),
+            (self._counter.unlabelled(part), self.unlabelled, self._sampled_unlabelled),
+        ]:
+            if len(rows):
+                kept.append(self._keep(rows))
+                sample.append(to_arrow(rows[rows.index.isin(sampled)]))
+
+    def rows(self) -> pd.DataFrame:
+        """Return the sample of `parts`, once."""
+        sampled, self._sampled = self._sampled, []
+        return to_frame(joined(sampled))
+
+    @property
+    def unlabelled_rows(self) -> pd.DataFrame | None:
+        """The sample of `unlabelled`."""
+        return to_frame(joined(self._sampled_unlabelled)) if self.unlabelled else None
 
 
 def modelled(types: Mapping[str, str], missing: Mapping[str, int] | None = None) -> list[str]:
@@ -135,10 +199,11 @@ def read_source(
         columns = _Columns(config, raw.spool, problems)
         while True:
             try:
-                rows, counter, parts, as_read = _read_through(config, raw.spool, columns, keep)
+                counter, kept = _read_through(config, raw.spool, columns, keep)
                 break
             except _SampleMissed as missed:  # so the sample was not evidence enough
                 columns.reconsider(missed.cells)
+        rows = kept.rows()
         found = screen(rows, for_model(rows, columns.types, {}), columns.types, config)
         for name, why in found.withheld.items():
             if why.is_certain and name not in config.needed_columns:
@@ -151,11 +216,25 @@ def read_source(
         with problems.noted():
             ignored_sets(config.ignore_relations, raw.names)
         requirements.require_sound_rows(config, seen, counter.examples)
-        notes = found.notes + require_no_leak(config, seen, key.people(rows))
+        real = key.rows(seen, rows)
+        notes = found.notes + require_no_leak(config, seen, real.people)
+    attributes = config.attributes(real)
+    notes += spelling_notes(config, attributes)
     notes, schema = [*raw.notes, *notes], raw.spool.schema
     return SourceTable(
-        rows, columns.readings, schema, raw.fingerprint, counter, parts, key, notes, as_read
+        rows, columns.readings, schema, raw.fingerprint, counter, kept, key, notes, attributes
     )
+
+
+def spelling_notes(config: Config, attributes: list[Attribute]) -> Iterator[str]:
+    """Tell the owner which columns were joined with a protected one, unless they declared them."""
+    for attribute in attributes:
+        first, *others = attribute.columns
+        if others and first not in config.spelt_by:
+            yield (
+                f"Column {first!r} is also spelt by {', '.join(map(repr, others))}, so they count "
+                "as one protected attribute; to change that, list its `spelt_by` under `columns`"
+            )
 
 
 def raw_sample(spool: Spool) -> pd.DataFrame:
@@ -227,23 +306,18 @@ def _declared(config: Config) -> dict[str, Column]:
 
 def _read_through(
     config: Config, spool: Spool, columns: _Columns, keep: Callable[[pd.DataFrame], Any]
-) -> tuple[pd.DataFrame, SourceCounter, list[Any], list[Any]]:
+) -> tuple[SourceCounter, KeptRows]:
     types, sample = columns.types, columns.sample
     roles = columns.parsed(sample[[config.target, *config.protected]])
     requirements.require_usable_columns(config, types, roles)
     counter = SourceCounter(config, [name for name in types if types[name] == "id"])
-    parts, as_read, sampled, start = [], [], [], 0
+    kept, start = KeptRows(config, counter, keep), 0
     for raw in spool:
         part = to_frame(raw).set_axis(pd.RangeIndex(start, start + len(raw)))
         start += len(raw)
-        part = columns.parsed(part)
-        if config.expectations:
-            as_read.append(keep(part))
-        if len(rows := counter.usable(part)):
-            parts.append(keep(rows))
-            sampled.append(to_arrow(rows[rows.index.isin(sample.index)]))
+        kept.add(columns.parsed(part), sample.index)
     counter.require_rows()
-    return to_frame(joined(sampled)), counter, parts, as_read
+    return counter, kept
 
 
 def read_companion(

@@ -29,7 +29,7 @@ from fairrelease.decaf.fairness.definitions import DEBIASED, DEFINITIONS
 from fairrelease.decaf.metrics.disclosure import copied_share
 from fairrelease.decaf.schema.columns import is_number
 from fairrelease.decaf.schema.constraints import read_rules
-from fairrelease.decaf.schema.roles import is_favourable, partitions
+from fairrelease.decaf.schema.roles import is_favourable
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.schema.scales import primitive_table, scales_of
 from fairrelease.ingest.counts import usable_weights
@@ -57,17 +57,20 @@ class Auditor:
         self, config: Config, source: pd.DataFrame | None = None, held_out: TableInput | None = None
     ) -> None:
         self._config, self._source = config, read_source(config, frame=source, to_release=False)
-        train = self._real_rows(self._source.rows, "The source", MIN_ROWS)
+        train = self._real_rows(
+            self._source.rows, self._source.kept.unlabelled_rows, "The source", MIN_ROWS
+        )
         unseen = None
         if held_out is not None:
             rows = read_companion(config, self._source, held_out, role := "The held-out table")
-            rows = rows.dropna(subset=config.target)
-            unseen = self._real_rows(rows, role, MIN_ROWS // 5)
+            rows, others = rows.dropna(subset=config.target), rows[rows[config.target].isna()]
+            unseen = self._real_rows(rows, others, role, MIN_ROWS // 5)
             self._require_strangers(train, unseen, rows)
         typed = train.with_table(for_model(self._source.rows, self._source.types, {}))
         self._relations = [spellings[0] for spellings in relations_in(config, typed)]
         n_rows, scales = self._source.counter.rows, scales_of(typed.table)
-        self._real = ExactReference(config, ExactRows(train, train, unseen), n_rows, scales)
+        sides = ExactRows(train, train, unseen)
+        self._real = ExactReference(config, sides, n_rows, scales, self._source.attributes)
 
     def audit(
         self, definition: str, table: TableInput, gates: Sequence[Gate] = GATES
@@ -115,7 +118,9 @@ class Auditor:
     def _modelled(self, rows: pd.DataFrame) -> pd.DataFrame:
         return primitive_table(for_model(rows, self._source.types, {})).reset_index(drop=True)
 
-    def _real_rows(self, rows: pd.DataFrame, role: str, least: int) -> RealRows:
+    def _real_rows(
+        self, rows: pd.DataFrame, unlabelled: pd.DataFrame | None, role: str, least: int
+    ) -> RealRows:
         config, key, table = self._config, self._source.key, self._modelled(rows)
         _require_rows(table, role, least)
         if not set(key.names) <= set(rows):
@@ -129,9 +134,11 @@ class Auditor:
         if config.weights:
             if config.weights not in rows:
                 raise InputError(f"{role} lacks the `weights`; add that column to it.")
-            numbers = pd.to_numeric(rows[config.weights], errors="coerce")
-            rows = rows.assign(**{config.weights: usable_weights(numbers)})
-        return real_rows(config, table, rows, key)
+            usable_weights((rows := _with_numbers(rows, config.weights))[config.weights])
+        if unlabelled is not None:
+            others = _with_numbers(unlabelled, config.weights) if config.weights else unlabelled
+            unlabelled = self._source.counter.unlabelled(others)
+        return real_rows(config, self._modelled, key, rows, unlabelled)
 
     def _require_strangers(self, train: RealRows, unseen: RealRows, rows: pd.DataFrame) -> None:
         """Refuse held-out people who are in the source: beside them a copy looks innocent."""
@@ -187,6 +194,10 @@ def _require_definition(config: Config, definition: str) -> None:
     require_choice(definition, DEFINITIONS, "definition")
     if definition in DEBIASED:
         config.fairness(definition)
+
+
+def _with_numbers(rows: pd.DataFrame, name: str) -> pd.DataFrame:
+    return rows.assign(**{name: pd.to_numeric(rows[name], errors="coerce")})
 
 
 def _require_rows(table: pd.DataFrame, role: str, least: int) -> None:
@@ -249,9 +260,9 @@ def _lost_groups(
 ) -> Iterator[tuple[str, list[str]]]:
     real = source.key.rows(source.rows[config.protected], source.rows)
     both = pd.concat([primitive_table(side[config.protected]) for side in (real.table, table)])
-    groups = partitions(both, config.protected, config.cuts)
-    for name in config.protected:
-        known, made = groups[name][: len(real.table)], groups[name][len(real.table) :]
+    for attribute in source.attributes:
+        name, groups = attribute.protected[0], attribute.groups(both)
+        known, made = groups[: len(real.table)], groups[len(real.table) :]
         n_people = pd.Series(real.people).groupby(known).nunique()
         expected = known.value_counts(normalize=True) * len(table)
         found = made.value_counts().reindex(expected.index, fill_value=0)

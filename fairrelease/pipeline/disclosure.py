@@ -36,7 +36,6 @@ from fairrelease.catalog.manifest import (
 )
 from fairrelease.config import Config
 from fairrelease.decaf.fairness.definitions import Reached
-from fairrelease.decaf.schema.roles import partitions
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.schema.scales import primitive_table
 from fairrelease.ingest.snapshot import Snapshot
@@ -57,8 +56,9 @@ def blurred(run: Run, exact: Manifest, prepared: Prepared) -> Manifest:
     train, held_out = split.concealed_rows(workspace), split.strangers(workspace)
     real = split.unconcealed_rows(workspace)
     rows_digest = digest(_unordered(real), _unordered(held_out), snapshot.rows, snapshot.rows_read)
-    evaluation = EvaluationSet(run.config, real.primitive, held_out.primitive)
-    noise = Noise(_secret(workspace, snapshot), rows_digest, rows_of_a_person(evaluation.people))
+    evaluation = EvaluationSet(run.config, real.primitive, held_out.primitive, snapshot.attributes)
+    person_rows = rows_of_a_person(evaluation.people[evaluation.typical])
+    noise = Noise(_secret(workspace, snapshot), rows_digest, person_rows)
     made = {name: first_rows(workspace, snapshot, d) for name, d in exact.datasets.items()}
     return _Blur(
         exact, run.config, noise, evaluation, train.population, real.population, made
@@ -88,7 +88,7 @@ def _secret(workspace: Workspace, snapshot: Snapshot) -> bytes:
 
 def _unordered(real: RealRows) -> str:
     """A digest of the rows that is the same in any order, since a query may shuffle them."""
-    hashes = pd.util.hash_pandas_object(real.primitive.table, index=False)
+    hashes = pd.util.hash_pandas_object(real.primitive.everyone.table, index=False)
     return sha256(np.sort(hashes).tobytes())
 
 
@@ -157,8 +157,9 @@ class _Blur:
 
     def _part_of_source(self, n_rows: int, source: SourceRecord) -> int:
         """Blur a number of rows that is the source's, unless they are a sample of a large one."""
-        is_all = n_rows == self.exact.source.rows
-        return source.rows if is_all else min(self.noise.rows(n_rows, "sample"), source.rows)
+        if n_rows == self.exact.source.rows:
+            return source.rows
+        return min(self.noise.rows(n_rows, "sample"), source.rows + source.rows_without_target)
 
     def _split(self, exact: SplitRecord, source: SourceRecord) -> SplitRecord:
         both = self._part_of_source(exact.training_rows + exact.held_out_rows, source)
@@ -216,14 +217,15 @@ class _Blur:
 
     def _dataset(self, definition: str, source: SourceRecord) -> Dataset:
         exact, table = self.exact.datasets[definition], self.made[definition]
-        config, n_held_out = self.config, int(self.evaluation.is_held_out.sum())
-        groups = partitions(primitive_table(table[config.protected]), config.protected, config.cuts)
+        config, evaluation = self.config, self.evaluation
+        protected = primitive_table(table[config.protected])
+        groups = {each.name: each.grouping.groups(protected) for each in evaluation.partitions}
         audit = AuditBlur(
             flattened(exact.audit, self.evaluation, self.noise.person_rows),
             config.gates,
             self.noise,
-            all_rows=self._n_rows + n_held_out,
-            held_out_rows=n_held_out,
+            all_rows=len(evaluation.labelled),
+            held_out_rows=len(evaluation.held_out),
             names=self._names,
             made_groups={name: {*labels.unique()} for name, labels in groups.items()},
             picture=partial(self._picture, definition),

@@ -7,6 +7,7 @@ from typing import Any
 
 from fairrelease.auditing.downstream import Downstream
 from fairrelease.auditing.findings import RATIO
+from fairrelease.auditing.gate import Trial
 from fairrelease.auditing.gates.fairness import measure_gap
 from fairrelease.auditing.real import ExactReference, ExactRows, Reference
 from fairrelease.auditing.results import failed_checks
@@ -67,7 +68,8 @@ def measure(
 ) -> list[Point]:
     """Measure a dataset for each tolerance. One that was not asked for must widen the gap."""
     train = prepared.split.unconcealed_rows(run.workspace).primitive
-    real = ExactReference(run.config, ExactRows(train, train, None), prepared.snapshot.rows, {})
+    snapshot, rows = prepared.snapshot, ExactRows(train, train, None)
+    real = ExactReference(run.config, rows, snapshot.rows, {}, snapshot.attributes)
     settings = [(definition, tolerance) for tolerance in [None, *sorted(tolerances)]]
     points, widest = [], 0.0
     for name, tolerance in [*settings, ("ftu", None)]:
@@ -79,9 +81,8 @@ def measure(
             log.info("tolerance: %g would change little", tolerance)
             continue
         widest, table = reached.gap, primitive_table(maker.table(0))
-        subsets = [None, *run.config.subsets]
-        learners = [Downstream(table, real.evaluation, columns) for columns in subsets]
-        figures = _figures(real, definition, learners)
+        trial = Trial(real, definition, table)
+        figures = _figures(real, definition, [*trial.teams, *trial.subsets.values()])
         points.append(
             Point(definition=name, tolerance=tolerance, failures=reached.failures, **figures)
         )
@@ -90,12 +91,9 @@ def measure(
 
 
 def _figures(real: Reference, name: str, learners: list[Downstream]) -> dict[str, Any]:
-    """Return a point's figures. The first `learners` have all columns, the others a subset each."""
-    gaps = (measure_gap(real, downstream, name) for downstream in learners)
-    worst = max(gaps, key=lambda gap: gap.figure.value if gap.figure else 0)
-    parity = GAPS[name].parity_gate
-    ratios = (measure_gap(real, downstream, parity, RATIO).figure for downstream in learners)
-    ratio = min(filter(None, ratios), default=None)
+    """Return a point's figures, for the least fair `learners`. The first have all columns."""
+    worst = measure_gap(real, learners, name)
+    ratio = measure_gap(real, learners, GAPS[name].parity_gate, RATIO).figure
     of_groups = [group.figure for group in worst.groups if group.figure]
     return {
         "auroc": max(learners[0].aurocs.values()),

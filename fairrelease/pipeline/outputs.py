@@ -17,18 +17,46 @@ from fairrelease.storage.workspace import Ref, Workspace
 RECIPE = "recipe.json"
 
 
+class StoredRows(Record):
+    """`RealRows` in the workspace."""
+
+    table: Ref
+    people: Ref
+    weights: Ref | None
+
+    @classmethod
+    def put(cls, workspace: Workspace, real: RealRows) -> "StoredRows":
+        """Store some rows, without their unlabelled ones."""
+        table, people = real.table, pd.DataFrame({"person": real.people})
+        refs = workspace.put_table(table), workspace.put_table(people)
+        return cls(table=refs[0], people=refs[1], weights=put_weights(workspace, real.weights))
+
+    def get(
+        self,
+        workspace: Workspace,
+        even_rows: int | None = None,
+        unlabelled: "StoredRows | None" = None,
+    ) -> RealRows:
+        """Read them, with the unlabelled rows of the same sample."""
+        return RealRows(
+            workspace.get_table(self.table),
+            workspace.get_table(self.people)["person"].to_numpy(),
+            even_rows,
+            read_weights(workspace, self.weights),
+            unlabelled.get(workspace) if unlabelled else None,
+        )
+
+
 class Split(Record):
     """The training and held-out rows, and what preparing them found."""
 
-    train: Ref  # with rare values concealed: all that a model may see
+    train: StoredRows  # with rare values concealed: all that a model may see
     description: Ref  # of those rows: their schema, and all else that was fitted to them
-    real_train: Ref  # the same rows before that, for the privacy gates
-    held_out: Ref
-    train_people: Ref  # whose each row is
-    held_out_people: Ref
+    real_train: Ref  # their table before that, for the privacy gates
+    held_out: StoredRows
     weights: Ref | None  # where small groups were topped up
-    train_weights: Ref | None  # the config's `weights`
-    held_out_weights: Ref | None
+    unlabelled: StoredRows | None = None  # on the training side
+    held_out_unlabelled: StoredRows | None = None
     relations: list[list[str]]  # each in all its spellings
     training_rows: int
     even_rows: int  # the first so many training rows are an even sample of the source
@@ -44,24 +72,21 @@ class Split(Record):
 
     def concealed_rows(self, workspace: Workspace) -> RealRows:
         """Read the training rows, as a model may see them."""
-        return _rows(workspace, self.train, self.train_people, self.train_weights, self.even_rows)
+        return self.train.get(workspace, self.even_rows)
 
     def unconcealed_rows(self, workspace: Workspace) -> RealRows:
         """Read the training rows with their rare values. Fit nothing to these."""
-        return _rows(
-            workspace, self.real_train, self.train_people, self.train_weights, self.even_rows
-        )
+        real = self.train.replace(table=self.real_train)
+        return real.get(workspace, self.even_rows, self.unlabelled)
 
     def strangers(self, workspace: Workspace) -> RealRows:
         """Read the held-out rows."""
-        return _rows(workspace, self.held_out, self.held_out_people, self.held_out_weights, None)
+        return self.held_out.get(workspace, None, self.held_out_unlabelled)
 
 
-def _rows(
-    workspace: Workspace, table: Ref, people: Ref, weights: Ref | None, even_rows: int | None
-) -> RealRows:
-    whose = workspace.get_table(people)["person"].to_numpy()
-    return RealRows(workspace.get_table(table), whose, even_rows, read_weights(workspace, weights))
+def put_weights(workspace: Workspace, weights: np.ndarray | None) -> Ref | None:
+    """Store a column of weights, if there is one."""
+    return None if weights is None else workspace.put_table(pd.DataFrame({"weight": weights}))
 
 
 def read_weights(workspace: Workspace, weights: Ref | None) -> np.ndarray | None:
@@ -106,9 +131,9 @@ class Model(Record):
     """A trained generator, and how it was trained."""
 
     files: dict[str, Ref]
-    rows: Ref  # that it was trained on; repair is calibrated on the first `even_rows`
+    rows: StoredRows  # that it was trained on; repair is calibrated on the first `even_rows`
     even_rows: int
-    weights: Ref | None  # of those rows in that calibration
+    unlabelled: StoredRows | None  # and on these
     relations: list[str]  # those that the graph can carry
     graph: list[GraphEdge]
     seed: int

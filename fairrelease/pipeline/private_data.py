@@ -30,11 +30,11 @@ from fairrelease.errors import BlockedError
 from fairrelease.ingest.relations import table_spec
 from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.ingest.split import row_hashes
-from fairrelease.ingest.table import modelled
+from fairrelease.ingest.table import modelled, spelling_notes
 from fairrelease.pipeline import disclosure
 from fairrelease.pipeline.exact_report import keep_exact_report
 from fairrelease.pipeline.history import History
-from fairrelease.pipeline.outputs import Candidate, Measured, Model, Prepared, Split
+from fairrelease.pipeline.outputs import Candidate, Measured, Model, Prepared, Split, StoredRows
 from fairrelease.pipeline.provenance import digest, private_inputs_digest, software
 from fairrelease.pipeline.real_data import RealData
 from fairrelease.pipeline.run import Run
@@ -51,6 +51,7 @@ from fairrelease.private.public import (
     read_measurements,
 )
 from fairrelease.records import sha256
+from fairrelease.storage.workspace import Ref
 from fairrelease.tables import joined, rows_within, to_arrow, to_frame
 
 _AUDITED_CELLS, _AUDITED_ROWS = 6_000_000, 300_000
@@ -98,7 +99,7 @@ class PrivateData(RealData):
         if ledger.find(self._model_question):
             log.info("The noisy counts of this source were paid for before")
         else:
-            census = self._census(allowance)
+            census = self._census(allowance, source.parts)
             needed = partial(plan.fewest_people, config, len(asked.blanks))
             require_people(census.has_at_least, self._privacy.guarantee, needed)
             self._require_enough(census, Needs.of(config, len(asked.blanks)))
@@ -123,7 +124,8 @@ class PrivateData(RealData):
             audits = len(config.definitions) * self._audit_allowance.rho
             self._reserve(prepared, n_new * allowance.rho + audits)
 
-        stand_ins = EvaluationSet(config, prepared.split.concealed_rows(self._workspace).primitive)
+        rows = prepared.split.concealed_rows(self._workspace).primitive
+        stand_ins = EvaluationSet(config, rows, None, prepared.snapshot.attributes)
         repairs = {}
         for name, question in zip(names, self._repair_questions, strict=True):
             score = PartMaker(self.run, prepared.snapshot, model, name).scores
@@ -147,13 +149,14 @@ class PrivateData(RealData):
         if n_new := self._n_unpaid(self._audit_questions):
             self._reserve(prepared, n_new * allowance.rho)
 
-        rows = self._workspace.get_table(prepared.split.train)
+        rows = self._workspace.get_table(prepared.split.train.table)
         stand_ins, scales = RealRows.of(rows).primitive, scales_of(rows)
         found, references = read_measurements(self._workspace, measured.counts), list[Reference]()
         for candidate, question in zip(candidates, self._audit_questions, strict=True):
             what = f"the audit of {candidate.definition}"
             buy = partial(self._buy, what, question, allowance, measured)
-            references.append(NoisyReference(self._config, stand_ins, found, buy, scales, question))
+            about = found, buy, scales, question, prepared.snapshot.attributes
+            references.append(NoisyReference(self._config, stand_ins, *about))
         return references
 
     def disclose(self, manifest: Manifest, prepared: Prepared | None) -> tuple[Manifest, Manifest]:
@@ -210,7 +213,7 @@ class PrivateData(RealData):
         """Block a run that could not pass. If it goes on, the model's counts pay for this."""
         config, ledger, source, account = self._config, self._ledger, self._source, census.account
         roles = self._workspace.get_table(*source.parts, columns=[config.target, *config.protected])
-        margins = needs.margins(roles, self._people())
+        margins = needs.margins(roles, self._people(source.parts))
         if missed := needs.surely_missed(margins):
             raise BlockedError(f"nothing was spent, since {missed[0]}")
         least = min(*margins.values(), needs.doubt - source.counts.unread)
@@ -231,7 +234,7 @@ class PrivateData(RealData):
         """
         found = read_measurements(self._workspace, _measured(prepared).counts)
         needs = Needs.of(self._config, len(found.domains))
-        rows = self._workspace.get_table(prepared.split.train)
+        rows = self._workspace.get_table(prepared.split.train.table)
         margins = needs.margins(rows, np.arange(len(rows)), found.people / len(rows))
         if missed := needs.surely_missed(margins):
             raise BlockedError(missed[0])
@@ -251,7 +254,8 @@ class PrivateData(RealData):
         def ask() -> bytes:
             found = read_measurements(self._workspace, measured.counts)
             share = rows_within(_AUDITED_CELLS, len(found.domains), _AUDITED_ROWS) / found.rows
-            curator = self._census(allowance).admit(found.rows_per_person, share)
+            everyone = [*self._source.parts, *self._source.unlabelled]
+            curator = self._census(allowance, everyone).admit(found.rows_per_person, share)
             return take_counts(asked, curator, stand_ins).model_dump_json().encode()
 
         entry = self._ledger.buy(what, question, allowance.rho, ask, measured.entry)
@@ -260,29 +264,32 @@ class PrivateData(RealData):
     def _answers(self, entry: Entry) -> Answers:
         return Answers.model_validate_json(self._ledger.answer(entry))
 
-    def _people(self) -> np.ndarray:
+    def _people(self, parts: list[Ref]) -> np.ndarray:
         """Return the number of each row's person."""
-        if key := self._config.entity_key:
-            return number_rows(self._workspace.get_table(*self._source.parts, columns=key))
-        return np.arange(self._source.rows)
+        key = self._config.entity_key
+        rows = self._workspace.get_table(*parts, columns=key or [self._config.target])
+        return number_rows(rows) if key else np.arange(len(rows))
 
-    def _census(self, allowance: Allowance) -> Census:
+    def _census(self, allowance: Allowance, parts: list[Ref]) -> Census:
         def load(is_wanted: np.ndarray) -> pd.DataFrame:
             tables, start = [], 0
-            for part in self._source.parts:
+            for part in parts:
                 rows = self._workspace.get_table(part, columns=list(self._source.stored_as))
                 tables.append(to_arrow(rows[is_wanted[start : start + len(rows)]]))
                 start += len(rows)
             return plan.modelled_rows(to_frame(joined(tables)), self._source.types)
 
-        return Census(self._people(), load, Account(allowance))
+        return Census(self._people(parts), load, Account(allowance))
 
 
 def stand_ins_for(run: Run, source: Snapshot, measured: Measured) -> Prepared:
     """Make all that later stages know of a private source, from its types and its noisy counts."""
     split = _stand_in_split(run, measured)
-    rows = run.workspace.get_table(split.train)
+    rows = run.workspace.get_table(split.train.table)
     public = public_snapshot(run.workspace, source, measured.counts, rows)
+    attributes = run.config.attributes(RealRows.of(rows).primitive)
+    notes = [*public.notes, *spelling_notes(run.config, attributes)]
+    public = public.replace(attributes=attributes, notes=notes)
     log.info("%s stand-in rows, for about %s real ones", len(rows), public.rows)
     for note in public.notes:
         log.warning(note)
@@ -296,25 +303,20 @@ def _stand_in_split(run: Run, measured: Measured) -> Split:
     found = read_measurements(workspace, measured.counts)
     spec = table_spec(config, [domain.name for domain in found.domains])
     table = PrivateSource(found, spec, derive_seed(config.seed, "stand-ins")).prepare()
-    stored = workspace.put_table(table.rows.table)
-    rows = workspace.get_table(stored)
+    stored = StoredRows.put(workspace, table.rows)
+    rows = workspace.get_table(stored.table)
     if name := next(_lacking(run, primitive_table(rows)), None):
         raise BlockedError(
             f"under the noise, too few people have a second outcome or group of {name!r} to be "
             "found; declare its `values` under `columns`, or raise `privacy.epsilon`"
         )
     people = np.arange(len(rows))
-    everyone = workspace.put_table(pd.DataFrame({"person": people}))
     return Split(
         train=stored,
         description=workspace.put(table.describe(), "json"),
-        real_train=stored,
+        real_train=stored.table,
         held_out=stored,  # none are, and attempts are counted by this
-        train_people=everyone,
-        held_out_people=everyone,
         weights=None,
-        train_weights=None,
-        held_out_weights=None,
         relations=[],
         training_rows=found.rows,
         even_rows=len(rows),

@@ -33,7 +33,13 @@ def digest(*values: Any) -> str:
 def inputs_digest(config: Config, snapshot: Snapshot) -> str:
     """Return a digest of rows, settings and code, however and wherever the source was saved."""
     suite = config.expectations and (read_suite_file(config.expectations), snapshot.as_read)
-    return digest(snapshot.parts, snapshot.stored_as, config.public(), suite, code_digest())
+    return digest(
+        [*snapshot.parts, *snapshot.unlabelled],
+        snapshot.stored_as,
+        config.public(),
+        suite,
+        code_digest(),
+    )
 
 
 def private_inputs_digest(config: Config, counts_sha256: str) -> str:

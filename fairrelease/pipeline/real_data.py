@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
 import pandas as pd
 
 from fairrelease.auditing.gate import Gate
@@ -22,11 +21,11 @@ from fairrelease.decaf.schema.scales import scales_of
 from fairrelease.expectations.validation import validate_counts, validate_suite
 from fairrelease.ingest.concealment import prepare_rows
 from fairrelease.ingest.snapshot import Snapshot
-from fairrelease.ingest.split import ROW_HASH, split_rows
+from fairrelease.ingest.split import ROW_HASH, split_rows, split_unlabelled
 from fairrelease.ingest.table import real_rows
 from fairrelease.pipeline import disclosure
 from fairrelease.pipeline.history import History
-from fairrelease.pipeline.outputs import Candidate, Model, Prepared, Split
+from fairrelease.pipeline.outputs import Candidate, Model, Prepared, Split, StoredRows, put_weights
 from fairrelease.pipeline.provenance import inputs_digest
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import cached, log, owner_log
@@ -129,32 +128,34 @@ def split_source(run: Run, snapshot: Snapshot) -> Split:
     key = snapshot.key
     names = {*snapshot.stored_as, *key.names, config.weights, ROW_HASH}
 
-    def parts() -> Iterator[pd.DataFrame]:
-        for part in map(workspace.get_table, snapshot.parts):
+    def parts(refs: list[Ref]) -> Iterator[pd.DataFrame]:
+        for part in map(workspace.get_table, refs):
             yield part[[name for name in part if name in names]]
 
-    sides = split_rows(config, parts, key)
-    real, held_out = (
-        real_rows(config, snapshot.for_model(side), side, key)
-        for side in (sides.train, sides.held_out)
-    )
+    sides = split_rows(config, partial(parts, snapshot.parts), key)
+    rows_of = partial(real_rows, config, snapshot.for_model, key)
+    if snapshot.unlabelled:
+        share = (sides.even_rows + len(sides.held_out)) / snapshot.rows
+        *others, each = split_unlabelled(config, partial(parts, snapshot.unlabelled), key, share)
+        real, held_out = (
+            rows_of(sides.train, others[0], each),
+            rows_of(sides.held_out, others[1], each),
+        )
+    else:
+        real, held_out = rows_of(sides.train), rows_of(sides.held_out)
     table, concealed, notes = prepare_rows(config, real, sides.weights)
     train, relations = table.rows, table.relations
     even = replace(train, even_rows=sides.even_rows).population
 
-    def put_weights(weights: np.ndarray | None) -> Ref | None:
-        return None if weights is None else workspace.put_table(pd.DataFrame({"weight": weights}))
-
+    put = partial(StoredRows.put, workspace)
     return Split(
-        train=workspace.put_table(train.table),
+        train=put(train),
         description=workspace.put(table.describe(), "json"),
         real_train=workspace.put_table(real.table),
-        held_out=workspace.put_table(held_out.table),
-        train_people=workspace.put_table(pd.DataFrame({"person": real.people})),
-        held_out_people=workspace.put_table(pd.DataFrame({"person": held_out.people})),
-        weights=put_weights(sides.weights),
-        train_weights=put_weights(real.weights),
-        held_out_weights=put_weights(held_out.weights),
+        held_out=put(held_out),
+        weights=put_weights(workspace, sides.weights),
+        unlabelled=real.unlabelled and put(real.unlabelled),
+        held_out_unlabelled=held_out.unlabelled and put(held_out.unlabelled),
         relations=relations,
         training_rows=len(train.table),
         even_rows=sides.even_rows,
@@ -174,4 +175,5 @@ def exact_reference(run: Run, prepared: Prepared) -> ExactReference:
         concealed=concealed.primitive,
         held_out=split.strangers(workspace).primitive,
     )
-    return ExactReference(run.config, rows, prepared.snapshot.rows, scales_of(concealed.table))
+    snapshot, scales = prepared.snapshot, scales_of(concealed.table)
+    return ExactReference(run.config, rows, snapshot.rows, scales, snapshot.attributes)

@@ -67,7 +67,7 @@ def record(
     changes = history.changes(split.concealed_rows(run.workspace).population.table, model.graph)
     if changes:
         owner_log.info("Since %s: %s", changes.release_id, changes)
-    real_rows = [snapshot.fingerprint, split.held_out.sha256]
+    real_rows = [snapshot.fingerprint, split.held_out.table.sha256]
     attempts = run.workspace.earlier_attempts(real_rows, run.attempt_id)
     elsewhere = dict(model.environment.items() - manifest.versions.items())
     checksums = {file.sha256 for made, _ in audited for file in made.files}
@@ -89,7 +89,7 @@ def record(
 
     recipe = Recipe(
         snapshot=snapshot,
-        training_rows=split.train,
+        training_rows=split.train.table,
         model=model.files,
         generation_device=audited[0][0].device,
         measured=prepared.measured,

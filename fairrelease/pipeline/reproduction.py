@@ -62,7 +62,7 @@ def reproduce(manifest: Manifest, workspace: Workspace) -> None:
     if [file for candidate in made for file in candidate.files] == manifest.data_files:
         return
     same = {
-        "split": prepared.split.train == recipe.training_rows,
+        "split": prepared.split.train.table == recipe.training_rows,
         "graph": model.graph == manifest.graph,
         "model": model.files == recipe.model,
         "generated rows": False,

@@ -131,7 +131,7 @@ def make_datasets(run: Run, stages: Stages, prepared: Prepared, model: Model) ->
     """Generate every definition's files, each repaired with its calibrating weights if any."""
     repairs = prepared.measured.repairs if prepared.measured else {}
     models = {
-        name: model.replace(weights=repairs.get(name, model.weights))
+        name: model.replace(rows=model.rows.replace(weights=repairs.get(name, model.rows.weights)))
         for name in run.config.definitions
     }
     calls = [(prepared.snapshot, prepared.split, models[name], name) for name in models]

@@ -71,7 +71,7 @@ def compare(run: Run, manifest: Manifest, history: History, prepared: Prepared) 
     checks = [check for check in manifest.checks if check.suite != SUITE]
     checks += history.checks(run, prepared.snapshot)
     if history.last:
-        checks += history.group_checks(run, run.workspace.get_table(prepared.split.train))
+        checks += history.group_checks(run, run.workspace.get_table(prepared.split.train.table))
     return begin_manifest(run, prepared.snapshot, history, checks)
 
 
@@ -121,7 +121,9 @@ def _audit_files(
     workspace, snapshot, definition = run.workspace, prepared.snapshot, candidate.definition
     schema, table = workspace.get_arrow(snapshot.template).schema, prepared.split.table(workspace)
     inspection = Inspection(run.config, snapshot, schema, table, definition)
-    workspace.record_attempt([snapshot.fingerprint, prepared.split.held_out.sha256], run.attempt_id)
+    workspace.record_attempt(
+        [snapshot.fingerprint, prepared.split.held_out.table.sha256], run.attempt_id
+    )
     checks, sample = inspection.of(lambda: map(workspace.get_arrow, candidate.parts))
     rows, changed = sample[table.rows.table.columns], candidate.debiasing.changed_columns
     del inspection, table, sample

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import numpy as np
 import pandas as pd
 
 from fairrelease.catalog.manifest import Debiasing, File, GraphEdge, Phase
@@ -12,10 +11,9 @@ from fairrelease.decaf.discovery.algorithms import WIDE
 from fairrelease.decaf.fairness.definitions import DEBIASED
 from fairrelease.decaf.graph import build_graph
 from fairrelease.decaf.model import Decaf
-from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.seeds import derive_seed
 from fairrelease.ingest.snapshot import Snapshot
-from fairrelease.pipeline.outputs import Candidate, Model, Split, read_weights
+from fairrelease.pipeline.outputs import Candidate, Model, Split
 from fairrelease.pipeline.provenance import environment
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import IMPERSONAL, cached, log, owner_log, stage
@@ -76,7 +74,7 @@ def train(
         files={name: run.workspace.put(data, name) for name, data in model.to_files().items()},
         rows=split.train,
         even_rows=split.even_rows,
-        weights=split.train_weights,
+        unlabelled=split.unlabelled,
         relations=model.sampler().relations,
         graph=graph,
         seed=seed,
@@ -104,12 +102,12 @@ class PartMaker:
     def __init__(self, run: Run, snapshot: Snapshot, model: Model, definition: str) -> None:
         config, self._workspace, self._snapshot = run.config, run.workspace, snapshot
         saved = {name: run.workspace.get(ref) for name, ref in model.files.items()}
-        fairness = config.fairness(definition) if definition in DEBIASED else None
+        fairness = (
+            config.fairness(definition, snapshot.attributes) if definition in DEBIASED else None
+        )
         generator = Decaf.from_files(saved, device=config.device)
-        real, n_rows = run.workspace.get_table(model.rows), snapshot.rows_to_make(config)
-        weights = read_weights(run.workspace, model.weights)
-        even = RealRows(real, np.arange(len(real)), model.even_rows, weights).even
-        self._sampler = generator.calibrated_sampler(fairness, even.table, n_rows, even.weights)
+        real = model.rows.get(run.workspace, model.even_rows, model.unlabelled)
+        self._sampler = generator.calibrated_sampler(fairness, real, snapshot.rows_to_make(config))
         self._sampler.request = run.requests.get(definition, self._sampler.request)
         self.relations, self.scores = self._sampler.relations, self._sampler.repaired_scores
         self._schema = run.workspace.get_arrow(snapshot.template).schema

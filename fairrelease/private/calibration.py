@@ -62,4 +62,5 @@ class RepairCalibration:
         groups = people.group(self._partition, self._groups)
         kinds = groups * self._n_outcomes + people.truth * (self._n_outcomes - 1)
         bands = self._edges.searchsorted(self._score(people.rows))
-        return np.where(groups >= 0, kinds * (len(self._edges) + 1) + bands, -1)
+        is_counted = (groups >= 0) & (self._n_outcomes == 1 or people.outcomes >= 0)
+        return np.where(is_counted, kinds * (len(self._edges) + 1) + bands, -1)

@@ -25,7 +25,7 @@ from fairrelease.tables import to_frame
 
 AUDIT_SHARE = 0.18  # of a release's rho, for all its definitions
 REPAIR_SHARE = 0.015  # of that same rho, for each one whose repair is calibrated
-_LEARNERS = 3
+_LEARNERS, _BLIND_LEARNERS, _CUTOFFS = 3, 2, 3
 
 
 def privacy_of(config: Config) -> Privacy:
@@ -102,16 +102,18 @@ def _people_to_judge(config: Config, guarantee: Guarantee) -> dict[str, int]:
 def _needs(config: Config, definition: str, rho: float) -> Iterator[tuple[str, float]]:
     gaps = DEFINITIONS[definition].gates
     n_partitions = len(config.protected) + (len(config.protected) > 1)
-    n_counts = _LEARNERS * (2 + len(config.selection_rates)) * n_partitions
+    n_cutoffs = _CUTOFFS + len(config.selection_rates)
     n_rates = sum(max(len(GAPS[gap].outcomes), GAPS[gap].compares_rates) for gap in gaps)
-    each = COUNT_WEIGHTS["swaps"] + (
-        n_rates * COUNT_WEIGHTS["rates"] or COUNT_WEIGHTS["rates, only shown"]
-    )
-    total = n_counts * each * (1 + len(config.subsets)) + 2 * COUNT_WEIGHTS["ranks"]
+    swaps = _LEARNERS * n_cutoffs * COUNT_WEIGHTS["swaps"]
+    rates = n_rates * (_LEARNERS + _BLIND_LEARNERS) * COUNT_WEIGHTS["rates"]
+    each = swaps + (rates or _LEARNERS * COUNT_WEIGHTS["rates, only shown"])
+    total = n_partitions * each * (1 + len(config.subsets)) + 2 * COUNT_WEIGHTS["ranks"]
     for gap in gaps:
         # A threshold that is tighter than usual is for its gate to fail, and no fault of the table.
         limit = Limit(gap, max(getattr(gates, gap) for gates in (config.gates, Gates())))
         noise = scale_for(rho * COUNT_WEIGHTS["swaps" if limit.is_paired else "rates"] / total)
+        if not limit.is_paired:  # half of a group's bands lie on either side of a cutoff
+            noise *= math.sqrt((n_cutoffs + 1) / 2)
         margin = Z * noise / limit.width
         if limit.is_paired:
             yield gap, 2**0.5 * margin

@@ -29,10 +29,10 @@ from fairrelease.ingest.profile import drafted_types
 from fairrelease.ingest.readers.raw import Spool, fingerprint_of
 from fairrelease.ingest.readers.rowwise import RowwiseReader
 from fairrelease.ingest.requirements import require_sound_rows, screen
-from fairrelease.ingest.table import SourceTable, for_model, modelled
+from fairrelease.ingest.table import KeptRows, SourceTable, for_model, modelled
 from fairrelease.private import plan
 from fairrelease.private.schema import DeclaredColumns, UndeclaredError
-from fairrelease.tables import joined, to_arrow, to_frame
+from fairrelease.tables import to_arrow
 
 _MOST_NAMED = 8
 _UNDECIDED = "DECIDE  # integer, float, decimal, text, boolean, date, datetime, time or duration"
@@ -96,7 +96,7 @@ def read_declared(
 ) -> SourceTable:
     """Read a source as `read_source` does, but so that no one row changes a type or raises."""
     reader, misfits = RowwiseReader(config), Misfits(config.entity_key)
-    counter, parts, as_read, sampled = SourceCounter(config, []), [], [], []
+    kept = KeptRows(config, counter := SourceCounter(config, []), keep)
     with TemporaryFile() as file:
         spool, start = Spool(file), 0
         schema = _read_cells(config, frame, reader, spool, misfits)
@@ -107,18 +107,12 @@ def read_declared(
         positions = spool.sample()[1]
         for table in spool:
             part = schema.frame(table).set_axis(pd.RangeIndex(start, start := start + len(table)))
-            if config.expectations:
-                as_read.append(keep(part))
-            if len(rows := counter.usable(part)):
-                parts.append(keep(rows))
-                sampled.append(to_arrow(rows[rows.index.isin(positions)]))
+            kept.add(part, positions)
     if not counter.rows:
         raise _no_rows(config)
-    rows, key = to_frame(joined(sampled)), Key(config.entity_key)
+    rows, key = kept.rows(), Key(config.entity_key)
     stored = pa.schema(list(spool.schema))
-    source = SourceTable(
-        rows, schema.readings, stored, fingerprint, counter, parts, key, [], as_read
-    )
+    source = SourceTable(rows, schema.readings, stored, fingerprint, counter, kept, key, [], [])
     notes = [*_left_out(reader, schema, counter), *misfits.notes, *_search_notes(config, source)]
     return replace(source, found_notes=notes)
 

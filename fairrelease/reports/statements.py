@@ -164,7 +164,7 @@ def _for_whom(gaps: list[GapFinding]) -> Iterator[Statement]:
             judged.append(f"by {partition}, {listed(named)}")
         if others := [undecided[key] for g in groups if (key := (partition, g.group)) in undecided]:
             # Groups that are too small to show count too, as what the others leave.
-            share = 1 - sum(g.share or 0 for g in groups if (partition, g.group) not in undecided)
+            share = 1 - sum(g.own_share for g in groups if (partition, g.group) not in undecided)
             others.sort(key=lambda pair: -_badness(*pair))
             described = [_undecided(*pair) for pair in others]
             how_many = f"{share:.1%} of people" if share >= 0.001 else "a few people"

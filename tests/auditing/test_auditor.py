@@ -143,8 +143,8 @@ def test_the_real_side_is_built_once_for_any_number_of_tables(loans, fresh, monk
     for n_rows in [700, 800]:
         auditor.audit("dp", fresh[:n_rows])
     assert Counter(built) == {
-        ("Downstream", 700): 1,
-        ("Downstream", 800): 1,
+        ("Downstream", 700): 2,  # with and without the protected column
+        ("Downstream", 800): 2,  # with and without the protected column
         ("Downstream", 1_200): 1,
         ("Nearness", 1_200): 1,
     }

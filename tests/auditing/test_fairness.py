@@ -29,7 +29,7 @@ def test_use_of_the_group_is_found_where_hardly_anyone_reaches_probability_one_h
     planted, clean = audits(
         "ftu", lambda t: -3.4 + 1.8 * is_male(t) + t.skill, lambda t: -2.4 + t.skill
     )
-    assert "at the base rate" in planted.gate("ftu").problem
+    assert "with balanced classes" in planted.gate("ftu").problem
     assert planted.gate("ftu").figure.value > 0.15
     assert clean.gate("ftu").verdict == "passed"
 

@@ -36,7 +36,7 @@ def test_a_gap_in_error_rates_is_fairlearns(gate, oracle, make_config):
         oracle(real.approved == "yes", downstream.decisions(own) > 0.5, sensitive_features=real.sex)
         for own in downstream.deciders
     )
-    assert measure_gap(reference, downstream, gate).figure.value == pytest.approx(
+    assert measure_gap(reference, [downstream], gate).figure.value == pytest.approx(
         expected, abs=0.002
     )
 

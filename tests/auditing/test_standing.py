@@ -35,7 +35,7 @@ def judged(labels, chosen, gate="dp", **options):
         decisions=lambda _: chosen * 1.0,
         scores={"trees": chosen * 1.0},
     )
-    return measure_gap(real, decided, "dp", gate)
+    return measure_gap(real, [decided], "dp", gate)
 
 
 def gate_for(gates=None, gate="dp", **groups):

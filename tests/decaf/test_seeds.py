@@ -24,6 +24,7 @@ def test_every_field_of_a_request_counts(fair):
         "tolerance": 0,
         "monotone": {"age": "increasing"},
         "subsets": [["age"]],
+        "spelt_by": {"sex": ["sector"]},
     }
     assert set(changes) == {field.name for field in fields(Fairness)}
     requests = [

@@ -29,7 +29,7 @@ def validate_source(config, table):
     for part in table[:50], table[50:]:
         census.usable(part)
     own = validate_suite(config, list(table), len(table), table.__getitem__)
-    return validate_counts(config, census.counts) + own
+    return validate_counts(config, census.counts()) + own
 
 
 def test_the_source_needs_rows_in_both_outcomes_and_two_groups(make_config, loans):

@@ -38,7 +38,7 @@ def split_of(path):
 
 
 def seen_by_the_model(path):
-    return Run(load_config(path)).workspace.get_table(split_of(path).train)
+    return Run(load_config(path)).workspace.get_table(split_of(path).train.table)
 
 
 ASKED_ABOUT = ["surnames", "a family's policy number", "a family's phone", "a family's street"]

@@ -97,7 +97,7 @@ def test_the_workspace_holds_no_cell_that_nothing_reads(config_for, loans, tmp_p
     stored = [pd.read_parquet(path) for path in (tmp_path / ".fairrelease").rglob("*.parquet")]
     assert len(stored) > 2
     assert not any("CANARY" in part.to_csv() for part in stored)
-    assert run.workspace.get_table(rows.train).email.mean() == pytest.approx(0.8, abs=0.05)
+    assert run.workspace.get_table(rows.train.table).email.mean() == pytest.approx(0.8, abs=0.05)
 
 
 def test_rows_that_break_a_rule_are_counted_and_left_out(config_for, loans):
@@ -152,7 +152,7 @@ def test_a_bounded_sample_keeps_a_small_group_and_its_weight(config_for, loans, 
     monkeypatch.setattr(split, "MAX_HELD_OUT_ROWS", 500)
     table = loans.assign(sex=loans.sex.mask(loans.index % 200 == 0, "other"))
     _, rows, get_table = split_of(config_for(table))
-    is_other, weights = get_table(rows.train).sex == "other", get_table(rows.weights).weight
+    is_other, weights = get_table(rows.train.table).sex == "other", get_table(rows.weights).weight
     assert (rows.even_rows, rows.held_out_rows) == pytest.approx((1_000, 500), rel=0.1)
     assert (
         is_other.sum() == (table.sex == "other")[~split.is_held_out(table, config_for(table))].sum()
@@ -164,14 +164,14 @@ def test_a_bounded_sample_keeps_a_small_group_and_its_weight(config_for, loans, 
 def test_one_person_is_never_on_both_sides(config_for, loans):
     people = loans.assign(who=loans.index // 8, shadow=loans.index // 8 + 0.5)
     _, rows, get_table = split_of(config_for(people, entity_key="who"))
-    assert not set(get_table(rows.real_train).shadow) & set(get_table(rows.held_out).shadow)
+    assert not set(get_table(rows.real_train).shadow) & set(get_table(rows.held_out.table).shadow)
 
 
 def test_concealing_keeps_twins_and_allowed_combinations(config_for, loans):
     table = loans.assign(city=loans.sector.mask(loans.index < 3, "rare") + loans.education)
     table = table.assign(land=table.city.str[1], code=table.city.astype("category").cat.codes)
     notes, rows, get_table = split_of(config_for(table, rules="together(city, land)"))
-    train = get_table(rows.train)
+    train = get_table(rows.train.table)
     assert not train.city.str.startswith("rare").any()
     assert set(train.groupby(["city", "land", "code"]).groups) <= set(
         table.groupby(["city", "land", "code"]).groups

@@ -35,10 +35,13 @@ class RealRates:
     rows is not yet fair on real ones. Gradients still come from the generated rows, so the solver
     cannot fit any one real row.
 
+    There may be two populations, in which each row or each person counts once. Every group then
+    comes twice.
+
     Attributes:
-        weights: Each row's weight in the population, shape (rows,).
-        members: Its weight in each group's rate, shape (groups, rows).
-        trust: How far a group's real rate replaces its generated one, shape (groups,).
+        weights: Each row's weight in each population, shape (populations, rows).
+        members: Its weight in each group's rate, shape (populations x groups, rows).
+        trust: How far a group's real rate replaces its generated one.
     """
 
     weights: Tensor
@@ -47,11 +50,12 @@ class RealRates:
 
     @classmethod
     def of(cls, weights: Tensor, membership: Tensor) -> "RealRates":
-        """From the rows' weights, and their weights in each group: (rows,) and (groups, rows)."""
-        members = membership * weights
+        """From the rows' weights in each population, and in each group: (groups, rows)."""
+        members = (weights[:, None] * membership).flatten(0, 1)
         members /= members.sum(1, keepdim=True) + 1e-12
         sizes = members.sum(1) / (members.square().sum(1) + 1e-12)
-        return cls(weights / weights.sum(), members, sizes / (sizes + _WORTH_OF_GENERATED))
+        trust = sizes / (sizes + _WORTH_OF_GENERATED)
+        return cls(weights / weights.sum(1, keepdim=True), members, trust)
 
     def corrected(self, rates: Tensor, overall: Tensor, chosen: Tensor) -> Tensor:
         """Generated rates, (cutoffs, groups), moved by what real rows show beyond a common shift.
@@ -60,8 +64,9 @@ class RealRates:
             overall: The share of all generated rows that is favoured, shape (cutoffs,).
             chosen: The decisions on the real rows, shape (cutoffs, rows).
         """
-        common = chosen @ self.weights - overall
-        return rates + self.trust * (chosen @ self.members.T - common[:, None] - rates)
+        common = chosen @ self.weights.T - overall[:, None]
+        common = common.repeat_interleave(len(self.members) // len(self.weights), dim=1)
+        return rates + self.trust * (chosen @ self.members.T - common - rates)
 
 
 def thinned(groups: pd.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -72,22 +77,22 @@ def thinned(groups: pd.Series) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Decisions:
-    """Who a score favours at some of its quantiles and, last, at probability 0.5.
+    """Who a score favours at some of its quantiles and, last, at some fixed log-odds.
 
     Each decision is blurred a little, so that a group's rate has a gradient.
     """
 
-    def __init__(self, logits: Tensor, quantiles: Tensor) -> None:
+    def __init__(self, logits: Tensor, quantiles: Tensor, fixed: Tensor) -> None:
         sample = logits[::2].sort().values
-        self.quantiles = torch.cat([quantiles, (sample < 0).float().mean()[None]])
+        self.quantiles = torch.cat([quantiles, (sample < fixed[:, None]).float().mean(1)])
         around = self.quantiles + _SMOOTHING * torch.arange(-2, 3, 2).to(quantiles)[:, None]
         below, cutoffs, above = sample[(around.clamp(0, 1) * (len(sample) - 1)).long()]
         self._widths = ((above - below) / 4 + _RESOLUTION)[:, None]
-        self._cutoffs = F.pad(cutoffs[:-1], (0, 1))[:, None]
+        self._cutoffs = torch.cat([cutoffs[: len(quantiles)], fixed])[:, None]
         self._chosen = self._blurred(logits)
         self._density = (1 - self._chosen).mul_(self._chosen).div_(self._widths)
-        # A quantile moves with the rows around it, and probability 0.5 does not.
-        self._pull = F.pad(1 / self._density[:-1].sum(1), (0, 1))
+        # A quantile moves with the rows around it, and a fixed cutoff does not.
+        self._pull = F.pad(1 / self._density[: len(quantiles)].sum(1), (0, len(fixed)))
 
     def gradients(self, cutoffs: Tensor, weights: Tensor) -> Tensor:
         """Of each cutoff's weighted count of favoured rows, in the logits: (cutoffs, rows)."""
@@ -138,6 +143,7 @@ class Iterate:
     terms: Tensor  # that they multiply, for the generated rows
     logits: Tensor
     quantiles: Tensor  # of the cutoffs: evenly spaced ones, then those that the gates judge
+    fixed: Tensor  # two more, in log-odds: probability 0.5, and that of balanced classes
     members: Tensor  # each row's weight in each cell's rate, shape (cells, rows)
     real_rates: RealRates | None
     real_logits: Tensor  # of the real rows
@@ -150,7 +156,7 @@ class Iterate:
     @cached_property
     def decisions(self) -> Decisions:
         """Who the score itself favours."""
-        return Decisions(self.logits, self.quantiles)
+        return Decisions(self.logits, self.quantiles, self.fixed)
 
     def from_labels(self, constraints: Linearised) -> Linearised:
         """Turn constraints with gradients in the labels into ones in the score's weights."""
@@ -188,7 +194,7 @@ def learnt_parity(allowed: Tolerances, learner: LinearLearner, real_inputs: Tens
     """Require a simulated learner to favour all groups alike."""
 
     def constraint(at: Iterate) -> Linearised:
-        decisions = Decisions(learner.logits, at.quantiles)
+        decisions = Decisions(learner.logits, at.quantiles, at.fixed)
         rates = decisions.rates(at.members, at.real_rates, learner.predict(real_inputs))
         most = allowed.at(decisions.quantiles, is_linear=True)
         return at.from_labels(learner.from_logits(decisions.worst_gaps(rates, at.members, most)))

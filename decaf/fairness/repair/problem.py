@@ -123,7 +123,10 @@ class Problem:
         self._even = torch.arange(N_EVEN_CUTOFFS, device=base_rate.device)
         gated = torch.cat([base_rate.new_tensor(selection_rates), base_rate[None]])
         self._quantiles = torch.cat([(self._even + 0.5) / N_EVEN_CUTOFFS, 1 - gated])
-        self._members = score_inputs.membership / score_inputs.membership.sum(1, keepdim=True)
+        # A learner that weights both classes alike favours whoever is above the base rate.
+        self._fixed = torch.stack([torch.zeros_like(base_rate), base_rate.logit()])
+        members = score_inputs.membership / score_inputs.membership.sum(1, keepdim=True)
+        self._members = members.repeat(len(real[1].weights) if real else 1, 1)
         curvature = self._unaware * (1 - self._unaware) / self._scale
         hessian = gram(self._terms, curvature + _MIN_CURVATURE / len(curvature))
         self._inverse_hessian = invert(hessian + 1e-3 * torch.eye(len(hessian)).to(hessian))
@@ -142,9 +145,9 @@ class Problem:
                 (f"the direction of {name}", constraints.rising(logits, terms))
             )
         for view in views:
-            self._simulate(
-                view, swaps, [probed for probed in monotone if probed[0] in view.columns], allowed
-            )
+            probed = [probes for probes in monotone if probes[0] in view.columns]
+            if allowed or probed or view.protected:
+                self._simulate(view, swaps, probed, allowed)
         self._spreads = generated.seen(views[0]).std(0)
         effects = self._learners[0].coefficients * self._spreads
         self._signs = effects.sign() * (effects.abs() > _CLEAR_EFFECT)
@@ -171,7 +174,7 @@ class Problem:
             if violation > _MET:
                 missed[name] = max(missed.get(name, 0), round(violation, 4))
         # A learner that has next to nothing to learn ranks people by chance, fairly or not.
-        for whose, learner in self._judged[1:]:
+        for whose, learner in self._judged[2:]:
             if (lack := _LEAST_SPREAD - learner.logits.std().item()) > 0:
                 missed[f"a useful score for {whose}"] = round(lack, 4)
         rates = at.decisions.rates(at.members, at.real_rates, at.real_logits)[N_EVEN_CUTOFFS:, :2]
@@ -256,6 +259,7 @@ class Problem:
             self._terms,
             logits,
             self._quantiles,
+            self._fixed,
             self._members,
             self._real_rates,
             real_logits,

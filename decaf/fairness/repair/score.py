@@ -13,8 +13,8 @@ from torch.nn import functional as F
 
 from ...generator.structural import StructuralModel
 from ...metrics.features import Features, LabelRates
-from ...schema.roles import MAX_GROUPS, partitions
-from ..request import Fairness
+from ...schema.roles import MAX_GROUPS
+from ..attributes import Grouping, columns_of
 
 _MAX_PROFILES = 32  # more are more exact where protected values are many, and take longer
 
@@ -39,28 +39,30 @@ class Posterior:
     result cannot depend on the row's own. Where there are too many, a few stand for each group.
     """
 
-    def __init__(self, model: StructuralModel, fairness: Fairness, favourable: Tensor) -> None:
+    def __init__(
+        self, model: StructuralModel, target: str, finest: Grouping, favourable: Tensor
+    ) -> None:
         """`favourable` is the share of each of the target's codes that is."""
         self._model, self._favourable = model, favourable
-        self._target = model.names.index(fairness.target)
-        hidden = model.schema.with_equivalents(fairness.protected)
-        self._protected = [model.names.index(name) for name in hidden if name != fairness.target]
+        self._target = model.names.index(target)
+        hidden = model.schema.with_equivalents(columns_of(finest.attributes))
+        self._protected = [model.names.index(name) for name in hidden if name != target]
         # A part that is made from a hidden value would give it away, so all rows get the same.
-        telling = model.schema.parts_made_from([fairness.target, *hidden])
+        telling = model.schema.parts_made_from([target, *hidden])
         self._telling = [model.positions[part] for part in telling]
         self._usual = model.pool[:, self._telling].cpu().mode(0).values.to(model.device)
-        groups = partitions(model.pool_table, fairness.protected, fairness.cuts)
         codes = model.pool[:, self._protected].cpu().numpy()
-        rows, weights = _choose_profiles(codes, [*groups.values()][-1])
+        rows, weights = _choose_profiles(codes, finest.groups(model.pool_table))
         self._profiles = [
             dict(zip(self._protected, each, strict=True)) for each in codes[rows].tolist()
         ]
         self._log_weights = torch.tensor(np.log(weights), dtype=torch.float32, device=model.device)
-        self.profile_groups = {name: labels.to_numpy()[rows] for name, labels in groups.items()}
+        self._examples = model.pool_table.iloc[rows]
 
-    def belongs_to(self, group: str) -> Tensor:
-        """Which profiles are in a group of the finest partition, as 0 and 1."""
-        return torch.tensor([*self.profile_groups.values()][-1] == group).to(self._log_weights)
+    def belongs_to(self, grouping: Grouping, groups: Sequence[str]) -> Tensor:
+        """Which profiles are in each of some groups, as 0 and 1: (groups, profiles)."""
+        belongs = grouping.groups(self._examples).to_numpy() == np.array(groups, object)[:, None]
+        return torch.tensor(belongs).to(self._log_weights)
 
     def __call__(self, codes: Tensor) -> Beliefs:
         """The beliefs about rows with these codes."""
@@ -175,10 +177,11 @@ class View:
 class Views:
     """The features of the learners that repair simulates, for all columns and for each subset.
 
-    A learner that has all columns approaches the score itself, unless it is linear.
+    A flexible learner approaches the score itself, with or without the protected columns. A linear
+    one cannot, and is simulated both ways.
 
-    A flexible one that has fewer approaches the score's mean given those. It is simulated as a
-    linear learner of curves in what those columns say of the outcome and of the groups.
+    A flexible one that has only a subset approaches the score's mean given that. It is simulated as
+    a linear learner of curves in what those columns say of the outcome and of the groups.
     """
 
     def __init__(
@@ -194,6 +197,7 @@ class Views:
         self._plain, self._protected = Features(table), Features(protected)
         self.n_plain = n_features = len(self._plain.names)
         self.views = [self._view("all columns", [*table, *protected], [], is_linear=True)]
+        self.views.append(self._view("no protected column", [*table], [], is_linear=True))
         self._guesses = []
         for subset in subsets:
             name = f"only {', '.join(subset)}"

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from ...generator.structural import StructuralModel
-from ...schema.roles import boundary_of, companions, is_favourable, partitions
+from ...schema.roles import boundary_of, companions, is_favourable
 from ...schema.rows import RealRows
-from ...schema.scales import primitive_table
+from ..attributes import columns_of, groupings
 from ..definitions import DEFINITIONS, Reached
 from ..request import SIGNS, Fairness
 from .constraints import RealRates, thinned
@@ -42,26 +42,30 @@ class Repair:
         """
         Args:
             n_rows: The size of table that learners are expected to train on.
-            real: Rows that the model was trained on, if they are still at hand.
+            real: The primitive rows that the model was trained on, if they are still at hand.
         """
         self._model, self._fairness, table = model, fairness, model.pool_table
-        n_real = n_rows if real is None else real.effective_rows
+        attributes = fairness.attributes(table)
+        self._finest = groupings(attributes)[-1]
         column = model.schema.encoders[fairness.target]
         self._sides = TargetSides(column, fairness, model.device)
-        self._posterior = Posterior(model, fairness, self._sides.favourable)
-        self._cells = Comparisons(table, fairness, n_real)
+        self._posterior = Posterior(model, fairness.target, self._finest, self._sides.favourable)
+        judged = real and (real.even if fairness.outcomes else real.everyone)
+        counted, scale = (judged, 1.0) if judged else (RealRows.of(table), n_rows / len(table))
+        self._cells = Comparisons(table, fairness, attributes, counted, scale)
 
         beliefs = self._posterior(model.pool)
         logit, membership = self._blind(beliefs, table)
-        hidden = model.schema.with_equivalents([fairness.target, *fairness.protected])
-        seen, protected = table.drop(columns=hidden), table[list(fairness.protected)]
+        hidden = model.schema.with_equivalents([fairness.target, *columns_of(attributes)])
+        seen, protected = table.drop(columns=hidden), table[columns_of(attributes)]
         self._views = Views(seen, protected, fairness.subsets, logit, membership)
-        self._is_commonest = self._posterior.belongs_to(self._groups(table).mode()[0])
+        commonest = self._finest.groups(table).mode()[:1]
+        (self._is_commonest,) = self._posterior.belongs_to(self._finest, commonest)
         score_inputs = self._score_inputs(beliefs, table)
         generated = RepairRows(score_inputs, self._views.protected(table))
 
         compares = fairness.compares_rates
-        calibration = self._calibration(real) if real is not None and compares else None
+        calibration = self._calibration(judged) if judged and compares else None
         monotone = [(name, probes) for name in fairness.monotone for probes in self._along(name)]
         swaps, rates = self._swaps(generated.protected, n_rows), [*fairness.selection_rates]
         if has_amounts := compares and boundary_of(table[fairness.target], fairness.favourable):
@@ -70,10 +74,15 @@ class Repair:
             predicted = pd.Series((means @ beliefs.targets).cpu().numpy())
             share = is_favourable(predicted, fairness.favourable).mean()
             rates.append(float(np.clip(share, 0.02, 0.98)))
+        if calibration and real and real.unlabelled and not fairness.outcomes:
+            rates = _among_generated([*rates, logit.sigmoid().mean().item()], logit, calibration)
+        n_populations = len(calibration[1].weights) if calibration else 1
 
         def solved(tolerance: float | None) -> Solution:
             ratio = fairness.ratio if fairness.parity else None
-            allowed = Tolerances.of(self._cells, tolerance, ratio, n_real, n_rows, model.device)
+            allowed = Tolerances.of(
+                self._cells, tolerance, ratio, n_rows, n_populations, model.device
+            )
             return Problem(
                 generated,
                 calibration,
@@ -98,7 +107,7 @@ class Repair:
         logits = self._score(score_inputs)
         start, within, spread = self._model.uniform(random, 3, len(codes))
         features = score_inputs.features[:, : self._views.n_plain].cpu().numpy()
-        groups = pd.factorize(self._groups(table))[0]
+        groups = pd.factorize(self._finest.groups(table))[0]
         probabilities = logits.sigmoid().double().cpu().numpy()
         favoured = draw_labels(probabilities, groups, features, start[0].item())
         if not self._amounts:
@@ -108,10 +117,14 @@ class Repair:
 
     def scores(self, table: pd.DataFrame) -> np.ndarray:
         """The log-odds of any primitive rows, each from its own values alone."""
+        codes = self._codes(table)
+        return self._score(self._score_inputs(self._posterior(codes), table)).cpu().numpy()
+
+    def _codes(self, table: pd.DataFrame) -> Tensor:
+        """Encode real rows. A value that the model lacks is taken as its column's commonest."""
         model = self._model
         codes = torch.as_tensor(model.encode(table), device=model.device)
-        codes = torch.where(codes >= 0, codes, model.pool.cpu().mode(0).values.to(codes))
-        return self._score(self._score_inputs(self._posterior(codes), table)).cpu().numpy()
+        return torch.where(codes >= 0, codes, model.pool.cpu().mode(0).values.to(codes))
 
     def _reached(self, solution: Solution, solved: Callable[[float], Solution]) -> Reached:
         fairness = self._fairness
@@ -137,7 +150,7 @@ class Repair:
 
     def _blind(self, beliefs: Beliefs, table: pd.DataFrame) -> tuple[Tensor, Tensor]:
         logit = (self._sides.favourable @ beliefs.targets).logit(eps=1e-5)
-        return logit, self._cells.expected(beliefs, self._posterior.profile_groups, table)
+        return logit, self._cells.expected(beliefs, self._posterior, table)
 
     def _score_inputs(self, beliefs: Beliefs, table: pd.DataFrame) -> ScoreInputs:
         features, n_plain = self._views.features(table), self._views.n_plain
@@ -153,19 +166,15 @@ class Repair:
         )
 
     def _calibration(self, real: RealRows) -> tuple[RepairRows, RealRates]:
-        model = self._model
-        codes = model.encode(real.table)
-        is_known = (codes >= 0).all(axis=1)  # the model has no code for a value that was concealed
-        codes, table = codes[is_known], primitive_table(real.table[is_known])
-        strata = self._groups(table)
-        if self._fairness.outcomes:
-            truth = is_favourable(table[self._fairness.target], self._fairness.favourable)
-            strata += truth.astype(str)
-        rows, weights = thinned(strata)
-        if real.weights is not None:
-            weights *= real.weights[is_known][rows] / real.weights.mean()
-        known = self._rows(torch.as_tensor(codes[rows], device=model.device), table.iloc[rows])
-        membership = self._cells.observed(table)[:, rows]
+        fairness, table = self._fairness, real.table
+        strata = self._finest.groups(table)
+        if fairness.outcomes:
+            strata += is_favourable(table[fairness.target], fairness.favourable).astype(str)
+        rows, stands_for = thinned(strata)
+        populations = [each for each in (real.row_weights, real.person_weights) if each is not None]
+        weights = np.array([stands_for * each[rows] / each.mean() for each in populations])
+        known = self._rows(self._codes(table.iloc[rows]), table.iloc[rows])
+        membership = self._cells.observed(real)[:, rows]
         return known, RealRates.of(self._tensor(weights), self._tensor(membership))
 
     def _along(self, name: str) -> list[list[RepairRows]]:
@@ -189,7 +198,7 @@ class Repair:
                 codes[:, parts] = torch.as_tensor(model.encode(rows)[:, parts], device=model.device)
             return self._rows(codes, rows)
 
-        fixed = {fairness.target, *fairness.protected, *fairness.monotone} - {name}
+        fixed = {fairness.target, *columns_of(self._finest.attributes), *fairness.monotone} - {name}
         alone = model.schema.with_equivalents([name])
         following = [
             other for other in companions(table.drop(columns=[*fixed]), name) if other not in alone
@@ -198,7 +207,7 @@ class Repair:
         return [[rows_at(value, names) for value in wanted] for names in moved if len(wanted) > 1]
 
     def _swaps(self, protected: Tensor, n_rows: int) -> ProtectedProfiles:
-        groups = self._groups(self._model.pool_table)
+        groups = self._finest.groups(self._model.pool_table)
         profiles, first, counts = np.unique(
             protected.cpu().numpy(), axis=0, return_index=True, return_counts=True
         )
@@ -208,9 +217,17 @@ class Repair:
         shares = groups.map(groups.value_counts(normalize=True)).to_numpy(float)[first]
         return ProtectedProfiles(*map(self._tensor, [profiles, *swap_tolerances(shares, n_rows)]))
 
-    def _groups(self, table: pd.DataFrame) -> pd.Series:
-        *_, finest = partitions(table, self._fairness.protected, self._fairness.cuts).values()
-        return finest
-
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.tensor(array, dtype=torch.float32, device=self._model.device)
+
+
+def _among_generated(
+    shares: list[float], logit: Tensor, real: tuple[RepairRows, RealRates]
+) -> list[float]:
+    """Turn shares of everyone into the shares of generated rows that the same cutoffs favour.
+
+    Generated rows are like the labelled people, who may be only the best of those who applied.
+    """
+    scores, weights = (each.cpu().numpy() for each in (real[0].score_inputs.logit, real[1].weights))
+    cutoffs = np.quantile(scores, 1 - np.array(shares), weights=weights[0], method="inverted_cdf")
+    return (logit.cpu().numpy() > cutoffs[:, None]).mean(axis=1).clip(0.02, 0.98).tolist()

@@ -3,7 +3,7 @@
 Each tolerance trades fairness for AUROC, and a gap's last bit costs most.
 """
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,9 +12,11 @@ import torch
 from torch import Tensor
 
 from ...metrics.overlap import Overlap
-from ...schema.roles import MAX_GROUPS, is_favourable, partitions
+from ...schema.roles import MAX_GROUPS, is_favourable
+from ...schema.rows import RealRows
+from ..attributes import Attribute, Grouping, groupings
 from ..request import Fairness
-from .score import Beliefs
+from .score import Beliefs, Posterior
 
 _FEWEST_ROWS = 30  # real ones; a smaller group's rate is mostly noise, which is costly to chase
 
@@ -41,6 +43,17 @@ _SWAP, _EARLY_SWAP = 0.008, 0.012  # how far a learner's rate may move with the 
 _LARGE_TABLE_ROWS = 15_000
 
 
+@dataclass(frozen=True)
+class _Block:
+    """Cells that are compared with each other: a grouping's groups, or those with one outcome."""
+
+    grouping: Grouping
+    outcome: bool | None
+    shares: pd.Series  # of all generated people, by group, with the largest first
+    sizes: pd.Series  # how many real rows of equal weight would tell as much of each
+    overlap: Overlap | None
+
+
 class Comparisons:
     """The sets of people whose favourable rates must agree, and each row's weight in them.
 
@@ -48,66 +61,85 @@ class Comparisons:
 
     Attributes:
         shares: Of all people, by cell. In a block, the largest comes first.
+        sizes: The real rows that each cell's rate rests on. A group's weight is no part of that.
         blocks: Each cell's number of its block.
-        left_out: By partition, how many groups have no cell, and their share of the people.
+        left_out: By grouping, how many groups have no cell, and their share of the people.
     """
 
-    def __init__(self, table: pd.DataFrame, fairness: Fairness, n_real: int) -> None:
-        self._fairness = fairness
-        groups, truth = self._groups_and_truth(table)
-        self._blocks: dict[tuple[str, bool | None], pd.Series] = {}
+    def __init__(
+        self,
+        table: pd.DataFrame,
+        fairness: Fairness,
+        attributes: Sequence[Attribute],
+        real: RealRows,
+        scale: float = 1,
+    ) -> None:
+        """`table` has generated rows. Each `real` one counts as `scale` rows of evidence."""
+        self._fairness, self._scale, self._blocks = fairness, scale, list[_Block]()
         self.left_out: dict[str, tuple[int, float]] = {}
-        for name, labels in groups.items():
-            is_kept = np.ones(len(labels), bool)
-            for outcome in fairness.outcomes or [None]:
-                among = labels if outcome is None else labels[truth == outcome]
-                shares = among.value_counts() / len(labels)
-                n_kept = np.clip((n_real * shares >= _FEWEST_ROWS).sum(), 2, MAX_GROUPS)
-                self._blocks[name, outcome] = shares[:n_kept]
-                is_kept &= labels.isin(shares.index[:n_kept]).to_numpy()
+        for plain in groupings(attributes):
+            is_kept = self._add(plain, table, real)
+            if pooled := plain.pooled(self._sizes(plain.groups(real.table), real)):
+                is_kept |= self._add(pooled, table, real)
             if not is_kept.all():
-                self.left_out[name] = labels[~is_kept].nunique(), float((~is_kept).mean())
-        self.shares = np.concatenate([block.to_numpy() for block in self._blocks.values()])
-        self.blocks = np.repeat(range(len(self._blocks)), [*map(len, self._blocks.values())])
-        self._overlaps = {
-            name: Overlap(table[fairness.given], labels)
-            for name, labels in groups.items()
-            if fairness.given and labels.nunique() > 1
-        }
+                n_groups = plain.groups(table)[~is_kept].nunique()
+                self.left_out[plain.name] = n_groups, float((~is_kept).mean())
+        self.shares = np.concatenate([block.shares for block in self._blocks])
+        self.sizes = np.concatenate([block.sizes for block in self._blocks])
+        self.blocks = np.repeat(range(len(self._blocks)), [len(b.shares) for b in self._blocks])
 
-    def expected(
-        self, beliefs: Beliefs, profile_groups: Mapping[str, np.ndarray], table: pd.DataFrame
-    ) -> Tensor:
+    def expected(self, beliefs: Beliefs, posterior: Posterior, table: pd.DataFrame) -> Tensor:
         """Each row's weight in each cell, as its unprotected columns predict it: (cells, rows)."""
         everyone, favourable = beliefs.profiles, beliefs.favourable
         by_outcome = {None: everyone, True: favourable, False: (everyone - favourable).clamp(min=0)}
         weights = []
-        for (name, outcome), shares in self._blocks.items():
-            belongs = profile_groups[name] == shares.index.to_numpy()[:, None]
-            weight = torch.tensor(belongs).to(everyone) @ by_outcome[outcome]
-            if overlap := self._overlaps.get(name):
-                at = overlap.groups.get_indexer(shares.index)
+        for block in self._blocks:
+            groups = block.shares.index
+            weight = posterior.belongs_to(block.grouping, groups) @ by_outcome[block.outcome]
+            if overlap := block.overlap:
+                at = overlap.groups.get_indexer(groups)
                 weight *= torch.tensor(overlap.by_group(table)[at]).to(weight)
             weights.append(weight + 1e-9)
         return torch.cat(weights)
 
-    def observed(self, table: pd.DataFrame) -> np.ndarray:
+    def observed(self, real: RealRows) -> np.ndarray:
         """Each real row's weight in each cell, by its actual values: (cells, rows)."""
-        (groups, truth), weights = self._groups_and_truth(table), []
-        for (name, outcome), shares in self._blocks.items():
-            weight = groups[name].to_numpy() == shares.index.to_numpy()[:, None]
-            if outcome is not None:
-                weight &= truth == outcome
-            if name in self._overlaps and groups[name].nunique() > 1:
+        table, weights = real.table, []
+        for block in self._blocks:
+            groups = block.grouping.groups(table)
+            cells = self._among(groups, table, block.outcome).to_numpy()
+            weight = cells == block.shares.index.to_numpy()[:, None]
+            if block.overlap and groups.nunique() > 1:
                 given = table[self._fairness.given]
-                weight = weight * Overlap(given, groups[name])(given, groups[name])
+                weight = weight * Overlap(given, groups, real.weights)(given, groups)
             weights.append(weight)
         return np.concatenate(weights)
 
-    def _groups_and_truth(self, table: pd.DataFrame) -> tuple[dict[str, pd.Series], np.ndarray]:
+    def _add(self, grouping: Grouping, table: pd.DataFrame, real: RealRows) -> np.ndarray:
+        """Add a grouping's blocks, and return which generated rows are in a cell of each."""
+        groups, real_groups = grouping.groups(table), grouping.groups(real.table)
+        given, is_kept = self._fairness.given, np.ones(len(table), bool)
+        overlap = Overlap(table[given], groups) if given and groups.nunique() > 1 else None
+        for outcome in self._fairness.outcomes or [None]:
+            shares = self._among(groups, table, outcome).value_counts() / len(table)
+            sizes = self._sizes(self._among(real_groups, real.table, outcome), real)
+            sizes = sizes.reindex(shares.index, fill_value=1)
+            kept = shares.index[(sizes >= _FEWEST_ROWS) | (np.arange(len(sizes)) < 2)][:MAX_GROUPS]
+            self._blocks.append(_Block(grouping, outcome, shares[kept], sizes[kept], overlap))
+            is_kept &= groups.isin(kept).to_numpy()
+        return is_kept
+
+    def _among(self, groups: pd.Series, table: pd.DataFrame, outcome: bool | None) -> pd.Series:
+        """Blank the group of whoever lacks an outcome, if one is asked for."""
+        if outcome is None:
+            return groups
         fairness = self._fairness
-        truth = is_favourable(table[fairness.target], fairness.favourable)
-        return partitions(table, fairness.protected, fairness.cuts), truth
+        return groups.where(is_favourable(table[fairness.target], fairness.favourable) == outcome)
+
+    def _sizes(self, groups: pd.Series, real: RealRows) -> pd.Series:
+        """By group, how many rows of equal weight would tell as much (Kish, 1965)."""
+        weights = pd.Series(real.row_weights)
+        return self._scale * weights.groupby(groups).sum() ** 2 / (weights**2).groupby(groups).sum()
 
 
 @dataclass(frozen=True)
@@ -136,13 +168,13 @@ class Tolerances:
         cells: Comparisons,
         tolerance: float | None,
         ratio: float | None,
-        n_real: int,
         n_rows: int,
+        n_populations: int,
         device: torch.device,
     ) -> "Tolerances":
-        """The tolerances for a model of `n_real` real rows, and a table of `n_rows`."""
+        """The tolerances for a table of `n_rows`, with every cell once in each population."""
         asked = _USUAL if tolerance is None else tolerance
-        variances = 0.25 / n_real / cells.shares
+        variances = 0.25 / cells.sizes
         errors = np.sqrt(variances[:, None] + variances)
         aim = np.maximum(asked - errors, 0.4 * asked).clip(_LEAST_GAP)
         is_compared = (cells.blocks[:, None] == cells.blocks) & ~np.eye(len(errors), dtype=bool)
@@ -153,7 +185,7 @@ class Tolerances:
         most = _JUDGED_SLACK * min(asked / _USUAL, 1)
         slack = (np.maximum.outer(worth, worth) * errors).clip(max=most).clip(_OF_LARGE * errors)
         # Each small group may stray by its sampling error, so two of them may differ by the sum.
-        is_small = (n_real * cells.shares < _JUDGED_ROWS) & (rank > 1)
+        is_small = (cells.sizes < _JUDGED_ROWS) & (rank > 1)
         stray = _OF_SMALL * np.sqrt(variances)
         slack = np.where(is_small[:, None] | is_small, stray[:, None] + stray, slack)
         slack[~is_compared] = UNCONSTRAINED
@@ -162,9 +194,13 @@ class Tolerances:
         unlearnt = _UNLEARNT * np.sqrt(_FEW_ROWS / n_rows / cells.shares).clip(max=1)
         # Most of what a ratio allows is left for sampling error, unless the user wants it.
         of_rate = (1 - ratio) * (0.2 if asked <= _USUAL else 0.6) if ratio else UNCONSTRAINED
+        each = np.tile(np.arange(len(errors)), n_populations)
+        aim, slack, errors = (array[np.ix_(each, each)] for array in (aim, slack, errors))
+        population = np.arange(len(each)) // len(cells.sizes)
+        slack[population[:, None] != population] = UNCONSTRAINED
         aims, slacks, spreads, missed = (
             torch.tensor(array, dtype=torch.float32, device=device)
-            for array in (aim, slack, errors, unlearnt)
+            for array in (aim, slack, errors, unlearnt[each])
         )
         return cls(aims, slacks, spreads, of_rate, max(asked - _USUAL, 0), missed)
 

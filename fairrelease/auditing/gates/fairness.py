@@ -1,6 +1,6 @@
 """The gate on gaps between groups, and on the impact ratio. The least fair learner decides."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -29,27 +29,33 @@ _MOST_FLIPPED = 5  # times the threshold; learners on a fair table flip up to ab
 
 @dataclass(frozen=True)
 class Gap:
-    """One gap of one set of learners.
+    """One gap of some teams' learners.
 
     Attributes:
+        teams: The first has the most columns.
         subset: Words for the columns that the learners have, if not all.
         has_ratio: Whether the impact ratio is taken from its rates too.
     """
 
     name: str
-    downstream: Downstream
+    teams: Sequence[Downstream]
     subset: str = ""
     is_gated: bool = True
     has_ratio: bool = False
+
+    @property
+    def downstream(self) -> Downstream:
+        """The learners that have the most columns."""
+        return self.teams[0]
 
     @property
     def questions(self) -> list[Question]:
         """One for each partition."""
         partitions = self.downstream.evaluation.partitions_for(self.name)
         if not GAPS[self.name].compares_rates:
-            return [Swaps(self.name, p, self.downstream, self.subset) for p in partitions]
+            return [Swaps(self.name, p, self.teams[:1], self.subset) for p in partitions]
         kind = "rates" if self.is_gated else "rates, only shown" if self.has_ratio else None
-        return [Rates(self.name, p, self.downstream, self.subset, kind) for p in partitions]
+        return [Rates(self.name, p, self.teams, self.subset, kind) for p in partitions]
 
     def finding(self, real: Reference, answers: list[Any], gate: str) -> GapFinding:
         """Judge the gap or, if `gate` is the ratio, the ratio of its rates."""
@@ -92,13 +98,11 @@ class Gaps(Gate):
 
 
 def measure_gap(
-    real: Reference, downstream: Downstream, name: str, gate: str | None = None
+    real: Reference, teams: Sequence[Downstream], name: str, gate: str | None = None
 ) -> GapFinding:
-    """Measure one gap of some learners by itself, or the ratio of its rates."""
-    gap = Gap(name, downstream)
-    found = gap.finding(real, real.ask(gap.questions), gate or name)
-    is_of_rates = gate != RATIO and GAPS[name].compares_rates
-    return found.replace(curve=across_cutoffs(found, downstream)) if is_of_rates else found
+    """Measure one gap of some teams' learners by itself, or the ratio of its rates."""
+    gap = Gap(name, teams)
+    return _with_curve(gap.finding(real, real.ask(gap.questions), gate or name), gap)
 
 
 def _gaps(trial: Trial) -> Iterator[Gap]:
@@ -107,13 +111,14 @@ def _gaps(trial: Trial) -> Iterator[Gap]:
     for name, gap in GAPS.items():
         is_shown = not gap.outcomes and (config.explanatory or gap.parity != "explanatory")
         if name in gated or is_shown:
-            yield Gap(name, trial.downstream, "", name in gated, has_ratio=name == parity)
-    protected = trial.real.evaluation.with_equivalents(config.protected) if trial.subsets else []
+            teams = trial.teams if name in gated and gap.compares_rates else [trial.downstream]
+            yield Gap(name, teams, "", name in gated, has_ratio=name == parity)
+    protected = trial.real.evaluation.protected_columns
     for subset, downstream in trial.subsets.items():
         for name in gated:
             if GAPS[name].compares_rates or {*downstream.columns} & {*protected}:
                 has_ratio = name == parity and _gates_ratio(trial)
-                yield Gap(name, downstream, subset, has_ratio=has_ratio)
+                yield Gap(name, [downstream], subset, has_ratio=has_ratio)
 
 
 def _gates_ratio(trial: Trial) -> bool:
@@ -134,10 +139,9 @@ def _with_context(finding: GapFinding, gap: Gap, real: Reference) -> GapFinding:
     """Add what only real rows can give: other cutoffs, strata, and what their learners do."""
     if real.rows.held_out and gap.subset:
         finding = finding.replace(auroc=max(gap.downstream.aurocs.values()))
-    if finding.gate != RATIO and GAPS[gap.name].compares_rates:
-        finding = finding.replace(curve=across_cutoffs(finding, gap.downstream))
-        if GAPS[gap.name].parity == "explanatory":
-            finding = finding.replace(stratum=_worst_stratum(real, gap.downstream))
+    finding = _with_curve(finding, gap)
+    if finding.gate != RATIO and GAPS[gap.name].parity == "explanatory":
+        finding = finding.replace(stratum=_worst_stratum(real, gap.downstream))
     if gap.subset:
         return finding
     baseline = real.once(_baseline, gap.name, finding.gate)
@@ -150,8 +154,13 @@ def _with_context(finding: GapFinding, gap: Gap, real: Reference) -> GapFinding:
     )
 
 
+def _with_curve(finding: GapFinding, gap: Gap) -> GapFinding:
+    is_of_rates = finding.gate != RATIO and GAPS[gap.name].compares_rates
+    return finding.replace(curve=across_cutoffs(finding, gap.teams)) if is_of_rates else finding
+
+
 def _baseline(real: Reference, name: str, gate: str) -> GapFinding:
-    return measure_gap(real, real_learners(real), name, gate)
+    return measure_gap(real, [real_learners(real)], name, gate)
 
 
 def _strata(real: Reference) -> np.ndarray:

@@ -64,10 +64,12 @@ def _worst_fall(name: str, downstream: Downstream) -> dict[str, Any]:
         values = np.union1d(
             values, others.quantile(_TRIED_AT[1::3], interpolation="nearest").dropna()
         )
-    fixed = {config.target, *config.protected, *config.monotone} - {name}
+    fixed = {config.target, *evaluation.protected_columns, *config.monotone} - {name}
     moved = [name, *companions(evaluation.rows.drop(columns=[*fixed]), name)]
-    tried = evaluation.rows.sample(min(len(column), _TRIED_ROWS), random_state=0)
-    scores = []
+    tried = evaluation.rows.iloc[
+        np.random.default_rng(0).permutation(evaluation.typical)[:_TRIED_ROWS]
+    ]
+    tried, scores = tried.reset_index(drop=True), []
     for value in values:
         distances = (column - value).abs()
         donors = np.flatnonzero(distances <= distances.nsmallest(_DONORS).max())
@@ -77,7 +79,7 @@ def _worst_fall(name: str, downstream: Downstream) -> dict[str, Any]:
     # A learner knows the outcome at a value from the table's rows that are nearest to it.
     taught = downstream.table[name].dropna().to_numpy(float)
     nearest = np.searchsorted((values[1:] + values[:-1]) / 2, taught)
-    rate = evaluation.truth.mean()
+    rate = evaluation.base_rate
     variances = 1 / (np.bincount(nearest, minlength=len(values)) * rate * (1 - rate) + 1)
     errors = np.sqrt(variances[:, None] + variances)
 

@@ -25,7 +25,6 @@ from fairrelease.auditing.real import (
     real_learners,
 )
 from fairrelease.decaf.metrics.estimate import Estimate
-from fairrelease.decaf.metrics.learners import cross_validated_auroc
 from fairrelease.decaf.metrics.utility import auroc_estimate, utility_kept
 from fairrelease.decaf.private.curator import Counts
 
@@ -34,7 +33,6 @@ _PRECISE = 1 / 3  # the most that the real figure's margin may be of its lead ov
 _PLENTY_OF_ROWS = 20_000
 _BLOCKS = 20  # of people, each left out in turn for a regressor's interval
 _BANDS, _REDRAWS = 12, 400
-_MOST_ALLOWED = 0.2  # by which noise may lower the default threshold
 _NOTHING = Estimate(0.0, 0.0, 0.0)
 
 
@@ -44,13 +42,11 @@ class Kept:
 
     Attributes:
         beside: The other fields of its `UtilityFinding`.
-        allowance: By how much noise lowers the default threshold.
     """
 
     figure: Estimate
     measure: str
     beside: dict[str, Any]
-    allowance: float = 0
 
 
 @dataclass(frozen=True)
@@ -73,21 +69,21 @@ class Ranks(Question[Kept]):
             return Kept(_NOTHING, reason, beside)
 
         evaluation, scores = real.evaluation, self.downstream.scores[self.downstream.best]
-        unseen, figures = evaluation.is_held_out, []
-        if unseen.any():
+        unseen, figures = evaluation.held_out, []
+        if len(unseen):
             truth, people = evaluation.truth[unseen], pd.factorize(evaluation.people[unseen])[0]
             divisor = auroc.value if is_cross_validated else None
             real_scores = baseline.scores[baseline.best][unseen]
             kept = utility_kept(truth, scores[unseen], real_scores, people, divisor)
             figures.append((kept, _KEPT.format("real")))
         if is_cross_validated:  # a weak signal, with which chance alone could pass on the others
-            seen, lead = _auroc_among(evaluation, scores, ~unseen), auroc.value - 0.5
+            seen, lead = _auroc_among(evaluation, scores, evaluation.trained), auroc.value - 0.5
             kept = Estimate.normal((seen.value - 0.5) / lead, seen.error / lead)
             figures.append((kept, f"{_KEPT.format('real')}, on the training rows"))
         return Kept(*min(figures), beside)
 
     def counts(self, real: NoisyReference) -> list[Count]:
-        yardstick = Downstream(real.train.table, real.evaluation, only=self.downstream.best)
+        yardstick = Downstream(real.train.table, real.evaluation, None, [self.downstream.best])
         return [
             Count("ranks", f"ranks by {name}", 2 * _BANDS, partial(self._cell, learners))
             for name, learners in [("the dataset", self.downstream), ("undebiased rows", yardstick)]
@@ -101,7 +97,6 @@ class Ranks(Question[Kept]):
         lead = max(yardstick.value - 0.5, 2 * yardstick.error)
         kept = (ours.value - 0.5) / lead
         figure = Estimate.normal(kept, np.hypot(ours.error, kept * yardstick.error) / lead)
-        allowance = min(2 * figure.error, _MOST_ALLOWED)
         beside = {
             "meaning": "How much a model keeps of its lead over guessing, once debiased.",
             "aurocs": {self.downstream.best: ours.value},
@@ -110,8 +105,8 @@ class Ranks(Question[Kept]):
         }
         if not ours.low > 0.5:
             reason = f"an AUROC of {ours.value:.2f} could be guessing, for all that the noise shows"
-            return Kept(_NOTHING, reason, beside, allowance)
-        return Kept(figure, _KEPT.format("undebiased"), beside, allowance)
+            return Kept(_NOTHING, reason, beside)
+        return Kept(figure, _KEPT.format("undebiased"), beside)
 
     def _cell(self, learners: Downstream, people: People) -> np.ndarray:
         """Band the scores. Both outcomes weigh alike, so that a rare one is spread over many."""
@@ -121,7 +116,7 @@ class Ranks(Question[Kept]):
             learners.scores[learner], places, weights=weights, method="inverted_cdf"
         )
         bands = (edges * (1 + HAIR)).searchsorted(people.scores(learners)[learner])
-        return people.truth * _BANDS + bands
+        return np.where(people.outcomes >= 0, people.truth * _BANDS + bands, -1)
 
 
 class Utility(Gate):
@@ -139,7 +134,7 @@ class Utility(Gate):
             UtilityFinding,
             figure=kept.figure,
             measure=kept.measure,
-            threshold=_least_utility(trial, kept.allowance),
+            threshold=_least_utility(trial),
             is_floor=True,
             **kept.beside,
         ).judged(strict=trial.config.gates.strict)
@@ -191,17 +186,16 @@ def real_auroc(real: Reference) -> tuple[Estimate, bool]:
     Where the signal is weak and the held-out rows are few, they cannot tell it from guessing.
     """
     baseline, evaluation = real_learners(real), real.evaluation
-    if (rows := evaluation.is_held_out).any():
+    if len(rows := evaluation.held_out):
         found = _auroc_among(evaluation, baseline.scores[baseline.best], rows)
-        if found.half_width < _PRECISE * (found.value - 0.5) or rows.sum() > _PLENTY_OF_ROWS:
+        if found.half_width < _PRECISE * (found.value - 0.5) or len(rows) > _PLENTY_OF_ROWS:
             return found, False
-    inputs = evaluation.rows.drop(columns=real.config.target)
-    return cross_validated_auroc(inputs, evaluation.truth, evaluation.people), True
+    return evaluation.cross_validated_auroc(), True
 
 
-def _least_utility(trial: Trial, allowance: float = 0) -> float:
+def _least_utility(trial: Trial) -> float:
     chosen = trial.config.gates.utility
-    return round(trial.definition.min_utility - allowance, 2) if chosen is None else chosen
+    return trial.definition.min_utility if chosen is None else chosen
 
 
 def _auroc_among(evaluation: EvaluationSet, scores: np.ndarray, rows: np.ndarray) -> Estimate:
@@ -225,15 +219,17 @@ def _banded_auroc(rows: np.ndarray) -> np.ndarray:
 
 def _r_squared(evaluation: EvaluationSet, learners: Downstream) -> np.ndarray:
     """Return the best regressor's R² on all held-out people, and then on all but each block."""
-    amounts = evaluation.leads(evaluation.rows)
+    rows = evaluation.held_out
+    amounts = evaluation.leads(evaluation.rows.iloc[rows])
 
     def squared_errors(predicted: np.ndarray) -> np.ndarray:
-        errors = (amounts - predicted) ** 2 * evaluation.is_held_out
-        by_block = np.bincount(evaluation.people % _BLOCKS, errors, _BLOCKS)
+        errors = (amounts - predicted) ** 2
+        by_block = np.bincount(evaluation.people[rows] % _BLOCKS, errors, _BLOCKS)
         return by_block.sum() - np.append(0, by_block)
 
-    best = min(map(squared_errors, learners.predicted_leads.values()), key=itemgetter(0))
-    return 1 - best / (squared_errors(amounts[evaluation.is_held_out].mean()) + 1e-12)
+    predictions = (leads[rows] for leads in learners.predicted_leads.values())
+    best = min(map(squared_errors, predictions), key=itemgetter(0))
+    return 1 - best / (squared_errors(amounts.mean()) + 1e-12)
 
 
 def _jackknife(figures: np.ndarray) -> Estimate:

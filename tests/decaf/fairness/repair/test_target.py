@@ -7,6 +7,7 @@ from sklearn.metrics import roc_auc_score
 from fairrelease.decaf import Decaf, InputError
 from fairrelease.decaf.fairness.repair.labels import draw_labels
 from fairrelease.decaf.metrics.overlap import Overlap
+from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.simulation import LENDING_GRAPH
 
 
@@ -31,7 +32,10 @@ def test_real_rows_correct_a_generator_that_understates_a_proxy(loans, fair, str
     real, people = favouring_technology(loans[:3_000]), favouring_technology(strangers)
     edges = [*(edge for edge in LENDING_GRAPH if edge != ("sex", "sector")), ("sector", "approved")]
     blind = Decaf(objective="likelihood").fit(real, graph=edges, rare_below=1)
-    samplers = blind.sampler(fair("dp")), blind.calibrated_sampler(fair("dp"), real, 10_000)
+    samplers = (
+        blind.sampler(fair("dp")),
+        blind.calibrated_sampler(fair("dp"), RealRows.of(real), 10_000),
+    )
     scores = (train(LEARNERS[0], sampler.sample(10_000, 0))(people) for sampler in samplers)
     plain, calibrated = (spread(scored > 0.5, people.sex) for scored in scores)
     assert calibrated < 0.04 < 0.07 < plain

@@ -1,0 +1,210 @@
+"""Protected attributes, the columns that spell each, and the ways to group people by them.
+
+A table seldom says who is a woman only once. Beside `sex` there is a title, beside `black` the
+other one-hot flags, and beside an age its band. Leaving one of them out hides nothing, and changing
+one alone makes a person who cannot exist. So debiasing and the audit deal in whole attributes.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from ..schema.columns import as_text, is_number
+from ..schema.expressions import is_set
+from ..schema.roles import groups_of
+from .definitions import POOL
+
+NO_FLAG, SEVERAL_FLAGS = "(none of these)", "(several of these)"
+
+_JUDGED_PEOPLE = 385  # tell a rate of one half to within 0.05
+_LEAST_POOL = 50  # people
+
+# One column settles another where it tells its value, but for slips of the pen.
+_SURE = 0.9  # of the people with one value, the share who agree in the other column
+_MOSTLY = 0.6  # of the people on either side, the share whose value is settled
+_NEARLY_ALL, _FEW_NUMBERS = 0.93, 20  # the same for a measurement, which is otherwise a proxy
+_FEWEST = 5  # people; fewer would agree by chance
+_RANGES = 64  # into which a number of more values is cut
+_MOST_ROWS = 20_000
+
+# Flags of one set are hardly ever raised together.
+_OVERLAP = 0.08  # of what chance would give
+_LEAST_EXPECTED = 7  # people whom chance would give both
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """One protected trait.
+
+    Attributes:
+        protected: The column whose values are its groups, or the one-hot flags that each mark one.
+        spelt_by: The other columns that say the same in other words.
+        cuts: For a number, the points that divide it into groups.
+        is_one_hot: Whether it is a set of flags. Its groups then take their flags' names.
+    """
+
+    protected: list[str]
+    spelt_by: list[str] = field(default_factory=list)
+    cuts: list[float] = field(default_factory=list)
+    is_one_hot: bool = False
+
+    @property
+    def name(self) -> str:
+        """What reports call it."""
+        return " / ".join(map(str, self.protected))
+
+    @property
+    def columns(self) -> list[str]:
+        """Every column that spells it."""
+        return [*self.protected, *self.spelt_by]
+
+    def groups(self, table: pd.DataFrame) -> pd.Series:
+        """Return each primitive row's group."""
+        if not self.is_one_hot:
+            return groups_of(table[self.protected[0]], self.cuts)
+        raised = np.column_stack([is_set(table[name]) for name in self.protected])
+        neither = NO_FLAG if self.protected[1:] else f"not {self.name}"
+        names = pd.Index([*map(str, self.protected), neither, SEVERAL_FLAGS], dtype="str")
+        n_raised = raised.sum(axis=1)
+        places = np.select([n_raised == 1, n_raised == 0], [raised.argmax(axis=1), -2], -1)
+        return pd.Series(names[places])
+
+
+def columns_of(attributes: Iterable[Attribute]) -> list[str]:
+    """Return every column that spells one of these attributes."""
+    return list(dict.fromkeys(name for attribute in attributes for name in attribute.columns))
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """One way to divide people: by an attribute, or by several together.
+
+    Attributes:
+        apart: If given, only these groups stand alone, and all others form one pool.
+    """
+
+    attributes: Sequence[Attribute]
+    apart: Collection[str] | None = None
+
+    @property
+    def name(self) -> str:
+        """What reports call it, with or without a pool."""
+        return " & ".join(attribute.name for attribute in self.attributes)
+
+    @property
+    def protected(self) -> list[str]:
+        """The columns whose values make its groups."""
+        return [name for attribute in self.attributes for name in attribute.protected]
+
+    def groups(self, table: pd.DataFrame) -> pd.Series:
+        """Return each primitive row's group."""
+        first, *others = (attribute.groups(table) for attribute in self.attributes)
+        groups = first.str.cat(others, sep=" & ") if others else first
+        return groups if self.apart is None else groups.where(groups.isin(self.apart), POOL)
+
+    def pooled(self, sizes: pd.Series) -> "Grouping | None":
+        """Pool the groups that have too few people to be judged alone, if several have.
+
+        Ninety small nationalities can be two people in five, and none of them shows a gap alone.
+        """
+        small = sizes.drop(sizes.nlargest(1).index).loc[lambda people: people < _JUDGED_PEOPLE]
+        if len(small) < 2 or small.sum() < _LEAST_POOL:
+            return None
+        return replace(self, apart=frozenset(sizes.index.difference(small.index)))
+
+
+def groupings(attributes: Sequence[Attribute]) -> list[Grouping]:
+    """Return a grouping for each attribute and, last, one for their intersection."""
+    together = [Grouping(attributes)] if len(attributes) > 1 else []
+    return [*(Grouping([attribute]) for attribute in attributes), *together]
+
+
+def find_attributes(
+    people: pd.DataFrame,
+    protected: Sequence[str],
+    cuts: Mapping[str, Sequence[float]],
+    declared: Mapping[str, Sequence[str]],
+    taken: Collection[str] = (),
+) -> list[Attribute]:
+    """Join each protected column with the columns that spell it.
+
+    Args:
+        people: One primitive row of each person, in random order.
+        declared: By protected column, the columns that spell it. For these, no others are sought.
+        taken: Columns that have another role, and are not joined unless they are declared.
+    """
+    people = people[:_MOST_ROWS]
+    free = [name for name in people if name not in taken]
+    flags = _flags(people)
+    attributes: list[Attribute] = []
+    for name in protected:
+        if any(name in attribute.protected for attribute in attributes):
+            continue
+        others = [other for other in declared.get(name, free) if other != name]
+        one_hot = _one_hot_set(flags, name, others) if name not in cuts else [name]
+        marking = [other for other in protected if other in one_hot]
+        attribute = Attribute(marking, [], [*cuts.get(name, ())], is_one_hot=len(one_hot) > 1)
+        if name in declared:
+            others = [other for each in marking for other in declared.get(each, ())]
+        else:
+            others = [*one_hot, *_spellings(people, attribute, others)]
+        spelt_by = [other for other in people if other in others and other not in marking]
+        attributes.append(replace(attribute, spelt_by=spelt_by))
+    return attributes
+
+
+def _flags(people: pd.DataFrame) -> pd.DataFrame:
+    """Return the columns that only say yes or no, as booleans, with the most often raised first."""
+    raised = {name: is_set(column) for name, column in people.items() if column.nunique() <= 2}
+    flags = pd.DataFrame({name: flag for name, flag in raised.items() if flag.any()})
+    return flags[flags.sum().sort_values(ascending=False, kind="stable").index]
+
+
+def _one_hot_set(flags: pd.DataFrame, name: str, others: Collection[str]) -> list[str]:
+    """Return a column, and then each flag that is raised only where those before it are not."""
+    found = [name]
+    for other in flags if name in flags else []:
+        is_marked = flags[found].any(axis=1)
+        expected, both = is_marked.mean() * flags[other].sum(), (is_marked & flags[other]).sum()
+        if other in others and expected >= _LEAST_EXPECTED and both <= _OVERLAP * expected:
+            found.append(other)
+    return found
+
+
+def _spellings(people: pd.DataFrame, attribute: Attribute, others: list[str]) -> Iterator[str]:
+    """Yield the columns that settle a person's group, or that the attribute's values settle."""
+    groups = pd.factorize(attribute.groups(people))[0]
+    values = groups if attribute.is_one_hot else _cells(people[attribute.protected[0]])
+    for name in others:
+        column = people[name]
+        is_filled, is_measured = (
+            column.notna(),
+            is_number(column) and column.nunique() > _FEW_NUMBERS,
+        )
+        cells = _cells(column)[is_filled]
+        settled = max(_settled(cells, groups[is_filled]), _settled(values[is_filled], cells))
+        if settled >= (_NEARLY_ALL if is_measured else _MOSTLY):
+            yield name
+
+
+def _cells(column: pd.Series) -> np.ndarray:
+    """Number a column's values, or the ranges of a number that has very many."""
+    if is_number(column) and column.nunique() > 2 * _RANGES:
+        return (column.rank(pct=True) * _RANGES).fillna(-1).to_numpy(int) + 1
+    return pd.factorize(as_text(column))[0]
+
+
+def _settled(known: np.ndarray, told: np.ndarray) -> float:
+    """Return how often one column tells another's commonest value, or the rest if that is less.
+
+    A title mostly tells a sex. "Husband" and "Wife" do not, since few women are wives.
+    """
+    is_commonest = told == np.bincount(told, minlength=1).argmax()
+    if (~is_commonest).sum() < 4 * _FEWEST:
+        return 0
+    pairs = pd.factorize(known * (told.max() + 1) + told)[0]
+    agreeing = np.bincount(pairs)[pairs]
+    is_settled = agreeing >= np.maximum(_SURE * np.bincount(known)[known], _FEWEST)
+    return float(min(is_settled[is_commonest].mean(), is_settled[~is_commonest].mean()))
