@@ -92,7 +92,7 @@ def test_a_wrong_direction_is_blocked(effect):
 def test_a_column_that_must_lower_the_chance_and_is_mostly_zero():
     def people(seed, effect):
         debts = {"debts": lambda random, t: random.poisson(0.05, len(t))}
-        return applicants(5_000, seed, lambda t: 2 * t.skill + effect * t.debts, **debts)
+        return applicants(10_000, seed, lambda t: 2 * t.skill + effect * t.debts, **debts)
 
     auditor = auditor_of(people(0, -1), monotone={"debts": "decreasing"})
     assert (
