@@ -245,7 +245,9 @@ class Decaf:
         if request not in self._samplers:
             self._samplers[request] = sampler = Sampler(model, fairness, cut, model.n_rows)
             if sampler.reached and sampler.reached.failures:
-                warnings.warn(" ".join(sampler.reached.failures), RuntimeWarning, stacklevel=3)
+                remedy = "Try a wider `tolerance`, or ask for less under `monotone` or `subsets`."
+                text = " ".join([*sampler.reached.failures, remedy])
+                warnings.warn(text, RuntimeWarning, stacklevel=3)
         return self._samplers[request]
 
     @explained_memory_errors()

@@ -104,7 +104,6 @@ class Reached:
         missed: The constraints that it does not meet, and by how much.
         left_out: By partition, how many groups were too small to repair, and their share of people.
         is_useful: Whether it keeps the utility that its definition asks for.
-        tolerance_needed: If it is not useful or misses a constraint, a tolerance that would do.
     """
 
     steps: int
@@ -113,7 +112,7 @@ class Reached:
     missed: dict[str, float] = field(default_factory=dict)
     left_out: dict[str, tuple[int, float]] = field(default_factory=dict)
     is_useful: bool = True
-    tolerance_needed: float | None = None
+    tolerance_needed: float | None = None  # only in the manifests of earlier versions
 
     def __str__(self) -> str:
         ending = self.failures or ["It met every constraint."]
@@ -123,17 +122,11 @@ class Reached:
 
     @property
     def failures(self) -> list[str]:
-        """A sentence for each thing that repair missed, and a last one that says what would do."""
+        """A sentence for each thing that repair missed."""
         found = [f"Repair misses {name} by {by:.3f}." for name, by in self.missed.items()]
         if not self.is_useful:
             kept = f"{max(self.utility, 0):.0%} of a model's lead over guessing"
             found.append(f"The constraints leave little that is useful: repair keeps {kept}.")
-        if found and self.tolerance_needed:
-            found.append(f"With `tolerance: {self.tolerance_needed:g}` it should succeed.")
-        elif found:
-            found.append(
-                "No `tolerance` would mend that; ask for less under `monotone` or `subsets`."
-            )
         return found
 
     @property

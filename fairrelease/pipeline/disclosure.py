@@ -262,7 +262,6 @@ class _Blur:
             missed={name: mean(by, "missed", name) for name, by in exact.missed.items()},
             left_out=left_out,
             is_useful=exact.is_useful,
-            tolerance_needed=exact.tolerance_needed,
         )
 
     def _check(self, check: Check) -> Check:

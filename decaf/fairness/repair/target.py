@@ -1,8 +1,5 @@
 """Debiasing by repair: every column stays as generated, and the target is drawn again, fairly."""
 
-from bisect import bisect_left
-from collections.abc import Callable
-
 import numpy as np
 import pandas as pd
 import torch
@@ -25,8 +22,7 @@ _MOST_CROSSED = 200  # features; more take too long
 _PROBED_ROWS = 1_500  # on which a monotone column is tried at each of these quantiles
 _PROBED_AT = [0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98]
 _DONORS = 8  # rows that lend their values at each
-_TOLERANCES = [0.03, 0.05, 0.08, 0.1, 0.15, 0.2, 0.3, 0.5]
-_UNLEARNT_UTILITY = 0.05, 0.15  # a learner keeps so much less than the score: usually, and at most
+_UNLEARNT_UTILITY = 0.05  # a learner usually keeps so much less than the score
 
 
 class Repair:
@@ -95,7 +91,7 @@ class Repair:
             ).solve()
 
         solution = solved(fairness.tolerance)
-        self._score, self.reached = solution.score, self._reached(solution, solved)
+        self._score, self.reached = solution.score, self._reached(solution)
         self._amounts = None
         if has_amounts:
             self._amounts = Amounts(self._sides, beliefs.targets, logit, self._score(score_inputs))
@@ -126,18 +122,9 @@ class Repair:
         codes = torch.as_tensor(model.encode(table), device=model.device)
         return torch.where(codes >= 0, codes, model.pool.cpu().mode(0).values.to(codes))
 
-    def _reached(self, solution: Solution, solved: Callable[[float], Solution]) -> Reached:
+    def _reached(self, solution: Solution) -> Reached:
         fairness = self._fairness
-        least, safe = (DEFINITIONS[fairness.definition].min_utility + n for n in _UNLEARNT_UTILITY)
-
-        def succeeds(tried: Solution) -> bool:
-            return tried.utility >= safe and not tried.missed
-
-        needed = None
-        if fairness.compares_rates and (solution.utility < least or solution.missed):
-            wider = [gap for gap in _TOLERANCES if gap > (fairness.tolerance or 0)]
-            first = bisect_left(wider, True, key=lambda gap: succeeds(solved(gap)))
-            needed = wider[first] if first < len(wider) else None
+        least = DEFINITIONS[fairness.definition].min_utility + _UNLEARNT_UTILITY
         return Reached(
             solution.steps,
             gap=round(solution.gap, 4),
@@ -145,7 +132,6 @@ class Repair:
             missed=solution.missed,
             left_out=self._cells.left_out if fairness.compares_rates else {},
             is_useful=solution.utility >= least,
-            tolerance_needed=needed,
         )
 
     def _blind(self, beliefs: Beliefs, table: pd.DataFrame) -> tuple[Tensor, Tensor]:

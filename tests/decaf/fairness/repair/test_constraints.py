@@ -80,14 +80,12 @@ def test_a_monotone_column_keeps_its_direction_and_the_gap_stays_closed(school):
     assert spread(held(people) > 0.5, people.behind) < 0.04
 
 
-def test_where_nothing_useful_is_left_a_tolerance_is_named_that_does(school):
+def test_where_nothing_useful_is_left_there_is_a_warning_and_a_tolerance_mends_it(school):
     model, fair = school
     rising = dict.fromkeys(["test", "grades", "wealth"], "increasing")
-    with pytest.warns(RuntimeWarning, match="With `tolerance: .*` it should succeed"):
-        reached = model.sampler(fair(monotone=rising)).reached
-    assert not model.sampler(
-        fair(monotone=rising, tolerance=reached.tolerance_needed)
-    ).reached.failures
+    with pytest.warns(RuntimeWarning, match="Repair misses .* Try a wider `tolerance`"):
+        model.sampler(fair(monotone=rising))
+    assert not model.sampler(fair(monotone=rising, tolerance=0.3)).reached.failures
 
 
 @pytest.mark.parametrize("learner", LEARNERS, ids=["linear", "trees"])
