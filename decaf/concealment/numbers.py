@@ -25,7 +25,8 @@ from ..schema.rows import RealRows
 from ..schema.scales import DAY, kind_of
 from .personal import words_of
 
-_ROUND, _SHORT = 3, 5  # digits
+_ROUND, _SHORT = 3, 5  # digits; a postcode or a diagnosis is short, and a reference is not
+_YEAR_OR_ROUNDING = re.compile(r"(?<!\d)(19|20)\d\d(?!\d)|(00+1?|99+)(?!\d)|(?<!\d)0+")
 _NEIGHBOURS = 5  # on either side
 _EVEN_GAPS, _LATTICE = 0.75, 0.6  # a gap over the next; the share of values that have such gaps
 _ENDING = re.compile(r"(9+[5-8]?|000+1)$")
@@ -56,7 +57,7 @@ def find_private_numbers(
     sharing = _Sharing(rows.table, protected)
     found = {n: _private_values(rows, n, kind_of(real.table[n]), sharing) for n in real.table}
     found = {name: values for name, values in found.items() if len(values)}
-    exempt = public_columns(rows.table, public, private=found) if found else set()
+    exempt = public_columns(rows, protected, public, private=found) if found else set()
     return {name: values for name, values in found.items() if name not in exempt}
 
 
@@ -167,21 +168,66 @@ def is_heaped(holders: np.ndarray) -> bool:
     return bool(holders[holders >= least].sum() >= holders.sum() / 4)
 
 
-def public_columns(
-    table: pd.DataFrame, declared: Collection[str] = (), private: Collection[str] = ()
-) -> set[str]:
-    """The `declared` columns, those headed as a public list of codes, and what a code stands for.
+def are_references(values: pd.Index) -> bool:
+    """Whether most of these labels or numbers have more digits than a postcode has."""
+    is_numeric = is_number(values.to_series())
+    digits = (
+        _digits(values.to_numpy()) if is_numeric else map(_telling_digits, values.astype("str"))
+    )
+    return bool(np.median(list(digits)) > _SHORT)
 
-    A postcode that many share vouches for its coordinates, and a product for its price. One that
-    also fixes a `private` column, such as an income, is one household's, and vouches for nothing.
+
+def _telling_digits(label: str) -> int:
+    """How many digits its longer parts have, less years and zeros: 5 in "E119, 2024, 25000"."""
+    parts = (part for part in re.findall(r"[^\W_]+", label) if len(re.findall(r"\d", part)) > 2)
+    return sum(len(re.findall(r"\d", _YEAR_OR_ROUNDING.sub("", part))) for part in parts)
+
+
+def public_columns(
+    real: RealRows,
+    protected: Sequence[str],
+    declared: Collection[str] = (),
+    private: Collection[str] = (),
+) -> set[str]:
+    """The `declared` columns, the codes whose rows bear their heading out, and what those fix.
+
+    A heading never outweighs the rows. Long references, or labels that each go with one number of
+    a `private` column such as an income, are public only where many strangers share each.
+    A postcode that many share vouches for its coordinates, unless it also fixes a private number.
     """
-    listed = [n for n in table if n in declared or _CODE_LISTS.search(words_of(n))]
-    codes = [name for name in listed if name in declared or _may_be_codes(table[name])]
-    numbers = [n for n in table if _OF_A_CODE.search(words_of(n)) and is_number(table[n])]
-    secrets = table[[name for name in private if name not in {*codes, *numbers}]]
+    table, sharing = real.table, _Sharing(real.table, protected)
+    headed = [name for name in headed_as_codes(table) if name not in declared]
+    secrets = table[[n for n in private if n not in {*headed, *declared, *_of_codes(table)}]]
+    telling = {name for name in headed if _fixed_by(table[name], secrets)}
+
+    def is_borne_out(name: str) -> bool:
+        values, labels = pd.factorize(table[name])
+        is_counted = real.first_of_each(values + 1) & (values >= 0)
+        holders = np.bincount(values[is_counted], minlength=len(labels))
+        is_narrow = ~is_widely_held(holders, real.n_people)
+        if not (is_narrow.any() and (name in telling or are_references(labels[is_narrow]))):
+            return True
+        are_strangers = sharing.test_for(name, is_counted)
+        return is_list(holders[is_narrow]) and are_strangers(labels[is_narrow].to_numpy())
+
+    codes = [*(name for name in declared if name in table), *filter(is_borne_out, headed)]
+    return {*codes, *stood_for(table, [name for name in codes if name not in telling])}
+
+
+def headed_as_codes(table: pd.DataFrame) -> list[str]:
+    """The columns whose heading names a public list, such as `zip` or `diagnosis`."""
+    return [n for n in table if _CODE_LISTS.search(words_of(n)) and _may_be_codes(table[n])]
+
+
+def stood_for(table: pd.DataFrame, codes: Sequence[str]) -> set[str]:
+    """The coordinates and prices that are fixed by one of these codes, where many share each."""
+    numbers = _of_codes(table)
     keys = [name for name in codes if numbers and is_list(table[name].value_counts().to_numpy())]
-    keys = [name for name in keys if name in declared or not _fixed_by(table[name], secrets)]
-    return {*codes, *(name for key in keys for name in _fixed_by(table[key], table[numbers]))}
+    return {name for key in keys for name in _fixed_by(table[key], table[numbers])}
+
+
+def _of_codes(table: pd.DataFrame) -> list[str]:
+    return [n for n in table if _OF_A_CODE.search(words_of(n)) and is_number(table[n])]
 
 
 def _may_be_codes(column: pd.Series) -> bool:

@@ -135,7 +135,9 @@ class _KeySearch:
         self._codes = {name: pd.factorize(column)[0] for name, column in self._table.items()}
         self.sizes = {name: int(codes.max()) + 1 for name, codes in self._codes.items()}
         self.traits = [n for n in table if n not in identifiers and self.sizes[n] > 1]
-        self._public = public_columns(table[self.traits], public) - self._protected
+        self._public = (
+            public_columns(RealRows.of(table[self.traits]), protected, public) - self._protected
+        )
         self._constant = Agreement([self._codes[n] for n in self.traits], self.traits).constant
 
     def repeats(self, key: Key, is_private: bool) -> Repeats | None:

@@ -5,10 +5,8 @@ that they are a public list: many people share each, and they say something abou
 surname or a policy number can say something too, so words and long numbers must show more.
 """
 
-import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import TypeAlias
 
 import numpy as np
@@ -21,7 +19,7 @@ from ..schema.constraints import read_rules
 from ..schema.roles import TableSpec
 from ..schema.rows import RARE_BELOW, RealRows, number_rows
 from ..schema.scales import dtype_name, kind_of, primitive
-from .numbers import find_private_numbers, is_list, is_widely_held, public_columns
+from .numbers import are_references, find_private_numbers, is_list, is_widely_held, public_columns
 from .people import find_repeats
 from .personal import MANY, Identifier, personal_kind
 
@@ -33,9 +31,7 @@ _FEWEST, _SHORT_LIST = 5, 60  # values, such as the states of a country
 _MOST_PEOPLE = 20_000  # who are looked at
 _TELLS, _SURE = 0.02, 6  # the share of a column's variance that is explained; standard errors
 _FIXES = 0.7
-_REFERENCE = 6  # digits; a postcode or a diagnosis has fewer
 _COMMON_WORD = 50  # people; most of a table's surnames have fewer
-_YEAR_OR_ROUNDING = re.compile(r"(?<!\d)(19|20)\d\d(?!\d)|(00+1?|99+)(?!\d)|(?<!\d)0+")
 
 
 def screen_frame(
@@ -177,8 +173,8 @@ def find_withheld_labels(
     texts = [n for n in table if not is_number(table[n]) and table[n].nunique() >= _FEWEST]
     if not (texts := [name for name in texts if name not in {*roles, *public}]):
         return {}
-    exempt, rows = public_columns(table, public), real.with_table(table)
-    private = cache(lambda: find_private_numbers(real, protected, public))  # seldom needed
+    rows, private = real.with_table(table), find_private_numbers(real, protected, public)
+    exempt = public_columns(rows, protected, public, private)
     found = {name: _judge(rows, name, protected, private) for name in texts if name not in exempt}
     return {name: withheld for name, withheld in found.items() if withheld}
 
@@ -187,7 +183,7 @@ def _judge(
     real: RealRows,
     name: str,
     protected: Sequence[str],
-    private: Callable[[], dict[str, np.ndarray]],
+    private: Mapping[str, np.ndarray],
 ) -> Withheld | None:
     values, labels = pd.factorize(real.table[name])
     is_counted = real.first_of_each(values + 1) & (values >= 0)
@@ -201,12 +197,12 @@ def _judge(
 
     is_judged = is_counted & (is_narrow & (holders > 1))[values]
     rows, values = real.table[is_judged].drop(columns=name), values[is_judged]
-    for other, numbers in private().items():
+    for other, numbers in private.items():
         if _fixes(values, rows[other].where(rows[other].isin(numbers))):
             return Withheld(f"labels that each go with one precise {other!r}", is_certain=are_many)
     if are_many and not is_list(holders[is_narrow]):
         return Withheld("many values that each belong to a few people", is_certain=False)
-    if np.median(list(map(_telling_digits, texts))) >= _REFERENCE:
+    if are_references(texts):
         return Withheld("labels with long numbers in them", is_certain=False)
     if is_narrow.sum() <= _SHORT_LIST:
         return None
@@ -215,12 +211,6 @@ def _judge(
     if texts.str.contains(r"\d").mean() < 0.5 and np.median(holders[is_narrow]) < _COMMON_WORD:
         return Withheld("many words that few people share", is_certain=False)
     return None
-
-
-def _telling_digits(label: str) -> int:
-    """How many digits its longer parts have, less years and zeros: 5 in "E119, 2024, 25000"."""
-    parts = (part for part in re.findall(r"[^\W_]+", label) if len(re.findall(r"\d", part)) > 2)
-    return sum(len(re.findall(r"\d", _YEAR_OR_ROUNDING.sub("", part))) for part in parts)
 
 
 def _fixes(values: np.ndarray, numbers: pd.Series) -> bool:

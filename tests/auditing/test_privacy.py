@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from holders import PRIVATE, PUBLIC
+from holders import PRIVATE, PUBLIC, SHORT_REFERENCES
 from people import OWN, staff, uneven
 
 from fairrelease.auditing.auditor import audit_table
@@ -118,6 +118,13 @@ def test_values_that_one_holder_repeats_are_singled_out_though_no_key_names_it(c
         rows = real.drop(columns=secrets).assign(**{name: real[name]})
         table = shuffled(rows, [name])
         assert name in gates_for(rows, table, key=None)["singling out"].problem
+
+
+def test_a_heading_does_not_excuse_labels_that_each_go_with_an_income():
+    table = shuffled(SHORT_REFERENCES, ["district"]).assign(income=lambda rows: rows.income + 5)
+    assert "district" in gates_for(SHORT_REFERENCES, table, key=None)["singling out"].problem
+    real, table = (rows.drop(columns="income") for rows in (SHORT_REFERENCES, table))
+    assert "singling out" not in failed(real, table, key=None)
 
 
 @pytest.mark.parametrize("case", ["employers' turnover", "surnames"])

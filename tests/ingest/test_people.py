@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from holders import DOUBTFUL, PAYSLIPS, PRIVATE, PUBLIC, with_only
+from holders import DOUBTFUL, PAYSLIPS, PRIVATE, PUBLIC, SHORT_REFERENCES, with_only
 from people import GIVEN, letters, staff, uneven
 
 from fairrelease import InputError
@@ -42,6 +42,7 @@ def seen_by_the_model(path):
 
 
 ASKED_ABOUT = ["surnames", "a family's policy number", "a family's phone", "a family's street"]
+ASKED_ABOUT += ["a family's policy, headed as a product"]
 
 
 @pytest.mark.parametrize("case", PRIVATE)
@@ -70,6 +71,11 @@ def test_a_postcode_that_is_one_household_s_does_not_vouch_for_its_coordinates(c
     table, _ = PUBLIC["postcodes and where they are"]
     table = table.assign(income=(table.lat * 1e4 % 1 * 1e5 + table.lat).round(2))
     assert seen_by_the_model(config_for(table)).lat.isin(table.lat).sum() <= 5
+
+
+def test_a_heading_does_not_vouch_for_labels_that_each_go_with_an_income(read):
+    assert read(SHORT_REFERENCES).types["district"] == "id"
+    assert read(SHORT_REFERENCES.drop(columns="income")).types["district"] == "categorical"
 
 
 @pytest.mark.parametrize("case", PUBLIC)

@@ -84,6 +84,22 @@ PRIVATE = {
     ),
 }
 
+
+def _headed(case, heading):
+    """The same table, with its first secret under a heading that public codes have."""
+    table, (name, *others) = PRIVATE[case]
+    return table.rename(columns={name: heading}), [heading, *others]
+
+
+PRIVATE |= {
+    "a family's number, headed as a district": _headed("the same, as a number", "district"),
+    "a family's policy, headed as a product": _headed("a family's policy number", "product"),
+    "two years of an account, headed as a product": (
+        with_only(PAYSLIPS, product=PAYSLIPS.account),
+        ["product"],
+    ),
+}
+
 _FAMILY, _CASE = _shared(range(250), 14), _shared([*range(15), *[-1] * 400], 15)
 _REGION = _FAMILY % 7
 DOUBTFUL = {  # as they might be towns, or products
@@ -100,6 +116,12 @@ DOUBTFUL = {  # as they might be towns, or products
         "owed": np.append(_amounts(15, 18), 0)[_CASE],
     },
 }
+
+SHORT_REFERENCES = with_only(  # of households, which only their incomes tell from districts
+    STRANGERS,
+    district=_shared([f"H{n}" for n in range(700)], 2),
+    income=_shared(_amounts(700, 3), 2),
+)
 
 _PLACE = _random(7).integers(0, 120, 5_000)
 _POSTCODES = 10_000 + _random(8).choice(80_000, 120, replace=False)
@@ -122,6 +144,14 @@ PUBLIC = {
     "diagnosis codes, by their heading": (
         with_only(STRANGERS, icd10=_shared(_CODES, 10)),
         ["icd10"],
+    ),
+    "postcodes that few share": (
+        with_only(STRANGERS, zip=np.resize(_references(359, 21) // 999, 5_000)),
+        ["zip"],
+    ),
+    "long product codes that many share": (
+        with_only(STRANGERS, sku=_references(120, 23)[_PLACE]),
+        ["sku"],
     ),
     "diagnosis codes that tell something": (
         with_only(STRANGERS, x=np.array(_CODES)[_PLACE], nights=_PLACE % 9 + STRANGERS.who % 4),

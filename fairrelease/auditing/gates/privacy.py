@@ -13,7 +13,7 @@ import numpy as np
 from fairrelease.auditing.findings import CountFinding, ExcessFinding, Finding
 from fairrelease.auditing.gate import Gate, Trial
 from fairrelease.auditing.real import NEEDS_HELD_OUT, NotGivenError, Reference
-from fairrelease.decaf.concealment.numbers import public_columns
+from fairrelease.decaf.concealment.numbers import headed_as_codes, stood_for
 from fairrelease.decaf.metrics.disclosure import (
     MAX_QUERIES,
     Nearness,
@@ -22,7 +22,8 @@ from fairrelease.decaf.metrics.disclosure import (
     membership_advantage,
 )
 from fairrelease.decaf.metrics.estimate import Estimate
-from fairrelease.decaf.metrics.singling_out import Exposure, exposures, recurring_exposures
+from fairrelease.decaf.metrics.recurring import OwnValues, find_own_values
+from fairrelease.decaf.metrics.singling_out import Exposure, exposures
 from fairrelease.decaf.schema.columns import is_number
 from fairrelease.decaf.schema.constraints import parse_rule
 from fairrelease.decaf.schema.rows import RealRows
@@ -128,12 +129,10 @@ class SinglingOut(_Attack):
 
     def judge(self, trial: Trial, answers: list[Any]) -> list[Finding]:
         config, table, rows = trial.config, trial.table, trial.real.rows
-        names = trial.real.once(_unvouched, tuple(trial.relations))
+        recurring = trial.real.once(_recurring_values, tuple(trial.relations))
         probes = [
             *(exposures(rows.train, rows.held_out, table, trial.kept) if rows.held_out else []),
-            *recurring_exposures(
-                rows.train.table, table, names, config.protected, trial.real.scales
-            ),
+            *(values.exposure(table) for values in recurring),
             Exposure([], owned=0, found=0, expected=0, most=1),
         ]
 
@@ -212,12 +211,15 @@ def _nearness(real: Reference, names: tuple[str, ...]) -> Nearness:
     return Nearness(members.table, strangers.table)
 
 
-def _unvouched(real: Reference, relations: tuple[str, ...]) -> list[str]:
-    """Return the columns whose values are neither public nor computed from other columns."""
+def _recurring_values(real: Reference, relations: tuple[str, ...]) -> list[OwnValues]:
+    """Search every column that the owner has not vouched for, and that is not computed."""
     config, rows = real.config, real.rows.train.table
+    declared = [name for name in config.public_columns if name in rows]
     labels = [
         name for name in config.published_labels if name in rows and not is_number(rows[name])
     ]
     computed = [parse_rule(text).derived for text in [*config.rules, *relations]]
-    exempt = {*public_columns(rows, config.public_columns), *labels, *computed}
-    return [name for name in rows if name not in exempt]
+    exempt = {*declared, *stood_for(rows, declared), *labels, *computed}
+    names, codes = [name for name in rows if name not in exempt], headed_as_codes(rows)
+    headed = {*codes, *stood_for(rows, codes)}
+    return list(find_own_values(rows, names, headed, config.protected, real.scales))
