@@ -4,6 +4,7 @@ Repair changes only the target. Such columns would keep the biased outcome in a 
 that leans on them would look fair while one on the legitimate columns is not.
 """
 
+import re
 import warnings
 from collections.abc import Sequence
 
@@ -14,6 +15,7 @@ from fairrelease.config import Config
 from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.schema.columns import as_text, is_number
 from fairrelease.decaf.schema.roles import is_favourable
+from fairrelease.ingest.parsing.text import NO_VALUE
 
 _LEAK = 0.95  # of the errors that guessing makes, the share that columns may not remove
 _SUSPECT, _WORTH_A_LOOK = 0.85, 0.75
@@ -23,16 +25,28 @@ _MIN_MINORITY_ROWS = 20
 _ROWS_OF_AN_OUTCOME = 2_000
 _MOST_CANDIDATES, _MOST_SETS = 12, 4
 
+# A column that is filled in for this share of one outcome's rows, and not for the other's.
+_FILLED_LEAK, _FILLED_SUSPECT = 0.4, 0.2
+_SLIPS = 0.05  # how often the other outcome may have it, as a part of that share
+_UNEXPLAINED = 0.25  # the part of that share that the other outcome should have had, and lacks
+_NOTHING = re.compile(r"(?i)(0|-1|-?99+)(\.0)?|no|false|never|unknown|not .*")
+_MANY_VALUES = 10  # among more, one that a whole outcome shares means "nothing" however it is spelt
+
 
 def require_no_leak(config: Config, sample: pd.DataFrame, people: np.ndarray) -> list[str]:
-    """Raise if columns all but determine the target, and return a note if they nearly do."""
+    """Raise if columns all but determine the target, or are filled in for one outcome only.
+
+    Return a note for any that come near to that.
+    """
     labels = is_favourable(sample[config.target], config.favourable)
     if min(labels.sum(), (~labels).sum()) < _MIN_MINORITY_ROWS:
         return []
     accepted = [name for name, column in config.columns.items() if column.decides_target]
     names = list(sample.columns.difference([config.target, *config.protected, *accepted]))
     alone = pd.Series({name: errors_removed(sample[name], labels) for name in names}, dtype=float)
-    leaks, names = list(alone.index[alone >= _LEAK]), list(alone.index[alone < _LEAK])
+    filled = _filled_for_one_outcome(sample.drop(columns=config.target), names, labels)
+    leaks = [name for name in names if alone[name] >= _LEAK or filled.get(name, 0) >= _FILLED_LEAK]
+    names = [name for name in names if name not in leaks]
     trial = _Trial(sample[names], labels, people) if len(names) > 1 else None
     for _ in range(_MOST_SETS):  # so that the user hears of all at once
         if trial and len(names) > 1:
@@ -41,14 +55,20 @@ def require_no_leak(config: Config, sample: pd.DataFrame, people: np.ndarray) ->
     if leaks:
         # A near copy that was not needed this time would be all that is left to lean on.
         named = alone[[*leaks, *(name for name in names if alone[name] >= _SUSPECT)]]
-        raise _leaked(config.target, list(named.sort_values(ascending=False, kind="stable").index))
+        names = list(named.sort_values(ascending=False, kind="stable").index)
+        raise _leaked(config.target, names, [name for name in names if name in filled])
+    notes = [
+        f"Column {name!r} is filled in for {share:.0%} of the rows with one outcome, and hardly "
+        "ever for the other. Drop it if it is known only after the outcome"
+        for name, share in filled.items()
+    ]
     if trial and (removed := trial.errors_removed(names)) >= _SUSPECT:
-        return [
+        notes.append(
             f"{_columns(trial.fewest(names, _SUSPECT))} can almost tell {config.target!r}: a model "
             f"avoids {removed:.0%} of the errors that guessing makes. Drop any column that is "
             "known only after the outcome"
-        ]
-    return []
+        )
+    return notes
 
 
 def errors_removed(column: pd.Series, labels: np.ndarray) -> float:
@@ -67,6 +87,61 @@ def errors_removed(column: pd.Series, labels: np.ndarray) -> float:
         common = text.value_counts().index[: min(_MAX_LEVELS, len(text) // 20 + 2)]
         margin = abs(np.bincount(common.get_indexer(text) + 1, signs)).sum()
     return float(1 - (len(labels) - margin) / 2 / max(baseline, 1))
+
+
+def _filled_for_one_outcome(
+    table: pd.DataFrame, names: list[str], labels: np.ndarray
+) -> dict[str, float]:
+    """Return the columns that only one outcome fills in, each with its share of that outcome.
+
+    Who is asked a question may follow from other columns. If only children are, and no child has
+    diabetes, then no diabetic was due to answer it, and it is no leak.
+    """
+    found = {}
+    for name in names:
+        for has_outcome in labels, ~labels:
+            is_filled = _is_filled(table[name], ~has_outcome)
+            own, other = is_filled[has_outcome], is_filled[~has_outcome]
+            is_common = own.sum() - other.sum() >= _FILLED_SUSPECT * len(own)
+            if is_common and other.mean() <= _SLIPS * own.mean():
+                found[name] = is_filled, has_outcome
+    others = table.drop(columns=list(found))  # or two leaks would explain each other
+    return {
+        name: float(is_filled[has_outcome].mean())
+        for name, (is_filled, has_outcome) in found.items()
+        if not _is_explained(others, is_filled, has_outcome)
+    }
+
+
+def _is_filled(column: pd.Series, is_other: np.ndarray) -> np.ndarray:
+    """Mark the cells that are neither blank nor the filler, such as 0, of the other outcome."""
+    codes, values = pd.factorize(column)
+    if not (counts := np.bincount(codes[is_other & (codes >= 0)])).any():
+        return codes >= 0
+    usual = str(values[counts.argmax()])
+    is_filler = len(values) > _MANY_VALUES or _NOTHING.fullmatch(usual) or NO_VALUE.fullmatch(usual)
+    return (codes >= 0) & (codes != (counts.argmax() if is_filler else -1))
+
+
+def _is_explained(table: pd.DataFrame, is_filled: np.ndarray, has_outcome: np.ndarray) -> bool:
+    """Learn who fills a column in from one outcome's rows, and see whether the other's would."""
+    from sklearn.tree import DecisionTreeRegressor
+
+    from fairrelease.decaf.metrics.features import LabelRates
+
+    if table.columns.empty:
+        return False
+    random = np.random.default_rng(0)
+    own, other = (
+        random.permutation(np.flatnonzero(rows))[:_ROWS_OF_AN_OUTCOME]
+        for rows in (has_outcome, ~has_outcome)
+    )
+    features = LabelRates(table.iloc[own], is_filled[own])
+    tree = DecisionTreeRegressor(min_samples_leaf=_MIN_MINORITY_ROWS, random_state=0)
+    due = tree.fit(features.fitted, is_filled[own]).predict(features(table.iloc[other])).mean()
+    lacking = due - is_filled[other].mean()
+    is_chance = lacking * (~has_outcome).sum() < _MIN_MINORITY_ROWS / 2
+    return bool(is_chance or lacking < _UNEXPLAINED * is_filled[own].mean())
 
 
 class _Trial:
@@ -154,10 +229,13 @@ def _columns(names: list[str]) -> str:
     return f"Columns {', '.join(map(repr, names[:-1]))} and {names[-1]!r}"
 
 
-def _leaked(target: str, names: list[str]) -> InputError:
+def _leaked(target: str, names: list[str], filled: list[str]) -> InputError:
     gives, each = ("gives", "its") if len(names) == 1 else ("give", "each one's")
+    how = "as a copy of it or something derived from it would"
+    if filled == names:
+        how = "by being filled in for one outcome only"
     return InputError(
-        f"{_columns(names)} {gives} the target {target!r} away, as a copy of it or something "
-        "derived from it would, and so would keep the biased outcome in the release. Under "
+        f"{_columns(names)} {gives} the target {target!r} away, {how}, and so would keep the "
+        "biased outcome in the release. Under "
         f"`columns`, set {each} `type` to drop, or `decides_target: true` if it is a real cause."
     )

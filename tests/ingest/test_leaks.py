@@ -1,4 +1,4 @@
-"""Columns that give the target away only together."""
+"""Columns that give the target away only together, or by who fills them in."""
 
 import numpy as np
 import pytest
@@ -66,3 +66,53 @@ def test_a_rare_outcome_is_no_leak():
         3_000, 0, lambda table: table.skill - 4.5, other=lambda r, t: r.random(len(t))
     )
     assert read(rare).notes == []
+
+
+def filled_in(rows, share=0.8, filler=None, slips=0.0):
+    """A rate that is known for a share of these rows, and by a slip for some of the others."""
+    random = np.random.default_rng(1)
+    is_filled = random.random(len(rows)) < np.where(rows, share, slips)
+    rates = random.uniform(2, 9, len(rows)).round(1)
+    return np.where(is_filled, rates.round().astype(str) if filler == "none" else rates, filler)
+
+
+@pytest.mark.parametrize(
+    ("lead", "options"),
+    [
+        (3, {"filler": np.nan}),
+        (-3, {"filler": np.nan}),
+        (0, {"filler": 0}),
+        (3, {"filler": -1}),
+        (0, {"filler": 5.55}),
+        (0, {"filler": "none"}),
+        (-2, {"filler": np.nan, "slips": 0.02}),
+    ],
+)
+def test_a_column_that_one_outcome_fills_in_is_a_leak(lead, options):
+    table = applicants(2_000, 0, lambda table: 2 * table.skill + lead)
+    table["rate"] = filled_in(table.approved == "yes", **options)
+    with pytest.raises(InputError, match=r"'rate' gives .* filled in for one outcome only"):
+        read(table)
+    for settled in [{"type": "drop"}, {"decides_target": True}]:
+        assert read(table, rate=settled).notes == []
+
+
+def test_two_columns_that_are_filled_in_together_do_not_excuse_each_other():
+    rate = filled_in(~IS_APPROVED, filler=np.nan)
+    with pytest.raises(InputError, match=r"Columns '(rate|paid)' and '(rate|paid)' give"):
+        read(PEOPLE.assign(rate=rate, paid=(rate > 0).astype(int)))
+
+
+def test_a_column_that_few_of_one_outcome_fill_in_gets_a_note():
+    (note,) = read(PEOPLE.assign(rate=filled_in(IS_APPROVED, 0.3, np.nan))).notes
+    assert note.startswith("Column 'rate' is filled in for")
+
+
+def test_a_question_for_children_is_no_leak_though_no_child_has_the_outcome():
+    is_child = PEOPLE.age < 40
+    table = PEOPLE.assign(
+        approved=PEOPLE.approved.mask(is_child, "no"), tv_hours=filled_in(is_child, 0.9, np.nan)
+    )
+    assert read(table).notes == []
+    with pytest.raises(InputError, match="'tv_hours' gives"):
+        read(table.drop(columns="age"))
