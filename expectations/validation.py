@@ -18,6 +18,7 @@ from fairrelease.config import Config
 from fairrelease.config.loader import mentioned_columns
 from fairrelease.decaf.data import Table
 from fairrelease.decaf.schema.columns import is_number
+from fairrelease.decaf.schema.constraints import Constraint
 from fairrelease.decaf.schema.scales import primitive_table
 from fairrelease.expectations import suites
 from fairrelease.expectations.suites import identifier_suite, output_suite
@@ -100,9 +101,9 @@ class Inspection:
         self._n_rows = snapshot.rows_to_make(config)
         self._schema = schema
         self._fitted, train = table.schema, table.rows.table
-        self._identifiers = list(snapshot.identifiers)
+        self._identifiers = list(snapshot.published(snapshot.identifiers))
         self._unique = identifier_suite(definition, self._identifiers)
-        modelled = train.columns.difference(self._identifiers, sort=False)
+        modelled = train.columns.difference([*self._identifiers, *snapshot.withheld], sort=False)
         self._suite = output_suite(definition, primitive_table(train[modelled]))
 
     def of(self, parts: Callable[[], Iterable[pa.Table]]) -> tuple[list[Check], pd.DataFrame]:
@@ -130,7 +131,7 @@ class Inspection:
         return [total, *_merged(checks + found)], to_frame(joined(samples))
 
     def _primitive(self, table: pd.DataFrame) -> pd.DataFrame:
-        return primitive_table(self._snapshot.for_model(table))
+        return primitive_table(self._snapshot.for_audit(table))
 
     def _shape(self, schema: pa.Schema) -> list[Check]:
         is_ordered = schema.names == self._schema.names
@@ -141,13 +142,16 @@ class Inspection:
         return checks
 
     def _ties(self, rows: pd.DataFrame) -> list[Check]:
+        """Check the rules and the matching columns, unless one of their columns is withheld."""
         scales = self._fitted.scales
-        obeyed = {
-            f"the rule {rule.text}": ~rule.broken(rows, scales) for rule in self._fitted.rules
-        }
+        ties: dict[str, Constraint] = {f"the rule {rule.text}": rule for rule in self._fitted.rules}
         for linked in self._fitted.equivalences:
-            names = " and ".join(map(repr, linked.columns))
-            obeyed[f"{names} to match"] = ~linked.broken(rows, scales)
+            ties[f"{' and '.join(map(repr, linked.columns))} to match"] = linked
+        obeyed = {
+            what: ~tie.broken(rows, scales)
+            for what, tie in ties.items()
+            if {*tie.columns} <= {*rows}
+        }
         return [
             self._check(what, bool(holds.all())).replace(unexpected_rows=int((~holds).sum()))
             for what, holds in obeyed.items()

@@ -33,7 +33,7 @@ def make_parts_on_dask(run: Run, snapshot: Snapshot, model: Model, definition: s
     job = GenerationJob(
         settings=config.public() | {"device": config.device},
         code=code_digest(),
-        snapshot=snapshot.replace(parts=[], as_read=[]),
+        snapshot=snapshot.replace(parts=[], as_read=[], unlabelled=[]),
         model=model,
         definition=definition,
         threads=torch.get_num_threads(),

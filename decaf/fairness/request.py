@@ -64,6 +64,8 @@ class Fairness:
         subsets: For "repair", sets of columns on which models must be fair too.
         spelt_by: By protected column, the others that say the same, such as a title beside a sex.
             For a column that is not listed, they are found in the rows.
+        withheld: For "repair", the protected columns that you will remove before anyone trains on
+            the rows. If that is all of them, no learner that has them needs to be made fair.
     """
 
     definition: str
@@ -82,6 +84,7 @@ class Fairness:
     monotone: Mapping[str, str] = field(default_factory=dict)
     subsets: Sequence[Sequence[str]] = ()
     spelt_by: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    withheld: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         require_choice(self.definition, DEBIASED, "definition")
@@ -179,6 +182,7 @@ class Fairness:
         require_columns(self.monotone, table.columns, "monotone")
         require_columns([*chain(*self.subsets)], table.columns, "subsets")
         require_columns([*chain(*self.spelt_by.values())], table.columns, "spelt_by")
+        require_columns(self.withheld, table.columns, "withheld")
         for name in self.monotone:
             column = table[name]
             if not (is_number(primitive(column)) or pd.api.types.infer_dtype(column) == "boolean"):

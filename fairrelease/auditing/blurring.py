@@ -26,7 +26,14 @@ from fairrelease.auditing.findings import (
     UtilityFinding,
 )
 from fairrelease.auditing.noise import Noise
-from fairrelease.auditing.results import MIN_SHOWN_PEOPLE, Audit, EffectChange, ErrorRates, LeftOut
+from fairrelease.auditing.results import (
+    MIN_SHOWN_PEOPLE,
+    RARE,
+    Audit,
+    EffectChange,
+    ErrorRates,
+    LeftOut,
+)
 from fairrelease.auditing.withholding import has_number, rebuilt, without_numbers
 from fairrelease.config import Gates
 from fairrelease.decaf.fairness.definitions import POOL
@@ -287,8 +294,10 @@ class AuditBlur:
             shown = {group.group: group for group in groups if self._is_shown(group)}
             others = [group for group in groups if group.group not in (*shown, POOL)]
             total = sum(self._people(group) for name, group in shown.items() if name != POOL)
-            total += self._others(partition, others)
+            total += (n_others := self._others(partition, others))
             made = self.made_groups[self._of_outcome.get(partition, partition)]
+            if n_others and not made:  # the dataset names no group, so neither does this
+                made = {RARE}
             for name in sorted({*shown, *made}):
                 if group := shown.get(name):
                     yield self._group(gate, known, group, total)

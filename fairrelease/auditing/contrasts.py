@@ -17,7 +17,7 @@ from fairrelease.auditing.counting import Count, People
 from fairrelease.auditing.downstream import Decider, Downstream
 from fairrelease.auditing.evaluation import EvaluationSet, Partition
 from fairrelease.auditing.limits import Limit
-from fairrelease.auditing.real import ExactReference, NoisyReference, Question
+from fairrelease.auditing.real import ExactReference, NoisyReference, Question, Reference
 from fairrelease.auditing.results import MIN_SHOWN_PEOPLE
 from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.metrics.estimate import Estimate, Z
@@ -240,7 +240,12 @@ class Swaps(_AboutGroups, Question[list[Contrasts]]):
     def downstream(self) -> Downstream:
         return self.teams[0]
 
-    def exact(self, real: ExactReference) -> list[Contrasts]:
+    @property
+    def _is_blind(self) -> bool:
+        """Whether the learners have no protected column, so that a swap can change nothing."""
+        return {*self.downstream.columns}.isdisjoint(self.evaluation.protected_columns)
+
+    def exact(self, real: Reference) -> list[Contrasts]:
         """Try everyone as a member of each large group, and compare a small one's members too."""
         evaluation, groups, names = real.evaluation, self.groups, self.names
         at, is_precise = groups.names.get_indexer(names), self._is_precise
@@ -275,7 +280,7 @@ class Swaps(_AboutGroups, Question[list[Contrasts]]):
 
     def counts(self, real: NoisyReference) -> list[Count]:
         """Count everyone as a member of the largest group, and of each other large one."""
-        others = self._counted_groups
+        others = [] if self._is_blind else self._counted_groups
         return [
             Count(
                 "swaps",
@@ -289,6 +294,8 @@ class Swaps(_AboutGroups, Question[list[Contrasts]]):
         ]
 
     def noisy(self, real: NoisyReference, counts: Mapping[str, Counts]) -> list[Contrasts]:
+        if self._is_blind:  # the stand-ins show that as well as real people would
+            return self.exact(real)
         answer, n_groups = [], len(self.names)
         for decider in self.downstream.deciders:
             changes, variances = np.zeros(n_groups), np.where(np.arange(n_groups), 1.0, 0)

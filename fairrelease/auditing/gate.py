@@ -36,7 +36,7 @@ class Trial(Memo):
         super().__init__()
         self.real, self.config, self.table = real, real.config, table
         self.definition = DEFINITIONS[definition]
-        self.kept: tuple[str, ...] = tuple(table.columns.drop(list(changed_columns)))
+        self.kept: tuple[str, ...] = tuple(name for name in table if name not in changed_columns)
         self.relations, self.is_ours = relations, is_ours
 
     @property

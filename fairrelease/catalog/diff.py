@@ -60,7 +60,7 @@ def edge_changes(old: list[GraphEdge], new: list[GraphEdge]) -> tuple[list[str],
 
 
 def _published(source: SourceRecord) -> dict[str, tuple[str | None, str]]:
-    columns = source.columns.items()
+    columns = ((name, kind) for name, kind in source.columns.items() if name not in source.withheld)
     return {name: (source.stored_as.get(name), kind) for name, kind in columns if kind != "drop"}
 
 

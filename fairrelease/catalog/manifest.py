@@ -93,6 +93,7 @@ class SourceRecord(Record):
     stored_as: dict[str, str] = {}  # published name -> integer, float, text, date and so on
     # Parquet has no type for durations, so most readers see whole numbers: seconds, say.
     units: dict[str, str] = {}
+    withheld: list[str] = []  # protected columns that were modelled and audited by, but left out
 
 
 class SplitRecord(Record):

@@ -103,6 +103,7 @@ def _findings(config: Config) -> dict[str, Any]:
         "rows": source.counter.rows,
         "rows_without_target": source.rows_without_target,
         "columns": _columns(source),
+        "withheld": config.withheld(source.attributes),
         "groups": _groups(config, source),
         "findings": [*bias(config, source), *expected.findings],
         "proxies": _proxies(config, source),
@@ -168,6 +169,8 @@ def _show(found: dict[str, Any], path: Path) -> None:
             for group in found["groups"]
         ]
     )
+    if found["withheld"]:
+        say(f"Protected, and so left out of a release: {', '.join(found['withheld'])}.")
     for line in found["findings"]:
         say(line)
     for name, strengths in found["proxies"].items():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
@@ -30,7 +31,7 @@ from fairrelease.config.sections import (
     short_for,
 )
 from fairrelease.decaf.errors import InputError
-from fairrelease.decaf.fairness.attributes import Attribute
+from fairrelease.decaf.fairness.attributes import Attribute, columns_of
 from fairrelease.decaf.fairness.definitions import DEBIASED, DEFINITIONS
 from fairrelease.decaf.fairness.request import Fairness, Surrogate
 from fairrelease.decaf.private.domain import unusable_rules
@@ -67,6 +68,7 @@ class Config(Section):
     source: Annotated[Source, BeforeValidator(short_for("uri")), PRIVATE]
     destination: Annotated[Location, PRIVATE]
     protected: Annotated[Texts, Field(min_length=1), Affects.SPLIT]
+    publish_protected: Annotated[bool, Affects.GENERATE] = True
     target: Annotated[str, Affects.SPLIT]
     favourable: Annotated[Texts, Field(min_length=1), Affects.SPLIT]
     definitions: Annotated[
@@ -137,6 +139,7 @@ class Config(Section):
             *(partial(self.fairness, definition) for definition in definitions),
             *(partial(read_rules, [rule], self.target) for rule in self.rules),
             partial(read_rules, self.rules, self.target),
+            self.withheld,
         ]
         failed = []
         for check in checks:
@@ -235,6 +238,21 @@ class Config(Section):
         """Find the protected attributes in some primitive rows, where `spelt_by` is not given."""
         return self.fairness("ftu").attributes(real.one_row_each())
 
+    def withheld(self, attributes: Sequence[Attribute] = ()) -> list[str]:
+        """The columns that a release leaves out, of those declared and of any `attributes` found.
+
+        Raises `InputError` if a subset names one, since no team could train on it.
+        """
+        if self.publish_protected:
+            return []
+        names = [*self.protected, *chain(*self.spelt_by.values()), *columns_of(attributes)]
+        if name := next((name for name in chain(*self.subsets) if name in names), None):
+            raise InputError(
+                f"`subsets` names {name!r}, which `publish_protected: false` leaves out of the "
+                "release; remove it from `subsets`."
+            )
+        return list(dict.fromkeys(names))
+
     def fairness(self, definition: str, attributes: Sequence[Attribute] = ()) -> Fairness:
         """What the generator is asked for, to meet one definition, with any `attributes` found."""
         found = {
@@ -258,6 +276,7 @@ class Config(Section):
             monotone=self.monotone,
             subsets=self.subsets,
             spelt_by=found or self.spelt_by,
+            withheld=self.withheld(attributes),
         )
 
     def public(self, up_to: Affects = Affects.PUBLISH) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from fairrelease.config.settings import Config
 from fairrelease.decaf.concealment.numbers import find_private_numbers
 from fairrelease.decaf.inference.evidence import columns_named
 from fairrelease.decaf.inference.search import find_relations
-from fairrelease.decaf.schema.constraints import Spellings
+from fairrelease.decaf.schema.constraints import Spellings, parse_rule
 from fairrelease.decaf.schema.roles import TableSpec
 from fairrelease.decaf.schema.rows import RealRows
 
@@ -35,6 +35,11 @@ def relations_in(config: Config, real: RealRows) -> list[Spellings]:
         return []
     spec = table_spec(config, real.table.columns)
     return find_relations(real, spec, find_private_numbers(real, spec.protected, spec.public))
+
+
+def relations_without(texts: Iterable[str], withheld: Iterable[str]) -> list[str]:
+    """Keep the relations that name no withheld column. The others would tell how to work it out."""
+    return [text for text in texts if {*parse_rule(text).columns}.isdisjoint(withheld)]
 
 
 def unkept_notes(found: list[Spellings], kept: list[str]) -> Iterator[str]:

@@ -15,6 +15,7 @@ from fairrelease.decaf.concealment.people import Key, Repeats, find_repeats
 from fairrelease.decaf.concealment.personal import BIRTH_DATES, personal_kind
 from fairrelease.decaf.concealment.screening import Withheld, find_withheld_labels
 from fairrelease.decaf.errors import InputError, require_columns
+from fairrelease.decaf.fairness.attributes import Attribute
 from fairrelease.decaf.graph import build_graph, require_edges
 from fairrelease.decaf.inference.evidence import ignored_sets
 from fairrelease.decaf.schema.columns import is_number
@@ -103,6 +104,15 @@ def require_sound_rows(config: Config, sample: pd.DataFrame, examples: pd.DataFr
             fit_encoders(sample[[name]])
     with problems.raised_together():
         _require_sound_graph(config, list(sample))
+
+
+def require_published_inputs(config: Config, attributes: list[Attribute], names: list[str]) -> None:
+    """Raise `InputError` unless a release of these columns has the ones that teams learn from."""
+    if (withheld := config.withheld(attributes)) and {*names} <= {config.target, *withheld}:
+        raise InputError(
+            f"`publish_protected: false` leaves out {', '.join(map(repr, withheld))}, and so every "
+            "column that a model could learn from; add other columns, or remove that key."
+        )
 
 
 def _require_sound_graph(config: Config, names: list[str]) -> None:

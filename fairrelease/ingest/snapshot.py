@@ -1,12 +1,13 @@
 """The private copy of a source that a whole run works from, and the schema to publish."""
 
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 import pyarrow as pa
@@ -33,6 +34,8 @@ from fairrelease.records import Record, sha256
 from fairrelease.storage.workspace import Ref, Workspace
 from fairrelease.tables import TableFile, to_arrow, to_frame, to_parquet, to_series
 
+T = TypeVar("T")
+
 _QUICK_BYTES = 20_000_000
 _STORED_AS = {
     pa.types.is_integer: "integer",
@@ -51,7 +54,7 @@ class Snapshot(Record):
     """A source as one run read it: its typed rows in the workspace, and what is known of them."""
 
     parts: list[Ref]
-    template: Ref  # a table of no rows, with the schema to publish
+    template: Ref  # a table of no rows, with the types to publish, of the withheld columns too
     fingerprint: str
     counts: SourceCounts
     rows_without_target: int
@@ -65,6 +68,7 @@ class Snapshot(Record):
     rows_read: int = 0
     unlabelled: list[Ref] = []  # the parts of the rows that lack only a target
     attributes: list[Attribute] = []  # without any, whoever needs them finds them
+    withheld: list[str] = []  # the columns that are modelled and audited by, and never published
 
     @property
     def rows(self) -> int:
@@ -79,7 +83,8 @@ class Snapshot(Record):
     @property
     def record(self) -> SourceRecord:
         """What a manifest says of the source."""
-        return SourceRecord(columns=dict(self.types), rows=self.rows, **self.model_dump())
+        fields = self.model_dump() | {"stored_as": self.published(self.stored_as)}
+        return SourceRecord(columns=dict(self.types), rows=self.rows, **fields)
 
     @property
     def modelled(self) -> list[str]:
@@ -96,9 +101,27 @@ class Snapshot(Record):
         """How many rows each dataset gets."""
         return config.rows or self.rows
 
+    def published(self, by_column: Mapping[str, T]) -> dict[str, T]:
+        """Keep the entries of the columns that a release has."""
+        return {name: entry for name, entry in by_column.items() if name not in self.withheld}
+
+    def release_schema(self, workspace: Workspace) -> pa.Schema:
+        """Read the schema of a release's files. Its metadata names no withheld column either."""
+        schema = workspace.get_arrow(self.template).schema
+        if not self.withheld:
+            return schema
+        about = schema.pandas_metadata
+        about["columns"] = [c for c in about["columns"] if c["field_name"] not in self.withheld]
+        fields = [field for field in schema if field.name not in self.withheld]
+        return pa.schema(fields, {"pandas": json.dumps(about)})
+
     def for_model(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Real or published rows as the model sees them."""
+        """Real rows as the model sees them."""
         return for_model(table, self.types, self.counts.missing)
+
+    def for_audit(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Published rows, seen in the same way."""
+        return for_model(table, self.published(self.types), self.counts.missing)
 
     def for_release(self, table: pd.DataFrame, first_row: int, schema: pa.Schema) -> pa.Table:
         """Generated rows in the source's schema, with identifiers that nobody really has."""
@@ -190,6 +213,7 @@ def take_snapshot(
         rows_read=counter.rows_read,
         unlabelled=unlabelled,
         attributes=source.attributes,
+        withheld=config.withheld(source.attributes),
     )
 
 

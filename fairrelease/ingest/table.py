@@ -219,6 +219,7 @@ def read_source(
         real = key.rows(seen, rows)
         notes = found.notes + require_no_leak(config, seen, real.people)
     attributes = config.attributes(real)
+    requirements.require_published_inputs(config, attributes, list(seen))
     notes += spelling_notes(config, attributes)
     notes, schema = [*raw.notes, *notes], raw.spool.schema
     return SourceTable(
@@ -321,37 +322,49 @@ def _read_through(
 
 
 def read_companion(
-    config: Config, source: SourceTable, table: TableInput, role: str
+    config: Config,
+    source: SourceTable,
+    table: TableInput,
+    role: str,
+    optional: Collection[str] = (),
 ) -> pd.DataFrame:
     """Read another table that has the source's columns: a tool's output, or held-out rows.
 
     Its cells are typed and spelt as the source's are, and a large one is sampled. A file may be
-    saved plainly, or as the source is. `role` names it in messages.
+    saved plainly, or as the source is. `role` names it in messages. It may lack the `optional`
+    columns.
     """
+    read = partial(_read, config, source, role, optional)
     plain = config.source.model_dump(include={"missing", "day_first"})
     if isinstance(table, pd.DataFrame):
-        return _read(config, source, Source(uri="frame", **plain), table, role)
+        return read(Source(uri="frame", **plain), table)
     plain["uri"], layout = str(table), config.source.model_dump(include=_LAYOUT)
     options = [validated(Source, keys, Path.cwd(), role) for keys in (plain, plain | layout)]
     try:
-        return _read(config, source, options[0], None, role)
+        return read(options[0])
     except InputError as error:
         if options[0] != options[1]:
             with suppress(InputError):
-                return _read(config, source, options[1], None, role)
+                return read(options[1])
         if not isinstance(error, SourceSettingError):
             raise
         raise InputError(f"{error.args[0]}; save it as Parquet, or as a plain UTF-8 CSV.") from None
 
 
 def _read(
-    config: Config, source: SourceTable, saved: Source, frame: pd.DataFrame | None, role: str
+    config: Config,
+    source: SourceTable,
+    role: str,
+    optional: Collection[str],
+    saved: Source,
+    frame: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
-    roles, needed = [config.target, *config.protected], modelled(source.types)
+    roles = [name for name in [config.target, *config.protected] if name not in optional]
     with open_raw(
         saved, WantedColumns(roles, list(source.types), config.kept_columns), frame
     ) as table:
         spool, raw = table.spool, raw_sample(table.spool)
+    needed = [name for name in modelled(source.types) if name in raw or name not in optional]
     if lacking := [name for name in needed if name not in raw]:
         raise InputError(
             f"{role} lacks the source's {'columns' if lacking[1:] else 'column'} "

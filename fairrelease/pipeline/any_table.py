@@ -33,7 +33,7 @@ from fairrelease.decaf.schema.roles import is_favourable
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.schema.scales import primitive_table, scales_of
 from fairrelease.ingest.counts import usable_weights
-from fairrelease.ingest.relations import relations_in
+from fairrelease.ingest.relations import relations_in, relations_without
 from fairrelease.ingest.table import (
     SourceTable,
     TableInput,
@@ -78,7 +78,9 @@ class Auditor:
         """Hold one table to a definition."""
         config, real = self._config, self._real
         _require_definition(config, definition)
-        read = read_companion(config, self._source, table, "The table")
+        optional = config.withheld(self._source.attributes)
+        read = read_companion(config, self._source, table, "The table", optional)
+        withheld = [name for name in optional if name not in read]
         rows = self._modelled(read.dropna(subset=config.target))
         _require_rows(rows, "The table", MIN_ROWS)
         changed = [config.target] if definition in DEBIASED else []
@@ -87,7 +89,8 @@ class Auditor:
         audit = audit_table(trial, gates).replace(checks=checks)
         everyone = real.train.population
         histograms = {
-            n: Histogram.of(column, everyone.people) for n, column in everyone.table.items()
+            n: Histogram.of(column, everyone.people)
+            for n, column in everyone.table[list(rows)].items()
         }
         dataset = Dataset(
             seed=config.seed,
@@ -107,16 +110,17 @@ class Auditor:
             release_id="",
             created_at=datetime.now(UTC),
             config=config.public(),
-            source=_record(self._source),
+            source=_record(self._source).replace(withheld=withheld),
             versions=software(),
             notes=list(self._notes(read, len(rows))),
             split=split,
-            relations=self._relations,
+            relations=relations_without(self._relations, withheld),
         )
         return AuditResult(manifest.replace(datasets={definition: dataset}))
 
     def _modelled(self, rows: pd.DataFrame) -> pd.DataFrame:
-        return primitive_table(for_model(rows, self._source.types, {})).reset_index(drop=True)
+        types = {name: kind for name, kind in self._source.types.items() if name in rows}
+        return primitive_table(for_model(rows, types, {})).reset_index(drop=True)
 
     def _real_rows(
         self, rows: pd.DataFrame, unlabelled: pd.DataFrame | None, role: str, least: int
@@ -224,7 +228,7 @@ def _check_table(
     """Check what no gate sees. Our generator cannot have these faults, but others can."""
     check = partial(Check, suite=definition)
     checks = []
-    for rule in read_rules(config.rules):
+    for rule in (rule for rule in read_rules(config.rules) if {*rule.columns} <= {*table}):
         named = table[rule.columns]
         n_rows = int(rule.broken(primitive_table(named), scales_of(named)).sum())
         found = check(expectation=f"the rule {rule.text}", passed=not n_rows)
@@ -259,8 +263,10 @@ def _lost_groups(
     config: Config, source: SourceTable, table: pd.DataFrame
 ) -> Iterator[tuple[str, list[str]]]:
     real = source.key.rows(source.rows[config.protected], source.rows)
-    both = pd.concat([primitive_table(side[config.protected]) for side in (real.table, table)])
-    for attribute in source.attributes:
+    for attribute in (each for each in source.attributes if {*each.protected} <= {*table}):
+        both = pd.concat(
+            [primitive_table(side[attribute.protected]) for side in (real.table, table)]
+        )
         name, groups = attribute.protected[0], attribute.groups(both)
         known, made = groups[: len(real.table)], groups[len(real.table) :]
         n_people = pd.Series(real.people).groupby(known).nunique()

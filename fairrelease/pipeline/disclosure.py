@@ -150,7 +150,7 @@ class _Blur:
         exact = self.exact.source
         return rebuilt(
             exact,
-            "fingerprint columns stored_as units",
+            "fingerprint columns stored_as units withheld",
             rows=max(self.noise.rows(exact.rows, "source"), 1) if self.config.rows else exact.rows,
             rows_without_target=self.noise.rows_if_many(exact.rows_without_target, "no target"),
         )
@@ -179,7 +179,8 @@ class _Blur:
 
     @cached_property
     def _histograms(self) -> dict[str, Histogram]:
-        return {name: self._histogram(name) for name in self.real.table}
+        withheld = self.exact.source.withheld
+        return {name: self._histogram(name) for name in self.real.table if name not in withheld}
 
     def _histogram(self, name: str) -> Histogram:
         """Count in the cells of the synthetic rows, since one person can move a real decile.
@@ -218,8 +219,6 @@ class _Blur:
     def _dataset(self, definition: str, source: SourceRecord) -> Dataset:
         exact, table = self.exact.datasets[definition], self.made[definition]
         config, evaluation = self.config, self.evaluation
-        protected = primitive_table(table[config.protected])
-        groups = {each.name: each.grouping.groups(protected) for each in evaluation.partitions}
         audit = AuditBlur(
             flattened(exact.audit, self.evaluation, self.noise.person_rows),
             config.gates,
@@ -227,7 +226,7 @@ class _Blur:
             all_rows=len(evaluation.labelled),
             held_out_rows=len(evaluation.held_out),
             names=self._names,
-            made_groups={name: {*labels.unique()} for name, labels in groups.items()},
+            made_groups=self._groups_in(table),
             picture=partial(self._picture, definition),
         )
         judged, reached = exact.audit.judged_rows, exact.debiasing.reached
@@ -242,6 +241,14 @@ class _Blur:
             audit=audit.audit(judged and self._part_of_source(judged, source)),
             shares={name: cells.shares_in(table[name]) for name, cells in self._histograms.items()},
         )
+
+    def _groups_in(self, table: pd.DataFrame) -> dict[str, set[str]]:
+        """By partition, the groups that a dataset shows to exist. Without their columns, none."""
+        partitions = self.evaluation.partitions
+        if self.exact.source.withheld:
+            return {each.name: set() for each in partitions}
+        protected = primitive_table(table[self.config.protected])
+        return {each.name: {*each.grouping.groups(protected).unique()} for each in partitions}
 
     def _reached(self, exact: Reached) -> Reached:
         def mean(value: float, *key: Hashable) -> float:

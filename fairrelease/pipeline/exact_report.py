@@ -55,8 +55,10 @@ def _exact_manifest(
 ) -> Manifest:
     # As the private model sees it, which is without the gaps in identifiers.
     source = source.replace(counts=source.counts.replace(missing={}))
+    source = source.replace(withheld=released.source.withheld)  # as the noisy counts decided
     split = split_source(run, source)
     real, datasets = exact_reference(run, Prepared(snapshot=source, split=split)), {}
+    histograms = source.published(split.histograms)
     # The model's counts were of all rows, so none are strangers to hold the attacks against.
     gates = [gate for gate in gates if gate.name != "privacy"]
     for name, dataset in released.datasets.items():
@@ -65,9 +67,7 @@ def _exact_manifest(
         audit = audit_table(trial, gates)
         # Noise makes rows less like the real ones, and only the noisy gate allows for that.
         findings = [f.replace(gated=f.gated and f.gate != "fidelity") for f in audit.gates]
-        shares = {
-            column: cells.shares_in(rows[column]) for column, cells in split.histograms.items()
-        }
+        shares = {column: cells.shares_in(rows[column]) for column, cells in histograms.items()}
         datasets[name] = dataset.replace(audit=audit.replace(gates=findings), shares=shares)
     return Manifest(
         name=released.name,
@@ -77,6 +77,8 @@ def _exact_manifest(
         source=source.record,
         versions=released.versions,
         notes=source.notes,
-        split=SplitRecord(**dict(split) | {"concealed": {}}, earlier_attempts=0),
+        split=SplitRecord(
+            **dict(split) | {"concealed": {}, "histograms": histograms}, earlier_attempts=0
+        ),
         datasets=datasets,
     )

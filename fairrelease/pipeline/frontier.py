@@ -80,7 +80,7 @@ def measure(
         if tolerance and not tolerances[tolerance] and reached.gap < widest + _NOTICEABLE:
             log.info("tolerance: %g would change little", tolerance)
             continue
-        widest, table = reached.gap, primitive_table(maker.table(0))
+        widest, table = reached.gap, primitive_table(maker.table(0).drop(columns=snapshot.withheld))
         trial = Trial(real, definition, table)
         figures = _figures(real, definition, [*trial.teams, *trial.subsets.values()])
         points.append(

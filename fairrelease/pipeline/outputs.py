@@ -182,4 +182,4 @@ def ref_of(file: File) -> Ref:
 
 def first_rows(workspace: Workspace, snapshot: Snapshot, dataset: Dataset) -> pd.DataFrame:
     """Read the modelled columns of a dataset's first part."""
-    return snapshot.for_model(workspace.get_table(ref_of(dataset.files[0])))
+    return snapshot.for_audit(workspace.get_table(ref_of(dataset.files[0])))

@@ -28,6 +28,7 @@ from fairrelease.decaf.schema.scales import primitive_table, scales_of
 from fairrelease.decaf.seeds import derive_seed
 from fairrelease.errors import BlockedError
 from fairrelease.ingest.relations import table_spec
+from fairrelease.ingest.requirements import require_published_inputs
 from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.ingest.split import row_hashes
 from fairrelease.ingest.table import modelled, spelling_notes
@@ -86,6 +87,9 @@ class PrivateData(RealData):
             owner_log.warning("Note: Expected %s.", expected)
         checks = [check.replace(unexpected_rows=None) for check in unmet if check.blocking]
         declared = declared_snapshot(self._workspace, self._source)
+        if history.previous and declared.withheld:  # until noisy counts show what spells them now
+            withheld = [*declared.withheld, *history.previous.source.withheld]
+            declared = declared.replace(withheld=list(dict.fromkeys(withheld)))
         return declared, checks + history.shape_checks(self.run, declared.record)
 
     def prepare(self) -> Prepared:
@@ -288,8 +292,10 @@ def stand_ins_for(run: Run, source: Snapshot, measured: Measured) -> Prepared:
     rows = run.workspace.get_table(split.train.table)
     public = public_snapshot(run.workspace, source, measured.counts, rows)
     attributes = run.config.attributes(RealRows.of(rows).primitive)
+    require_published_inputs(run.config, attributes, list(rows))
     notes = [*public.notes, *spelling_notes(run.config, attributes)]
-    public = public.replace(attributes=attributes, notes=notes)
+    withheld = run.config.withheld(attributes)
+    public = public.replace(attributes=attributes, withheld=withheld, notes=notes)
     log.info("%s stand-in rows, for about %s real ones", len(rows), public.rows)
     for note in public.notes:
         log.warning(note)

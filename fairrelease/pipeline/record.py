@@ -13,7 +13,7 @@ from fairrelease.catalog.manifest import (
     Manifest,
     SplitRecord,
 )
-from fairrelease.ingest.relations import unkept_notes
+from fairrelease.ingest.relations import relations_without, unkept_notes
 from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.pipeline.history import SUITE, History
 from fairrelease.pipeline.outputs import RECIPE, Candidate, Model, Prepared, Recipe
@@ -71,14 +71,15 @@ def record(
     attempts = run.workspace.earlier_attempts(real_rows, run.attempt_id)
     elsewhere = dict(model.environment.items() - manifest.versions.items())
     checksums = {file.sha256 for made, _ in audited for file in made.files}
-    units = duration_units(run.workspace.get_arrow(snapshot.template).schema)
+    units = duration_units(snapshot.release_schema(run.workspace))
+    histograms = snapshot.published(split.histograms)
     exact = manifest.replace(
         source=manifest.source.replace(units=units),
         versions=manifest.versions | {f"{n} (training)": elsewhere[n] for n in sorted(elsewhere)},
         checks=manifest.checks + history.revived(run, checksums),
-        split=SplitRecord(**dict(split), earlier_attempts=attempts),
+        split=SplitRecord(**dict(split) | {"histograms": histograms}, earlier_attempts=attempts),
         notes=[*manifest.notes, *split.notes, *unkept_notes(split.relations, model.relations)],
-        relations=model.relations,
+        relations=relations_without(model.relations, snapshot.withheld),
         seeds={"config": run.config.seed, "train": model.seed},
         device=model.device,
         graph=model.graph,

@@ -101,7 +101,8 @@ def _recipe(manifest: Manifest, workspace: Workspace) -> Recipe:
             f"{manifest.release_id}; give --workspace as the config has it."
         )
     same_source = recipe.snapshot.fingerprint == manifest.source.fingerprint
-    needed = [recipe.measured.counts] if recipe.measured else recipe.snapshot.parts
+    rows = [*recipe.snapshot.parts, *recipe.snapshot.unlabelled]
+    needed = [recipe.measured.counts] if recipe.measured else rows
     if not (same_source and all(map(workspace.holds, needed))):
         raise IntegrityError(
             f"The source differs: the snapshot of release {manifest.release_id} in "

@@ -119,13 +119,14 @@ def _audit_files(
     gates: Sequence[Gate],
 ) -> Audit:
     workspace, snapshot, definition = run.workspace, prepared.snapshot, candidate.definition
-    schema, table = workspace.get_arrow(snapshot.template).schema, prepared.split.table(workspace)
+    schema, table = snapshot.release_schema(workspace), prepared.split.table(workspace)
     inspection = Inspection(run.config, snapshot, schema, table, definition)
     workspace.record_attempt(
         [snapshot.fingerprint, prepared.split.held_out.table.sha256], run.attempt_id
     )
     checks, sample = inspection.of(lambda: map(workspace.get_arrow, candidate.parts))
-    rows, changed = sample[table.rows.table.columns], candidate.debiasing.changed_columns
+    rows = sample[table.rows.table.columns.intersection(schema.names, sort=False)]
+    changed = candidate.debiasing.changed_columns
     del inspection, table, sample
     with share_threads(run, "openmp"):  # whose limit holds for the calling thread alone
         trial = Trial(real, definition, rows, changed, candidate.relations)

@@ -110,9 +110,10 @@ class PartMaker:
         self._sampler = generator.calibrated_sampler(fairness, real, snapshot.rows_to_make(config))
         self._sampler.request = run.requests.get(definition, self._sampler.request)
         self.relations, self.scores = self._sampler.relations, self._sampler.repaired_scores
-        self._schema = run.workspace.get_arrow(snapshot.template).schema
+        self._schema = snapshot.release_schema(run.workspace)
         self.rows, self.device = part_rows(run, snapshot), str(generator.device)
-        self.seed = derive_seed(config.seed, "generate", definition)
+        # A dataset that shared its rows with one of more columns could be joined to get those back.
+        self.seed = derive_seed(config.seed, "generate", definition, *snapshot.withheld)
         self.debiasing = Debiasing(
             method=config.method if fairness else "none",
             changed_columns=self._sampler.changed_columns,
@@ -150,7 +151,8 @@ def generate(
     log.info("%s rows; %s", snapshot.rows_to_make(run.config), maker.debiasing, extra=IMPERSONAL)
     for failure in maker.debiasing.reached.failures if maker.debiasing.reached else []:
         owner_log.warning(failure)
-    first = snapshot.for_model(run.workspace.get_table(parts[0]))
+    first = snapshot.for_audit(run.workspace.get_table(parts[0]))
+    histograms = snapshot.published(split.histograms)
     return Candidate(
         definition=definition,
         seed=maker.seed,
@@ -162,5 +164,5 @@ def generate(
             File(path=f"data/{definition}/part-{number:05}.parquet", rows=len(rows), **dict(part))
             for number, (part, rows) in enumerate(zip(parts, maker.rows, strict=True))
         ],
-        shares={name: cells.shares_in(first[name]) for name, cells in split.histograms.items()},
+        shares={name: cells.shares_in(first[name]) for name, cells in histograms.items()},
     )

@@ -50,6 +50,7 @@ def declared_snapshot(
         identifiers=identifiers,
         stored_as={field.name: stored_as(field.type) for field in schema},
         notes=[],
+        withheld=source.withheld,  # those that the config names
     )
 
 

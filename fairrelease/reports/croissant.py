@@ -8,7 +8,7 @@ from urllib.parse import quote
 from fairrelease.catalog.manifest import Manifest
 from fairrelease.decaf.fairness.definitions import DEFINITIONS
 from fairrelease.locations import is_url
-from fairrelease.reports.wording import guarantee_statements, limits
+from fairrelease.reports.wording import guarantee_statements, limits, withheld
 
 _PARQUET = "application/x-parquet"
 _TYPES = {
@@ -89,7 +89,8 @@ def croissant(manifest: Manifest, place: str) -> str:
         "citeAs": f"{manifest.name}, release {manifest.release_id}, made with fairrelease",
         "rai:dataLimitations": limits(manifest),
         "rai:personalSensitiveInformation": [
-            f"{said.label}: {said.text}" for said in guarantee_statements(manifest)
+            *filter(None, [withheld(manifest.source.withheld)]),
+            *(f"{said.label}: {said.text}" for said in guarantee_statements(manifest)),
         ],
         "distribution": parts + folders,
         "recordSet": [_record_set(manifest, definition) for definition in manifest.datasets],

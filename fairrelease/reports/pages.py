@@ -55,6 +55,7 @@ def draw_graph(manifest: Manifest) -> str:
     """Draw the columns from top to bottom as an SVG, each below its parents."""
     graph = nx.DiGraph((edge.parent, edge.child) for edge in manifest.graph)
     graph.add_nodes_from(manifest.split.histograms if manifest.split else [])
+    graph.add_nodes_from(manifest.source.withheld)
     target = manifest.config["target"]
     order = nx.lexicographical_topological_sort(
         graph, lambda name: (name == target, name not in manifest.config["protected"])

@@ -41,6 +41,16 @@ def limits(manifest: Manifest) -> list[str]:
     ]
 
 
+def withheld(columns: list[str]) -> str:
+    """Say which protected columns a release leaves out. If there are none, say nothing."""
+    if not columns:
+        return ""
+    return (
+        f"Left out of the rows, as protected: {listed(columns, len(columns))}. Gaps were still "
+        "measured between the real people's groups, and other columns may hint at those."
+    )
+
+
 def listed(names: list[str], most: int = _MOST_NAMED) -> str:
     """Join names as in "a, b and c", counting any that are too many to name."""
     if len(names) > most + 1:

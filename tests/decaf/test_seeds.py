@@ -25,6 +25,7 @@ def test_every_field_of_a_request_counts(fair):
         "monotone": {"age": "increasing"},
         "subsets": [["age"]],
         "spelt_by": {"sex": ["sector"]},
+        "withheld": ["sex"],
     }
     assert set(changes) == {field.name for field in fields(Fairness)}
     requests = [

@@ -132,7 +132,7 @@ class Problem:
         self._inverse_hessian = invert(hessian + 1e-3 * torch.eye(len(hessian)).to(hessian))
 
         self._learners: list[LinearLearner] = []
-        self._judged: list[tuple[str, LinearLearner]] = []  # those that must have parity
+        self._judged: list[tuple[str, LinearLearner]] = []  # of subsets, which must have parity
         self._constraints: list[tuple[str, Requirement]] = [
             ("the share of favourable outcomes", constraints.base_rate(base_rate))
         ]
@@ -146,7 +146,7 @@ class Problem:
             )
         for view in views:
             probed = [probes for probes in monotone if probes[0] in view.columns]
-            if allowed or probed or view.protected:
+            if allowed or probed or view.protected or view is views[0]:
                 self._simulate(view, swaps, probed, allowed)
         self._spreads = generated.seen(views[0]).std(0)
         effects = self._learners[0].coefficients * self._spreads
@@ -174,7 +174,7 @@ class Problem:
             if violation > _MET:
                 missed[name] = max(missed.get(name, 0), round(violation, 4))
         # A learner that has next to nothing to learn ranks people by chance, fairly or not.
-        for whose, learner in self._judged[2:]:
+        for whose, learner in self._judged:
             if (lack := _LEAST_SPREAD - learner.logits.std().item()) > 0:
                 missed[f"a useful score for {whose}"] = round(lack, 4)
         rates = at.decisions.rates(at.members, at.real_rates, at.real_logits)[N_EVEN_CUTOFFS:, :2]
@@ -244,7 +244,8 @@ class Problem:
         if allowed:
             constraint = constraints.learnt_parity(allowed, plain, self._real.seen(view))
             self._constraints.append((f"parity for {whose}", constraint))
-            self._judged.append((whose, plain))
+            if view.is_subset:
+                self._judged.append((whose, plain))
         for name, rows in monotone:
             means = torch.stack([probe.seen(view).mean(0) for probe in rows])
             constraint = constraints.learnt_rising(plain, means)

@@ -22,6 +22,7 @@ _KNOTS = 7  # of each curve: more follow the best score closer, and fit more noi
 _MOST_CURVED = 32  # cells; among more, each has too few rows for so many knots
 
 _MOST_GUESSED = 4  # cells whose membership a subset's learner is taken to work out
+_ONLY = "only "
 
 
 class Beliefs(NamedTuple):
@@ -173,6 +174,11 @@ class View:
     protected: list[int]
     is_linear: bool
 
+    @property
+    def is_subset(self) -> bool:
+        """Whether it is that of one of the user's subsets."""
+        return self.name.startswith(_ONLY)
+
 
 class Views:
     """The features of the learners that repair simulates, for all columns and for each subset.
@@ -192,15 +198,16 @@ class Views:
         logit: Tensor,
         membership: Tensor,
     ) -> None:
-        """`table` has the columns that the score may see."""
+        """`table` has the columns that the score may see, and `protected` the others that ship."""
         self._device = logit.device
         self._plain, self._protected = Features(table), Features(protected)
         self.n_plain = n_features = len(self._plain.names)
         self.views = [self._view("all columns", [*table, *protected], [], is_linear=True)]
-        self.views.append(self._view("no protected column", [*table], [], is_linear=True))
+        if len(protected.columns):
+            self.views.append(self._view("no protected column", [*table], [], is_linear=True))
         self._guesses = []
         for subset in subsets:
-            name = f"only {', '.join(subset)}"
+            name = _ONLY + ", ".join(subset)
             self.views.append(self._view(name, subset, [], is_linear=True))
             if seen := [column for column in table if column in subset]:
                 self._guesses.append(guesses := _Guesses(table[seen], logit, membership))

@@ -53,7 +53,8 @@ class Repair:
         beliefs = self._posterior(model.pool)
         logit, membership = self._blind(beliefs, table)
         hidden = model.schema.with_equivalents([fairness.target, *columns_of(attributes)])
-        seen, protected = table.drop(columns=hidden), table[columns_of(attributes)]
+        published = [name for name in columns_of(attributes) if name not in fairness.withheld]
+        seen, protected = table.drop(columns=hidden), table[published]
         self._views = Views(seen, protected, fairness.subsets, logit, membership)
         commonest = self._finest.groups(table).mode()[:1]
         (self._is_commonest,) = self._posterior.belongs_to(self._finest, commonest)

@@ -129,9 +129,9 @@ class SinglingOut(_Attack):
 
     def judge(self, trial: Trial, answers: list[Any]) -> list[Finding]:
         config, table, rows = trial.config, trial.table, trial.real.rows
-        recurring = trial.real.once(_recurring_values, tuple(trial.relations))
+        recurring = trial.real.once(_recurring_values, tuple(trial.relations), tuple(table))
         probes = [
-            *(exposures(rows.train, rows.held_out, table, trial.kept) if rows.held_out else []),
+            *(exposures(*_sides(trial, rows.train), table, trial.kept) if rows.held_out else []),
             *(values.exposure(table) for values in recurring),
             Exposure([], owned=0, found=0, expected=0, most=1),
         ]
@@ -169,8 +169,8 @@ class AttributeInference(_Attack):
 
     def judge(self, trial: Trial, answers: list[Any]) -> list[Finding]:
         real, chosen, findings = trial.real, trial.config.gates.privacy, []
-        sides = real.rows.train.even, real.rows.strangers
-        for attack in inferences(*sides, trial.table, trial.config.protected):
+        protected = [name for name in trial.config.protected if name in trial.table]
+        for attack in inferences(*_sides(trial, real.rows.train.even), trial.table, protected):
             guessed, control = attack.of_training, attack.of_held_out
             margin = 4 * (Estimate.share(control.value, attack.n_training) - control).error
             finding = self.finding(
@@ -185,6 +185,12 @@ class AttributeInference(_Attack):
             )
             findings.append((figure.value / finding.threshold, finding))
         return [max(findings, key=itemgetter(0))[1].judged()]
+
+
+def _sides(trial: Trial, members: RealRows) -> tuple[RealRows, RealRows]:
+    """Return these training rows and the held-out ones, with only the table's columns."""
+    names, strangers = list(trial.table), trial.real.rows.strangers
+    return members.with_table(members.table[names]), strangers.with_table(strangers.table[names])
 
 
 def _members_and_strangers(real: Reference, names: tuple[str, ...]) -> tuple[RealRows, RealRows]:
@@ -211,8 +217,10 @@ def _nearness(real: Reference, names: tuple[str, ...]) -> Nearness:
     return Nearness(members.table, strangers.table)
 
 
-def _recurring_values(real: Reference, relations: tuple[str, ...]) -> list[OwnValues]:
-    """Search every column that the owner has not vouched for, and that is not computed."""
+def _recurring_values(
+    real: Reference, relations: tuple[str, ...], published: tuple[str, ...]
+) -> list[OwnValues]:
+    """Search every published column that is not computed, unless the owner vouches for it."""
     config, rows = real.config, real.rows.train.table
     declared = [name for name in config.public_columns if name in rows]
     labels = [
@@ -220,6 +228,6 @@ def _recurring_values(real: Reference, relations: tuple[str, ...]) -> list[OwnVa
     ]
     computed = [parse_rule(text).derived for text in [*config.rules, *relations]]
     exempt = {*declared, *stood_for(rows, declared), *labels, *computed}
-    names, codes = [name for name in rows if name not in exempt], headed_as_codes(rows)
+    names, codes = [name for name in published if name not in exempt], headed_as_codes(rows)
     headed = {*codes, *stood_for(rows, codes)}
     return list(find_own_values(rows, names, headed, config.protected, real.scales))
