@@ -1,7 +1,6 @@
 """The models that downstream teams are likely to train."""
 
 from collections.abc import Callable
-from copy import deepcopy
 from typing import Self
 
 import numpy as np
@@ -10,57 +9,16 @@ from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from .estimate import Estimate
 from .features import FullFeatures
+from .mlp import Mlp
 from .utility import auroc_estimate
 
-_MAX_EPOCHS, _PATIENCE, _LEAST_GAIN = 200, 5, 3e-4
-_BATCH_ROWS, _RATE, _MOST_SCALE = 200, 1e-3, 3
-_MANY_ROWS = 10_000  # with more, batches grow, and trees spare a tenth to tell when to stop
+_MANY_ROWS = 10_000  # with more, trees spare a tenth to tell when to stop
 _TREES_PATIENCE = 10
-_CHUNK_CELLS = 10_000_000
-
-
-class Mlp(ClassifierMixin, BaseEstimator):
-    """A neural network that stops when its loss on a tenth of the rows no longer falls.
-
-    scikit-learn's own stops by accuracy, which is flat where the outcome is rare. It then keeps
-    its first, random weights, whose gaps say nothing about the table.
-    """
-
-    def __init__(self, seed: int) -> None:
-        self.seed = seed
-
-    def fit(self, inputs: np.ndarray, labels: np.ndarray) -> Self:
-        self.classes_, labels = np.unique(np.asarray(labels), return_inverse=True)
-        order = np.random.default_rng(self.seed).permutation(len(inputs))
-        watched, trained = np.split(order, [len(order) // 10 + 1])
-        chunks, losses = np.array_split(trained, inputs.size // _CHUNK_CELLS + 1), [np.inf]
-        # A large table takes larger steps, which learn as well in less time.
-        scale = float(np.clip(len(inputs) / _MANY_ROWS, 1, _MOST_SCALE))
-        network = MLPClassifier(
-            (100,),
-            batch_size=min(round(_BATCH_ROWS * scale), len(trained)),
-            learning_rate_init=_RATE * scale**0.5,
-            random_state=np.random.RandomState(self.seed),
-        )
-        while len(losses) <= _MAX_EPOCHS:
-            for rows in chunks:
-                network.partial_fit(inputs[rows], labels[rows], classes=[0, 1])
-            right = network.predict_proba(inputs[watched])[np.arange(len(watched)), labels[watched]]
-            losses.append(-np.log(right + 1e-7).mean())
-            if losses[-1] == min(losses):
-                self._network = deepcopy(network)
-            if min(losses[:-_PATIENCE], default=np.inf) - min(losses) < _LEAST_GAIN:
-                break
-        return self
-
-    def predict_proba(self, inputs: np.ndarray) -> np.ndarray:
-        return self._network.predict_proba(inputs)
 
 
 class Trees(ClassifierMixin, BaseEstimator):
