@@ -1,6 +1,7 @@
 """Time and peak memory of whole releases through the command line, beside an earlier commit's."""
 
 import argparse
+import compileall
 import json
 import os
 import subprocess
@@ -113,6 +114,8 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", choices=CASES, default=CASES)
     parser.add_argument("--beside", metavar="COMMIT")
     args, results = parser.parse_args(), []
+    for package in (path.parent for path in _ROOT.glob("*/__init__.py")):
+        compileall.compile_dir(package, quiet=1)  # as pip does for the earlier commit
     with tempfile.TemporaryDirectory() as installed:
         earlier = args.beside and install(args.beside, installed)
         for case in args.only:

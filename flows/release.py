@@ -5,6 +5,7 @@ from typing import Annotated
 from prefect import flow
 from prefect.states import Completed, Failed, State
 from prefect.task_runners import ThreadPoolTaskRunner
+from prefect.utilities.timeout import timeout
 from pydantic import Field
 
 from fairrelease.config import DefinitionName, load_config
@@ -52,7 +53,7 @@ def release(
         trainer=trainer,
     )
     stages = TaskStages()
-    with time_limit(settings.timeout_hours, stages.wait_for_threads):
+    with time_limit(settings.timeout_hours, stages.wait_for_threads, timeout):
         result = run_release(run, stages).public(run)
     if result.status == "blocked":
         return Failed(name="Blocked", message=result.message)

@@ -1,6 +1,7 @@
 """Training alone, as a deployment for a work pool with GPUs."""
 
 from prefect import flow
+from prefect.utilities.timeout import timeout
 
 from fairrelease.pipeline.outputs import TrainingJob
 from fairrelease.storage.workspace import Workspace
@@ -15,5 +16,5 @@ def training(workspace: str, folder: str, job: str, accept_unsafe_store: bool = 
     shared = Workspace(workspace, folder, accept_unsafe=accept_unsafe_store)
     run, asked = open_job(shared, job, TrainingJob)
     stages = TaskStages()
-    with time_limit(run.config.timeout_hours, stages.wait_for_threads):
+    with time_limit(run.config.timeout_hours, stages.wait_for_threads, timeout):
         stages.call(hand_back, run, job, stages.train(run, asked.split, asked.graph))

@@ -83,7 +83,8 @@ class NearestRows:
             self._blocks = [features(rows) @ self._sketch for rows in _blocks(self._rows)]
             self._search = self._by_sketch
         elif len(values) <= _MAX_TREE_FEATURES and values.count(None) <= _MAX_TREE_NUMBERS:
-            self._tree = KDTree(features(self._rows))  # far quicker, but only in few dimensions
+            # Far quicker, but only in few dimensions.
+            self._tree = KDTree(features(self._rows), 24, compact_nodes=False, balanced_tree=False)
             self._search = self._by_tree
         else:
             self._products = _Products(features(self._rows))
@@ -224,13 +225,15 @@ def _guesses(people: np.ndarray, made: np.ndarray, is_category: np.ndarray) -> n
     for known, column in zip(people[is_category], made[is_category], strict=True):
         n_unequal += (known[:, None] != column).view(np.uint8)
     totals, most = n_unequal * np.int16(_APART), np.full(made.shape[1], _APART, np.int16)
+    gaps = np.empty_like(totals)
     for known, column in zip(people[~is_category], made[~is_category], strict=True):
-        totals += np.minimum(abs(known[:, None] - column), most)
+        np.abs(np.subtract(known[:, None], column, out=gaps), out=gaps)
+        totals += np.minimum(gaps, most, out=gaps)
 
     # No one column adds more than `_APART`, so only these rows can be nearest without it.
-    is_near = totals <= totals.min(axis=1, keepdims=True) + _APART
-    n_near, places = np.count_nonzero(is_near, axis=1), np.flatnonzero(is_near)
-    starts, rows = n_near.cumsum() - n_near, places % made.shape[1]
+    places = np.flatnonzero(totals <= totals.min(axis=1, keepdims=True) + _APART)
+    starts = places.searchsorted(np.arange(len(totals)) * made.shape[1])
+    n_near, rows = np.diff(starts, append=len(places)), places % made.shape[1]
     gaps = abs(people.repeat(n_near, axis=1) - made.take(rows, axis=1))
     distances = np.minimum(gaps, np.where(is_category, 1, _APART).astype(np.int16)[:, None])
     distances[is_category] *= _APART

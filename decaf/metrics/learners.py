@@ -19,6 +19,7 @@ from .utility import auroc_estimate
 
 _MANY_ROWS = 10_000  # with more, trees spare a tenth to tell when to stop
 _TREES_PATIENCE = 10
+_FEW_BINS = 63  # whose edges a small sample can place
 
 
 class Trees(ClassifierMixin, BaseEstimator):
@@ -67,7 +68,7 @@ class Trees(ClassifierMixin, BaseEstimator):
             "num_leaves": self.max_leaves,
             "max_bin": self.max_bins,
             "seed": self.seed % 2**31,
-            "bin_construct_sample_cnt": 50_000,
+            "bin_construct_sample_cnt": 50_000 if self.max_bins > _FEW_BINS else 5_000,
             "feature_pre_filter": False,
             "force_row_wise": True,
             "num_threads": 1,
@@ -113,7 +114,7 @@ REGRESSORS: dict[str, Callable[[int], BaseEstimator]] = {
 
 def quick_trees() -> Trees:
     """Make small boosted trees, for where many models are needed."""
-    return Trees(max_iter=30, learning_rate=0.3, max_leaves=16, max_bins=63)
+    return Trees(max_iter=30, learning_rate=0.3, max_leaves=16, max_bins=_FEW_BINS)
 
 
 def quick_linear() -> Pipeline:

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.metrics import mutual_info_score
 
 from fairrelease.auditing.contrasts import shown_names
 from fairrelease.auditing.downstream import Downstream, gated_cutoffs
@@ -30,8 +29,9 @@ from fairrelease.auditing.results import (
 from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.decaf.metrics.features import LabelRates
-from fairrelease.decaf.metrics.gaps import Groups
+from fairrelease.decaf.metrics.gaps import Cutoff, Groups
 from fairrelease.decaf.metrics.learners import quick_trees
+from fairrelease.decaf.schema.columns import entropy
 from fairrelease.decaf.schema.roles import is_favourable
 
 _MAX_ROWS = 20_000
@@ -163,16 +163,15 @@ def _direction(size: Estimate) -> int:
 def across_cutoffs(gate: Finding, teams: Sequence[Downstream]) -> dict[int, float]:
     """Return the least fair learner's gap, by the percentage of people that it favours."""
     evaluation = teams[0].evaluation
-    if not any(_judged(gate, evaluation)):
+    if not (compared := _compared(gate, evaluation)):
         return {}
-    return {
-        percent: max(
-            _parity(gate, evaluation, evaluation.cutoff_for(scores, percent / 100)(scores))
-            for team in teams
-            for scores in team.scores.values()
-        )
-        for percent in _PERCENTS
-    }
+    gaps = dict.fromkeys(_PERCENTS, 0.0)
+    for scores in (scores for team in teams for scores in team.scores.values()):
+        typical = np.sort(scores[evaluation.typical])  # whose quantiles are then quick to find
+        for percent, gap in gaps.items():
+            chosen = Cutoff.at_rate(typical, percent / 100)(scores)
+            gaps[percent] = max(gap, _parity(compared, chosen))
+    return gaps
 
 
 def with_fewer_columns(
@@ -187,7 +186,7 @@ def with_fewer_columns(
     features = LabelRates(table[names], labels)
     tried = np.random.default_rng(0).permutation(evaluation.typical)[:_SWAPPED_ROWS]
     is_paired = not GAPS[gate.gate].compares_rates  # and then the tried rows give the cutoffs too
-    inputs = features.fitted
+    inputs, compared = features.fitted, _compared(gate, evaluation)
     real = features(evaluation.rows.iloc[tried] if is_paired else evaluation.rows)
     swapped = [
         [
@@ -204,7 +203,7 @@ def with_fewer_columns(
         typical = scores if is_paired else scores[evaluation.typical]
         cutoffs = gated_cutoffs(evaluation.shares, typical, labels.mean()).values()
         if not swapped:
-            return max(_parity(gate, evaluation, cutoff(scores)) for cutoff in cutoffs)
+            return max(_parity(compared, cutoff(scores)) for cutoff in cutoffs)
         tries = [
             np.array([model.predict_proba(rows[:, used])[:, 1] for rows in by_group])
             for by_group in swapped
@@ -234,9 +233,8 @@ def with_fewer_columns(
 def _information(column: np.ndarray, labels: np.ndarray) -> float:
     """What a column tells about the label alone, by which ordinary feature selection ranks it."""
     deciles = np.nanquantile(column, np.linspace(0.1, 0.9, 9))
-    return float(
-        mutual_info_score(np.where(np.isnan(column), -1, deciles.searchsorted(column)), labels)
-    )
+    cells = np.where(np.isnan(column), 0, deciles.searchsorted(column) + 1)
+    return entropy(cells) + entropy(labels) - entropy(2 * cells + labels)
 
 
 def _by_use(inputs: np.ndarray, labels: np.ndarray, ranked: np.ndarray) -> np.ndarray:
@@ -251,12 +249,16 @@ def _by_use(inputs: np.ndarray, labels: np.ndarray, ranked: np.ndarray) -> np.nd
     return ranked[np.argsort(-np.array(moves)[ranked], stable=True)]
 
 
-def _parity(gate: Finding, evaluation: EvaluationSet, chosen: np.ndarray) -> float:
-    spreads = []
-    for partition, judged in _judged(gate, evaluation):
-        groups = evaluation.groups(gate.gate, partition)
-        spreads.append(np.ptp(groups.means(chosen)[groups.names.isin(judged)]))
-    return round(float(max(spreads)), 4)
+def _parity(compared: list[tuple[Groups, np.ndarray]], chosen: np.ndarray) -> float:
+    return round(float(max(np.ptp(groups.means(chosen)[at]) for groups, at in compared)), 4)
+
+
+def _compared(gate: Finding, evaluation: EvaluationSet) -> list[tuple[Groups, np.ndarray]]:
+    """Return each partition's groups, and which of them the gate judged."""
+    return [
+        (groups := evaluation.groups(gate.gate, partition), groups.names.isin(judged))
+        for partition, judged in _judged(gate, evaluation)
+    ]
 
 
 def _judged(gate: Finding, evaluation: EvaluationSet) -> Iterator[tuple[Partition, list[str]]]:

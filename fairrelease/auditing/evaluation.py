@@ -48,6 +48,11 @@ class Partition:
         among = "" if self.outcome is None else f" ({WHO[self.outcome]})"
         return self.grouping.name + among
 
+    @cached_property
+    def n_groups(self) -> int:
+        """How many groups have a member."""
+        return self.labels.nunique()
+
     @property
     def is_pooled(self) -> bool:
         """Whether its small groups are one pool."""
@@ -172,7 +177,7 @@ class EvaluationSet:
         self, gap: str, partition: Partition, *, held_out: bool = False, by_person: bool = False
     ) -> Groups:
         """Return a partition's groups, with the weights that a gap gives to rows."""
-        is_weighted = GAPS[gap].parity == "explanatory" and partition.labels.nunique() > 1
+        is_weighted = GAPS[gap].parity == "explanatory" and partition.n_groups > 1
         if (key := (str(partition), is_weighted, held_out, by_person)) not in self._groups:
             weights = self._real.person_weights if by_person else self.weights
             assert weights is not None

@@ -83,9 +83,23 @@ def configure_prefect() -> None:
 
 def server_url() -> str | None:
     """The Prefect server's URL, from the environment or from Prefect's files, such as a profile."""
+    if not _may_name_a_server():  # which saves importing Prefect
+        return None
     from prefect.settings import get_current_settings
 
     return get_current_settings().api.url
+
+
+def _may_name_a_server() -> bool:
+    """Whether there is anything at all in the places where Prefect looks for its settings."""
+    variables = {name for name in os.environ if name.upper().startswith("PREFECT_")}
+    home = Path(os.environ.get("PREFECT_HOME") or "~/.prefect").expanduser()
+    project = Path("pyproject.toml")
+    return (
+        not variables <= {*_DEFAULTS, "PREFECT_HOME"}
+        or any(Path(path).exists() for path in (home / "profiles.toml", "prefect.toml", ".env"))
+        or (project.is_file() and b"tool.prefect" in project.read_bytes())
+    )
 
 
 def require_server(*, lasting: bool = False) -> None:

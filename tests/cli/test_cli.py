@@ -190,6 +190,31 @@ def test_another_process_reproduces_a_release_after_its_source_is_gone(
     assert "All 2 Parquet files are the same" in result.stdout
 
 
+SETTINGS = {
+    "home/profiles.toml": 'active = "own"\n[profiles.own]\nPREFECT_API_URL = "{}"',
+    "prefect.toml": 'api.url = "{}"',
+    "pyproject.toml": '[tool.prefect.api]\nurl = "{}"',
+    ".env": "PREFECT_API_URL={}",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("file", [*SETTINGS, None])
+def test_prefect_is_asked_for_a_server_only_if_it_has_settings(tmp_path, file):
+    url = "http://127.0.0.1:1/api"  # which is only read
+    (tmp_path / "home").mkdir()
+    if file:
+        (tmp_path / file).write_text(SETTINGS[file].format(url))
+    code = (
+        "import sys; from fairrelease.cli.deploy import configure_prefect, server_url; "
+        "configure_prefect(); print(server_url(), 'prefect' in sys.modules)"
+    )
+    others = {name: text for name, text in os.environ.items() if not name.startswith("PREFECT_")}
+    settings = others | {"PREFECT_HOME": str(tmp_path / "home")}
+    said = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=settings)
+    assert said.decode().split() == ([url, "True"] if file else ["None", "False"])
+
+
 @pytest.fixture
 def no_server(monkeypatch):
     monkeypatch.setattr("fairrelease.cli.run.server_url", lambda: None)

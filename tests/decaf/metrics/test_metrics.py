@@ -5,12 +5,14 @@ from fairlearn.metrics import demographic_parity_difference
 from scipy.spatial.distance import cdist
 from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score
+from sklearn.neural_network import MLPClassifier
 
 from fairrelease.decaf.metrics import gaps
 from fairrelease.decaf.metrics.disclosure import NearestRows, Nearness, copied_share
 from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.decaf.metrics.features import Features
 from fairrelease.decaf.metrics.fidelity import Comparison
+from fairrelease.decaf.metrics.mlp import Network
 from fairrelease.decaf.metrics.overlap import Overlap
 from fairrelease.decaf.metrics.utility import auroc, auroc_estimate, utility_kept
 from fairrelease.decaf.schema.rows import RealRows
@@ -133,3 +135,16 @@ def test_the_nearest_row_is_found_exactly_among_rare_labels_and_dense_numbers(n_
     exact = cdist(features(others), features(table)).min(axis=1)
     found = NearestRows(features, table).distances(others)
     assert np.sort(found) == pytest.approx(np.sort(exact), rel=1e-3, abs=1e-5)
+
+
+def test_the_network_learns_step_for_step_as_scikit_learn_s():
+    inputs = np.random.default_rng(0).normal(size=(1_100, 6)).astype("float32")
+    labels = (inputs[:, 0] * inputs[:, 1] > 0).astype(int)
+    ours = Network(6, np.random.RandomState(0), rate=1e-3)
+    theirs = MLPClassifier(random_state=np.random.RandomState(0))
+    for _ in range(15):
+        ours.train(inputs, labels, np.arange(len(inputs)), batch_rows=200)
+        theirs.partial_fit(inputs, labels, classes=[0, 1])
+    scores = ours.probabilities(inputs)
+    assert scores == pytest.approx(theirs.predict_proba(inputs)[:, 1], abs=1e-4)
+    assert auroc(labels == 1, scores) > 0.9
