@@ -1,5 +1,6 @@
 """A table as the features that downstream teams would build from it."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -61,13 +62,16 @@ class Features:
     A missing number is the mean plus an indicator. Rare and unseen categories are all zeros.
     """
 
-    def __init__(self, table: pd.DataFrame) -> None:
+    def __init__(self, table: pd.DataFrame, whole: Collection[str] = ()) -> None:
+        """In the `whole` columns, rare categories get an indicator too."""
         self._numbers = [name for name in table if is_number(table[name])]
         numbers = table[self._numbers].astype(float)
         self._mean, self._spread = numbers.mean().to_numpy(), numbers.std().replace(0, 1).to_numpy()
         self._gappy = [name for name in self._numbers if table[name].hasnans]
         self._categories = {
-            name: text_counts(table[name]).index[:_MAX_INDICATORS].sort_values()
+            name: text_counts(table[name])
+            .index[: None if name in whole else _MAX_INDICATORS]
+            .sort_values()
             for name in table
             if name not in self._numbers
         }
@@ -104,11 +108,18 @@ class FullFeatures:
     Of a very wide table, trees get that for every category, since indicators would take minutes.
     """
 
-    def __init__(self, table: pd.DataFrame, labels: np.ndarray) -> None:
-        counts = {n: text_counts(table[n]) for n in table if not is_number(table[n])}
+    def __init__(
+        self, table: pd.DataFrame, labels: np.ndarray, whole: Collection[str] = ()
+    ) -> None:
+        counts = {
+            n: text_counts(table[n]) for n in table if not (is_number(table[n]) or n in whole)
+        }
         self._rare = {name: sizes.index[_MAX_INDICATORS:] for name, sizes in counts.items()}
         self._rare = {name: values for name, values in self._rare.items() if len(values)}
-        self.plain, self._rates = Features(table), LabelRates(table[list(self._rare)], labels)
+        self.plain, self._rates = (
+            Features(table, whole),
+            LabelRates(table[list(self._rare)], labels),
+        )
         self._spread = self._rates.fitted.std(axis=0) + 1e-9
         self._usual = usual_values(self.plain(table[:_SOME_ROWS]))
         is_wide = len(self.plain.names) > _MAX_TREE_FEATURES

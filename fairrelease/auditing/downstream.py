@@ -80,7 +80,7 @@ class Downstream:
             table = table.sample(_MAX_TRAINING_ROWS, random_state=0)
         self.table, self.labels = table, is_favourable(table[config.target], config.favourable)
         self.columns = columns or list(table.columns.drop(config.target))
-        self.features = FullFeatures(table[self.columns], self.labels)
+        self.features = FullFeatures(table[self.columns], self.labels, config.protected)
         inputs = self.features(table, is_fitted=True)
         seed = derive_seed(config.seed, "audit") % 2**32
         self.is_learnable = min(self.labels.sum(), (~self.labels).sum()) > 1

@@ -27,17 +27,15 @@ def draw_labels(
     """Draw which rows are favoured, given each one's probability.
 
     Independent coin flips would leave chance patterns that a learner picks up. So this samples
-    systematically along the score within every group, and then balances the result over the
-    features.
+    systematically along the score within every group, and then balances each group's labels over
+    the features.
     """
     order = np.lexsort([probabilities, groups])
     drawn = np.empty(len(probabilities), dtype=bool)
     drawn[order] = np.diff(np.floor(probabilities[order].cumsum() + start), prepend=0) > 0
     if features.size <= _MAX_BALANCED_CELLS and features.shape[1] <= _MAX_BALANCED_FEATURES:
-        pairs = order[: len(order) // 2 * 2].reshape(-1, 2)
-        first, second = pairs.T
-        pairs = pairs[(drawn[first] != drawn[second]) & (groups[first] == groups[second])]
-        _balance(drawn, probabilities, features.astype(float), pairs)
+        for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
+            drawn[rows] = _balanced(drawn[rows], probabilities[rows], features[rows].astype(float))
     return drawn
 
 
@@ -47,10 +45,10 @@ def even_noise(keys: list[np.ndarray], start: float) -> np.ndarray:
     return (start + _GOLDEN_RATIO * ranks) % 1
 
 
-def _balance(
-    drawn: np.ndarray, probabilities: np.ndarray, features: np.ndarray, pairs: np.ndarray
-) -> None:
-    """Swap the labels of pairs, until the favoured rows' features add up as expected."""
+def _balanced(drawn: np.ndarray, probabilities: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """Swap neighbours' labels, until the favoured rows' features add up as expected."""
+    pairs = np.arange(len(drawn) // 2 * 2).reshape(-1, 2)
+    pairs = pairs[drawn[pairs[:, 0]] != drawn[pairs[:, 1]]]
     variance = (features.T * (probabilities * (1 - probabilities))) @ features
     whitened = features @ np.linalg.inv(np.linalg.cholesky(variance + np.eye(len(variance)))).T
     imbalance = (drawn - probabilities) @ whitened
@@ -64,6 +62,7 @@ def _balance(
         imbalance += changes[best]
         changes[best] *= -1
         drawn[pairs[best]] ^= True
+    return drawn
 
 
 class TargetSides:

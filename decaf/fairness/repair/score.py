@@ -18,8 +18,7 @@ from ..attributes import Grouping, columns_of
 
 _MAX_PROFILES = 32  # more are more exact where protected values are many, and take longer
 
-_KNOTS = 7  # of each curve: more follow the best score closer, and fit more noise
-_MOST_CURVED = 32  # cells; among more, each has too few rows for so many knots
+_KNOTS = 3  # of each curve; with more, it dips at the gated cutoffs, and learners smooth that away
 
 _MOST_GUESSED = 4  # cells whose membership a subset's learner is taken to work out
 _ONLY = "only "
@@ -114,10 +113,9 @@ class Curves:
     """Curves of a logit, one for everyone and two for each cell, mixed by membership."""
 
     def __init__(self, logit: Tensor, membership: Tensor) -> None:
-        n_knots = _KNOTS if len(membership) <= _MOST_CURVED else 3
-        self._knots = torch.quantile(logit, torch.linspace(0.01, 0.99, n_knots).to(logit))
+        self._knots = torch.quantile(logit, torch.linspace(0.01, 0.99, _KNOTS).to(logit))
         self._scale = membership.square().mean(1, keepdim=True).sqrt() + 1e-6
-        self.size = n_knots * (2 * len(membership) + 1)
+        self.size = _KNOTS * (2 * len(membership) + 1)
 
     def terms(self, logit: Tensor, membership: Tensor) -> Tensor:
         """What the curves' weights multiply, shape (rows, size)."""
