@@ -57,6 +57,9 @@ def _summary(trial: Trial, findings: list[Finding]) -> Audit:
         target_kind="amount" if evaluation.boundary else f"{classes} classes",
         audited_rows=len(trial.table),
         judged_rows=len(evaluation.rows),
+        unlabelled_rows=(~evaluation.has_target).sum(),
+        is_by_person=any(evaluation.countings),
+        joined={each.name: each.columns for each in evaluation.attributes if each.columns[1:]},
         favourable_share=is_favourable(trial.table[config.target], config.favourable).mean(),
         source_favourable_share=evaluation.base_rate,
     )

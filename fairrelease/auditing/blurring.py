@@ -11,8 +11,8 @@ from itertools import permutations
 from math import copysign, inf, isclose, sqrt
 from typing import Any
 
-from fairrelease.auditing.evaluation import WHO
 from fairrelease.auditing.findings import (
+    WHO,
     CountFinding,
     ExcessFinding,
     Finding,
@@ -72,12 +72,14 @@ class AuditBlur:
             exact,
             # The checks, and these rows and shares, are of the dataset itself.
             "definition checks tolerance is_noisy unjudged_rows target_kind audited_rows "
-            "favourable_share",
+            "favourable_share joined",
             gates=list(map(self._gate, exact.gates)),
             ratio=exact.ratio and self._gate(exact.ratio),
             flags=[without_numbers(flag) for flag in exact.flags],
             left_out=exact.left_out and self._left_out(exact.left_out),
             judged_rows=judged_rows,
+            unlabelled_rows=self.noise.rows_if_many(exact.unlabelled_rows, "no target"),
+            is_by_person=exact.is_by_person and self._has_many_repeats,
             source_favourable_share=real_share
             and self.noise.share(real_share, self.all_rows, "favourable"),
             errors=list(self._errors(exact.errors, "errors")),
@@ -85,11 +87,19 @@ class AuditBlur:
             effects=list(map(self._effect, exact.effects)),
         )
 
+    @property
+    def _has_many_repeats(self) -> bool:
+        """Whether so many people have several rows that saying so tells of none of them."""
+        groups = self.exact.ratio.groups if self.exact.ratio else []
+        repeats = ((group.rows or 0) - (group.people or 0) for group in groups)
+        return bool(self.noise.rows_if_many(max(repeats, default=0), "repeated rows"))
+
     # Gates
 
     def _gate(self, gate: Finding) -> Finding:
         n_rows, key = self._rows_behind(gate), (gate.gate, gate.aspect)
-        shown, pair = gate.replace(threshold=self._threshold(gate, n_rows)), self._pair(gate)
+        shown = gate.replace(threshold=self._threshold(gate, n_rows))
+        pair = self._pair(gate, gate.pair)
         figure = gate.figure and _held(gate, gate.figure, shown, self._figure(gate, pair))
         groups, real = list(self._groups(gate, figure)), gate.real
         if real:
@@ -153,9 +163,9 @@ class AuditBlur:
         blurred = self.noise.people(getattr(gate, name), gate.gate, gate.aspect, name)
         return blurred if blurred >= MIN_SHOWN_PEOPLE else 0
 
-    def _pair(self, gate: Finding) -> GroupPair | None:
+    def _pair(self, gate: Finding, pair: GroupPair | None) -> GroupPair | None:
         """Give a pair the blurred rates that its groups have elsewhere, if both are shown."""
-        if not (pair := gate.pair):
+        if not pair:
             return None
         groups = {g.group: g for g in gate.groups if g.partition == pair.partition}
         high, low = groups[pair.high], groups[pair.low]
@@ -167,7 +177,8 @@ class AuditBlur:
             if pair.is_swapped:
                 n_rows = min(self._rows_of(gate, high), self._rows_of(gate, low))
                 return self.noise.share(value, n_rows, "swapped", *key)
-            is_of_all_rows = group.rate and group.rate.value == value
+            # Only the gate's own pair can be of the held-out rows alone.
+            is_of_all_rows = pair is not gate.pair or (group.rate and group.rate.value == value)
             part = 1 if is_of_all_rows else self.held_out_rows / self.all_rows
             return self.noise.share(value, (group.rows or 0) * part, "rate", *key)
 
@@ -230,7 +241,11 @@ class AuditBlur:
                 beyond_chance=gap(stratum.beyond_chance, "worst_stratum_beyond_chance", rows),
             )
         flipped = None if gate.flipped is None else gap(gate.flipped, "flipped_decisions", limit=2)
+        if adverse := self._pair(gate, gate.adverse):
+            adverse = adverse.replace(low_rate=min(adverse.low_rate, adverse.high_rate))
         return {
+            "is_conditional": gate.is_conditional,
+            "adverse": adverse,
             "real_passes": gate.real_passes,
             "by_learner": {name: gap(value, name) for name, value in gate.by_learner.items()},
             "flipped": flipped,

@@ -13,6 +13,7 @@ from scipy.special import expit, logit
 from sklearn.dummy import DummyClassifier
 
 from fairrelease.auditing.evaluation import EvaluationSet
+from fairrelease.auditing.findings import BLIND
 from fairrelease.decaf.metrics.features import FullFeatures
 from fairrelease.decaf.metrics.gaps import Cutoff
 from fairrelease.decaf.metrics.learners import LEARNERS, REGRESSORS
@@ -24,7 +25,6 @@ _MAX_TRAINING_ROWS = 200_000
 _CHUNK_CELLS = 10_000_000
 _EVEN, _BALANCED, _REGRESSOR = "at probability 0.5", "with balanced classes", " regressor"
 
-BLIND = "without the protected columns"
 BLIND_LEARNERS = "trees", "linear"
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from fairrelease.auditing.findings import WHO
 from fairrelease.auditing.results import RARE
 from fairrelease.config import Config
 from fairrelease.decaf.fairness.attributes import Attribute, Grouping, columns_of, groupings
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from fairrelease.decaf.metrics.overlap import Overlap
 
 _SPREADS = 3  # so that even a long tail stays within what a probability can tell apart
-WHO = {True: "with the favourable outcome", False: "without the favourable outcome"}
 
 
 @dataclass(frozen=True, eq=False)

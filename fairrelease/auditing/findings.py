@@ -9,12 +9,16 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, SerializeAsAny
 
+from fairrelease.config import Gates
 from fairrelease.decaf.fairness.definitions import GAPS, POOL
 from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.records import Record
 
 RATIO = "ratio"
+OVERALL_RATIO = "overall ratio"  # of a dataset whose own ratio is among like people
 FOUR_FIFTHS = 0.8
+BLIND = "without the protected columns"
+WHO = {True: "with the favourable outcome", False: "without the favourable outcome"}
 
 GAP_LABELS = {
     "ftu": "Use of the group (FTU gap)",
@@ -22,7 +26,6 @@ GAP_LABELS = {
     "cf": "Gap between like people (CF gap)",
     "opportunity": "Gap in true positive rates (opportunity gap)",
     "odds": "Gap in error rates (odds gap)",
-    RATIO: "Impact ratio",
 }
 GAP_MEANINGS = {
     "ftu": "How many more people are favoured when only their protected value is changed.",
@@ -31,6 +34,7 @@ GAP_MEANINGS = {
     "opportunity": "The gap between groups, among people who really have the favourable outcome.",
     "odds": "The larger gap: among people who really have the favourable outcome, or who lack it.",
     RATIO: "The least favoured group's rate over the most favoured's.",
+    OVERALL_RATIO: "The least favoured group's rate over the most favoured's, among everyone.",
 }
 
 Status = Literal["within", "past", "undecided"]
@@ -39,11 +43,12 @@ Tone = Literal["good", "caution", "bad", "plain"]
 
 @dataclass(frozen=True)
 class Statement:
-    """A few plain sentences under a label."""
+    """A few plain sentences under a label. A page folds a long text away, behind its `brief`."""
 
     label: str
     text: str
     tone: Tone = "plain"
+    brief: str = ""
 
 
 def sentence(text: str) -> str:
@@ -67,9 +72,19 @@ class GroupRate(Record):
     figure: Estimate | None = None  # the gate's, between this group and the one furthest from it
 
     @property
+    def is_pool(self) -> bool:
+        """Whether it is the small groups, counted again as one."""
+        return self.group == POOL
+
+    @property
     def own_share(self) -> float:
         """Its `share`, but none for the pool, whose people are in other groups too."""
-        return 0 if self.group == POOL else self.share or 0
+        return 0 if self.is_pool else self.share or 0
+
+    @property
+    def grouping(self) -> str:
+        """Its partition's name, without any outcome among whose holders it was compared."""
+        return min((self.partition.removesuffix(f" ({who})") for who in WHO.values()), key=len)
 
 
 class GroupPair(Record):
@@ -81,6 +96,11 @@ class GroupPair(Record):
     high_rate: float
     low_rate: float
     is_swapped: bool = False  # the rates are of the same people, as members of each group
+
+    @property
+    def adverse_ratio(self) -> float:
+        """How often the group ahead is not favoured, over how often the other is not."""
+        return (1 - self.high_rate) / (1 - self.low_rate) if self.low_rate < 1 else 1
 
     def __str__(self) -> str:
         high, low = f"{self.high_rate:.1%}", f"{self.low_rate:.1%}"
@@ -229,16 +249,23 @@ class GapFinding(Finding):
     auroc: float | None = None  # of the best learner that has only a subset
     curve: dict[int, float] = {}  # the gap, by the percentage of people favoured
     real_curve: dict[int, float] = {}
+    is_conditional: bool = False  # a ratio among people alike in the explanatory columns
+    adverse: GroupPair | None = None  # where most are favoured: the least alike in who is not
 
     @property
     def title(self) -> str:
         title = GAPS[self.gate].title if self.gate in GAPS else self.gate
+        title += " among like people" * self.is_conditional
         return f"{title} {self.aspect}" if self.aspect else title
 
     @property
     def gap_name(self) -> str:
         """Its `name` without the subset."""
-        return f"{GAPS[self.gate].title} gap" if self.gate in GAPS else "impact ratio"
+        if self.gate in GAPS:
+            return f"{GAPS[self.gate].title} gap"
+        if self.is_conditional:
+            return "impact ratio among like people"
+        return "overall impact ratio" if self.gate == OVERALL_RATIO else "impact ratio"
 
     @property
     def name(self) -> str:
@@ -247,6 +274,26 @@ class GapFinding(Finding):
     @property
     def subject(self) -> str:
         return f"{self.aspect}, {self.gap_name}" if self.aspect else self.gap_name
+
+    @property
+    def usual_threshold(self) -> float:
+        """The threshold that a config has by default. A ratio has none, and so is never wider."""
+        return getattr(Gates(), self.gate) if self.gate in GAPS else self.threshold
+
+    @property
+    def is_widened(self) -> bool:
+        """Whether its owner allows a wider gap than the default."""
+        return self.gated and self.threshold > self.usual_threshold
+
+    @property
+    def blind_gap(self) -> float | None:
+        """The gap of the least fair learner that leaves the protected columns out, if any does."""
+        gaps = [gap for learner, gap in self.by_learner.items() if learner.endswith(BLIND)]
+        return max(gaps, default=None)
+
+    @property
+    def tone(self) -> Tone:
+        return "caution" if self.is_widened and not self.blocks else super().tone
 
     @property
     def is_under_four_fifths(self) -> bool:
@@ -274,7 +321,7 @@ class GapFinding(Finding):
     @property
     def statement(self) -> Statement:
         """The figure, whom it lies between, and how sure its verdict is."""
-        label = GAP_LABELS.get(self.gate, self.name)
+        label = GAP_LABELS.get(self.gate, self.name.capitalize())
         if not (figure := self.figure):
             return Statement(label, "There are too few people to judge it.", "bad")
         text = f"{figure.value:.3f}"
@@ -289,11 +336,27 @@ class GapFinding(Finding):
             return Statement(label, f"{text}. Not gated.", "caution" if is_marked else "plain")
         text += f". The true figure is very likely {figure.low:.3f} to {figure.high:.3f}"
         limit = f"the threshold of {self.threshold:g}"
-        if not self.is_sure:
+        if self.is_sure:
+            side = "past" if self.is_past(figure.value) else "above" if self.is_floor else "within"
+            text += f", {side} {limit}."
+        else:
             text += f", which crosses {limit}: it could be on either side."
-            return Statement(label, text, "bad" if self.problem else "caution")
-        side = "past" if self.is_past(figure.value) else "above" if self.is_floor else "within"
-        return Statement(label, f"{text}, {side} {limit}.", "bad" if self.problem else "good")
+        if self.blind_gap is not None:
+            text += f" For a team that trains {BLIND}, it is {self.blind_gap:.3f}."
+        return Statement(label, text, self.tone)
+
+    @property
+    def adverse_statement(self) -> Statement | None:
+        """The ratio of the adverse outcome, which a ratio of two high rates hides."""
+        if not (pair := self.adverse):
+            return None
+        is_low = pair.adverse_ratio < FOUR_FIFTHS
+        text = (
+            f"{pair.adverse_ratio:.3f}{', which is under four-fifths' * is_low}. Most people are "
+            f"favoured, and the least fair model passes over {1 - pair.high_rate:.1%} of "
+            f"{pair.high!r}, and {1 - pair.low_rate:.1%} of {pair.low!r}. Not gated."
+        )
+        return Statement("Ratio of the adverse outcome", text, "caution" if is_low else "plain")
 
     @property
     def only_on_average(self) -> Statement | None:

@@ -201,6 +201,7 @@ class NoisyReference(Reference):
             ratio=audit.ratio and self._qualified(audit.ratio),
             is_noisy=True,
             judged_rows=self.measurements.rows,
+            is_by_person=any(self.countings),
             unjudged_rows=self.measurements.left_out,
         )
 

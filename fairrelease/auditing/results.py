@@ -2,7 +2,14 @@
 
 from typing import Literal, TypeVar
 
-from fairrelease.auditing.findings import AnyFinding, Finding, GapFinding, UtilityFinding
+from fairrelease.auditing.findings import (
+    OVERALL_RATIO,
+    AnyFinding,
+    Finding,
+    GapFinding,
+    UtilityFinding,
+)
+from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.records import Record
 
@@ -92,6 +99,9 @@ class Audit(Record):
     left_out: LeftOut | None = None
     audited_rows: int | None = None  # of the dataset
     judged_rows: int | None = None  # real ones
+    unlabelled_rows: int = 0  # those of them that have no target; not known under privacy
+    is_by_person: bool = False  # rates were also counted with each person once
+    joined: dict[str, list[str]] = {}  # by protected attribute, its columns, if it has several
     favourable_share: float | None = None  # of the dataset's labels
     source_favourable_share: float | None = None
     errors: list[ErrorRates] = []
@@ -101,7 +111,7 @@ class Audit(Record):
     @property
     def findings(self) -> list[Finding]:
         """Every finding, with the ratio after the gaps."""
-        n_gaps = sum(isinstance(gate, GapFinding) and not gate.aspect for gate in self.gates)
+        n_gaps = sum(gate.gate in GAPS and not gate.aspect for gate in self.gates)
         return [*self.gates[:n_gaps], *filter(None, [self.ratio]), *self.gates[n_gaps:]]
 
     def of_kind(self, kind: type[F]) -> list[F]:
@@ -115,6 +125,19 @@ class Audit(Record):
     def gap(self, name: str) -> GapFinding | None:
         """Return the gap of this name, for learners that have every column."""
         return next((gap for gap in self.of_kind(GapFinding) if gap.gate == name), None)
+
+    @property
+    def overall_ratio(self) -> GapFinding | None:
+        """The impact ratio among everyone, which `ratio` is not for a `cf` dataset."""
+        return self.gap(OVERALL_RATIO) if self.ratio and self.ratio.is_conditional else self.ratio
+
+    @property
+    def undecided(self) -> set[tuple[str, str]]:
+        """By grouping and name, the groups that some gate could not judge, and that none failed."""
+        gaps = [gap for gap in self.of_kind(GapFinding) if gap.gated]
+        groups = [group for gap in gaps or self.of_kind(GapFinding) for group in gap.groups]
+        past = {(group.grouping, group.group) for group in groups if group.status == "past"}
+        return {(group.grouping, group.group) for group in groups if not group.judged} - past
 
     @property
     def utility(self) -> UtilityFinding | None:

@@ -48,6 +48,8 @@ def migrate_manifest(fields: dict[str, Any]) -> None:
     """Bring a stored manifest's fields up to today's format, in place."""
     for dataset in fields.get("datasets", {}).values():
         audit = dataset["audit"]
+        if audit["definition"] == "cf" and audit.get("ratio"):
+            audit["ratio"].setdefault("is_conditional", True)
         for finding in [*audit.get("gates", []), *filter(None, [audit.get("ratio")])]:
             if "kind" not in finding:
                 finding |= _typed_fields(finding, finding.pop("details", {}))

@@ -13,6 +13,7 @@ from fairrelease.catalog.manifest import Manifest
 from fairrelease.catalog.releases import Releases
 from fairrelease.catalog.state import Revoked, read_pointer
 from fairrelease.reports.figures import gate_rows
+from fairrelease.reports.groups import population
 from fairrelease.reports.statements import by_importance, headline, statements
 from fairrelease.reports.wording import BLURRED, guarantee, next_steps
 
@@ -56,6 +57,8 @@ def show_gates(manifest: Manifest) -> None:
         say(BLURRED)
     for note in manifest.notes:
         say(f"Note: {note}.")
+    for statement in population(manifest):
+        say(f"{statement.label}: {statement.text}")
     for definition, dataset in by_importance(manifest):
         say(f"{definition}: {headline(dataset.audit)}")
         for statement in statements(dataset.audit):

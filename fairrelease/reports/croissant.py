@@ -6,9 +6,10 @@ from typing import Any
 from urllib.parse import quote
 
 from fairrelease.catalog.manifest import Manifest
-from fairrelease.decaf.fairness.definitions import DEFINITIONS
 from fairrelease.locations import is_url
 from fairrelease.reports.wording import guarantee_statements, limits, withheld
+from fairrelease.reports.statements import promise
+from fairrelease.reports.wording import guarantee_statements, limits
 
 _PARQUET = "application/x-parquet"
 _TYPES = {
@@ -105,7 +106,7 @@ def _record_set(manifest: Manifest, definition: str) -> dict[str, Any]:
         "@type": "cr:RecordSet",
         "@id": definition,
         "name": definition,
-        "description": DEFINITIONS[definition].promise,
+        "description": promise(manifest.datasets[definition].audit),
         "field": [
             {
                 "@type": "cr:Field",

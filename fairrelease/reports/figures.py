@@ -23,9 +23,21 @@ def gate_rows(manifest: Manifest) -> list[dict[str, str]]:
             )
             judged = interval(finding.figure), finding.shown_threshold, finding.shown_verdict
             rows.append(_row(definition, finding.title, real, finding.shown_figure, *judged))
+            if isinstance(finding, GapFinding):
+                for title, value in _beside(finding).items():
+                    rows.append(_row(definition, title, "", f"{value:.3f}", "", "", ""))
     if manifest.privacy:  # no model of the real rows may be shown
         rows = [{title: row[title] for title in row if title != _OF_REAL_ROWS} for row in rows]
     return rows
+
+
+def _beside(gap: GapFinding) -> dict[str, float]:
+    """Return the figures that get a row of their own under a gap's."""
+    found = {
+        f"{gap.title} without protected columns": gap.blind_gap,
+        "adverse ratio": gap.adverse and gap.adverse.adverse_ratio,
+    }
+    return {title: value for title, value in found.items() if value is not None}
 
 
 def _row(*cells: str) -> dict[str, str]:

@@ -11,7 +11,7 @@ from markupsafe import Markup, escape
 
 from fairrelease.catalog.manifest import Manifest
 from fairrelease.decaf.fairness.definitions import DEFINITIONS
-from fairrelease.reports import figures, statements, wording
+from fairrelease.reports import figures, groups, statements, wording
 
 _TREND_RELEASES = 30
 _BOX_LETTERS = 19
@@ -96,7 +96,7 @@ def environment(is_markdown: bool) -> jinja2.Environment:
         "code": _with_code,
     }
     templates.globals |= {"wording": wording, "figures": figures, "statements": statements}
-    templates.globals |= {"definitions": DEFINITIONS}
+    templates.globals |= {"groups": groups, "definitions": DEFINITIONS}
     return templates
 
 

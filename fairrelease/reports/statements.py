@@ -7,18 +7,18 @@ from statistics import NormalDist
 
 from fairrelease.auditing.findings import (
     DirectionFinding,
-    Finding,
     GapFinding,
-    GroupRate,
     RegressionFinding,
     Statement,
     Tone,
+    UtilityFinding,
     sentence,
 )
 from fairrelease.auditing.results import Audit, ErrorRates, LeftOut
 from fairrelease.catalog.manifest import Dataset, Manifest
 from fairrelease.decaf.fairness.definitions import DEFINITIONS
 from fairrelease.decaf.metrics.estimate import Z
+from fairrelease.reports.groups import for_whom
 from fairrelease.reports.wording import listed
 
 _NOTICEABLE = 0.02  # of a gap
@@ -70,15 +70,33 @@ def headline(audit: Audit) -> Headline:
         return Headline("not debiased", "caution")
     gaps = _promised(audit)
     measured = [*gaps, *(f for f in audit.gates if f.is_floor and f.gated)]
+    left = [_gap_left(gap) for gap in _loosened(audit)]
     caveats = {
+        f"with {listed(left)}": bool(left),
+        "held to less usefulness than usual": _asks_less_utility(audit),
         "not for certain": any(not finding.is_sure for finding in measured),
-        "not for every group": any(not g.judged for finding in gaps for g in finding.groups),
+        "not for every group": bool(audit.undecided),
         "not for every row": audit.unjudged_rows > _NOTICEABLE,
         "only on average": any(gap.only_on_average for gap in gaps),
         "not tested by every gate": any(not finding.is_given for finding in audit.findings),
     }
-    caveat = " and ".join(text for text, holds in caveats.items() if holds)
+    caveat = listed([text for text, holds in caveats.items() if holds], len(caveats))
     return Headline("passed", "caution" if caveat else "good", caveat and f"but {caveat}")
+
+
+def promise(audit: Audit) -> str:
+    """Say what a dataset is held to: its definition, or the gaps that its owner allows instead."""
+    definition = DEFINITIONS[audit.definition]
+    if not (gaps := _loosened(audit)):
+        return definition.promise
+    allowed = [
+        f"{gap.gap_name} of up to {gap.threshold:g}"
+        + f" ({gap.usual_threshold:g} is usual)" * gap.is_widened
+        for gap in gaps
+    ]
+    text = f"{definition.promise.partition(':')[0]}, but only in part: its owner allows a model's "
+    truth = " That takes the source's outcomes as the truth." * bool(definition.outcomes)
+    return f"{text}{listed(allowed)}.{truth}"
 
 
 def statements(audit: Audit) -> list[Statement]:
@@ -90,17 +108,20 @@ def verdict_statements(audit: Audit) -> Iterator[Statement]:
     """Say what is promised, how surely, for whom, and for whom not."""
     definition = DEFINITIONS[audit.definition]
     label = "Aim, which it missed" if audit.problems and definition.gates else "Promise"
-    yield Statement(label, definition.promise, "plain" if definition.gates else "caution")
+    is_whole = definition.gates and not _loosened(audit)
+    yield Statement(label, promise(audit), "plain" if is_whole else "caution")
     gaps = _promised(audit)
     with_all = [gap for gap in gaps if not gap.aspect]
     for gap in with_all[::-1] or filter(None, [audit.gap(definition.own_gate)]):
         yield gap.statement
-    if audit.ratio and audit.ratio.figure and not audit.ratio.gated:
-        yield audit.ratio.statement
+    for ratio in audit.of_kind(GapFinding):
+        if ratio.is_floor and ratio.figure and not ratio.gated:
+            yield ratio.statement
+        yield from filter(None, [ratio.adverse_statement])
     if gaps:
         yield from _option_statements(audit)
         yield from filter(None, (gap.only_on_average for gap in gaps))
-        yield from _for_whom(with_all)
+        yield from for_whom(gaps, audit.undecided)
     if audit.unjudged_rows > _NOTICEABLE:
         text = (
             f"About {audit.unjudged_rows:.0%} of the real rows, since only so many of each "
@@ -108,7 +129,7 @@ def verdict_statements(audit: Audit) -> Iterator[Statement]:
         )
         yield Statement("Not judged", text, "caution")
     if audit.utility:
-        yield audit.utility.statement
+        yield _usefulness(audit, audit.utility)
     if gaps and (target := _target_statement(audit)):
         yield target
     if unknown := [finding for finding in audit.findings if not finding.is_given]:
@@ -129,15 +150,14 @@ def side_statements(audit: Audit) -> Iterator[Statement]:
             f"{made:.1%} of its rows have the favourable outcome, against {real:.1%} in the source."
         )
         yield Statement("Outcomes", text, "caution" if abs(made - real) > _NOTICEABLE else "plain")
-    if reversed_ := [effect.column for effect in audit.effects if effect.is_reversed]:
-        text = f"{listed(reversed_)}: what raised a person's chance now lowers it, or the reverse."
-        yield Statement(
-            "Reversed effects",
-            f"{text} A number can be listed under monotone to stop that.",
-            "caution",
-        )
-    if audit.left_out and (gate := audit.gate(audit.left_out.gate)) and gate.verdict == "passed":
-        yield from _reliance(audit.left_out, gate)
+    if reversed_ := [effect for effect in audit.effects if effect.is_reversed]:
+        names = listed([effect.column for effect in reversed_])
+        text = f"{names}: what raised a person's chance now lowers it, or the reverse."
+        if numbers := [effect.column for effect in reversed_ if effect.value is None]:
+            text += f" To stop that for {listed(numbers)}, give a direction under monotone."
+        yield Statement("Reversed effects", text, "caution")
+    if audit.left_out and (gate := audit.gap(audit.left_out.gate)) and gate.verdict == "passed":
+        yield from _reliance(audit.left_out, gate, audit.joined)
 
 
 def _promised(audit: Audit) -> list[GapFinding]:
@@ -148,43 +168,31 @@ def _promised(audit: Audit) -> list[GapFinding]:
     )
 
 
-def _for_whom(gaps: list[GapFinding]) -> Iterator[Statement]:
-    """Say which groups were judged: by every promised gate, or past by any one."""
-    undecided: dict[tuple[str, str], tuple[Finding, GroupRate]] = {}
-    for finding in gaps:
-        undecided |= {(g.partition, g.group): (finding, g) for g in finding.groups if not g.judged}
-    past = {(g.partition, g.group) for gap in gaps for g in gap.groups if g.status == "past"}
-    undecided = {key: found for key, found in undecided.items() if key not in past}
-    judged, lines = [], []
-    for partition in dict.fromkeys(group.partition for group in gaps[-1].groups):
-        groups = sorted(
-            (g for g in gaps[-1].groups if g.partition == partition), key=lambda g: -(g.rows or 0)
-        )
-        if named := [repr(g.group) for g in groups if (partition, g.group) not in undecided]:
-            judged.append(f"by {partition}, {listed(named)}")
-        if others := [undecided[key] for g in groups if (key := (partition, g.group)) in undecided]:
-            # Groups that are too small to show count too, as what the others leave.
-            share = 1 - sum(g.own_share for g in groups if (partition, g.group) not in undecided)
-            others.sort(key=lambda pair: -_badness(*pair))
-            described = [_undecided(*pair) for pair in others]
-            how_many = f"{share:.1%} of people" if share >= 0.001 else "a few people"
-            lines.append(f"By {partition}, {how_many}: {listed(described)}.")
-    yield Statement("Judged for", sentence("; ".join(judged) or "no group"))
-    if lines:
-        text = " ".join([*lines, "They are too few to decide, so nothing is promised for them."])
-        yield Statement("Undecided", text, "caution")
+def _loosened(audit: Audit) -> list[GapFinding]:
+    """Return the gaps that a tolerance or a wider gate leaves, with the definition's own first."""
+    own = DEFINITIONS[audit.definition].own_gate
+    gaps = [gap for gap in _promised(audit)[::-1] if not gap.aspect]
+    return [gap for gap in gaps if gap.is_widened or (audit.tolerance and gap.gate == own)]
 
 
-def _badness(finding: Finding, group: GroupRate) -> float:
-    """The figure's distance from fair, weighed by how many people it is about."""
-    value = group.figure.value if group.figure else float(finding.is_floor)
-    return (1 - value if finding.is_floor else value) * (group.share or 0) ** 0.5
+def _gap_left(gap: GapFinding) -> str:
+    article = "a" if gap.gate in ("dp", "cf") else "an"
+    real = f" (real rows: {gap.real.value:.3f})" if gap.real else ""
+    return f"{article} {gap.gap_name} of {gap.shown_figure} left{real}"
 
 
-def _undecided(finding: Finding, group: GroupRate) -> str:
-    if not (group.figure and group.share is not None):
-        return f"{group.group!r} (too few to show)"
-    return f"{group.group!r} ({_share(group.share)}, {finding.name} {group.figure.value:.2f})"
+def _asks_less_utility(audit: Audit) -> bool:
+    usual = DEFINITIONS[audit.definition].min_utility
+    return bool(audit.utility and audit.utility.gated and audit.utility.threshold < usual)
+
+
+def _usefulness(audit: Audit, utility: UtilityFinding) -> Statement:
+    said = utility.statement
+    if utility.blocks or not _asks_less_utility(audit):
+        return said
+    usual = DEFINITIONS[audit.definition].min_utility
+    asked = f"It had to keep {utility.threshold:.0%} of that one's lead; {usual:.0%} is usual."
+    return Statement(said.label, f"{said.text} {asked}", "caution")
 
 
 def _widest_error_gap(errors: list[ErrorRates]) -> Statement | None:
@@ -211,27 +219,32 @@ def _widest_error_gap(errors: list[ErrorRates]) -> Statement | None:
     return Statement("Error rates", text, "caution" if least > _NOTICEABLE else "plain")
 
 
-def _reliance(left_out: LeftOut, gate: Finding) -> Iterator[Statement]:
-    """The columns without which the gap comes back, and whether another learner has it."""
+def _reliance(
+    left_out: LeftOut, gate: GapFinding, joined: dict[str, list[str]]
+) -> Iterator[Statement]:
+    """The columns without which the gap comes back, and whether another learner has it.
+
+    The protected columns are not among them, since the gate itself tries learners without those.
+    """
     most = max(gate.threshold, left_out.with_all + _NOTICEABLE)
     by_gap = sorted(left_out.without, key=left_out.without.__getitem__, reverse=True)
+    protected = {group.grouping for group in gate.groups}.union(*joined.values())
+    by_gap = [name for name in by_gap if name not in protected]
     needed = [name for name in by_gap if left_out.without[name] > most]
     sentences = []
     if needed:
         gap = left_out.without[needed[0]]
         sentences.append(f"Without {needed[0]}, the gap comes back to {gap:.2f}.")
     if (few := max(left_out.best, key=lambda subset: subset.gap, default=None)) and few.gap > most:
-        protected = {group.partition for group in gate.groups}
-        needed += [name for name in by_gap if name not in {*few.columns, *needed, *protected}][:3]
+        needed += [name for name in by_gap if name not in {*few.columns, *needed}][:3]
         sentences.append(
             f"With only the {len(few.columns)} most telling columns "
             f"({', '.join(few.columns)}), it is {few.gap:.2f}."
         )
     label = "Parity rests on" if DEFINITIONS[gate.gate].compares_rates else "Unawareness rests on"
     if sentences:
-        text = " ".join(
-            [f"{listed(needed) or 'All columns'}.", *sentences, "Train on every column."]
-        )
+        advice = "Keep them when you train, or ask the owner to audit your columns as a subset."
+        text = " ".join([f"{listed(needed) or 'All columns'}.", *sentences, advice])
         yield Statement(label, text, "caution")
     elif left_out.with_all <= gate.threshold:
         text = "No one column: the gap hardly grew with each left out, or with only the best few."
@@ -239,10 +252,6 @@ def _reliance(left_out: LeftOut, gate: Finding) -> Iterator[Statement]:
     if left_out.forest is not None and left_out.forest > gate.threshold:
         text = f"One that is trained on it has a gap of {left_out.forest:.3f}. Not gated."
         yield Statement("Random forest", text, "caution")
-
-
-def _share(share: float) -> str:
-    return f"{share:.1%}" if share >= 0.001 else "under 0.1%"
 
 
 def _option_statements(audit: Audit) -> Iterator[Statement]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fairrelease.auditing.findings import Finding
+from fairrelease.auditing.findings import Finding, GapFinding
 from fairrelease.auditing.results import Audit
 from fairrelease.catalog.manifest import Manifest
 from fairrelease.reports.statements import headline, overall, reservations, statements
@@ -31,6 +31,7 @@ def verdict_of(manifest: Manifest, status: str, **places: str | None) -> dict[st
 def _dataset(audit: Audit) -> dict[str, Any]:
     return {
         "verdict": headline(audit).word,
+        "headline": str(headline(audit)),
         "reservations": reservations(audit),
         "statements": {said.label: said.text for said in statements(audit)},
         **audit.model_dump(mode="json", exclude={"gates", "ratio", "checks"}),
@@ -39,4 +40,8 @@ def _dataset(audit: Audit) -> dict[str, Any]:
 
 
 def _gate(finding: Finding) -> dict[str, Any]:
-    return {"verdict": finding.verdict, **finding.model_dump(mode="json")}
+    fields = {"verdict": finding.verdict, **finding.model_dump(mode="json")}
+    if isinstance(finding, GapFinding):
+        fields["blind_gap"] = finding.blind_gap
+        fields["adverse_ratio"] = finding.adverse and finding.adverse.adverse_ratio
+    return fields

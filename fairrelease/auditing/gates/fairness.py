@@ -1,8 +1,7 @@
 """The gate on gaps between groups, and on the impact ratio. The least fair learner decides."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -10,10 +9,19 @@ import numpy as np
 import pandas as pd
 
 from fairrelease.auditing.advice import fairness_remedies
-from fairrelease.auditing.contrasts import Rates, Swaps
+from fairrelease.auditing.contrasts import Favoured, Rates, Swaps
 from fairrelease.auditing.diagnostics import across_cutoffs
 from fairrelease.auditing.downstream import Downstream
-from fairrelease.auditing.findings import GAP_MEANINGS, RATIO, Finding, GapFinding, Stratum
+from fairrelease.auditing.findings import (
+    FOUR_FIFTHS,
+    GAP_MEANINGS,
+    OVERALL_RATIO,
+    RATIO,
+    Finding,
+    GapFinding,
+    GroupPair,
+    Stratum,
+)
 from fairrelease.auditing.gate import Gate, Trial
 from fairrelease.auditing.limits import Limit
 from fairrelease.auditing.real import NotGivenError, Question, Reference, real_learners
@@ -57,6 +65,26 @@ class Gap:
         kind = "rates" if self.is_gated else "rates, only shown" if self.has_ratio else None
         return [Rates(self.name, p, self.teams, self.subset, kind) for p in partitions]
 
+    @property
+    def is_conditional(self) -> bool:
+        """Whether it compares people who are alike in the explanatory columns."""
+        return GAPS[self.name].parity == "explanatory"
+
+    def adverse_pair(self, real: Reference, answers: list[list[Favoured]]) -> GroupPair | None:
+        """Find the two groups that have the lowest ratio of the adverse outcome."""
+        limit, evaluation = Limit(RATIO, 1 - FOUR_FIFTHS), real.evaluation
+        shares = [1 - evaluation.base_rate]
+        measured = [
+            [each for rates in answer for each in _passed_over(rates).contrasts(limit, shares)]
+            for answer in answers
+        ]
+        if not (pair := judge_groups(self.name, limit, evaluation, measured).pair):
+            return None
+        # The very rates that other findings have, so that they are blurred alike.
+        favoured = {1 - r.value: r.value for a in answers for each in a for r in each.rates}
+        rates = {"high_rate": favoured[pair.low_rate], "low_rate": favoured[pair.high_rate]}
+        return pair.replace(high=pair.low, low=pair.high, **rates)
+
     def finding(self, real: Reference, answers: list[Any], gate: str) -> GapFinding:
         """Judge the gap or, if `gate` is the ratio, the ratio of its rates."""
         evaluation, limit = real.evaluation, Limit.of(gate, real.config.gates)
@@ -66,6 +94,10 @@ class Gap:
         found = judge_groups(self.name, limit, evaluation, answers, self.subset, real.why_unjudged)
         columns = self.downstream.columns if self.subset else []
         found = found.replace(meaning=GAP_MEANINGS.get(gate, ""), columns=columns)
+        if limit.is_ratio and self.is_conditional:
+            named = found.replace(is_conditional=True)
+            problem = found.problem and found.problem.replace(found.gap_name, named.gap_name)
+            return named.replace(problem=problem)
         return _with_flips(found, evaluation.people.max() + 1) if limit.is_paired else found
 
 
@@ -83,15 +115,11 @@ class Gaps(Gate):
             given = list(islice(remaining, len(gap.questions)))
             if not (gap.is_gated or gap.has_ratio or any(given)):
                 continue  # it was worth no budget
-            gated = {gap.name: gap.is_gated}
+            finding = gap.finding(real, given, gap.name).replace(gated=gap.is_gated)
+            findings.append(_with_context(finding, gap, real))
             if gap.has_ratio:
-                gated[RATIO] = _gates_ratio(trial)
-            for gate, is_gated in gated.items():
-                finding = gap.finding(real, given, gate).replace(gated=is_gated)
-                with suppress(NotGivenError):
-                    finding = _with_context(finding, gap, real)
-                findings.append(finding)
-        return findings
+                findings.append(_ratio(gap, given, trial))
+        return sorted(findings, key=lambda found: (bool(found.aspect), found.gate == OVERALL_RATIO))
 
     def remedies(self, finding: Finding, trial: Trial) -> list[str]:
         return fairness_remedies(finding, trial)
@@ -112,13 +140,30 @@ def _gaps(trial: Trial) -> Iterator[Gap]:
         is_shown = not gap.outcomes and (config.explanatory or gap.parity != "explanatory")
         if name in gated or is_shown:
             teams = trial.teams if name in gated and gap.compares_rates else [trial.downstream]
-            yield Gap(name, teams, "", name in gated, has_ratio=name == parity)
+            yield Gap(name, teams, "", name in gated, has_ratio=name in (parity, "dp"))
     protected = trial.real.evaluation.protected_columns
     for subset, downstream in trial.subsets.items():
         for name in gated:
             if GAPS[name].compares_rates or {*downstream.columns} & {*protected}:
                 has_ratio = name == parity and _gates_ratio(trial)
                 yield Gap(name, [downstream], subset, has_ratio=has_ratio)
+
+
+def _ratio(gap: Gap, answers: list[Any], trial: Trial) -> GapFinding:
+    """Judge the ratio of a gap's rates. Only the one that the definition is about can be gated."""
+    real = trial.real
+    ratio = _with_context(gap.finding(real, answers, RATIO), gap, real)
+    if gap.name == "dp" and not gap.subset and real.evaluation.base_rate > 0.5:
+        ratio = ratio.replace(adverse=gap.adverse_pair(real, answers))
+    if gap.name == trial.definition.parity_gate:
+        return ratio.replace(gated=_gates_ratio(trial))
+    return ratio.replace(gate=OVERALL_RATIO, meaning=GAP_MEANINGS[OVERALL_RATIO], gated=False)
+
+
+def _passed_over(favoured: Favoured) -> Favoured:
+    """Turn each group's rate, among all people, into that of the adverse outcome."""
+    rates = [Estimate(1 - rate.value, 1 - rate.high, 1 - rate.low) for rate in favoured.rates]
+    return replace(favoured, rates=rates, overall=1 - favoured.overall, held_out=None)
 
 
 def _gates_ratio(trial: Trial) -> bool:
@@ -137,10 +182,14 @@ def _with_flips(finding: GapFinding, n_people: int) -> GapFinding:
 
 def _with_context(finding: GapFinding, gap: Gap, real: Reference) -> GapFinding:
     """Add what only real rows can give: other cutoffs, strata, and what their learners do."""
-    if real.rows.held_out and gap.subset:
+    try:
+        held_out = real.rows.held_out
+    except NotGivenError:
+        return finding
+    if held_out and gap.subset:
         finding = finding.replace(auroc=max(gap.downstream.aurocs.values()))
     finding = _with_curve(finding, gap)
-    if finding.gate != RATIO and GAPS[gap.name].parity == "explanatory":
+    if finding.gate != RATIO and gap.is_conditional:
         finding = finding.replace(stratum=_worst_stratum(real, gap.downstream))
     if gap.subset:
         return finding
