@@ -23,6 +23,7 @@ from fairrelease.locations import is_url, without_secrets
 S = TypeVar("S", bound=Section)
 
 MAX_BYTES = 1_000_000
+DECIDE = "DECIDE"  # what a draft has where it could not guess
 _ODD_SPACE = r"(?P<space>[^\S \r\n]|[\u200b\u2060\ufeff])"
 # At either end of a line, or after YAML's punctuation. Elsewhere it may be part of a value.
 _MISPLACED_SPACE = re.compile(rf"(?:(?:^|[-:,\[{{]) *+|(?=.\r?$)){_ODD_SPACE}", re.MULTILINE)
@@ -89,18 +90,32 @@ def validated(kind: type[S], settings: dict[str, Any], folder: Path, origin: str
 
     Relative paths start from `folder`. `origin` names the settings in the error.
     """
+    undecided = [key for key, value in settings.items() if _has_placeholder(value)]
+    decided = {key: value for key, value in settings.items() if key not in undecided}
+    found: list[ErrorDetails] = []
     try:
-        return kind.model_validate(settings, context={"folder": folder})
+        section = kind.model_validate(decided, context={"folder": folder})
+        if not undecided:
+            return section
     except ValidationError as error:
         found = error.errors()
-    found += _among_the_rest(kind, settings, folder, found)
-    problems = list(dict.fromkeys(map(_in_words, found)))
+    found += _among_the_rest(kind, decided, folder, found)
+    problems = [
+        *(f"`{key}` still says {DECIDE}; put your choice in its place." for key in undecided),
+        *dict.fromkeys(_in_words(each) for each in found if not {*each["loc"][:1]} & {*undecided}),
+    ]
     if len(problems) == 1:
         raise InputError(f"{origin}: {problems[0]}")
     if len(problems) <= MAX_PROBLEMS:
         raise ManyProblemsError(f"{origin} has {len(problems)} problems:", problems)
     heading = f"{origin} has over {MAX_PROBLEMS} problems, of which these are the first:"
     raise ManyProblemsError(heading, problems[:MAX_PROBLEMS])
+
+
+def _has_placeholder(value: Any) -> bool:
+    """Whether a setting, or one of its items, is still as a draft left it."""
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else []
+    return any(isinstance(item, str) and item == DECIDE for item in [value, *items])
 
 
 def detached_config(settings: dict[str, Any]) -> Config:

@@ -18,6 +18,7 @@ from fairrelease.decaf.concealment.personal import MANY
 from fairrelease.decaf.concealment.screening import Withheld
 from fairrelease.decaf.discovery.search import coarse_codes
 from fairrelease.decaf.errors import InputError
+from fairrelease.decaf.fairness.attributes import NO_FLAG, find_attributes
 from fairrelease.decaf.schema.columns import MAX_COLUMNS
 from fairrelease.decaf.schema.roles import is_favourable, partitions
 from fairrelease.decaf.schema.scales import primitive, primitive_table
@@ -33,17 +34,32 @@ from fairrelease.ingest.requirements import screen
 from fairrelease.ingest.snapshot import stored_as
 from fairrelease.ingest.table import SourceTable, for_model, raw_sample
 
-_PROTECTED = [
-    *("sex|gender", "race|ethnic.*", "religion", "disab.*", "nationality|citizen.*|native"),
-    *("marital", "age"),
-]
-_SEXES = {"male", "female", "man", "woman", "men", "women"}
-_TARGET = (
-    "target|label|outcome|class|y|result|decision|approved?|accepted|admitted|hired|income"
-    "|default(ed)?|risk|churn(ed)?|readmitted|passed|recid.*"
+_SEXES = "(fe)?male|(wo)?m[ae]n"
+_RACES = (
+    "(non)?white|black|asian|caucasian|hispanic|latin[oax]|african|afam|indigenous|minority|"
+    "immigrant"
 )
-_GOOD = r"yes|true|1|\+|good|approved?|accept(ed)?|pass(ed)?|hired|>.*"
-_BAD_NEWS = "default|churn|readmi|recid|fraud|reject|denied"
+# Likeliest first: a word in the name of such a column, and the groups that a flag is named for.
+_PROTECTED = [
+    ("sex|gender", _SEXES),
+    ("race?|eth(nic.*)?|hisp", _RACES),
+    ("religion", "christian|catholic|muslim|jewish|hindu"),
+    ("disab.*", ""),
+    ("nationality|citizen.*|native", ""),
+    ("marital", "married"),
+    ("age", ""),
+]
+_AFTER_A_GROUP = "american|flag|ind|dummy|applicant|borrower"  # unlike "collar" after "white"
+_WHOLE_SET = 0.9  # of the rows have one of a one-hot set's flags
+
+_BAD_NEWS = "default(ed)?|churn(ed)?|readmi.*|recid.*|fraud|reject(ed)?|den(y|ied)|attrition"
+_OUTCOMES = (
+    "target|label|outcome|result|decision|approved?|approval|accepted|admitted|hired|passed|"
+    f"callback|survived|{_BAD_NEWS}"
+)
+_ALONE = "y|class|income|risk"  # name an outcome only if nothing else is in the name
+_NO_OUTCOME = "missing|na|nan|null|(un)?known|imputed|prior|prev.*|past|ever|last|history"
+_GOOD = r"y(es)?|t(rue)?|1(\.0)?|\+|good|approved?|accept(ed)?|pass(ed)?|hired|>.*"
 _LONG_HEAD = 10 * HEAD_LINES
 
 _CLEAR = 4  # standard errors
@@ -68,10 +84,25 @@ class ColumnProfile:
     declaration: str = ""  # its value under `types`
     decimal: str | None = None  # the mark of its numbers, if that should be declared
 
+    @property
+    def words(self) -> list[str]:
+        """The words of its name, in lower case."""
+        return [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", self.name)]
+
     def is_called(self, pattern: str) -> bool:
         """Whether a word of the column's name matches the pattern."""
-        words = re.findall("[A-Z]?[a-z]+|[A-Z]+", self.name)
-        return any(re.fullmatch(pattern, word.lower()) for word in words)
+        return any(re.fullmatch(pattern, word) for word in self.words)
+
+    def is_flag_for(self, groups: str) -> bool:
+        """Whether it has two values and is named for one of these groups, as `is_black` is."""
+        words = [word for word in self.words if not re.fullmatch(_AFTER_A_GROUP, word)]
+        return bool(self.n_values == 2 and words and re.fullmatch(groups, words[-1]))
+
+    @property
+    def is_named_as_outcome(self) -> bool:
+        """Whether its name says that it is an outcome, and not a note on one or an earlier one."""
+        is_named = self.is_called(_OUTCOMES) or re.fullmatch(_ALONE, self.name.lower())
+        return bool(is_named and not self.is_called(_NO_OUTCOME))
 
 
 @dataclass(frozen=True)
@@ -83,7 +114,8 @@ class Profile:
     columns: list[ColumnProfile]
     notes: list[str]
     repeats: Repeats | None = None
-    directions: dict[str, str] = field(default_factory=dict)  # for the likeliest target
+    directions: dict[str, str] = field(default_factory=dict)  # for its `target`
+    one_hot: list[list[str]] = field(default_factory=list)  # sets of flags that may be protected
 
     @property
     def is_too_wide(self) -> bool:
@@ -98,8 +130,10 @@ class Profile:
             found.append(f"A release has at most {MAX_COLUMNS} columns; list them under `keep`.")
         if not self.protected:
             found.append("No column looks protected; name one under `protected`.")
-        if not self.targets:
-            found.append("No column looks like an outcome; set `target` and `favourable`.")
+        if not self.target:
+            found.append("No column is clearly the outcome; set `target` and `favourable`.")
+        elif not self.favourable:
+            found.append(f"Set `favourable` to the value of {self.target.name!r} that people want.")
         return found
 
     @property
@@ -122,22 +156,48 @@ class Profile:
     def protected(self) -> list[ColumnProfile]:
         """The columns that may be protected, likeliest first."""
         usable = [c for c in self.columns if c.type in ("categorical", "boolean", "numeric")]
-        by_values = [c for c in usable if _SEXES & {value.lower() for value in c.common[:2]}]
-        by_name = [c for pattern in _PROTECTED for c in usable if c.is_called(pattern)]
-        return list({c.name: c for c in by_values + by_name if c.n_values > 1}.values())
+        found = [c for c in usable if any(re.fullmatch(_SEXES, v.lower()) for v in c.common[:2])]
+        for word, groups in _PROTECTED:
+            found += [c for c in usable if c.is_called(word) or c.is_flag_for(groups)]
+        return list({c.name: c for c in found if c.n_values > 1}.values())
+
+    @property
+    def attributes(self) -> list[list[str]]:
+        """The names of those columns, with each one-hot flag in its whole set."""
+        sets = {name: tuple(flags) for flags in self.one_hot for name in flags}
+        found = dict.fromkeys(sets.get(c.name, (c.name,)) for c in self.protected)
+        return list(map(list, found))
 
     @property
     def targets(self) -> list[ColumnProfile]:
         """The columns that may be the target, likeliest first: by name, then from the right."""
+        taken = {name for names in self.attributes for name in names}
         few = [c for c in self.columns[::-1] if len(c.common) > 1 and c.n_values <= 5]
-        few = [column for column in few if column not in self.protected]
-        return sorted(few, key=lambda column: not column.is_called(_TARGET))
+        few = [column for column in few if column.name not in taken]
+        return sorted(few, key=lambda column: not column.is_named_as_outcome)
 
+    @property
+    def target(self) -> ColumnProfile | None:
+        """The target, if it can be told.
 
-def favourable_value(target: ColumnProfile) -> str:
-    """Guess which value of a target people would want: yes for `approved`, no for `default`."""
-    is_bad_news = bool(re.search(_BAD_NEWS, target.name.lower()))
-    return max(target.common, key=lambda v: bool(re.fullmatch(_GOOD, v.lower())) != is_bad_news)
+        It can if only one column is named as an outcome, or if the last column is. Without a
+        header, a last column of two values is taken to be one.
+        """
+        named = [column for column in self.targets if column.is_named_as_outcome]
+        last = self.columns[-1]
+        if last in named or (self.names and last in self.targets and last.n_values == 2):
+            return last
+        return named[0] if len(named) == 1 else None
+
+    @property
+    def favourable(self) -> str | None:
+        """The target's value that people would want, if it can be told: no for `default`, say."""
+        if not (target := self.target):
+            return None
+        affirming = [value for value in target.common if re.fullmatch(_GOOD, value.lower())]
+        if affirming and target.is_called(_BAD_NEWS):
+            return next((value for value in target.common if value not in affirming), None)
+        return next(iter(affirming), None)
 
 
 def profile(source: Source) -> Profile:
@@ -157,7 +217,30 @@ def profile(source: Source) -> Profile:
     screened = screen(rows, for_model(rows, types, {}), types, protected=roles)
     columns = [_as_withheld(each, screened.withheld.get(each.name)) for each in found.columns]
     found = replace(found, columns=columns, repeats=screened.repeats)
+    found = replace(found, one_hot=list(_one_hot_sets(found, rows)))
     return replace(found, directions=_directions(found, rows))
+
+
+def _one_hot_sets(found: Profile, rows: pd.DataFrame) -> Iterator[list[str]]:
+    """Yield the sets of flags that have one which may be protected.
+
+    A flag of any other name belongs only to a set that nearly everyone is in, since `male` and
+    `pregnant` exclude each other too.
+    """
+    flags = rows[[c.name for c in found.columns if c.type and c.n_values == 2]]
+    flags = flags.drop(
+        columns=[c.name for c in found.targets if c.is_named_as_outcome], errors="ignore"
+    )
+    left = [column.name for column in found.protected if column.name in flags]
+    while left:
+        near = find_attributes(flags, left[:1], {}, {})[0].columns
+        whole = find_attributes(flags[near], near, {}, {})[0]
+        names = whole.protected
+        if (whole.groups(flags) != NO_FLAG).mean() < _WHOLE_SET:
+            names = [name for name in names if name in left]
+        left = [name for name in left if name not in names]
+        if len(names) > 1:
+            yield [name for name in flags if name in names]
 
 
 def _as_withheld(column: ColumnProfile, why: Withheld | None) -> ColumnProfile:
@@ -170,12 +253,12 @@ def _as_withheld(column: ColumnProfile, why: Withheld | None) -> ColumnProfile:
 
 
 def _directions(found: Profile, rows: pd.DataFrame) -> dict[str, str]:
-    if not found.targets:
+    if not ((target := found.target) and found.favourable):
         return {}
-    target, roles = found.targets[0], [*found.targets[:1], *found.protected[:1]]
-    numbers = [c.name for c in found.columns if c.type == "numeric" and c not in roles]
+    roles = [target.name, *next(iter(found.attributes), [])]
+    numbers = [c.name for c in found.columns if c.type == "numeric" and c.name not in roles]
     known = rows.dropna(subset=target.name)
-    labels = is_favourable(known[target.name], favourable_value(target))
+    labels = is_favourable(known[target.name], found.favourable)
     return clear_directions(known[numbers].astype(float), labels)
 
 

@@ -3,7 +3,7 @@
 from jinja2 import Environment, PackageLoader
 
 from fairrelease.ingest.parsing.text import yaml_scalar
-from fairrelease.ingest.profile import ColumnProfile, Profile, favourable_value
+from fairrelease.ingest.profile import Profile
 
 
 def render_draft(name: str, source: dict[str, str], profile: Profile) -> str:
@@ -11,17 +11,9 @@ def render_draft(name: str, source: dict[str, str], profile: Profile) -> str:
     loader = PackageLoader(__package__)
     templates = Environment(loader=loader, trim_blocks=True, keep_trailing_newline=True)
     templates.filters["scalar"] = yaml_scalar
-    return templates.get_template("config.yaml").render(
-        name=name,
-        source=source,
-        profile=profile,
-        protected=profile.protected,
-        targets=profile.targets,
-        favourable=profile.targets and favourable_value(profile.targets[0]),
-        candidates=_candidates,
-    )
+    templates.filters["names"] = _names
+    return templates.get_template("config.yaml").render(name=name, source=source, profile=profile)
 
 
-def _candidates(columns: list[ColumnProfile]) -> str:
-    listed = ", ".join(yaml_scalar(column.name) for column in columns)
-    return listed and f" Other candidates: {listed}"
+def _names(names: list[str]) -> str:
+    return ", ".join(map(yaml_scalar, names))

@@ -61,7 +61,46 @@ def test_a_draft_names_the_columns_of_a_file_without_a_header(init, loans):
 def test_what_a_draft_cannot_guess_is_left_to_the_user(init, cli):
     _, text, _ = init(pd.DataFrame({"at": ["01/02/2020", "03/04/2020"] * 50, "x": range(100)}))
     assert "DECIDE: The dates in column 'at' can be read with the day or the month first" in text
-    assert "`protected` is missing" in cli("check", "my-loans.yaml")[2]
+    code, _, errors = cli("check", "my-loans.yaml")
+    assert (code, errors.count("still says DECIDE"), "is missing" in errors) == (2, 3, False)
+
+
+def flagged(**columns):
+    """People whose race is one-hot, beside flags that only look like a group's or an outcome."""
+    random = np.random.default_rng(0)
+    races = pd.Series(random.choice(["black", "white", "asian", "other"], 600))
+    names = ["white_collar", "prior_default", "low_income", *columns, "outcome_missing"]
+    flags = pd.DataFrame(random.integers(0, 2, (600, len(names))), columns=names)
+    return pd.get_dummies(races, dtype=int).join(flags).replace(columns)
+
+
+def drafted(init, table):
+    text = init(table)[1]
+    return YAML(typ="base").load(text), text
+
+
+def test_a_draft_protects_a_whole_one_hot_set_and_guesses_no_senseless_target(init):
+    draft, text = drafted(init, flagged())
+    assert draft["protected"] == ["asian", "black", "other", "white"]
+    assert (draft["target"], draft["favourable"]) == ("DECIDE", "DECIDE")
+    assert "treated alike.\n" in text
+
+
+def test_a_draft_finds_a_flag_for_a_sex_but_not_all_that_it_excludes(init):
+    table = flagged(is_male={}, denied={})
+    table["pregnant"] = (1 - table.is_male) * table.low_income
+    draft, text = drafted(init, table)
+    assert (draft["protected"], draft["target"], draft["favourable"]) == (
+        ["is_male"],
+        "denied",
+        "0",
+    )
+    assert "Other candidates: asian, black, other, white\n" in text
+
+
+def test_a_draft_leaves_a_favourable_value_that_it_cannot_tell(init):
+    draft, _ = drafted(init, flagged(decision={0: "A", 1: "B"}))
+    assert (draft["target"], draft["favourable"]) == ("decision", "DECIDE")
 
 
 def test_check_shows_the_bias_the_proxies_and_what_can_be_judged(

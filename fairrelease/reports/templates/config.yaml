@@ -14,14 +14,16 @@ source:
   # missing: ["?"]  # texts that mean "missing", beside the empty cell
 destination: releases  # a folder, or s3://bucket/prefix
 
-# The groups that must be treated alike.{{ candidates(protected[1:]) }}
-protected:{{ " [%s]" % protected[0].name | scalar if protected }}
+{% set target, attributes = profile.target, profile.attributes %}
+{% set others = (profile.targets | reject("eq", target) | map(attribute="name") | list)[:8] %}
+# The groups that must be treated alike.{{ " Other candidates: " ~ attributes[1:] | map("names") | join("; ") if attributes[1:] }}
+protected: {{ "[%s]" % attributes[0] | names if attributes else "DECIDE" }}
 
-# The outcome that teams will predict.{{ candidates(targets[1:6]) }}
-target:{{ " " ~ targets[0].name | scalar if targets }}
+# The outcome that teams will predict.{{ (" Other candidates: " if target else " Columns that have few values: ") ~ others | names if others }}
+target: {{ target.name | scalar if target else "DECIDE" }}
 
-# The outcome that people would want.{{ " Its values: " ~ targets[0].common | map("scalar") | join(", ") if targets }}
-favourable:{{ " " ~ favourable | scalar if targets }}
+# The outcome that people would want{{ ". Its values: " ~ target.common | names if target else ': a value such as yes, or a range such as ">= 10".' }}
+favourable: {{ profile.favourable | scalar if profile.favourable else "DECIDE" }}
 
 definitions: [ftu, dp]  # or opportunity, odds, or cf with the `explanatory` columns for a gap
 
@@ -71,7 +73,7 @@ columns:
 {% for column in profile.columns %}
 {% if column.type is none %}
   # {{ column.name | scalar }}: {type: drop}  # DECIDE: {{ column.remark }}
-{% elif column in protected[:1] and column.median is not none and column.n_values > 20 %}
+{% elif column in profile.protected[:1] and column.median is not none and column.n_values > 20 %}
   {{ column.name | scalar }}: {cuts: [{{ "%g" % column.median }}]}  # numeric; where its groups divide
 {% else %}
   {{ "# " if column.type not in ("id", "year_only") }}{{ column.name | scalar }}: {type: {{ column.type }}}  # {{ column.remark }}
