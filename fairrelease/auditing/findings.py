@@ -352,8 +352,8 @@ class GapFinding(Finding):
             return None
         is_low = pair.adverse_ratio < FOUR_FIFTHS
         text = (
-            f"{pair.adverse_ratio:.3f}{', which is under four-fifths' * is_low}. Most people are "
-            f"favoured, and the least fair model passes over {1 - pair.high_rate:.1%} of "
+            f"{pair.adverse_ratio:.3f}{', which is under four-fifths' * is_low}. The least fair "
+            f"model gives that outcome, the rarer one, to {1 - pair.high_rate:.1%} of "
             f"{pair.high!r}, and {1 - pair.low_rate:.1%} of {pair.low!r}. Not gated."
         )
         return Statement("Ratio of the adverse outcome", text, "caution" if is_low else "plain")

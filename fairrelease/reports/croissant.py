@@ -7,9 +7,8 @@ from urllib.parse import quote
 
 from fairrelease.catalog.manifest import Manifest
 from fairrelease.locations import is_url
-from fairrelease.reports.wording import guarantee_statements, limits, withheld
 from fairrelease.reports.statements import promise
-from fairrelease.reports.wording import guarantee_statements, limits
+from fairrelease.reports.wording import guarantee_statements, limits, withheld
 
 _PARQUET = "application/x-parquet"
 _TYPES = {

@@ -34,7 +34,7 @@ def gate_rows(manifest: Manifest) -> list[dict[str, str]]:
 def _beside(gap: GapFinding) -> dict[str, float]:
     """Return the figures that get a row of their own under a gap's."""
     found = {
-        f"{gap.title} without protected columns": gap.blind_gap,
+        f"{gap.title}, protected left out": gap.blind_gap,
         "adverse ratio": gap.adverse and gap.adverse.adverse_ratio,
     }
     return {title: value for title, value in found.items() if value is not None}
