@@ -97,11 +97,6 @@ class GroupPair(Record):
     low_rate: float
     is_swapped: bool = False  # the rates are of the same people, as members of each group
 
-    @property
-    def adverse_ratio(self) -> float:
-        """How often the group ahead is not favoured, over how often the other is not."""
-        return (1 - self.high_rate) / (1 - self.low_rate) if self.low_rate < 1 else 1
-
     def __str__(self) -> str:
         high, low = f"{self.high_rate:.1%}", f"{self.low_rate:.1%}"
         if self.is_swapped:
@@ -292,6 +287,13 @@ class GapFinding(Finding):
         return max(gaps, default=None)
 
     @property
+    def adverse_ratio(self) -> float | None:
+        """The lowest ratio of the adverse outcome, which two high rates would hide."""
+        if not (pair := self.adverse):
+            return None
+        return (1 - pair.high_rate) / (1 - pair.low_rate) if pair.low_rate < 1 else 1
+
+    @property
     def tone(self) -> Tone:
         return "caution" if self.is_widened and not self.blocks else super().tone
 
@@ -325,6 +327,8 @@ class GapFinding(Finding):
         if not (figure := self.figure):
             return Statement(label, "There are too few people to judge it.", "bad")
         text = f"{figure.value:.3f}"
+        if self.is_widened and self.real:
+            text += f", against {self.real.value:.3f} for a model of the real rows"
         if self.is_under_four_fifths:
             text += ", which is under four-fifths"
         if self.pair:
@@ -347,12 +351,12 @@ class GapFinding(Finding):
 
     @property
     def adverse_statement(self) -> Statement | None:
-        """The ratio of the adverse outcome, which a ratio of two high rates hides."""
-        if not (pair := self.adverse):
+        """The ratio of the adverse outcome, and whom it lies between."""
+        if not (pair := self.adverse) or (ratio := self.adverse_ratio) is None:
             return None
-        is_low = pair.adverse_ratio < FOUR_FIFTHS
+        is_low = ratio < FOUR_FIFTHS
         text = (
-            f"{pair.adverse_ratio:.3f}{', which is under four-fifths' * is_low}. The least fair "
+            f"{ratio:.3f}{', which is under four-fifths' * is_low}. The least fair "
             f"model gives that outcome, the rarer one, to {1 - pair.high_rate:.1%} of "
             f"{pair.high!r}, and {1 - pair.low_rate:.1%} of {pair.low!r}. Not gated."
         )

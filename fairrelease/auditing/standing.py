@@ -203,8 +203,10 @@ class _JudgedPartition:
             is_swapped=self._limit.is_paired,
         )
 
-    def groups(self) -> Iterator[GroupRate]:
-        groups, shown = self._groups, self.worst or self.largest_two
+    def groups(self, measure: str | None) -> Iterator[GroupRate]:
+        """List the groups, with the rates of the decider that `measure` names."""
+        groups = self._groups
+        shown = [each for each in self.measured if each.measure == measure] or self.measured
         in_source = self._evaluation.source_rates(self.partition)
         for at in np.argsort(groups.names):
             name, status = groups.names[at], self._status(groups.names[at])
@@ -222,7 +224,7 @@ class _JudgedPartition:
                     people=int(groups.n_people[at]),
                     share=round(float(groups.n_people[at] / groups.n_people.sum()), 4),
                     source_rate=in_source.get(name),
-                    rate=(shown.contrasts if shown else self.measured[0]).rates[number],
+                    rate=shown[0].rates[number],
                     figure=worst and _shown(self._limit, worst.figure),
                 )
             yield entry
@@ -259,8 +261,14 @@ class _JudgedPartition:
 
 def _listed(parts: list[_JudgedPartition]) -> list[GroupRate]:
     """List each partition's groups and then its pool. A group that fails against that is past."""
+    # A pool stands beside the other groups, so all have the rates of one decider: the least fair.
+    measures = {
+        part.partition.name: worst.contrasts.measure
+        for part in sorted(parts, key=lambda part: part.worst.figure.value if part.worst else -1)
+        if (worst := part.worst or part.largest_two)
+    }
     listed: dict[tuple[str, str], GroupRate] = {}
-    for group in (group for part in parts for group in part.groups()):
+    for group in (g for part in parts for g in part.groups(measures.get(part.partition.name))):
         known = listed.get(key := (group.partition, group.group))
         if not known or _BY_WEIGHT.index(group.status) > _BY_WEIGHT.index(known.status):
             listed[key] = group

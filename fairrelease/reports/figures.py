@@ -35,7 +35,7 @@ def _beside(gap: GapFinding) -> dict[str, float]:
     """Return the figures that get a row of their own under a gap's."""
     found = {
         f"{gap.title}, protected left out": gap.blind_gap,
-        "adverse ratio": gap.adverse and gap.adverse.adverse_ratio,
+        "adverse ratio": gap.adverse_ratio,
     }
     return {title: value for title, value in found.items() if value is not None}
 

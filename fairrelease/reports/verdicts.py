@@ -42,6 +42,5 @@ def _dataset(audit: Audit) -> dict[str, Any]:
 def _gate(finding: Finding) -> dict[str, Any]:
     fields = {"verdict": finding.verdict, **finding.model_dump(mode="json")}
     if isinstance(finding, GapFinding):
-        fields["blind_gap"] = finding.blind_gap
-        fields["adverse_ratio"] = finding.adverse and finding.adverse.adverse_ratio
+        fields |= {"blind_gap": finding.blind_gap, "adverse_ratio": finding.adverse_ratio}
     return fields

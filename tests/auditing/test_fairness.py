@@ -150,10 +150,8 @@ def test_cf_says_where_it_holds_only_on_average():
         explanatory=["is_lab"],
         gates={"ftu": 0.08, "cf": 0.08},
     )
-    assert [str(headline(own)) for own in (offset, even)] == [
-        "passed, but only on average",
-        "passed",
-    ]
+    assert [headline(own).word for own in (offset, even)] == ["passed", "passed"]
+    assert ["only on average" in str(headline(own)) for own in (offset, even)] == [True, False]
 
 
 @pytest.fixture(scope="module")

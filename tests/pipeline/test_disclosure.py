@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import fairrelease
-from fairrelease.auditing.findings import GroupRate
+from fairrelease.auditing.findings import GroupPair, GroupRate
 from fairrelease.auditing.results import Check
 from fairrelease.catalog.releases import Releases
 from fairrelease.config import config_from
@@ -184,6 +184,27 @@ def test_a_subset_s_auroc_is_blurred_by_the_held_out_rows_and_not_by_a_small_gro
 
     found = np.array([with_gap(nights, secret, of_a_subset).auroc for secret in range(8)])
     assert 0 < np.sqrt(np.mean((found - 0.7) ** 2)) < 0.035
+
+
+def test_the_ratio_of_the_adverse_outcome_follows_from_blurred_rates(nights):
+    rates = {name: g.rate.value for name, g in groups_of(nights.exact[0]).items() if g.rate}
+    high, low = sorted("fm", key=rates.get, reverse=True)
+    pair = GroupPair(
+        partition="sex", high=high, low=low, high_rate=rates[high], low_rate=rates[low]
+    )
+    gaps = [with_gap(nights, secret, lambda gap: gap.replace(adverse=pair)) for secret in range(3)]
+    for gap in gaps:
+        blurred = {g.group: g.rate.value for g in gap.groups if g.rate}
+        assert gap.adverse.high_rate == blurred[high] != rates[high]
+        assert gap.adverse_ratio == pytest.approx(min((1 - blurred[high]) / (1 - blurred[low]), 1))
+
+
+def test_one_row_without_a_target_or_one_person_s_second_row_is_not_told(nights):
+    dataset = nights.exact[0].datasets["opportunity"]
+    audit = dataset.audit.replace(unlabelled_rows=1, is_by_person=True)
+    datasets = {"opportunity": dataset.replace(audit=audit)}
+    shown = audit_of(published(nights.calls[0], datasets=datasets))
+    assert (shown.unlabelled_rows, shown.is_by_person) == (0, False)
 
 
 def test_the_list_of_favoured_groups_tells_no_outcome(nights, workspaces):

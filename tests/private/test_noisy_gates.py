@@ -64,7 +64,9 @@ def blocking(result):
 
 @pytest.mark.parametrize("definition", ["dp", "cf", "odds"])
 def test_a_clean_table_passes(audit, clean, definition):
-    assert audit(clean, definition, gates={"ratio": 0.8, "odds": 0.08}).problems == []
+    result = audit(clean, definition, gates={"ratio": 0.8, "odds": 0.08})
+    assert result.problems == []
+    assert result.overall_ratio.figure.value > 0.8
 
 
 @pytest.mark.parametrize(("definition", "gate"), [("dp", "DP"), ("cf", "CF"), ("odds", "odds")])
