@@ -19,7 +19,7 @@ from fairrelease.auditing.withholding import without_numbers
 from fairrelease.catalog.manifest import GraphEdge
 from fairrelease.decaf.errors import FairreleaseError
 from fairrelease.errors import BlockedError
-from fairrelease.pipeline import publish, record, stages, synthesize
+from fairrelease.pipeline import advice, publish, record, stages, synthesize
 from fairrelease.pipeline.outputs import Model, Split
 from fairrelease.pipeline.results import ReleaseResult
 from fairrelease.pipeline.run import Run
@@ -160,6 +160,7 @@ TASKS: dict[Stage, Task] = {
             stages.begin_audit,
             stages.audit,
             record.record,
+            advice.advise,  # after a block
             record.report,
             publish.publish,
             stages.report_exactly,

@@ -52,6 +52,13 @@ def forecast(config: Config, source: SourceTable) -> Forecast:
     if not 0 < evaluation.base_rate < 1:
         return Forecast([], [], {}, None)  # validation says why
     scale = audited_rows(n_rows, len(source.types)) / len(rows.table)
+    return forecast_from(config, evaluation, n_rows, scale)
+
+
+def forecast_from(
+    config: Config, evaluation: EvaluationSet, n_rows: int, scale: float = 1
+) -> Forecast:
+    """Make the forecast for a source of `n_rows`, whose audit has `scale` for each of these."""
     found = [
         outlook
         for gap, gate in _gated(config)

@@ -104,15 +104,6 @@ class Outlook:
         """Whether two groups are large enough."""
         return self.n_judged >= 2
 
-    @property
-    def remedy(self) -> str:
-        """The rows to supply, or the line of the config to add."""
-        line = f"`gates: {{{self.limit.gate}: {self.advised.threshold:g}}}`"
-        rows = (
-            f"Supply about {self.rows_needed:,} source rows, or set" if self.rows_needed else "Set"
-        )
-        return f"{rows} {line}, which these groups of {self.column} can support."
-
 
 def outlooks(
     gap: str, limit: Limit, evaluation: EvaluationSet, source_rows: int, scale: float = 1

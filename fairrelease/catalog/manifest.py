@@ -146,6 +146,13 @@ class PrivacyRecord(Record):
     follows_uncovered: bool = False  # an earlier release was made without differential privacy
 
 
+class Advice(Record):
+    """What came of trying other settings after a block. Only the owner's manifest has it."""
+
+    config: dict[str, Any] | None  # the keys to merge into the config, if any passed
+    outcome: str  # the figures of that trial, or else of the last one
+
+
 class Manifest(Record):
     """The record of one run: its inputs, how it was made, its files and their audits.
 
@@ -177,6 +184,7 @@ class Manifest(Record):
     is_blurred: bool = False  # every figure of real people has passed the disclosure control
     datasets: dict[str, Dataset] = {}
     documents: list[File] = []
+    advice: Advice | None = None
 
     @property
     def rank(self) -> tuple[int, datetime]:
@@ -189,6 +197,11 @@ class Manifest(Record):
         found = failed_checks(self.checks) + ([self.refusal] if self.refusal else [])
         found += [text for dataset in self.datasets.values() for text in dataset.audit.problems]
         return found or ([] if self.datasets else ["no dataset was audited"])
+
+    @property
+    def advised_config(self) -> dict[str, Any] | None:
+        """The change to the config that passed a trial, after a block."""
+        return self.advice.config if self.advice else None
 
     @property
     def all_checks(self) -> list[Check]:

@@ -15,7 +15,7 @@ from fairrelease.catalog.state import Revoked, read_pointer
 from fairrelease.reports.figures import gate_rows
 from fairrelease.reports.groups import population
 from fairrelease.reports.statements import by_importance, headline, statements
-from fairrelease.reports.wording import BLURRED, guarantee, next_steps
+from fairrelease.reports.wording import BLURRED, advised_yaml, guarantee, next_steps
 
 _console = Console(markup=False, emoji=False, highlight=False)
 _STYLES = {"failed": "bold red", "undecided": "bold red", "under 4/5": "yellow", "not gated": "dim"}
@@ -72,6 +72,8 @@ def show_next_steps(manifest: Manifest) -> None:
     """Print what to try after a block."""
     for step in next_steps(manifest):
         say(f"To try: {step}")
+    if advised := advised_yaml(manifest):
+        say(f"Advised config:\n\n{advised}\n")
 
 
 def show_history(releases: Releases, *, as_json: bool) -> None:

@@ -206,7 +206,7 @@ class Column(Section):
     range: Texts = []
 
 
-_SAMPLING_MARGIN = 0.03
+SAMPLING_MARGIN = 0.03
 _RELEASES_OF_A_BUDGET = 10
 
 
@@ -270,11 +270,13 @@ class Gates(Section):
 
     def allowing(self, tolerance: float) -> Self:
         """A copy in which each gap's threshold, unless it was set, is a little over `tolerance`."""
-        widened = round(min(tolerance + _SAMPLING_MARGIN, 1), 6)
+        widened = round(min(tolerance + SAMPLING_MARGIN, 1), 6)
         unset = [
             n for n, gap in GAPS.items() if gap.compares_rates and n not in self.model_fields_set
         ]
-        return self.model_copy(update={n: max(getattr(self, n), widened) for n in unset})
+        copy = self.model_copy(update={n: max(getattr(self, n), widened) for n in unset})
+        copy.model_fields_set.difference_update(unset)  # so that it still tells what the owner set
+        return copy
 
 
 def _or_default(budget: object, info: ValidationInfo) -> object:

@@ -126,6 +126,7 @@ class _Blur:
             exact,
             f"{_NO_FIGURES} format_version inputs seeds device relations graph privacy documents",
             is_blurred=True,
+            advice=None,  # it names small groups, and has exact figures
             source=source,
             checks=list(map(self._check, exact.checks)),
             overrides=list(map(without_findings, exact.overrides)),

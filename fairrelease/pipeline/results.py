@@ -48,6 +48,11 @@ class Verdict:
         return self.manifest.problems
 
     @property
+    def advised_config(self) -> dict[str, Any] | None:
+        """After a block, keys to merge into the config, which passed on the training rows."""
+        return self.manifest.advised_config
+
+    @property
     def figures(self) -> pd.DataFrame:
         """A row for each gate of each dataset. `low` and `high` are its 95% interval."""
         rows = [

@@ -10,6 +10,7 @@ from fairrelease.auditing.results import failed_checks
 from fairrelease.catalog.manifest import GraphEdge, Manifest
 from fairrelease.errors import BlockedError
 from fairrelease.pipeline import publish, record, synthesize
+from fairrelease.pipeline.advice import advise, may_be_advised
 from fairrelease.pipeline.cleanup import sweeping
 from fairrelease.pipeline.history import History
 from fairrelease.pipeline.outputs import Candidate, Model, Prepared, Split
@@ -109,7 +110,10 @@ def _make_and_audit(
     calls = [(prepared, *pair, gates) for pair in zip(candidates, references, strict=True)]
     with share_threads(run, "blas"):
         audited = list(zip(candidates, stages.each(audit, run, calls), strict=True))
-    return stages.call(record.record, run, manifest, history, prepared, model, audited), prepared
+    manifest = stages.call(record.record, run, manifest, history, prepared, model, audited)
+    if may_be_advised(run.config, manifest):
+        manifest = stages.call(advise, run, manifest, prepared, model)
+    return manifest, prepared
 
 
 @contextmanager

@@ -22,6 +22,7 @@ def verdict_of(manifest: Manifest, status: str, **places: str | None) -> dict[st
         **places,
         "problems": manifest.problems,
         "next_steps": next_steps(manifest),
+        "advised_config": manifest.advised_config,
         "notes": manifest.notes,
         **({"privacy": manifest.privacy.model_dump(mode="json")} if manifest.privacy else {}),
         "datasets": {name: _dataset(made.audit) for name, made in manifest.datasets.items()},

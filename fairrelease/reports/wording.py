@@ -1,10 +1,13 @@
 """What a release promises, what it does not, and what to try when it is blocked."""
 
+import io
 import math
 from collections.abc import Iterator
 
+from ruamel.yaml import YAML
+
 from fairrelease.auditing.findings import Statement, sentence
-from fairrelease.catalog.manifest import Manifest
+from fairrelease.catalog.manifest import Advice, Manifest
 
 _MOST_NAMED = 5
 
@@ -63,7 +66,38 @@ def next_steps(manifest: Manifest) -> list[str]:
     return list(dict.fromkeys(_steps(manifest)))
 
 
+def advised_yaml(manifest: Manifest) -> str:
+    """Return the advised config as YAML, or nothing if there is none."""
+    if not manifest.advised_config:
+        return ""
+    yaml, text = YAML(), io.StringIO()
+    yaml.dump(manifest.advised_config, text)
+    return text.getvalue().rstrip()
+
+
+def _tried(advice: Advice) -> str:
+    if advice.config is None:
+        return (
+            "No config is advised: none that was tried passes with gates that still mean "
+            f"something. The last gave {advice.outcome}."
+        )
+    text = (
+        "Merge the advised config into yours. It passed on the training rows, where the figures, "
+        f"with an allowance for chance, were {advice.outcome}."
+    )
+    if advice.config.keys() & {"gates", "tolerance"}:
+        text += " First agree on any new threshold with the dataset's users."
+    if "columns" in advice.config:
+        text += (
+            " Its `map` pools tiny groups, so use it only if it is fair to treat them as one; "
+            "after an earlier release, that may take --allow-changes once."
+        )
+    return text
+
+
 def _steps(manifest: Manifest) -> Iterator[str]:
+    if manifest.advice:
+        yield _tried(manifest.advice)
     for check in manifest.all_checks:
         if check.blocks:
             yield (
@@ -75,7 +109,7 @@ def _steps(manifest: Manifest) -> Iterator[str]:
     if manifest.refusal:
         yield "Do what the reason above says, then run again. Finished stages are reused."
     for dataset in manifest.datasets.values():
-        if dataset.audit.problems and dataset.debiasing.reached:
+        if dataset.audit.problems and dataset.debiasing.reached and not manifest.advised_config:
             yield from filter(None, [" ".join(dataset.debiasing.reached.failures)])
         for gate in dataset.audit.findings:
             yield from gate.remedies

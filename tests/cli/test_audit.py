@@ -52,7 +52,8 @@ def test_a_block_is_json_too(audit):
     )
     gates = {gate["gate"]: gate["verdict"] for gate in found["datasets"]["dp"]["gates"]}
     assert (gates["dp"], gates["utility"]) == ("failed", "passed")
-    assert any("`gates: {dp: 0." in step for step in found["next_steps"])
+    assert found["advised_config"] is None  # no config of ours makes that table
+    assert [step[:16] for step in found["next_steps"]] == ["Debias the table"]
 
 
 def test_bad_input_is_json_too(audit):

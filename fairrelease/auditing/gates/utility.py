@@ -134,7 +134,7 @@ class Utility(Gate):
             UtilityFinding,
             figure=kept.figure,
             measure=kept.measure,
-            threshold=_least_utility(trial),
+            threshold=least_utility(trial),
             is_floor=True,
             **kept.beside,
         ).judged(strict=trial.config.gates.strict)
@@ -143,7 +143,7 @@ class Utility(Gate):
         return [finding]
 
     def remedies(self, finding: Finding, trial: Trial) -> list[str]:
-        return utility_remedies(finding, trial, trial.real.once(real_auroc)[0])
+        return utility_remedies(trial.real.once(real_auroc)[0], trial)
 
 
 class Regression(Utility):
@@ -162,7 +162,7 @@ class Regression(Utility):
         if not trial.real.rows.held_out:
             raise NotGivenError(NEEDS_HELD_OUT)
         real, ours = (
-            _r_squared(evaluation, learners)
+            r_squared(evaluation, learners)
             for learners in (real_learners(trial.real), trial.downstream)
         )
         finding = self.finding(
@@ -171,7 +171,7 @@ class Regression(Utility):
             figure=_jackknife(np.sqrt(ours.clip(0) / real.clip(1e-3))),
             measure="square root of the share that the best regressor keeps of the R² that real "
             "rows give",
-            threshold=_least_utility(trial),
+            threshold=least_utility(trial),
             is_floor=True,
             gated=bool(_jackknife(real).half_width < _PRECISE * real[0]),
             r_squared=ours[0],
@@ -193,7 +193,8 @@ def real_auroc(real: Reference) -> tuple[Estimate, bool]:
     return evaluation.cross_validated_auroc(), True
 
 
-def _least_utility(trial: Trial) -> float:
+def least_utility(trial: Trial) -> float:
+    """Return the floor of a dataset's utility: the config's, or else its definition's."""
     chosen = trial.config.gates.utility
     return trial.definition.min_utility if chosen is None else chosen
 
@@ -217,9 +218,9 @@ def _banded_auroc(rows: np.ndarray) -> np.ndarray:
     return (favourable * (others.cumsum(-1) - others / 2)).sum(-1)
 
 
-def _r_squared(evaluation: EvaluationSet, learners: Downstream) -> np.ndarray:
-    """Return the best regressor's R² on all held-out people, and then on all but each block."""
-    rows = evaluation.held_out
+def r_squared(evaluation: EvaluationSet, learners: Downstream) -> np.ndarray:
+    """Return the best regressor's R² on all tested people, and then on all but each block."""
+    rows = evaluation.tested
     amounts = evaluation.leads(evaluation.rows.iloc[rows])
 
     def squared_errors(predicted: np.ndarray) -> np.ndarray:

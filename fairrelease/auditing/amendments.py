@@ -1,0 +1,256 @@
+"""Which change to a config to try next, given the findings that block it.
+
+More rows cost nothing, so they come first. Then come a `tolerance` and the pooling of tiny groups,
+and last a wider gate, as long as that still means something.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from math import ceil, floor
+from operator import attrgetter
+from typing import Any, Self
+
+import numpy as np
+
+from fairrelease.auditing.evaluation import EvaluationSet
+from fairrelease.auditing.findings import RATIO, Finding, GapFinding, GroupRate
+from fairrelease.auditing.forecast import forecast_from
+from fairrelease.auditing.limits import Limit
+from fairrelease.auditing.rehearsal import GROWTH
+from fairrelease.config import Config, Gates
+from fairrelease.config.sections import SAMPLING_MARGIN, Cut
+from fairrelease.decaf.fairness.definitions import DEFINITIONS, GAPS, POOL
+from fairrelease.decaf.schema.columns import is_number
+from fairrelease.tables import rows_within
+
+_PLENTY_OF_ROWS = 50_000  # on more, a learner's sampling error hardly moves a gap
+_ROWS_OF_A_GROUP = 2_000  # the same for one group
+_MOST_ROWS, _MOST_CELLS = 200_000, 5_000_000  # more take a trial too long
+_TINY = 385  # people, who tell a rate to within 0.05
+
+_USUAL_TOLERANCE, _TIGHT_TOLERANCE = 0.02, 0.01
+_NEAR = 0.03  # a gap that is further past its threshold is not closed by aiming closer
+_SPARE_UTILITY = 0.05
+_ALL_UTILITY = 0.8  # of the real rows' gap
+
+# A gate means something while it removes a third of the real rows' gap, and is not wide in itself.
+_OF_REAL_GAP = 2 / 3
+_WIDEST_GAP, _WIDEST_RATIO = 0.2, 0.4
+_OF_USUAL_UTILITY, _LEAST_UTILITY = 0.5, 0.15  # the last only for a source that is too small
+
+
+@dataclass(frozen=True)
+class Amendment:
+    """Changes to a config.
+
+    Attributes:
+        settings: Those that make other rows from the same model, such as `rows`.
+        pools: By protected column, the new value for each one that is pooled.
+    """
+
+    settings: dict[str, Any] = field(default_factory=dict)
+    gates: dict[str, float] = field(default_factory=dict)
+    pools: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    def setting(self, **settings: Any) -> Self:
+        """Return a copy that has these settings too."""
+        return replace(self, settings=self.settings | settings)
+
+    def applied(self, config: Config) -> Config:
+        """Return the config for a trial, which pools the rows themselves and so needs no `map`."""
+        gates = Gates(**self._gates(config))
+        tolerance = self.settings.get("tolerance", config.tolerance)
+        gates = gates if tolerance is None else gates.allowing(tolerance)
+        return config.model_copy(update=self.settings | {"gates": gates})
+
+    def as_config(self, config: Config) -> dict[str, Any]:
+        """Return the keys to merge. A section is whole, so that it can replace the owner's."""
+        partial = dict(self.settings)
+        if (gates := self._gates(config)) != config.gates.model_dump(exclude_unset=True):
+            partial["gates"] = gates
+        if self.pools:
+            columns = config.model_dump(mode="json", exclude_unset=True).get("columns", {})
+            for name, pooled in self.pools.items():
+                spellings = config.column(name).map.items()
+                merged = pooled | {old: pooled.get(new, new) for old, new in spellings}
+                columns[name] = columns.get(name, {}) | {"type": "categorical", "map": merged}
+            partial["columns"] = columns
+        return partial
+
+    def _gates(self, config: Config) -> dict[str, Any]:
+        """Return the owner's thresholds and the new ones. Each makes room for a new tolerance."""
+        gates = config.gates.model_dump(exclude_unset=True) | self.gates
+        if (tolerance := self.settings.get("tolerance", 0)) > _TIGHT_TOLERANCE:
+            for name in filter(lambda name: name in gates and GAPS[name].compares_rates, GAPS):
+                gates[name] = max(gates[name], round(tolerance + SAMPLING_MARGIN, 6))
+        return gates
+
+
+class Adviser:
+    """Chooses the amendments to one blocked config.
+
+    Attributes:
+        start: The thresholds that `check` advises, where the source is too small for the config's.
+    """
+
+    def __init__(
+        self, config: Config, training: EvaluationSet, source_rows: int, audited: Sequence[Finding]
+    ) -> None:
+        self._config, self._training, self._source_rows = config, training, source_rows
+        self._rows = config.rows or source_rows
+        gaps = (f for f in audited if isinstance(f, GapFinding) and not f.aspect)
+        self._real_gaps = {finding.gate: _real_gap(finding) for finding in gaps}
+        advised = forecast_from(config, training, source_rows, GROWTH).gates
+        if "utility" in advised:
+            advised["utility"] = max(advised["utility"], _LEAST_UTILITY)
+        self.start = Amendment(gates=advised)
+
+    def next_step(self, last: Amendment, name: str, found: Sequence[Finding]) -> Amendment | None:
+        """Return what to try when a definition has these findings, short of a wider gate."""
+        config = last.applied(self._config)
+        if config.method == "cut" and config.cut == Cut() and DEFINITIONS[name].gates:
+            return last.setting(method="repair")
+        step = last if "rows" in last.settings else last.setting(**self._more_rows(found))
+        has_dial = config.method == "repair" and DEFINITIONS[name].compares_rates
+        if has_dial:
+            step = step.setting(**self._wider_tolerance(config, name, found))
+        if step == last:
+            step = replace(last, pools=dict(self._pools(found)) | last.pools)
+        if step == last and has_dial and "tolerance" not in last.settings:
+            step = last.setting(**_tighter_tolerance(config, found))
+        return None if step == last else step
+
+    def widened(self, last: Amendment, found: Sequence[Finding]) -> Amendment | None:
+        """Return the tightest thresholds that these findings meet, if all mean something."""
+        gates: dict[str, float] = {}
+        for finding in (finding for finding in found if finding.blocks):
+            if not finding.figure or finding.gate == "monotone":
+                return None
+            figure, is_strict = finding.figure, self._config.gates.strict
+            if finding.is_floor:
+                enough = floor(100 * (figure.low if is_strict else figure.value)) / 100
+            else:
+                enough = ceil(100 * (figure.high if is_strict else figure.value)) / 100
+            if not finding.is_past(enough):
+                return None  # it is not its figure that blocks
+            further = min if finding.is_floor else max
+            gates[finding.gate] = further(enough, gates.get(finding.gate, enough))
+        wider = replace(last, gates=last.gates | gates)
+        return wider if self.concession(wider) <= 1 else None
+
+    def concession(self, amendment: Amendment) -> float:
+        """Return how far the thresholds give way: 0 is not at all, and past 1 they mean nothing."""
+        before, after = (each.applied(self._config).gates for each in (self.start, amendment))
+        shares = [0.0]
+        for gate in self._real_gaps:
+            old, new = Limit.of(gate, before).width, Limit.of(gate, after).width
+            if gate in self.start.gates and old > _widest(gate):
+                return np.inf
+            shares.append((new - old) / max(self._widest_useful(gate) - old, 1e-9))
+        if after.utility is not None and after.utility != before.utility:
+            usual = min(DEFINITIONS[name].min_utility for name in self._config.definitions)
+            least = _OF_USUAL_UTILITY * usual
+            old = min(usual, before.utility or usual)
+            shares.append((old - after.utility) / max(old - least, 1e-9))
+        return round(max(shares), 6)
+
+    def _widest_useful(self, gate: str) -> float:
+        """The default is never too wide, however fair the real rows are."""
+        useful = min(_OF_REAL_GAP * self._real_gaps[gate], _widest(gate))
+        return max(useful, Limit.of(gate, Gates()).width)
+
+    def _more_rows(self, found: Sequence[Finding]) -> dict[str, int]:
+        """Ask for enough that learners do not treat the smallest group that fails by luck."""
+        share = min((group.share for group in _past(found) if group.share), default=1)
+        longest = min(max(2 * _PLENTY_OF_ROWS, 3 * self._rows), _MOST_ROWS)
+        most = rows_within(_MOST_CELLS, self._training.rows.shape[1], longest)
+        rows = int(min(max(_PLENTY_OF_ROWS, _ROWS_OF_A_GROUP / share), most)) // 10_000 * 10_000
+        return {"rows": rows} if rows > 1.5 * self._rows else {}
+
+    def _wider_tolerance(
+        self, config: Config, name: str, found: Sequence[Finding]
+    ) -> dict[str, float]:
+        """Buy the utility that is lacking. It is all but whole before the gap is the real rows'."""
+        lacking = [
+            (finding.threshold + _SPARE_UTILITY - kept.value) / (1 - kept.value)
+            for finding in found
+            if finding.blocks and finding.gate == "utility" and (kept := finding.figure)
+            if finding.threshold < 1
+        ]
+        old = _USUAL_TOLERANCE if config.tolerance is None else config.tolerance
+        new = ceil(
+            100 * (old + (_ALL_UTILITY * self._real_gaps[name] - old) * max(lacking, default=0))
+        )
+        tolerance = min(new, floor(100 * (self._widest_useful(name) - SAMPLING_MARGIN))) / 100
+        return {"tolerance": tolerance} if lacking and tolerance > old else {}
+
+    def _pools(self, found: Sequence[Finding]) -> Iterator[tuple[str, dict[str, str]]]:
+        """Pool each tiny group that fails with the tiny one whose real outcomes are most like its.
+
+        Both must be on one side of the average, or each would hide the gap of the other.
+        """
+        for attribute, partition in zip(
+            self._training.attributes, self._training.partitions, strict=False
+        ):
+            if attribute.cuts or len(attribute.columns) > 1 or self._config.rules:
+                continue
+            column, groups = (
+                self._training.rows[attribute.name],
+                self._training.groups("dp", partition),
+            )
+            named = {*column.dropna().astype("str")}
+            sizes = zip(groups.names[1:], groups.n_people[1:] * GROWTH, strict=True)
+            tiny = [name for name, size in sizes if size < _TINY and name in named]
+            rates = self._training.source_rates(partition)
+            leads = {name: rates.get(name, 0) - self._training.base_rate for name in tiny}
+            failed = {part for group in _past(found) for part in group.group.split(" & ")}
+            sides: dict[bool, set[str]] = {True: set(), False: set()}
+            for name in filter(failed.__contains__, tiny):
+                alike = [
+                    other for other in tiny if other != name and leads[other] * leads[name] > 0
+                ]
+                if alike:
+                    nearest = min(alike, key=lambda other: abs(leads[other] - leads[name]))
+                    sides[leads[name] > 0] |= {name, nearest}
+            pooled = {
+                name: " or ".join(n.removesuffix(".0" * is_number(column)) for n in sorted(side))
+                for side in sides.values()
+                for name in sorted(side)
+            }
+            if pooled:
+                yield attribute.name, pooled
+
+
+def _tighter_tolerance(config: Config, found: Sequence[Finding]) -> Mapping[str, float]:
+    """Have repair aim closer, where gaps in rates are all that blocks, and only just."""
+    is_near = all(
+        finding.gate in GAPS
+        and GAPS[finding.gate].compares_rates
+        and finding.figure
+        and finding.figure.value < finding.threshold + _NEAR
+        for finding in found
+        if finding.blocks
+    )
+    return {"tolerance": _TIGHT_TOLERANCE} if is_near and config.tolerance is None else {}
+
+
+def _past(found: Sequence[Finding]) -> Iterator[GroupRate]:
+    return (g for finding in found if finding.blocks for g in finding.groups if g.status == "past")
+
+
+def _widest(gate: str) -> float:
+    return _WIDEST_RATIO if gate == RATIO else _WIDEST_GAP
+
+
+def _real_gap(finding: GapFinding) -> float:
+    """Return the gap of a model of the real rows. A tiny group's is mostly luck, and left out."""
+    if finding.gate in GAPS and not GAPS[finding.gate].compares_rates:
+        return finding.real.value if finding.real else 0
+    widths = [0.0]
+    for _, listed in groupby(finding.groups, attrgetter("partition")):
+        groups = sorted(listed, key=lambda group: -(group.people or 0) * (group.group != POOL))
+        large = groups[:2] + [group for group in groups if (group.people or 0) >= _TINY]
+        if rates := [group.real.value for group in large if group.real]:
+            widths.append(np.ptp(rates) / (max(*rates, 1e-9) if finding.is_floor else 1))
+    return float(max(widths))

@@ -1,0 +1,185 @@
+"""After a block, find a change to the config that passes, by trying a few on the training rows.
+
+Nothing here reads the held-out rows, so a trial is no attempt at the audit.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import pandas as pd
+
+from fairrelease.auditing.amendments import Adviser, Amendment
+from fairrelease.auditing.findings import RATIO, Finding
+from fairrelease.auditing.gate import Trial
+from fairrelease.auditing.real import ExactRows
+from fairrelease.auditing.rehearsal import Rehearsal
+from fairrelease.auditing.results import Audit, failed_checks
+from fairrelease.catalog.manifest import Advice, Dataset, Manifest
+from fairrelease.config import Affects, Config
+from fairrelease.decaf.fairness.definitions import GAPS
+from fairrelease.decaf.schema.rows import RealRows
+from fairrelease.decaf.schema.scales import primitive_table
+from fairrelease.pipeline.outputs import Model, Prepared, first_rows
+from fairrelease.pipeline.run import Run
+from fairrelease.pipeline.stage import cached, describe_privately, log, owner_log, stage
+from fairrelease.pipeline.synthesize import PartMaker
+
+_TRIED_GATES = {*GAPS, RATIO, "monotone", "utility"}
+_MOST_STEPS = 3  # each makes new rows, and trains learners on them
+_MOST_WIDENINGS = 3  # a wider gate judges smaller groups, and another dataset may need more
+_POOLED_CAUTION = 2.5  # a `map` trains another model, whose luck no trial can show
+
+Findings = dict[str, list[Finding]]  # by definition
+
+
+def may_be_advised(config: Config, manifest: Manifest) -> bool:
+    """Whether only gates that a trial can judge have blocked, and a trial may be made.
+
+    Under `privacy` none may, since a config that was chosen by exact figures would leak them.
+    """
+    findings = (f for dataset in manifest.datasets.values() for f in dataset.audit.findings)
+    blocking = [finding for finding in findings if finding.blocks]
+    if config.privacy or failed_checks(manifest.all_checks) or not blocking:
+        return False
+    return all(finding.gate in _TRIED_GATES and not _lacks_signal(finding) for finding in blocking)
+
+
+def _lacks_signal(finding: Finding) -> bool:
+    """Whether even the real rows predict nothing, so that utility is nil by definition."""
+    return finding.gate == "utility" and not (finding.figure and finding.figure.half_width)
+
+
+@stage("advise")
+def advise(run: Run, manifest: Manifest, prepared: Prepared, model: Model) -> Manifest:
+    """Add advice to a blocked run's manifest. An error here leaves the block, without advice."""
+    log.info("Trying changes to the config on the training rows")
+    try:
+        return manifest.replace(advice=_search(run, prepared, model, *manifest.datasets.values()))
+    except TimeoutError:
+        raise
+    except Exception as error:
+        log.warning("No change to the config could be tried: %s", describe_privately(run, error))
+        return manifest
+
+
+@cached(Affects.AUDIT)
+def _search(run: Run, prepared: Prepared, model: Model, *datasets: Dataset) -> Advice:
+    trials = _Trials(run, prepared, model, datasets)
+    for amendment, found in _candidates(run.config, prepared, trials):
+        if not _blocked(found):
+            return Advice(config=amendment.as_config(run.config), outcome=_figures(found))
+        last = amendment, found
+    return Advice(config=None, outcome=_figures(last[1]))
+
+
+def _candidates(
+    config: Config, prepared: Prepared, trials: "_Trials"
+) -> Iterator[tuple[Amendment, Findings]]:
+    """Yield amendments with their findings, each chosen from those of the ones before."""
+    audited = {name: audit.findings for name, audit in trials.audits.items()}
+    everything = [finding for findings in audited.values() for finding in findings]
+    adviser = Adviser(config, trials.real.evaluation, prepared.snapshot.rows, everything)
+    amendment = adviser.start
+    if adviser.concession(amendment) > 1:
+        yield Amendment(), audited
+        return
+    tried = [(amendment, trials.judge(amendment) if amendment.gates else audited)]
+    yield tried[0]
+    for _ in range(_MOST_STEPS):
+        amendment, found = tried[-1]
+        name = _blocked(found)[0]
+        if not (step := adviser.next_step(amendment, name, found[name])):
+            break
+        tried.append((step, trials.judge(step)))
+        yield tried[-1]
+
+    def widened(amendment: Amendment, found: Findings) -> Amendment | None:
+        return adviser.widened(amendment, [f for findings in found.values() for f in findings])
+
+    # A pool that did not spare the gates is not worth what it hides.
+    wider = (widened(*each) for each in tried if not each[0].pools)
+    for step in sorted(filter(None, wider), key=adviser.concession):
+        for _ in range(_MOST_WIDENINGS):
+            yield step, (found := trials.judge(step))
+            if not (step := widened(step, found)):
+                break
+
+
+class _Trials:
+    """Judges one model's datasets under amended configs. Each table is made and learnt once."""
+
+    def __init__(
+        self, run: Run, prepared: Prepared, model: Model, datasets: tuple[Dataset, ...]
+    ) -> None:
+        self._run, self._snapshot, self._model = run, prepared.snapshot, model
+        blocked_first = sorted(datasets, key=lambda dataset: not dataset.audit.problems)
+        self._datasets = {dataset.audit.definition: dataset for dataset in blocked_first}
+        self.audits: dict[str, Audit] = {name: d.audit for name, d in self._datasets.items()}
+        self._train = prepared.split.unconcealed_rows(run.workspace).primitive
+        self.real = self._rehearsal(self._train)
+        self._trials: dict[str, Trial] = {}
+
+    def judge(self, amendment: Amendment) -> Findings:
+        """Return the gated findings of each dataset, as far as the first that blocks."""
+        config, found = amendment.applied(self._run.config), Findings()
+        for name, audit in self.audits.items():
+            trial, before = self._trial(name, amendment), self._trial(name, Amendment())
+            assert isinstance(trial.real, Rehearsal)
+            found[name] = trial.real.findings(trial, config, before, audit)
+            if _blocked(found):
+                break
+        owner_log.info("With %s: %s", amendment.as_config(self._run.config), _figures(found))
+        return found
+
+    def _trial(self, name: str, amendment: Amendment) -> Trial:
+        ratio = {gate: limit for gate, limit in amendment.gates.items() if gate == RATIO}
+        amendment = replace(amendment, gates=ratio)  # the only threshold that repair aims at
+        if (key := f"{name} {amendment}") not in self._trials:
+            self._trials[key] = self._made(name, amendment)
+        return self._trials[key]
+
+    def _made(self, name: str, amendment: Amendment) -> Trial:
+        run, pools = self._run, amendment.pools
+        if pools:
+            table, train = self._trial(name, replace(amendment, pools={})).table, self._train
+            real = self._rehearsal(_pooled_rows(train, pools))
+            real.caution = _POOLED_CAUTION
+            return Trial(real, name, _pooled(table, pools))
+        if amendment == Amendment():
+            table = first_rows(run.workspace, self._snapshot, self._datasets[name])
+        else:
+            amended = Run(amendment.applied(run.config), workspace=run.workspace)
+            table = PartMaker(amended, self._snapshot, self._model, name).table(0)
+            table = table.drop(columns=self._snapshot.withheld)
+        return Trial(self.real, name, primitive_table(table))
+
+    def _rehearsal(self, train: RealRows) -> Rehearsal:
+        rows, snapshot = ExactRows(train, train, None), self._snapshot
+        return Rehearsal(self._run.config, rows, snapshot.rows, {}, snapshot.attributes)
+
+
+def _pooled(table: pd.DataFrame, pools: dict[str, dict[str, str]]) -> pd.DataFrame:
+    names = pools.keys() & {*table}  # a release may lack its protected columns
+    return table.assign(**{name: table[name].astype("str").replace(pools[name]) for name in names})
+
+
+def _pooled_rows(real: RealRows, pools: dict[str, dict[str, str]]) -> RealRows:
+    unlabelled = real.unlabelled and _pooled_rows(real.unlabelled, pools)
+    return replace(real, table=_pooled(real.table, pools), unlabelled=unlabelled)
+
+
+def _blocked(found: Findings) -> list[str]:
+    return [name for name, findings in found.items() if any(f.blocks for f in findings)]
+
+
+def _figures(found: Findings) -> str:
+    """Say what each dataset's gaps and utility are, beside their thresholds."""
+    return "; ".join(
+        f"{name}: "
+        + ", ".join(
+            f"{f.name} {f.shown_figure} ({f.shown_threshold})"
+            for f in findings
+            if f.blocks or (f.gated and f.gate in _TRIED_GATES and not f.aspect)
+        )
+        for name, findings in found.items()
+    )
