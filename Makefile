@@ -3,7 +3,7 @@ BIN := .venv/bin
 # A file goes whole to one worker, in the order of names, so that no long one starts last.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: help install demo test test-slow lint wheel quality fidelity options gates privacy differential leakage scale paper speed comparison discovery
+.PHONY: help install demo test test-slow lint wheel quality fidelity options teams gates privacy differential leakage scale paper speed comparison discovery
 
 help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-11s %s\n", $$1, $$2}' Makefile
@@ -38,6 +38,9 @@ fidelity: install .peers/.installed  ## Benchmark relations and detection, besid
 options: install  ## Benchmark a tolerance, error rates, subsets, a ratio and an amount
 	$(BIN)/python -m benchmarks.options $(ARGS)
 
+teams: install .venv/.teams  ## Benchmark whole releases for the models that teams really train
+	$(BIN)/python -m benchmarks.teams $(ARGS)
+
 gates: install  ## Benchmark how often the gates are wrong
 	$(BIN)/python -m benchmarks.gates $(ARGS)
 
@@ -68,6 +71,10 @@ discovery: install .peers/.installed  ## Benchmark discovery beside causal-learn
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	touch $@
+
+.venv/.teams: .venv/.installed
+	$(BIN)/pip install --quiet -c constraints.txt xgboost-cpu==3.2.0 imbalanced-learn==0.14.2
 	touch $@
 
 # Beside a CPU build of torch, mostlyai-engine imports only without torchvision and torchaudio.

@@ -22,6 +22,7 @@ from fairrelease.auditing.gate import Trial
 from fairrelease.auditing.gates.fairness import measure_gap
 from fairrelease.auditing.real import ExactReference, ExactRows
 from fairrelease.config import Config, Source
+from fairrelease.decaf.fairness.definitions import POOL
 from fairrelease.decaf.metrics.learners import LEARNERS
 from fairrelease.decaf.schema.roles import is_favourable
 from fairrelease.decaf.schema.rows import RealRows
@@ -75,14 +76,18 @@ class Case:
 
     def true_gap(self, table: pd.DataFrame, gate: Finding) -> float:
         """The audit's own learners, on the population, between the groups that it judged."""
-        downstream, judged = (
-            Downstream(table, self.population),
-            [g for g in gate.groups if g.judged],
+        aware, judged = Downstream(table, self.population), [g for g in gate.groups if g.judged]
+        teams = [aware, *filter(None, [aware.blinded()])]
+        labels = self.population.partitions[0].labels
+        names = {group.group for group in judged}
+        if POOL in names:
+            labels = labels.where(labels.isin(names), POOL)
+        rates = (
+            pd.Series(team.decisions(decider)).groupby(labels).mean()
+            for team in teams
+            for decider in team.deciders
         )
-        groups = self.population.groups("dp", self.population.partitions[0])
-        is_judged = groups.names.isin([group.group for group in judged])
-        rates = (groups.means(downstream.decisions(own)) for own in downstream.deciders)
-        return max(np.ptp(own[is_judged]) for own in rates)
+        return max(np.ptp(by_group[by_group.index.isin(names)]) for by_group in rates)
 
     def planted(self, table: pd.DataFrame, gate: Finding, group: str) -> tuple[float, bool]:
         """Favour one group until the true gap is twice the threshold. Does the DP gate pass it?"""
@@ -124,7 +129,7 @@ def verdicts(case: str, plant: bool, seed: int) -> list[Row]:
         table, gate = trial.modelled(stages.table), stages.audit.gate("dp")
         truth = trial.true_gap(table, gate)
         others = summary(LEARNERS, table, trial.population.rows, trial.config.fairness("dp"))
-        largest = sorted(gate.groups, key=lambda group: -(group.rows or 0))[:2]
+        largest = sorted(gate.groups, key=lambda group: -group.own_share)[:2]
         plants = [trial.planted(table, gate, group.group) for group in largest if plant]
     return [
         {

@@ -22,7 +22,7 @@ _OBJECTIVES = {
 
 
 def adult(seed: int) -> list[Row]:
-    """Every definition from one model, and dp for learners that repair never met."""
+    """Every definition from one model, also for teams that leave sex out or use other learners."""
     train, test = load("adult", seed)
     asked = {name: config_of("adult").fairness(name) for name in ["ftu", "dp", "cf"]}
     asked["dp, sex and race"] = replace(asked["dp"], protected=["sex", "race"], explanatory=())
@@ -34,6 +34,9 @@ def adult(seed: int) -> list[Row]:
         for name, table in tables.items()
     }
     rows["none"] |= likeness(train, test, tables["none"])
+    for name in ["real", "ftu", "dp"]:
+        without = tables[name].drop(columns="sex")
+        rows[f"{name}, without sex"] = summary(LEARNERS, without, test, asked["dp"])
     for learner in UNMET_LEARNERS:
         rows[f"dp, {learner}"] = summary([learner], tables["dp"], test, asked["dp"])
     return [{"data": name, **figures} for name, figures in rows.items()]

@@ -49,9 +49,10 @@ def downstream(
 ) -> dict[str, float]:
     """One learner's usefulness, and its gaps between the groups that are large enough to judge."""
     features = Features(table.drop(columns=roles.target))
+    labels = is_favourable(table[roles.target], roles.favourable)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         model = _ALL_LEARNERS[learner](0)
-        model.fit(features(table), is_favourable(table[roles.target], roles.favourable))
+        model.fit(features(table), labels)
     scores = model.predict_proba(features(test))[:, 1]
     truth = is_favourable(test[roles.target], roles.favourable)
     *_, groups = partitions(test, roles.protected, roles.cuts).values()
@@ -74,6 +75,7 @@ def downstream(
         "ftu": np.ptp([model.predict(features(test.assign(**swap))).mean() for swap in swaps]),
         "dp": gap(scores > 0.5),
         "dp_base_rate": np.ptp(at_base_rate),
+        "dp_balanced": gap(scores > labels.mean()),
         "true_positive": gap(scores > 0.5, truth + 1e-9),
         "false_positive": gap(scores > 0.5, ~truth + 1e-9),
         "short_of_ratio": 1

@@ -15,8 +15,12 @@ EXAMPLES = Path(__file__).parent.parent / "examples"
 TABLES = ["adult", "bank", "diabetes", "german", "student"]
 
 
+def settings_of(name: str) -> dict[str, Any]:
+    return YAML(typ="base").load(EXAMPLES / f"{name}.yaml")
+
+
 def config_of(name: str, **changes: Any) -> Config:
-    settings = YAML(typ="base").load(EXAMPLES / f"{name}.yaml") | changes
+    settings = settings_of(name) | changes
     return Config.model_validate(settings, context={"folder": data_folder(name.split("-")[0])})
 
 

@@ -8,7 +8,6 @@ protected: [race]
 target: readmitted
 favourable: [NO, ">30"]
 entity_key: patient_nbr
-tolerance: 0.01  # repair aims closer than usual, since learners stray for the 2% whose race is missing
 columns:
   admission_type_id: {type: categorical}
   discharge_disposition_id: {type: categorical}

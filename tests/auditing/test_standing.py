@@ -160,3 +160,17 @@ def test_the_interval_covers_the_truth_where_people_have_several_rows(rows_each)
     draws = random.random((150, 1_000))[:, people] < np.where(labels == "a", 0.5, 0.4)
     figures = [judged(labels, chosen, people=people).figure for chosen in draws]
     assert 0.93 < np.mean([figure.low <= 0.1 <= figure.high for figure in figures]) < 1
+
+
+@pytest.mark.parametrize("gate", ["dp", "ratio"])
+def test_a_wider_gate_never_leaves_a_failing_group_undecided(gate):
+    random, turned = np.random.default_rng(0), set()
+    for _ in range(8):
+        sizes, rates = random.choice([40, 150, 450, 900], 4), random.uniform(0.2, 0.55, 4)
+        groups = LARGE | dict(zip("cdef", zip(sizes, rates, strict=True), strict=True))
+        widths = [0.05, 0.08, 0.15, 0.26, 0.4]
+        thresholds = widths if gate == "dp" else [round(1 - width, 2) for width in widths]
+        found = pd.DataFrame(statuses(gate_for({gate: at}, gate, **groups)) for at in thresholds)
+        turned |= set((found.shift() + " " + found)[1:].to_numpy().ravel())
+    assert "past within" in turned
+    assert "past undecided" not in turned

@@ -148,6 +148,7 @@ def test_check_gives_a_block_as_json(cli, write_config, loans, tmp_path):
         *[("adult", 48_842), ("bank", 45_211), ("credit", 690), ("diabetes", 101_766)],
         *[("german", 1_000), ("sachs", 7_466), ("student", 649), ("nhanes", 9_858)],
         *[("acs-sex", 23_006), ("boston", 2_380), ("meps-gender", 8_802), ("resume", 4_870)],
+        ("compas", 7_214),
     ],
 )
 def test_every_public_table_is_read_as_published(real_data, name, n_rows):
