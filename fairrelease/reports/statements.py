@@ -257,7 +257,7 @@ def _reliance(
 def _option_statements(audit: Audit) -> Iterator[Statement]:
     if audit.tolerance:
         text = (
-            f"Its owner chose to leave a gap of up to {audit.tolerance:g}, for more accuracy. At "
+            f"For more accuracy, its owner let repair aim at a gap of {audit.tolerance:g}. At "
             "other cutoffs than the gated ones, the gap may be several times that."
         )
         yield Statement("Tolerance", text, "caution")
