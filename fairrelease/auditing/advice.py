@@ -32,7 +32,7 @@ def fairness_remedies(finding: Finding, trial: Trial) -> list[str]:
     if not trial.is_ours:
         expected = forecast_from(trial.config, real.evaluation, real.source_rows)
         if expected.gates:
-            return [expected.remedy]
+            return expected.remedies[:1]
     return ["Supply more source rows, since too little is known of some groups."]
 
 

@@ -13,20 +13,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from fairrelease.auditing.evaluation import EvaluationSet
+from fairrelease.auditing.evaluation import EvaluationSet, Partition
 from fairrelease.auditing.findings import RATIO, Finding, GapFinding, GroupRate
 from fairrelease.auditing.forecast import forecast_from
-from fairrelease.auditing.limits import Limit
+from fairrelease.auditing.limits import Limit, more_rows
 from fairrelease.auditing.rehearsal import GROWTH
+from fairrelease.auditing.results import MIN_SHOWN_PEOPLE
 from fairrelease.config import Config, Gates
 from fairrelease.config.sections import SAMPLING_MARGIN, Cut
 from fairrelease.decaf.fairness.definitions import DEFINITIONS, GAPS, POOL
 from fairrelease.decaf.schema.columns import is_number
-from fairrelease.tables import rows_within
 
-_PLENTY_OF_ROWS = 50_000  # on more, a learner's sampling error hardly moves a gap
-_ROWS_OF_A_GROUP = 2_000  # the same for one group
-_MOST_ROWS, _MOST_CELLS = 200_000, 5_000_000  # more take a trial too long
+_OF_RATES = [name for name, gap in GAPS.items() if gap.compares_rates]
 _TINY = 385  # people, who tell a rate to within 0.05
 
 _USUAL_TOLERANCE, _TIGHT_TOLERANCE = 0.02, 0.01
@@ -82,7 +80,7 @@ class Amendment:
         """Return the owner's thresholds and the new ones. Each makes room for a new tolerance."""
         gates = config.gates.model_dump(exclude_unset=True) | self.gates
         if (tolerance := self.settings.get("tolerance", 0)) > _TIGHT_TOLERANCE:
-            for name in filter(lambda name: name in gates and GAPS[name].compares_rates, GAPS):
+            for name in gates.keys() & _OF_RATES:
                 gates[name] = max(gates[name], round(tolerance + SAMPLING_MARGIN, 6))
         return gates
 
@@ -98,8 +96,7 @@ class Adviser:
         self, config: Config, training: EvaluationSet, source_rows: int, audited: Sequence[Finding]
     ) -> None:
         self._config, self._training, self._source_rows = config, training, source_rows
-        self._rows = config.rows or source_rows
-        gaps = (f for f in audited if isinstance(f, GapFinding) and not f.aspect)
+        gaps = (f for f in audited if isinstance(f, GapFinding) and f.gated and not f.aspect)
         self._real_gaps = {finding.gate: _real_gap(finding) for finding in gaps}
         advised = forecast_from(config, training, source_rows, GROWTH).gates
         if "utility" in advised:
@@ -163,10 +160,9 @@ class Adviser:
     def _more_rows(self, found: Sequence[Finding]) -> dict[str, int]:
         """Ask for enough that learners do not treat the smallest group that fails by luck."""
         share = min((group.share for group in _past(found) if group.share), default=1)
-        longest = min(max(2 * _PLENTY_OF_ROWS, 3 * self._rows), _MOST_ROWS)
-        most = rows_within(_MOST_CELLS, self._training.rows.shape[1], longest)
-        rows = int(min(max(_PLENTY_OF_ROWS, _ROWS_OF_A_GROUP / share), most)) // 10_000 * 10_000
-        return {"rows": rows} if rows > 1.5 * self._rows else {}
+        n_rows, n_columns = self._config.rows or self._source_rows, self._training.rows.shape[1]
+        rows = more_rows(n_rows, self._source_rows, n_columns, share)
+        return {"rows": rows} if rows else {}
 
     def _wider_tolerance(
         self, config: Config, name: str, found: Sequence[Finding]
@@ -182,51 +178,55 @@ class Adviser:
         new = ceil(
             100 * (old + (_ALL_UTILITY * self._real_gaps[name] - old) * max(lacking, default=0))
         )
-        tolerance = min(new, floor(100 * (self._widest_useful(name) - SAMPLING_MARGIN))) / 100
+        # It widens every gate on rates, of the other datasets too.
+        widest = min(map(self._widest_useful, self._real_gaps.keys() & _OF_RATES))
+        tolerance = min(new, floor(100 * (widest - SAMPLING_MARGIN))) / 100
         return {"tolerance": tolerance} if lacking and tolerance > old else {}
 
     def _pools(self, found: Sequence[Finding]) -> Iterator[tuple[str, dict[str, str]]]:
+        """Yield each column that has tiny groups to pool, with their new values."""
+        config, training = self._config, self._training
+        for at, attribute in enumerate(training.attributes):
+            name = attribute.name
+            is_plain = not (attribute.cuts or attribute.columns[1:] or name in config.types)
+            if not is_plain or any(name in rule for rule in config.rules):
+                continue  # a `map` alone would not do
+            failed = {group.group for group in _past(found) if group.partition.startswith(name)}
+            crossed = (group.group.split(" & ") for group in _past(found))
+            failed |= {parts[at] for parts in crossed if len(parts) == len(training.attributes)}
+            pooled, decimals = dict[str, str](), ".0" * is_number(training.rows[name])
+            for pool in self._pools_of(training.partitions[at], failed):
+                label = " or ".join(value.removesuffix(decimals) for value in pool)
+                pooled |= dict.fromkeys(pool, label)
+            if pooled:
+                yield name, pooled
+
+    def _pools_of(self, partition: Partition, failed: set[str]) -> list[list[str]]:
         """Pool each tiny group that fails with the tiny one whose real outcomes are most like its.
 
         Both must be on one side of the average, or each would hide the gap of the other.
         """
-        for attribute, partition in zip(
-            self._training.attributes, self._training.partitions, strict=False
-        ):
-            if attribute.cuts or len(attribute.columns) > 1 or self._config.rules:
-                continue
-            column, groups = (
-                self._training.rows[attribute.name],
-                self._training.groups("dp", partition),
-            )
-            named = {*column.dropna().astype("str")}
-            sizes = zip(groups.names[1:], groups.n_people[1:] * GROWTH, strict=True)
-            tiny = [name for name, size in sizes if size < _TINY and name in named]
-            rates = self._training.source_rates(partition)
-            leads = {name: rates.get(name, 0) - self._training.base_rate for name in tiny}
-            failed = {part for group in _past(found) for part in group.group.split(" & ")}
-            sides: dict[bool, set[str]] = {True: set(), False: set()}
-            for name in filter(failed.__contains__, tiny):
-                alike = [
-                    other for other in tiny if other != name and leads[other] * leads[name] > 0
-                ]
-                if alike:
-                    nearest = min(alike, key=lambda other: abs(leads[other] - leads[name]))
-                    sides[leads[name] > 0] |= {name, nearest}
-            pooled = {
-                name: " or ".join(n.removesuffix(".0" * is_number(column)) for n in sorted(side))
-                for side in sides.values()
-                for name in sorted(side)
-            }
-            if pooled:
-                yield attribute.name, pooled
+        training = self._training
+        groups, rates = training.groups("dp", partition), training.source_rates(partition)
+        values = {*training.rows[partition.name].dropna().astype("str")}
+        leads = {
+            name: rates[name] - training.base_rate
+            for name, people in zip(groups.names[1:], groups.n_people[1:] * GROWTH, strict=True)
+            if MIN_SHOWN_PEOPLE <= people < _TINY and name in values and name in rates
+        }
+        sides: dict[bool, set[str]] = {True: set(), False: set()}
+        for name in failed & leads.keys():
+            alike = [other for other in leads if other != name and leads[other] * leads[name] > 0]
+            if alike:
+                nearest = min(alike, key=lambda other: abs(leads[other] - leads[name]))
+                sides[leads[name] > 0] |= {name, nearest}
+        return [sorted(side) for side in sides.values() if side]
 
 
 def _tighter_tolerance(config: Config, found: Sequence[Finding]) -> Mapping[str, float]:
     """Have repair aim closer, where gaps in rates are all that blocks, and only just."""
     is_near = all(
-        finding.gate in GAPS
-        and GAPS[finding.gate].compares_rates
+        finding.gate in _OF_RATES
         and finding.figure
         and finding.figure.value < finding.threshold + _NEAR
         for finding in found
@@ -245,7 +245,7 @@ def _widest(gate: str) -> float:
 
 def _real_gap(finding: GapFinding) -> float:
     """Return the gap of a model of the real rows. A tiny group's is mostly luck, and left out."""
-    if finding.gate in GAPS and not GAPS[finding.gate].compares_rates:
+    if finding.gate not in [*_OF_RATES, RATIO]:
         return finding.real.value if finding.real else 0
     widths = [0.0]
     for _, listed in groupby(finding.groups, attrgetter("partition")):

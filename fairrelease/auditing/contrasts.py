@@ -26,6 +26,7 @@ from fairrelease.decaf.private.curator import Counts
 
 _SWAPPED_ROWS = 10_000  # a paired figure is then known to about 0.004
 _MOST_SWAPPED, _LEAST_SWAPPED_SHARE = 8, 0.01  # of the groups, under noise
+_LEAST_ERROR = 0.003  # other people move the cutoffs too, which no interval shows
 _UNKNOWN = Estimate(0.5, 0.0, 1.0)
 
 
@@ -57,6 +58,11 @@ class Contrasts:
     is_second_look: bool = False
     flipped: float | None = None
     luck: np.ndarray | float = 0
+
+    def widened(self, n_errors: float) -> "Contrasts":
+        """Return these figures with every gap wider by so many of its standard errors."""
+        errors = np.minimum(self.below, self.above) / Z + _LEAST_ERROR
+        return replace(self, value=self.value + n_errors * errors)
 
 
 def shown_names(groups: Groups) -> pd.Index:

@@ -7,7 +7,8 @@ import numpy as np
 
 from fairrelease.auditing.evaluation import EvaluationSet
 from fairrelease.auditing.findings import RATIO
-from fairrelease.auditing.limits import Limit, Outlook, outlooks
+from fairrelease.auditing.limits import Limit, Outlook, more_rows, outlooks
+from fairrelease.auditing.results import MIN_SHOWN_PEOPLE
 from fairrelease.config import Config, Gates
 from fairrelease.decaf.fairness.definitions import DEFINITIONS, GAPS
 from fairrelease.decaf.metrics.estimate import Estimate
@@ -15,6 +16,7 @@ from fairrelease.ingest.split import HELD_OUT_ONE_IN, audited_rows
 from fairrelease.ingest.table import SourceTable
 
 _PLENTY_OF_ROWS = 20_000  # on more, even a weak signal shows, and looking takes long
+_THIN = 100  # rows of a group in a dataset, from which a learner picks up mostly luck
 
 
 @dataclass(frozen=True)
@@ -25,16 +27,24 @@ class Forecast:
         findings: What can be judged.
         obstacles: Why a release will be blocked, or may well be.
         gates: Thresholds that would remove them.
+        rows_needed: In the source, for the config's own thresholds.
+        rows: In each dataset, where tiny groups call for more.
     """
 
     findings: list[str]
     obstacles: list[str]
     gates: dict[str, float]
     rows_needed: int | None
+    rows: int | None = None
 
     @property
-    def remedy(self) -> str:
-        """The rows to supply, or the line of the config to add."""
+    def remedies(self) -> list[str]:
+        """The lines to add to the config, which are valid together."""
+        rows = [f"Set `rows: {self.rows}`, so that learners see more of each."] if self.rows else []
+        return [self._for_gates, *rows] if self.gates else rows
+
+    @property
+    def _for_gates(self) -> str:
         line = ", ".join(f"{name}: {value:g}" for name, value in self.gates.items())
         rows = f"Supply about {self.rows_needed:,} rows, or set" if self.rows_needed else "Set"
         text = f"{rows} `gates: {{{line}}}`, which this source can support."
@@ -95,13 +105,34 @@ def forecast_from(
     elif auroc and doubtful and (least := _least_utility(config, auroc)) is not None:
         gates["utility"] = least
     needed = max((outlook.rows_needed or np.inf for outlook in doubtful), default=np.inf)
+    findings = [_finding(outlook) for outlook in found if not outlook.is_risky]
+    thin, rows = _thin_groups(config, evaluation, n_rows, scale)
+    (obstacles if rows else findings).extend(thin)
     return Forecast(
-        findings=[_finding(outlook) for outlook in found if not outlook.is_risky]
-        + _idle_ratio(config),
+        findings=findings + _idle_ratio(config),
         obstacles=obstacles,
         gates=gates,
         rows_needed=None if lacks_signal or needed == np.inf else int(needed),
+        rows=rows,
     )
+
+
+def _thin_groups(
+    config: Config, evaluation: EvaluationSet, source_rows: int, scale: float
+) -> tuple[list[str], int | None]:
+    """Warn of groups that are compared though a dataset has few rows of them, and advise `rows`."""
+    warnings, least, n_rows = [], 1.0, config.rows or source_rows
+    for partition in evaluation.partitions if _gated(config) else []:
+        groups = evaluation.groups("dp", partition)
+        is_thin = (groups.n_people * scale >= MIN_SHOWN_PEOPLE) & (groups.shares * n_rows < _THIN)
+        if is_thin.any():
+            least = min(least, *groups.shares[is_thin])
+            warnings.append(
+                f"A dataset will have under {_THIN} rows of {is_thin.sum()} of the groups of "
+                f"{partition.name}. A learner may treat them by luck, which can block a release."
+            )
+    rows = more_rows(n_rows, source_rows, evaluation.rows.shape[1], least) if warnings else None
+    return warnings, rows
 
 
 def _gated(config: Config) -> list[tuple[str, str]]:

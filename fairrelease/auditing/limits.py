@@ -14,6 +14,7 @@ from fairrelease.auditing.findings import FOUR_FIFTHS, RATIO
 from fairrelease.config.sections import Gates
 from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.metrics.gaps import people_needed
+from fairrelease.tables import rows_within
 
 # Under differential privacy, how an audit's budget is shared among its kinds of count.
 COUNT_WEIGHTS = {"rates": 1.5, "rates, only shown": 0.3, "swaps": 0.35, "ranks": 1.5, "repair": 1.0}
@@ -22,6 +23,10 @@ COUNT_WEIGHTS = {"rates": 1.5, "rates, only shown": 0.3, "swaps": 0.35, "ranks":
 _LIKELY, _SAFE = 2.1, 3.0
 _LEARNERS_ERROR = 0.15  # a learner's sampling error acts as if the rate were this much nearer 0.5
 _PAIRED = 0.8  # a paired figure has only that error in it
+
+_PLENTY_OF_ROWS = 50_000  # on more, a learner's sampling error hardly moves a gap
+_ROWS_OF_A_GROUP = 2_000  # the same for one group
+_MOST_ROWS, _MOST_CELLS = 200_000, 5_000_000  # more take too long to try
 
 
 @dataclass(frozen=True)
@@ -134,3 +139,14 @@ def outlooks(
             )
         )
     return found
+
+
+def more_rows(n_rows: int, source_rows: int, n_columns: int, share: float) -> int | None:
+    """Return a `rows` at which learners are less prey to luck, for a group of this share of people.
+
+    It is None if a dataset of `n_rows` has nearly as many already.
+    """
+    longest = min(max(2 * _PLENTY_OF_ROWS, 3 * source_rows), _MOST_ROWS)
+    most = rows_within(_MOST_CELLS, n_columns, longest)
+    rows = int(min(max(_PLENTY_OF_ROWS, _ROWS_OF_A_GROUP / share), most)) // 10_000 * 10_000
+    return rows if rows > 1.5 * n_rows else None

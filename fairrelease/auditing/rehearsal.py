@@ -4,101 +4,70 @@ The audit has the held-out people too, who move each figure a little. So a rehea
 figure as it might be at worst.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from fairrelease.auditing.contrasts import Contrasts, Favoured
-from fairrelease.auditing.findings import Finding, RegressionFinding, UtilityFinding
+from fairrelease.auditing.findings import RATIO, Finding, RegressionFinding, UtilityFinding
 from fairrelease.auditing.gate import Trial
-from fairrelease.auditing.gates.fairness import Gaps
+from fairrelease.auditing.gates.fairness import gaps_of, gates_ratio
 from fairrelease.auditing.gates.monotone import Directions
 from fairrelease.auditing.gates.utility import least_utility, r_squared
-from fairrelease.auditing.limits import Limit
-from fairrelease.auditing.real import ExactReference, ExactRows, NotGivenError, Question
 from fairrelease.auditing.results import Audit
 from fairrelease.config import Config
-from fairrelease.decaf.metrics.estimate import Estimate, Z
+from fairrelease.decaf.fairness.definitions import GAPS
+from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.ingest.split import HELD_OUT_ONE_IN
 
 GROWTH = HELD_OUT_ONE_IN / (HELD_OUT_ONE_IN - 1)  # the audit's people, for each training one
 
-# In standard errors. The held-out people move a gap by 0.45 of its own, so this is passed one time
-# in fifteen.
-_GAP_ROOM, _UTILITY_ROOM = 0.67, 0.5
-_LEAST_ROOM = 0.002
+# In standard errors. The held-out people move a gap by 0.45 of its own, so by more than this about
+# one time in fifteen.
+_GAP_ROOM = 0.67
+_UTILITY_ROOM, _LEAST_UTILITY_ROOM = 0.5, 0.01
 _TRUSTED_GAIN = 0.85  # of utility: the generator has seen the training rows, which flatters it
 
 
-class Rehearsal(ExactReference):
-    """Training rows that answer as the whole source might, if the held-out people are unlucky.
+def rehearse(
+    trial: Trial, config: Config, before: Trial, audit: Audit, caution: float = 1
+) -> list[Finding]:
+    """Return the gated findings that an audit may make of a table, at worst.
 
-    Attributes:
-        caution: How many times the usual room a figure must have.
+    Args:
+        trial: The table, with only the training rows for its real side.
+        config: Whose thresholds to judge by. It replaces the trial's, whose learners are kept.
+        before: The table of this definition that was audited, and `audit` its audit.
+        caution: How many times the usual room each figure must have.
     """
-
-    caution = 1.0
-
-    @property
-    def rows(self) -> ExactRows:
-        raise NotGivenError("a rehearsal needs only the verdict")
-
-    def ask(self, questions: Sequence[Question]) -> list[Any]:
-        return [[self._at_worst(each) for each in answer] for answer in super().ask(questions)]
-
-    def findings(self, trial: Trial, config: Config, before: Trial, audit: Audit) -> list[Finding]:
-        """Judge a table by a config's thresholds, with learners that are trained only once.
-
-        Args:
-            before: The table of this definition that was audited, and `audit` its audit.
-        """
-        self.config = self.evaluation.config = trial.config = config
-        found = [
-            finding
-            for gate in (Gaps(), Directions())
-            for finding in gate.judge(trial, self.ask(gate.questions(trial)))
-        ]
-        found += [self._utility(f, before, trial) for f in audit.gates if f.gate == "utility"]
-        return [finding for finding in found if finding.gated]
-
-    def _at_worst(self, answer: Favoured | Contrasts) -> "_Unlucky | Contrasts":
-        if isinstance(answer, Contrasts):
-            return _widened(answer, self.caution)
-        return _Unlucky(replace(answer, people=answer.people * GROWTH), self.caution)
-
-    def _utility(self, audited: Finding, before: Trial, trial: Trial) -> Finding:
-        """Move the audit's figure by what the new table gains or loses on the training rows.
-
-        Models of the real rows have learnt those very rows, so they are no yardstick there.
-        """
-        if not (audited.gated and audited.figure and audited.figure.half_width):
-            return audited
-        value, error = audited.figure.value, audited.figure.error
-        if trial is not before:
-            gain = _kept(audited, trial) - _kept(audited, before)
-            value += min(gain, _TRUSTED_GAIN * gain)
-        figure = Estimate.normal(value - self.caution * (_UTILITY_ROOM * error + 0.01), error)
-        finding = audited.replace(figure=figure, threshold=least_utility(trial), remedies=[])
-        return finding.judged(strict=self.config.gates.strict)
+    trial.config = trial.real.config = trial.real.evaluation.config = config
+    found = [*_gaps(trial, caution * _GAP_ROOM), *Directions().judge(trial, [])]
+    found += [_utility(f, before, trial, caution) for f in audit.gates if f.gate == "utility"]
+    return [finding for finding in found if finding.gated]
 
 
-@dataclass(frozen=True)
-class _Unlucky:
-    """Stands in for one decider's rates, and compares them as they might be at worst."""
+def _gaps(trial: Trial, room: float) -> Iterator[Finding]:
+    for gap in (gap for gap in gaps_of(trial) if gap.is_gated):
+        answers = trial.real.ask(gap.questions)
+        if GAPS[gap.name].compares_rates:  # the audit has enough of more groups to judge them
+            answers = [[replace(f, people=f.people * GROWTH) for f in each] for each in answers]
+        yield gap.finding(trial.real, answers, gap.name, room)
+        if gap.name == trial.definition.parity_gate and gates_ratio(trial):
+            yield gap.finding(trial.real, answers, RATIO, room)
 
-    favoured: Favoured
-    caution: float
 
-    def contrasts(self, limit: Limit, shares: list[float]) -> Iterator[Contrasts]:
-        return (_widened(each, self.caution) for each in self.favoured.contrasts(limit, shares))
+def _utility(audited: Finding, before: Trial, trial: Trial, caution: float) -> Finding:
+    """Move the audit's figure by what the new table gains or loses on the training rows.
 
-
-def _widened(contrasts: Contrasts, caution: float) -> Contrasts:
-    """Widen every gap by what the held-out people may add to it."""
-    errors = np.minimum(contrasts.below, contrasts.above) / Z
-    return replace(contrasts, value=contrasts.value + caution * (_GAP_ROOM * errors + _LEAST_ROOM))
+    Models of the real rows have learnt those very rows, so they are no yardstick there.
+    """
+    if not (audited.gated and audited.figure and audited.figure.half_width):
+        return audited
+    gain, error = _kept(audited, trial) - _kept(audited, before), audited.figure.error
+    room = caution * (_UTILITY_ROOM * error + _LEAST_UTILITY_ROOM)
+    figure = Estimate.normal(audited.figure.value + min(gain, _TRUSTED_GAIN * gain) - room, error)
+    finding = audited.replace(figure=figure, threshold=least_utility(trial))
+    return finding.judged(strict=trial.config.gates.strict)
 
 
 def _kept(audited: Finding, trial: Trial) -> float:

@@ -97,8 +97,9 @@ def _findings(config: Config) -> dict[str, Any]:
         "status": "blocked" if problems else "likely blocked" if expected.obstacles else "ready",
         "problems": problems,
         "obstacles": expected.obstacles,
-        "next_steps": [expected.remedy] if expected.obstacles and not config.privacy else [],
+        "next_steps": expected.remedies,
         "advised_gates": expected.gates,
+        "advised_rows": expected.rows,
         "rows_needed": expected.rows_needed,
         "rows": source.counter.rows,
         "rows_without_target": source.rows_without_target,
@@ -186,7 +187,7 @@ def _show(found: dict[str, Any], path: Path) -> None:
         say(line)
     endings = {
         "ready": "is ready to run",
-        "likely blocked": "is valid, but expect a block as it is",
+        "likely blocked": "is valid, but may well be blocked as it is",
     }
     if found["status"] in endings:
         say(f"{path} {endings[found['status']]}.")

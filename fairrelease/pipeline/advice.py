@@ -11,8 +11,7 @@ import pandas as pd
 from fairrelease.auditing.amendments import Adviser, Amendment
 from fairrelease.auditing.findings import RATIO, Finding
 from fairrelease.auditing.gate import Trial
-from fairrelease.auditing.real import ExactRows
-from fairrelease.auditing.rehearsal import Rehearsal
+from fairrelease.auditing.rehearsal import rehearse
 from fairrelease.auditing.results import Audit, failed_checks
 from fairrelease.catalog.manifest import Advice, Dataset, Manifest
 from fairrelease.config import Affects, Config
@@ -20,6 +19,7 @@ from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.schema.scales import primitive_table
 from fairrelease.pipeline.outputs import Model, Prepared, first_rows
+from fairrelease.pipeline.real_data import training_reference
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import cached, describe_privately, log, owner_log, stage
 from fairrelease.pipeline.synthesize import PartMaker
@@ -62,7 +62,12 @@ def advise(run: Run, manifest: Manifest, prepared: Prepared, model: Model) -> Ma
         return manifest
 
 
-@cached(Affects.AUDIT)
+def _as_written(config: Config) -> object:
+    """The advice repeats the entries that the owner wrote, even those that equal a default."""
+    return config.model_dump(mode="json", include={"gates", "columns"}, exclude_unset=True)
+
+
+@cached(Affects.AUDIT, also=_as_written)
 def _search(run: Run, prepared: Prepared, model: Model, *datasets: Dataset) -> Advice:
     trials = _Trials(run, prepared, model, datasets)
     for amendment, found in _candidates(run.config, prepared, trials):
@@ -96,9 +101,9 @@ def _candidates(
     def widened(amendment: Amendment, found: Findings) -> Amendment | None:
         return adviser.widened(amendment, [f for findings in found.values() for f in findings])
 
-    # A pool that did not spare the gates is not worth what it hides.
-    wider = (widened(*each) for each in tried if not each[0].pools)
-    for step in sorted(filter(None, wider), key=adviser.concession):
+    wider = filter(None, (widened(*each) for each in tried))
+    # A pool that does not spare the gates is the last resort.
+    for step in sorted(wider, key=lambda step: (bool(step.pools), adviser.concession(step))):
         for _ in range(_MOST_WIDENINGS):
             yield step, (found := trials.judge(step))
             if not (step := widened(step, found)):
@@ -116,7 +121,7 @@ class _Trials:
         self._datasets = {dataset.audit.definition: dataset for dataset in blocked_first}
         self.audits: dict[str, Audit] = {name: d.audit for name, d in self._datasets.items()}
         self._train = prepared.split.unconcealed_rows(run.workspace).primitive
-        self.real = self._rehearsal(self._train)
+        self.real = training_reference(run.config, self._train, self._snapshot)
         self._trials: dict[str, Trial] = {}
 
     def judge(self, amendment: Amendment) -> Findings:
@@ -124,8 +129,8 @@ class _Trials:
         config, found = amendment.applied(self._run.config), Findings()
         for name, audit in self.audits.items():
             trial, before = self._trial(name, amendment), self._trial(name, Amendment())
-            assert isinstance(trial.real, Rehearsal)
-            found[name] = trial.real.findings(trial, config, before, audit)
+            caution = _POOLED_CAUTION if amendment.pools else 1
+            found[name] = rehearse(trial, config, before, audit, caution)
             if _blocked(found):
                 break
         owner_log.info("With %s: %s", amendment.as_config(self._run.config), _figures(found))
@@ -141,21 +146,14 @@ class _Trials:
     def _made(self, name: str, amendment: Amendment) -> Trial:
         run, pools = self._run, amendment.pools
         if pools:
-            table, train = self._trial(name, replace(amendment, pools={})).table, self._train
-            real = self._rehearsal(_pooled_rows(train, pools))
-            real.caution = _POOLED_CAUTION
+            table = self._trial(name, replace(amendment, pools={})).table
+            real = training_reference(run.config, _pooled_rows(self._train, pools), self._snapshot)
             return Trial(real, name, _pooled(table, pools))
         if amendment == Amendment():
-            table = first_rows(run.workspace, self._snapshot, self._datasets[name])
-        else:
-            amended = Run(amendment.applied(run.config), workspace=run.workspace)
-            table = PartMaker(amended, self._snapshot, self._model, name).table(0)
-            table = table.drop(columns=self._snapshot.withheld)
-        return Trial(self.real, name, primitive_table(table))
-
-    def _rehearsal(self, train: RealRows) -> Rehearsal:
-        rows, snapshot = ExactRows(train, train, None), self._snapshot
-        return Rehearsal(self._run.config, rows, snapshot.rows, {}, snapshot.attributes)
+            audited = first_rows(run.workspace, self._snapshot, self._datasets[name])
+            return Trial(self.real, name, primitive_table(audited))
+        amended = Run(amendment.applied(run.config), workspace=run.workspace)
+        return Trial(self.real, name, PartMaker(amended, self._snapshot, self._model, name).sample)
 
 
 def _pooled(table: pd.DataFrame, pools: dict[str, dict[str, str]]) -> pd.DataFrame:

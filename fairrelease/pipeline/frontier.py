@@ -9,16 +9,15 @@ from fairrelease.auditing.downstream import Downstream
 from fairrelease.auditing.findings import RATIO
 from fairrelease.auditing.gate import Trial
 from fairrelease.auditing.gates.fairness import measure_gap
-from fairrelease.auditing.real import ExactReference, ExactRows, Reference
+from fairrelease.auditing.real import Reference
 from fairrelease.auditing.results import failed_checks
 from fairrelease.config import Config
 from fairrelease.decaf.errors import InputError, require_choice
 from fairrelease.decaf.fairness.definitions import GAPS
-from fairrelease.decaf.schema.scales import primitive_table
 from fairrelease.errors import BlockedError
 from fairrelease.pipeline import synthesize
 from fairrelease.pipeline.outputs import Model, Prepared
-from fairrelease.pipeline.real_data import ExactData
+from fairrelease.pipeline.real_data import ExactData, training_reference
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages, in_turn, make_model
 from fairrelease.pipeline.stage import log, stage
@@ -68,8 +67,7 @@ def measure(
 ) -> list[Point]:
     """Measure a dataset for each tolerance. One that was not asked for must widen the gap."""
     train = prepared.split.unconcealed_rows(run.workspace).primitive
-    snapshot, rows = prepared.snapshot, ExactRows(train, train, None)
-    real = ExactReference(run.config, rows, snapshot.rows, {}, snapshot.attributes)
+    real = training_reference(run.config, train, prepared.snapshot)
     settings = [(definition, tolerance) for tolerance in [None, *sorted(tolerances)]]
     points, widest = [], 0.0
     for name, tolerance in [*settings, ("ftu", None)]:
@@ -80,8 +78,7 @@ def measure(
         if tolerance and not tolerances[tolerance] and reached.gap < widest + _NOTICEABLE:
             log.info("tolerance: %g would change little", tolerance)
             continue
-        widest, table = reached.gap, primitive_table(maker.table(0).drop(columns=snapshot.withheld))
-        trial = Trial(real, definition, table)
+        widest, trial = reached.gap, Trial(real, definition, maker.sample)
         figures = _figures(real, definition, [*trial.teams, *trial.subsets.values()])
         points.append(
             Point(definition=name, tolerance=tolerance, failures=reached.failures, **figures)

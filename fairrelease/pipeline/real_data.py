@@ -16,7 +16,8 @@ from fairrelease.auditing.histograms import Histogram
 from fairrelease.auditing.real import ExactReference, ExactRows, Reference
 from fairrelease.auditing.results import Check
 from fairrelease.catalog.manifest import Manifest
-from fairrelease.config import Affects
+from fairrelease.config import Affects, Config
+from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.schema.scales import scales_of
 from fairrelease.expectations.validation import validate_counts, validate_suite
 from fairrelease.ingest.concealment import prepare_rows
@@ -177,3 +178,9 @@ def exact_reference(run: Run, prepared: Prepared) -> ExactReference:
     )
     snapshot, scales = prepared.snapshot, scales_of(concealed.table)
     return ExactReference(run.config, rows, snapshot.rows, scales, snapshot.attributes)
+
+
+def training_reference(config: Config, train: RealRows, snapshot: Snapshot) -> ExactReference:
+    """Make the real side of a trial. Choosing a setting by the held-out rows would spend them."""
+    rows = ExactRows(train, train, None)
+    return ExactReference(config, rows, snapshot.rows, {}, snapshot.attributes)

@@ -11,6 +11,7 @@ from fairrelease.decaf.discovery.algorithms import WIDE
 from fairrelease.decaf.fairness.definitions import DEBIASED
 from fairrelease.decaf.graph import build_graph
 from fairrelease.decaf.model import Decaf
+from fairrelease.decaf.schema.scales import primitive_table
 from fairrelease.decaf.seeds import derive_seed
 from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.pipeline.outputs import Candidate, Model, Split
@@ -124,6 +125,11 @@ class PartMaker:
     def table(self, number: int) -> pd.DataFrame:
         """Sample the rows of one part."""
         return self._sampler.sample(len(self.rows[number]), derive_seed(self.seed, number))
+
+    @property
+    def sample(self) -> pd.DataFrame:
+        """The first part as an audit would read it, to try a setting without storing anything."""
+        return primitive_table(self.table(0).drop(columns=self._snapshot.withheld))
 
     def make(self, number: int) -> Ref:
         """Store one part as Parquet, in the source's types."""

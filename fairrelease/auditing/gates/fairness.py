@@ -85,12 +85,19 @@ class Gap:
         rates = {"high_rate": favoured[pair.low_rate], "low_rate": favoured[pair.high_rate]}
         return pair.replace(high=pair.low, low=pair.high, **rates)
 
-    def finding(self, real: Reference, answers: list[Any], gate: str) -> GapFinding:
-        """Judge the gap or, if `gate` is the ratio, the ratio of its rates."""
+    def finding(
+        self, real: Reference, answers: list[Any], gate: str, room: float = 0
+    ) -> GapFinding:
+        """Judge the gap or, if `gate` is the ratio, the ratio of its rates.
+
+        `room` widens each figure by so many standard errors first.
+        """
         evaluation, limit = real.evaluation, Limit.of(gate, real.config.gates)
         if not limit.is_paired:
             shares = list(evaluation.shares.values())
             answers = [[c for rates in a for c in rates.contrasts(limit, shares)] for a in answers]
+        if room:
+            answers = [[contrasts.widened(room) for contrasts in each] for each in answers]
         found = judge_groups(self.name, limit, evaluation, answers, self.subset, real.why_unjudged)
         columns = self.downstream.columns if self.subset else []
         found = found.replace(meaning=GAP_MEANINGS.get(gate, ""), columns=columns)
@@ -107,11 +114,11 @@ class Gaps(Gate):
     name = "fairness"
 
     def questions(self, trial: Trial) -> list[Question]:
-        return [question for gap in _gaps(trial) for question in gap.questions]
+        return [question for gap in gaps_of(trial) for question in gap.questions]
 
     def judge(self, trial: Trial, answers: list[Any]) -> list[Finding]:
         real, remaining, findings = trial.real, iter(answers), list[Finding]()
-        for gap in _gaps(trial):
+        for gap in gaps_of(trial):
             given = list(islice(remaining, len(gap.questions)))
             if not (gap.is_gated or gap.has_ratio or any(given)):
                 continue  # it was worth no budget
@@ -133,7 +140,7 @@ def measure_gap(
     return _with_curve(gap.finding(real, real.ask(gap.questions), gate or name), gap)
 
 
-def _gaps(trial: Trial) -> Iterator[Gap]:
+def gaps_of(trial: Trial) -> Iterator[Gap]:
     """Yield every gap that can be measured with all columns, and the gated ones of each subset."""
     config, gated, parity = trial.config, trial.definition.gates, trial.definition.parity_gate
     for name, gap in GAPS.items():
@@ -145,7 +152,7 @@ def _gaps(trial: Trial) -> Iterator[Gap]:
     for subset, downstream in trial.subsets.items():
         for name in gated:
             if GAPS[name].compares_rates or {*downstream.columns} & {*protected}:
-                has_ratio = name == parity and _gates_ratio(trial)
+                has_ratio = name == parity and gates_ratio(trial)
                 yield Gap(name, [downstream], subset, has_ratio=has_ratio)
 
 
@@ -156,7 +163,7 @@ def _ratio(gap: Gap, answers: list[Any], trial: Trial) -> GapFinding:
     if gap.name == "dp" and not gap.subset and real.evaluation.base_rate > 0.5:
         ratio = ratio.replace(adverse=gap.adverse_pair(real, answers))
     if gap.name == trial.definition.parity_gate:
-        return ratio.replace(gated=_gates_ratio(trial))
+        return ratio.replace(gated=gates_ratio(trial))
     return ratio.replace(gate=OVERALL_RATIO, meaning=GAP_MEANINGS[OVERALL_RATIO], gated=False)
 
 
@@ -166,7 +173,8 @@ def _passed_over(favoured: Favoured) -> Favoured:
     return replace(favoured, rates=rates, overall=1 - favoured.overall, held_out=None)
 
 
-def _gates_ratio(trial: Trial) -> bool:
+def gates_ratio(trial: Trial) -> bool:
+    """Whether the impact ratio can block this dataset."""
     return bool(trial.definition.parity) and trial.config.gates.ratio is not None
 
 
