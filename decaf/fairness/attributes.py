@@ -31,7 +31,9 @@ _MOST_ROWS = 20_000
 
 # Flags of one set are hardly ever raised together.
 _OVERLAP = 0.08  # of what chance would give
-_LEAST_EXPECTED = 7  # people whom chance would give both
+_NOISY_OVERLAP = 0.3  # the same in rows that were drawn from noisy counts
+_ONE_EACH = 0.85  # of the people, the share who then have exactly one flag of a whole set
+_BY_CHANCE = 0.001  # at most so likely is it, for unrelated flags, that nobody has both
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,13 @@ class Grouping:
         return replace(self, apart=frozenset(sizes.index.difference(small.index)))
 
 
+def plain_attributes(
+    protected: Iterable[str], cuts: Mapping[str, Sequence[float]]
+) -> list[Attribute]:
+    """Take each protected column as an attribute of its own, where no rows say which to join."""
+    return [Attribute([name], cuts=[*cuts.get(name, ())]) for name in protected]
+
+
 def groupings(attributes: Sequence[Attribute]) -> list[Grouping]:
     """Return a grouping for each attribute and, last, one for their intersection."""
     together = [Grouping(attributes)] if len(attributes) > 1 else []
@@ -139,11 +148,13 @@ def find_attributes(
     free = [name for name in people if name not in taken]
     flags = _flags(people)
     attributes: list[Attribute] = []
-    for name in protected:
-        if any(name in attribute.protected for attribute in attributes):
+    # A rare flag shows that it belongs to a set only beside the common ones, so those go first.
+    for name in sorted(protected, key=lambda n: (n not in declared, -flags.sum().get(n, 0))):
+        if name in (marked := [each for attribute in attributes for each in attribute.protected]):
             continue
         others = [other for other in declared.get(name, free) if other != name]
-        one_hot = _one_hot_set(flags, name, others) if name not in cuts else [name]
+        unmarked = [other for other in others if other not in marked]
+        one_hot = [name] if name in cuts else _one_hot_set(flags, name, unmarked, name in declared)
         marking = [other for other in protected if other in one_hot]
         attribute = Attribute(marking, [], [*cuts.get(name, ())], is_one_hot=len(one_hot) > 1)
         if name in declared:
@@ -152,25 +163,41 @@ def find_attributes(
             others = [*one_hot, *_spellings(people, attribute, others)]
         spelt_by = [other for other in people if other in others and other not in marking]
         attributes.append(replace(attribute, spelt_by=spelt_by))
-    return attributes
+    return sorted(attributes, key=lambda attribute: [*protected].index(attribute.protected[0]))
 
 
 def _flags(people: pd.DataFrame) -> pd.DataFrame:
     """Return the columns that only say yes or no, as booleans, with the most often raised first."""
     raised = {name: is_set(column) for name, column in people.items() if column.nunique() <= 2}
-    flags = pd.DataFrame({name: flag for name, flag in raised.items() if flag.any()})
+    # One that is never raised may be a rare flag that was concealed, unless it has other words.
+    flags = pd.DataFrame({n: f for n, f in raised.items() if f.any() or people[n].nunique() == 1})
     return flags[flags.sum().sort_values(ascending=False, kind="stable").index]
 
 
-def _one_hot_set(flags: pd.DataFrame, name: str, others: Collection[str]) -> list[str]:
-    """Return a column, and then each flag that is raised only where those before it are not."""
-    found = [name]
-    for other in flags if name in flags else []:
-        is_marked = flags[found].any(axis=1)
-        expected, both = is_marked.mean() * flags[other].sum(), (is_marked & flags[other]).sum()
-        if other in others and expected >= _LEAST_EXPECTED and both <= _OVERLAP * expected:
-            found.append(other)
-    return found
+def _one_hot_set(
+    flags: pd.DataFrame, name: str, others: Collection[str], is_declared: bool
+) -> list[str]:
+    """Return a column, and then each flag that is raised only where those before it are not.
+
+    Noise raises some together. That is allowed for where the owner has declared the set, or where
+    it plainly divides everyone.
+    """
+
+    def joined(overlap: float) -> list[str]:
+        found = [name]
+        for other in (other for other in flags if other in others):
+            is_marked = flags[found].any(axis=1)
+            share, n_raised = is_marked.mean(), flags[other].sum()
+            is_apart = (is_marked & flags[other]).sum() <= overlap * share * n_raised
+            if is_apart and (is_declared or (1 - share) ** n_raised <= _BY_CHANCE):
+                found.append(other)
+        return found
+
+    if name not in flags:
+        return [name]
+    noisy = joined(_NOISY_OVERLAP)
+    is_whole = len(noisy) > 2 and (flags[noisy].sum(axis=1) == 1).mean() >= _ONE_EACH
+    return noisy if is_declared or is_whole else joined(_OVERLAP)
 
 
 def _spellings(people: pd.DataFrame, attribute: Attribute, others: list[str]) -> Iterator[str]:

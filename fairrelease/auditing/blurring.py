@@ -53,6 +53,7 @@ class AuditBlur:
         all_rows, held_out_rows: How many real ones the audit had, which sets the noise's size.
         names: Those of columns and relations, which a sentence may keep.
         made_groups: By partition, the groups that the dataset has rows of.
+        labelled_shares: By partition and group, the share of its rows that have a target.
         picture: Makes the picture of two columns that may be published.
     """
 
@@ -63,6 +64,7 @@ class AuditBlur:
     held_out_rows: int
     names: list[str]
     made_groups: dict[str, set[str]]
+    labelled_shares: dict[tuple[str, str], float]
     picture: Callable[[tuple[str, str]], PairPicture]
 
     def audit(self, judged_rows: int | None) -> Audit:
@@ -297,6 +299,13 @@ class AuditBlur:
         least = MIN_SHOWN_PEOPLE * self.noise.person_rows
         return self._is_shown(group) and self._rows(group) >= least
 
+    def _labelled(self, group: GroupRate) -> GroupRate:
+        """The part of a group whose outcomes are known. Of a large group, that may be a few."""
+        if (share := self.labelled_shares[group.partition, group.group]) == 1:
+            return group
+        rows, people = (round((n or 0) * share) for n in (group.rows, group.people))
+        return group.replace(group=f"{group.group}, labelled", rows=rows, people=people)
+
     def _groups(self, gate: Finding, figure: Estimate | None) -> Iterator[GroupRate]:
         """List the groups that are shown, and without figures the others that the dataset has.
 
@@ -338,7 +347,9 @@ class AuditBlur:
             return counted
         source_rate = group.source_rate
         if source_rate is not None and group.partition not in self._of_outcome:
-            source_rate = self.noise.share(source_rate, n_rows, "source rate", *key)
+            known_of = self._labelled(group)
+            source_rate = self.noise.share(source_rate, known_of.rows or 0, "source rate", *key)
+            source_rate = source_rate if self._has_rates(known_of) else None
         figure = None
         if exact := group.figure:
             size = min(self._rows_of(gate, group), self._rows_behind(gate))
@@ -380,9 +391,9 @@ class AuditBlur:
         self, exact: Estimate | None, group: GroupRate, outcome: bool, kind: str
     ) -> Estimate | None:
         """Blur a rate among a group's held-out people with one outcome, if those are many."""
-        favourable = group.source_rate or 0
+        favourable, known_of = group.source_rate or 0, self._labelled(group)
         part = (favourable if outcome else 1 - favourable) * self.held_out_rows / self.all_rows
-        n_rows, people = (round((n or 0) * part) for n in (group.rows, group.people))
+        n_rows, people = (round((n or 0) * part) for n in (known_of.rows, known_of.people))
         tried = group.replace(group=f"{group.group}, {outcome}", rows=n_rows, people=people)
         if not self._has_rates(tried):
             return None

@@ -275,7 +275,8 @@ class Swaps(_AboutGroups, Question[list[Contrasts]]):
                 as_one = swapped[one][rows] if is_large[one] else chosen[tried[rows]]
                 for other in swapped.keys() - {one}:
                     change = paired_change(as_one - swapped[other][rows], people[rows])
-                    value[one, other], value[other, one] = change.value, -change.value
+                    value[one, other] = change.value
+                    value[other, one] = 0 - change.value  # and never -0.0, which would be shown
                     margin[one, other] = margin[other, one] = change.half_width
                     favoured[one, other] = as_one.mean()
                     favoured[other, one] = as_one.mean() - change.value

@@ -14,6 +14,7 @@ from fairrelease.catalog.migrations import (
     migrate_manifest,
     refuse_newer,
 )
+from fairrelease.decaf.fairness.attributes import Attribute
 from fairrelease.decaf.fairness.definitions import Reached
 from fairrelease.errors import IntegrityError
 from fairrelease.records import Record, sha256
@@ -93,6 +94,7 @@ class SourceRecord(Record):
     stored_as: dict[str, str] = {}  # published name -> integer, float, text, date and so on
     # Parquet has no type for durations, so most readers see whole numbers: seconds, say.
     units: dict[str, str] = {}
+    attributes: list[Attribute] = []  # by which its groups were made; before, by each column
     withheld: list[str] = []  # protected columns that were modelled and audited by, but left out
 
 

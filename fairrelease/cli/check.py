@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -84,6 +85,8 @@ def _findings(config: Config) -> dict[str, Any]:
     source = read_source(config, keep_while_small)
     problems, notes = _validate(config, source)
     if config.privacy:
+        # A run finds them through the noise. This is for the owner alone, and may be exact.
+        source = replace(source, attributes=config.attributes(source.real_rows(config).primitive))
         run = Run(config)
         relations = []
         expected = privacy_forecast(config, source, run.ledger.spent_with(run.releases))
@@ -106,7 +109,7 @@ def _findings(config: Config) -> dict[str, Any]:
         "columns": _columns(source),
         "withheld": config.withheld(source.attributes),
         "groups": _groups(config, source),
-        "findings": [*bias(config, source), *expected.findings],
+        "findings": [*bias(source), *expected.findings],
         "proxies": _proxies(config, source),
         "relations": [own[0] for own in relations],
         "notes": source.notes + notes,
@@ -140,7 +143,7 @@ def _groups(config: Config, source: SourceTable) -> list[dict[str, Any]]:
             "rows": int(rows) if n_people >= MIN_SHOWN_PEOPLE else None,
             "favourable": favourable / rows if n_people >= MIN_SHOWN_PEOPLE else None,
         }
-        for (name, group), rows, favourable in source.counter.groups.itertuples()
+        for (name, group), rows, favourable in source.groups.itertuples()
         for n_people in [int(people.get((name, group), 0))]
     ]
 

@@ -2,17 +2,17 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from fairrelease.config import Config
 from fairrelease.decaf.errors import InputError
-from fairrelease.decaf.fairness.attributes import Attribute
+from fairrelease.decaf.fairness.attributes import Attribute, groupings, plain_attributes
 from fairrelease.decaf.schema.columns import as_text, is_number
 from fairrelease.decaf.schema.constraints import Constraint, read_rules
-from fairrelease.decaf.schema.expressions import is_set
-from fairrelease.decaf.schema.roles import is_favourable, partitions
+from fairrelease.decaf.schema.roles import groups_of, is_favourable
 from fairrelease.decaf.schema.scales import primitive_table, scales_of
 from fairrelease.ingest.parsing.text import first_row
 from fairrelease.records import Record
@@ -92,6 +92,8 @@ class SourceCounter:
         if config.weights:
             weights = rows[config.weights].to_numpy(float, na_value=np.nan)
             rows = rows[np.isfinite(weights) & (weights > 0)]
+        if len(rows):  # Male beside male would otherwise become a group of its own
+            self._keep_examples(primitive_table(rows[[*config.protected, config.target]]))
         return rows
 
     @property
@@ -116,24 +118,22 @@ class SourceCounter:
                 f"No row has a value for {self._config.target!r}; check `source` and `target`."
             )
 
-    @property
-    def groups(self) -> pd.DataFrame:
-        """How many rows, and how many favourable ones, each group of each protected column has.
+    def groups(self, attributes: Sequence[Attribute] = ()) -> pd.DataFrame:
+        """Count the rows, and the favourable ones, in each group of each attribute.
 
-        Where there are several such columns, the groups of all of them together are there too.
+        Where there are several attributes, the groups of all of them together are there too.
         """
-        return pd.concat(self._group_counts).groupby(level=[0, 1], sort=False).sum()
+        counts = pd.concat(self._group_counts)
+        values, counts = counts.index.to_frame(index=False), counts.reset_index(drop=True)
+        uncut = [replace(each, cuts=[]) for each in self._or_plain(attributes)]  # they are cut
+        return pd.concat({g.name: counts.groupby(g.groups(values)).sum() for g in groupings(uncut)})
 
     def counts(self, attributes: Sequence[Attribute] = ()) -> SourceCounts:
         """Return the counts for a snapshot. One-hot flags have their attribute's groups."""
-        protected = self._config.protected
-        favourable = self.groups.loc[protected[0], "favourable"].sum()
+        groups, attributes = self.groups(attributes), self._or_plain(attributes)
+        favourable = groups.loc[attributes[0].name, "favourable"].sum()
         sizes = {self._config.target: [favourable, self.rows - favourable]}
-        sizes |= {name: self.groups.loc[name, "rows"] for name in protected}
-        for flags in (attribute.protected for attribute in attributes if attribute.protected[1:]):
-            by_value = (self.groups.loc[name, "rows"] for name in flags)
-            raised = [rows[is_set(rows.index.to_series())].sum() for rows in by_value]
-            sizes |= {name: [*raised, self.rows - sum(raised)] for name in flags}
+        sizes |= {n: groups.loc[each.name, "rows"] for each in attributes for n in each.protected}
         second = {name: int(sorted([0, *rows])[-2]) for name, rows in sizes.items()}
         return SourceCounts(
             rows=self.rows, missing=self.missing, second_largest=second, unread=self.unread
@@ -155,7 +155,8 @@ class SourceCounter:
             )
         if self.rows_without_weight:
             notes.append(f"{self.rows_without_weight:,} source rows weigh 0, and were left out")
-        sizes = {name: list(self.groups.loc[name, "rows"]) for name in config.protected}
+        groups = self.groups()
+        sizes = {name: list(groups.loc[name, "rows"]) for name in config.protected}
         for name, counts in (sizes | {config.target: list(self.classes.values())}).items():
             if small := sum(size < few for size in counts):
                 notes.append(
@@ -179,11 +180,14 @@ class SourceCounter:
     def _count_roles(self, roles: pd.DataFrame) -> None:
         config, target = self._config, roles[self._config.target]
         favourable = pd.Series(is_favourable(target, config.favourable))
-        counts = {
-            name: favourable.groupby(groups).agg(rows="size", favourable="sum")
-            for name, groups in partitions(roles, config.protected, config.cuts).items()
-        }
-        self._group_counts.append(pd.concat(counts))
+        groups = [groups_of(roles[name], config.cuts.get(name, ())) for name in config.protected]
+        self._group_counts.append(favourable.groupby(groups).agg(rows="size", favourable="sum"))
         if not is_number(target):
             self.classes.update(as_text(target).value_counts().to_dict())
+        self._keep_examples(roles)
+
+    def _keep_examples(self, roles: pd.DataFrame) -> None:
         self.examples = pd.concat([self.examples, roles]).drop_duplicates()[:_MAX_EXAMPLES]
+
+    def _or_plain(self, attributes: Sequence[Attribute]) -> Sequence[Attribute]:
+        return attributes or plain_attributes(self._config.protected, self._config.cuts)

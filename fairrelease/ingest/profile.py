@@ -18,9 +18,9 @@ from fairrelease.decaf.concealment.personal import MANY
 from fairrelease.decaf.concealment.screening import Withheld
 from fairrelease.decaf.discovery.search import coarse_codes
 from fairrelease.decaf.errors import InputError
-from fairrelease.decaf.fairness.attributes import NO_FLAG, find_attributes
+from fairrelease.decaf.fairness.attributes import NO_FLAG, find_attributes, groupings
 from fairrelease.decaf.schema.columns import MAX_COLUMNS
-from fairrelease.decaf.schema.roles import is_favourable, partitions
+from fairrelease.decaf.schema.roles import is_favourable
 from fairrelease.decaf.schema.scales import primitive, primitive_table
 from fairrelease.ingest.parsing.dates import Instants
 from fairrelease.ingest.parsing.numbers import Numbers
@@ -372,10 +372,10 @@ def drafted_types(config: Config, frame: pd.DataFrame | None) -> tuple[dict[str,
     return types, mark
 
 
-def bias(config: Config, source: SourceTable) -> Iterator[str]:
-    """For each protected column, a sentence on the widest gap in the source's favourable rate."""
-    for name in config.protected:
-        groups = source.counter.groups.loc[name]
+def bias(source: SourceTable) -> Iterator[str]:
+    """For each attribute, a sentence on the widest gap in the source's favourable rate."""
+    for name in (attribute.name for attribute in source.attributes):
+        groups = source.groups.loc[name]
         large = groups[groups["rows"] >= min(_GROUP_ROWS, groups["rows"].nlargest(2).min())]
         rates = (large["favourable"] / large["rows"])[large["rows"] >= MIN_SHOWN_PEOPLE]
         if len(rates) > 1:
@@ -386,14 +386,14 @@ def bias(config: Config, source: SourceTable) -> Iterator[str]:
 
 
 def proxies(config: Config, source: SourceTable) -> dict[str, pd.Series]:
-    """For each protected column, every other column's Cramér's V with it, strongest first."""
-    rows = primitive_table(source.modelled_rows)
-    groups = partitions(rows, config.protected, config.cuts)
-    rows = rows.drop(columns=config.target).assign(**{n: groups[n] for n in config.protected})
+    """For each attribute, every other column's Cramér's V with it, strongest first."""
+    rows = primitive_table(source.modelled_rows).reset_index(drop=True)
+    groups = {attribute.name: attribute.groups(rows) for attribute in source.attributes}
+    rows = rows.drop(columns=[config.target, *config.protected]).assign(**groups)
     codes = pd.DataFrame(coarse_codes(rows, _LEVELS), columns=rows.columns)
     return {
         name: codes.drop(columns=name).apply(_association, other=codes[name]).nlargest(5)
-        for name in config.protected
+        for name in groups
         if codes.shape[1] > 1
     }
 
@@ -401,11 +401,10 @@ def proxies(config: Config, source: SourceTable) -> dict[str, pd.Series]:
 def people_by_group(config: Config, source: SourceTable) -> pd.Series:
     """How many people each group has. With an entity key, only the sampled rows are counted."""
     if not source.entity_key:
-        return source.counter.groups["rows"]
+        return source.groups["rows"]
     people = pd.Series(source.key.people(source.rows))
-    roles = primitive_table(source.rows[config.protected])
-    groups = partitions(roles, config.protected, config.cuts)
-    return pd.concat({name: people.groupby(labels).nunique() for name, labels in groups.items()})
+    roles, ways = primitive_table(source.rows[config.protected]), groupings(source.attributes)
+    return pd.concat({way.name: people.groupby(way.groups(roles)).nunique() for way in ways})
 
 
 def _association(codes: pd.Series, other: pd.Series) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,7 +14,7 @@ import pyarrow as pa
 from fairrelease.config import Column, ColumnType, Config, Source, validated
 from fairrelease.decaf.concealment.people import Key
 from fairrelease.decaf.errors import InputError
-from fairrelease.decaf.fairness.attributes import Attribute
+from fairrelease.decaf.fairness.attributes import Attribute, plain_attributes
 from fairrelease.decaf.inference.evidence import ignored_sets
 from fairrelease.decaf.schema.columns import is_number
 from fairrelease.decaf.schema.rows import RealRows
@@ -52,6 +52,16 @@ class SourceTable:
     def counts(self) -> SourceCounts:
         """What validation needs of it."""
         return self.counter.counts(self.attributes)
+
+    @property
+    def groups(self) -> pd.DataFrame:
+        """How many rows, and how many favourable ones, each group has."""
+        return self.counter.groups(self.attributes)
+
+    @cached_property
+    def everyone(self) -> pd.DataFrame:
+        """The sampled rows, and then those of the sample that lack a target."""
+        return pd.concat([self.rows, self.kept.unlabelled_rows], ignore_index=True)
 
     @property
     def types(self) -> dict[str, ColumnType]:
@@ -115,6 +125,8 @@ def real_rows(
     `unlabelled` rows come with them. Each `stands_for` so many, if they are a thinner sample.
     """
     weights = rows[config.weights].to_numpy(float) if config.weights else None
+    if unlabelled is not None:
+        unlabelled = unlabelled[~_is_stray(config, rows, unlabelled)]
     if unlabelled is None or unlabelled.empty:
         return RealRows(view(rows), key.people(rows), weights=weights)
     people = key.people(pd.concat([rows[key.names], unlabelled[key.names]], ignore_index=True))
@@ -123,6 +135,22 @@ def real_rows(
         given = unlabelled[config.weights].to_numpy(float) if config.weights else others.row_weights
         others = replace(others, weights=stands_for * given)
     return RealRows(view(rows), people[: len(rows)], weights=weights, unlabelled=others)
+
+
+def _is_stray(config: Config, rows: pd.DataFrame, unlabelled: pd.DataFrame) -> np.ndarray:
+    """Which unlabelled rows are of a group that no labelled row has, and hardly any other.
+
+    A line of totals is one. It would be a group that is too small to judge, and so block a release
+    whose gates are strict.
+    """
+    is_stray = np.zeros(len(unlabelled), bool)
+    for attribute in plain_attributes(config.protected, config.cuts):
+        known, groups = (
+            attribute.groups(primitive_table(t[attribute.protected])) for t in (rows, unlabelled)
+        )
+        is_rare = groups.map(groups.value_counts()) < config.rare_below
+        is_stray |= (is_rare & ~groups.isin(known.unique())).to_numpy(bool)
+    return is_stray
 
 
 class KeptRows:
@@ -394,8 +422,9 @@ def _read(
         if np.isinf(rows[name].astype(float)).any():
             raise InputError(f"{role} has an infinite value in {name!r}; replace it, or empty it.")
     for name in (name for name in needed if source.types[name] == "categorical"):
-        rows[name] = _spelt_like(as_categories(source.rows[name]), as_categories(rows[name]))
-        _require_known(config, as_categories(source.rows[name]), rows[name], role)
+        known = as_categories(source.everyone[name])
+        rows[name] = _spelt_like(known, as_categories(rows[name]))
+        _require_known(config, known, rows[name], role)
     return rows
 
 

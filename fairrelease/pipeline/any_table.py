@@ -149,7 +149,7 @@ class Auditor:
         by_chance = (train.support(list(train.table)) > 1).mean()
         shared = copied_share(train.table, unseen.table).low - by_chance
         if key := self._config.entity_key:
-            keys = (side[key].astype("str") for side in (self._source.rows, rows))
+            keys = (side[key].astype("str") for side in (self._source.everyone, rows))
             shared = max(shared, copied_share(*keys).value)
         if shared > _MOST_SHARED + 3 * (by_chance * (1 - by_chance) / len(train.table)) ** 0.5:
             raise InputError(
@@ -246,9 +246,9 @@ def _check_table(
 def _copied_identifiers(source: SourceTable, table: pd.DataFrame) -> Iterator[tuple[str, int]]:
     """By column, the rows that have a real one. Row numbers and marks such as "none" are none."""
     for name in (name for name, kind in source.types.items() if kind == "id" and name in table):
-        real, made = source.rows[name].dropna(), table[name]
+        real, made = source.everyone[name].dropna(), table[name]
         counts = real.value_counts()
-        private = counts.index[~is_widely_held(counts.to_numpy(), len(source.rows))]
+        private = counts.index[~is_widely_held(counts.to_numpy(), len(source.everyone))]
         if not is_number(real):
             yield name, int(made.astype("str").isin(private.astype("str")).sum())
         elif (ends := source.counter.id_ends.get(name)) and min(ends) > 1:

@@ -151,7 +151,7 @@ class _Blur:
         exact = self.exact.source
         return rebuilt(
             exact,
-            "fingerprint columns stored_as units withheld",
+            "fingerprint columns stored_as units attributes withheld",
             rows=max(self.noise.rows(exact.rows, "source"), 1) if self.config.rows else exact.rows,
             rows_without_target=self.noise.rows_if_many(exact.rows_without_target, "no target"),
         )
@@ -228,6 +228,7 @@ class _Blur:
             held_out_rows=len(evaluation.held_out),
             names=self._names,
             made_groups=self._groups_in(table),
+            labelled_shares=self._labelled_shares,
             picture=partial(self._picture, definition),
         )
         judged, reached = exact.audit.judged_rows, exact.debiasing.reached
@@ -239,9 +240,24 @@ class _Blur:
                 "method changed_columns cut_edges",
                 reached=reached and self._reached(reached),
             ),
-            audit=audit.audit(judged and self._part_of_source(judged, source)),
+            audit=audit.audit(judged and self._judged_rows(source)),
             shares={name: cells.shares_in(table[name]) for name, cells in self._histograms.items()},
         )
+
+    def _judged_rows(self, source: SourceRecord) -> int:
+        """Blur each kind of row by itself, or the sum would tell of a single unlabelled one."""
+        has_target = self.evaluation.has_target
+        unlabelled = self.noise.rows_if_many(int((~has_target).sum()), "no target")
+        return self._part_of_source(int(has_target.sum()), source) + unlabelled
+
+    @cached_property
+    def _labelled_shares(self) -> dict[tuple[str, str], float]:
+        has_target = pd.Series(self.evaluation.has_target)
+        return {
+            (partition.name, group): share
+            for partition in self.evaluation.partitions_for("dp")
+            for group, share in has_target.groupby(partition.labels).mean().items()
+        }
 
     def _groups_in(self, table: pd.DataFrame) -> dict[str, set[str]]:
         """By partition, the groups that a dataset shows to exist. Without their columns, none."""

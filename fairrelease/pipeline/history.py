@@ -14,9 +14,10 @@ from fairrelease.catalog.publication import require_unused
 from fairrelease.catalog.releases import Releases
 from fairrelease.catalog.state import Pointer, Revoked, read_pointer
 from fairrelease.decaf.errors import InputError
+from fairrelease.decaf.fairness.attributes import groupings, plain_attributes
+from fairrelease.decaf.fairness.definitions import POOL
 from fairrelease.decaf.schema.columns import is_number
-from fairrelease.decaf.schema.roles import partitions
-from fairrelease.decaf.schema.scales import primitive
+from fairrelease.decaf.schema.scales import primitive_table
 from fairrelease.errors import IntegrityError
 from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.ingest.table import modelled
@@ -91,12 +92,12 @@ class History(Record):
         lost = [] if run.config.privacy else ["`privacy`"]
         return [_nothing_lost(run, expected, "the config lacks", lost)]
 
-    def group_checks(self, run: Run, train: pd.DataFrame) -> list[Check]:
-        """Check that the training rows have every group that the last release judged."""
+    def group_checks(self, run: Run, rows: pd.DataFrame) -> list[Check]:
+        """Check that the training side has every group that the last release judged."""
         if not self.last:
             return []
         expected = f"the protected groups that release {self.last.release_id} judged"
-        lost = lost_groups(self.last, train, run.config.rare_below)
+        lost = lost_groups(self.last, rows, run.config.rare_below)
         return [_nothing_lost(run, expected, "the release would lack", lost)]
 
     def revived(self, run: Run, checksums: set[str]) -> list[Check]:
@@ -211,15 +212,15 @@ def _revoked(what: str) -> Check:
     return Check(suite=SUITE, expectation=expectation, passed=False, remedy=remedy)
 
 
-def lost_groups(last: Manifest, train: pd.DataFrame, rare_below: int) -> list[str]:
+def lost_groups(last: Manifest, rows: pd.DataFrame, rare_below: int) -> list[str]:
     """Name the groups that a release judged and these rows lack, or have a rare few of."""
-    sizes, least = _sizes(last, train), min(rare_below, MIN_SHOWN_PEOPLE)
+    sizes, least = _sizes(last, rows), min(rare_below, MIN_SHOWN_PEOPLE)
     judged = {
         (rate.partition, rate.group)
         for dataset in last.datasets.values()
         for gate in dataset.audit.gates
         for rate in gate.groups
-        if rate.judged and rate.rows and RARE not in rate.group
+        if rate.judged and rate.rows and RARE not in rate.group and rate.group != POOL
     }
     return [
         f"{group!r} of {partition}"
@@ -228,17 +229,22 @@ def lost_groups(last: Manifest, train: pd.DataFrame, rare_below: int) -> list[st
     ]
 
 
-def _sizes(last: Manifest, train: pd.DataFrame) -> dict[str, pd.Series]:
+def _sizes(last: Manifest, rows: pd.DataFrame) -> dict[str, pd.Series]:
     """Rows by group as the release divided them, so that new `cuts` lose nobody.
 
     A column that is gone or can no longer be cut is left to the check of the schema.
     """
     cuts = {name: column["cuts"] for name, column in last.config.get("columns", {}).items()}
-    columns = {name: primitive(train[name]) for name in last.config["protected"] if name in train}
-    usable = [name for name, column in columns.items() if is_number(column) or not cuts.get(name)]
+    table = primitive_table(rows[rows.columns.intersection(last.config["protected"])])
+    usable = [
+        attribute
+        for attribute in last.source.attributes or plain_attributes(last.config["protected"], cuts)
+        if {*attribute.protected} <= {*table}
+        and (not attribute.cuts or is_number(table[attribute.protected[0]]))
+    ]
     return {
-        partition: groups.value_counts().groupby(_label).sum()
-        for partition, groups in partitions(pd.DataFrame(columns), usable, cuts).items()
+        grouping.name: grouping.groups(table).value_counts().groupby(_label).sum()
+        for grouping in groupings(usable)
     }
 
 

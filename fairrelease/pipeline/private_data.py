@@ -362,8 +362,9 @@ def _by_step(reads: list[Read]) -> Iterator[Spending]:
 def _rows_digest(run: Run, source: Snapshot) -> str:
     """Return a digest of the columns that are read, which is the same for rows in any order."""
     names = list(dict.fromkeys([*modelled(source.types), *run.config.entity_key]))
-    key = f"rows-{digest(source.parts, names)}"
+    parts = [*source.parts, *source.unlabelled]  # the audit counts both
+    key = f"rows-{digest(parts, names)}"
     if not (known := run.workspace.recall(key, str)):
-        hashes = [row_hashes(run.workspace.get_table(part, columns=names)) for part in source.parts]
+        hashes = [row_hashes(run.workspace.get_table(part, columns=names)) for part in parts]
         run.workspace.remember(key, known := sha256(np.sort(np.concatenate(hashes)).tobytes()))
     return known

@@ -71,7 +71,8 @@ def compare(run: Run, manifest: Manifest, history: History, prepared: Prepared) 
     checks = [check for check in manifest.checks if check.suite != SUITE]
     checks += history.checks(run, prepared.snapshot)
     if history.last:
-        checks += history.group_checks(run, run.workspace.get_table(prepared.split.train.table))
+        real = prepared.split.train.get(run.workspace, None, prepared.split.unlabelled)
+        checks += history.group_checks(run, real.primitive.everyone.table)
     return begin_manifest(run, prepared.snapshot, history, checks)
 
 

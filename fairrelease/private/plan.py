@@ -189,6 +189,8 @@ class Needs:
                 f"only one group of {name!r} is large enough to judge under the noise, which takes "
                 f"about {self.group:,} people; {_MORE}"
             )
+            if config.protected[1:]:
+                small += ". A rare one-hot flag goes under another's `spelt_by`, not `protected`"
             beyond = groups[name][is_first].value_counts().iloc[most:].sum()
             margins[many] = self.doubt - round(beyond * scale)
             margins[small] = second_largest(groups[name]) - self.group

@@ -5,6 +5,8 @@ import pytest
 
 from fairrelease.auditing.findings import Finding, GroupRate
 from fairrelease.auditing.results import RARE, Audit
+from fairrelease.decaf.fairness.attributes import Attribute
+from fairrelease.decaf.fairness.definitions import POOL
 from fairrelease.pipeline.history import lost_groups
 
 TRAIN = pd.DataFrame(
@@ -12,15 +14,24 @@ TRAIN = pd.DataFrame(
         "sex": ["f"] * 20 + ["m"] * 20 + ["x"] * 4,
         "age": [30] * 20 + [20, 30] * 12,
         "code": [1.0, 2.0] * 22,
+        "black": [1] * 20 + [0] * 24,
+        "asian": [0] * 42 + [1] * 2,
     }
 )
 
+FLAGS = ["black", "asian"]
+ONE_FLAG = {"protected": ["black"], "attributes": [Attribute(["black"], is_one_hot=True)]}
+TWO_FLAGS = {"protected": FLAGS, "attributes": [Attribute(FLAGS, is_one_hot=True)]}
 
-def release_with(partition, group, *, judged=True, cuts=(25,), protected=("sex", "age")):
+
+def release_with(
+    partition, group, *, judged=True, cuts=(25,), protected=("sex", "age"), attributes=()
+):
     rate = GroupRate(partition=partition, group=group, judged=judged, rows=400)
     gate = Finding(gate="dp", figure=None, threshold=0.05, measure="", groups=[rate])
     return SimpleNamespace(
         config={"protected": protected, "columns": {"age": {"cuts": cuts}}},
+        source=SimpleNamespace(attributes=attributes),
         datasets={"dp": SimpleNamespace(audit=Audit(definition="dp", gates=[gate]))},
     )
 
@@ -32,6 +43,7 @@ def release_with(partition, group, *, judged=True, cuts=(25,), protected=("sex",
         ("sex", "x", {}),
         ("age", "65 and over", {"cuts": [65]}),
         ("sex & age", "f & under 25", {}),
+        ("black / asian", "asian", TWO_FLAGS),
     ],
 )
 def test_a_judged_group_is_lost_once_none_or_a_rare_few_are_left(partition, group, options):
@@ -45,6 +57,9 @@ def test_a_judged_group_is_lost_once_none_or_a_rare_few_are_left(partition, grou
         ("sex", "f", {}),
         ("sex", "other", {"judged": False}),
         ("sex", RARE, {}),
+        ("sex", POOL, {}),
+        ("black", "not black", ONE_FLAG),
+        ("black / asian", "black", TWO_FLAGS),
         ("sex & age", "m & under 25", {}),
         ("code", "1", {"protected": ["code"]}),
         ("race", "other", {"protected": ["race"]}),
