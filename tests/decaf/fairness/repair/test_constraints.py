@@ -153,10 +153,7 @@ def test_a_direction_is_not_reversed_through_a_near_copy():
     assert rich > poor - 0.01
 
 
-def test_a_subset_that_says_nothing_but_the_group_is_reported(school, monkeypatch):
-    monkeypatch.setattr(
-        "fairrelease.decaf.fairness.repair.target._TOLERANCES", []
-    )  # none is sought
+def test_a_subset_that_says_nothing_but_the_group_is_reported(school):
     model, fair = school
     with pytest.warns(RuntimeWarning, match="a useful score for a learner that has only wealth"):
         model.sampler(fair(subsets=[["wealth"]]))
