@@ -50,6 +50,4 @@ def utility_remedies(real: Estimate, trial: Trial) -> list[str]:
         ]
     if not trial.is_ours:
         return ["Check the table's target, which tells a model too little about real people."]
-    if trial.definition.parity:
-        return ["Parity costs accuracy here. A definition that asks for less would keep more."]
     return []

@@ -25,12 +25,13 @@ from fairrelease.decaf.fairness.definitions import DEFINITIONS, GAPS, POOL
 from fairrelease.decaf.schema.columns import is_number
 
 _OF_RATES = [name for name, gap in GAPS.items() if gap.compares_rates]
+_MOST_LUCK, _THIN = 0.1, 400  # in a gap, unless a dataset has only so many rows of a group
 _TINY = 385  # people, who tell a rate to within 0.05
 
 _USUAL_TOLERANCE, _TIGHT_TOLERANCE = 0.02, 0.01
 _NEAR = 0.03  # a gap that is further past its threshold is not closed by aiming closer
 _SPARE_UTILITY = 0.05
-_ALL_UTILITY = 0.8  # of the real rows' gap
+_LEAST_STEP = 0.015  # of a tolerance; less is not worth a trial
 
 # A gate means something while it removes a third of the real rows' gap, and is not wide in itself.
 _OF_REAL_GAP = 2 / 3
@@ -90,6 +91,7 @@ class Adviser:
 
     Attributes:
         start: The thresholds that `check` advises, where the source is too small for the config's.
+        is_too_small: Whether even those would mean nothing.
     """
 
     def __init__(
@@ -102,10 +104,16 @@ class Adviser:
         if "utility" in advised:
             advised["utility"] = max(advised["utility"], _LEAST_UTILITY)
         self.start = Amendment(gates=advised)
+        gates = self.start.applied(config).gates
+        self.is_too_small = any(
+            Limit.of(gate, gates).width > _widest(gate) for gate in advised.keys() - {"utility"}
+        )
 
     def next_step(self, last: Amendment, name: str, found: Sequence[Finding]) -> Amendment | None:
         """Return what to try when a definition has these findings, short of a wider gate."""
         config = last.applied(self._config)
+        if (config.gates.utility or 0) >= 1:
+            return None  # no table keeps more than all
         if config.method == "cut" and config.cut == Cut() and DEFINITIONS[name].gates:
             return last.setting(method="repair")
         step = last if "rows" in last.settings else last.setting(**self._more_rows(found))
@@ -138,12 +146,11 @@ class Adviser:
 
     def concession(self, amendment: Amendment) -> float:
         """Return how far the thresholds give way: 0 is not at all, and past 1 they mean nothing."""
-        before, after = (each.applied(self._config).gates for each in (self.start, amendment))
+        unwidened = replace(amendment, gates=self.start.gates)  # but for its tolerance
+        before, after = (each.applied(self._config).gates for each in (unwidened, amendment))
         shares = [0.0]
         for gate in self._real_gaps:
             old, new = Limit.of(gate, before).width, Limit.of(gate, after).width
-            if gate in self.start.gates and old > _widest(gate):
-                return np.inf
             shares.append((new - old) / max(self._widest_useful(gate) - old, 1e-9))
         if after.utility is not None and after.utility != before.utility:
             usual = min(DEFINITIONS[name].min_utility for name in self._config.definitions)
@@ -161,27 +168,28 @@ class Adviser:
         """Ask for enough that learners do not treat the smallest group that fails by luck."""
         share = min((group.share for group in _past(found) if group.share), default=1)
         n_rows, n_columns = self._config.rows or self._source_rows, self._training.rows.shape[1]
+        gaps = (f for f in found if f.blocks and f.gate in GAPS)
+        is_far = any(f.figure and f.figure.value > f.threshold + _MOST_LUCK for f in gaps)
+        if is_far and share * n_rows > _THIN:
+            return {}
         rows = more_rows(n_rows, self._source_rows, n_columns, share)
         return {"rows": rows} if rows else {}
 
     def _wider_tolerance(
         self, config: Config, name: str, found: Sequence[Finding]
     ) -> dict[str, float]:
-        """Buy the utility that is lacking. It is all but whole before the gap is the real rows'."""
+        """Buy the utility that is lacking. It rises to 1 as the gap grows to the real rows'."""
         lacking = [
             (finding.threshold + _SPARE_UTILITY - kept.value) / (1 - kept.value)
             for finding in found
             if finding.blocks and finding.gate == "utility" and (kept := finding.figure)
-            if finding.threshold < 1
         ]
         old = _USUAL_TOLERANCE if config.tolerance is None else config.tolerance
-        new = ceil(
-            100 * (old + (_ALL_UTILITY * self._real_gaps[name] - old) * max(lacking, default=0))
-        )
+        new = ceil(100 * (old + (self._real_gaps[name] - old) * max(lacking, default=0)))
         # It widens every gate on rates, of the other datasets too.
         widest = min(map(self._widest_useful, self._real_gaps.keys() & _OF_RATES))
         tolerance = min(new, floor(100 * (widest - SAMPLING_MARGIN))) / 100
-        return {"tolerance": tolerance} if lacking and tolerance > old else {}
+        return {"tolerance": tolerance} if lacking and tolerance > old + _LEAST_STEP else {}
 
     def _pools(self, found: Sequence[Finding]) -> Iterator[tuple[str, dict[str, str]]]:
         """Yield each column that has tiny groups to pool, with their new values."""

@@ -26,7 +26,6 @@ GROWTH = HELD_OUT_ONE_IN / (HELD_OUT_ONE_IN - 1)  # the audit's people, for each
 # one time in fifteen.
 _GAP_ROOM = 0.67
 _UTILITY_ROOM, _LEAST_UTILITY_ROOM = 0.5, 0.01
-_TRUSTED_GAIN = 0.85  # of utility: the generator has seen the training rows, which flatters it
 
 
 def rehearse(
@@ -65,7 +64,7 @@ def _utility(audited: Finding, before: Trial, trial: Trial, caution: float) -> F
         return audited
     gain, error = _kept(audited, trial) - _kept(audited, before), audited.figure.error
     room = caution * (_UTILITY_ROOM * error + _LEAST_UTILITY_ROOM)
-    figure = Estimate.normal(audited.figure.value + min(gain, _TRUSTED_GAIN * gain) - room, error)
+    figure = Estimate.normal(audited.figure.value + gain - room, error)
     finding = audited.replace(figure=figure, threshold=least_utility(trial))
     return finding.judged(strict=trial.config.gates.strict)
 

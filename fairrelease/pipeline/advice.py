@@ -5,6 +5,7 @@ Nothing here reads the held-out rows, so a trial is no attempt at the audit.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 import pandas as pd
 
@@ -26,7 +27,7 @@ from fairrelease.pipeline.synthesize import PartMaker
 
 _TRIED_GATES = {*GAPS, RATIO, "monotone", "utility"}
 _MOST_STEPS = 3  # each makes new rows, and trains learners on them
-_MOST_WIDENINGS = 3  # a wider gate judges smaller groups, and another dataset may need more
+_MOST_WIDENINGS = 6  # a wider gate judges smaller groups, and another dataset may need more
 _POOLED_CAUTION = 2.5  # a `map` trains another model, whose luck no trial can show
 
 Findings = dict[str, list[Finding]]  # by definition
@@ -82,10 +83,10 @@ def _candidates(
 ) -> Iterator[tuple[Amendment, Findings]]:
     """Yield amendments with their findings, each chosen from those of the ones before."""
     audited = {name: audit.findings for name, audit in trials.audits.items()}
-    everything = [finding for findings in audited.values() for finding in findings]
+    everything = [*chain(*audited.values())]
     adviser = Adviser(config, trials.real.evaluation, prepared.snapshot.rows, everything)
     amendment = adviser.start
-    if adviser.concession(amendment) > 1:
+    if adviser.is_too_small:
         yield Amendment(), audited
         return
     tried = [(amendment, trials.judge(amendment) if amendment.gates else audited)]
@@ -98,16 +99,18 @@ def _candidates(
         tried.append((step, trials.judge(step)))
         yield tried[-1]
 
-    def widened(amendment: Amendment, found: Findings) -> Amendment | None:
-        return adviser.widened(amendment, [f for findings in found.values() for f in findings])
-
-    wider = filter(None, (widened(*each) for each in tried))
-    # A pool that does not spare the gates is the last resort.
-    for step in sorted(wider, key=lambda step: (bool(step.pools), adviser.concession(step))):
-        for _ in range(_MOST_WIDENINGS):
-            yield step, (found := trials.judge(step))
-            if not (step := widened(step, found)):
-                break
+    for _ in range(_MOST_WIDENINGS):
+        wider = {
+            at: step
+            for at, (amendment, found) in enumerate(tried)
+            if (step := adviser.widened(amendment, [*chain(*found.values())]))
+        }
+        if not wider:
+            return
+        # A pool that does not spare the gates is the last resort.
+        at = min(wider, key=lambda at: (bool(wider[at].pools), adviser.concession(wider[at])))
+        tried[at] = wider[at], trials.judge(wider[at])
+        yield tried[at]
 
 
 class _Trials:

@@ -79,7 +79,8 @@ def _tried(advice: Advice) -> str:
     if advice.config is None:
         return (
             "No config is advised: none that was tried passes with gates that still mean "
-            f"something. The last gave {advice.outcome}."
+            f"something. The last gave {advice.outcome}. A definition that asks for less, or more "
+            "source rows, may still do."
         )
     text = (
         "Merge the advised config into yours. It passed on the training rows, where the figures, "

@@ -129,6 +129,17 @@ def test_what_check_advises_is_published(cli, write_config, release, loans, tmp_
     assert release(config).status == "published"
 
 
+def test_check_is_not_ready_where_an_intersection_is_tiny(cli, write_config, loans, tmp_path):
+    loans.assign(race=np.where(loans.index < 40, "few", ["a", "b"] * 4_000)).to_csv(
+        tmp_path / "races.csv", index=False
+    )
+    settings = {"source": "races.csv", "protected": ["sex", "race"]}
+    found = json.loads(cli("check", write_config(**settings), "--json")[1])
+    assert (found["status"], found["advised_gates"]) == ("likely blocked", {})
+    assert "under 100 rows of 2 of the groups of sex & race" in found["obstacles"][-1]
+    assert "ready to run" in cli("check", write_config(**settings, rows=found["advised_rows"]))[1]
+
+
 def test_check_foresees_a_target_that_nothing_predicts(cli, write_config, loans, tmp_path):
     noise = loans[:2_000].assign(approved=loans.approved[2_000:4_000].array)
     noise.to_csv(tmp_path / "noise.csv", index=False)

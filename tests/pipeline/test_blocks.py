@@ -24,7 +24,7 @@ def run(release, write_config, loans, tmp_path):
 
 @pytest.fixture
 def blocked(run, tmp_path, loans):
-    """Run over an earlier release, make sure that nothing changed, and return the reason."""
+    """Run over an earlier release, make sure that nothing changed, and return the result."""
     releases = Releases(tmp_path / "releases/loans")
     publish_table(releases, "earlier", loans[:5])
 
@@ -38,20 +38,23 @@ def blocked(run, tmp_path, loans):
         (report,) = (tmp_path / ".fairrelease").rglob("report.html")
         assert "What to try next" in report.read_text()
         assert "&lt;code" not in report.read_text()
-        return result.message
+        return result
 
     return blocked
 
 
 def test_a_graph_that_hides_a_proxy_from_the_cut(blocked):
     edges = [[a, b] for a, b in LENDING_GRAPH if a != "sex" or b == "approved"]
-    message = blocked(method="cut", graph={"edges": edges}, gates={"dp": 0.05})
-    assert re.search(r"DP gap 0\.\d+ is over the threshold 0\.05", message)
+    result = blocked(method="cut", graph={"edges": edges}, gates={"dp": 0.05})
+    assert re.search(r"DP gap 0\.\d+ is over the threshold 0\.05", result.message)
+    assert result.advised_config["method"] == "repair"
 
 
 def test_debiasing_that_does_nothing(blocked, monkeypatch):
     monkeypatch.setattr(Repair, "draw", lambda self, codes, table, random: table.approved)
-    assert re.match(r"dp: FTU gap .*; dp: DP gap ", blocked())
+    result = blocked()
+    assert re.match(r"dp: FTU gap .*; dp: DP gap ", result.message)
+    assert result.advised_config is None  # only a gate as wide as the bias would pass
 
 
 def test_shuffled_labels(blocked, monkeypatch):
@@ -59,7 +62,9 @@ def test_shuffled_labels(blocked, monkeypatch):
         return table.approved.sample(frac=1, random_state=0, ignore_index=True)
 
     monkeypatch.setattr(Repair, "draw", shuffled)
-    assert "dp: utility" in blocked()
+    result = blocked()
+    assert ("dp: utility" in result.message, result.advised_config) == (True, None)
+    assert result.to_dict()["next_steps"][0].startswith("No config is advised")
 
 
 def test_an_error_in_the_audit_is_a_failure_and_keeps_its_text_private(
@@ -76,4 +81,4 @@ def test_an_error_in_the_audit_is_a_failure_and_keeps_its_text_private(
 def test_a_failed_expectation_blocks_before_training(blocked, monkeypatch, tmp_path, loans):
     monkeypatch.delattr(Decaf, "train")
     loans[:60].to_csv(tmp_path / "short.csv", index=False)
-    assert "expected at least 100 rows" in blocked(source="short.csv")
+    assert "expected at least 100 rows" in blocked(source="short.csv").message
