@@ -256,7 +256,7 @@ class Agreement:
 
     def __init__(self, codes: Sequence[np.ndarray], names: Sequence[str]) -> None:
         """Each column is given as codes, with -1 for missing."""
-        self.names, self._matrix = names, np.array(codes, np.int32).T
+        self.names, self._matrix = names, np.array(codes, np.int32).T.copy()
 
     def constant(self, groups: np.ndarray, rows: np.ndarray) -> list[str]:
         """The columns in which two of these rows agree when they are of one group."""
@@ -266,7 +266,7 @@ class Agreement:
             return []
         firsts = firsts[:: len(firsts) // _MOST_PAIRS + 1]
         one, other = self._matrix[rows[firsts]], self._matrix[rows[firsts + 1]]
-        strangers = self._matrix[np.arange(len(one)) % len(self._matrix)]
+        strangers = self._matrix[: len(one)]
         is_known = (one >= 0) & (other >= 0)
         is_compared = (one >= 0) & (strangers >= 0)
         chance = ((one != strangers) & is_compared).sum(0) / is_compared.sum(0).clip(1)

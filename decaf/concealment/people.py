@@ -139,6 +139,8 @@ class _KeySearch:
             public_columns(RealRows.of(table[self.traits]), protected, public) - self._protected
         )
         self._constant = Agreement([self._codes[n] for n in self.traits], self.traits).constant
+        own = [name for name in self.traits if name in self._protected]
+        self._constant_protected = Agreement([self._codes[n] for n in own], own).constant
 
     def repeats(self, key: Key, is_private: bool) -> Repeats | None:
         """Among all rows that share a value or, where many do by chance, among the regulars."""
@@ -147,8 +149,11 @@ class _KeySearch:
         n_linked = len(people) - int(people.max()) - 1
         if key.names[1:] and is_widely_held(sizes, len(people)).any():
             return None
+        needs_protected = not is_private and key.names[0] in self.traits
         for least in 2, RARE_BELOW:
             rows = np.flatnonzero(sizes >= least)
+            if needs_protected and not self._constant_protected(people, rows):
+                continue  # which is far quicker to see than all that is constant
             constant = [n for n in self._constant(people, rows) if n not in key.names]
             if constant and key.names[1:]:  # what one column fixes says nothing of the combination
                 alone = (self._constant(self._codes[name], rows) for name in key.names)
@@ -160,8 +165,10 @@ class _KeySearch:
     def is_one_person(self, name: str, value: Any) -> bool:
         """Whether the many rows that have this value are a regular's, or else a crowd's."""
         rows = np.flatnonzero(self._table[name].isin([value]))
+        if not {*self._constant_protected(self._codes[name], rows)} - {name}:
+            return False
         constant = [other for other in self._constant(self._codes[name], rows) if other != name]
-        return bool(self._protected & {*constant}) and self._n_unrelated(constant) >= 2
+        return self._n_unrelated(constant) >= 2
 
     def _are_people(self, key: Key, constant: list[str], size: float, is_private: bool) -> bool:
         """A postcode fixes a city, an employer a sector, and a survey's weight a sex and a race."""

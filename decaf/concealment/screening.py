@@ -175,7 +175,8 @@ def find_withheld_labels(
         return {}
     rows, private = real.with_table(table), find_private_numbers(real, protected, public)
     exempt = public_columns(rows, protected, public, private)
-    found = {name: _judge(rows, name, protected, private) for name in texts if name not in exempt}
+    secrets = {n: table[n].astype(float).where(table[n].isin(private[n])).values for n in private}
+    found = {name: _judge(rows, name, protected, secrets) for name in texts if name not in exempt}
     return {name: withheld for name, withheld in found.items() if withheld}
 
 
@@ -183,8 +184,9 @@ def _judge(
     real: RealRows,
     name: str,
     protected: Sequence[str],
-    private: Mapping[str, np.ndarray],
+    secrets: Mapping[str, np.ndarray],
 ) -> Withheld | None:
+    """`secrets` are the columns of private numbers, with NaN for any other."""
     values, labels = pd.factorize(real.table[name])
     is_counted = real.first_of_each(values + 1) & (values >= 0)
     holders = np.bincount(values[is_counted])
@@ -196,9 +198,10 @@ def _judge(
     texts, are_many = labels[is_narrow].astype("str"), len(holders) > MANY
 
     is_judged = is_counted & (is_narrow & (holders > 1))[values]
-    rows, values = real.table[is_judged].drop(columns=name), values[is_judged]
-    for other, numbers in private.items():
-        if _fixes(values, rows[other].where(rows[other].isin(numbers))):
+    judged = np.flatnonzero(is_judged)
+    later, earlier = _neighbours(judged, values)
+    for other, numbers in secrets.items():
+        if (numbers[later] == numbers[earlier]).sum() > _FIXES * len(later):
             return Withheld(f"labels that each go with one precise {other!r}", is_certain=are_many)
     if are_many and not is_list(holders[is_narrow]):
         return Withheld("many values that each belong to a few people", is_certain=False)
@@ -206,17 +209,18 @@ def _judge(
         return Withheld("labels with long numbers in them", is_certain=False)
     if is_narrow.sum() <= _SHORT_LIST:
         return None
-    if not _tells(values, rows, protected):
+    if not _tells(values[judged], real.table.iloc[judged].drop(columns=name), protected):
         return Withheld("many values that say nothing of the other columns", is_certain=False)
     if texts.str.contains(r"\d").mean() < 0.5 and np.median(holders[is_narrow]) < _COMMON_WORD:
         return Withheld("many words that few people share", is_certain=False)
     return None
 
 
-def _fixes(values: np.ndarray, numbers: pd.Series) -> bool:
-    """Whether most rows have the number of the row before them with the same value."""
-    before = numbers.groupby(values).shift()
-    return bool((numbers == before).sum() > _FIXES * pd.Series(values).duplicated().sum())
+def _neighbours(rows: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Those of the rows that repeat a value, and for each the row that last had it."""
+    rows = rows[np.argsort(values[rows], kind="stable")]
+    repeats = values[rows[1:]] == values[rows[:-1]]
+    return rows[1:][repeats], rows[:-1][repeats]
 
 
 def _tells(values: np.ndarray, others: pd.DataFrame, protected: Sequence[str]) -> bool:

@@ -14,23 +14,21 @@ _MAX_TREE_FEATURES = 600
 _PRIOR_ROWS = 5  # with the mean label, added to each category's rows
 _FOLDS = 5
 _SOME_ROWS = 2_000
+_DENSE_CELLS = 10_000_000
 _LEARNERS = "trees", "mlp", "linear"
 
 
 class LabelRates:
-    """Each column as one feature: a number as it is, and a category as its mean label.
-
-    Attributes:
-        fitted: The features of the table itself. No row's own label is in them.
-    """
+    """Each column as one feature: a number as it is, and a category as its mean label."""
 
     def __init__(self, table: pd.DataFrame, labels: np.ndarray) -> None:
         self._names, self._mean, self._rates = table.columns, labels.mean(), {}
-        self.fitted = np.empty(table.shape)
+        self._when_fitted: dict[int, np.ndarray | float] = {}
         folds = np.random.default_rng(0).integers(0, _FOLDS, len(table))
         for at, (name, column) in enumerate(table.items()):
             if is_number(column):
-                self.fitted[:, at] = column.astype(float) if column.count() else 0
+                if not column.count():
+                    self._when_fitted[at] = 0
                 continue
             codes, values = pd.factorize(as_text(column))
             cells, shape = folds * len(values) + codes, (_FOLDS, len(values))
@@ -41,14 +39,19 @@ class LabelRates:
             rates = sums.sum(0) / (counts.sum(0) + _PRIOR_ROWS)
             others = (sums.sum(0) - sums) / (counts.sum(0) - counts + _PRIOR_ROWS)
             self._rates[name] = pd.Series(rates, values)
-            is_wide = len(values) > _MAX_INDICATORS
-            self.fitted[:, at] = others[folds, codes] if is_wide else rates[codes]
+            if len(values) > _MAX_INDICATORS:
+                self._when_fitted[at] = others[folds, codes]
 
-    def __call__(self, table: pd.DataFrame) -> np.ndarray:
-        """Return another table's features, with shape (rows, columns)."""
+    def __call__(self, table: pd.DataFrame, *, is_fitted: bool = False) -> np.ndarray:
+        """Return a table's features, with shape (rows, columns).
+
+        Of the table that `is_fitted`, no row's own label is in them.
+        """
         features = np.empty((len(table), len(self._names)))
         for at, name in enumerate(self._names):
-            if name in self._rates:
+            if is_fitted and at in self._when_fitted:
+                features[:, at] = self._when_fitted[at]
+            elif name in self._rates:
                 rates = self._rates[name]
                 features[:, at] = np.append(rates, 0)[places_among(rates.index, table[name])]
             else:
@@ -105,7 +108,8 @@ class FullFeatures:
 
     Without that, a postcode could carry a group's labels past every learner. A linear model gets
     an indicator for every other value too, and the other learners each value's mean label.
-    Of a very wide table, trees get that for every category, since indicators would take minutes.
+    Of a very wide table, trees get that for every category, since indicators would take minutes,
+    and the others get sparse arrays, since dense ones would take gigabytes.
     """
 
     def __init__(
@@ -120,33 +124,47 @@ class FullFeatures:
             Features(table, whole),
             LabelRates(table[list(self._rare)], labels),
         )
-        self._spread = self._rates.fitted.std(axis=0) + 1e-9
+        self._spread = self._rates(table, is_fitted=True).std(axis=0) + 1e-9
         self._usual = usual_values(self.plain(table[:_SOME_ROWS]))
         is_wide = len(self.plain.names) > _MAX_TREE_FEATURES
         self._for_trees = LabelRates(table, labels) if is_wide else None
 
     def __call__(self, table: pd.DataFrame, *, is_fitted: bool = False) -> dict[str, Any]:
         """Return each learner's features. `is_fitted` says that this is the fitted table."""
-        plain = self.plain(table)
-        inputs: dict[str, Any] = dict.fromkeys(_LEARNERS, plain)
-        if self._rare or self._for_trees:
-            inputs["linear"] = self._for_linear(table, plain)
-        if self._rare:
-            rates = self._rates.fitted if is_fitted else self._rates(table)
-            inputs["trees"] = inputs["mlp"] = np.hstack([plain, rates / self._spread], dtype="f4")
+        rates = self._rates(table, is_fitted=is_fitted) / self._spread
         if self._for_trees:
-            inputs["trees"] = self._for_trees.fitted if is_fitted else self._for_trees(table)
-        return inputs
+            shifted = self._shifted(table)
+            return {
+                "trees": self._for_trees(table, is_fitted=is_fitted),
+                "mlp": _beside(
+                    shifted, [sparse.csr_array(rates, dtype="f4")] if self._rare else []
+                ),
+                "linear": _beside(shifted, self._rare_indicators(table)),
+            }
+        plain = self.plain(table)
+        if not self._rare:
+            return dict.fromkeys(_LEARNERS, plain)
+        linear = _beside(sparse_differences(plain, self._usual), self._rare_indicators(table))
+        return dict.fromkeys(_LEARNERS, np.hstack([plain, rates], dtype="f4")) | {"linear": linear}
 
-    def _for_linear(self, table: pd.DataFrame, plain: np.ndarray) -> sparse.csr_array:
-        """Add the rare values' indicators. A shift makes it sparse, and moves only an intercept."""
-        parts = [sparse_differences(plain, self._usual)]
+    def _shifted(self, table: pd.DataFrame) -> sparse.csr_array:
+        """The plain features, made sparse by a shift, which moves only a learner's intercepts."""
+        size = _DENSE_CELLS // len(self._usual)
+        chunks = (self.plain(table[start : start + size]) for start in range(0, len(table), size))
+        return sparse.vstack([sparse_differences(chunk, self._usual) for chunk in chunks], "csr")
+
+    def _rare_indicators(self, table: pd.DataFrame) -> list[sparse.csr_array]:
+        parts = []
         for name, values in self._rare.items():
             codes = places_among(values, table[name])
             ones, starts = np.ones((codes >= 0).sum(), "f4"), np.append(0, (codes >= 0).cumsum())
             shape = len(table), len(values)
             parts.append(sparse.csr_array((ones, codes[codes >= 0], starts), shape))
-        return sparse.hstack(parts, "csr")
+        return parts
+
+
+def _beside(features: sparse.csr_array, more: list[sparse.csr_array]) -> sparse.csr_array:
+    return sparse.hstack([features, *more], "csr") if more else features
 
 
 def usual_values(features: np.ndarray) -> np.ndarray:

@@ -25,6 +25,7 @@ _MAX_ROWS = 100_000
 _PAIRED_ROWS, _PAIRED_CELLS = 30_000, 2_000_000  # a narrow table's pairs may have more rows
 _ROWS_FOR_SPREAD = 2_000
 _MAX_ROW_PAIRS = 50_000
+_COUNTED_TOGETHER = 16  # columns, whose pairs of cells must fit 16 bits
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ class Comparison:
         halves, squares = [], 0.0
         for cells, people in zip(self._sides, self._people, strict=True):
             numbers = pd.factorize(people[:_PAIRED_ROWS])[0]
-            halves += [cells[:, np.flatnonzero(numbers % 2 == half)] for half in (0, 1)]
+            halves += [cells.take(np.flatnonzero(numbers % 2 == half), axis=1) for half in (0, 1)]
             squares += (np.bincount(numbers) ** 2).sum() / len(numbers) ** 2
         for first, counts in enumerate(zip(*map(_joint_counts, halves), strict=True)):
             seen = np.stack(counts)[..., :_UNSEEN, :_UNSEEN].astype(np.float32)
@@ -156,9 +157,13 @@ class _Repeats:
 def _joint_counts(cells: np.ndarray) -> Iterator[np.ndarray]:
     """For each column but the last, its counts with every later one: (later, cells, cells)."""
     for first in range(len(cells) - 1):
-        offsets = cells[first].astype(np.intp) * _CELLS
-        counts = [np.bincount(offsets + later, minlength=_CELLS**2) for later in cells[first + 1 :]]
-        yield np.reshape(counts, (-1, _CELLS, _CELLS))
+        later, counts = cells[first + 1 :], []
+        # Many columns at a time, since threads wait for each other after every call.
+        for block in np.array_split(later, len(later) // _COUNTED_TOGETHER + 1):
+            joint = block + cells[first].astype(np.uint16) * _CELLS
+            joint += np.arange(len(block), dtype=np.uint16)[:, None] * _CELLS**2
+            counts.append(np.bincount(joint.ravel(), minlength=len(block) * _CELLS**2))
+        yield np.concatenate(counts).reshape(-1, _CELLS, _CELLS)
 
 
 def _distance(

@@ -1,8 +1,9 @@
 """The neural network among the downstream learners."""
 
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 
@@ -10,7 +11,8 @@ _HIDDEN, _PENALTY = 100, 1e-4
 _BATCH_ROWS, _RATE, _BETAS, _EPSILON = 200, 1e-3, (0.9, 0.999), 1e-8
 _MANY_ROWS, _MOST_SCALE = 10_000, 3  # with more rows, batches grow
 _MAX_EPOCHS, _PATIENCE, _LEAST_GAIN = 200, 5, 3e-4
-_CHUNK_CELLS = 10_000_000
+
+Inputs: TypeAlias = np.ndarray | csr_array
 
 
 class Mlp(ClassifierMixin, BaseEstimator):
@@ -23,17 +25,16 @@ class Mlp(ClassifierMixin, BaseEstimator):
     def __init__(self, seed: int) -> None:
         self.seed = seed
 
-    def fit(self, inputs: np.ndarray, labels: np.ndarray) -> Self:
+    def fit(self, inputs: Inputs, labels: np.ndarray) -> Self:
         self.classes_, labels = np.unique(np.asarray(labels), return_inverse=True)
-        order = np.random.default_rng(self.seed).permutation(len(inputs))
+        order = np.random.default_rng(self.seed).permutation(len(labels))
         watched, trained = np.split(order, [len(order) // 10 + 1])
-        chunks, losses = np.array_split(trained, inputs.size // _CHUNK_CELLS + 1), [np.inf]
+        losses = [np.inf]
         # A large table takes larger steps, which learn as well in less time.
-        scale = float(np.clip(len(inputs) / _MANY_ROWS, 1, _MOST_SCALE))
+        scale = float(np.clip(len(labels) / _MANY_ROWS, 1, _MOST_SCALE))
         network = Network(inputs.shape[1], np.random.RandomState(self.seed), _RATE * scale**0.5)
         while len(losses) <= _MAX_EPOCHS:
-            for rows in chunks:
-                network.train(inputs, labels, rows, round(_BATCH_ROWS * scale))
+            network.train(inputs, labels, trained, round(_BATCH_ROWS * scale))
             right = abs(1 - labels[watched] - network.probabilities(inputs[watched]))
             losses.append(-np.log(right + 1e-7).mean())
             if losses[-1] == min(losses):
@@ -43,7 +44,7 @@ class Mlp(ClassifierMixin, BaseEstimator):
         network.weights[:], self._network = best, network
         return self
 
-    def predict_proba(self, inputs: np.ndarray) -> np.ndarray:
+    def predict_proba(self, inputs: Inputs) -> np.ndarray:
         scores = self._network.probabilities(inputs)
         return np.column_stack([1 - scores, scores])
 
@@ -65,35 +66,33 @@ class Network:
         self.weights = np.concatenate(layers, dtype=np.float32)
         self._gradient, self._mean, self._square = np.zeros((3, len(self.weights)), np.float32)
 
-    def train(
-        self, inputs: np.ndarray, labels: np.ndarray, rows: np.ndarray, batch_rows: int
-    ) -> None:
+    def train(self, inputs: Inputs, labels: np.ndarray, rows: np.ndarray, batch_rows: int) -> None:
         """Take one pass over these rows, in a new order."""
         rows = self._random.permutation(rows)
         for start in range(0, len(rows), batch_rows):
             batch = rows[start : start + batch_rows]
-            self._differentiate(inputs.take(batch, axis=0), labels[batch].astype(np.float32))
+            self._differentiate(inputs[batch], labels[batch].astype(np.float32))
             self._descend()
 
-    def probabilities(self, inputs: np.ndarray) -> np.ndarray:
+    def probabilities(self, inputs: Inputs) -> np.ndarray:
         """Return each row's probability of the second class."""
         return self._forward(inputs)[1]
 
-    def _forward(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _forward(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
         first, biases, second, bias = _layers(self.weights)
         hidden = inputs @ first
         hidden += biases
         np.maximum(hidden, np.zeros_like(biases), out=hidden)
         return hidden, expit(hidden @ second + bias)
 
-    def _differentiate(self, inputs: np.ndarray, labels: np.ndarray) -> None:
+    def _differentiate(self, inputs: Inputs, labels: np.ndarray) -> None:
         first, _, second, _ = _layers(self.weights)
         of_first, of_biases, of_second, of_bias = _layers(self._gradient)
         hidden, scores = self._forward(inputs)
         errors, penalty = (scores - labels) / len(labels), _PENALTY / len(labels)
         is_active = (hidden > 0).astype(np.float32)
-        of_first[:] = (inputs * errors[:, None]).T @ is_active * second + penalty * first
         of_biases[:] = errors @ is_active * second
+        of_first[:] = inputs.T @ (is_active * errors[:, None]) * second + penalty * first
         of_second[:] = errors @ hidden + penalty * second
         of_bias[:] = errors.sum()
 

@@ -1,5 +1,6 @@
 """Small questions about a column of values: its kind, its text, and its numbers' grid."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -35,19 +36,24 @@ def as_text(column: pd.Series) -> pd.Series:
 def text_counts(column: pd.Series) -> pd.Series:
     """As `as_text(column).value_counts()`, without making every cell's text."""
     codes, texts = _distinct_texts(column)
-    counts = pd.Series(np.bincount(codes), texts).groupby(level=0, sort=False).sum()
-    return counts.sort_values(ascending=False, kind="stable")
+    counts = Counter[str]()
+    for text, count in zip(texts, np.bincount(codes).tolist(), strict=True):
+        counts[text] += count
+    return pd.Series(dict(counts.most_common()), dtype=int)
 
 
 def places_among(texts: pd.Index, column: pd.Series) -> np.ndarray:
     """Where each cell's text is among these, or -1."""
     codes, distinct = _distinct_texts(column)
-    return texts.get_indexer(distinct)[codes]
+    places = {text: place for place, text in enumerate(texts.tolist())}
+    return np.array([places.get(text, -1) for text in distinct], np.intp)[codes]
 
 
-def _distinct_texts(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
+def _distinct_texts(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Number the values, and give their texts as a list, with which pandas would be slow."""
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
-    return codes, pd.Index(distinct.astype("str").fillna(_MISSING))
+    texts = distinct.astype("str").tolist()
+    return codes, [text if isinstance(text, str) else _MISSING for text in texts]
 
 
 def require_table(table: pd.DataFrame) -> None:

@@ -110,8 +110,10 @@ def _linear_effects(downstream: Downstream) -> dict[Feature, _Effect]:
     inputs, names = features.plain(rows), features.plain.names
     probabilities = linear.predict_proba(features(rows)["linear"])[:, 1]
     slopes, shares = probabilities * (1 - probabilities), inputs.mean(axis=0, dtype=float)
-    centred = inputs - np.average(inputs, axis=0, weights=slopes + 1e-9)
-    information = (centred.T * slopes) @ centred * len(table) / len(inputs)
+    weights = (slopes + 1e-9).astype(np.float32)  # in double precision, a wide table's take 500 MB
+    inputs -= weights @ inputs / weights.sum()
+    inputs *= np.sqrt(weights)[:, None]
+    information = inputs.T @ inputs * len(table) / len(inputs)
     covariance = np.linalg.inv(information + np.eye(len(information)))
 
     least = max(_COMMON, 5 * MIN_SHOWN_PEOPLE / len(table))
@@ -186,7 +188,7 @@ def with_fewer_columns(
     features = LabelRates(table[names], labels)
     tried = np.random.default_rng(0).permutation(evaluation.typical)[:_SWAPPED_ROWS]
     is_paired = not GAPS[gate.gate].compares_rates  # and then the tried rows give the cutoffs too
-    inputs, compared = features.fitted, _compared(gate, evaluation)
+    inputs, compared = features(table, is_fitted=True), _compared(gate, evaluation)
     real = features(evaluation.rows.iloc[tried] if is_paired else evaluation.rows)
     swapped = [
         [

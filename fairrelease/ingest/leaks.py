@@ -138,7 +138,8 @@ def _is_explained(table: pd.DataFrame, is_filled: np.ndarray, has_outcome: np.nd
     )
     features = LabelRates(table.iloc[own], is_filled[own])
     tree = DecisionTreeRegressor(min_samples_leaf=_MIN_MINORITY_ROWS, random_state=0)
-    due = tree.fit(features.fitted, is_filled[own]).predict(features(table.iloc[other])).mean()
+    tree.fit(features(table.iloc[own], is_fitted=True), is_filled[own])
+    due = tree.predict(features(table.iloc[other])).mean()
     lacking = due - is_filled[other].mean()
     is_chance = lacking * (~has_outcome).sum() < _MIN_MINORITY_ROWS / 2
     return bool(is_chance or lacking < _UNEXPLAINED * is_filled[own].mean())
@@ -158,7 +159,7 @@ class _Trial:
         unseen = ~is_seen & (random.random(len(labels)) < (4 * kept).clip(max=1))
         features = LabelRates(table[seen], labels[seen])
         self._names, self._known = table.columns, dict[tuple[str, ...], float]()
-        self._seen = features.fitted, labels[seen]
+        self._seen = features(table[seen], is_fitted=True), labels[seen]
         self._unseen = features(table[unseen]), labels[unseen], 1 / (4 * kept[unseen]).clip(max=1)
 
     def errors_removed(self, names: Sequence[str]) -> float:

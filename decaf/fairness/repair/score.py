@@ -243,7 +243,7 @@ class _Guesses:
             trees = HistGradientBoostingRegressor(
                 learning_rate=0.3, max_iter=30, early_stopping=False
             )
-            self._models.append((rates, trees.fit(rates.fitted, values)))
+            self._models.append((rates, trees.fit(rates(table, is_fitted=True), values)))
         self._curves = Curves(*self._guessed(table))
         self.size = self._curves.size + 1
 

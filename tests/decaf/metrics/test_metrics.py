@@ -10,9 +10,9 @@ from sklearn.neural_network import MLPClassifier
 from fairrelease.decaf.metrics import gaps
 from fairrelease.decaf.metrics.disclosure import NearestRows, Nearness, copied_share
 from fairrelease.decaf.metrics.estimate import Estimate
-from fairrelease.decaf.metrics.features import Features
+from fairrelease.decaf.metrics.features import Features, FullFeatures
 from fairrelease.decaf.metrics.fidelity import Comparison
-from fairrelease.decaf.metrics.mlp import Network
+from fairrelease.decaf.metrics.mlp import Mlp, Network
 from fairrelease.decaf.metrics.overlap import Overlap
 from fairrelease.decaf.metrics.utility import auroc, auroc_estimate, utility_kept
 from fairrelease.decaf.schema.rows import RealRows
@@ -148,3 +148,16 @@ def test_the_network_learns_step_for_step_as_scikit_learn_s():
     scores = ours.probabilities(inputs)
     assert scores == pytest.approx(theirs.predict_proba(inputs)[:, 1], abs=1e-4)
     assert auroc(labels == 1, scores) > 0.9
+
+
+def test_a_network_learns_from_any_column_of_a_very_wide_table():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({f"c{n}": random.integers(0, 40, 3_000) for n in range(16)})
+    table = table.assign(many=random.integers(0, 100, 3_000))
+    labels = ((table.c15 < 10) | (table.many % 4 == 0)).to_numpy()
+    seen, unseen = table[:2_000].astype("str"), table[2_000:].astype("str")
+    features = FullFeatures(seen, labels[:2_000])
+    inputs = features(seen, is_fitted=True)["mlp"]
+    assert inputs.size < 20 * len(seen)  # cells that are stored, of about 700 a row
+    scores = Mlp(0).fit(inputs, labels[:2_000]).predict_proba(features(unseen)["mlp"])[:, 1]
+    assert auroc(labels[2_000:], scores) > 0.99
