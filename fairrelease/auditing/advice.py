@@ -21,7 +21,7 @@ def fairness_remedies(finding: Finding, trial: Trial) -> list[str]:
                 f"Add columns to the subset for models {finding.aspect}, or remove it from "
                 "`subsets`. Where its columns say little but the group, no useful model is fair."
             ]
-        return []
+        return _for_cutting(trial)
     if finding.verdict == "failed" and not finding.is_floor:
         return [
             "The table's target depends on the group, one way for some people and the other way "
@@ -50,4 +50,9 @@ def utility_remedies(real: Estimate, trial: Trial) -> list[str]:
         ]
     if not trial.is_ours:
         return ["Check the table's target, which tells a model too little about real people."]
-    return []
+    return _for_cutting(trial)
+
+
+def _for_cutting(trial: Trial) -> list[str]:
+    why = "Cutting edges needs a correct graph, and costs more utility than `method: repair`."
+    return [why] if trial.config.method == "cut" and trial.definition.gates else []

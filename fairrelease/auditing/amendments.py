@@ -137,8 +137,8 @@ class Adviser:
                 enough = floor(100 * (figure.low if is_strict else figure.value)) / 100
             else:
                 enough = ceil(100 * (figure.high if is_strict else figure.value)) / 100
-            if not finding.is_past(enough):
-                return None  # it is not its figure that blocks
+            if not (finding.is_past(enough) and 0 < enough < 1):
+                return None  # it is not its figure that blocks, or no threshold would do
             further = min if finding.is_floor else max
             gates[finding.gate] = further(enough, gates.get(finding.gate, enough))
         wider = replace(last, gates=last.gates | gates)
@@ -180,7 +180,7 @@ class Adviser:
     ) -> dict[str, float]:
         """Buy the utility that is lacking. It rises to 1 as the gap grows to the real rows'."""
         lacking = [
-            (finding.threshold + _SPARE_UTILITY - kept.value) / (1 - kept.value)
+            (finding.threshold + _SPARE_UTILITY - kept.value) / max(1 - kept.value, _SPARE_UTILITY)
             for finding in found
             if finding.blocks and finding.gate == "utility" and (kept := finding.figure)
         ]

@@ -61,6 +61,11 @@ def test_more_rows_come_first_and_then_a_pool_of_like_groups(adviser):
     assert adviser.next_step(second, "dp", found) is None
 
 
+def test_repair_is_tried_in_place_of_cutting_edges(adviser):
+    step = adviser.next_step(Amendment({"method": "cut"}), "dp", [gap(0.2, "a", "b")])
+    assert step == Amendment({"method": "repair"})
+
+
 def test_no_group_is_pooled_for_a_gap_between_large_ones(adviser):
     assert adviser.next_step(Amendment(), "dp", [gap(0.2, "a", "b")]) is None
 
@@ -77,6 +82,7 @@ def test_a_tolerance_is_as_wide_as_the_lack_of_utility_and_never_near_the_real_g
         (gap(0.25), None),  # the large groups' real gap is 0.3
         (utility(0.417), {"utility": 0.41}),
         (utility(0.1), None),
+        (utility(-0.1), None),
     ],
 )
 def test_a_gate_gives_way_only_while_it_means_something(adviser, finding, gates):

@@ -144,6 +144,9 @@ def test_prefect_is_told_no_exact_figure(write_tiny_config, tmp_path, caplog, al
         shown = "".join(str(a.data) for a in client.read_artifacts(flow_run_filter=this_run))
     assert "are blurred" in shown
     assert "break the rule" not in logged + shown
+    assert (exact.advised_config["gates"]["utility"] < 1, public.advice) == (True, None)
+    assert "utility" in exact.advice.outcome
+    assert exact.advice.outcome not in logged + shown
     assert "…" not in logged + shown + state.message
 
 

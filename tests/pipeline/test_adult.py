@@ -29,7 +29,8 @@ def run(real_data, release, write_config_in, folder):
     )
 
 
-def test_the_paper_s_cut_for_dp_is_blocked_as_useless(run, folder):
+def test_the_paper_s_cut_for_dp_is_blocked_as_useless(run, folder, monkeypatch):
+    monkeypatch.setattr("fairrelease.pipeline.sequence.may_be_advised", lambda *_: False)
     before = {*folder.glob("releases/**/*")}
     result = run(definitions=["dp"], method="cut", rows=5_000)
     assert result.status == "blocked"

@@ -47,7 +47,7 @@ def test_a_graph_that_hides_a_proxy_from_the_cut(blocked):
     edges = [[a, b] for a, b in LENDING_GRAPH if a != "sex" or b == "approved"]
     result = blocked(method="cut", graph={"edges": edges}, gates={"dp": 0.05})
     assert re.search(r"DP gap 0\.\d+ is over the threshold 0\.05", result.message)
-    assert result.advised_config["method"] == "repair"
+    assert any("`method: repair`" in step for step in result.to_dict()["next_steps"])
 
 
 def test_debiasing_that_does_nothing(blocked, monkeypatch):

@@ -171,7 +171,7 @@ def test_the_same_rows_in_any_order_and_a_new_threshold_cost_nothing():
 def test_another_definition_costs_only_audits_and_a_block_is_paid_for():
     with seeded_noise() as tape:
         result = released(source(), definitions=["dp", "none"], gates={"utility": 5})
-    assert result.status == "blocked"
+    assert (result.status, result.manifest.advice) == ("blocked", None)
     assert {step.partition(":")[0] for step, *_ in tape} == {"audit"}
     assert 4.2 < spent() == result.manifest.privacy.spent < 4.6
 
