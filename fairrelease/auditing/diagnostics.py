@@ -30,7 +30,7 @@ from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.decaf.metrics.features import LabelRates
 from fairrelease.decaf.metrics.gaps import Cutoff, Groups
-from fairrelease.decaf.metrics.learners import quick_trees
+from fairrelease.decaf.metrics.learners import Trees, quick_trees
 from fairrelease.decaf.schema.columns import entropy
 from fairrelease.decaf.schema.roles import is_favourable
 
@@ -200,7 +200,7 @@ def with_fewer_columns(
     ]
 
     def gap(used: np.ndarray, learner: BaseEstimator | None = None) -> float:
-        model = (quick_trees() if learner is None else learner).fit(inputs[:, used], labels)
+        model = (_small_trees() if learner is None else learner).fit(inputs[:, used], labels)
         scores = model.predict_proba(real[:, used])[:, 1]
         typical = scores if is_paired else scores[evaluation.typical]
         cutoffs = gated_cutoffs(evaluation.shares, typical, labels.mean()).values()
@@ -215,7 +215,7 @@ def with_fewer_columns(
 
     ranked = names[np.argsort([-_information(column, labels) for column in inputs.T], stable=True)]
     n_drawn = min(len(table), _ROWS_OF_A_TREE)
-    forest = RandomForestClassifier(40, min_samples_leaf=3, max_samples=n_drawn, random_state=0)
+    forest = RandomForestClassifier(24, min_samples_leaf=3, max_samples=n_drawn, random_state=0)
     by_use = _by_use(inputs, labels, names.get_indexer(ranked))
     usual = names.isin(names[by_use[:_MAX_FOR_TREES]])
     left_out = names[np.sort(by_use[:_MAX_LEFT_OUT])]
@@ -232,6 +232,11 @@ def with_fewer_columns(
     )
 
 
+def _small_trees() -> Trees:
+    """Fewer and longer steps lose a little AUROC, but show a gap as well."""
+    return quick_trees().set_params(max_iter=20, learning_rate=0.4)
+
+
 def _information(column: np.ndarray, labels: np.ndarray) -> float:
     """What a column tells about the label alone, by which ordinary feature selection ranks it."""
     deciles = np.nanquantile(column, np.linspace(0.1, 0.9, 9))
@@ -244,7 +249,7 @@ def _by_use(inputs: np.ndarray, labels: np.ndarray, ranked: np.ndarray) -> np.nd
     columns = np.arange(inputs.shape[1])
     if len(columns) <= _MAX_LEFT_OUT:
         return columns
-    trees, probe = quick_trees().fit(inputs, labels), inputs[:_PROBE_ROWS]
+    trees, probe = _small_trees().fit(inputs, labels), inputs[:_PROBE_ROWS]
     scores = trees.predict_proba(probe)
     shuffled = (np.where(columns == column, probe[::-1], probe) for column in columns)
     moves = [abs(trees.predict_proba(rows) - scores).mean() for rows in shuffled]

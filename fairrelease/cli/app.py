@@ -312,7 +312,7 @@ def erase(config: ConfigPath, dry_run: Rehearse = False, as_json: Json = False) 
 
 def main() -> None:
     """Run the command line, and turn an error into a message and an exit code."""
-    gc.set_threshold(100_000)  # the default spends a fifth of the imports on looking for cycles
+    gc.set_threshold(1_000_000)  # the default spends a fifth of the imports on looking for cycles
     atexit.register(gc.freeze)  # and a second more on the way out
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # the locale's may not hold a column's name
