@@ -20,10 +20,11 @@ from .concealment.personal import Identifier
 from .concealment.screening import EntityKey, screen_frame
 from .inference.search import find_relations
 from .private.budget import Guarantee
-from .schema.columns import is_number
+from .schema.columns import is_number, rank_cells
 from .schema.constraints import Spellings, read_rules
 from .schema.roles import TableSpec
 from .schema.rows import RealRows
+from .schema.scales import primitive
 from .schema.schema import Schema
 
 if TYPE_CHECKING:
@@ -47,6 +48,22 @@ class Table:
     source_rows: int
     relations: list[Spellings] = field(default_factory=list)
     oversampled: np.ndarray | None = None
+
+    @property
+    def evidence(self) -> RealRows:
+        """The rows, with weights that average 1 within each protected group.
+
+        A survey that sought a minority out weights it back, but knows it no less well for that. So
+        it is learnt from these rows, and only its share is taken from the true weights.
+        """
+        if self.rows.weights is None:
+            return self.rows
+        weights = pd.Series(self.rows.weights, copy=True)
+        for name in self.spec.protected:
+            weights /= weights.groupby(rank_cells(primitive(self.rows.table[name]))).transform(
+                "mean"
+            )
+        return replace(self.rows, weights=weights.to_numpy())
 
     def describe(self) -> bytes:
         """All but the arrays, as JSON, so that a later stage need not fit anything again."""

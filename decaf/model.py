@@ -176,7 +176,7 @@ class Decaf:
         generator.to(self.device)
         codes = torch.as_tensor(encode(encoders, rows).clip(0), device=self.device)
         start_at_marginals(generator, codes)
-        weights = self._tensor(table.rows.weights)
+        weights = self._tensor(table.evidence.weights)
         training = Training(generator, codes, people, random, self.batch_rows, progress, weights)
         if self.objective != "adversarial":
             fit_likelihood(training)

@@ -104,7 +104,7 @@ def discover_graph(
 
     Weights can join columns that the rows do not, so edges are sought in the population.
     """
-    real, given = prepared.rows.primitive, knowledge or Knowledge()
+    real, given = prepared.evidence.primitive, knowledge or Knowledge()
     target, protected = prepared.spec.target, prepared.spec.protected
     table = real.table if real.weights is None else real.population.table
     known, names = given.with_roles(target, protected), list(table.columns)

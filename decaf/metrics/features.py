@@ -70,6 +70,9 @@ class Features:
         self._numbers = [name for name in table if is_number(table[name])]
         numbers = table[self._numbers].astype(float)
         self._mean, self._spread = numbers.mean().to_numpy(), numbers.std().replace(0, 1).to_numpy()
+        # Standardised, a rare flag would be so large that a network treats its holders by chance.
+        is_flag = (numbers.isin([0, 1]) | numbers.isna()).all().to_numpy()
+        self._spread = np.where(is_flag, 1, self._spread)
         self._gappy = [name for name in self._numbers if table[name].hasnans]
         self._categories = {
             name: text_counts(table[name])

@@ -137,7 +137,7 @@ class EvaluationSet:
     def shares(self) -> dict[str, float]:
         """The shares of people that the gated cutoffs favour, by name."""
         asked = {f"favouring the top {100 * r:g}%": r for r in self.config.selection_rates}
-        return {"at the base rate": self.base_rate, **asked}
+        return {"at the base rate": float(np.average(self.truth, weights=self.weights)), **asked}
 
     def cutoff_for(self, scores: np.ndarray, share: float) -> Cutoff:
         """Return the cutoff that favours a share of everyone, given their scores."""

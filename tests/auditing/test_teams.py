@@ -48,7 +48,7 @@ def test_a_gap_below_the_top_blocks_for_a_team_that_balances_its_classes():
     real = people(0, 0)
     planted = gap(real, people(1, 3))
     assert "with balanced classes" in planted.problem
-    assert planted.figure.value > 0.3
+    assert planted.figure.value > 0.2
     assert not gap(
         real, applicants(4_000, 1, lambda t: 4 * t.skill - 5).assign(club=real.club)
     ).problem

@@ -98,7 +98,7 @@ def test_repair_stays_on_the_device(monkeypatch):
         return [torch.empty(shape, device="meta") for shape in shapes]
 
     rows = RepairRows(ScoreInputs(*empty(99, (2, 99), (99, 5))), *empty((99, 2)))
-    anchor = RealRates.of(*empty((1, 99), (2, 99)))
+    anchor = RealRates.of(*empty((1, 99), (2, 99), 99), torch.arange(9, device="meta"))
     allowed = Tolerances(*empty((2, 2), (2, 2), (2, 2)), 0.1, 0.1, *empty(2))
     swaps, view = (
         ProtectedProfiles(*empty((2, 2), (2, 2), (2, 2))),

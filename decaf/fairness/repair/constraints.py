@@ -17,6 +17,9 @@ from .tolerances import Tolerances
 _ROWS_OF_A_GROUP = 8_000  # more give its rate more exactly, and take longer
 _WORTH_OF_GENERATED = 100  # in real rows of a group: higher chases less of its sampling error
 
+_BANDS = [0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.92]  # quantiles of the score
+_RAREST_BAND = 0.01  # of a group; less lets a handful of generated rows steer the solver
+
 # Decisions.
 _SMOOTHING = 0.012  # the share of rows a decision is blurred over: more is steadier, and less exact
 _RESOLUTION = 0.02  # in log-odds: finer would rely on differences that no learner can see
@@ -41,21 +44,44 @@ class RealRates:
     Attributes:
         weights: Each row's weight in each population, shape (populations, rows).
         members: Its weight in each group's rate, shape (populations x groups, rows).
+        taught: The same among the rows that the generator learnt from, shape (groups, rows).
         trust: How far a group's real rate replaces its generated one.
+        typical: Positions of rows, each as often as its weight in the first population says.
     """
 
     weights: Tensor
     members: Tensor
+    taught: Tensor
     trust: Tensor
+    typical: Tensor
 
     @classmethod
-    def of(cls, weights: Tensor, membership: Tensor) -> "RealRates":
+    def of(
+        cls, weights: Tensor, membership: Tensor, has_target: Tensor, typical: Tensor
+    ) -> "RealRates":
         """From the rows' weights in each population, and in each group: (groups, rows)."""
-        members = (weights[:, None] * membership).flatten(0, 1)
-        members /= members.sum(1, keepdim=True) + 1e-12
+        members = F.normalize((weights[:, None] * membership).flatten(0, 1), p=1)
+        taught = F.normalize(weights[0] * has_target * membership, p=1)
         sizes = members.sum(1) / (members.square().sum(1) + 1e-12)
         trust = sizes / (sizes + _WORTH_OF_GENERATED)
-        return cls(weights / weights.sum(1, keepdim=True), members, trust)
+        return cls(weights / weights.sum(1, keepdim=True), members, taught, trust, typical)
+
+    def raked(self, members: Tensor, logits: Tensor, real_logits: Tensor) -> Tensor:
+        """Reweight each group's generated rows, band by band of the score, to its population.
+
+        Generated rows are like the real rows that have a target, each counted once. Where only a
+        group's best have one, they would say that a low score is no concern of that group's, and
+        send the solver the wrong way.
+        """
+        edges = _at(logits.sort().values, logits.new_tensor(_BANDS))
+        in_band, really = (
+            torch.eye(len(edges) + 1).to(edges)[torch.bucketize(each, edges)]
+            for each in (logits, real_logits)
+        )
+        taught = self.taught.repeat(len(self.weights), 1)
+        ratios = (self.members @ really + _RAREST_BAND) / (taught @ really + _RAREST_BAND)
+        raked = members * (ratios @ in_band.T)
+        return raked / raked.sum(1, keepdim=True)
 
     def corrected(self, rates: Tensor, overall: Tensor, chosen: Tensor) -> Tensor:
         """Generated rates, (cutoffs, groups), moved by what real rows show beyond a common shift.
@@ -76,23 +102,51 @@ def thinned(groups: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     return rows, 1 / kept[rows]
 
 
+@dataclass(frozen=True)
+class Cutoffs:
+    """Where teams cut a score: evenly spaced ones first, and then those that the gates judge.
+
+    Attributes:
+        even: Shares of the generated rows that lie below.
+        selected: Shares of everyone who lie below. Real people may be unlike the generated rows,
+            which are of those who have a target.
+        fixed: In log-odds.
+    """
+
+    even: Tensor
+    selected: Tensor
+    fixed: Tensor
+
+    def among(self, generated: Tensor, everyone: Tensor) -> Tensor:
+        """Return them all in log-odds, given two samples of scores in rising order."""
+        return torch.cat([_at(generated, self.even), _at(everyone, self.selected), self.fixed])
+
+
+def _at(sample: Tensor, quantiles: Tensor) -> Tensor:
+    return sample[(quantiles.clamp(0, 1) * (len(sample) - 1)).long()]
+
+
 class Decisions:
-    """Who a score favours at some of its quantiles and, last, at some fixed log-odds.
+    """Who a score favours at each cutoff, among generated rows and among any real ones.
 
     Each decision is blurred a little, so that a group's rate has a gradient.
     """
 
-    def __init__(self, logits: Tensor, quantiles: Tensor, fixed: Tensor) -> None:
+    def __init__(
+        self, logits: Tensor, cutoffs: Cutoffs, real_rates: RealRates | None, real_logits: Tensor
+    ) -> None:
         sample = logits[::2].sort().values
-        self.quantiles = torch.cat([quantiles, (sample < fixed[:, None]).float().mean(1)])
-        around = self.quantiles + _SMOOTHING * torch.arange(-2, 3, 2).to(quantiles)[:, None]
-        below, cutoffs, above = sample[(around.clamp(0, 1) * (len(sample) - 1)).long()]
+        everyone = real_logits[real_rates.typical].sort().values if real_rates else sample
+        self._cutoffs = cutoffs.among(sample, everyone)[:, None]
+        self.quantiles = (sample < self._cutoffs).float().mean(1)
+        below, above = (_at(sample, self.quantiles + side * _SMOOTHING) for side in (-2, 2))
         self._widths = ((above - below) / 4 + _RESOLUTION)[:, None]
-        self._cutoffs = torch.cat([cutoffs[: len(quantiles)], fixed])[:, None]
         self._chosen = self._blurred(logits)
         self._density = (1 - self._chosen).mul_(self._chosen).div_(self._widths)
         # A quantile moves with the rows around it, and a fixed cutoff does not.
-        self._pull = F.pad(1 / self._density[: len(quantiles)].sum(1), (0, len(fixed)))
+        n_fixed = len(cutoffs.fixed)
+        self._pull = F.pad(1 / (self._density[:-n_fixed].sum(1) + 1e-9), (0, n_fixed))
+        self._real_rates, self._real_logits = real_rates, real_logits
 
     def gradients(self, cutoffs: Tensor, weights: Tensor) -> Tensor:
         """Of each cutoff's weighted count of favoured rows, in the logits: (cutoffs, rows)."""
@@ -100,16 +154,17 @@ class Decisions:
         direct = density * weights
         return direct.addcmul_(density, (direct.sum(1) * self._pull[cutoffs])[:, None], value=-1)
 
-    def rates(self, members: Tensor, real_rates: RealRates | None, real_logits: Tensor) -> Tensor:
+    @property
+    def overall(self) -> Tensor:
+        """The share of the generated rows that is favoured, shape (cutoffs,)."""
+        return self._chosen.mean(1)
+
+    def rates(self, members: Tensor) -> Tensor:
         """Each group's favourable rate, shape (cutoffs, groups)."""
         rates = self._chosen @ members.T
-        if real_rates is None:
+        if self._real_rates is None:
             return rates
-        return real_rates.corrected(rates, self._chosen.mean(1), self._blurred(real_logits))
-
-    def leads(self, members: Tensor) -> Tensor:
-        """Each group's rate less everyone's, shape (cutoffs, groups)."""
-        return self._chosen @ members.T - self._chosen.mean(1, keepdim=True)
+        return self._real_rates.corrected(rates, self.overall, self._blurred(self._real_logits))
 
     def worst_gaps(self, rates: Tensor, members: Tensor, allowed: Tensor) -> Linearised:
         """The gaps that are furthest over what is allowed, or nearest to it.
@@ -142,9 +197,9 @@ class Iterate:
     weights: Tensor
     terms: Tensor  # that they multiply, for the generated rows
     logits: Tensor
-    quantiles: Tensor  # of the cutoffs: evenly spaced ones, then those that the gates judge
-    fixed: Tensor  # two more, in log-odds: probability 0.5, and that of balanced classes
+    cutoffs: Cutoffs
     members: Tensor  # each row's weight in each cell's rate, shape (cells, rows)
+    raked: Tensor  # the same as real people weigh, which says how a step will move their rates
     real_rates: RealRates | None
     real_logits: Tensor  # of the real rows
 
@@ -156,7 +211,7 @@ class Iterate:
     @cached_property
     def decisions(self) -> Decisions:
         """Who the score itself favours."""
-        return Decisions(self.logits, self.quantiles, self.fixed)
+        return Decisions(self.logits, self.cutoffs, self.real_rates, self.real_logits)
 
     def from_labels(self, constraints: Linearised) -> Linearised:
         """Turn constraints with gradients in the labels into ones in the score's weights."""
@@ -180,12 +235,13 @@ def base_rate(wanted: Tensor) -> Requirement:
 
 def parity(allowed: Tolerances, unrepaired: Iterate) -> Requirement:
     """Require the score itself to favour all groups alike, since flexible learners approach it."""
-    unlearnt = allowed.unlearnt * unrepaired.decisions.leads(unrepaired.members)
+    rates = unrepaired.decisions.rates(unrepaired.members)
+    unlearnt = allowed.unlearnt * (rates - unrepaired.decisions.overall[:, None])
 
     def constraint(at: Iterate) -> Linearised:
-        rates = at.decisions.rates(at.members, at.real_rates, at.real_logits) + unlearnt
+        rates = at.decisions.rates(at.members) + unlearnt
         most = allowed.at(at.decisions.quantiles, is_linear=False)
-        return at.decisions.worst_gaps(rates, at.members, most).through(at.terms)
+        return at.decisions.worst_gaps(rates, at.raked, most).through(at.terms)
 
     return constraint
 
@@ -194,10 +250,11 @@ def learnt_parity(allowed: Tolerances, learner: LinearLearner, real_inputs: Tens
     """Require a simulated learner to favour all groups alike."""
 
     def constraint(at: Iterate) -> Linearised:
-        decisions = Decisions(learner.logits, at.quantiles, at.fixed)
-        rates = decisions.rates(at.members, at.real_rates, learner.predict(real_inputs))
+        real_logits = learner.predict(real_inputs)
+        decisions = Decisions(learner.logits, at.cutoffs, at.real_rates, real_logits)
+        rates = decisions.rates(at.members)
         most = allowed.at(decisions.quantiles, is_linear=True)
-        return at.from_labels(learner.from_logits(decisions.worst_gaps(rates, at.members, most)))
+        return at.from_labels(learner.from_logits(decisions.worst_gaps(rates, at.raked, most)))
 
     return constraint
 

@@ -27,7 +27,7 @@ from torch import Tensor
 
 from ...errors import FairreleaseError
 from . import constraints
-from .constraints import Iterate, RealRates, Requirement
+from .constraints import Cutoffs, Iterate, RealRates, Requirement
 from .score import FairScore, ScoreInputs, View
 from .solver import Linearised, LinearLearner, constrained_step, gram, invert
 from .tolerances import N_EVEN_CUTOFFS, Tolerances
@@ -48,11 +48,11 @@ _STEP_SIZE = 11.0  # in Newton steps on the cross-entropy: longer is quicker, an
 _MIN_CURVATURE = 0.055  # lower lets rows whose outcome is nearly sure move further in a step
 _TRUST_RADIUS = 0.7  # in log-odds, how far a step moves a group: larger is less nearly linear
 _DAMPED_FROM = 8  # steps shrink from here on, or small groups' rates would swing to and fro
-_SOFTNESS = 0.003  # higher copes with constraints that conflict, and meets each less exactly
+_SOFTNESS = 0.01  # lower meets each constraint more exactly, and pays dearly to chase a chance gap
 
 # When it stops.
 _PLANNED_STEPS, _MOST_STEPS = 20, 40  # those after the plan only seek to meet the constraints
-_MET = 0.004  # by which a constraint may be missed: rates on generated rows are no more exact
+_MET = 0.008  # by which a constraint may be missed: rates on generated rows are no more exact
 _SETTLED = 0.03  # in log-odds, a step that is too short to matter
 
 
@@ -62,11 +62,12 @@ class RepairRows:
 
     score_inputs: ScoreInputs
     protected: Tensor
+    features: Tensor | None = None  # the learners', where they are not the score's
 
     def seen(self, view: View) -> Tensor:
         """The features that one learner has, shape (rows, features)."""
-        features = self.score_inputs.features[:, view.features]
-        return torch.cat([features, self.protected[:, view.protected]], dim=1)
+        features = self.score_inputs.features if self.features is None else self.features
+        return torch.cat([features[:, view.features], self.protected[:, view.protected]], dim=1)
 
 
 Monotone = Sequence[tuple[str, list[RepairRows]]]
@@ -122,11 +123,15 @@ class Problem:
         self._scale = len(self._unaware) * base_rate * (1 - base_rate)
         self._even = torch.arange(N_EVEN_CUTOFFS, device=base_rate.device)
         gated = torch.cat([base_rate.new_tensor(selection_rates), base_rate[None]])
-        self._quantiles = torch.cat([(self._even + 0.5) / N_EVEN_CUTOFFS, 1 - gated])
         # A learner that weights both classes alike favours whoever is above the base rate.
-        self._fixed = torch.stack([torch.zeros_like(base_rate), base_rate.logit()])
+        fixed = torch.stack([torch.zeros_like(base_rate), base_rate.logit()])
+        self._cutoffs = Cutoffs((self._even + 0.5) / N_EVEN_CUTOFFS, 1 - gated, fixed)
         members = score_inputs.membership / score_inputs.membership.sum(1, keepdim=True)
         self._members = members.repeat(len(real[1].weights) if real else 1, 1)
+        self._raked = self._members
+        if real:
+            real_logit = real[0].score_inputs.logit
+            self._raked = real[1].raked(self._members, score_inputs.logit, real_logit)
         curvature = self._unaware * (1 - self._unaware) / self._scale
         hessian = gram(self._terms, curvature + _MIN_CURVATURE / len(curvature))
         self._inverse_hessian = invert(hessian + 1e-3 * torch.eye(len(hessian)).to(hessian))
@@ -177,7 +182,7 @@ class Problem:
         for whose, learner in self._judged:
             if (lack := _LEAST_SPREAD - learner.logits.std().item()) > 0:
                 missed[f"a useful score for {whose}"] = round(lack, 4)
-        rates = at.decisions.rates(at.members, at.real_rates, at.real_logits)[N_EVEN_CUTOFFS:, :2]
+        rates = at.decisions.rates(at.members)[N_EVEN_CUTOFFS:, :2]
         kept = self._lead(at.logits) / self._lead(self._generated.score_inputs.logit).clamp(
             min=1e-6
         )
@@ -259,9 +264,9 @@ class Problem:
             score.weights,
             self._terms,
             logits,
-            self._quantiles,
-            self._fixed,
+            self._cutoffs,
             self._members,
+            self._raked,
             self._real_rates,
             real_logits,
         )

@@ -1,5 +1,7 @@
 """Debiasing by repair: every column stays as generated, and the target is drawn again, fairly."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import torch
@@ -19,6 +21,8 @@ from .tolerances import Comparisons, Tolerances, swap_tolerances
 
 _MAX_SWAPPED = 24  # protected values that are swapped
 _MOST_CROSSED = 200  # features; more take too long
+_TYPICAL_ROWS = 5_000  # real ones, among which the share that a cutoff favours is taken
+_EDGE = 0.025  # of the generated rows, at either end of a number, whose scores learners level out
 _PROBED_ROWS = 1_500  # on which a monotone column is tried at each of these quantiles
 _PROBED_AT = [0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98]
 _DONORS = 8  # rows that lend their values at each
@@ -71,8 +75,9 @@ class Repair:
             predicted = pd.Series((means @ beliefs.targets).cpu().numpy())
             share = is_favourable(predicted, fairness.favourable).mean()
             rates.append(float(np.clip(share, 0.02, 0.98)))
-        if calibration and real and real.unlabelled and not fairness.outcomes:
-            rates = _among_generated([*rates, logit.sigmoid().mean().item()], logit, calibration)
+        if judged and real and real.unlabelled:  # the source favours fewer than its base rate
+            truth = is_favourable(judged.table[fairness.target], fairness.favourable)
+            rates.append(float(np.average(truth, weights=judged.row_weights)))
         n_populations = len(calibration[1].weights) if calibration else 1
 
         def solved(tolerance: float | None) -> Solution:
@@ -160,9 +165,33 @@ class Repair:
         rows, stands_for = thinned(strata)
         populations = [each for each in (real.row_weights, real.person_weights) if each is not None]
         weights = np.array([stands_for * each[rows] / each.mean() for each in populations])
-        known = self._rows(self._codes(table.iloc[rows]), table.iloc[rows])
-        membership = self._cells.observed(real)[:, rows]
-        return known, RealRates.of(self._tensor(weights), self._tensor(membership))
+        sample = table.iloc[rows]
+        within = self._within_reach(sample)
+        known = replace(
+            self._rows(self._codes(within), within), features=self._views.features(sample)
+        )
+        membership = self._tensor(self._cells.observed(real)[:, rows])
+        has_target = self._tensor(sample[fairness.target].notna().to_numpy())
+        evenly = (np.arange(_TYPICAL_ROWS) + 0.5) / _TYPICAL_ROWS * weights[0].sum()
+        typical = torch.as_tensor(
+            weights[0].cumsum().searchsorted(evenly), device=self._model.device
+        )
+        return known, RealRates.of(self._tensor(weights), membership, has_target, typical)
+
+    def _within_reach(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Bring the numbers of rows without a target within the range that learners are taught.
+
+        The score stands for trees, which treat all that lies beyond that range alike.
+        """
+        pool, has_target = self._model.pool_table, table[self._fairness.target].notna()
+        if has_target.all():
+            return table
+        numbers = pool.select_dtypes("number")
+        ends = numbers.quantile([_EDGE, 1 - _EDGE], interpolation="nearest").dropna(axis=1)
+        table = table.copy()
+        for name, (low, high) in ends.items():
+            table[name] = table[name].where(has_target, table[name].clip(low, high))
+        return table
 
     def _along(self, name: str) -> list[list[RepairRows]]:
         """The same rows with each of several values of a column: alone, and with its companions."""
@@ -206,15 +235,3 @@ class Repair:
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.tensor(array, dtype=torch.float32, device=self._model.device)
-
-
-def _among_generated(
-    shares: list[float], logit: Tensor, real: tuple[RepairRows, RealRates]
-) -> list[float]:
-    """Turn shares of everyone into the shares of generated rows that the same cutoffs favour.
-
-    Generated rows are like the labelled people, who may be only the best of those who applied.
-    """
-    scores, weights = (each.cpu().numpy() for each in (real[0].score_inputs.logit, real[1].weights))
-    cutoffs = np.quantile(scores, 1 - np.array(shares), weights=weights[0], method="inverted_cdf")
-    return (logit.cpu().numpy() > cutoffs[:, None]).mean(axis=1).clip(0.02, 0.98).tolist()

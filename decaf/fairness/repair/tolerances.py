@@ -38,7 +38,8 @@ _LARGE, _MINOR = 0.045, 0.025  # shares of people; a minor group's last bit cost
 _JUDGED_ROWS, _JUDGED_SLACK = 200, 0.033  # a group of so many real rows may be judged at 0.05
 
 # Allowances for the learners.
-_UNLEARNT, _FEW_ROWS = 0.04, 500  # the share of its correction that a group of so few rows misses
+_UNLEARNT, _SOME_ROWS = 0.06, 4_000  # the share of its correction that a group of so many misses
+_FEW_ROWS = 500  # of a group, on which a learner leans to one side by chance
 _SWAP, _EARLY_SWAP = 0.008, 0.012  # how far a learner's rate may move with the protected values
 _LARGE_TABLE_ROWS = 15_000
 
@@ -191,7 +192,7 @@ class Tolerances:
         slack[~is_compared] = UNCONSTRAINED
 
         # Trees and networks hold back where they see few rows, as they do of a small group.
-        unlearnt = _UNLEARNT * np.sqrt(_FEW_ROWS / n_rows / cells.shares).clip(max=1)
+        unlearnt = _UNLEARNT * np.sqrt(_SOME_ROWS / n_rows / cells.shares).clip(max=1)
         # Most of what a ratio allows is left for sampling error, unless the user wants it.
         of_rate = (1 - ratio) * (0.2 if asked <= _USUAL else 0.6) if ratio else UNCONSTRAINED
         each = np.tile(np.arange(len(errors)), n_populations)

@@ -83,7 +83,9 @@ def test_a_monotone_column_keeps_its_direction_and_the_gap_stays_closed(school):
 def test_where_nothing_useful_is_left_there_is_a_warning_and_a_tolerance_mends_it(school):
     model, fair = school
     rising = dict.fromkeys(["test", "grades", "wealth"], "increasing")
-    with pytest.warns(RuntimeWarning, match="Repair misses .* Try a wider `tolerance`"):
+    with pytest.warns(
+        RuntimeWarning, match="leave little that is useful.* Try a wider `tolerance`"
+    ):
         model.sampler(fair(monotone=rising))
     assert not model.sampler(fair(monotone=rising, tolerance=0.3)).reached.failures
 
