@@ -29,6 +29,7 @@ _TRIED_GATES = {*GAPS, RATIO, "monotone", "utility"}
 _MOST_STEPS = 3  # each makes new rows, and trains learners on them
 _MOST_WIDENINGS = 6  # a wider gate judges smaller groups, and another dataset may need more
 _POOLED_CAUTION = 2.5  # a `map` trains another model, whose luck no trial can show
+_AUDITED_CAUTION = 0.25  # the audit has shown what the held-out people do to that very table
 
 Findings = dict[str, list[Finding]]  # by definition
 
@@ -133,6 +134,8 @@ class _Trials:
         for name, audit in self.audits.items():
             trial, before = self._trial(name, amendment), self._trial(name, Amendment())
             caution = _POOLED_CAUTION if amendment.pools else 1
+            if trial is before and all(f.figure for f in audit.findings if f.gated):
+                caution = _AUDITED_CAUTION
             found[name] = rehearse(trial, config, before, audit, caution)
             if _blocked(found):
                 break
