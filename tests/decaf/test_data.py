@@ -53,3 +53,12 @@ def test_one_household_s_income_is_replaced_though_it_looks_like_a_sentinel():
     frame = pd.DataFrame({"income": incomes, "age": random.integers(20, 60, len(incomes))})
     concealed = ExactSource(RealRows.of(frame), TableSpec()).prepare().rows.table.income
     assert ((concealed == 111_111).sum(), (concealed == -999).sum() >= 6) == (0, True)
+
+
+def test_a_group_s_weight_changes_its_share_and_not_the_evidence_about_it(loans):
+    rows = loans[["sex", "sector", "approved"]][:1_000]
+    weights = np.where(rows.sex == "female", 1, 50) * np.where(rows.approved == "yes", 2, 1.0)
+    table = ExactSource.of(rows, TableSpec("approved", ["sex"]), weights=weights).prepare()
+    by_group = pd.Series(table.evidence.weights).groupby([rows.sex, rows.approved])
+    assert table.evidence.weights[rows.sex == "female"].mean() == pytest.approx(1)
+    assert by_group.mean().unstack().eval("yes / no").tolist() == pytest.approx([2, 2])

@@ -1,5 +1,6 @@
 """Debiasing by repair: every column stays as generated, and the target is drawn again, fairly."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -68,38 +69,24 @@ class Repair:
         compares = fairness.compares_rates
         calibration = self._calibration(judged) if judged and compares else None
         monotone = [(name, probes) for name in fairness.monotone for probes in self._along(name)]
-        swaps, rates = self._swaps(generated.protected, n_rows), [*fairness.selection_rates]
-        if has_amounts := compares and boundary_of(table[fairness.target], fairness.favourable):
-            # A regressor's cutoff favours those whose mean amount is favourable.
-            means = self._tensor(column.typical_values().astype(float).fillna(0).to_numpy())
-            predicted = pd.Series((means @ beliefs.targets).cpu().numpy())
-            share = is_favourable(predicted, fairness.favourable).mean()
-            rates.append(float(np.clip(share, 0.02, 0.98)))
-        if judged and real and real.unlabelled:  # the source favours fewer than its base rate
-            truth = is_favourable(judged.table[fairness.target], fairness.favourable)
-            rates.append(float(np.average(truth, weights=judged.row_weights)))
+        ratio = fairness.ratio if fairness.parity else None
         n_populations = len(calibration[1].weights) if calibration else 1
-
-        def solved(tolerance: float | None) -> Solution:
-            ratio = fairness.ratio if fairness.parity else None
-            allowed = Tolerances.of(
-                self._cells, tolerance, ratio, n_rows, n_populations, model.device
-            )
-            return Problem(
-                generated,
-                calibration,
-                self._views.views,
-                swaps,
-                monotone,
-                allowed if compares else None,
-                rates,
-                n_rows,
-            ).solve()
-
-        solution = solved(fairness.tolerance)
+        allowed = Tolerances.of(
+            self._cells, fairness.tolerance, ratio, n_rows, n_populations, model.device
+        )
+        solution = Problem(
+            generated,
+            calibration,
+            self._views.views,
+            self._swaps(generated.protected, n_rows),
+            monotone,
+            allowed if compares else None,
+            list(self._selection_rates(beliefs, judged)),
+            n_rows,
+        ).solve()
         self._score, self.reached = solution.score, self._reached(solution)
         self._amounts = None
-        if has_amounts:
+        if self._has_amounts:
             self._amounts = Amounts(self._sides, beliefs.targets, logit, self._score(score_inputs))
 
     def draw(self, codes: Tensor, table: pd.DataFrame, random: torch.Generator) -> pd.Series:
@@ -121,6 +108,28 @@ class Repair:
         """The log-odds of any primitive rows, each from its own values alone."""
         codes = self._codes(table)
         return self._score(self._score_inputs(self._posterior(codes), table)).cpu().numpy()
+
+    @property
+    def _has_amounts(self) -> bool:
+        """Whether the target is an amount, whose regressors must favour all groups alike."""
+        fairness, table = self._fairness, self._model.pool_table
+        return fairness.compares_rates and bool(
+            boundary_of(table[fairness.target], fairness.favourable)
+        )
+
+    def _selection_rates(self, beliefs: Beliefs, judged: RealRows | None) -> Iterator[float]:
+        """Yield the shares of people at which parity is to be tight, beside the base rate."""
+        target, favourable = self._fairness.target, self._fairness.favourable
+        yield from self._fairness.selection_rates
+        if self._has_amounts:  # a regressor favours those whose mean amount is favourable
+            amounts = self._model.schema.encoders[target].typical_values().astype(float).fillna(0)
+            predicted = pd.Series(
+                (self._tensor(amounts.to_numpy()) @ beliefs.targets).cpu().numpy()
+            )
+            yield float(np.clip(is_favourable(predicted, favourable).mean(), 0.02, 0.98))
+        if judged and judged.table[target].hasnans:  # the source favours fewer than its base rate
+            truth = is_favourable(judged.table[target], favourable)
+            yield float(np.average(truth, weights=judged.row_weights))
 
     def _codes(self, table: pd.DataFrame) -> Tensor:
         """Encode real rows. A value that the model lacks is taken as its column's commonest."""
@@ -158,6 +167,7 @@ class Repair:
         )
 
     def _calibration(self, real: RealRows) -> tuple[RepairRows, RealRates]:
+        """Sample the real people, and work out how much each counts in each group's rate."""
         fairness, table = self._fairness, real.table
         strata = self._finest.groups(table)
         if fairness.outcomes:
@@ -167,9 +177,9 @@ class Repair:
         weights = np.array([stands_for * each[rows] / each.mean() for each in populations])
         sample = table.iloc[rows]
         within = self._within_reach(sample)
-        known = replace(
-            self._rows(self._codes(within), within), features=self._views.features(sample)
-        )
+        known = self._rows(self._codes(within), within)
+        if within is not sample:
+            known = replace(known, features=self._views.features(sample))
         membership = self._tensor(self._cells.observed(real)[:, rows])
         has_target = self._tensor(sample[fairness.target].notna().to_numpy())
         evenly = (np.arange(_TYPICAL_ROWS) + 0.5) / _TYPICAL_ROWS * weights[0].sum()
