@@ -4,9 +4,8 @@ Repair changes only the target. Such columns would keep the biased outcome in a 
 that leans on them would look fair while one on the legitimate columns is not.
 """
 
-import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,6 @@ from fairrelease.config import Config
 from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.schema.columns import as_text, is_number
 from fairrelease.decaf.schema.roles import is_favourable
-from fairrelease.ingest.parsing.text import NO_VALUE
 
 _LEAK = 0.95  # of the errors that guessing makes, the share that columns may not remove
 _SUSPECT, _WORTH_A_LOOK = 0.85, 0.75
@@ -25,12 +23,10 @@ _MIN_MINORITY_ROWS = 20
 _ROWS_OF_AN_OUTCOME = 2_000
 _MOST_CANDIDATES, _MOST_SETS = 12, 4
 
-# A column that is filled in for this share of one outcome's rows, and not for the other's.
+# Columns that together are filled in for this share of one outcome's rows, and not for the other's.
 _FILLED_LEAK, _FILLED_SUSPECT = 0.4, 0.2
-_SLIPS = 0.05  # how often the other outcome may have it, as a part of that share
+_SLIPS = 0.05  # how often the other outcome may have a column, as a part of that column's share
 _UNEXPLAINED = 0.25  # the part of that share that the other outcome should have had, and lacks
-_NOTHING = re.compile(r"(?i)(0|-1|-?99+)(\.0)?|no|false|never|unknown|not .*")
-_MANY_VALUES = 10  # among more, one that a whole outcome shares means "nothing" however it is spelt
 
 
 def require_no_leak(config: Config, sample: pd.DataFrame, people: np.ndarray) -> list[str]:
@@ -45,7 +41,8 @@ def require_no_leak(config: Config, sample: pd.DataFrame, people: np.ndarray) ->
     names = list(sample.columns.difference([config.target, *config.protected, *accepted]))
     alone = pd.Series({name: errors_removed(sample[name], labels) for name in names}, dtype=float)
     filled = _filled_for_one_outcome(sample.drop(columns=config.target), names, labels)
-    leaks = [name for name in names if alone[name] >= _LEAK or filled.get(name, 0) >= _FILLED_LEAK]
+    one_sided = [name for found, share in filled.items() if share >= _FILLED_LEAK for name in found]
+    leaks = [name for name in names if alone[name] >= _LEAK or name in one_sided]
     names = [name for name in names if name not in leaks]
     trial = _Trial(sample[names], labels, people) if len(names) > 1 else None
     for _ in range(_MOST_SETS):  # so that the user hears of all at once
@@ -56,11 +53,12 @@ def require_no_leak(config: Config, sample: pd.DataFrame, people: np.ndarray) ->
         # A near copy that was not needed this time would be all that is left to lean on.
         named = alone[[*leaks, *(name for name in names if alone[name] >= _SUSPECT)]]
         names = list(named.sort_values(ascending=False, kind="stable").index)
-        raise _leaked(config.target, names, [name for name in names if name in filled])
+        raise _leaked(config.target, names, {*names} <= {*one_sided})
     notes = [
-        f"Column {name!r} is filled in for {share:.0%} of the rows with one outcome, and hardly "
-        "ever for the other. Drop it if it is known only after the outcome"
-        for name, share in filled.items()
+        f"{_columns(found)} {'are' if found[1:] else 'is'} filled in for {share:.0%} of the rows "
+        "with one outcome, and hardly ever for the other. Drop any column that is known only after "
+        "the outcome"
+        for found, share in filled.items()
     ]
     if trial and (removed := trial.errors_removed(names)) >= _SUSPECT:
         notes.append(
@@ -91,36 +89,49 @@ def errors_removed(column: pd.Series, labels: np.ndarray) -> float:
 
 def _filled_for_one_outcome(
     table: pd.DataFrame, names: list[str], labels: np.ndarray
-) -> dict[str, float]:
-    """Return the columns that only one outcome fills in, each with its share of that outcome.
+) -> dict[tuple[str, ...], float]:
+    """Return the columns that only one outcome fills in, with the share of it that they cover.
 
     Who is asked a question may follow from other columns. If only children are, and no child has
     diabetes, then no diabetic was due to answer it, and it is no leak.
     """
     found = {}
-    for name in names:
-        for has_outcome in labels, ~labels:
-            is_filled = _is_filled(table[name], ~has_outcome)
-            own, other = is_filled[has_outcome], is_filled[~has_outcome]
-            is_common = own.sum() - other.sum() >= _FILLED_SUSPECT * len(own)
-            if is_common and other.mean() <= _SLIPS * own.mean():
-                found[name] = is_filled, has_outcome
-    others = table.drop(columns=list(found))  # or two leaks would explain each other
-    return {
-        name: float(is_filled[has_outcome].mean())
-        for name, (is_filled, has_outcome) in found.items()
-        if not _is_explained(others, is_filled, has_outcome)
-    }
+    for has_outcome in labels, ~labels:
+        filled = pd.DataFrame(dict(_one_sided(table[names], has_outcome)), range(len(table)))
+        if _covered(filled, has_outcome) < _FILLED_SUSPECT:
+            continue
+        others = table.drop(columns=filled.columns)  # or two leaks would explain each other
+        unexplained = [
+            name
+            for name in filled.columns
+            if not _is_explained(others, filled[name].to_numpy(), has_outcome)
+        ]
+        if (share := _covered(filled[unexplained], has_outcome)) >= _FILLED_SUSPECT:
+            found[tuple(unexplained)] = share
+    return found
 
 
-def _is_filled(column: pd.Series, is_other: np.ndarray) -> np.ndarray:
-    """Mark the cells that are neither blank nor the filler, such as 0, of the other outcome."""
-    codes, values = pd.factorize(column)
-    if not (counts := np.bincount(codes[is_other & (codes >= 0)])).any():
-        return codes >= 0
-    usual = str(values[counts.argmax()])
-    is_filler = len(values) > _MANY_VALUES or _NOTHING.fullmatch(usual) or NO_VALUE.fullmatch(usual)
-    return (codes >= 0) & (codes != (counts.argmax() if is_filler else -1))
+def _covered(filled: pd.DataFrame, has_outcome: np.ndarray) -> float:
+    return float(filled[has_outcome].any(axis=1).mean())
+
+
+def _one_sided(table: pd.DataFrame, has_outcome: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield each column that hardly any row of the other outcome fills in, with the rows that do.
+
+    The other outcome's usual value, such as 0, "N" or "no reason", counts as blank, unless that
+    outcome has it only by a slip.
+    """
+
+    def is_one_sided(rows: np.ndarray) -> bool:
+        return bool(rows[~has_outcome].mean() <= _SLIPS * rows[has_outcome].mean())
+
+    for name in table.columns:
+        codes = pd.factorize(table[name])[0]
+        is_filled = codes >= 0
+        if not is_one_sided(is_filled):
+            is_filled &= codes != np.bincount(codes[is_filled & ~has_outcome]).argmax()
+        if is_filled.sum() >= _MIN_MINORITY_ROWS and is_one_sided(is_filled):
+            yield name, is_filled
 
 
 def _is_explained(table: pd.DataFrame, is_filled: np.ndarray, has_outcome: np.ndarray) -> bool:
@@ -224,17 +235,17 @@ class _Trial:
         return float(1 - errors / min(weights[labels].sum(), weights[~labels].sum()))
 
 
-def _columns(names: list[str]) -> str:
+def _columns(names: Sequence[str]) -> str:
     if len(names) == 1:
         return f"Column {names[0]!r}"
     return f"Columns {', '.join(map(repr, names[:-1]))} and {names[-1]!r}"
 
 
-def _leaked(target: str, names: list[str], filled: list[str]) -> InputError:
+def _leaked(target: str, names: list[str], is_one_sided: bool) -> InputError:
     gives, each = ("gives", "its") if len(names) == 1 else ("give", "each one's")
     how = "as a copy of it or something derived from it would"
-    if filled == names:
-        how = "by being filled in for one outcome only"
+    if is_one_sided:
+        how = "by being filled in for one outcome only (the other has a blank, or one fixed value)"
     return InputError(
         f"{_columns(names)} {gives} the target {target!r} away, {how}, and so would keep the "
         "biased outcome in the release. Under "

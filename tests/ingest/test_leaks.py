@@ -18,10 +18,10 @@ def read(table, **columns):
 
 
 def completed():
-    """One column is right on 95% of the rows, and another marks where it is not."""
-    is_late = ~IS_APPROVED & (RANDOM.random(2_000) < 0.11)
+    """One column is right on 94% of the rows, and another marks where it is not."""
+    is_late = np.arange(2_000) % 17 == 0
     days = np.where(is_late, 800, 100) + RANDOM.integers(0, 500, 2_000)
-    return PEOPLE.assign(ever=IS_APPROVED | is_late, days=days)
+    return PEOPLE.assign(ever=IS_APPROVED ^ is_late, days=days)
 
 
 def subtracted():
@@ -116,3 +116,41 @@ def test_a_question_for_children_is_no_leak_though_no_child_has_the_outcome():
     assert read(table).notes == []
     with pytest.raises(InputError, match="'tv_hours' gives"):
         read(table.drop(columns="age"))
+
+
+def test_a_flag_for_children_must_be_called_a_cause_and_then_explains_their_questions():
+    is_child = PEOPLE.age < 40
+    table = PEOPLE.drop(columns="age").assign(
+        approved=PEOPLE.approved.mask(is_child, "no"),
+        child=np.where(is_child, "Y", "N"),
+        tv_hours=filled_in(is_child, 0.9, np.nan),
+    )
+    with pytest.raises(InputError, match="'child'"):
+        read(table)
+    assert read(table, child={"decides_target": True}).notes == []
+
+
+@pytest.mark.parametrize(
+    ("rows", "values", "filler"),
+    [(IS_APPROVED, ["Y"], "N"), (~IS_APPROVED, ["skills", "fit", "salary"], "no reason")],
+)
+def test_the_filler_may_be_called_anything(rows, values, filler):
+    random = np.random.default_rng(2)
+    is_filled = rows & (random.random(2_000) < 0.6)
+    with pytest.raises(InputError, match=r"'after' gives .* filled in for one outcome only"):
+        read(PEOPLE.assign(after=np.where(is_filled, random.choice(values, 2_000), filler)))
+
+
+def test_columns_are_judged_by_the_rows_that_they_cover_together():
+    draws = np.random.default_rng(3).random(2_000)
+
+    def paid(*starts):
+        masks = (IS_APPROVED & (draws >= start) & (draws < start + 0.18) for start in starts)
+        columns = zip("abc", masks, strict=False)
+        return PEOPLE.assign(**{name: filled_in(rows, 1, np.nan) for name, rows in columns})
+
+    with pytest.raises(InputError, match=r"Columns '[abc]', '[abc]' and '[abc]' give .* filled in"):
+        read(paid(0, 0.18, 0.36))
+    (note,) = read(paid(0, 0.15)).notes
+    assert note.startswith("Columns 'a' and 'b' are filled in for 3")
+    assert read(paid(0, 0, 0)).notes == []
