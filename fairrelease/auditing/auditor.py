@@ -59,7 +59,7 @@ def _summary(trial: Trial, findings: list[Finding]) -> Audit:
         judged_rows=len(evaluation.rows),
         unlabelled_rows=(~evaluation.has_target).sum(),
         is_by_person=any(evaluation.countings),
-        joined={each.name: each.columns for each in evaluation.attributes if each.columns[1:]},
+        protected_columns=[name for name in evaluation.protected_columns if name in trial.table],
         favourable_share=is_favourable(trial.table[config.target], config.favourable).mean(),
         source_favourable_share=evaluation.base_rate,
     )

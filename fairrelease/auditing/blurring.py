@@ -74,13 +74,13 @@ class AuditBlur:
             exact,
             # The checks, and these rows and shares, are of the dataset itself.
             "definition checks tolerance is_noisy unjudged_rows target_kind audited_rows "
-            "favourable_share joined",
+            "favourable_share protected_columns",
             gates=list(map(self._gate, exact.gates)),
             ratio=exact.ratio and self._gate(exact.ratio),
             flags=[without_numbers(flag) for flag in exact.flags],
             left_out=exact.left_out and self._left_out(exact.left_out),
             judged_rows=judged_rows,
-            unlabelled_rows=self.noise.rows_if_many(exact.unlabelled_rows, "no target"),
+            unlabelled_rows=self._unlabelled_rows,
             is_by_person=exact.is_by_person and self._has_many_repeats,
             source_favourable_share=real_share
             and self.noise.share(real_share, self.all_rows, "favourable"),
@@ -88,6 +88,10 @@ class AuditBlur:
             real_errors=list(self._errors(exact.real_errors, "real errors")),
             effects=list(map(self._effect, exact.effects)),
         )
+
+    @property
+    def _unlabelled_rows(self) -> int:
+        return self.noise.rows_if_many(self.exact.unlabelled_rows, "no target")
 
     @property
     def _has_many_repeats(self) -> bool:
@@ -248,6 +252,7 @@ class AuditBlur:
         return {
             "is_conditional": gate.is_conditional,
             "adverse": adverse,
+            "labelled": self._labelled_gap(gate),
             "real_passes": gate.real_passes,
             "by_learner": {name: gap(value, name) for name, value in gate.by_learner.items()},
             "flipped": flipped,
@@ -255,6 +260,14 @@ class AuditBlur:
             "curve": self._curve(gate.curve, n_rows, *key),
             "real_curve": self._curve(gate.real_curve, n_rows, *key, "real"),
         }
+
+    def _labelled_gap(self, gate: GapFinding) -> Estimate | None:
+        """Blur the gap among those who have a target, unless it would tell that a few have none."""
+        if not (gate.labelled and self._unlabelled_rows):
+            return None
+        n_rows = gate.labelled_rows or MIN_SHOWN_PEOPLE
+        blurred = self.noise.estimate(gate.labelled, n_rows, gate.gate, "labelled")
+        return _held(gate, gate.labelled, gate, blurred)
 
     def _curve(self, curve: dict[int, float], n_rows: float, *key: Hashable) -> dict[int, float]:
         return {at: self.noise.share(gap, n_rows, "curve", *key, at) for at, gap in curve.items()}

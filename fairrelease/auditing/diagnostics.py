@@ -185,9 +185,11 @@ def with_fewer_columns(
     names = table.dropna(axis=1, how="all").columns.drop(config.target)
     if not any(_judged(gate, evaluation)) or not 0 < labels.mean() < 1 or len(names) < 2:
         return None
+    is_paired = not GAPS[gate.gate].compares_rates  # and then the tried rows give the cutoffs too
+    if is_paired and not names.isin(evaluation.protected_columns).any():
+        return None  # no learner could have a gap
     features = LabelRates(table[names], labels)
     tried = np.random.default_rng(0).permutation(evaluation.typical)[:_SWAPPED_ROWS]
-    is_paired = not GAPS[gate.gate].compares_rates  # and then the tried rows give the cutoffs too
     inputs, compared = features(table, is_fitted=True), _compared(gate, evaluation)
     real = features(evaluation.rows.iloc[tried] if is_paired else evaluation.rows)
     swapped = [

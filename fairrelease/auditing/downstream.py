@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -111,6 +112,14 @@ class Downstream:
         if not 0 < len(others) < len(self.columns):
             return None
         return Downstream(self.table, self.evaluation, others, BLIND_LEARNERS, BLIND)
+
+    def among_labelled(self, labelled: EvaluationSet) -> "Downstream":
+        """Return these learners, tried on an evaluation set of just the rows that have a target."""
+        team, has_target = copy(self), self.evaluation.has_target
+        team.evaluation = labelled
+        team.scores = {name: scores[has_target] for name, scores in self.scores.items()}
+        vars(team).pop("deciders", None)  # whose cutoffs favour a share of everyone
+        return team
 
     def score(self, rows: pd.DataFrame) -> dict[str, np.ndarray]:
         """Return each learner's probability of the favourable outcome.

@@ -246,6 +246,8 @@ class GapFinding(Finding):
     real_curve: dict[int, float] = {}
     is_conditional: bool = False  # a ratio among people alike in the explanatory columns
     adverse: GroupPair | None = None  # where most are favoured: the least alike in who is not
+    labelled: Estimate | None = None  # among the people who have a target, if some have none
+    labelled_rows: int | None = None  # of the smallest group in that; never published
 
     @property
     def title(self) -> str:
@@ -361,6 +363,24 @@ class GapFinding(Finding):
             f"{pair.high!r}, and {1 - pair.low_rate:.1%} of {pair.low!r}. Not gated."
         )
         return Statement("Ratio of the adverse outcome", text, "caution" if is_low else "plain")
+
+    @property
+    def is_past_among_labelled(self) -> bool:
+        """Whether the gap among the people who have a target is past the threshold."""
+        return bool(self.labelled and self.is_past(self.labelled.value))
+
+    @property
+    def labelled_statement(self) -> Statement | None:
+        """The gap among the people who have a target, and who will see it."""
+        if not self.labelled:
+            return None
+        is_past = self.is_past_among_labelled
+        text = (
+            f"The {self.name} is {self.labelled.value:.3f}, {'past' if is_past else 'within'} the "
+            f"threshold of {self.threshold:g}. A team that scores only the people who get far "
+            "enough to have a target will see this gap, and not the one over everyone. Not gated."
+        )
+        return Statement("Among people who have a target", text, "caution" if is_past else "plain")
 
     @property
     def only_on_average(self) -> Statement | None:

@@ -101,7 +101,7 @@ class Audit(Record):
     judged_rows: int | None = None  # real ones
     unlabelled_rows: int = 0  # those of them that have no target; not known under privacy
     is_by_person: bool = False  # rates were also counted with each person once
-    joined: dict[str, list[str]] = {}  # by protected attribute, its columns, if it has several
+    protected_columns: list[str] | None = None  # those that the dataset has, if recorded
     favourable_share: float | None = None  # of the dataset's labels
     source_favourable_share: float | None = None
     errors: list[ErrorRates] = []

@@ -153,6 +153,7 @@ class Advice(Record):
 
     config: dict[str, Any] | None  # the keys to merge into the config, if any passed
     outcome: str  # the figures of that trial, or else of the last one
+    last_tried: dict[str, Any] = {}  # the keys that the last one changed, if none passed
 
 
 class Manifest(Record):

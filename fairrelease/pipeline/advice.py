@@ -73,10 +73,10 @@ def _as_written(config: Config) -> object:
 def _search(run: Run, prepared: Prepared, model: Model, *datasets: Dataset) -> Advice:
     trials = _Trials(run, prepared, model, datasets)
     for amendment, found in _candidates(run.config, prepared, trials):
+        changes, outcome = amendment.as_config(run.config), _figures(found)
         if not _blocked(found):
-            return Advice(config=amendment.as_config(run.config), outcome=_figures(found))
-        last = amendment, found
-    return Advice(config=None, outcome=_figures(last[1]))
+            return Advice(config=changes, outcome=outcome)
+    return Advice(config=None, outcome=outcome, last_tried=changes)
 
 
 def _candidates(

@@ -215,6 +215,7 @@ def _record(source: SourceTable) -> SourceRecord:
         rows=source.counter.rows,
         rows_without_target=source.rows_without_target,
         columns=dict(source.types),
+        attributes=source.attributes,
     )
 
 

@@ -32,8 +32,8 @@ def population(manifest: Manifest) -> Iterator[Statement]:
         )
     if counted:
         yield Statement("Who was judged", " ".join(counted))
-    if audit.joined:
-        text = "; ".join(listed(columns, len(columns)) for columns in audit.joined.values())
+    if joined := [each.columns for each in manifest.source.attributes if each.columns[1:]]:
+        text = "; ".join(listed(columns, len(columns)) for columns in joined)
         text += ". The audit changes such columns together, and leaves them out together."
         yield Statement("Joined as one attribute", text)
 

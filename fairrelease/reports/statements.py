@@ -76,6 +76,7 @@ def headline(audit: Audit) -> Headline:
         "held to less usefulness than usual": _asks_less_utility(audit),
         "not for certain": any(not finding.is_sure for finding in measured),
         "not for every group": bool(audit.undecided),
+        "not among people who have a target": any(gap.is_past_among_labelled for gap in gaps),
         "not for every row": audit.unjudged_rows > _NOTICEABLE,
         "only on average": any(gap.only_on_average for gap in gaps),
         "not tested by every gate": any(not finding.is_given for finding in audit.findings),
@@ -114,6 +115,7 @@ def verdict_statements(audit: Audit) -> Iterator[Statement]:
     with_all = [gap for gap in gaps if not gap.aspect]
     for gap in with_all[::-1] or filter(None, [audit.gap(definition.own_gate)]):
         yield gap.statement
+        yield from filter(None, [gap.labelled_statement])
     for ratio in audit.of_kind(GapFinding):
         if ratio.is_floor and ratio.figure and not ratio.gated:
             yield ratio.statement
@@ -156,8 +158,16 @@ def side_statements(audit: Audit) -> Iterator[Statement]:
         if numbers := [effect.column for effect in reversed_ if effect.value is None]:
             text += f" To stop that for {listed(numbers)}, give a direction under monotone."
         yield Statement("Reversed effects", text, "caution")
-    if audit.left_out and (gate := audit.gap(audit.left_out.gate)) and gate.verdict == "passed":
-        yield from _reliance(audit.left_out, gate, audit.joined)
+    definition = DEFINITIONS[audit.definition]
+    if audit.protected_columns == [] and definition.gates and not definition.compares_rates:
+        text = (
+            "Leaving the protected columns out of the dataset. So no model can use them, and the "
+            "FTU gap is 0 without any test. Models can still use their proxies: other columns that "
+            "tell the groups apart."
+        )
+        yield Statement("Unawareness rests on", text)
+    elif audit.left_out and (gate := audit.gap(audit.left_out.gate)) and gate.verdict == "passed":
+        yield from _reliance(audit.left_out, gate, audit.protected_columns or [])
 
 
 def _promised(audit: Audit) -> list[GapFinding]:
@@ -220,7 +230,7 @@ def _widest_error_gap(errors: list[ErrorRates]) -> Statement | None:
 
 
 def _reliance(
-    left_out: LeftOut, gate: GapFinding, joined: dict[str, list[str]]
+    left_out: LeftOut, gate: GapFinding, protected_columns: list[str]
 ) -> Iterator[Statement]:
     """The columns without which the gap comes back, and whether another learner has it.
 
@@ -228,7 +238,7 @@ def _reliance(
     """
     most = max(gate.threshold, left_out.with_all + _NOTICEABLE)
     by_gap = sorted(left_out.without, key=left_out.without.__getitem__, reverse=True)
-    protected = {group.grouping for group in gate.groups}.union(*joined.values())
+    protected = {group.grouping for group in gate.groups}.union(protected_columns)
     by_gap = [name for name in by_gap if name not in protected]
     needed = [name for name in by_gap if left_out.without[name] > most]
     sentences = []

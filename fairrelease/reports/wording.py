@@ -1,6 +1,7 @@
 """What a release promises, what it does not, and what to try when it is blocked."""
 
 import io
+import json
 import math
 from collections.abc import Iterator
 
@@ -77,9 +78,11 @@ def advised_yaml(manifest: Manifest) -> str:
 
 def _tried(advice: Advice) -> str:
     if advice.config is None:
+        changes = json.dumps(advice.last_tried, ensure_ascii=False)
+        last = f"The last trial, with {changes}," if advice.last_tried else "Yours, unchanged,"
         return (
             "No config is advised: none that was tried passes with gates that still mean "
-            f"something. The last gave {advice.outcome}. A definition that asks for less, or more "
+            f"something. {last} gave {advice.outcome}. A definition that asks for less, or more "
             "source rows, may still do."
         )
     text = (

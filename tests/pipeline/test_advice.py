@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from ruamel.yaml import YAML
 
+from fairrelease.auditing.amendments import Amendment
 from fairrelease.catalog.manifest import PUBLIC_MANIFEST
 from fairrelease.decaf.simulation import LENDING_GRAPH, lending
 from fairrelease.pipeline import advice
@@ -72,3 +73,15 @@ def test_where_parity_costs_too_much_a_tolerance_is_advised_and_publishes(
     assert ("dp: utility" in blocked.message, advised["gates"]["utility"]) == (True, 0.4)
     assert 0.05 < advised["tolerance"] < advised["gates"]["dp"] <= 0.2
     assert release(write_config(**settings | advised)).status == "published"
+
+
+@pytest.mark.slow
+def test_without_advice_it_says_which_change_was_tried_last(few_rows, release, monkeypatch):
+    def candidates(config, prepared, trials):
+        audited = {name: audit.findings for name, audit in trials.audits.items()}
+        yield Amendment().setting(rows=900), audited
+        yield Amendment().setting(tolerance=0.11), audited
+
+    monkeypatch.setattr(advice, "_candidates", candidates)
+    step = release(few_rows()).to_dict()["next_steps"][0]
+    assert 'The last trial, with {"tolerance": 0.11}, gave dp: ' in step

@@ -207,6 +207,22 @@ def test_one_row_without_a_target_or_one_person_s_second_row_is_not_told(nights)
     assert (shown.unlabelled_rows, shown.is_by_person) == (0, False)
 
 
+def test_the_gap_among_people_who_have_a_target_is_blurred_and_tells_of_no_few(nights):
+    dataset, exact = nights.exact[0].datasets["opportunity"], Estimate(0.3, 0.22, 0.38)
+    gap = dataset.audit.gap("dp").replace(labelled=exact, labelled_rows=200)
+
+    def shown(unlabelled_rows, secret=0):
+        gates = [dataset.audit.gate("ftu"), gap]
+        audit = dataset.audit.replace(gates=gates, unlabelled_rows=unlabelled_rows)
+        datasets = {"opportunity": dataset.replace(audit=audit)}
+        return audit_of(published(nights.calls[0], secret, datasets=datasets)).gap("dp")
+
+    gaps = [shown(500, secret) for secret in range(6)]
+    assert 0.005 < np.std([each.labelled.value for each in gaps]) < 0.05
+    assert all(each.is_past_among_labelled and each.labelled_rows is None for each in gaps)
+    assert shown(1).labelled is None
+
+
 def test_the_list_of_favoured_groups_tells_no_outcome(nights, workspaces):
     def listed(manifest):
         groups = audit_of(manifest).gate("opportunity").groups

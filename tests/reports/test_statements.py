@@ -17,7 +17,7 @@ from fairrelease.cli.display import show_gates
 from fairrelease.decaf.fairness.definitions import POOL
 from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.reports.pages import render_card, render_notebook, render_report
-from fairrelease.reports.statements import headline, statements
+from fairrelease.reports.statements import headline, reservations, statements
 from fairrelease.reports.verdicts import verdict_of
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -86,7 +86,35 @@ def test_it_says_who_was_judged_and_what_was_joined(tolerant, views):
         assert "sex and title" in text
     fields = json.loads(printed)["datasets"]["dp"]
     assert (fields["unlabelled_rows"], fields["is_by_person"]) == (300, True)
-    assert fields["joined"] == {"sex": ["sex", "title"]}
+    assert fields["protected_columns"] == ["sex", "title"]
+
+
+@pytest.mark.parametrize("screened", ["f", "fm"])
+def test_the_gap_among_people_who_have_a_target_is_told_and_never_gated(screened, views):
+    """Where only women are screened by skill, those who get through are favoured more."""
+    real, table = applicants(6_000, 0), applicants(6_000, 1)
+    for rows in real, table:
+        rows["approved"] = rows.approved.mask(rows.sex.isin([*screened]) & (rows.skill < -0.3))
+    result = auditor_of(real, gates={"dp": 0.1, "ftu": 0.1}).audit("dp", table.dropna())
+    gap, is_hidden = result.audit.gap("dp"), screened == "f"
+    assert result.problems == []
+    assert gap.labelled.value > 0.25 if is_hidden else gap.labelled.value < 0.1
+    assert ("not among people who have a target" in str(headline(result.audit))) == is_hidden
+    assert any("who get far enough" in text for text in reservations(result.audit)) == is_hidden
+    terminal, *pages = views(result.manifest)
+    assert ("The DP gap is" in terminal) == is_hidden
+    for text in pages:
+        assert f"The DP gap is {gap.labelled.value:.3f}" in text
+
+
+def test_unawareness_without_the_protected_columns_is_not_told_as_a_test():
+    columns = {"age": lambda random, table: random.integers(20, 60, len(table))}
+    auditor = auditor_of(applicants(1_500, 0, **columns), publish_protected=False)
+    audit = auditor.audit("ftu", applicants(1_500, 1, **columns).drop(columns="sex")).audit
+    assert (audit.left_out, audit.gap("dp").labelled) == (None, None)
+    text = said(audit)["Unawareness rests on"]
+    assert text.startswith("Leaving the protected columns out")
+    assert "proxies" in text
 
 
 @pytest.mark.parametrize(("threshold", "tone"), [(0.05, "good"), (0.03, "good"), (0.06, "caution")])

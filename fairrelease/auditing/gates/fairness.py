@@ -24,7 +24,14 @@ from fairrelease.auditing.findings import (
 )
 from fairrelease.auditing.gate import Gate, Trial
 from fairrelease.auditing.limits import Limit
-from fairrelease.auditing.real import NotGivenError, Question, Reference, real_learners
+from fairrelease.auditing.real import (
+    ExactReference,
+    ExactRows,
+    NotGivenError,
+    Question,
+    Reference,
+    real_learners,
+)
 from fairrelease.auditing.standing import judge_groups
 from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.metrics.estimate import Estimate
@@ -201,6 +208,8 @@ def _with_context(finding: GapFinding, gap: Gap, real: Reference) -> GapFinding:
         finding = finding.replace(stratum=_worst_stratum(real, gap.downstream))
     if gap.subset:
         return finding
+    if finding.gated and finding.gate == gap.name and not real.evaluation.has_target.all():
+        finding = _with_labelled(finding, gap, real)
     baseline = real.once(_baseline, gap.name, finding.gate)
     pairs = zip(finding.groups, baseline.groups, strict=True)
     return finding.replace(
@@ -209,6 +218,26 @@ def _with_context(finding: GapFinding, gap: Gap, real: Reference) -> GapFinding:
         real_curve=baseline.curve,
         groups=[group.replace(real=of_real.rate) for group, of_real in pairs],
     )
+
+
+def _with_labelled(finding: GapFinding, gap: Gap, real: Reference) -> GapFinding:
+    """Add the gap among the people who have a target, which parity over everyone can hide."""
+    if not GAPS[gap.name].compares_rates or GAPS[gap.name].outcomes:
+        return finding
+    labelled = real.once(_labelled_side)
+    gap = replace(gap, teams=[team.among_labelled(labelled.evaluation) for team in gap.teams])
+    found = gap.finding(labelled, labelled.ask(gap.questions), gap.name)
+    sizes = [group.rows for group in found.groups if group.judged and group.rows]
+    return finding.replace(labelled=found.figure, labelled_rows=min(sizes, default=None))
+
+
+def _labelled_side(real: Reference) -> Reference:
+    """Return the real side without the rows that have no target."""
+    train, held_out = real.rows.train, real.rows.held_out
+    rows = ExactRows(
+        replace(train, unlabelled=None), real.train, held_out and replace(held_out, unlabelled=None)
+    )
+    return ExactReference(real.config, rows, real.source_rows, {}, real.evaluation.attributes)
 
 
 def _with_curve(finding: GapFinding, gap: Gap) -> GapFinding:
