@@ -5,13 +5,13 @@ other one-hot flags, and beside an age its band. Leaving one of them out hides n
 one alone makes a person who cannot exist. So debiasing and the audit deal in whole attributes.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from ..schema.columns import as_text, is_number
+from ..schema.columns import as_text, entropy, is_number
 from ..schema.expressions import is_set
 from ..schema.roles import groups_of
 from .definitions import POOL
@@ -21,17 +21,19 @@ NO_FLAG, SEVERAL_FLAGS = "(none of these)", "(several of these)"
 _JUDGED_PEOPLE = 385  # tell a rate of one half to within 0.05
 _LEAST_POOL = 50  # people
 
-# One column settles another where it tells its value, but for slips of the pen.
-_SURE = 0.9  # of the people with one value, the share who agree in the other column
-_MOSTLY = 0.6  # of the people on either side, the share whose value is settled
-_NEARLY_ALL, _FEW_NUMBERS = 0.93, 20  # the same for a measurement, which is otherwise a proxy
+# A value settles another column where nearly all who have it agree there. By the share who must
+# agree: how many people must be settled, of those with the commonest value and of the rest.
+_ENOUGH = {0.9: 0.6, 0.98: 0.3}
+_NEARLY_ALL, _FEW_NUMBERS = {0.9: 0.93}, 20  # for a measurement, which is otherwise a proxy
+_EXPLAINED = 0.9  # or else, the share of its ranks' variance that a protected column must explain
+_MOST_FLAGS, _LEAST_TOLD = 8, 0.02  # that are read together; each one's share of the entropy
 _FEWEST = 5  # people; fewer would agree by chance
 _RANGES = 64  # into which a number of more values is cut
 _MOST_ROWS = 20_000
 
 # Flags of one set are hardly ever raised together.
 _OVERLAP = 0.08  # of what chance would give
-_NOISY_OVERLAP = 0.3  # the same in rows that were drawn from noisy counts
+_NOISY_OVERLAP = 0.4  # the same with stray ticks, or in rows that were drawn from noisy counts
 _ONE_EACH = 0.85  # of the people, the share who then have exactly one flag of a whole set
 _BY_CHANCE = 0.001  # at most so likely is it, for unrelated flags, that nobody has both
 
@@ -200,20 +202,55 @@ def _one_hot_set(
     return noisy if is_declared or is_whole else joined(_OVERLAP)
 
 
-def _spellings(people: pd.DataFrame, attribute: Attribute, others: list[str]) -> Iterator[str]:
-    """Yield the columns that settle a person's group, or that the attribute's values settle."""
+def _spellings(people: pd.DataFrame, attribute: Attribute, others: list[str]) -> list[str]:
+    """Return the columns that settle a person's group, or that the attribute's values settle."""
     groups = pd.factorize(attribute.groups(people))[0]
     values = groups if attribute.is_one_hot else _cells(people[attribute.protected[0]])
-    for name in others:
-        column = people[name]
-        is_filled, is_measured = (
-            column.notna(),
-            is_number(column) and column.nunique() > _FEW_NUMBERS,
-        )
-        cells = _cells(column)[is_filled]
-        settled = max(_settled(cells, groups[is_filled]), _settled(values[is_filled], cells))
-        if settled >= (_NEARLY_ALL if is_measured else _MOSTLY):
-            yield name
+    cells = {name: _cells(people[name]) for name in others}
+    found = [name for name in others if _spells(people[name], cells[name], groups, values)]
+    flags = {name: codes for name, codes in cells.items() if codes.max() == 1}
+    while together := _telling({n: flags[n] for n in flags if n not in found}, groups):
+        found += together
+    return found
+
+
+def _spells(column: pd.Series, cells: np.ndarray, groups: np.ndarray, values: np.ndarray) -> bool:
+    """Whether one column does. A blank may say something, or only that nobody asked."""
+    is_filled = column.notna().to_numpy()
+    is_measured = is_number(column) and column.nunique() > _FEW_NUMBERS
+    if is_measured:  # a date of birth follows an age, though that was taken in many years
+        ranks, known = column[is_filled].astype(float).rank(), values[is_filled]
+        n_values = len(np.unique(known))
+        unexplained = ((ranks - ranks.groupby(known).transform("mean")) ** 2).sum()
+        if unexplained < (1 - _EXPLAINED) * ranks.var() * (len(ranks) - _FEWEST * n_values):
+            return True
+    enough = _NEARLY_ALL if is_measured else _ENOUGH
+    return any(
+        _settles(cells[rows], groups[rows], enough) or _settles(values[rows], cells[rows], enough)
+        for rows in ([slice(None)] if is_filled.all() else [is_filled, slice(None)])
+    )
+
+
+def _telling(flags: Mapping[str, np.ndarray], groups: np.ndarray) -> list[str]:
+    """Return a few columns of two values that settle the group together, as one-hot titles do."""
+
+    def cells(names: Iterable[str]) -> np.ndarray:
+        return sum((flags[name] << at for at, name in enumerate(names)), np.zeros_like(groups))
+
+    def doubt(names: Iterable[str]) -> float:
+        known = cells(names)
+        return entropy(known * (groups.max() + 1) + groups) - entropy(known)
+
+    chosen, least = list[str](), _LEAST_TOLD * entropy(groups)
+    while flags and len(chosen) < _MOST_FLAGS:
+        left, best = min((doubt([*chosen, name]), at) for at, name in enumerate(flags))
+        if doubt(chosen) - left <= least:
+            break
+        chosen.append(list(flags)[best])
+    for name in chosen[:]:  # a mere proxy may have come first
+        if doubt(other for other in chosen if other != name) - doubt(chosen) <= least:
+            chosen.remove(name)
+    return chosen if _settles(cells(chosen), groups, _NEARLY_ALL) else []
 
 
 def _cells(column: pd.Series) -> np.ndarray:
@@ -223,15 +260,18 @@ def _cells(column: pd.Series) -> np.ndarray:
     return pd.factorize(as_text(column))[0]
 
 
-def _settled(known: np.ndarray, told: np.ndarray) -> float:
-    """Return how often one column tells another's commonest value, or the rest if that is less.
+def _settles(known: np.ndarray, told: np.ndarray, enough: Mapping[float, float]) -> bool:
+    """Whether one column tells another often enough, both its commonest value and the rest.
 
-    A title mostly tells a sex. "Husband" and "Wife" do not, since few women are wives.
+    A title tells a sex. "Husband" and "Wife" do not, since few women are wives.
     """
     is_commonest = told == np.bincount(told, minlength=1).argmax()
     if (~is_commonest).sum() < 4 * _FEWEST:
-        return 0
+        return False
     pairs = pd.factorize(known * (told.max() + 1) + told)[0]
-    agreeing = np.bincount(pairs)[pairs]
-    is_settled = agreeing >= np.maximum(_SURE * np.bincount(known)[known], _FEWEST)
-    return float(min(is_settled[is_commonest].mean(), is_settled[~is_commonest].mean()))
+    agreeing, alike = np.bincount(pairs)[pairs], np.bincount(known)[known]
+    return any(
+        min(is_settled[is_commonest].mean(), is_settled[~is_commonest].mean()) >= share
+        for agreement, share in enough.items()
+        for is_settled in [agreeing >= np.maximum(agreement * alike, _FEWEST)]
+    )

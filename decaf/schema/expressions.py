@@ -28,7 +28,7 @@ CALENDAR = {
     "weekday": "day_of_week",
     "hour": "hour",
 }
-_SET = ["1", "1.0", "true", "t", "yes", "y", "x"]
+_SET = ["1", "1.0", "true", "t", "yes", "y", "x", "checked"]
 _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,

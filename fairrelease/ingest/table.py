@@ -14,7 +14,7 @@ import pyarrow as pa
 from fairrelease.config import Column, ColumnType, Config, Source, validated
 from fairrelease.decaf.concealment.people import Key
 from fairrelease.decaf.errors import InputError
-from fairrelease.decaf.fairness.attributes import Attribute, plain_attributes
+from fairrelease.decaf.fairness.attributes import Attribute, find_attributes, plain_attributes
 from fairrelease.decaf.inference.evidence import ignored_sets
 from fairrelease.decaf.schema.columns import is_number
 from fairrelease.decaf.schema.rows import RealRows
@@ -247,12 +247,27 @@ def read_source(
         real = key.rows(seen, rows)
         notes = found.notes + require_no_leak(config, seen, real.people)
     attributes = config.attributes(real)
+    _require_no_spelling_with_a_role(config, real)
     requirements.require_published_inputs(config, attributes, list(seen))
     notes += spelling_notes(config, attributes)
     notes, schema = [*raw.notes, *notes], raw.spool.schema
     return SourceTable(
         rows, columns.readings, schema, raw.fingerprint, counter, kept, key, notes, attributes
     )
+
+
+def _require_no_spelling_with_a_role(config: Config, real: RealRows) -> None:
+    """Raise if a column that models are meant to use says the same as a protected one."""
+    if not (names := [*config.explanatory, *config.monotone]):
+        return
+    people = real.one_row_each()[list(dict.fromkeys([*config.protected, *names]))]
+    for attribute in find_attributes(people, config.protected, config.cuts, config.spelt_by):
+        if name := next((name for name in names if name in attribute.spelt_by), None):
+            raise InputError(
+                f"Column {name!r} says the same as {attribute.protected[0]!r}, so under "
+                "`explanatory` or `monotone` it would let models use the group. Remove it there "
+                "or, if it is a fair ground, list the protected column's `spelt_by` without it."
+            )
 
 
 def spelling_notes(config: Config, attributes: list[Attribute]) -> Iterator[str]:

@@ -6,6 +6,7 @@ import pytest
 from applicants import applicants, auditor_of
 
 from fairrelease.auditing.gates.fairness import Gaps
+from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.fairness.definitions import POOL
 
 
@@ -131,3 +132,10 @@ def test_a_title_beside_sex_is_no_use_of_the_group_unless_it_decides():
 
     assert gap(people(0, 1), people(1, 1), "ftu").figure.value > 0.1
     assert not gap(people(0, 1), people(1, 0), "ftu").problem
+
+
+def test_a_spelling_of_the_group_cannot_explain_a_gap():
+    real = applicants(500, 0, title=lambda random, t: t.sex.map({"f": "Ms", "m": "Mr"}))
+    with pytest.raises(InputError, match="'title' says the same as 'sex'"):
+        auditor_of(real, explanatory=["title"])
+    auditor_of(real, explanatory=["title"], columns={"sex": {"spelt_by": []}})

@@ -21,6 +21,7 @@ CHANGES = {
         "relations": False,
         "ignore_relations": ["age"],
         "weights": "amount",
+        "publish_protected": False,
         "privacy": {"epsilon": 1},
     },
     Affects.DISCOVER: {"seed": 1, "graph": {"algorithm": "pc"}},

@@ -233,17 +233,26 @@ def base_rate(wanted: Tensor) -> Requirement:
     return constraint
 
 
-def parity(allowed: Tolerances, unrepaired: Iterate) -> Requirement:
-    """Require the score itself to favour all groups alike, since flexible learners approach it."""
-    rates = unrepaired.decisions.rates(unrepaired.members)
-    unlearnt = allowed.unlearnt * (rates - unrepaired.decisions.overall[:, None])
+class Parity:
+    """Requires the score itself to favour all groups alike, since flexible learners approach it."""
 
-    def constraint(at: Iterate) -> Linearised:
-        rates = at.decisions.rates(at.members) + unlearnt
-        most = allowed.at(at.decisions.quantiles, is_linear=False)
+    def __init__(self, allowed: Tolerances, unrepaired: Iterate) -> None:
+        rates, overall = (
+            unrepaired.decisions.rates(unrepaired.members),
+            unrepaired.decisions.overall,
+        )
+        self._allowed, self._unlearnt = allowed, allowed.unlearnt * (rates - overall[:, None])
+        self._astray = torch.zeros_like(rates)
+
+    def follow(self, at: Iterate, logits: Tensor, real_logits: Tensor) -> None:
+        """Allow from now on for how a learner's rates differ from the score's, given its logits."""
+        learnt = Decisions(logits, at.cutoffs, at.real_rates, real_logits)
+        self._astray = learnt.rates(at.members) - at.decisions.rates(at.members)
+
+    def __call__(self, at: Iterate) -> Linearised:
+        rates = at.decisions.rates(at.members) + self._unlearnt + self._astray
+        most = self._allowed.at(at.decisions.quantiles, is_linear=False)
         return at.decisions.worst_gaps(rates, at.raked, most).through(at.terms)
-
-    return constraint
 
 
 def learnt_parity(allowed: Tolerances, learner: LinearLearner, real_inputs: Tensor) -> Requirement:

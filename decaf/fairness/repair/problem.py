@@ -26,6 +26,7 @@ import torch
 from torch import Tensor
 
 from ...errors import FairreleaseError
+from ...metrics.learners import RegressionTrees
 from . import constraints
 from .constraints import Cutoffs, Iterate, RealRates, Requirement
 from .score import FairScore, ScoreInputs, View
@@ -40,6 +41,7 @@ _CLEAR_EFFECT = 0.05  # a smaller standardised effect has no sign to keep
 
 # The simulated learners.
 _EARLY_STOPPING_RIDGE = 1e-3  # higher stands for learners that stop sooner
+_TREES_AT = 5, 10, 15  # the steps before which trees are trained, where they are needed
 _SMALL_TABLE_ROWS = 8_000  # on fewer, an epoch has so few steps that learners stop sooner still
 _LEAST_SPREAD = 0.2  # of its log-odds, for a subset's learner to have learnt anything
 
@@ -62,12 +64,11 @@ class RepairRows:
 
     score_inputs: ScoreInputs
     protected: Tensor
-    features: Tensor | None = None  # the learners', where they are not the score's
 
     def seen(self, view: View) -> Tensor:
         """The features that one learner has, shape (rows, features)."""
-        features = self.score_inputs.features if self.features is None else self.features
-        return torch.cat([features[:, view.features], self.protected[:, view.protected]], dim=1)
+        features = self.score_inputs.features[:, view.features]
+        return torch.cat([features, self.protected[:, view.protected]], dim=1)
 
 
 Monotone = Sequence[tuple[str, list[RepairRows]]]
@@ -106,6 +107,7 @@ class Problem:
         allowed: Tolerances | None,
         selection_rates: Sequence[float],
         n_rows: int,
+        has_unlabelled: bool = False,
     ) -> None:
         """
         Args:
@@ -114,6 +116,8 @@ class Problem:
             allowed: None if rates need not agree.
             selection_rates: Shares of people at which parity is to be tight, beside the base rate.
             n_rows: The size of table that learners will train on.
+            has_unlabelled: Whether some real rows lack a target. No learner is taught the score of
+                such people, so trees are trained now and then, to see what they make of them.
         """
         self._generated, self._n_rows = generated, n_rows
         self._real, self._real_rates = real[0] if real else generated, real[1] if real else None
@@ -141,8 +145,10 @@ class Problem:
         self._constraints: list[tuple[str, Requirement]] = [
             ("the share of favourable outcomes", constraints.base_rate(base_rate))
         ]
-        if allowed:
-            self._constraints.append(("parity", constraints.parity(allowed, self._iterate())))
+        self._parity = constraints.Parity(allowed, self._iterate()) if allowed else None
+        self._tried_by_trees = views[0].features if has_unlabelled else None
+        if self._parity:
+            self._constraints.append(("parity", self._parity))
         for name, rows in monotone:
             logits = torch.stack([probe.score_inputs.logit for probe in rows])
             terms = torch.stack([self._score.terms(probe.score_inputs) for probe in rows])
@@ -162,6 +168,8 @@ class Problem:
         """Step until the constraints are met or the steps run out. Each reads the device once."""
         moved = float("inf")
         for number in range(_MOST_STEPS + 1):
+            if number in _TREES_AT:
+                self._follow_trees()
             at, linearised = self.linearise()
             worst = torch.stack([each.violations.max() for each in linearised]).cpu()
             if not worst.isfinite().all():
@@ -210,6 +218,19 @@ class Problem:
         damping = min(1, _DAMPED_FROM / min(number + 1, _PLANNED_STEPS)) ** 2
         self._score.weights = at.weights + damping * change / (spread / _TRUST_RADIUS).clamp(min=1)
         return spread
+
+    def _follow_trees(self) -> None:
+        if not (self._parity and self._tried_by_trees):
+            return
+        at, device = self._iterate(), self._terms.device
+        generated, real = (
+            rows.score_inputs.features[:, self._tried_by_trees].cpu().numpy()
+            for rows in (self._generated, self._real)
+        )
+        trees = RegressionTrees(max_iter=50, learning_rate=0.2, max_bins=63)
+        trees.fit(generated, at.probabilities.cpu().numpy())
+        learnt = (torch.tensor(trees.predict(rows), device=device) for rows in (generated, real))
+        self._parity.follow(at, *(each.float().logit(eps=1e-3) for each in learnt))
 
     def _gradient(self, at: Iterate) -> Tensor:
         in_logits = _CALIBRATION * (at.probabilities - self._unaware)

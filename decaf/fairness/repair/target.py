@@ -1,7 +1,6 @@
 """Debiasing by repair: every column stays as generated, and the target is drawn again, fairly."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -23,7 +22,6 @@ from .tolerances import Comparisons, Tolerances, swap_tolerances
 _MAX_SWAPPED = 24  # protected values that are swapped
 _MOST_CROSSED = 200  # features; more take too long
 _TYPICAL_ROWS = 5_000  # real ones, among which the share that a cutoff favours is taken
-_EDGE = 0.025  # of the generated rows, at either end of a number, whose scores learners level out
 _PROBED_ROWS = 1_500  # on which a monotone column is tried at each of these quantiles
 _PROBED_AT = [0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98]
 _DONORS = 8  # rows that lend their values at each
@@ -83,6 +81,7 @@ class Repair:
             allowed if compares else None,
             list(self._selection_rates(beliefs, judged)),
             n_rows,
+            has_unlabelled=bool(judged and judged.table[fairness.target].hasnans),
         ).solve()
         self._score, self.reached = solution.score, self._reached(solution)
         self._amounts = None
@@ -176,10 +175,7 @@ class Repair:
         populations = [each for each in (real.row_weights, real.person_weights) if each is not None]
         weights = np.array([stands_for * each[rows] / each.mean() for each in populations])
         sample = table.iloc[rows]
-        within = self._within_reach(sample)
-        known = self._rows(self._codes(within), within)
-        if within is not sample:
-            known = replace(known, features=self._views.features(sample))
+        known = self._rows(self._codes(sample), sample)
         membership = self._tensor(self._cells.observed(real)[:, rows])
         has_target = self._tensor(sample[fairness.target].notna().to_numpy())
         evenly = (np.arange(_TYPICAL_ROWS) + 0.5) / _TYPICAL_ROWS * weights[0].sum()
@@ -187,21 +183,6 @@ class Repair:
             weights[0].cumsum().searchsorted(evenly), device=self._model.device
         )
         return known, RealRates.of(self._tensor(weights), membership, has_target, typical)
-
-    def _within_reach(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Bring the numbers of rows without a target within the range that learners are taught.
-
-        The score stands for trees, which treat all that lies beyond that range alike.
-        """
-        pool, has_target = self._model.pool_table, table[self._fairness.target].notna()
-        if has_target.all():
-            return table
-        numbers = pool.select_dtypes("number")
-        ends = numbers.quantile([_EDGE, 1 - _EDGE], interpolation="nearest").dropna(axis=1)
-        table = table.copy()
-        for name, (low, high) in ends.items():
-            table[name] = table[name].where(has_target, table[name].clip(low, high))
-        return table
 
     def _along(self, name: str) -> list[list[RepairRows]]:
         """The same rows with each of several values of a column: alone, and with its companions."""

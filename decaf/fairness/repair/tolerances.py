@@ -38,7 +38,7 @@ _LARGE, _MINOR = 0.045, 0.025  # shares of people; a minor group's last bit cost
 _JUDGED_ROWS, _JUDGED_SLACK = 200, 0.033  # a group of so many real rows may be judged at 0.05
 
 # Allowances for the learners.
-_UNLEARNT, _SOME_ROWS = 0.06, 4_000  # the share of its correction that a group of so many misses
+_UNLEARNT, _SOME_ROWS = 0.08, 4_000  # the share of its correction that a group of so many misses
 _FEW_ROWS = 500  # of a group, on which a learner leans to one side by chance
 _SWAP, _EARLY_SWAP = 0.008, 0.012  # how far a learner's rate may move with the protected values
 _LARGE_TABLE_ROWS = 15_000

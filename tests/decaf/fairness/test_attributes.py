@@ -64,6 +64,35 @@ def test_flags_are_found_however_they_are_written_with_slips_and_a_base_left_out
     assert attribute.groups(flags).value_counts().index.tolist() == ["not black", "black"]
 
 
+@pytest.mark.parametrize(
+    ("protected", "spell"),
+    [
+        ("sex", lambda t, r: {"female": t.sex.map({"f": "X"})}),
+        (
+            "sex",
+            lambda t, r: {"ward": pd.Series(r.choice(list("abc"), len(t))).where(t.sex == "f")},
+        ),
+        ("sex", lambda t, r: {"called": t.title.mask(r.random(len(t)) < 0.45, "Prof")}),
+        (
+            "sex",
+            lambda t, r: pd.get_dummies(t.title.mask(t.sex == "f", t.band % 2))[[0, 1]].add_prefix(
+                "t"
+            ),
+        ),
+        ("age", lambda t, r: {"birth": (2015 - t.age + 10 * r.random(len(t))) * 365}),
+        ("band", lambda t, r: {"birth": (2015 - t.age + 10 * r.random(len(t))) * 365}),
+        ("black", lambda t, r: t[["white", "asian"]] | (r.random((len(t), 2)) < 0.04)),
+    ],
+    ids=["X or blank", "blank for men", "half Dr", "one-hot", "birth", "birth by band", "ticks"],
+)
+def test_less_plain_spellings_are_joined_too(people, protected, spell):
+    spellings = pd.DataFrame(spell(people, np.random.default_rng(1)))
+    table = people[[protected, "owns", "role", "height", "years_worked"]].join(spellings)
+    table["tall"] = table.height > 175
+    (attribute,) = found(table, [protected], cuts={"age": [40]})
+    assert attribute.spelt_by == list(spellings)
+
+
 def test_protected_flags_are_one_attribute_whose_groups_have_their_names(people):
     race, sex, both = groupings(found(people, ["black", "white", "asian", "sex"]))
     assert (race.name, sex.name) == ("black / white / asian", "sex")
