@@ -21,7 +21,6 @@ CHANGES = {
         "relations": False,
         "ignore_relations": ["age"],
         "weights": "amount",
-        "publish_protected": False,
         "privacy": {"epsilon": 1},
     },
     Affects.DISCOVER: {"seed": 1, "graph": {"algorithm": "pc"}},
@@ -29,6 +28,7 @@ CHANGES = {
     Affects.GENERATE: {
         "explanatory": ["age"],
         "rows": 500,
+        "publish_protected": False,
         "selection_rates": [0.1],
         "method": "repair",
         "tolerance": 0.1,
