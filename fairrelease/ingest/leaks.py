@@ -12,6 +12,7 @@ import pandas as pd
 
 from fairrelease.config import Config
 from fairrelease.decaf.errors import InputError
+from fairrelease.decaf.fairness.attributes import Attribute, columns_of
 from fairrelease.decaf.schema.columns import as_text, is_number
 from fairrelease.decaf.schema.roles import is_favourable
 
@@ -67,6 +68,27 @@ def require_no_leak(config: Config, sample: pd.DataFrame, people: np.ndarray) ->
             "known only after the outcome"
         )
     return notes
+
+
+def telling_notes(
+    config: Config, attributes: Sequence[Attribute], sample: pd.DataFrame, people: np.ndarray
+) -> Iterator[str]:
+    """Yield a note for each attribute that the other columns still give away, together.
+
+    It is found by trial, so it also catches a spelling that no rule for joining columns foresaw.
+    """
+    names = list(sample.columns.difference([config.target, *columns_of(attributes)]))
+    for attribute in attributes if names else []:
+        groups = attribute.groups(sample)
+        labels = (groups == groups.mode()[0]).to_numpy()
+        if min(labels.sum(), (~labels).sum()) < _MIN_MINORITY_ROWS:
+            continue
+        if (trial := _Trial(sample[names], labels, people)).errors_removed(names) >= _SUSPECT:
+            yield (
+                f"{_columns(trial.fewest(names, _SUSPECT))} can tell {attribute.name!r} for nearly "
+                "everyone, so a model can use the group without its column. List any that only "
+                "spells it under that column's `spelt_by`"
+            )
 
 
 def errors_removed(column: pd.Series, labels: np.ndarray) -> float:

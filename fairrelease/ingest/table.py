@@ -22,7 +22,7 @@ from fairrelease.decaf.schema.scales import primitive_table, year_start
 from fairrelease.errors import Problems, SourceSettingError
 from fairrelease.ingest import requirements
 from fairrelease.ingest.counts import SourceCounter, SourceCounts
-from fairrelease.ingest.leaks import require_no_leak
+from fairrelease.ingest.leaks import require_no_leak, telling_notes
 from fairrelease.ingest.parsing.text import MisfitError
 from fairrelease.ingest.parsing.types import Reader, Reading, as_categories
 from fairrelease.ingest.readers.raw import Spool, WantedColumns, open_raw
@@ -250,6 +250,7 @@ def read_source(
     _require_no_spelling_with_a_role(config, real)
     requirements.require_published_inputs(config, attributes, list(seen))
     notes += spelling_notes(config, attributes)
+    notes += telling_notes(config, attributes, seen, real.people)
     notes, schema = [*raw.notes, *notes], raw.spool.schema
     return SourceTable(
         rows, columns.readings, schema, raw.fingerprint, counter, kept, key, notes, attributes

@@ -154,3 +154,16 @@ def test_columns_are_judged_by_the_rows_that_they_cover_together():
     (note,) = read(paid(0, 0.15)).notes
     assert note.startswith("Columns 'a' and 'b' are filled in for 3")
     assert read(paid(0, 0, 0)).notes == []
+
+
+def test_columns_that_tell_the_group_only_together_get_a_note(make_config, loans):
+    rows, config = loans[:3_000], make_config()
+    first = np.random.default_rng(0).integers(0, 500, len(rows))
+    coded = rows.assign(first=first, second=first + np.where(rows.sex == "male", 40, -40))
+    told = [
+        [note for note in read_source(config, frame=table).notes if "can tell 'sex'" in note]
+        for table in (coded, rows)
+    ]
+    assert [len(notes) for notes in told] == [1, 0]
+    assert "'first'" in told[0][0]
+    assert "'second'" in told[0][0]
