@@ -15,6 +15,7 @@ from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.fairness.attributes import Attribute, columns_of
 from fairrelease.decaf.schema.columns import as_text, is_number
 from fairrelease.decaf.schema.roles import is_favourable
+from fairrelease.decaf.seeds import derive_seed
 
 _LEAK = 0.95  # of the errors that guessing makes, the share that columns may not remove
 _SUSPECT, _WORTH_A_LOOK = 0.85, 0.75
@@ -184,7 +185,7 @@ class _Trial:
     def __init__(self, table: pd.DataFrame, labels: np.ndarray, people: np.ndarray) -> None:
         from fairrelease.decaf.metrics.features import LabelRates
 
-        random = np.random.default_rng(0)
+        random = np.random.default_rng(derive_seed(0, "leaks"))  # a simulated table may use 0 too
         kept = (_ROWS_OF_AN_OUTCOME / np.bincount(labels)).clip(max=1)[labels.astype(int)]
         is_seen = (random.random(people.max() + 1) < 0.7)[people]
         # Every row that is not trained on can be scored, which a rare outcome needs.
