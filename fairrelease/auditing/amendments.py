@@ -134,7 +134,7 @@ class Adviser:
                 return None
             figure, is_strict = finding.figure, self._config.gates.strict
             if finding.is_floor:
-                enough = floor(100 * (figure.low if is_strict else figure.value)) / 100
+                enough = min(floor(100 * (figure.low if is_strict else figure.value)) / 100, 0.99)
             else:
                 enough = ceil(100 * (figure.high if is_strict else figure.value)) / 100
             if not (finding.is_past(enough) and 0 < enough < 1):

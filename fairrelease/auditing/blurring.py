@@ -253,6 +253,7 @@ class AuditBlur:
             "is_conditional": gate.is_conditional,
             "adverse": adverse,
             "labelled": self._labelled_gap(gate),
+            "labelled_rows": None,  # it only sizes the noise
             "real_passes": gate.real_passes,
             "by_learner": {name: gap(value, name) for name, value in gate.by_learner.items()},
             "flipped": flipped,

@@ -26,7 +26,11 @@ def test_a_point_is_chosen_without_the_held_out_rows_and_then_released(
             Split, "__init__", lambda own, **all_: splits.append(all_) or made(own, **all_)
         )
         code, output, _ = cli("frontier", write_config(**QUICK), "--tolerance", 0.07, "--json")
-    assert (code, splits[0]["train"] in read, splits[0]["held_out"] in read) == (0, True, False)
+    assert (code, splits[0]["train"].table in read, splits[0]["held_out"].table in read) == (
+        0,
+        True,
+        False,
+    )
     tight, loose, ftu = json.loads(output)["points"]
     assert tight["gap"]["value"] < 0.05 < loose["gap"]["value"] < 0.1 < ftu["gap"]["value"]
     assert tight["auroc"] < loose["auroc"] < ftu["auroc"]

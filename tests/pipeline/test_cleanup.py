@@ -97,7 +97,7 @@ def needed(first_night, monkeypatch):
 
 def test_a_release_keeps_one_copy_of_its_rows_and_is_reproduced_from_it(needed, cli):
     sizes = [len(pd.read_parquet(f"{workspace().store.location}/{key}")) for key in needed]
-    assert sorted(sizes) == [0, 1_491]  # the schema, and the rows that have a target
+    assert sorted(sizes) == [0, 9, 1_491]  # the schema, and the rows without and with a target
     before = objects()
     assert night("two").status == "unchanged"
     assert cli("reproduce", "releases/loans")[0] == 0
