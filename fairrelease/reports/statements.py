@@ -267,8 +267,8 @@ def _reliance(
 def _option_statements(audit: Audit) -> Iterator[Statement]:
     if audit.tolerance:
         text = (
-            f"For more accuracy, its owner let repair aim at a gap of {audit.tolerance:g}. At "
-            "other cutoffs than the gated ones, the gap may be several times that."
+            f"Its owner had repair aim at a gap of {audit.tolerance:g}. At other cutoffs than the "
+            "gated ones, the gap may be several times that."
         )
         yield Statement("Tolerance", text, "caution")
     of_subsets = (gap for gap in audit.of_kind(GapFinding) if gap.aspect)

@@ -43,7 +43,7 @@ def test_a_point_is_chosen_without_the_held_out_rows_and_then_released(
     releases = Releases(tmp_path / "releases/loans")
     assert releases.verify().datasets["dp"].debiasing.reached.gap == pytest.approx(0.06, abs=0.02)
     card = next(tmp_path.glob("releases/**/README.md")).read_text()
-    for words in ["a gap of up to 0.07", "wrong way with income", "It met every constraint"]:
+    for words in ["aim at a gap of 0.07", "wrong way with income", "It met every constraint"]:
         assert words in card
 
 
