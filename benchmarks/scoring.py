@@ -1,7 +1,7 @@
 """Train learners on a synthetic table and score them on real rows.
 
-Repair is calibrated on a linear learner alone, so the forest and the neighbours show whether its
-result carries to learners that it never met.
+Repair simulates neither the forest nor the neighbours, so they show whether its result carries to
+learners that it never met.
 """
 
 import warnings
@@ -20,6 +20,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 
 from fairrelease.decaf import Fairness
+from fairrelease.decaf.fairness.attributes import Grouping, plain_attributes
 from fairrelease.decaf.metrics.disclosure import copied_share
 from fairrelease.decaf.metrics.features import Features
 from fairrelease.decaf.metrics.gaps import at_rate, group_rates
@@ -27,7 +28,7 @@ from fairrelease.decaf.metrics.learners import LEARNERS
 from fairrelease.decaf.metrics.overlap import Overlap
 from fairrelease.decaf.metrics.utility import auroc
 from fairrelease.decaf.schema.columns import as_text, is_number
-from fairrelease.decaf.schema.roles import is_favourable, partitions
+from fairrelease.decaf.schema.roles import is_favourable
 
 UNMET_LEARNERS: dict[str, Callable[[int], BaseEstimator]] = {
     "forest": lambda seed: RandomForestClassifier(min_samples_leaf=5, random_state=seed),
@@ -55,7 +56,7 @@ def downstream(
         model.fit(features(table), labels)
     scores = model.predict_proba(features(test))[:, 1]
     truth = is_favourable(test[roles.target], roles.favourable)
-    *_, groups = partitions(test, roles.protected, roles.cuts).values()
+    groups = Grouping(plain_attributes(roles.protected, roles.cuts)).groups(test)
     sizes = groups.value_counts()
     large = sizes.index[sizes >= min(_MIN_GROUP_ROWS, sizes.iloc[1])]
 

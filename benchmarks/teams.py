@@ -1,5 +1,6 @@
-"""How fair a release is for the models that teams really train, none of which repair simulates.
+"""How fair a release is for the models that teams really train.
 
+Repair meets none of them, but for the small LightGBM trees that it trains where rows lack a target.
 Four fifths of a real table's people are released as `dp`: with the default settings or, if those
 are blocked, with the first `advised_config`. Each team's model is then tried on the other fifth.
 """

@@ -18,7 +18,7 @@ from .definitions import POOL
 
 NO_FLAG, SEVERAL_FLAGS = "(none of these)", "(several of these)"
 
-_JUDGED_PEOPLE = 385  # tell a rate of one half to within 0.05
+JUDGED_PEOPLE = 385  # tell a rate of one half to within 0.05
 _LEAST_POOL = 50  # people
 
 # A value settles another column where nearly all who have it agree there. By the share who must
@@ -113,7 +113,7 @@ class Grouping:
 
         Ninety small nationalities can be two people in five, and none of them shows a gap alone.
         """
-        small = sizes.drop(sizes.nlargest(1).index).loc[lambda people: people < _JUDGED_PEOPLE]
+        small = sizes.drop(sizes.nlargest(1).index).loc[lambda people: people < JUDGED_PEOPLE]
         if len(small) < 2 or small.sum() < _LEAST_POOL:
             return None
         return replace(self, apart=frozenset(sizes.index.difference(small.index)))

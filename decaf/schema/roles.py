@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -87,17 +87,6 @@ def require_favourable(target: pd.Series, favourable: Any) -> None:
                 f"The favourable value {value!r} never occurs in column {target.name!r}"
                 + did_you_mean(value, common, hint)
             )
-
-
-def partitions(
-    table: pd.DataFrame, protected: Sequence[str], cuts: Mapping[str, Sequence[float]]
-) -> dict[str, pd.Series]:
-    """Each row's group, for every protected column and, last, for their intersection."""
-    groups = {str(name): groups_of(table[name], cuts.get(name, ())) for name in protected}
-    if len(groups) > 1:
-        first, *others = groups.values()
-        groups[" & ".join(groups)] = first.str.cat(others, sep=" & ")
-    return groups
 
 
 def require_groups(column: pd.Series, cuts: Sequence[float]) -> None:

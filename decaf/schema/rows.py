@@ -35,11 +35,6 @@ class RealRows:
         """How many people the rows belong to."""
         return len(pd.unique(self.people))
 
-    @property
-    def effective_rows(self) -> int:
-        """How many rows of equal weight would tell as much (Kish, 1965)."""
-        return round(self.row_weights.sum() ** 2 / (self.row_weights**2).sum())
-
     def support(self, names: Sequence[str]) -> np.ndarray:
         """For each row, how many people have its values in these columns."""
         values = number_rows(self.table[list(names)])

@@ -28,7 +28,8 @@ def fairness_remedies(finding: Finding, trial: Trial) -> list[str]:
             "for others. Debias it among people who are otherwise alike, and not only on average."
         ]
     real = trial.real
-    real.rows  # the stand-ins' sizes would not do  # noqa: B018
+    if real.why_unjudged:  # it is not the groups' sizes that are at fault
+        return []
     if not trial.is_ours:
         expected = forecast_from(trial.config, real.evaluation, real.source_rows)
         if expected.gates:

@@ -21,12 +21,12 @@ from fairrelease.auditing.rehearsal import GROWTH
 from fairrelease.auditing.results import MIN_SHOWN_PEOPLE
 from fairrelease.config import Config, Gates
 from fairrelease.config.sections import SAMPLING_MARGIN, Cut
-from fairrelease.decaf.fairness.definitions import DEFINITIONS, GAPS, POOL
+from fairrelease.decaf.fairness.attributes import JUDGED_PEOPLE
+from fairrelease.decaf.fairness.definitions import DEFINITIONS, GAPS
 from fairrelease.decaf.schema.columns import is_number
 
 _OF_RATES = [name for name, gap in GAPS.items() if gap.compares_rates]
 _MOST_LUCK, _THIN = 0.1, 400  # in a gap, unless a dataset has only so many rows of a group
-_TINY = 385  # people, who tell a rate to within 0.05
 
 _USUAL_TOLERANCE, _TIGHT_TOLERANCE = 0.02, 0.01
 _NEAR = 0.03  # a gap that is further past its threshold is not closed by aiming closer
@@ -220,7 +220,7 @@ class Adviser:
         leads = {
             name: rates[name] - training.base_rate
             for name, people in zip(groups.names[1:], groups.n_people[1:] * GROWTH, strict=True)
-            if MIN_SHOWN_PEOPLE <= people < _TINY and name in values and name in rates
+            if MIN_SHOWN_PEOPLE <= people < JUDGED_PEOPLE and name in values and name in rates
         }
         sides: dict[bool, set[str]] = {True: set(), False: set()}
         for name in failed & leads.keys():
@@ -257,8 +257,8 @@ def _real_gap(finding: GapFinding) -> float:
         return finding.real.value if finding.real else 0
     widths = [0.0]
     for _, listed in groupby(finding.groups, attrgetter("partition")):
-        groups = sorted(listed, key=lambda group: -(group.people or 0) * (group.group != POOL))
-        large = groups[:2] + [group for group in groups if (group.people or 0) >= _TINY]
+        groups = sorted(listed, key=lambda group: 0 if group.is_pool else -(group.people or 0))
+        large = groups[:2] + [group for group in groups if (group.people or 0) >= JUDGED_PEOPLE]
         if rates := [group.real.value for group in large if group.real]:
             widths.append(np.ptp(rates) / (max(*rates, 1e-9) if finding.is_floor else 1))
     return float(max(widths))

@@ -67,8 +67,8 @@ class AuditBlur:
     labelled_shares: dict[tuple[str, str], float]
     picture: Callable[[tuple[str, str]], PairPicture]
 
-    def audit(self, judged_rows: int | None) -> Audit:
-        """Return the public audit. `judged_rows` is already blurred."""
+    def audit(self, labelled_rows: int) -> Audit:
+        """Return the public audit, given the blurred number of judged rows that have a target."""
         exact, real_share = self.exact, self.exact.source_favourable_share
         return rebuilt(
             exact,
@@ -79,7 +79,8 @@ class AuditBlur:
             ratio=exact.ratio and self._gate(exact.ratio),
             flags=[without_numbers(flag) for flag in exact.flags],
             left_out=exact.left_out and self._left_out(exact.left_out),
-            judged_rows=judged_rows,
+            # Each kind is blurred by itself, or the sum would tell of a single unlabelled row.
+            judged_rows=exact.judged_rows and labelled_rows + self._unlabelled_rows,
             unlabelled_rows=self._unlabelled_rows,
             is_by_person=exact.is_by_person and self._has_many_repeats,
             source_favourable_share=real_share

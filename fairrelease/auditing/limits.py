@@ -11,7 +11,7 @@ import numpy as np
 
 from fairrelease.auditing.evaluation import EvaluationSet
 from fairrelease.auditing.findings import FOUR_FIFTHS, RATIO
-from fairrelease.config.sections import Gates
+from fairrelease.config import Config, Gates
 from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.metrics.gaps import people_needed
 from fairrelease.tables import rows_within
@@ -27,6 +27,11 @@ _PAIRED = 0.8  # a paired figure has only that error in it
 _PLENTY_OF_ROWS = 50_000  # on more, a learner's sampling error hardly moves a gap
 _ROWS_OF_A_GROUP = 2_000  # the same for one group
 _MOST_ROWS, _MOST_CELLS = 200_000, 5_000_000  # more take too long to try
+
+
+def count_cutoffs(config: Config) -> int:
+    """Count a learner's cutoffs: 0.5, balanced classes, the base rate, and those asked for."""
+    return 3 + len({*config.selection_rates})
 
 
 @dataclass(frozen=True)

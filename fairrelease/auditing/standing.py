@@ -14,8 +14,9 @@ from scipy.special import ndtri
 from fairrelease.auditing.contrasts import Contrasts, shown_names
 from fairrelease.auditing.evaluation import EvaluationSet, Partition
 from fairrelease.auditing.findings import GapFinding, GroupPair, GroupRate, Status
-from fairrelease.auditing.limits import Limit
+from fairrelease.auditing.limits import Limit, count_cutoffs
 from fairrelease.config import Gates
+from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.metrics.estimate import Estimate, Z
 
 # Training rows flatter a table that was made from them, so the upper margin is this much wider.
@@ -138,6 +139,7 @@ def judge_groups(
         figure=None,
         threshold=limit.threshold,
         is_floor=limit.is_ratio,
+        is_conditional=limit.is_ratio and GAPS[gap].parity == "explanatory",
         measure="too few people",
         groups=_listed(parts),
         undecided={part.partition.name: part.undecided_share for part in plain},
@@ -182,7 +184,7 @@ class _JudgedPartition:
         )
         self._groups = evaluation.groups(gap, partition)
         self._names = shown_names(self._groups)
-        n_cutoffs = 2 + len(evaluation.shares)
+        n_cutoffs = count_cutoffs(evaluation.config)
         self.standing = Standing(measured, limit, n_cutoffs) if len(self._names) > 1 else None
         self.worst = self.standing and self.standing.worst()
         self.largest_two = self.standing and self.standing.worst_for(1)

@@ -12,8 +12,9 @@ import pandas as pd
 
 from fairrelease.config import Config
 from fairrelease.decaf.concealment.people import Key
+from fairrelease.decaf.fairness.attributes import Grouping, plain_attributes
 from fairrelease.decaf.schema.columns import as_text, is_number
-from fairrelease.decaf.schema.roles import is_favourable, partitions
+from fairrelease.decaf.schema.roles import is_favourable
 from fairrelease.decaf.schema.scales import primitive, primitive_table
 from fairrelease.errors import BlockedError
 from fairrelease.tables import joined, rows_within, to_arrow, to_frame
@@ -49,7 +50,7 @@ def split_rows(
     unique, held_out, classes, n_columns = _survey(config, parts(), key or Key(config.entity_key))
     most_held_out = held_out_limit(n_columns)
     most_train = rows_within(_MAX_CELLS, n_columns, MAX_TRAINING_ROWS)
-    draws = (unique >> np.uint64(40)).astype(np.float32) / 2**24
+    draws = _draws(unique)
     rate = np.float32(min(1, most_train / max((~held_out).sum(), 1)))
     wanted = [_top_up(codes, held_out, most_train) for codes in classes]
     rates = np.maximum.reduce(wanted).clip(rate)
@@ -78,7 +79,7 @@ def split_unlabelled(
     """
     unique, held_out, _, n_columns = _survey(config, parts(), key)
     rate = min(share, audited_rows(len(unique), n_columns) / len(unique))
-    is_used = (unique >> np.uint64(40)).astype(np.float32) / 2**24 < rate
+    is_used = _draws(unique) < rate
     train, held = _gather(parts(), [is_used & ~held_out, is_used & held_out])
     return to_frame(joined(train)), to_frame(joined(held)), share / rate
 
@@ -108,14 +109,14 @@ def _survey(
 ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray], int]:
     """For every row: a hash of its own, its side, and the codes of its group and its outcome."""
     hashes, sides, groups, outcomes, numbers = [], [], [], [], dict[str, int]()
+    finest = Grouping(plain_attributes(config.protected, config.cuts))
     for part in parts:
         hashes.append(part[ROW_HASH].to_numpy() if ROW_HASH in part else row_hashes(part))
         if key.names:
             by_person = row_hashes(part[key.names]) % HELD_OUT_ONE_IN == 0
             sides.append(np.where(key.links(part), by_person, -1).astype("i1"))
         roles = primitive_table(part[[*config.protected, config.target]])
-        *_, labels = partitions(roles, config.protected, config.cuts).values()
-        codes, names = pd.factorize(labels)
+        codes, names = pd.factorize(finest.groups(roles))
         groups.append(np.array([numbers.setdefault(n, len(numbers)) for n in names], "i4")[codes])
         outcomes.append(is_favourable(roles[config.target], config.favourable).view("i1"))
     unique = _made_unique(np.concatenate(hashes))
@@ -124,6 +125,11 @@ def _survey(
         held_out = np.where((side := np.concatenate(sides)) < 0, held_out, side == 1)
     n_columns = part.shape[1] - (ROW_HASH in part)
     return unique, held_out, [np.concatenate(groups), np.concatenate(outcomes)], n_columns
+
+
+def _draws(hashes: np.ndarray) -> np.ndarray:
+    """Turn each hash into a number between 0 and 1, by which its row is sampled."""
+    return (hashes >> np.uint64(40)).astype(np.float32) / 2**24
 
 
 def _top_up(codes: np.ndarray, held_out: np.ndarray, most_rows: int) -> np.ndarray:

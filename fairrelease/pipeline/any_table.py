@@ -125,16 +125,10 @@ class Auditor:
     def _real_rows(
         self, rows: pd.DataFrame, unlabelled: pd.DataFrame | None, role: str, least: int
     ) -> RealRows:
-        config, key, table = self._config, self._source.key, self._modelled(rows)
-        _require_rows(table, role, least)
+        config, key = self._config, self._source.key
+        _require_rows(rows, role, least)
         if not set(key.names) <= set(rows):
             raise InputError(f"{role} lacks the `entity_key`; add it, so that people are counted.")
-        favourable = is_favourable(table[config.target], config.favourable)
-        if min(favourable.sum(), (~favourable).sum()) < _LEAST_OF_AN_OUTCOME:
-            raise InputError(
-                f"{role} has under {_LEAST_OF_AN_OUTCOME} rows with one of the two outcomes of "
-                f"{config.target!r}; supply more rows, or check `favourable`."
-            )
         if config.weights:
             if config.weights not in rows:
                 raise InputError(f"{role} lacks the `weights`; add that column to it.")
@@ -142,7 +136,14 @@ class Auditor:
         if unlabelled is not None:
             others = _with_numbers(unlabelled, config.weights) if config.weights else unlabelled
             unlabelled = self._source.counter.unlabelled(others)
-        return real_rows(config, self._modelled, key, rows, unlabelled)
+        real = real_rows(config, self._modelled, key, rows, unlabelled)
+        favourable = is_favourable(real.table[config.target], config.favourable)
+        if min(favourable.sum(), (~favourable).sum()) < _LEAST_OF_AN_OUTCOME:
+            raise InputError(
+                f"{role} has under {_LEAST_OF_AN_OUTCOME} rows with one of the two outcomes of "
+                f"{config.target!r}; supply more rows, or check `favourable`."
+            )
+        return real
 
     def _require_strangers(self, train: RealRows, unseen: RealRows, rows: pd.DataFrame) -> None:
         """Refuse held-out people who are in the source: beside them a copy looks innocent."""

@@ -231,7 +231,7 @@ class _Blur:
             labelled_shares=self._labelled_shares,
             picture=partial(self._picture, definition),
         )
-        judged, reached = exact.audit.judged_rows, exact.debiasing.reached
+        n_labelled, reached = int(evaluation.has_target.sum()), exact.debiasing.reached
         return rebuilt(
             exact,
             "seed files",
@@ -240,15 +240,9 @@ class _Blur:
                 "method changed_columns cut_edges",
                 reached=reached and self._reached(reached),
             ),
-            audit=audit.audit(judged and self._judged_rows(source)),
+            audit=audit.audit(self._part_of_source(n_labelled, source)),
             shares={name: cells.shares_in(table[name]) for name, cells in self._histograms.items()},
         )
-
-    def _judged_rows(self, source: SourceRecord) -> int:
-        """Blur each kind of row by itself, or the sum would tell of a single unlabelled one."""
-        has_target = self.evaluation.has_target
-        unlabelled = self.noise.rows_if_many(int((~has_target).sum()), "no target")
-        return self._part_of_source(int(has_target.sum()), source) + unlabelled
 
     @cached_property
     def _labelled_shares(self) -> dict[tuple[str, str], float]:

@@ -15,12 +15,12 @@ from fairrelease.catalog.releases import Releases
 from fairrelease.catalog.state import Pointer, Revoked, read_pointer
 from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.fairness.attributes import groupings, plain_attributes
-from fairrelease.decaf.fairness.definitions import POOL
 from fairrelease.decaf.schema.columns import is_number
 from fairrelease.decaf.schema.scales import primitive_table
 from fairrelease.errors import IntegrityError
 from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.ingest.table import modelled
+from fairrelease.pipeline.outputs import Split
 from fairrelease.pipeline.run import Run
 from fairrelease.records import Record
 
@@ -92,10 +92,11 @@ class History(Record):
         lost = [] if run.config.privacy else ["`privacy`"]
         return [_nothing_lost(run, expected, "the config lacks", lost)]
 
-    def group_checks(self, run: Run, rows: pd.DataFrame) -> list[Check]:
+    def group_checks(self, run: Run, split: Split) -> list[Check]:
         """Check that the training side has every group that the last release judged."""
         if not self.last:
             return []
+        rows = split.training_side(run.workspace, self.last.config["protected"])
         expected = f"the protected groups that release {self.last.release_id} judged"
         lost = lost_groups(self.last, rows, run.config.rare_below)
         return [_nothing_lost(run, expected, "the release would lack", lost)]
@@ -220,7 +221,7 @@ def lost_groups(last: Manifest, rows: pd.DataFrame, rare_below: int) -> list[str
         for dataset in last.datasets.values()
         for gate in dataset.audit.gates
         for rate in gate.groups
-        if rate.judged and rate.rows and RARE not in rate.group and rate.group != POOL
+        if rate.judged and rate.rows and RARE not in rate.group and not rate.is_pool
     }
     return [
         f"{group!r} of {partition}"

@@ -10,6 +10,7 @@ from fairrelease.catalog.manifest import Dataset, Debiasing, File, GraphEdge, Ph
 from fairrelease.catalog.migrations import RECIPE_FORMAT
 from fairrelease.decaf.data import Table
 from fairrelease.decaf.schema.rows import RealRows
+from fairrelease.decaf.schema.scales import primitive_table
 from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.records import Record
 from fairrelease.storage.workspace import Ref, Workspace
@@ -78,6 +79,13 @@ class Split(Record):
         """Read the training rows with their rare values. Fit nothing to these."""
         real = self.train.replace(table=self.real_train)
         return real.get(workspace, self.even_rows, self.unlabelled)
+
+    def training_side(self, workspace: Workspace, names: list[str]) -> pd.DataFrame:
+        """Read those of some columns that are modelled, of the rows with and without a target."""
+        names = [name for name in names if name in self.histograms]
+        sides = filter(None, [self.train, self.unlabelled])
+        tables = [primitive_table(workspace.get_table(side.table, columns=names)) for side in sides]
+        return pd.concat(tables, ignore_index=True)
 
     def strangers(self, workspace: Workspace) -> RealRows:
         """Read the held-out rows."""

@@ -22,7 +22,7 @@ from fairrelease.decaf.data import PrivateSource
 from fairrelease.decaf.private.budget import Allowance, require_people
 from fairrelease.decaf.private.curator import Account, Census, Counts, Read
 from fairrelease.decaf.private.survey import survey
-from fairrelease.decaf.schema.roles import is_favourable, partitions
+from fairrelease.decaf.schema.roles import groups_of, is_favourable
 from fairrelease.decaf.schema.rows import RealRows, number_rows
 from fairrelease.decaf.schema.scales import primitive_table, scales_of
 from fairrelease.decaf.seeds import derive_seed
@@ -337,8 +337,9 @@ def _lacking(run: Run, rows: pd.DataFrame) -> Iterator[str]:
     config = run.config
     if not 0 < is_favourable(rows[config.target], config.favourable).mean() < 1:
         yield config.target
-    groups = partitions(rows, config.protected, config.cuts)
-    yield from (name for name in config.protected if groups[name].nunique() < 2)
+    for name in config.protected:
+        if groups_of(rows[name], config.column(name).cuts).nunique() < 2:
+            yield name
 
 
 def _measured(prepared: Prepared) -> Measured:

@@ -69,10 +69,7 @@ def prepare(run: Run, real: RealData) -> Prepared:
 def compare(run: Run, manifest: Manifest, history: History, prepared: Prepared) -> Manifest:
     """Check the prepared rows against the last release. A group that is concealed is lost too."""
     checks = [check for check in manifest.checks if check.suite != SUITE]
-    checks += history.checks(run, prepared.snapshot)
-    if history.last:
-        real = prepared.split.train.get(run.workspace, None, prepared.split.unlabelled)
-        checks += history.group_checks(run, real.primitive.everyone.table)
+    checks += history.checks(run, prepared.snapshot) + history.group_checks(run, prepared.split)
     return begin_manifest(run, prepared.snapshot, history, checks)
 
 

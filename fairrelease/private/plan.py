@@ -9,15 +9,17 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fairrelease.auditing.limits import COUNT_WEIGHTS, Limit
+from fairrelease.auditing.downstream import BLIND_LEARNERS
+from fairrelease.auditing.limits import COUNT_WEIGHTS, Limit, count_cutoffs
 from fairrelease.config import Config, Gates, Privacy
 from fairrelease.decaf.fairness.definitions import DEFINITIONS, GAPS
 from fairrelease.decaf.metrics.estimate import Z
+from fairrelease.decaf.metrics.learners import LEARNERS
 from fairrelease.decaf.private.budget import Allowance, Guarantee
 from fairrelease.decaf.private.domain import Domain, Known, Plan
 from fairrelease.decaf.private.noise import scale_for
 from fairrelease.decaf.schema.columns import is_number
-from fairrelease.decaf.schema.roles import MAX_GROUPS, comparison_in, is_favourable, partitions
+from fairrelease.decaf.schema.roles import MAX_GROUPS, comparison_in, groups_of, is_favourable
 from fairrelease.decaf.schema.scales import primitive_table
 from fairrelease.ingest.table import for_model
 from fairrelease.records import Record
@@ -25,7 +27,6 @@ from fairrelease.tables import to_frame
 
 AUDIT_SHARE = 0.18  # of a release's rho, for all its definitions
 REPAIR_SHARE = 0.015  # of that same rho, for each one whose repair is calibrated
-_LEARNERS, _BLIND_LEARNERS, _CUTOFFS = 3, 2, 3
 
 
 def privacy_of(config: Config) -> Privacy:
@@ -102,11 +103,11 @@ def _people_to_judge(config: Config, guarantee: Guarantee) -> dict[str, int]:
 def _needs(config: Config, definition: str, rho: float) -> Iterator[tuple[str, float]]:
     gaps = DEFINITIONS[definition].gates
     n_partitions = len(config.protected) + (len(config.protected) > 1)
-    n_cutoffs = _CUTOFFS + len(config.selection_rates)
+    n_learners, n_cutoffs = len(LEARNERS), count_cutoffs(config)
     n_rates = sum(max(len(GAPS[gap].outcomes), GAPS[gap].compares_rates) for gap in gaps)
-    swaps = _LEARNERS * n_cutoffs * COUNT_WEIGHTS["swaps"]
-    rates = n_rates * (_LEARNERS + _BLIND_LEARNERS) * COUNT_WEIGHTS["rates"]
-    each = swaps + (rates or _LEARNERS * COUNT_WEIGHTS["rates, only shown"])
+    swaps = n_learners * n_cutoffs * COUNT_WEIGHTS["swaps"]
+    rates = n_rates * (n_learners + len(BLIND_LEARNERS)) * COUNT_WEIGHTS["rates"]
+    each = swaps + (rates or n_learners * COUNT_WEIGHTS["rates, only shown"])
     total = n_partitions * each * (1 + len(config.subsets)) + 2 * COUNT_WEIGHTS["ranks"]
     for gap in gaps:
         # A threshold that is tighter than usual is for its gate to fail, and no fault of the table.
@@ -179,7 +180,6 @@ class Needs:
             rare: second_largest(is_favourable(roles[config.target], config.favourable))
             - self.outcome,
         }
-        groups = partitions(roles, config.protected, config.cuts)
         for name in config.protected:
             most, remedy = MAX_GROUPS, "merge some with a `map`"
             if is_number(roles[name]) and name not in config.cuts:
@@ -191,9 +191,10 @@ class Needs:
             )
             if config.protected[1:]:
                 small += ". A rare one-hot flag goes under another's `spelt_by`, not `protected`"
-            beyond = groups[name][is_first].value_counts().iloc[most:].sum()
+            groups = groups_of(roles[name], config.column(name).cuts)
+            beyond = groups[is_first].value_counts().iloc[most:].sum()
             margins[many] = self.doubt - round(beyond * scale)
-            margins[small] = second_largest(groups[name]) - self.group
+            margins[small] = second_largest(groups) - self.group
         return margins
 
     def surely_missed(self, margins: dict[str, int]) -> list[str]:

@@ -108,10 +108,6 @@ class Gap:
         found = judge_groups(self.name, limit, evaluation, answers, self.subset, real.why_unjudged)
         columns = self.downstream.columns if self.subset else []
         found = found.replace(meaning=GAP_MEANINGS.get(gate, ""), columns=columns)
-        if limit.is_ratio and self.is_conditional:
-            named = found.replace(is_conditional=True)
-            problem = found.problem and found.problem.replace(found.gap_name, named.gap_name)
-            return named.replace(problem=problem)
         return _with_flips(found, evaluation.people.max() + 1) if limit.is_paired else found
 
 
