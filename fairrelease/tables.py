@@ -1,8 +1,9 @@
 """Tables between Arrow, pandas and Parquet, with no loss of type, and in pieces of bounded size."""
 
 import io
-from collections.abc import Iterable
-from typing import IO
+import weakref
+from collections.abc import Iterable, Iterator
+from tempfile import TemporaryFile
 
 import numpy as np
 import pandas as pd
@@ -25,22 +26,26 @@ _NATIVE = [
 
 
 class TableFile:
-    """Holds tables in an open file, so that many can be kept without fitting in memory."""
+    """A list of tables on disk, so that many can be kept without fitting in memory.
 
-    def __init__(self, file: IO[bytes], compression: str | None = None) -> None:
-        self._file, self._options = file, pa.ipc.IpcWriteOptions(compression=compression)
+    Its file has no name, so it goes with this object, and no crash can leave it behind.
+    """
 
-    def put(self, table: pa.Table) -> int:
-        """Append a table, and return the position by which `get` finds it."""
-        start = self._file.seek(0, io.SEEK_END)
+    def __init__(self, compression: str | None = None) -> None:
+        self._file, self._starts = TemporaryFile(), list[int]()  # noqa: SIM115
+        self._options = pa.ipc.IpcWriteOptions(compression=compression)
+        weakref.finalize(self, self._file.close)
+
+    def append(self, table: pa.Table) -> None:
+        """Add a table at the end."""
+        self._starts.append(self._file.seek(0, io.SEEK_END))
         with pa.ipc.new_stream(self._file, table.schema, options=self._options) as stream:
             stream.write_table(table)
-        return start
 
-    def get(self, position: int) -> pa.Table:
-        """The table that was put at this position."""
-        self._file.seek(position)
-        return pa.ipc.open_stream(self._file).read_all()
+    def __iter__(self) -> Iterator[pa.Table]:
+        for start in self._starts:
+            self._file.seek(start)
+            yield pa.ipc.open_stream(self._file).read_all()
 
 
 def rows_within(cells: int, n_columns: int, most: int) -> int:

@@ -24,8 +24,7 @@ from fairrelease.pipeline.run import Run, preflight
 from fairrelease.private.outlook import privacy_forecast
 from fairrelease.reports.draft import render_draft
 from fairrelease.reports.verdicts import FORMAT_VERSION
-
-_MOST_VALIDATED_CELLS = 6_000_000
+from fairrelease.tables import joined, to_frame
 
 
 def draft_config(uri: str, out: Path | None, **options: str | None) -> None:
@@ -75,15 +74,8 @@ def check_config(path: Path, *, as_json: bool) -> None:
 
 
 def _findings(config: Config) -> dict[str, Any]:
-    n_cells = 0
-
-    def keep_while_small(part: pd.DataFrame) -> pd.DataFrame | None:
-        nonlocal n_cells
-        n_cells += part.size  # of each part twice: as it was read, and as it is used
-        return part if config.expectations and n_cells <= 2 * _MOST_VALIDATED_CELLS else None
-
-    source = read_source(config, keep_while_small)
-    problems, notes = _validate(config, source)
+    source = read_source(config)
+    problems = _validate(config, source)
     if config.privacy:
         # A run finds them through the noise. This is for the owner alone, and may be exact.
         source = replace(source, attributes=config.attributes(source.real_rows(config).primitive))
@@ -112,7 +104,7 @@ def _findings(config: Config) -> dict[str, Any]:
         "findings": [*bias(source), *expected.findings],
         "proxies": _proxies(config, source),
         "relations": [own[0] for own in relations],
-        "notes": source.notes + notes,
+        "notes": source.notes,
     }
 
 
@@ -148,18 +140,16 @@ def _groups(config: Config, source: SourceTable) -> list[dict[str, Any]]:
     ]
 
 
-def _validate(config: Config, source: SourceTable) -> tuple[list[str], list[str]]:
-    """The problems, and notes."""
+def _validate(config: Config, source: SourceTable) -> list[str]:
+    """The expectations that the source fails."""
     from fairrelease.expectations import validation  # takes seconds to import
 
+    def load(names: list[str]) -> pd.DataFrame:
+        return to_frame(joined(part.select(names) for part in source.kept.as_read))
+
     checks = [] if config.privacy else validation.validate_counts(config, source.counts)
-    if any(part is None for part in source.kept.as_read):
-        note = "The source is large, so your own expectations are left to the run"
-        return failed_checks(checks), [note]
-    if source.kept.as_read:
-        rows = pd.concat(source.kept.as_read)
-        checks += validation.validate_suite(config, list(rows), len(rows), rows.__getitem__)
-    return failed_checks(checks), []
+    checks += validation.validate_suite(config, list(source.types), source.counter.rows_read, load)
+    return failed_checks(checks)
 
 
 def _show(found: dict[str, Any], path: Path) -> None:

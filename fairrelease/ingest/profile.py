@@ -29,10 +29,10 @@ from fairrelease.ingest.parsing.types import Reader, Reading, is_named_as_id
 from fairrelease.ingest.readers.cells import HEAD_LINES, MAX_FILE_COLUMNS, has_semicolons
 from fairrelease.ingest.readers.fetch import is_delta_table, open_files
 from fairrelease.ingest.readers.files import layout, lines_of, unpacked
-from fairrelease.ingest.readers.raw import WantedColumns, open_raw
+from fairrelease.ingest.readers.raw import WantedColumns, read_raw
 from fairrelease.ingest.requirements import screen
 from fairrelease.ingest.snapshot import stored_as
-from fairrelease.ingest.table import SourceTable, for_model, raw_sample
+from fairrelease.ingest.table import SourceTable, for_model
 
 _SEXES = "(fe)?male|(wo)?m[ae]n"
 _RACES = (
@@ -204,8 +204,8 @@ def profile(source: Source) -> Profile:
     """Read a table that has no config yet, and describe its columns and their likely roles."""
     names = None if source.query or is_delta_table(source.uri) else _names_if_headerless(source)
     source = source.model_copy(update={"names": names})
-    with open_raw(source, WantedColumns(at_most=MAX_FILE_COLUMNS)) as raw:
-        spool, sample = raw.spool, raw_sample(raw.spool)
+    raw = read_raw(source, WantedColumns(at_most=MAX_FILE_COLUMNS))
+    spool, sample = raw.spool, raw.spool.sample()
     reader = Reader(sample, spool.schema, source, {})
     described = {n: _describe(reader, cells, spool.schema.field(n)) for n, cells in sample.items()}
     found = Profile(
@@ -362,8 +362,9 @@ def drafted_types(config: Config, frame: pd.DataFrame | None) -> tuple[dict[str,
         [config.target, *config.protected], config.named_columns, config.kept_columns
     )
     types, mark = {}, None
-    with suppress(InputError), open_raw(config.source, wanted, frame) as raw:
-        sample, fields = raw_sample(raw.spool), raw.spool.schema
+    with suppress(InputError):
+        spool = read_raw(config.source, wanted, frame).spool
+        sample, fields = spool.sample(), spool.schema
         reader = Reader(sample, fields, config.source, config.columns)
         for name, cells in sample.items():
             with suppress(InputError):

@@ -4,9 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -32,7 +30,7 @@ from fairrelease.ingest.table import SourceTable, for_model, modelled, read_sour
 from fairrelease.locations import is_url
 from fairrelease.records import Record, sha256
 from fairrelease.storage.workspace import Ref, Workspace
-from fairrelease.tables import TableFile, to_arrow, to_frame, to_parquet, to_series
+from fairrelease.tables import to_arrow, to_frame, to_parquet, to_series
 
 T = TypeVar("T")
 
@@ -134,18 +132,8 @@ class Snapshot(Record):
         return pa.table([columns[field.name].cast(field.type) for field in schema], schema=schema)
 
 
-@dataclass
-class _ReadAhead:
-    config: Config
-    versions: list[tuple[str, str]]
-    source: SourceTable
-    held: TableFile
-
-    def holds_for(self, config: Config) -> bool:
-        return config == self.config and _versions(config) == self.versions
-
-
-_read_ahead: ContextVar[list[_ReadAhead]] = ContextVar("read_ahead")
+# Sources that were read, each with its config and its files' versions at that time.
+_read_ahead = ContextVar[list[tuple[object, SourceTable]]]("read_ahead")
 
 
 @contextmanager
@@ -154,17 +142,14 @@ def reading_ahead(config: Config) -> Iterator[None]:
 
     Inside the block, `take_snapshot` uses what was read, unless the files have changed since.
     """
-    with TemporaryFile() as file:
-        ahead = []
+    token = _read_ahead.set(ahead := [])
+    try:
         if _is_quick_to_read(config.source):
-            held, versions = TableFile(file), _versions(config)
             with suppress(TransientError):  # the run will try again
-                ahead.append(_ReadAhead(config, versions, _read_into(held, config, None), held))
-        token = _read_ahead.set(ahead)
-        try:
-            yield
-        finally:
-            _read_ahead.reset(token)
+                ahead.append(((config, _versions(config)), read_source(config)))
+        yield
+    finally:
+        _read_ahead.reset(token)
 
 
 def take_snapshot(
@@ -174,21 +159,14 @@ def take_snapshot(
 
     Nothing is stored until the source is accepted, and then only what a later stage reads.
     """
-    with TemporaryFile() as file:
-        waiting = _read_ahead.get([])
-        if waiting and frame is None and (ahead := waiting.pop()).holds_for(config):
-            source, held = ahead.source, ahead.held
-        else:
-            source = _read_into(held := TableFile(file), config, frame)
-        suite = read_suite_file(config.expectations) if config.expectations else []
-        checked = list({n: None for each in suite for n in mentioned_columns(each, source.types)})
-        parts, unlabelled = (
-            [workspace.put_table(_used(config, source, to_frame(held.get(at)))) for at in places]
-            for places in (source.kept.parts, source.kept.unlabelled)
-        )
-        as_read = [
-            workspace.put_table(to_frame(held.get(at))[checked]) for at in source.kept.as_read
-        ]
+    source = _source(config, frame)
+    suite = read_suite_file(config.expectations) if config.expectations else []
+    checked = list({n: None for each in suite for n in mentioned_columns(each, source.types)})
+    parts, unlabelled = (
+        [workspace.put_table(_used(config, source, to_frame(part))) for part in kept]
+        for kept in (source.kept.parts, source.kept.unlabelled)
+    )
+    as_read = [workspace.put_table(to_frame(part)[checked]) for part in source.kept.as_read]
     counter, identifiers = source.counter, {}
     n_rows = config.rows or counter.rows
     for name in (name for name, kind in source.types.items() if kind == "id"):
@@ -202,7 +180,7 @@ def take_snapshot(
         template=workspace.put(to_parquet(schema.empty_table()), "parquet"),
         fingerprint=source.fingerprint,
         counts=source.counts,
-        rows_without_target=source.rows_without_target,
+        rows_without_target=counter.rows_without_target,
         types=source.types,
         identifiers=identifiers,
         stored_as={field.name: stored_as(field.type) for field in schema},
@@ -217,8 +195,12 @@ def take_snapshot(
     )
 
 
-def _read_into(held: TableFile, config: Config, frame: pd.DataFrame | None) -> SourceTable:
-    return read_source(config, lambda part: held.put(to_arrow(part)), frame)
+def _source(config: Config, frame: pd.DataFrame | None) -> SourceTable:
+    if (waiting := _read_ahead.get([])) and frame is None:
+        then, source = waiting.pop()
+        if then == (config, _versions(config)):
+            return source
+    return read_source(config, frame)
 
 
 def _is_quick_to_read(source: Source) -> bool:

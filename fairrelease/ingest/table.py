@@ -1,11 +1,11 @@
 """Read a config's source as typed parts, or another table that should have the same columns."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -25,9 +25,9 @@ from fairrelease.ingest.counts import SourceCounter, SourceCounts
 from fairrelease.ingest.leaks import require_no_leak, telling_notes
 from fairrelease.ingest.parsing.text import MisfitError
 from fairrelease.ingest.parsing.types import Reader, Reading, as_categories
-from fairrelease.ingest.readers.raw import Spool, WantedColumns, open_raw
+from fairrelease.ingest.readers.raw import Spool, WantedColumns, read_raw
 from fairrelease.ingest.requirements import may_say_whose, question, screen
-from fairrelease.tables import joined, to_arrow, to_frame
+from fairrelease.tables import TableFile, joined, to_arrow, to_frame
 
 TableInput: TypeAlias = pd.DataFrame | str | Path
 _LAYOUT = {"names", "delimiter", "quotes", "skip_rows", "encoding", "decimal", "sheet"}
@@ -154,7 +154,7 @@ def _is_stray(config: Config, rows: pd.DataFrame, unlabelled: pd.DataFrame) -> n
 
 
 class KeptRows:
-    """Sorts a source's parts as they are read, and remembers what `keep` returned for each.
+    """Sorts a source's typed parts onto disk. The rows at the `sampled` positions stay in memory.
 
     Attributes:
         parts: Of the rows that a release is made from.
@@ -163,23 +163,24 @@ class KeptRows:
     """
 
     def __init__(
-        self, config: Config, counter: SourceCounter, keep: Callable[[pd.DataFrame], Any]
+        self,
+        config: Config,
+        counter: SourceCounter,
+        parts: Iterable[pd.DataFrame],
+        sampled: pd.Index,
     ) -> None:
-        self._config, self._counter, self._keep = config, counter, keep
-        self.parts, self.unlabelled, self.as_read = list[Any](), list[Any](), list[Any]()
+        self.parts, self.unlabelled, self.as_read = TableFile(), TableFile(), TableFile()
         self._sampled, self._sampled_unlabelled = list[pa.Table](), list[pa.Table]()
-
-    def add(self, part: pd.DataFrame, sampled: Collection[int]) -> None:
-        """Take in one part. Its rows whose index is among the `sampled` stay in memory."""
-        if self._config.expectations:
-            self.as_read.append(self._keep(part))
-        for rows, kept, sample in [
-            (self._counter.usable(part), self.parts, self._sampled),
-            (self._counter.unlabelled(part), self.unlabelled, self._sampled_unlabelled),
-        ]:
-            if len(rows):
-                kept.append(self._keep(rows))
-                sample.append(to_arrow(rows[rows.index.isin(sampled)]))
+        for part in parts:
+            if config.expectations:
+                self.as_read.append(to_arrow(part))
+            for rows, kept, sample in [
+                (counter.usable(part), self.parts, self._sampled),
+                (counter.unlabelled(part), self.unlabelled, self._sampled_unlabelled),
+            ]:
+                if len(rows):
+                    kept.append(to_arrow(rows))
+                    sample.append(to_arrow(rows[rows.index.isin(sampled)]))
 
     def rows(self) -> pd.DataFrame:
         """Return the sample of `parts`, once."""
@@ -189,7 +190,7 @@ class KeptRows:
     @property
     def unlabelled_rows(self) -> pd.DataFrame | None:
         """The sample of `unlabelled`."""
-        return to_frame(joined(self._sampled_unlabelled)) if self.unlabelled else None
+        return to_frame(joined(self._sampled_unlabelled)) if self._sampled_unlabelled else None
 
 
 def modelled(types: Mapping[str, str], missing: Mapping[str, int] | None = None) -> list[str]:
@@ -202,13 +203,9 @@ def modelled(types: Mapping[str, str], missing: Mapping[str, int] | None = None)
 
 
 def read_source(
-    config: Config,
-    keep: Callable[[pd.DataFrame], Any] = len,
-    frame: pd.DataFrame | None = None,
-    *,
-    to_release: bool = True,
+    config: Config, frame: pd.DataFrame | None = None, *, to_release: bool = True
 ) -> SourceTable:
-    """Read, type and check a source, and pass each part of it to `keep`.
+    """Read, type and check a source, or the `frame` in its place.
 
     Memory does not grow with the source. An error names every problem that could be found. Unless
     it is read `to_release` it, nobody is asked whether a text column may be published.
@@ -216,21 +213,17 @@ def read_source(
     if config.privacy:
         from fairrelease.private.source import read_declared  # which builds on this
 
-        return read_declared(config, keep, frame)
+        return read_declared(config, frame)
     roles = [config.target, *config.protected]
     wanted = WantedColumns(roles, config.named_columns, config.kept_columns, may_say_whose)
     problems = Problems()
-    with problems.raised_together(), open_raw(config.source, wanted, frame) as raw:
+    with problems.raised_together():
+        raw = read_raw(config.source, wanted, frame)
         requirements.note_unknown_columns(config, list(raw.names), problems)
         dropped = dict.fromkeys(raw.also_read, Column(type="drop"))
         config = config.model_copy(update={"columns": config.columns | dropped})
         columns = _Columns(config, raw.spool, problems)
-        while True:
-            try:
-                counter, kept = _read_through(config, raw.spool, columns, keep)
-                break
-            except _SampleMissed as missed:  # so the sample was not evidence enough
-                columns.reconsider(missed.cells)
+        counter, kept = _read_through(config, raw.spool, columns)
         rows = kept.rows()
         found = screen(rows, for_model(rows, columns.types, {}), columns.types, config)
         for name, why in found.withheld.items():
@@ -282,29 +275,12 @@ def spelling_notes(config: Config, attributes: list[Attribute]) -> Iterator[str]
             )
 
 
-def raw_sample(spool: Spool) -> pd.DataFrame:
-    """A sample of a table's untyped rows, indexed by their positions in it."""
-    rows, positions = spool.sample()
-    return to_frame(rows).set_axis(positions)
-
-
-class _SampleMissed(Exception):
-    """The source has these cells, which the reading that was chosen from a sample cannot read."""
-
-    def __init__(self, cells: pd.Series) -> None:
-        self.cells = cells
-
-
 class _Columns:
     """How each is read. One that cannot be is set aside, so the others' problems show too."""
 
     def __init__(self, config: Config, spool: Spool, problems: Problems) -> None:
-        self.sample, self.readings = raw_sample(spool), dict[str, Reading]()
-        self._needed, self._problems, self._weights = (
-            config.needed_columns,
-            problems,
-            config.weights,
-        )
+        self.sample, self.readings = spool.sample(), dict[str, Reading]()
+        self._config, self._problems = config, problems
         self._evidence, self._unreadable = dict(self.sample.items()), set[str]()
         key = [name for name in config.entity_key if name in self.sample]
         self._reader = Reader(self.sample, spool.schema, config.source, _declared(config), key)
@@ -314,15 +290,15 @@ class _Columns:
     def types(self) -> dict[str, ColumnType]:
         return {name: reading.type for name, reading in self.readings.items()}
 
-    def reconsider(self, misfits: pd.Series) -> None:
-        self._evidence[misfits.name] = pd.concat([self._evidence[misfits.name], misfits])
-        self._choose(misfits.name)
-
     def parsed(self, raw: pd.DataFrame) -> pd.DataFrame:
+        """Type some rows. Before a `MisfitError` goes on, its column's reading is chosen again."""
         try:
             return pd.DataFrame({n: self.readings[n].parse(raw[n]) for n in raw}, copy=False)
         except MisfitError as misfit:
-            raise _SampleMissed(raw.loc[misfit.positions[:1_000], misfit.name]) from None
+            name, cells = misfit.name, raw.loc[misfit.positions[:1_000], misfit.name]
+            self._evidence[name] = pd.concat([self._evidence[name], cells])
+            self._choose(name)
+            raise
 
     def _choose(self, *names: str) -> None:
         for name in names:
@@ -331,9 +307,9 @@ class _Columns:
             with self._problems.noted():
                 self.readings[name] = self._reader.choose(self._evidence[name])
                 self._unreadable.remove(name)
-            if name == self._weights:  # read as numbers, and never released
+            if name == self._config.weights:  # read as numbers, and never released
                 self.readings[name] = replace(self.readings[name], type="drop")
-        if not self._needed <= self.readings.keys() - self._unreadable:
+        if not self._config.needed_columns <= self.readings.keys() - self._unreadable:
             self._problems.raise_any()
 
 
@@ -350,19 +326,18 @@ def _declared(config: Config) -> dict[str, Column]:
 
 
 def _read_through(
-    config: Config, spool: Spool, columns: _Columns, keep: Callable[[pd.DataFrame], Any]
+    config: Config, spool: Spool, columns: _Columns
 ) -> tuple[SourceCounter, KeptRows]:
-    types, sample = columns.types, columns.sample
-    roles = columns.parsed(sample[[config.target, *config.protected]])
-    requirements.require_usable_columns(config, types, roles)
-    counter = SourceCounter(config, [name for name in types if types[name] == "id"])
-    kept, start = KeptRows(config, counter, keep), 0
-    for raw in spool:
-        part = to_frame(raw).set_axis(pd.RangeIndex(start, start + len(raw)))
-        start += len(raw)
-        kept.add(columns.parsed(part), sample.index)
-    counter.require_rows()
-    return counter, kept
+    """Type and count every row. A cell that the sample gave no hint of starts that again."""
+    while True:
+        with suppress(MisfitError):
+            types, sample = columns.types, columns.sample
+            roles = columns.parsed(sample[[config.target, *config.protected]])
+            requirements.require_usable_columns(config, types, roles)
+            counter = SourceCounter(config, [name for name in types if types[name] == "id"])
+            kept = KeptRows(config, counter, map(columns.parsed, spool.frames()), sample.index)
+            counter.require_rows()
+            return counter, kept
 
 
 def read_companion(
@@ -404,10 +379,8 @@ def _read(
     frame: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
     roles = [name for name in [config.target, *config.protected] if name not in optional]
-    with open_raw(
-        saved, WantedColumns(roles, list(source.types), config.kept_columns), frame
-    ) as table:
-        spool, raw = table.spool, raw_sample(table.spool)
+    table = read_raw(saved, WantedColumns(roles, list(source.types), config.kept_columns), frame)
+    spool, raw = table.spool, table.spool.sample()
     needed = [name for name in modelled(source.types) if name in raw or name not in optional]
     if lacking := [name for name in needed if name not in raw]:
         raise InputError(

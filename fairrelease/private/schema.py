@@ -83,7 +83,7 @@ class DeclaredColumns:
             (name, reader.kind) for name, reader in self.readers.items()
         ).empty_table()
         types = {name: reading.type for name, reading in self.readings.items()}
-        requirements.require_sound_types(config, types, self.frame(empty), names)
+        requirements.require_sound_types(config, types, self.parsed(to_frame(empty)), names)
 
     def read(self, batch: pa.Table, origin: str) -> tuple[pa.Table, dict[str, np.ndarray]]:
         """The batch in the declared types, and by column the cells that did not fit."""
@@ -97,10 +97,9 @@ class DeclaredColumns:
             columns[name], misfits[name] = reader.read(batch[places[name]])
         return pa.table(columns), misfits
 
-    def frame(self, rows: pa.Table) -> pd.DataFrame:
+    def parsed(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Rows that were read, as the later stages take them."""
-        columns = to_frame(rows).items()
-        return pd.DataFrame({n: self.readings[n].parse(cells) for n, cells in columns}, copy=False)
+        return pd.DataFrame({n: self.readings[n].parse(rows[n]) for n in rows}, copy=False)
 
     def _names(self, fields: pa.Schema) -> list[str]:
         """As an ordinary release has them, but a column without a title only if it is named."""

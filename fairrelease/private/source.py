@@ -9,8 +9,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from tempfile import TemporaryFile
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -91,23 +89,16 @@ class Misfits:
         return is_new
 
 
-def read_declared(
-    config: Config, keep: Callable[[pd.DataFrame], Any], frame: pd.DataFrame | None
-) -> SourceTable:
+def read_declared(config: Config, frame: pd.DataFrame | None) -> SourceTable:
     """Read a source as `read_source` does, but so that no one row changes a type or raises."""
     reader, misfits = RowwiseReader(config), Misfits(config.entity_key)
-    kept = KeptRows(config, counter := SourceCounter(config, []), keep)
-    with TemporaryFile() as file:
-        spool, start = Spool(file), 0
-        schema = _read_cells(config, frame, reader, spool, misfits)
-        counter.unread = _unread(config, frame, reader, spool.n_rows, misfits)
-        if not (schema and spool.n_rows):
-            raise _no_rows(config)
-        fingerprint = fingerprint_of(config.source, reader.digests, spool)
-        positions = spool.sample()[1]
-        for table in spool:
-            part = schema.frame(table).set_axis(pd.RangeIndex(start, start := start + len(table)))
-            kept.add(part, positions)
+    spool, counter = Spool(), SourceCounter(config, [])
+    schema = _read_cells(config, frame, reader, spool, misfits)
+    counter.unread = _unread(config, frame, reader, spool.n_rows, misfits)
+    if not (schema and spool.n_rows):
+        raise _no_rows(config)
+    fingerprint = fingerprint_of(config.source, reader.digests, spool)
+    kept = KeptRows(config, counter, map(schema.parsed, spool.frames()), spool.sample().index)
     if not counter.rows:
         raise _no_rows(config)
     rows, key = kept.rows(), Key(config.entity_key)

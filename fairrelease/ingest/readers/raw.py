@@ -3,12 +3,10 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
-from tempfile import TemporaryFile
-from typing import IO
 
 import numpy as np
 import pandas as pd
@@ -30,7 +28,7 @@ from fairrelease.ingest.readers.cells import (
 from fairrelease.ingest.readers.fetch import SourceFile, is_delta_table, open_files, read_delta
 from fairrelease.ingest.readers.files import checked_batches, read_file, unpacked
 from fairrelease.records import sha256
-from fairrelease.tables import TableFile, cell_sizes, joined, rows_within, to_parquet
+from fairrelease.tables import TableFile, cell_sizes, joined, rows_within, to_frame, to_parquet
 
 PART_CELLS = 2_000_000
 SAMPLE_ROWS, _SAMPLE_CELLS = 150_000, 6_000_000
@@ -43,10 +41,9 @@ class Spool:
     Iterating gives parts of a fixed number of rows, however the batches came, in one schema.
     """
 
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self) -> None:
         self.schema, self.n_rows = pa.schema([]), 0
-        self._file, self._positions = TableFile(file, "lz4"), list[int]()
-        self._waiting: list[pa.Table] = []
+        self._parts, self._waiting = TableFile("lz4"), list[pa.Table]()
         self._text_bytes = Counter[str]()
 
     def add(self, batch: pa.Table, origin: str) -> None:
@@ -59,24 +56,29 @@ class Spool:
         self._require_little_text(batch, origin, max(part_rows, self._sample_rows))
         while sum(map(len, self._waiting)) >= part_rows:
             rows = self._joined(*self._waiting)
-            self._positions.append(self._file.put(rows[:part_rows].combine_chunks()))
+            self._parts.append(rows[:part_rows].combine_chunks())
             self._waiting = [rows[part_rows:]]
 
     def __iter__(self) -> Iterator[pa.Table]:
-        for position in self._positions:
-            yield self._joined(self._file.get(position))
+        yield from map(self._joined, self._parts)
         if sum(map(len, self._waiting)):
             yield self._joined(*self._waiting)
 
-    def sample(self) -> tuple[pa.Table, np.ndarray]:
-        """Rows from all over the table, or all that a small one has, and their positions."""
+    def frames(self) -> Iterator[pd.DataFrame]:
+        """The parts, indexed by their rows' positions in the table."""
+        start = 0
+        for part in self:
+            yield to_frame(part).set_axis(pd.RangeIndex(start, start := start + len(part)))
+
+    def sample(self) -> pd.DataFrame:
+        """Rows from all over the table, or all that a small one has, indexed in the same way."""
         random, parts, positions, start = np.random.default_rng(0), [], [], 0
         for part in self:
             chosen = np.flatnonzero(random.random(len(part)) < self._sample_rows / self.n_rows)
             parts.append(part.take(chosen))
             positions.append(start + chosen)
             start += len(part)
-        return joined(parts), np.concatenate(positions)
+        return to_frame(joined(parts)).set_axis(np.concatenate(positions))
 
     @property
     def _sample_rows(self) -> int:
@@ -217,24 +219,20 @@ class RawTable:
             )
 
 
-@contextmanager
-def open_raw(
-    source: Source, wanted: WantedColumns, frame: pd.DataFrame | None = None
-) -> Iterator[RawTable]:
-    """Read a whole source, or the `frame` in its place, into a temporary file for the block."""
-    with TemporaryFile() as file:
-        raw, digests = RawTable(Spool(file), wanted), list[str]()
-        from_file = partial(read_file, source=source, roles=wanted.roles)
-        with closing(origins(source, frame, _from_frame, from_file)) as opened:
-            for origin in opened:
-                raw.add(origin.batches, origin.name, is_ragged=origin.is_json)
-                digests += filter(None, [origin.sha256])
-        if not raw.spool.n_rows:
-            raise SourceSettingError(
-                f"{origin.name} has no rows", "point `source` at a table with data."
-            )
-        raw.fingerprint = fingerprint_of(source, digests, raw.spool)
-        yield raw
+def read_raw(source: Source, wanted: WantedColumns, frame: pd.DataFrame | None = None) -> RawTable:
+    """Read a whole source, or the `frame` in its place, into a temporary file."""
+    raw, digests = RawTable(Spool(), wanted), list[str]()
+    from_file = partial(read_file, source=source, roles=wanted.roles)
+    with closing(origins(source, frame, _from_frame, from_file)) as opened:
+        for origin in opened:
+            raw.add(origin.batches, origin.name, is_ragged=origin.is_json)
+            digests += filter(None, [origin.sha256])
+    if not raw.spool.n_rows:
+        raise SourceSettingError(
+            f"{origin.name} has no rows", "point `source` at a table with data."
+        )
+    raw.fingerprint = fingerprint_of(source, digests, raw.spool)
+    return raw
 
 
 def origins(

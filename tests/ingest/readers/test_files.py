@@ -13,7 +13,7 @@ from fairrelease import InputError
 from fairrelease.config import load_config
 from fairrelease.ingest.readers import raw
 from fairrelease.ingest.table import read_source
-from fairrelease.tables import to_arrow
+from fairrelease.tables import to_arrow, to_frame
 
 ROWS = [
     {
@@ -212,7 +212,7 @@ def test_a_cell_that_the_sample_missed_still_decides(
     monkeypatch.setattr(raw, "SAMPLE_ROWS", 20)
     monkeypatch.setattr(raw, "PART_CELLS", 900)
     (tmp_path / "t").write_text("sex,x,approved\n" + f"f,{usual},yes\n" * 999 + f"f,{odd},yes")
-    parts = read_source(make_config(source="t"), keep=lambda part: part).kept.parts
+    parts = list(map(to_frame, read_source(make_config(source="t")).kept.parts))
     assert (len(parts), len({part.x.dtype for part in parts})) == (4, 1)
     assert parts[-1].x.iloc[-1] == expected
 
