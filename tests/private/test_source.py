@@ -178,7 +178,8 @@ def test_a_sound_source_has_no_note(tmp_path):
         ({"format": "days since 1960-01-01"}, {}, ["2"], [dt.date(1960, 1, 3)]),
         ("datetime", {}, ["2024-03-04T1:30+01:00"], [dt.datetime(2024, 3, 4, 0, 30)]),
         ("time", {}, ["1:30 PM", "25:00"], [dt.time(13, 30), None]),
-        ("duration", {}, ["1 days 02:00:00", "5"], [dt.timedelta(1, 7_200), None]),
+        ("duration", {}, ["1 days 02:00:00", "5", "5,000"], [dt.timedelta(1, 7_200), None, None]),
+        ("text", {"missing": ["-999"]}, ["(999)", "0999"], [None, "0999"]),
     ],
 )
 def test_a_cell_is_read_as_its_declared_type(declared, source, cells, values, tmp_path):

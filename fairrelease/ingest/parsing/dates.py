@@ -42,6 +42,10 @@ _NUMBER = r"\d+(\.\d+)?"
 _OFFSET = r".*(?::\d\d|T\d{4,6})(?:\.\d+)? ?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
 _CLOCKS = ["%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M%p", "%I:%M:%S%p"]
 _ISO = "ISO8601"
+# pandas would take a bare number for nanoseconds, and months for minutes.
+NO_DURATION = r"[\d., +-]+|-?P[^T]*[YM].*"
+COUNTED = re.compile(r"(days|(?:milli)?seconds) since (\d{4}-\d\d-\d\d)")
+RUN_OF_DIGITS = re.compile("(%[YymdHMSj])+")  # a format whose cells may be saved as numbers
 
 _DIGITS = r"\d{7,8}|\d{12}|\d{14}"
 COMPACT = ["%Y%m%d", "%d%m%Y", "%m%d%Y", "%Y%m%d%H%M", "%Y%m%d%H%M%S"]
@@ -258,9 +262,8 @@ def _zone(distinct: pd.Series) -> str | None:
 
 
 def _elapsed(cells: pd.Series, is_clock: bool) -> pd.Series:
-    if not is_clock:  # pandas would take a bare number for nanoseconds, and months for minutes
-        is_unclear = matches(cells, r"[\d.+-]+|-?P[^T]*[YM].*")
-        return pd.to_timedelta(cells.mask(is_unclear), errors="coerce")
+    if not is_clock:
+        return pd.to_timedelta(cells.mask(matches(cells, NO_DURATION)), errors="coerce")
     readings = (read_spelt(cells.str.replace(" ", ""), spelling) for spelling in _CLOCKS)
     instants = reduce(pd.Series.fillna, readings)
     return instants - instants.dt.normalize()
@@ -279,9 +282,9 @@ def read_spelt(cells: pd.Series, spelling: str) -> pd.Series:
 
     A date such as 01022023 that was saved as a number gets its first zero back.
     """
-    if counted := re.fullmatch(r"(days|(?:milli)?seconds) since (\d{4}-\d\d-\d\d)", spelling):
+    if counted := COUNTED.fullmatch(spelling):
         return _counted(cells, counted[1], counted[2])
-    if re.fullmatch("(%[YymdHMSj])+", spelling):
+    if RUN_OF_DIGITS.fullmatch(spelling):
         width = len(dt.datetime(2000, 1, 1).strftime(spelling))
         cells = cells.mask(cells.str.len() == width - 1, "0" + cells)
         cells = cells.where(cells.str.len() == width)  # or 2023124 would be read in some way

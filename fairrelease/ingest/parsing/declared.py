@@ -9,7 +9,6 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Context, Decimal
-from functools import cached_property
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -21,8 +20,14 @@ import pyarrow.compute as pc
 from fairrelease.config import Column, Declaration, Source
 from fairrelease.decaf.private.domain import LARGEST, SECONDS
 from fairrelease.decaf.schema.roles import BOOLEANS
-from fairrelease.ingest.parsing.numbers import NUMBERS, number_and_unit, without_missing_values
-from fairrelease.ingest.parsing.text import NO_VALUE
+from fairrelease.ingest.parsing.dates import COUNTED, NO_DURATION, RUN_OF_DIGITS
+from fairrelease.ingest.parsing.numbers import (
+    NUMBERS,
+    number_and_unit,
+    without_missing_text,
+    without_missing_values,
+)
+from fairrelease.ingest.parsing.text import mapped, without_marks
 from fairrelease.ingest.readers.cells import NO_RESULT, UNREADABLE, cell_text, portable
 from fairrelease.tables import to_series
 
@@ -32,7 +37,6 @@ _TEXT = (pa.string(), pa.large_string())
 _PER_SECOND = {"s": 1, "ms": 1_000, "us": 1_000_000, "ns": 1_000_000_000}
 _DAY = 86_400  # seconds
 _EXACT = Context(prec=100)
-_COUNTED = re.compile(r"(days|(?:milli)?seconds) since (\d{4}-\d\d-\d\d)")
 _MONTH, _CLOCK_AFTER = r"(?P<month>[A-Za-z]{3,9})\.?", r"(?!\d)(?P<clock>.*)"
 _PLAIN_DATES = [
     r"(?P<year>\d{4})[./-](?P<month>\d\d?)[./-](?P<day>\d\d?)",
@@ -85,33 +89,31 @@ class CellReader:
         """The values, and which cells mean "missing". Each distinct text is read once."""
         marks = self.marks if cells.type in _TEXT else "."
         encoded = _as_bytes(cells).dictionary_encode()
-        values, are_marked = [], []
-        for spelt in encoded.dictionary.to_pylist():
-            try:
-                value = self._value(spelt.decode(), marks)
-                is_marked = value is None
-            except (ValueError, ArithmeticError, LookupError):
-                value, is_marked = None, False
-            values.append(value)
-            are_marked.append(is_marked)
-        marked = pa.array(are_marked, pa.bool_()).take(encoded.indices).fill_null(False)
+        texts = (spelt.decode(errors="replace") for spelt in encoded.dictionary.to_pylist())
+        cleaned = self._cleaned(pd.Series(list(map(_readable, texts)), dtype="str"), marks)
+        values = [None] * len(cleaned)
+        for at, text in cleaned[cleaned.notna() & (cleaned != UNREADABLE)].items():
+            with suppress(ValueError, ArithmeticError, LookupError):
+                values[at] = self._value(text, marks)
+        marked = pa.array(cleaned.isna()).take(encoded.indices).fill_null(False)
         return pa.array(values, self.kind).take(encoded.indices), marked
 
-    def _value(self, text: str, marks: str) -> Any:
-        """None for a cell that means "missing". It raises for one that does not fit."""
-        if len(text) > _LONGEST or UNREADABLE in text or text == NO_RESULT:
-            raise ValueError
+    def _cleaned(self, texts: pd.Series, marks: str) -> pd.Series:
+        """With the `map` and the marks for "missing" applied, as they are without `privacy`."""
         if self.column.map:
-            text = self.column.map.get(text, self._loose_spellings.get(_loose(text), text))
-            text = "" if text in ("null", "~") else text
-        if text.strip() in self._missing:
-            return None
+            texts = mapped(texts, self.column.map).fillna(texts)
+        for mark in marks:
+            texts = without_missing_text(texts, self.source.missing, mark)
         if self.kind == pa.string():
-            return None if self._is_marked_number(text, marks) else text
-        if NO_VALUE.fullmatch(text := text.strip()):
-            return None
+            return texts
+        return without_marks(texts.str.strip())
+
+    def _value(self, text: str, marks: str) -> Any:
+        """It raises for a cell that does not fit."""
+        if self.kind == pa.string():
+            return text
         if pa.types.is_boolean(self.kind):
-            return BOOLEANS[_loose(text).lower()]
+            return BOOLEANS[text.lower().removesuffix(".0")]
         if pa.types.is_time(self.kind):
             return _time_of_day(text)
         if pa.types.is_duration(self.kind):
@@ -129,23 +131,6 @@ class CellReader:
         if unit and len(self.units) < _MOST_UNITS:
             self.units.add(unit)
         return number
-
-    @cached_property
-    def _loose_spellings(self) -> dict[str, str]:
-        return {_loose(text): value for text, value in self.column.map.items()}
-
-    @cached_property
-    def _missing(self) -> set[str]:
-        return {"", *map(str.strip, self.source.missing)}
-
-    @cached_property
-    def _marked_numbers(self) -> set[Decimal]:
-        return {Decimal(text) for text in self._missing if re.fullmatch(r"-?\d+(\.\d+)?", text)}
-
-    def _is_marked_number(self, text: str, marks: str) -> bool:
-        """The mark -999 stands for -999.0 too, but 99 not for the code 099."""
-        is_plain = self._marked_numbers and re.fullmatch(rf"-?(0|[1-9]\d*)([{marks}]\d+)?", text)
-        return bool(is_plain) and Decimal(text.replace(",", ".")) in self._marked_numbers
 
     def _stored(self, number: Decimal) -> int | float | Decimal:
         kind = self.kind
@@ -168,11 +153,11 @@ class CellReader:
         return _plain_instant(text, None)
 
     def _spelt_instant(self, text: str, spelling: str) -> dt.datetime:
-        if counted := _COUNTED.fullmatch(spelling):
+        if counted := COUNTED.fullmatch(spelling):
             elapsed = dt.timedelta(**{counted[1]: float(text)})
             return dt.datetime.fromisoformat(counted[2]) + elapsed
-        if re.fullmatch("(%[YymdHMSj])+", spelling):  # a number, which may have lost its first 0
-            text, width = _loose(text), len(dt.datetime(2000, 1, 1).strftime(spelling))
+        if RUN_OF_DIGITS.fullmatch(spelling):  # which may have lost its first 0
+            text, width = text.removesuffix(".0"), len(dt.datetime(2000, 1, 1).strftime(spelling))
             if len(text) not in (width - 1, width):
                 raise ValueError
             text = text.zfill(width)
@@ -221,10 +206,9 @@ def _as_bytes(cells: pa.Array) -> pa.Array:
     return pa.array(map(cell_text, cells.to_pylist()), pa.large_string()).cast(pa.large_binary())
 
 
-def _loose(text: str) -> str:
-    """1.0 as 1, and True as true."""
-    whole = re.sub(r"^(-?\d+)\.0$", r"\1", text)
-    return whole.lower() if whole.lower() in ("true", "false") else whole
+def _readable(text: str) -> str:
+    is_lost = len(text) > _LONGEST or UNREADABLE in text or text == NO_RESULT
+    return UNREADABLE if is_lost else text
 
 
 def _numbers(text: str, marks: str) -> set[Decimal]:
@@ -240,7 +224,7 @@ def _plain_instant(text: str, day_first: bool | None) -> dt.datetime:
     """In any spelling that leaves no doubt which is the day."""
     patterns = (date + _CLOCK_AFTER for date in [*_PLAIN_DATES, *_YEAR_LAST[day_first]])
     if not (found := next(filter(None, (re.fullmatch(p, text) for p in patterns)), None)):
-        return dt.datetime.fromisoformat(_loose(text))
+        return dt.datetime.fromisoformat(text.removesuffix(".0"))
     month = found["month"]
     number = int(month) if month.isdigit() else dt.datetime.strptime(month[:3], "%b").month
     date = dt.date(int(found["year"]), number, int(found["day"]))
@@ -260,6 +244,6 @@ def _time_of_day(text: str) -> dt.time:
 
 
 def _duration(text: str) -> dt.timedelta:
-    if re.fullmatch(r"[\d.+-]+|-?P[^T]*[YM].*", text):  # no unit, or one of no fixed length
+    if re.fullmatch(NO_DURATION, text):
         raise ValueError
     return dt.timedelta(microseconds=pd.Timedelta(text) // pd.Timedelta(1, "us"))

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import pandas as pd
 import pyarrow as pa
@@ -14,7 +14,6 @@ UNKNOWN = ["?", "na", "n/a", "#n/a", "nan", "null", r"\n", ".", "<na>"]
 _NO_VALUE = [*UNKNOWN, "-", "none", "nat"]
 _SPREADSHEET_ERROR = r"#[¡¿]?[a-zé/0_]+[!?]|#n(v|/d|/b)|err:\d{3}"  # such as #DIV/0!
 _MARKS = "(?i)" + "|".join([*map(re.escape, _NO_VALUE), _SPREADSHEET_ERROR])
-NO_VALUE = re.compile(_MARKS)
 
 Parser = Callable[[pd.Series], pd.Series]
 
@@ -46,6 +45,19 @@ def once_a_value(parser: Parser, cells: pd.Series) -> pd.Series:
     codes = cells.factorize(use_na_sentinel=False)[0]
     firsts = cells[~pd.Index(codes).duplicated()]
     return parser(firsts).take(codes).set_axis(cells.index)
+
+
+def mapped(cells: pd.Series, spellings: Mapping[str, str]) -> pd.Series:
+    """What a column's `map` makes of each text, and missing where it is silent."""
+    values = pd.Series(spellings, dtype="str").replace(["null", "~"], "")
+    loose = dict(zip(_loosely(values.index.to_series()), values, strict=True))
+    return cells.map(values).astype("str").fillna(_loosely(cells).map(loose).astype("str"))
+
+
+def _loosely(cells: pd.Series) -> pd.Series:
+    """1.0 as 1, and True as true."""
+    whole = cells.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
+    return whole.mask(matches(whole, "(?i)true|false"), whole.str.lower())
 
 
 def without_marks(cells: pd.Series) -> pd.Series:

@@ -40,6 +40,7 @@ from fairrelease.ingest.parsing.text import (
     declare,
     entity_key_line,
     first_row,
+    mapped,
     matches,
     once_a_value,
     require_fit,
@@ -131,7 +132,9 @@ class Reader:
         notes = []
         if isinstance(of_text, numbers.Numbers) and of_text.unit:
             notes.append(f"is published as bare numbers, without its {of_text.unit}")
-        if self._settings(name).map and self._mapped(raw).isna().all():
+        if (spellings := self._settings(name).map) and mapped(
+            _written(raw), spellings
+        ).isna().all():
             notes.append("has none of the values that its `map` names")
         parse = partial(once_a_value, partial(self._parse, parser)) if parser else self._clean
         return Reading(kind, parse, stored, holds, bool(declared), notes, of_text)
@@ -155,15 +158,8 @@ class Reader:
         return self._columns.get(name, Column())
 
     def _spelt(self, cells: pd.Series) -> pd.Series:
-        if not self._settings(cells.name).map:
-            return _written(cells)
-        return self._mapped(cells).replace(["null", "~"], "").fillna(_written(cells))
-
-    def _mapped(self, cells: pd.Series) -> pd.Series:
-        """Missing where the `map` is silent. Its key 1 also stands for 1.0, and True for true."""
-        spellings, text = pd.Series(self._settings(cells.name).map, dtype="str"), _written(cells)
-        loosely = dict(zip(_loose(spellings.index.to_series()), spellings, strict=True))
-        return text.map(spellings).astype("str").fillna(_loose(text).map(loosely).astype("str"))
+        text, spellings = _written(cells), self._settings(cells.name).map
+        return mapped(text, spellings).fillna(text) if spellings else text
 
     def _clean(self, cells: pd.Series) -> pd.Series:
         """With the user's own spellings and marks for "missing" applied."""
@@ -243,11 +239,6 @@ class Reader:
         if must or is_free:
             numbers.refuse_broken_numbers(distinct, values, must=must)
         return None
-
-
-def _loose(text: pd.Series) -> pd.Series:
-    whole = text.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
-    return whole.mask(matches(whole, "(?i)true|false"), whole.str.lower())
 
 
 def _require_results(cells: pd.Series) -> None:
