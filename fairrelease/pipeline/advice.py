@@ -124,7 +124,7 @@ class _Trials:
         blocked_first = sorted(datasets, key=lambda dataset: not dataset.audit.problems)
         self._datasets = {dataset.audit.definition: dataset for dataset in blocked_first}
         self.audits: dict[str, Audit] = {name: d.audit for name, d in self._datasets.items()}
-        self._train = prepared.split.unconcealed_rows(run.workspace).primitive
+        self._train = prepared.split.real_train.get(run.workspace).primitive
         self.real = training_reference(run.config, self._train, self._snapshot)
         self._trials: dict[str, Trial] = {}
 

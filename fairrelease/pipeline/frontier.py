@@ -66,7 +66,7 @@ def measure(
     run: Run, prepared: Prepared, model: Model, definition: str, tolerances: dict[float, bool]
 ) -> list[Point]:
     """Measure a dataset for each tolerance. One that was not asked for must widen the gap."""
-    train = prepared.split.unconcealed_rows(run.workspace).primitive
+    train = prepared.split.real_train.get(run.workspace).primitive
     real = training_reference(run.config, train, prepared.snapshot)
     settings = [(definition, tolerance) for tolerance in [None, *sorted(tolerances)]]
     points, widest = [], 0.0

@@ -24,27 +24,28 @@ class StoredRows(Record):
     table: Ref
     people: Ref
     weights: Ref | None
+    even_rows: int | None = None
+    unlabelled: "StoredRows | None" = None
 
     @classmethod
     def put(cls, workspace: Workspace, real: RealRows) -> "StoredRows":
-        """Store some rows, without their unlabelled ones."""
-        table, people = real.table, pd.DataFrame({"person": real.people})
-        refs = workspace.put_table(table), workspace.put_table(people)
-        return cls(table=refs[0], people=refs[1], weights=put_weights(workspace, real.weights))
+        """Store some rows."""
+        return cls(
+            table=workspace.put_table(real.table),
+            people=workspace.put_table(pd.DataFrame({"person": real.people})),
+            weights=put_weights(workspace, real.weights),
+            even_rows=real.even_rows,
+            unlabelled=cls.put(workspace, real.unlabelled) if real.unlabelled else None,
+        )
 
-    def get(
-        self,
-        workspace: Workspace,
-        even_rows: int | None = None,
-        unlabelled: "StoredRows | None" = None,
-    ) -> RealRows:
-        """Read them, with the unlabelled rows of the same sample."""
+    def get(self, workspace: Workspace) -> RealRows:
+        """Read them."""
         return RealRows(
             workspace.get_table(self.table),
             workspace.get_table(self.people)["person"].to_numpy(),
-            even_rows,
+            self.even_rows,
             read_weights(workspace, self.weights),
-            unlabelled.get(workspace) if unlabelled else None,
+            self.unlabelled.get(workspace) if self.unlabelled else None,
         )
 
 
@@ -53,14 +54,11 @@ class Split(Record):
 
     train: StoredRows  # with rare values concealed: all that a model may see
     description: Ref  # of those rows: their schema, and all else that was fitted to them
-    real_train: Ref  # their table before that, for the privacy gates
+    real_train: StoredRows  # with their rare values, and the unlabelled rows; fit nothing to these
     held_out: StoredRows
     weights: Ref | None  # where small groups were topped up
-    unlabelled: StoredRows | None = None  # on the training side
-    held_out_unlabelled: StoredRows | None = None
     relations: list[list[str]]  # each in all its spellings
     training_rows: int
-    even_rows: int  # the first so many training rows are an even sample of the source
     held_out_rows: int
     concealed: dict[str, int]
     histograms: dict[str, Histogram]
@@ -68,28 +66,15 @@ class Split(Record):
 
     def table(self, workspace: Workspace) -> Table:
         """All that a model may see."""
-        rows, oversampled = self.concealed_rows(workspace), read_weights(workspace, self.weights)
+        rows, oversampled = self.train.get(workspace), read_weights(workspace, self.weights)
         return Table.restore(workspace.get(self.description), rows, oversampled)
-
-    def concealed_rows(self, workspace: Workspace) -> RealRows:
-        """Read the training rows, as a model may see them."""
-        return self.train.get(workspace, self.even_rows)
-
-    def unconcealed_rows(self, workspace: Workspace) -> RealRows:
-        """Read the training rows with their rare values. Fit nothing to these."""
-        real = self.train.replace(table=self.real_train)
-        return real.get(workspace, self.even_rows, self.unlabelled)
 
     def training_side(self, workspace: Workspace, names: list[str]) -> pd.DataFrame:
         """Read those of some columns that are modelled, of the rows with and without a target."""
         names = [name for name in names if name in self.histograms]
-        sides = filter(None, [self.train, self.unlabelled])
+        sides = filter(None, [self.train, self.real_train.unlabelled])
         tables = [primitive_table(workspace.get_table(side.table, columns=names)) for side in sides]
         return pd.concat(tables, ignore_index=True)
-
-    def strangers(self, workspace: Workspace) -> RealRows:
-        """Read the held-out rows."""
-        return self.held_out.get(workspace, None, self.held_out_unlabelled)
 
 
 def put_weights(workspace: Workspace, weights: np.ndarray | None) -> Ref | None:
@@ -139,9 +124,7 @@ class Model(Record):
     """A trained generator, and how it was trained."""
 
     files: dict[str, Ref]
-    rows: StoredRows  # that it was trained on; repair is calibrated on the first `even_rows`
-    even_rows: int
-    unlabelled: StoredRows | None  # and on these
+    rows: StoredRows  # that it was trained on, with the unlabelled ones, to calibrate repair
     relations: list[str]  # those that the graph can carry
     graph: list[GraphEdge]
     seed: int

@@ -128,7 +128,7 @@ class PrivateData(RealData):
             audits = len(config.definitions) * self._audit_allowance.rho
             self._reserve(prepared, n_new * allowance.rho + audits)
 
-        rows = prepared.split.concealed_rows(self._workspace).primitive
+        rows = prepared.split.train.get(self._workspace).primitive
         stand_ins = EvaluationSet(config, rows, None, prepared.snapshot.attributes)
         repairs = {}
         for name, question in zip(names, self._repair_questions, strict=True):
@@ -320,12 +320,11 @@ def _stand_in_split(run: Run, measured: Measured) -> Split:
     return Split(
         train=stored,
         description=workspace.put(table.describe(), "json"),
-        real_train=stored.table,
+        real_train=stored,
         held_out=stored,  # none are, and attempts are counted by this
         weights=None,
         relations=[],
         training_rows=found.rows,
-        even_rows=len(rows),
         held_out_rows=0,
         concealed={},
         histograms={name: Histogram.of(column, people) for name, column in rows.items()},

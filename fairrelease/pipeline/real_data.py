@@ -145,21 +145,19 @@ def split_source(run: Run, snapshot: Snapshot) -> Split:
     else:
         real, held_out = rows_of(sides.train), rows_of(sides.held_out)
     table, concealed, notes = prepare_rows(config, real, sides.weights)
-    train, relations = table.rows, table.relations
-    even = replace(train, even_rows=sides.even_rows).population
+    train = replace(table.rows, even_rows=sides.even_rows, unlabelled=None)
+    even = train.population
 
     put = partial(StoredRows.put, workspace)
+    stored, unlabelled = put(train), real.unlabelled and put(real.unlabelled)
     return Split(
-        train=put(train),
+        train=stored,
         description=workspace.put(table.describe(), "json"),
-        real_train=workspace.put_table(real.table),
+        real_train=stored.replace(table=workspace.put_table(real.table), unlabelled=unlabelled),
         held_out=put(held_out),
         weights=put_weights(workspace, sides.weights),
-        unlabelled=real.unlabelled and put(real.unlabelled),
-        held_out_unlabelled=held_out.unlabelled and put(held_out.unlabelled),
-        relations=relations,
+        relations=table.relations,
         training_rows=len(train.table),
-        even_rows=sides.even_rows,
         held_out_rows=len(sides.held_out),
         concealed=concealed,
         histograms={name: Histogram.of(column, even.people) for name, column in even.table.items()},
@@ -170,11 +168,11 @@ def split_source(run: Run, snapshot: Snapshot) -> Split:
 def exact_reference(run: Run, prepared: Prepared) -> ExactReference:
     """Read the real side of an exact audit from the workspace."""
     split, workspace = prepared.split, run.workspace
-    concealed = split.concealed_rows(workspace)
+    concealed = split.train.get(workspace)
     rows = ExactRows(
-        train=split.unconcealed_rows(workspace).primitive,
+        train=split.real_train.get(workspace).primitive,
         concealed=concealed.primitive,
-        held_out=split.strangers(workspace).primitive,
+        held_out=split.held_out.get(workspace).primitive,
     )
     snapshot, scales = prepared.snapshot, scales_of(concealed.table)
     return ExactReference(run.config, rows, snapshot.rows, scales, snapshot.attributes)

@@ -64,7 +64,7 @@ def record(
 ) -> Manifest:
     """Add the model and the audited datasets to a manifest, and keep the recipe that made them."""
     snapshot, split = prepared.snapshot, prepared.split
-    changes = history.changes(split.concealed_rows(run.workspace).population.table, model.graph)
+    changes = history.changes(split.train.get(run.workspace).population.table, model.graph)
     if changes:
         owner_log.info("Since %s: %s", changes.release_id, changes)
     real_rows = [snapshot.fingerprint, split.held_out.table.sha256]

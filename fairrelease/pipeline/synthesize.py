@@ -73,9 +73,7 @@ def train(
     ).train(table, dag, note)
     return Model(
         files={name: run.workspace.put(data, name) for name, data in model.to_files().items()},
-        rows=split.train,
-        even_rows=split.even_rows,
-        unlabelled=split.unlabelled,
+        rows=split.train.replace(unlabelled=split.real_train.unlabelled),
         relations=model.sampler().relations,
         graph=graph,
         seed=seed,
@@ -107,7 +105,7 @@ class PartMaker:
             config.fairness(definition, snapshot.attributes) if definition in DEBIASED else None
         )
         generator = Decaf.from_files(saved, device=config.device)
-        real = model.rows.get(run.workspace, model.even_rows, model.unlabelled)
+        real = model.rows.get(run.workspace)
         self._sampler = generator.calibrated_sampler(fairness, real, snapshot.rows_to_make(config))
         self._sampler.request = run.requests.get(definition, self._sampler.request)
         self.relations, self.scores = self._sampler.relations, self._sampler.repaired_scores

@@ -153,18 +153,20 @@ def test_a_bounded_sample_keeps_a_small_group_and_its_weight(config_for, loans, 
     table = loans.assign(sex=loans.sex.mask(loans.index % 200 == 0, "other"))
     _, rows, get_table = split_of(config_for(table))
     is_other, weights = get_table(rows.train.table).sex == "other", get_table(rows.weights).weight
-    assert (rows.even_rows, rows.held_out_rows) == pytest.approx((1_000, 500), rel=0.1)
+    assert (rows.train.even_rows, rows.held_out_rows) == pytest.approx((1_000, 500), rel=0.1)
     assert (
         is_other.sum() == (table.sex == "other")[~split.is_held_out(table, config_for(table))].sum()
     )
     assert np.average(is_other, weights=weights) == pytest.approx(1 / 200, rel=0.25)
-    assert is_other[: rows.even_rows].sum() < 12
+    assert is_other[: rows.train.even_rows].sum() < 12
 
 
 def test_one_person_is_never_on_both_sides(config_for, loans):
     people = loans.assign(who=loans.index // 8, shadow=loans.index // 8 + 0.5)
     _, rows, get_table = split_of(config_for(people, entity_key="who"))
-    assert not set(get_table(rows.real_train).shadow) & set(get_table(rows.held_out.table).shadow)
+    assert not set(get_table(rows.real_train.table).shadow) & set(
+        get_table(rows.held_out.table).shadow
+    )
 
 
 def test_concealing_keeps_twins_and_allowed_combinations(config_for, loans):

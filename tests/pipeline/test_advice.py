@@ -30,10 +30,9 @@ def test_a_source_that_is_too_small_is_advised_gates_that_publish(
     checked = json.loads(cli("check", few_rows(), "--json")[1])["advised_gates"]
     search = advice._search
 
-    def without_strangers(*arguments):
-        with pytest.MonkeyPatch.context() as patch:
-            patch.delattr(Split, "strangers")
-            return search(*arguments)
+    def without_strangers(run, prepared, *arguments):
+        unreadable = prepared.split.replace(held_out=None)
+        return search(run, prepared.replace(split=unreadable), *arguments)
 
     monkeypatch.setattr(advice, "_search", without_strangers)
     code, output, _ = cli("run", few_rows())

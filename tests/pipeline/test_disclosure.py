@@ -126,7 +126,7 @@ def test_the_same_rows_get_the_same_noise_in_a_new_workspace_or_order(nights):
     run, _, prepared = nights.calls[0]
     run.workspace.store.delete(disclosure.SECRET)
     assert disclosure.blurred(*nights.calls[0]).datasets == nights.results[0].manifest.datasets
-    rows = prepared.split.unconcealed_rows(run.workspace)
+    rows = prepared.split.real_train.get(run.workspace)
     same, fewer = (rows.with_table(own) for own in (rows.table[::-1], rows.table[1:]))
     assert (
         disclosure._unordered(rows) == disclosure._unordered(same) != disclosure._unordered(fewer)
