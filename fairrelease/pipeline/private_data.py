@@ -36,7 +36,7 @@ from fairrelease.pipeline import disclosure
 from fairrelease.pipeline.exact_report import keep_exact_report
 from fairrelease.pipeline.history import History
 from fairrelease.pipeline.outputs import Candidate, Measured, Model, Prepared, Split, StoredRows
-from fairrelease.pipeline.provenance import digest, private_inputs_digest, software
+from fairrelease.pipeline.provenance import digest, inputs_digest, software
 from fairrelease.pipeline.real_data import RealData
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import cached, log, owner_log
@@ -73,8 +73,9 @@ class PrivateData(RealData):
         self._audit_questions: list[str] = []
 
     def inputs(self) -> str:
+        """The noisy counts stand for the rows."""
         paid = self._ledger.find(self._model_question)
-        return private_inputs_digest(self._config, paid.answer if paid else "")
+        return inputs_digest(self._config, paid.answer if paid else "")
 
     def may_repeat(self, earlier: Manifest) -> bool:
         return earlier.privacy is not None

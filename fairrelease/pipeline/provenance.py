@@ -12,7 +12,6 @@ from pydantic_core import to_jsonable_python
 
 from fairrelease.config import Config
 from fairrelease.config.loader import read_suite_file
-from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.records import sha256
 
 _PACKAGES = [
@@ -30,22 +29,10 @@ def digest(*values: Any) -> str:
     return sha256(json.dumps(to_jsonable_python(values), sort_keys=True).encode())
 
 
-def inputs_digest(config: Config, snapshot: Snapshot) -> str:
-    """Return a digest of rows, settings and code, however and wherever the source was saved."""
-    suite = config.expectations and (read_suite_file(config.expectations), snapshot.as_read)
-    return digest(
-        [*snapshot.parts, *snapshot.unlabelled],
-        snapshot.stored_as,
-        config.public(),
-        suite,
-        code_digest(),
-    )
-
-
-def private_inputs_digest(config: Config, counts_sha256: str) -> str:
-    """Return the same with the noisy counts in place of the rows, since it is published."""
+def inputs_digest(config: Config, *rows: Any) -> str:
+    """Return a digest of the settings, the code, and whatever stands for the rows."""
     suite = config.expectations and read_suite_file(config.expectations)
-    return digest(counts_sha256, config.public(), suite, code_digest())
+    return digest(rows, config.public(), suite, code_digest())
 
 
 @cache

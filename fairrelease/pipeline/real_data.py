@@ -89,7 +89,9 @@ class ExactData(RealData):
     """Real rows that are read exactly. Rare values are concealed, and published figures blurred."""
 
     def inputs(self) -> str:
-        return inputs_digest(self.run.config, self._source)
+        """The typed rows stand for the source, however and wherever it was saved."""
+        rows = self._source.model_dump(include={"parts", "unlabelled", "as_read", "stored_as"})
+        return inputs_digest(self.run.config, rows)
 
     def validate(self, history: History) -> tuple[Snapshot, list[Check]]:
         checks = self.size_checks() + self._suite_checks()

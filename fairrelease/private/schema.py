@@ -22,6 +22,7 @@ from fairrelease.ingest.parsing.text import yaml_scalar
 from fairrelease.ingest.parsing.types import Reading, as_categories
 from fairrelease.ingest.readers.cells import (
     ANY_DECIMAL,
+    as_named,
     declared_type,
     distinct_names,
     has_semicolons,
@@ -104,14 +105,11 @@ class DeclaredColumns:
     def _names(self, fields: pa.Schema) -> list[str]:
         """As an ordinary release has them, but a column without a title only if it is named."""
         named = {*self._config.named_columns, *self._config.types}
-        spellings = {name.casefold(): name for name in sorted(named - set(fields.names))}
-
-        def name(at: int, title: str) -> str:
-            if not title:
-                return f"column_{at + 1}" if f"column_{at + 1}" in named else ""
-            return title if title in named else spellings.get(title.casefold(), title)
-
-        return list(distinct_names([name(at, title) for at, title in enumerate(fields.names)]))
+        titles = as_named(fields.names, named)
+        for at, title in enumerate(titles):
+            if not title and f"column_{at + 1}" in named:
+                titles[at] = f"column_{at + 1}"
+        return list(distinct_names(titles))
 
     def _places(self, fields: pa.Schema) -> dict[str, int]:
         kept, names = self._config.kept_columns, enumerate(self._names(fields))

@@ -11,7 +11,6 @@ from fairrelease.auditing.amendments import Amendment
 from fairrelease.catalog.manifest import PUBLIC_MANIFEST
 from fairrelease.decaf.simulation import LENDING_GRAPH, lending
 from fairrelease.pipeline import advice
-from fairrelease.pipeline.outputs import Split
 
 QUICK = {"definitions": ["dp"], "objective": "likelihood"}
 

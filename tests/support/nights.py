@@ -10,7 +10,6 @@ from fairrelease.config import Config
 from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.pipeline.history import read_history
 from fairrelease.pipeline.private_data import PrivateData
-from fairrelease.pipeline.provenance import inputs_digest
 from fairrelease.pipeline.publish import confirm
 from fairrelease.pipeline.real_data import ExactData
 from fairrelease.pipeline.record import begin_manifest
@@ -47,7 +46,7 @@ def night(folder, release_id, source, *, rows=1_000, types=(), **options):
     """Say how a run ends. Each dataset's bytes depend only on the source and the definition."""
     run, snapshot = start_run(folder, release_id, **options), snapshot_of(source, rows, types)
     real = (PrivateData if run.config.privacy else ExactData)(run, snapshot)
-    history = read_history(run, inputs_digest(run.config, snapshot), real.may_repeat)
+    history = read_history(run, ExactData(run, snapshot).inputs(), real.may_repeat)
     if history.identical and not run.force:
         return f"Unchanged: {confirm.work(run, history, history.identical)}"
     datasets, contents = datasets_of(

@@ -213,15 +213,11 @@ def _text_batch(cells: list[str], header: list[str], delimiter: str) -> pa.Table
 
 
 class Header:
-    """Gives each column of a file one name, from the file's first batch.
-
-    The `named` columns are found in any letter case, and take the config's spelling.
-    """
+    """Gives each column of a file one name, from the file's first batch."""
 
     def __init__(self, first: pa.Table, origin: str, named: Collection[str]) -> None:
         self._origin = origin
-        spellings = {n.casefold(): n for n in sorted(set(named) - set(first.column_names))}
-        titles = [t if t in named else spellings.get(t.casefold(), t) for t in first.column_names]
+        titles = as_named(first.column_names, named)
         self._indexes = set[int]()
         for position, cells in enumerate(first.columns):
             if titles[position]:
@@ -276,6 +272,12 @@ def _is_label(cell: str, others: pd.Series) -> bool | None:
         return False
     are_figures = filled.str.fullmatch(r"[^A-Za-z]+").mean() > 0.9
     return True if are_figures or filled.nunique() <= len(filled) / 5 else None
+
+
+def as_named(titles: Sequence[str], named: Collection[str]) -> list[str]:
+    """Find the `named` columns in any letter case, and spell their titles as the config does."""
+    spellings = {name.casefold(): name for name in sorted({*named} - {*titles})}
+    return [title if title in named else spellings.get(title.casefold(), title) for title in titles]
 
 
 def distinct_names(titles: Sequence[str]) -> Iterator[str]:
