@@ -1,8 +1,9 @@
 """Conceal the rare numbers of a column, and keep its shape.
 
 Between the numbers that many people share lie stretches of rare ones. Each stretch is cut into
-groups of enough people, and a row's number is drawn afresh from the range of its group. A stretch
-too short for that gives way to the nearest shared number.
+groups of enough people, and a row's number is drawn afresh from the range of its group. The range
+of a stretch's outer people would show its extremes, so theirs are drawn about their mean instead.
+A stretch too short for either gives way to the nearest shared number.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -11,6 +12,7 @@ from itertools import groupby, pairwise
 
 import numpy as np
 import pandas as pd
+from scipy.special import boxcox
 
 from ..inference.transforms import TransformSearch
 from ..schema.columns import common_step, decimals_of, nearest, require_finite, step_of
@@ -28,7 +30,8 @@ from ..schema.transforms import (
 )
 from ..seeds import derive_seed
 
-_FEWEST_GROUPS = 3  # the outer two lend no range, since that would show the extremes
+_FEWEST_GROUPS = 3  # one for each tail, and one between them
+_PLAUSIBLE = 3  # a tail's values may be as far out as those of a table so many times as long
 _MANY_RARE = 0.1  # of the people beside a column's spikes
 
 
@@ -45,31 +48,42 @@ def blur(column: pd.Series, people: np.ndarray, rare_below: int) -> pd.Series:
 
     persons = holdings.sort_values("place")["person"].tolist()
     offsets = np.append(0, holders.cumsum()).tolist()
-    firsts, lasts = np.full((2, len(values)), -1)  # of the group whose range a value draws from
+    numbers, ascending = values.astype(float), np.arange(len(values))
+    edges = np.concatenate([numbers[:1], (numbers[:-1] + numbers[1:]) / 2, numbers[-1:]])
+    ranges = np.full((len(values), 2), np.nan)  # from which each value draws
+    is_on_grid = np.zeros(len(values), bool)
     for stretch in _stretches(_walls(values, holders, is_rare)):
         starts = _group_starts(stretch, persons, offsets, rare_below)
+        tails = []  # the places from one end inwards, and how many of them are its tail
         if len(starts) >= _FEWEST_GROUPS:
             groups = np.searchsorted(starts, stretch, side="right").clip(2, len(starts) - 1)
-            firsts[stretch], lasts[stretch] = starts[groups - 1], starts[groups] - 1
+            ranges[stretch] = np.column_stack([edges[starts[groups - 1]], edges[starts[groups]]])
+            n_outer = 2 if len(starts) >= 2 * _FEWEST_GROUPS else 1  # groups
+            tails.append((stretch, (stretch < starts[n_outer]).sum()))
+            tails.append((stretch[::-1], (stretch >= starts[-n_outer]).sum()))
+        elif len(starts) and len(values) > max(FEW_NUMBERS, len(stretch)):
+            ends = ascending, ascending[::-1]
+            tails = [(inwards, len(stretch)) for inwards in ends if inwards[0] in stretch]
+        for inwards, size in tails:
+            tail, is_on_grid[inwards] = inwards[:size], True
+            if is_rare[tail[0]]:
+                held = numbers[inwards].repeat(holders[inwards])
+                ranges[tail] = _tail_range(held, holders[tail].sum())
 
-    is_drawn = (is_rare & (firsts >= 0))[places]
+    is_drawn = (is_rare & ~np.isnan(ranges[:, 0]))[places]
     shared = values[~is_rare]
     if not len(shared) and not is_drawn.any():
         return column.mask(known)
-    numbers = values.copy()
+    replaced = values.copy()
     if len(shared):
-        numbers[is_rare] = shared[nearest(shared, values[is_rare])]
-    numbers = numbers[places]
+        replaced[is_rare] = shared[nearest(shared, values[is_rare])]
+    replaced = replaced[places]
     if is_drawn.any():
-        drawn_places, random = (
-            places[is_drawn],
-            np.random.default_rng(derive_seed(0, "blur", column.name)),
-        )
-        numbers[is_drawn] = _draw(
-            values, firsts[drawn_places], lasts[drawn_places], values[firsts >= 0], random
-        )
+        random = np.random.default_rng(derive_seed(0, "blur", column.name))
+        drawn = random.uniform(*ranges[places[is_drawn]].T)
+        replaced[is_drawn] = _on_grid(drawn, values[is_on_grid])
     blurred = column.copy()
-    blurred[known] = numbers
+    blurred[known] = replaced
     return blurred
 
 
@@ -102,21 +116,32 @@ def _group_starts(
     return np.array(starts[:-1])
 
 
-def _draw(
-    values: np.ndarray,
-    firsts: np.ndarray,
-    lasts: np.ndarray,
-    alike: np.ndarray,
-    random: np.random.Generator,
-) -> np.ndarray:
-    """From halfway to the group below to halfway to the one above, on the grid of `alike`."""
-    anchors, decimals = values[firsts], decimals_of(alike)
-    step = step_of(alike, alike[:1], decimals)
-    halfway = (values[:-1].astype(float) + values[1:]) / 2
-    rises = random.uniform(halfway[firsts - 1], halfway[lasts]) - anchors
+def _tail_range(numbers: np.ndarray, size: int) -> np.ndarray:
+    """A range about the mean of the first `size` numbers, which are sorted from one end inwards.
+
+    Drawing from it keeps their sum. Each is first capped at what is plausible for its rank, so
+    that an outlier can neither be read off the range nor stretch it far. The caps follow a Pareto
+    curve through the tail's innermost number and two that lie further in (Pickands, 1975).
+    """
+    outwards = np.sign(numbers[0] - numbers[-1])
+    leads = outwards * (numbers - numbers[size - 1])  # beyond the tail's innermost number
+    factor = min(3, np.sqrt(len(numbers) / size))
+    near, far = (-leads[round(size * factor**power) - 1] for power in (1, 2))
+    growth = np.clip(near / (far - near), 1 / factor, factor) if far > near else factor
+    shape, ranks = np.log(growth) / np.log(factor), np.arange(1, size + 1) / _PLAUSIBLE
+    capped = np.minimum(leads[:size], near * boxcox(size / ranks, shape) / boxcox(factor, -shape))
+    reach = min(capped.mean(), capped[0] - capped.mean()) / 2
+    return np.sort(numbers[size - 1] + outwards * (capped.mean() + np.array([-reach, reach])))
+
+
+def _on_grid(drawn: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Round drawn numbers to the grid and type of these sorted values, and inside their ends."""
+    decimals = decimals_of(values)
+    step, middle = step_of(values, values[:1], decimals), values[len(values) // 2]
+    rises = drawn.clip(float(values[0]) + step, float(values[-1]) - step) - middle
     if values.dtype.kind in "iu":  # a fall wraps around in an unsigned type, and so still adds up
-        return anchors + ((rises / step).round().astype(np.int64) * step).astype(values.dtype)
-    drawn = (anchors + ((rises / step).round() * step if step else rises)).astype(values.dtype)
+        return middle + ((rises / step).round().astype(np.int64) * step).astype(values.dtype)
+    drawn = (middle + (rises / step).round() * step if step else drawn).astype(values.dtype)
     return drawn if decimals is None else drawn.round(decimals)
 
 

@@ -215,6 +215,9 @@ def _keeps_to_a_list(values: np.ndarray, counts: np.ndarray) -> bool:
     alone, beside_spikes = (counts == 1).sum(), counts[counts <= counts.sum() / 10].sum()
     if not FEW_NUMBERS < len(values) <= _MAX_LISTED or alone > beside_spikes / 10:
         return False
+    numbers, shared = values.astype(float), values[counts > 1]
+    if abs((numbers - numbers.clip(shared[0], shared[-1])).sum()) > abs(numbers) @ counts / 100:
+        return False  # a list would cut off a heavy tail, and so a hundredth of the sum
     starts = _bin_starts(counts)
     sizes, step = np.diff(starts, append=len(values)), common_step(values)
     if len(values) <= _SOME_NUMBERS or not step:

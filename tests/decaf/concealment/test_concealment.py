@@ -12,8 +12,10 @@ from holders import PRIVATE
 from people import OWN, staff, uneven
 
 from fairrelease.decaf import Decaf, InputError, PrivacyWarning
+from fairrelease.decaf.concealment.blurring import blur
 from fairrelease.decaf.data import ExactSource
 from fairrelease.decaf.generator.training import split_by_person
+from fairrelease.decaf.schema.encoders import Bins
 from fairrelease.decaf.schema.roles import TableSpec
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.schema.scales import primitive
@@ -77,6 +79,37 @@ def test_neither_an_outlier_nor_a_sentinel_widens_the_range():
     made = concealed([*pay, 10**9, *[-999] * 30, *[10**10] * 30]).x
     assert made[301:].tolist() == [-999] * 30 + [10**10] * 30
     assert made[:301].between(1_000, 2_000).all()
+
+
+@pytest.mark.parametrize(
+    "amounts",
+    [
+        lambda r: ((r.random(6_000) < 0.05) * r.lognormal(7.5, 1.8, 6_000)).round(2),
+        lambda r: -r.lognormal(7.5, 1.8, 300).round(2),
+        lambda r: r.lognormal(7.5, 1.8, 6_000).round(-3),
+        lambda r: np.append(np.arange(600) % 30, r.integers(100, 150, 8)),
+    ],
+    ids=["claims", "losses", "in thousands", "eight beyond the shared"],
+)
+def test_a_heavy_tail_keeps_its_sum_as_far_as_the_bins(amounts):
+    kept = []
+    for seed in range(15):
+        real = pd.Series(amounts(random := np.random.default_rng(seed)), name=f"x{seed}")
+        made = blur(real, real.index.to_numpy(), 5)
+        assert made.abs().max() < real.abs().max()
+        codes = (bins := Bins.fit(made)).encode(made).repeat(10)
+        kept.append(bins.decode(codes, random.random(len(codes))).mean() / real.mean())
+    assert np.median(kept) == pytest.approx(1, abs=0.04)
+
+
+@pytest.mark.parametrize("n_outliers", [1, 4])
+def test_outliers_cannot_be_read_off_a_heavy_tail_and_do_not_stretch_it_far(n_outliers):
+    claims = np.random.default_rng(0).lognormal(7.5, 1.8, 300).round(2)
+    made, with_larger = (
+        concealed([*claims, *size * np.arange(1, n_outliers + 1)]).x for size in (1e7, 1e9)
+    )
+    assert made.equals(with_larger)
+    assert made.max() < 2 * claims.max()
 
 
 def test_common_numbers_stay_exact_and_a_rare_code_joins_its_neighbour():
