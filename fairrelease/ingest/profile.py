@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -152,7 +153,7 @@ class Profile:
         keys = [c.name for c in self.columns if [c.name] == found and c.type == "id"]
         return keys or [column.name for column in self.columns if column.is_person][:1]
 
-    @property
+    @cached_property
     def protected(self) -> list[ColumnProfile]:
         """The columns that may be protected, likeliest first."""
         usable = [c for c in self.columns if c.type in ("categorical", "boolean", "numeric")]

@@ -7,14 +7,15 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
 from http import HTTPStatus
 from typing import IO, Any
 from urllib.parse import urlsplit
 
-import boto3
 from botocore import exceptions
 from botocore.config import Config
+from botocore.loaders import Loader
+from botocore.session import get_session
 
 from fairrelease.decaf.errors import FairreleaseError, InputError
 from fairrelease.errors import TransientError
@@ -180,10 +181,18 @@ class S3Store:
             ) from None
 
 
+@cache
+def _loader() -> Loader:
+    """Return the one loader of S3's description, which is slow to parse and holds no setting."""
+    return get_session().get_component("data_loader")
+
+
 def _connect() -> Any:
     """The endpoint is never shown, as it may hold a login."""
     try:
-        client = boto3.Session().client("s3", config=_CLIENT)
+        session = get_session()
+        session.register_component("data_loader", _loader())
+        client = session.create_client("s3", config=_CLIENT)
         endpoint = urlsplit(client.meta.endpoint_url)
         if endpoint.scheme in ("http", "https") and endpoint.port != 0:
             return client
