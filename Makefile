@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# A file goes whole to one worker, in the order of names, so that no long one starts last.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+# tests/conftest.py makes the groups, and orders them so that no long one starts last.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 .PHONY: help install demo test test-slow lint wheel quality fidelity options teams gates privacy differential leakage scale paper speed comparison discovery
 

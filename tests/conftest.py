@@ -24,6 +24,7 @@ gc.set_threshold(100_000)  # the default spends a fifth of the imports on lookin
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _home = tempfile.TemporaryDirectory(prefix="fairrelease-tests-")
+_startup = str(Path(__file__).parent / "support/startup")
 S3_PORT, PREFECT_PORT = free_port(), free_port()
 
 # Before anything reads them: no test may see the developer's servers or credentials.
@@ -41,6 +42,7 @@ os.environ |= {
     "PREFECT_API_URL": f"http://127.0.0.1:{PREFECT_PORT}/api",
     "PREFECT_RUNNER_POLL_FREQUENCY": "2",
     "PREFECT_WORKER_QUERY_SECONDS": "2",
+    "PYTHONPATH": os.pathsep.join(filter(None, [_startup, os.environ.get("PYTHONPATH")])),
 }
 configure_prefect()
 
@@ -50,10 +52,17 @@ _SERVERS_AND_REAL_TABLES = {"s3", "prefect_server", "browser_page", "real_data",
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Mark as slow whatever needs a server or real tables."""
+    """Mark as slow whatever needs a server or real tables, and group the tests for the workers.
+
+    Those that need Prefect share one worker and its server, and start first as they take longest.
+    Any other file goes whole to one worker.
+    """
     for item in items:
         if _SERVERS_AND_REAL_TABLES & set(item.fixturenames):
             item.add_marker("slow")
+        group = "prefect" if "prefect_server" in item.fixturenames else item.location[0]
+        item.add_marker(pytest.mark.xdist_group(group))
+    items.sort(key=lambda item: "prefect_server" not in item.fixturenames)
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,7 @@ from fairrelease.auditing.downstream import Downstream
 from fairrelease.auditing.evaluation import EvaluationSet
 from fairrelease.auditing.findings import Finding, GroupRate
 from fairrelease.auditing.gate import Gate
+from fairrelease.auditing.gates.utility import Utility
 from fairrelease.decaf.metrics.disclosure import Nearness
 from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.decaf.schema.rows import RealRows
@@ -71,12 +72,13 @@ def test_a_weak_signal_is_told_from_none_and_from_shuffled_labels():
     def weak(seed, strength=0.35):
         return applicants(2_000, seed, lambda table: strength * table.skill - 1.5)
 
+    def utility(auditor, table):
+        return auditor.audit("dp", table, [Utility()]).audit.gate("utility")
+
     auditor = auditor_of(weak(0))
-    assert auditor.audit("dp", weak(1)).audit.gate("utility").verdict == "passed"
-    backwards = auditor.audit("dp", weak(1, -0.1)).audit.gate("utility")
-    assert backwards.verdict == "failed"
-    noise = auditor_of(weak(0, 0)).audit("dp", weak(1, 0)).audit.gate("utility")
-    assert "no better than guessing" in noise.problem
+    assert utility(auditor, weak(1)).verdict == "passed"
+    assert utility(auditor, weak(1, -0.1)).verdict == "failed"
+    assert "no better than guessing" in utility(auditor_of(weak(0, 0)), weak(1, 0)).problem
 
 
 def test_copied_rows_are_blocked_even_with_new_labels(audit, fresh, loans):

@@ -4,21 +4,25 @@ import numpy as np
 import pytest
 from applicants import applicants, auditor_of, failed
 
+from fairrelease.auditing.gates import GATES
+from fairrelease.auditing.gates.fairness import Gaps
 from fairrelease.config import Gates
 from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.reports.statements import headline, statements
+
+FAIRNESS = [Gaps()]
 
 
 def is_male(table):
     return table.sex == "m"
 
 
-def audits(definition, planted, clean, n_rows=3_000, columns=None, **settings):
+def audits(definition, planted, clean, n_rows=3_000, columns=None, by=FAIRNESS, **settings):
     """Of a table with each of the two merits, for a source that has the planted one."""
     columns = columns or {}
     auditor = auditor_of(applicants(n_rows, 0, planted, **columns), **settings)
     tables = (applicants(n_rows, 1, merit, **columns) for merit in (planted, clean))
-    return [auditor.audit(definition, table).audit for table in tables]
+    return [auditor.audit(definition, table, by).audit for table in tables]
 
 
 def test_every_gap_has_a_threshold():
@@ -56,10 +60,10 @@ def test_tied_scores_hide_no_gap_and_make_none():
         return table.assign(skill=table.skill > 0)
 
     auditor, fair = auditor_of(coarse(0, 1)), coarse(1, 0)
-    assert auditor.audit("dp", coarse(1, 1)).audit.gate("dp").figure.value > 0.3
+    assert auditor.audit("dp", coarse(1, 1), FAIRNESS).audit.gate("dp").figure.value > 0.3
     twins = fair.assign(sex=np.tile(["f", "m"], 2_000)).iloc[np.arange(4_000) // 2 * 2]
     twins = twins.assign(sex=np.tile(["f", "m"], 2_000))
-    assert not failed(auditor.audit("dp", twins).audit) & {"FTU", "DP"}
+    assert not failed(auditor.audit("dp", twins, FAIRNESS).audit) & {"FTU", "DP"}
 
 
 @pytest.mark.slow
@@ -77,7 +81,7 @@ def test_a_proxy_with_hundreds_of_values_is_seen():
     for merit, verdict in [(redlined, "failed"), (lambda t: 1.5 * t.skill, "passed")]:
         table = applicants(8_000, 1, merit, postcode=postcode)
         table["sex"] = np.random.default_rng(0).permutation(table.sex)
-        assert auditor.audit("dp", table).audit.gate("dp").verdict == verdict
+        assert auditor.audit("dp", table, FAIRNESS).audit.gate("dp").verdict == verdict
 
 
 def test_selection_rates_gate_a_gap_that_lies_only_at_the_top():
@@ -86,7 +90,9 @@ def test_selection_rates_gate_a_gap_that_lies_only_at_the_top():
         applicants(3_000, seed, lambda t: 1.5 * t.skill + 2 * t.star, **columns) for seed in (0, 1)
     )
     usual, asked = (
-        auditor_of(real, gates={"dp": 0.1}, selection_rates=rates).audit("dp", table).audit
+        auditor_of(real, gates={"dp": 0.1}, selection_rates=rates)
+        .audit("dp", table, FAIRNESS)
+        .audit
         for rates in ([], [0.1])
     )
     assert usual.gate("dp").verdict == "passed"
@@ -131,6 +137,7 @@ def test_opposite_treatment_in_two_departments_does_not_cancel():
         lambda t: 2 * t.skill,
         5_000,
         columns,
+        by=GATES,
     )
     assert "decisions that change with the group" in planted.gate("ftu").problem
     assert (clean.problems, "on average" in str(headline(clean))) == ([], False)
@@ -147,6 +154,7 @@ def test_cf_says_where_it_holds_only_on_average():
         lambda t: 2 * t.skill,
         5_000,
         columns,
+        by=GATES,
         explanatory=["is_lab"],
         gates={"ftu": 0.08, "cf": 0.08},
     )

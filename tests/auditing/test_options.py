@@ -6,7 +6,9 @@ from applicants import applicants, auditor_of, failed
 from fairlearn.metrics import equal_opportunity_difference, equalized_odds_difference
 
 from fairrelease.auditing.downstream import Downstream
-from fairrelease.auditing.gates.fairness import measure_gap
+from fairrelease.auditing.gates.fairness import Gaps, measure_gap
+from fairrelease.auditing.gates.monotone import Directions
+from fairrelease.auditing.gates.utility import Regression
 from fairrelease.auditing.real import ExactReference, ExactRows
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.reports.statements import statements
@@ -49,7 +51,7 @@ def test_a_gap_among_those_who_lack_the_outcome_blocks_odds_alone():
         return applicants(5_000, seed, merit, height=PROXIES["height"])
 
     auditor, planted = auditor_of(people(0, 0)), people(1, 10)
-    odds = auditor.audit("odds", planted)
+    odds = auditor.audit("odds", planted, [Gaps()])
     assert "by sex (without the favourable outcome)" in odds.audit.gate("odds").problem
     assert "Where the odds gap is" in odds.to_html()
     assert not auditor.audit("odds", people(1, 0)).problems
@@ -58,7 +60,7 @@ def test_a_gap_among_those_who_lack_the_outcome_blocks_odds_alone():
 def test_a_gap_in_opportunity_is_blocked():
     auditor = auditor_of(applicants(5_000, 0, **PROXIES))
     planted = applicants(5_000, 1, lambda t: 2 * t.skill + 0.6 * (t.height - 1), **PROXIES)
-    assert "opportunity" in failed(auditor.audit("opportunity", planted).audit)
+    assert "opportunity" in failed(auditor.audit("opportunity", planted, [Gaps()]).audit)
     assert not auditor.audit("opportunity", applicants(5_000, 1, **PROXIES)).problems
 
 
@@ -73,19 +75,16 @@ def test_parity_that_rests_on_a_column_fails_for_the_subset_without_it():
     assert "audited too: DP gap 0.0" in said(clean.audit)["Models with only skill, height"]
 
 
-@pytest.mark.parametrize(
-    "effect",
-    [lambda t: -0.2 * t.marks, lambda t: 0.8 * t.marks - 3 * (t.marks > 1.2)],
-    ids=["reversed", "only at the top"],
-)
-def test_a_wrong_direction_is_blocked(effect):
+def test_a_direction_that_is_reversed_or_wrong_only_at_the_top_is_blocked():
     def people(seed, effect):
         marks = {"marks": lambda random, t: random.normal(size=len(t)).round(2)}
         return applicants(5_000, seed, lambda t: 2 * t.skill + effect(t), **marks)
 
     rising = dict.fromkeys(["skill", "marks"], "increasing")
     auditor = auditor_of(people(0, lambda t: 0.3 * t.marks), monotone=rising)
-    assert "direction of marks" in failed(auditor.audit("ftu", people(1, effect)).audit)
+    for effect in [lambda t: -0.2 * t.marks, lambda t: 0.8 * t.marks - 3 * (t.marks > 1.2)]:
+        planted = auditor.audit("ftu", people(1, effect), [Directions()])
+        assert "direction of marks" in failed(planted.audit)
     assert not auditor.audit("ftu", people(1, lambda t: 0.1 * t.marks)).problems
 
 
@@ -95,9 +94,8 @@ def test_a_column_that_must_lower_the_chance_and_is_mostly_zero():
         return applicants(10_000, seed, lambda t: 2 * t.skill + effect * t.debts, **debts)
 
     auditor = auditor_of(people(0, -1), monotone={"debts": "decreasing"})
-    assert (
-        "rises as debts grows" in auditor.audit("ftu", people(1, 1)).audit.gate("monotone").problem
-    )
+    planted = auditor.audit("ftu", people(1, 1), [Directions()])
+    assert "rises as debts grows" in planted.audit.gate("monotone").problem
     assert not auditor.audit("ftu", people(1, -1)).problems
 
 
@@ -111,8 +109,8 @@ def wages(seed, bonus=0.0):
 
 def test_a_gap_in_amounts_is_blocked_though_each_side_is_fair():
     auditor = auditor_of(wages(0, 15), target="pay", favourable="> 50")
-    assert "regressor" in auditor.audit("dp", wages(1, 15)).audit.gate("dp").problem
-    clean = auditor.audit("dp", wages(1)).audit
+    assert "regressor" in auditor.audit("dp", wages(1, 15), [Gaps()]).audit.gate("dp").problem
+    clean = auditor.audit("dp", wages(1), [Gaps()]).audit
     assert not failed(clean) & {"FTU", "DP"}
     assert "Equal mean amounts are not promised" in said(clean)["Amounts"]
 
@@ -120,7 +118,7 @@ def test_a_gap_in_amounts_is_blocked_though_each_side_is_fair():
 def test_amounts_that_mislead_a_regressor_are_blocked():
     auditor, table = auditor_of(wages(0), target="pay", favourable="> 50"), wages(1)
     inflated = table.assign(pay=table.pay.where(table.pay < 50, table.pay + 30))
-    assert "utility of regressors" in failed(auditor.audit("ftu", inflated).audit)
+    assert "utility of regressors" in failed(auditor.audit("ftu", inflated, [Regression()]).audit)
     assert not auditor.audit("ftu", table).problems
 
 
@@ -146,9 +144,8 @@ def test_a_reversal_through_a_near_copy_is_blocked():
         )
 
     auditor = auditor_of(people(0, 0), monotone={"hours": "increasing"})
-    assert (
-        "with total following" in auditor.audit("ftu", people(1, -2)).audit.gate("monotone").problem
-    )
+    planted = auditor.audit("ftu", people(1, -2), [Directions()])
+    assert "with total following" in planted.audit.gate("monotone").problem
     assert not auditor.audit("ftu", people(1, 0)).problems
 
 

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from prefect.settings import Settings
 from publishers import publish_table
 
 from fairrelease.catalog.releases import Releases
+from fairrelease.cli.deploy import server_url
 
 pytestmark = pytest.mark.usefixtures("one_gate")
 
@@ -196,15 +198,27 @@ SETTINGS = {
     "pyproject.toml": '[tool.prefect.api]\nurl = "{}"',
     ".env": "PREFECT_API_URL={}",
 }
+UNUSED_URL = "http://127.0.0.1:1/api"  # which is only read
+
+
+@pytest.mark.parametrize("file", SETTINGS)
+def test_a_server_is_found_in_each_of_prefect_s_files(tmp_path, monkeypatch, file):
+    (tmp_path / "home").mkdir()
+    (tmp_path / file).write_text(SETTINGS[file].format(UNUSED_URL))
+    for name in [name for name in os.environ if name.startswith("PREFECT_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("prefect.settings.get_current_settings", Settings)  # as in a new process
+    assert server_url() == UNUSED_URL
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("file", [*SETTINGS, None])
+@pytest.mark.parametrize("file", ["prefect.toml", None])
 def test_prefect_is_asked_for_a_server_only_if_it_has_settings(tmp_path, file):
-    url = "http://127.0.0.1:1/api"  # which is only read
     (tmp_path / "home").mkdir()
     if file:
-        (tmp_path / file).write_text(SETTINGS[file].format(url))
+        (tmp_path / file).write_text(SETTINGS[file].format(UNUSED_URL))
     code = (
         "import sys; from fairrelease.cli.deploy import configure_prefect, server_url; "
         "configure_prefect(); print(server_url(), 'prefect' in sys.modules)"
@@ -212,7 +226,7 @@ def test_prefect_is_asked_for_a_server_only_if_it_has_settings(tmp_path, file):
     others = {name: text for name, text in os.environ.items() if not name.startswith("PREFECT_")}
     settings = others | {"PREFECT_HOME": str(tmp_path / "home")}
     said = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=settings)
-    assert said.decode().split() == ([url, "True"] if file else ["None", "False"])
+    assert said.decode().split() == ([UNUSED_URL, "True"] if file else ["None", "False"])
 
 
 @pytest.fixture
@@ -232,12 +246,7 @@ def test_a_block_without_a_server_exits_3_and_starts_none(write_tiny_config, tmp
     assert str(next((tmp_path / ".fairrelease").rglob("report.html"))) in result.stdout
 
 
-@pytest.mark.parametrize(
-    "mode", ["no_server", pytest.param("prefect_server", marks=pytest.mark.slow)]
-)
-def test_a_dry_run_is_approved_by_running_again(cli, write_tiny_config, tmp_path, request, mode):
-    request.getfixturevalue(mode)
-    config = write_tiny_config()
+def approve_a_dry_run(cli, config, tmp_path):
     code, text, _ = cli("run", config, "--dry-run", "--json", "--release-id", "one")
     tried = json.loads(text)
     assert (code, tried["status"], tried["release"]) == (0, "dry run", None)
@@ -247,6 +256,14 @@ def test_a_dry_run_is_approved_by_running_again(cli, write_tiny_config, tmp_path
     code, text, _ = cli("run", config, "--json", "--release-id", "one")
     assert (code, json.loads(text)["datasets"]) == (0, tried["datasets"])
     assert Releases(tmp_path / "releases/loans").manifest().split.earlier_attempts == 1
+
+
+def test_a_dry_run_is_approved_by_running_again(cli, write_tiny_config, tmp_path, no_server):
+    approve_a_dry_run(cli, write_tiny_config(), tmp_path)
+
+
+def test_so_is_one_that_runs_as_a_flow(cli, write_tiny_config, tmp_path, prefect_server):
+    approve_a_dry_run(cli, write_tiny_config(), tmp_path)
 
 
 @pytest.mark.slow

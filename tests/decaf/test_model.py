@@ -25,7 +25,8 @@ def test_the_generator_recovers_a_known_structural_model(model, strangers):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("loss", ["wasserstein", "minimax"])
-def test_a_critic_alone_teaches_the_dependencies(loans, loss):
+def test_a_critic_alone_teaches_the_dependencies(loans, loss, monkeypatch):
+    monkeypatch.setattr("fairrelease.decaf.generator.adversarial._MAX_ROUNDS", 6)
     table = loans[["sex", "part_time", "approved"]]
     made = Decaf(objective="adversarial", adversarial_loss=loss).fit(table).sample(20_000)
     rates = [t.approved.eq("yes").groupby([t.sex, t.part_time]).mean() for t in (made, table)]

@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from importlib.resources import files
 from zoneinfo import ZoneInfo
 
+import publishers
 import pytest
 from prefect import get_client
 from prefect.blocks.notifications import CustomWebhookNotificationBlock
@@ -156,8 +157,10 @@ def test_a_run_whose_worker_died_is_ended_and_reported(
     config = write_tiny_config(name="shipped", notify="custom-webhook/team")
     shipped = files("fairrelease.deployments") / "prefect.yaml"
     settings = {"FAIRRELEASE_CONFIG": str(config), "FAIRRELEASE_NAME": "shipped"}
-    with prefect("--no-prompt", "deploy", "--all", "--prefect-file", shipped, **settings) as deploy:
-        assert deploy.wait() == 0
+    arguments = "--no-prompt", "deploy", "--all", "--prefect-file", shipped
+    deploy = publishers.start(publishers.run_prefect, settings, *arguments)
+    deploy.join()
+    assert deploy.exitcode == 0
     monkeypatch.setattr(scheduling, "SILENCE", timedelta(seconds=10))
     assert cli("automate", config)[0] == cli("automate", config)[0] == 0
     assert len([a for a in client.read_automations() if "shipped" in a.name]) == 4

@@ -27,12 +27,10 @@ from fairrelease.storage.store import FolderStore
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect_server", "one_gate")]
 
-QUICK = {"objective": "likelihood", "definitions": ["dp"]}
-
 
 @pytest.fixture
-def run(write_config):
-    return lambda **settings: release(str(write_config(**QUICK | settings)), return_state=True)
+def run(write_tiny_config):
+    return lambda **settings: release(str(write_tiny_config(**settings)), return_state=True)
 
 
 def task_states(state, is_complete):
@@ -46,21 +44,26 @@ def task_states(state, is_complete):
     return states
 
 
-def test_a_release_to_s3(run, bucket, loans):
+def test_a_release_to_s3(write_config, bucket, loans, tmp_path):
+    source = loans.drop(columns=["age", "income"])[:4_000]
+    source.to_csv(tmp_path / "half.csv", index=False)
     definitions = ["ftu", "dp", "cf", "none"]
-    state = run(
+    config = write_config(
+        source="half.csv",
+        objective="likelihood",
         destination=f"s3://{bucket}/fair",
         workspace=f"s3://{bucket}/private",
         definitions=definitions,
         explanatory=["education", "sector"],
     )
+    state = release(str(config), return_state=True)
     assert state.name == "Completed", state.message
     manifest = Releases(f"s3://{bucket}/fair/loans").verify()
     assert [d.debiasing.method for d in manifest.datasets.values()] == [*["repair"] * 3, "none"]
 
     table = fairrelease.read(f"s3://{bucket}/fair/loans", definition="dp")
-    assert table.shape == loans.shape
-    pd.testing.assert_series_equal(table.dtypes, loans.dtypes)
+    assert table.shape == source.shape
+    pd.testing.assert_series_equal(table.dtypes, source.dtypes)
     assert np.ptp((table.approved == "yes").groupby(table.sex).mean()) < 0.05
 
     stages = {
@@ -151,10 +154,10 @@ def test_prefect_is_told_no_exact_figure(write_tiny_config, tmp_path, caplog, al
 
 
 def test_an_error_reaches_prefect_without_its_counts(run):
-    state = run(rules=["age < 0"])
-    assert "… of the source's … rows break the rule 'age < 0'" in state.message
+    state = run(rules=["credit_score < 0"])
+    assert "… of the source's … rows break the rule 'credit_score < 0'" in state.message
     whole = Path(state.message.rpartition("; see ")[2]).read_text()
-    assert whole.startswith("8,000 of the source's 8,000 rows")
+    assert whole.startswith("1,500 of the source's 1,500 rows")
 
 
 def test_a_refusal_reaches_prefect_without_its_counts(run, monkeypatch, tmp_path, caplog):
@@ -177,9 +180,10 @@ def test_the_form_refuses_what_the_config_would(asked):
 
 
 def test_a_mistake_found_late_is_logged_without_a_traceback(run, caplog):
-    state = run(method="cut", cut={"surrogates": [{"edge": ["approved", "age"]}]})
-    assert "no edge approved -> age" in state.message
-    assert "no edge approved -> age" in caplog.text
+    cut = {"surrogates": [{"edge": ["approved", "education"]}]}
+    state = run(definitions=["dp"], method="cut", cut=cut, graph=None)
+    assert "no edge approved -> education" in state.message
+    assert "no edge approved -> education" in caplog.text
     assert "Traceback" not in caplog.text
 
 

@@ -13,7 +13,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect_server")]
 
 
 def test_no_rare_value_and_no_secret_gets_out(cli, write_config, loans, bucket, tmp_path, caplog):
-    table = loans[:2_000].assign(email=[f"person{n}@example.org" for n in range(2_000)])
+    table = loans[["sex", "sector", "income", "credit_score", "approved"]][:2_000]
+    table = table.assign(email=[f"person{n}@example.org" for n in range(2_000)])
     rare = np.arange(len(table)) < 20  # so that both sides of the split have some
     for column in ["sex", "sector", "approved", "email"]:
         table.loc[rare, column] = [f"CANARY-{n}" for n in range(20)]

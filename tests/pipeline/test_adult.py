@@ -5,6 +5,7 @@ from importlib.resources import files
 import numpy as np
 import pandas as pd
 import pytest
+from one_gate import judge_by
 from ruamel.yaml import YAML
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
@@ -31,6 +32,7 @@ def run(real_data, release, write_config_in, folder):
 
 def test_the_paper_s_cut_for_dp_is_blocked_as_useless(run, folder, monkeypatch):
     monkeypatch.setattr("fairrelease.pipeline.sequence.may_be_advised", lambda *_: False)
+    judge_by(monkeypatch)
     before = {*folder.glob("releases/**/*")}
     result = run(definitions=["dp"], method="cut", rows=5_000)
     assert result.status == "blocked"

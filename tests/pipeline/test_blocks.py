@@ -18,8 +18,11 @@ QUICK = {"objective": "likelihood", "definitions": ["dp"]}
 
 @pytest.fixture
 def run(release, write_config, loans, tmp_path):
-    loans[:4_000].to_csv(tmp_path / "half.csv", index=False)
-    return lambda **settings: release(write_config(**QUICK | {"source": "half.csv"} | settings))
+    def run(table=loans[["sex", "part_time", "credit_score", "approved"]][:4_000], **settings):
+        table.to_csv(tmp_path / "source.csv", index=False)
+        return release(write_config(source="source.csv", **QUICK, **settings))
+
+    return run
 
 
 @pytest.fixture
@@ -43,9 +46,9 @@ def blocked(run, tmp_path, loans):
     return blocked
 
 
-def test_a_graph_that_hides_a_proxy_from_the_cut(blocked):
+def test_a_graph_that_hides_a_proxy_from_the_cut(blocked, loans):
     edges = [[a, b] for a, b in LENDING_GRAPH if a != "sex" or b == "approved"]
-    result = blocked(method="cut", graph={"edges": edges}, gates={"dp": 0.05})
+    result = blocked(table=loans[:4_000], method="cut", graph={"edges": edges}, gates={"dp": 0.05})
     assert re.search(r"DP gap 0\.\d+ is over the threshold 0\.05", result.message)
     assert any("`method: repair`" in step for step in result.to_dict()["next_steps"])
 
@@ -57,12 +60,12 @@ def test_debiasing_that_does_nothing(blocked, monkeypatch):
     assert result.advised_config is None  # only a gate as wide as the bias would pass
 
 
-def test_shuffled_labels(blocked, monkeypatch):
+def test_shuffled_labels(blocked, monkeypatch, loans):
     def shuffled(self, codes, table, random):
         return table.approved.sample(frac=1, random_state=0, ignore_index=True)
 
     monkeypatch.setattr(Repair, "draw", shuffled)
-    result = blocked()
+    result = blocked(table=loans[:4_000])
     assert ("dp: utility" in result.message, result.advised_config) == (True, None)
     assert result.to_dict()["next_steps"][0].startswith("No config is advised")
 
@@ -78,7 +81,6 @@ def test_an_error_in_the_audit_is_a_failure_and_keeps_its_text_private(
     assert not Releases(tmp_path / "releases/loans").ids()
 
 
-def test_a_failed_expectation_blocks_before_training(blocked, monkeypatch, tmp_path, loans):
+def test_a_failed_expectation_blocks_before_training(blocked, monkeypatch, loans):
     monkeypatch.delattr(Decaf, "train")
-    loans[:60].to_csv(tmp_path / "short.csv", index=False)
-    assert "expected at least 100 rows" in blocked(source="short.csv").message
+    assert "expected at least 100 rows" in blocked(table=loans[:60]).message

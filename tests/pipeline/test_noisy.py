@@ -121,13 +121,14 @@ class NoRealRows(Gate):
 
 
 @pytest.mark.parametrize(
-    ("is_broken", "warning"), [(False, "past a gate (dp: planted "), (True, "could not be made")]
+    ("is_broken", "warning"), [(False, "past a gate (none: planted "), (True, "could not be made")]
 )
 def test_the_exact_report_warns_the_owner_and_changes_no_verdict(monkeypatch, is_broken, warning):
     monkeypatch.setattr(private_data, "keep_exact_report", exact_report.keep_exact_report)
     if is_broken:
         monkeypatch.setattr(exact_report, "split_source", lambda *_: float("CANARY"))
-    run = Run(config_from(CONFIG, source()), force=True, frame=source())
+    config = config_from(CONFIG | {"definitions": ["none"]}, source())  # which needs no repair
+    run = Run(config, allow_changes=True, frame=source())
     result = run_release(run, Stages(), [NoRealRows()])
     assert (result.status, list(result.figures.verdict)) == ("published", ["not given"])
     assert warning in result.exact_warning

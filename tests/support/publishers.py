@@ -5,6 +5,7 @@ import json
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -25,7 +26,7 @@ FIRST, SECOND = pd.DataFrame({"x": [1, 2]}), pd.DataFrame({"x": [3]})
 
 # Children fork from a server that has imported the flow, which saves each some ten seconds.
 _forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(["fairrelease.flows.release", "boto3", "torch._dynamo"])
+_forks.set_forkserver_preload(["fairrelease.flows.release", "fairrelease.storage.s3"])
 
 
 def table_of(day):
@@ -160,8 +161,6 @@ def barrier(parties):
 
 
 def run_command(*arguments):
-    import sys
-
     import pytest
     from one_gate import judge_by
 
@@ -170,6 +169,14 @@ def run_command(*arguments):
     judge_by(pytest.MonkeyPatch())
     sys.argv = ["fairrelease", *map(str, arguments)]
     main()
+
+
+def run_prefect(environment, *arguments):
+    from prefect.cli import app
+
+    os.environ.update(environment)
+    sys.argv = ["prefect", *map(str, arguments)]
+    app()
 
 
 def outlast_the_time_limit(hang):

@@ -10,6 +10,8 @@ from contextlib import contextmanager, suppress
 
 import httpx
 
+_client = httpx.Client()  # each new one reads all the certificates
+
 
 def free_port():
     with socket.socket() as probe:
@@ -37,7 +39,7 @@ def prefect(*arguments, **environment):
 
 def answers(url):
     with suppress(httpx.TransportError):
-        return httpx.get(url).is_success
+        return _client.get(url).is_success
 
 
 def eventually(condition, seconds=180):
