@@ -101,6 +101,21 @@ class Comparison:
         n_pairs = n_columns * (n_columns - 1) / 2
         return Estimate.normal(total / n_pairs, np.sqrt(variance) / n_pairs)
 
+    def standardised_pmse(self) -> tuple[float, float]:
+        """The mean over columns, and over pairs, of synthpop's `S_pMSE` (Raab et al., 2021).
+
+        It is about 1 for rows that were drawn at the real rows' own shares.
+        """
+        most = max(_PAIRED_ROWS, _PAIRED_CELLS // len(self._names))
+        sides = [side[:, :most] for side in self._sides]
+        counts = ([np.bincount(cells, minlength=_CELLS) for cells in side] for side in sides)
+        columns = _standardised_pmse(*map(np.array, counts))
+        pairs = [
+            _standardised_pmse(real.reshape(len(real), -1), made.reshape(len(made), -1))
+            for real, made in zip(*map(_joint_counts, sides), strict=True)
+        ]
+        return float(columns.mean()), float(np.concatenate(pairs).mean())
+
     def links(self) -> Iterator[Link]:
         """Yield the link of every pair of columns, as the real rows and as the table have it.
 
@@ -173,6 +188,13 @@ def _distance(
     pooled = (sizes[0] * real + sizes[1] * made) / sum(sizes)
     chance = noise * np.sqrt(pooled * (1 - pooled).clip(0) / (2 * np.pi)).sum(axis=-1)
     return abs(made - real).sum(axis=-1) / 2 - chance
+
+
+def _standardised_pmse(real: np.ndarray, made: np.ndarray) -> np.ndarray:
+    """For each row of counts, Voas and Williamson's statistic over its degrees of freedom."""
+    ratio, both = made[0].sum() / real[0].sum(), real + made
+    expected = both.clip(1) * ratio / (1 + ratio)
+    return ((made - ratio * real) ** 2 / expected).sum(1) / ((both > 0).sum(1) - 1).clip(1)
 
 
 def _cells(real: pd.Series, made: pd.Series) -> list[np.ndarray]:

@@ -29,6 +29,7 @@ from fairrelease.auditing.noise import Noise
 from fairrelease.auditing.results import (
     MIN_SHOWN_PEOPLE,
     RARE,
+    Agreement,
     Audit,
     EffectChange,
     ErrorRates,
@@ -88,6 +89,7 @@ class AuditBlur:
             errors=list(self._errors(exact.errors, "errors")),
             real_errors=list(self._errors(exact.real_errors, "real errors")),
             effects=list(map(self._effect, exact.effects)),
+            agreement=exact.agreement and self._agreement(exact.agreement),
         )
 
     @property
@@ -420,6 +422,25 @@ class AuditBlur:
         before = self.noise.mean(effect.before, effect.rows or MIN_SHOWN_PEOPLE, *key)
         before = copysign(before, effect.before) if effect.is_reversed else before
         return rebuilt(effect, "column value after is_reversed", before=before, rows=None)
+
+    def _agreement(self, exact: Agreement) -> Agreement:
+        """These figures count standard errors, so one of n rows moves them by about 1 / sqrt(n)."""
+        n_rows = sqrt(self.all_rows * self.noise.person_rows)
+
+        def pmse(value: float, name: str) -> float:
+            return abs(self.noise.mean(value, n_rows / sqrt(max(value, 1)), "pMSE", name))
+
+        def share(value: float | None, name: str) -> float | None:
+            return None if value is None else self.noise.share(value, n_rows, "regression", name)
+
+        return rebuilt(
+            exact,
+            "furthest",
+            columns_pmse=pmse(exact.columns_pmse, "columns"),
+            pairs_pmse=pmse(exact.pairs_pmse, "pairs"),
+            overlap=share(exact.overlap, "overlap"),
+            inside=share(exact.inside, "inside"),
+        )
 
     def _left_out(self, exact: LeftOut) -> LeftOut | None:
         if not (gate := self.exact.gate(exact.gate)):

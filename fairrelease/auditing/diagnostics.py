@@ -1,7 +1,7 @@
 """What is reported beside the gates, and never gated.
 
-That is who a model's errors fall on, what each column counts for, and how a gap moves with another
-cutoff, fewer columns or another learner.
+That is who a model's errors fall on, what each column counts for, how a gap moves with another
+cutoff, fewer columns or another learner, and whether an analysis would agree with the real one.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,6 +20,7 @@ from fairrelease.auditing.gate import Trial
 from fairrelease.auditing.real import Reference, real_learners
 from fairrelease.auditing.results import (
     MIN_SHOWN_PEOPLE,
+    Agreement,
     Audit,
     EffectChange,
     ErrorRates,
@@ -29,10 +30,12 @@ from fairrelease.auditing.results import (
 from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.decaf.metrics.features import LabelRates
+from fairrelease.decaf.metrics.fidelity import Comparison
 from fairrelease.decaf.metrics.gaps import Cutoff, Groups
 from fairrelease.decaf.metrics.learners import Trees, quick_trees
 from fairrelease.decaf.schema.columns import entropy
 from fairrelease.decaf.schema.roles import is_favourable
+from fairrelease.decaf.schema.rows import RealRows
 
 _MAX_ROWS = 20_000
 _COMMON = 0.02  # of the rows; a rarer value's effect is mostly chance
@@ -58,11 +61,13 @@ class _Effect:
 def with_diagnostics(audit: Audit, gap: Finding, trial: Trial) -> Audit:
     """Add all that is reported and never gated, or raise `NotGivenError` without real rows."""
     real_errors, real_effects = trial.real.once(_of_real_rows)
+    effects = _linear_effects(trial.downstream)
     return audit.replace(
         left_out=with_fewer_columns(gap, trial.real.evaluation, trial.table),
         errors=_error_rates(trial.downstream),
         real_errors=real_errors,
-        effects=_changed_effects(real_effects, _linear_effects(trial.downstream)),
+        effects=_changed_effects(real_effects, effects),
+        agreement=None if trial.definition.gates else _agreement(trial, real_effects, effects),
     )
 
 
@@ -155,6 +160,36 @@ def _changed_effects(
     for change in changes:
         first.setdefault(change.column, change)
     return list(first.values())
+
+
+def _agreement(
+    trial: Trial, real: dict[Feature, _Effect], made: dict[Feature, _Effect]
+) -> Agreement:
+    """Compare the table's shares, and its regression of the target, with the real rows'.
+
+    As in synthpop, both intervals of an effect are as wide as the real one (Karr et al., 2006),
+    so that making more rows does not change their overlap. That width counts people.
+    """
+    rows = trial.real.rows.train.population
+    compared = Comparison(rows.with_table(rows.table[list(trial.table)]), RealRows.of(trial.table))
+    columns, pairs = compared.standardised_pmse()
+    agreement = Agreement(columns_pmse=round(columns, 3), pairs_pmse=round(pairs, 3))
+    widening = np.sqrt(len(rows.table) / rows.n_people)
+    # A column of two values has one effect, which is listed with either sign.
+    distinct = {(f[0], round(abs(real[f].size.value), 5)): f for f in real if f in made}.values()
+    margins_off = {
+        f: abs(made[f].size.value - real[f].size.value) / (widening * real[f].size.half_width)
+        for f in distinct
+        if real[f].size.half_width > 0
+    }
+    if not margins_off:
+        return agreement
+    off = np.array(list(margins_off.values()))
+    return agreement.replace(
+        overlap=round(float((1 - off / 2).clip(0).mean()), 3),
+        inside=round(float((off <= 1).mean()), 3),
+        furthest=max(margins_off, key=margins_off.__getitem__)[0],
+    )
 
 
 def _direction(size: Estimate) -> int:

@@ -84,6 +84,23 @@ class EffectChange(Record):
     rows: float | None = None  # `before` is as precise as a rate among so many; never published
 
 
+class Agreement(Record):
+    """How well an analysis of a dataset would agree with one of the real rows.
+
+    Attributes:
+        columns_pmse, pairs_pmse: The mean standardised pMSE, which is ideally 1.
+        overlap: Of the two 95% intervals of a regression's effect, on average over its effects.
+        inside: The share of the effects that lie inside the real rows' interval.
+        furthest: The column whose effect is furthest off.
+    """
+
+    columns_pmse: float
+    pairs_pmse: float
+    overlap: float | None = None  # None if no regression can be fitted
+    inside: float | None = None
+    furthest: str | None = None
+
+
 class Audit(Record):
     """The verdict on one definition's files."""
 
@@ -107,6 +124,7 @@ class Audit(Record):
     errors: list[ErrorRates] = []
     real_errors: list[ErrorRates] = []
     effects: list[EffectChange] = []
+    agreement: Agreement | None = None  # of a dataset that is not debiased
 
     @property
     def findings(self) -> list[Finding]:

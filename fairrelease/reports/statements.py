@@ -22,6 +22,8 @@ from fairrelease.reports.groups import for_whom
 from fairrelease.reports.wording import listed
 
 _NOTICEABLE = 0.02  # of a gap
+_GOOD_PMSE, _ACCEPTABLE_PMSE = 3, 10  # as synthpop's authors advise
+_MOST_EFFECTS, _MANY_EFFECTS = 0.85, 0.6  # inside the real rows' intervals
 
 
 @dataclass(frozen=True)
@@ -143,7 +145,8 @@ def verdict_statements(audit: Audit) -> Iterator[Statement]:
 
 
 def side_statements(audit: Audit) -> Iterator[Statement]:
-    """Say what else the dataset does to a model, none of which is gated."""
+    """Say what else the dataset does to an analysis or a model, none of which is gated."""
+    yield from _analysis(audit)
     if errors := _widest_error_gap(audit.errors):
         yield errors
     if audit.favourable_share is not None:
@@ -203,6 +206,38 @@ def _usefulness(audit: Audit, utility: UtilityFinding) -> Statement:
     usual = DEFINITIONS[audit.definition].min_utility
     asked = f"It had to keep {utility.threshold:.0%} of that one's lead; {usual:.0%} is usual."
     return Statement(said.label, f"{said.text} {asked}", "caution")
+
+
+def _analysis(audit: Audit) -> Iterator[Statement]:
+    """Say whether rates and effects that are estimated from the dataset would be the real ones."""
+    question = "Would an analysis agree?"
+    if DEFINITIONS[audit.definition].gates:
+        text = (
+            "Debiasing changed its outcomes on purpose, so a rate or an effect that is estimated "
+            "from it is not the real one. For that, use a none dataset."
+        )
+        yield Statement("Not for estimating", text)
+    elif audit.is_noisy:
+        text = "That is not given, since it takes the real rows, which differential privacy hides."
+        yield Statement("Analysis", f"{question} {text}", "caution")
+    elif found := audit.agreement:
+        pmse = max(found.columns_pmse, found.pairs_pmse)
+        inside = 1 if found.inside is None else found.inside
+        is_good = pmse < _GOOD_PMSE and inside >= _MOST_EFFECTS
+        is_acceptable = pmse < _ACCEPTABLE_PMSE and inside >= _MANY_EFFECTS
+        text = (
+            f"{question} {'Mostly' if is_good else 'Roughly' if is_acceptable else 'Often not'}. "
+            f"Counts of its rows differ from the real ones by a score of {found.columns_pmse:.1f} "
+            f"for single columns, and {found.pairs_pmse:.1f} for pairs (the standardised pMSE: 1 "
+            f"is ideal, under {_GOOD_PMSE} good, and under {_ACCEPTABLE_PMSE} acceptable)."
+        )
+        if found.furthest:
+            text += (
+                f" In a regression of the favourable outcome on the other columns, {inside:.0%} "
+                "of the effects lie inside the real rows' 95% interval, and the two intervals "
+                f"overlap by {found.overlap:.0%} on average. Furthest off is {found.furthest}."
+            )
+        yield Statement("Analysis", text, "plain" if is_good else "caution")
 
 
 def _widest_error_gap(errors: list[ErrorRates]) -> Statement | None:

@@ -5,6 +5,10 @@ import pandas as pd
 import pytest
 from applicants import applicants, auditor_of, failed
 
+from fairrelease.auditing.gates.fairness import Gaps
+from fairrelease.decaf.metrics.fidelity import Comparison
+from fairrelease.decaf.schema.rows import RealRows
+
 
 def a_day(random, table):
     return pd.Timestamp("2020") + pd.to_timedelta(random.integers(0, 2_000, len(table)), "D")
@@ -65,3 +69,31 @@ def test_the_report_lists_the_relations_and_shows_no_cell_of_a_few_people(clean)
     cells = [cell for picture in pictures for row in picture.real for cell in row]
     assert (len(pictures), None in cells) == (3, True)
     assert min(filter(None, cells)) >= 0.0083  # 10 of the 1,200 training rows
+
+
+def test_the_standardised_pmse_is_1_for_rows_drawn_at_the_real_shares():
+    real = REAL[["sex", "skill", "gross", "seen", "approved"]].astype({"seen": "int64"})
+    drawn = (
+        real.sample(n_rows, replace=True, random_state=n_rows) for n_rows in range(1_490, 1_510)
+    )
+    found = [Comparison(*map(RealRows.of, (real, rows))).standardised_pmse() for rows in drawn]
+    assert np.mean(found, axis=0) == pytest.approx([1, 1], abs=0.2)
+
+
+def test_the_standardised_pmse_by_hand():
+    real, made = (pd.DataFrame({"a": [*"x" * n, *"y" * m]}) for n, m in [(50, 50), (130, 70)])
+    compared = Comparison(*(RealRows.of(rows.assign(b=rows.a)) for rows in (real, made)))
+    assert compared.standardised_pmse() == pytest.approx([30**2 / 120 + 30**2 / 80] * 2)
+
+
+def test_an_analysis_agrees_on_other_real_rows_and_not_where_an_effect_was_invented(auditor, clean):
+    assert (clean.audit.agreement.pairs_pmse < 3, clean.audit.agreement.overlap > 0.6) == (
+        True,
+        True,
+    )
+    assert "Would an analysis agree?" in clean.to_html()
+    biased = applicants(1_500, 1, lambda table: 2 * table.skill + 3 * (table.sex == "m"), **COLUMNS)
+    result = auditor.audit("none", biased, [Gaps()]).to_dict()["datasets"]["none"]
+    assert result["agreement"]["furthest"] == "sex"
+    assert result["agreement"]["inside"] < clean.audit.agreement.inside
+    assert "agree? Often not." in result["statements"]["Analysis"]

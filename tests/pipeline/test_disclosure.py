@@ -12,7 +12,7 @@ import pytest
 
 import fairrelease
 from fairrelease.auditing.findings import GroupPair, GroupRate
-from fairrelease.auditing.results import Check
+from fairrelease.auditing.results import Agreement, Check
 from fairrelease.catalog.releases import Releases
 from fairrelease.config import config_from
 from fairrelease.decaf.metrics.estimate import Estimate
@@ -205,6 +205,15 @@ def test_one_row_without_a_target_or_one_person_s_second_row_is_not_told(nights)
     datasets = {"opportunity": dataset.replace(audit=audit)}
     shown = audit_of(published(nights.calls[0], datasets=datasets))
     assert (shown.unlabelled_rows, shown.is_by_person) == (0, False)
+
+
+def test_whether_an_analysis_agrees_is_blurred(nights):
+    dataset = nights.exact[0].datasets["opportunity"]
+    exact = Agreement(columns_pmse=1.5, pairs_pmse=2, overlap=0.6, inside=0.5, furthest="score")
+    datasets = {"opportunity": dataset.replace(audit=dataset.audit.replace(agreement=exact))}
+    shown = [audit_of(published(nights.calls[0], n, datasets=datasets)).agreement for n in range(5)]
+    figures = pd.DataFrame(map(dict, shown)).drop(columns="furthest")
+    assert figures.std().between(0.02, 0.3).all()
 
 
 def test_the_gap_among_people_who_have_a_target_is_blurred_and_tells_of_no_few(nights):

@@ -189,3 +189,9 @@ def test_an_earlier_cf_ratio_is_known_to_be_among_like_people():
     audit["definition"] = "cf"
     migrate_manifest(fields)
     assert "Impact ratio among like people" in said(Audit.model_validate(audit))
+
+
+def test_a_debiased_dataset_is_not_for_estimating_and_a_private_one_is_not_compared():
+    assert "Not for estimating" in said(Audit(definition="dp"))
+    assert "Not for estimating" not in said(Audit(definition="none"))
+    assert "not given" in said(Audit(definition="none", is_noisy=True))["Analysis"]
