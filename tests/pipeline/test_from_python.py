@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from one_gate import judge_by
 
 import fairrelease
 from fairrelease.config import config_from
@@ -61,7 +62,8 @@ def test_a_block_is_a_result_whose_text_stays_text_in_a_notebook(settings, frame
 
 
 @pytest.mark.slow
-def test_a_dry_run_changes_nothing_at_the_destination(settings, frame, tmp_path):
+def test_a_dry_run_changes_nothing_at_the_destination(settings, frame, tmp_path, monkeypatch):
+    judge_by(monkeypatch)
     settings |= {"retention": {"releases": 1}}
     fairrelease.release(settings, frame)
     (tmp_path / "releases/loans/latest.json").unlink()  # which a run that is unchanged mends

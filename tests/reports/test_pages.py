@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 from prefect import get_client
+from prefect.client.schemas.filters import ArtifactFilter
 
 from fairrelease.catalog.releases import Releases
 from fairrelease.flows.release import release
@@ -100,7 +101,9 @@ def test_croissant_validates_and_loads_the_rows(made):
 
 def test_the_run_s_page_shows_the_verdict_first(made, browser_page):
     with get_client(sync_client=True) as client:
-        (verdict,) = (a for a in client.read_artifacts() if a.key == "awkward-verdict")
+        (verdict,) = client.read_artifacts(
+            artifact_filter=ArtifactFilter(key={"any_": ["awkward-verdict"]})
+        )
     ui = os.environ["PREFECT_API_URL"].removesuffix("/api")
     order = ["Published", str(made), "report.html", "dp: passed", "Gates", "Validation", NAME]
     in_order = re.compile(".*".join(map(re.escape, [*order, "Training"])), re.S)
