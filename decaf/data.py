@@ -18,14 +18,14 @@ from .concealment.concealment import conceal
 from .concealment.numbers import find_private_numbers
 from .concealment.personal import Identifier
 from .concealment.screening import EntityKey, screen_frame
-from .inference.search import find_relations
+from .inference.search import find_exceptions, find_relations, fit_relations
 from .private.budget import Guarantee
 from .schema.columns import is_number, rank_cells
-from .schema.constraints import Spellings, read_rules
+from .schema.constraints import Constraint, Spellings, read_rules
 from .schema.roles import TableSpec
 from .schema.rows import RealRows
 from .schema.scales import primitive
-from .schema.schema import Schema
+from .schema.schema import Exceptions, Schema, tagged, untagged
 
 if TYPE_CHECKING:
     from .private.measurements import Measurements
@@ -40,6 +40,8 @@ class Table:
         source_rows: How many real rows they stand for. Under privacy, a noisy count.
         relations: Those that the real rows obey, each in all its spellings.
         oversampled: Where small groups were topped up, how many people each row stands for.
+        fitted: Every spelling of the relations, as a constraint that is fitted to the rows.
+        broken_rows: By spelling, the rows that were exceptions before they were concealed.
     """
 
     rows: RealRows
@@ -48,6 +50,14 @@ class Table:
     source_rows: int
     relations: list[Spellings] = field(default_factory=list)
     oversampled: np.ndarray | None = None
+    fitted: dict[str, Constraint] = field(default_factory=dict)
+    broken_rows: dict[str, list[int]] = field(default_factory=dict)
+
+    @property
+    def exceptions(self) -> Exceptions:
+        """Which rows are the exceptions of each relation that has any."""
+        rows = np.arange(len(self.rows.table))
+        return {text: np.isin(rows, broken) for text, broken in self.broken_rows.items()}
 
     @property
     def evidence(self) -> RealRows:
@@ -72,6 +82,8 @@ class Table:
             "schema": self.schema.to_json(),
             "source_rows": self.source_rows,
             "relations": self.relations,
+            "fitted": list(map(tagged, self.fitted.values())),
+            "broken_rows": self.broken_rows,
         }
         return json.dumps(fields, default=np.generic.item).encode()
 
@@ -82,7 +94,8 @@ class Table:
         """The table that `describe` was called on, given its arrays."""
         fields = json.loads(description)
         spec, schema = TableSpec(**fields.pop("spec")), Schema.from_json(fields.pop("schema"))
-        return cls(rows, spec, schema, oversampled=oversampled, **fields)
+        fitted = {each["text"]: untagged(each) for each in fields.pop("fitted")}
+        return cls(rows, spec, schema, oversampled=oversampled, fitted=fitted, **fields)
 
 
 @dataclass(frozen=True)
@@ -124,11 +137,14 @@ class ExactSource:
         """
         real, spec, private = self.real, self.spec, self.private_numbers
         relations = find_relations(real, spec, private) if spec.relations else []
+        broken_rows = find_exceptions(real, relations, spec.rare_below)
         if spec.rare_below > 1:
             real = real.with_table(conceal(real, spec, relations, private))
-        schema = Schema.fit(real.table, spec, relations)
+        fitted = fit_relations(real, relations, broken_rows)
+        schema = Schema.fit(real.table, spec, [fitted[spellings[0]] for spellings in relations])
         schema = replace(schema, identifiers=self.identifiers)
-        return Table(real, spec, schema, len(real.table), relations, self.oversampled)
+        n_rows = len(real.table)
+        return Table(real, spec, schema, n_rows, relations, self.oversampled, fitted, broken_rows)
 
 
 @dataclass(frozen=True)

@@ -20,16 +20,11 @@ from .discovery import discover_graph
 from .errors import InputError, require_choice
 from .fairness.request import Fairness
 from .generator.adversarial import LOSSES, Critic, fit_adversarially
-from .generator.batch import Batch
+from .generator.batch import Batch, cellwise_edges
+from .generator.matching import match_cells, match_marginals, match_pairs, start_at_marginals
 from .generator.network import Generator
 from .generator.structural import StructuralModel
-from .generator.training import (
-    Progress,
-    Training,
-    fit_likelihood,
-    match_marginals,
-    start_at_marginals,
-)
+from .generator.training import Progress, Training, fit_likelihood
 from .graph import Edge, Knowledge, build_graph
 from .inference.planning import Planner
 from .private.budget import DELTA, Guarantee
@@ -165,7 +160,7 @@ class Decaf:
         """The last step of `fit`: learn the mechanisms of a prepared table, along a graph."""
         parents = {name: list(graph.predecessors(name)) for name in graph}
         schema, people = Planner(table, graph).schema_for(parents), table.rows.people
-        rows = schema.with_parts(table.rows.primitive.table)
+        rows = schema.with_parts(table.rows.primitive.table, table.exceptions)
         schema = replace(schema, encoders=schema.encoders | _part_encoders(rows, schema, people))
         encoders = list(schema.encoders.values())
 
@@ -185,6 +180,10 @@ class Decaf:
             fit_adversarially(training, critic, self.adversarial_loss, warm=warm)
 
         generator.requires_grad_(False)
+        if self.objective != "adversarial":
+            evidence = table.evidence.row_weights
+            match_pairs(generator, encoders, codes, evidence / evidence.mean())
+        match_cells(generator, list(cellwise_edges(schema)), codes)
         model = StructuralModel(schema, graph, generator, self.seed, table.source_rows)
         given = [each for each in (table.rows.weights, table.oversampled) if each is not None]
         if given or self.objective != "adversarial":
@@ -314,4 +313,6 @@ def _part_encoders(rows: pd.DataFrame, schema: Schema, people: np.ndarray) -> di
         name: blur(rows[name], people, RARE_BELOW) if is_number(rows[name]) else rows[name]
         for name in schema.owners
     }
-    return {encoder.name: encoder for encoder in fit_encoders(pd.DataFrame(parts))} if parts else {}
+    # A residual's sign says whether a number is over its anchor, which no bin should blur.
+    cuts = dict.fromkeys(parts, (0, np.nextafter(0, 1)))
+    return {each.name: each for each in fit_encoders(pd.DataFrame(parts), cuts)} if parts else {}

@@ -254,15 +254,18 @@ class Sampler:
         batch = Batch(model.schema, seed, fixed, numbers, surrogates)
         decided = [*mix, *self.changed_columns]
         codes, table = model.generate(n_rows, model.random(seed, "rows"), batch, decided)
+        is_met = np.ones(n_rows, bool) & ~(batch.is_stray & (not mix and not surrogates))
         if conditions.given:
-            met = np.flatnonzero(conditions.met(codes, table, batch, model.random(seed, "given")))
+            is_met &= conditions.met(codes, table, batch, model.random(seed, "given"))
+        if not is_met.all():
+            met = np.flatnonzero(is_met)
             codes, table = codes[met], table.iloc[met].reset_index(drop=True)
         if self._repair and len(table):
             table[self._repaired[0]] = self._repair.draw(codes, table, model.random(seed, "target"))
             if len(self.changed_columns) > 1:
                 model.schema.match_equivalents(table, self._repaired)
         forced = model.schema.with_equivalents([n for n in mix if n not in conditions.fixed])
-        is_kept = model.schema.allows(table, forced, self.changed_columns)
+        is_kept = model.schema.allows(table, batch.exceptions(codes), forced, self.changed_columns)
         is_kept &= conditions.met_by_repaired(table)
         return table if is_kept.all() else table[is_kept]
 

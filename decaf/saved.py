@@ -17,7 +17,7 @@ from .generator.network import Generator
 from .generator.structural import StructuralModel
 from .schema.constraints import Constraint, Equivalence, parse_rule, require_drawn
 from .schema.encoders import Bins
-from .schema.schema import Schema, untagged
+from .schema.schema import NO_EXCEPTIONS, Exceptions, Schema, tagged, untagged
 
 FORMAT_VERSION = 4
 FILES = _STRUCTURE, _WEIGHTS = "model.json", "weights.safetensors"
@@ -26,6 +26,7 @@ FILES = _STRUCTURE, _WEIGHTS = "model.json", "weights.safetensors"
 def to_files(model: StructuralModel, settings: Mapping[str, Any]) -> dict[str, bytes]:
     """A model and the settings that it was trained with, as the content of each of `FILES`."""
     state = {name: tensor.cpu() for name, tensor in model.generator.state_dict().items()}
+    state |= {f"table {a} {b}": table for (a, b), table in model.generator.tables.items()}
     weights = safetensors.torch.save(state)
     structure = {
         "format_version": FORMAT_VERSION,
@@ -61,6 +62,9 @@ def from_files(
     state, encoders = safetensors.torch.load(files[_WEIGHTS]), list(schema.encoders.values())
     width = state["hidden_bias"].shape[1]
     generator = Generator(encoders, schema.graph_with_parts(graph), width, torch.Generator())
+    for name in [name for name in state if name.startswith("table ")]:
+        _, parent, child = name.split()
+        generator.tables[int(parent), int(child)] = state.pop(name)
     generator.load_state_dict(state)
     generator.requires_grad_(False).to(device)
     model = StructuralModel(schema, graph, generator, settings["seed"], structure["n_rows"])
@@ -125,31 +129,43 @@ class _SchemaWithGaps(Schema):
     def derived(self) -> list[str]:
         return [*super().derived, *(upper.name for _, upper in self.gaps)]
 
-    def with_parts(self, rows: pd.DataFrame) -> pd.DataFrame:
-        learnt = super().with_parts(rows).copy(deep=False)
+    def with_parts(
+        self, rows: pd.DataFrame, exceptions: Exceptions = NO_EXCEPTIONS
+    ) -> pd.DataFrame:
+        learnt = super().with_parts(rows, exceptions).copy(deep=False)
         for lower, upper in self.gaps:
             learnt[upper.name] = (_widened(rows[upper.name]) - _widened(rows[lower])).round(9)
         return learnt
 
-    def settle(self, rows: pd.DataFrame, order: Sequence[str], fixed: Sequence[str] = ()) -> None:
+    def settle(
+        self,
+        rows: pd.DataFrame,
+        order: Sequence[str],
+        fixed: Sequence[str] = (),
+        exceptions: Exceptions = NO_EXCEPTIONS,
+    ) -> None:
         for lower, upper in self.gaps:
             start = self.scales[lower].snap(rows[lower]) if lower in self.scales else rows[lower]
             gap = rows[upper.name]
             rows[upper.name] = upper.conform(_widened(start) + _widened(gap)).mask(gap.isna())
-        super().settle(rows, order, fixed)
+        super().settle(rows, order, fixed, exceptions)
 
     def allows(
-        self, rows: pd.DataFrame, intervened: Collection[str] = (), debiased: Collection[str] = ()
+        self,
+        rows: pd.DataFrame,
+        exceptions: Exceptions = NO_EXCEPTIONS,
+        intervened: Collection[str] = (),
+        debiased: Collection[str] = (),
     ) -> np.ndarray:
         in_range = [upper.is_in_range(rows[upper.name]) for _, upper in self.gaps]
-        return np.all([super().allows(rows, intervened, debiased), *in_range], axis=0)
+        return np.all([super().allows(rows, exceptions, intervened, debiased), *in_range], axis=0)
 
     def require_roles(self, target: str, protected: Sequence[str]) -> None:
         super().require_roles(target, protected)
         require_drawn([target, *protected], [upper.name for _, upper in self.gaps])
 
     def to_json(self) -> dict[str, Any]:
-        gaps = [(lower, {"kind": "bins", **vars(upper)}) for lower, upper in self.gaps]
+        gaps = [(lower, tagged(upper)) for lower, upper in self.gaps]
         return super().to_json() | {"gaps": gaps}
 
     @classmethod

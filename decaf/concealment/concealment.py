@@ -4,7 +4,7 @@ The model, its bins and the report's histograms are all made from the result. Th
 rare value, so none of them can keep one.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import networkx as nx
@@ -12,8 +12,17 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError, require_columns
+from ..schema.cells import are_codes, cells_of
 from ..schema.columns import MOST_RANK_CELLS, entropy, is_number, nearest, rank_cells
-from ..schema.constraints import Combinations, Lookup, Spellings, parse_rule, read_rules
+from ..schema.constraints import (
+    Combinations,
+    Constraint,
+    Limits,
+    Lookup,
+    Spellings,
+    parse_rule,
+    read_rules,
+)
 from ..schema.roles import TableSpec
 from ..schema.rows import RealRows, number_rows
 from ..schema.scales import primitive_table, scales_of
@@ -44,7 +53,7 @@ def conceal(
     holders = {name: _holders(rows, name, values) for name, values in private.items()}
     found = [parse_rule(spellings[0]) for spellings in relations]
     keys = nx.empty_graph(rows.table.columns, nx.DiGraph)
-    keys.add_edges_from(rule.columns for rule in found if isinstance(rule, Lookup))
+    keys.add_edges_from(_keyed(found, rows, private))
     equivalents = find_equivalents(rows, [*written, *found], [target, *protected])
     # A column of little but private numbers has none to lend, and is blurred apart from its peers.
     apart = {n for n, values in private.items() if rows.table[n].dropna().isin(values).mean() > 0.5}
@@ -88,6 +97,20 @@ def conceal(
     for name in concealed.select_dtypes("category"):
         concealed[name] = _without_lost_labels(concealed[name], real.table[name])
     return concealed
+
+
+def _keyed(
+    relations: Sequence[Constraint], rows: RealRows, private: Collection[str]
+) -> Iterator[list[str]]:
+    """Yield the pairs of columns whose first is a code that settles much of the second."""
+    cells = cells_of(rows)
+    for relation in relations:
+        names = relation.columns
+        is_public = isinstance(relation, Limits) and {*names}.isdisjoint(private)
+        if isinstance(relation, Lookup) or (
+            is_public and are_codes(*map(cells, names), only_shared=True)
+        ):
+            yield names
 
 
 def _holders(rows: RealRows, name: str, private: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from ..errors import require_choice, require_columns
 from ..graph import Edge, Knowledge, adjacency
 from ..inference.planning import Planner
 from ..schema.columns import require_table
-from ..schema.constraints import Lookup
+from ..schema.constraints import Limits, Lookup
 from ..schema.encoders import fit_encoders
 from ..schema.scales import primitive_table
 from ..seeds import derive_seed
@@ -24,8 +24,8 @@ _MAX_ROWS = 50_000
 _MAX_CELLS = 2_500_000  # a search takes time in rows times the square of columns
 
 _LEVELS = 10
-_MAX_PARENTS = 24
-_ALPHA = 0.01
+_MAX_PARENTS = 32
+_ALPHA, _ROOT_ALPHA = 0.03, 0.001
 _TARGET_ALPHA = 0.2  # a weak predictor left out of the target costs more than a needless one
 _NEGLIGIBLE = 1e-5  # a variance under this is rounding, or a level that hardly occurs
 
@@ -112,10 +112,8 @@ def discover_graph(
         open_edges(known, names), create_using=nx.DiGraph, nodelist=names, edge_attr=None
     )
     planner = Planner(prepared, allowed, given.required)
-    required = [
-        *given.required,
-        *(edge for relation in planner.relations for edge in relation.edges),
-    ]
+    directed = [each for each in planner.relations if not isinstance(each, Limits)]
+    required = [*given.required, *(edge for relation in directed for edge in relation.edges)]
     maps = _keepable(planner.maps, allowed, required)
     others = [(n, second) for first, second in maps for n in names if n not in (first, second)]
     given = replace(given, required=[*required, *maps], forbidden=[*given.forbidden, *others])
@@ -135,6 +133,12 @@ def discover_graph(
         name: [other for other in order[:at] if allowed.has_edge(other, name)]
         for at, name in enumerate(order)
     }
+    # A limit can be kept in either direction, so it follows the causal order.
+    is_open = pd.DataFrame(open_edges(known, names), names, names)
+    for limits in (each for each in prepared.fitted.values() if isinstance(each, Limits)):
+        parent, child = sorted(limits.columns, key=order.index)
+        if is_open.loc[parent, child] and not graph.has_edge(parent, child):
+            graph.add_edge(parent, child, origin="added")
     schema = planner.schema_for(earlier | {second: [first] for first, second in maps})
     for transform in schema.transforms:
         new = [n for n in transform.inputs if n in graph and not graph.has_edge(n, transform.name)]
@@ -173,7 +177,8 @@ def complete(
 
     Theorem 2 of the paper asks only for a graph that the data is Markov to, and extra edges keep
     that true. So the discovered graph fixes the order, and each column gains earlier columns as
-    parents for as long as one of them still tells something about it.
+    parents for as long as one of them still tells something about it. A root that is linked to it
+    at all is always one, so that no group's difference has to survive a chain of other columns.
 
     Args:
         views: By column, what its children see of the table: by default, that column.
@@ -195,17 +200,18 @@ def complete(
             residual = _PartialCovariance(
                 covariance, position[aim], [position[v] for n in earlier for v in views[n]]
             )
+            linked = (owners[view] for view in residual.predictors(len(codes), _ROOT_ALPHA))
+            roots = [n for n in linked if n in knowledge.roots and not completed.has_edge(n, child)]
+            completed.add_edges_from(((root, child) for root in roots), origin="added")
             unused = list(completed.predecessors(child))
             while completed.in_degree(child) < min(most, len(earlier)):
                 for view in (view for name in unused for view in views[name]):
                     residual.explain_by(position[view])
-                best = residual.best_predictor(
-                    len(codes), _TARGET_ALPHA if child == target else _ALPHA
-                )
-                if best is None:
+                best = residual.predictors(len(codes), _TARGET_ALPHA if child == target else _ALPHA)
+                if not best:
                     break
-                unused = [owners[best]]
-                completed.add_edge(owners[best], child, origin="added")
+                unused = [owners[best[0]]]
+                completed.add_edge(unused[0], child, origin="added")
     return completed
 
 
@@ -260,17 +266,16 @@ class _PartialCovariance:
         self._with_child -= block @ block[0].T
         self._factor = np.concatenate([self._factor, block], axis=2)
 
-    def best_predictor(self, n_rows: int, alpha: float) -> int | None:
-        """The column with the most left to tell, by Pillai's trace, unless chance explains it."""
+    def predictors(self, n_rows: int, alpha: float) -> list[int]:
+        """The columns that tell more than chance would, by Pillai's trace, the best first."""
         whiteners = _whitener(self._variances)
         correlations = whiteners[1:].transpose(0, 2, 1) @ self._with_child[1:] @ whiteners[0]
         statistic = n_rows * (correlations**2).sum(axis=(1, 2))
         ranks = whiteners.any(axis=1).sum(axis=1)
         freedom = ranks[1:] * ranks[0]
         significant = (freedom > 0) & (chdtrc(freedom.clip(1), statistic) < alpha)
-        if not significant.any():
-            return None
-        return self._columns[1 + np.where(significant, statistic - freedom, -np.inf).argmax()]
+        order = np.argsort(freedom - statistic, kind="stable")
+        return [self._columns[1 + at] for at in order[significant[order]]]
 
 
 def _whitener(covariance: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ column as soon as its parents' values are there, so that its children see the re
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,13 +14,14 @@ import torch
 from pandas.api.extensions import ExtensionArray
 from torch import Tensor
 
-from ..schema.constraints import Constraint, Lookup, OneHot, Scales
+from ..schema.cells import NEVER
+from ..schema.constraints import Constraint, Limits, Lookup, OneHot, Scales
 from ..schema.encoders import Bins, Encoder
 from ..schema.expressions import is_set
-from ..schema.schema import Schema
+from ..schema.schema import Exceptions, Schema
 from ..schema.transforms import as_numbers, composed
 from ..seeds import derive_seed
-from .network import Masks
+from .network import Mask
 
 Surrogates = Mapping[int, Mapping[int, Tensor]]
 """By child, then by parent: the codes that the child sees in that parent's place."""
@@ -34,6 +36,7 @@ class Batch:
 
     Attributes:
         fixed: By position, the codes of the columns that an intervention sets.
+        is_stray: Which rows have a number whose parts put it outside the real range.
     """
 
     def __init__(
@@ -47,10 +50,18 @@ class Batch:
         """`numbers` has the very values of the `fixed` columns whose codes are ranges."""
         self._schema, self._seed = schema, derive_seed(seed, "decode")
         self.fixed, self.surrogates = fixed or {}, surrogates or {}
+        self.is_stray = np.zeros(1, bool)
         self._positions = {name: at for at, name in enumerate(schema.encoders)}
         self._values = {name: pd.Series(values) for name, values in (numbers or {}).items()}
         unfinished = [*schema.computed, *(transform.name for transform in schema.transforms)]
-        self._finished_by = {self._positions[[n, *schema.parts(n)][-1]]: n for n in unfinished}
+        self._finished_by = {self._positions[[n, *self._split(n)][-1]]: n for n in unfinished}
+
+    def exceptions(self, codes: Tensor) -> Exceptions:
+        """Which rows were drawn as the exceptions of each relation that has any."""
+        return {
+            relation.text: codes[:, self._positions[flag]].cpu().numpy() > 0
+            for flag, relation in self._schema.flags.items()
+        }
 
     def values(self, name: str, codes: Tensor) -> pd.Series:
         """A column's primitive values, decoded from its codes the first time they are asked for."""
@@ -69,7 +80,7 @@ class Batch:
                 rows = pd.DataFrame(
                     {other: self._seen(other, name, codes) for other in relation.order}
                 )
-                self._set(name, self._schema.compute(relation, rows), codes)
+                self._set(name, self._schema.compute(relation, rows, self.exceptions(codes)), codes)
             return
         numbers, random = self.numbers(name, codes), np.random.default_rng([self._seed, drawn])
         if is_set:
@@ -81,11 +92,12 @@ class Batch:
         else:
             bins, scale = self._schema.encoders[name], self._schema.scales.get(name)
             assert isinstance(bins, Bins)
-            values, applies = composed(
+            values, applies, is_stray = composed(
                 self.values(name, codes), transforms, numbers, bins, scale, random
             )
             self._set(name, values, codes)
-            parts = {p: np.where(applies, numbers[p], np.nan) for p in self._schema.parts(name)}
+            self.is_stray = self.is_stray | is_stray
+            parts = {p: np.where(applies, numbers[p], np.nan) for p in self._split(name)}
         for part, part_values in parts.items():
             if is_set or np.isnan(part_values).any():
                 self._set(part, pd.Series(part_values), codes)
@@ -95,11 +107,14 @@ class Batch:
         inputs = [
             other for transform in self._schema.transforms_of(name) for other in transform.inputs
         ]
-        read = dict.fromkeys([name, *inputs, *self._schema.parts(name)])
+        read = dict.fromkeys([name, *inputs, *self._split(name)])
         return {
             other: as_numbers(self._seen(other, name, codes), self._schema.scales.get(other))
             for other in read
         }
+
+    def _split(self, name: str) -> list[str]:
+        return [part for each in self._schema.transforms_of(name) for part in each.parts]
 
     def _seen(self, name: str, child: str, codes: Tensor) -> pd.Series:
         stand_in = self.surrogates.get(self._positions[child], {}).get(self._positions[name])
@@ -124,31 +139,68 @@ class Batch:
         codes[:, at] = torch.where(encoded >= 0, encoded, codes[:, at])
 
 
-def masks_of(schema: Schema) -> dict[int, Masks]:
+def masks_of(schema: Schema) -> dict[int, list[Mask]]:
     """By column, the codes that its relations leave open, once its parents have theirs."""
     positions, masks = {name: at for at, name in enumerate(schema.encoders)}, defaultdict(list)
-    for parent, child, factors in _factors(schema):
-        mask = positions[parent], torch.tensor(factors, dtype=torch.float32)
+    flags = {relation.text: positions[flag] for flag, relation in schema.flags.items()}
+
+    def add(parent: str, child: str, factors: np.ndarray, unless: int | None = None) -> None:
+        mask = Mask(positions[parent], torch.tensor(factors, dtype=torch.float32), unless)
         masks[positions[child]].append(mask)
-    return dict(masks)
 
-
-def _factors(schema: Schema) -> Iterator[tuple[str, str, np.ndarray]]:
-    """Parents and children, with factors for the odds: (child's codes, parent's codes)."""
     encoders = schema.encoders
     for part, owner in schema.owners.items():
         if encoders[part].typical_values().hasnans:  # its column's draw says where it is missing
             factors = np.ones((encoders[part].size, encoders[owner].size))
             factors[-1] = _BARRED
-            yield owner, part, factors
+            add(owner, part, factors)
     for relation in schema.relations:
         if isinstance(relation, OneHot):
-            yield from _of_flags(relation, encoders)
-        elif len(relation.order) == 2 and not relation.computes:
+            for mask in _of_flags(relation, encoders):
+                add(*mask)
+        elif len(relation.order) == 2 and not (relation.computes or isinstance(relation, Limits)):
             parent, child = (encoders[name] for name in relation.order)
             is_open = _open_pairs(relation, parent, child, schema.scales)
             if is_open is not None:
-                yield parent.name, child.name, np.where(is_open, 1, _BARRED)
+                factors = np.where(is_open, 1, _BARRED)
+                add(parent.name, child.name, factors, flags.get(relation.text))
+    return dict(masks)
+
+
+class Cellwise(NamedTuple):
+    """An edge whose counts are matched cell by cell.
+
+    Attributes:
+        parent_cells, child_cells: For each code, its cell.
+        factors: To start from, with shape (child's cells, parent's cells).
+    """
+
+    parent: int
+    child: int
+    parent_cells: np.ndarray
+    child_cells: np.ndarray
+    factors: np.ndarray
+
+
+def cellwise_edges(schema: Schema) -> Iterator[Cellwise]:
+    """Yield the edges of limits, and those from each flag to the column that it is about."""
+    positions, encoders = {name: at for at, name in enumerate(schema.encoders)}, schema.encoders
+    for limits in (each for each in schema.relations if isinstance(each, Limits)):
+        values = [encoders[name].typical_values().rename(name) for name in limits.columns]
+        verdicts = limits.table[np.ix_(*map(limits.cells_of, values))]
+        if limits.child != limits.columns[0]:
+            verdicts = verdicts.T
+        verdicts, child_cells = np.unique(verdicts, axis=0, return_inverse=True)
+        verdicts, parent_cells = np.unique(verdicts, axis=1, return_inverse=True)
+        parent, child = (positions[name] for name in limits.order)
+        factors = np.where(verdicts == NEVER, _BARRED, 1)
+        yield Cellwise(parent, child, parent_cells, child_cells, factors)
+    for flag, relation in schema.flags.items():
+        for name in relation.child, *schema.parts(relation.child):
+            if name not in schema.flags:
+                cells = np.arange(2), np.arange(encoders[name].size)
+                factors = np.ones((encoders[name].size, 2))
+                yield Cellwise(positions[flag], positions[name], *cells, factors)
 
 
 def _of_flags(

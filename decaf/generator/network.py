@@ -24,8 +24,18 @@ from ..schema.encoders import Bins, Encoder
 _BITS = 1 / math.log(2)  # in a nat
 _IMPOSSIBLE = -1e4  # the logit of padding; finite, so that no gradient is NaN
 
-Masks = Sequence[tuple[int, Tensor]]
-"""Earlier columns, each with factors of shape (own codes, its codes) that bar some draws."""
+
+class Mask(NamedTuple):
+    """Factors for a column's odds, by an earlier column's code: shape (own codes, its codes).
+
+    Attributes:
+        unless: A flag. In the rows that have it set, the mask does not apply.
+    """
+
+    column: int
+    factors: Tensor
+    unless: int | None = None
+
 
 _KNOTS = 8
 _OWN_SHARE = {"value": 0.6, "range": 0.1}
@@ -85,7 +95,8 @@ class Generator(nn.Module):
         index = {column.name: position for position, column in enumerate(columns)}
         self.sizes = [column.size for column in columns]
         self.parents = [sorted(index[p] for p in graph.predecessors(c.name)) for c in columns]
-        self.masks: Mapping[int, Masks] = {}
+        self.masks: Mapping[int, Sequence[Mask]] = {}
+        self.tables: dict[tuple[int, int], Tensor] = {}  # masks that were fitted, by edge
         self.order = [index[n] for n in nx.lexicographical_topological_sort(graph, key=index.get)]
 
         # Mechanisms line up by size, so that those of like size share one padded matrix product.
@@ -175,6 +186,9 @@ class Generator(nn.Module):
         """Each column's own network, for running one after another."""
         rows, starts = self.inputs(), self.inputs.starts
         weights, biases = self.outputs().split(self.sizes), self.output_bias.split(self.sizes)
+        masks = [[*self.masks.get(child, ())] for child in range(len(self.sizes))]
+        for (parent, child), factors in sorted(self.tables.items()):
+            masks[child].append(Mask(parent, factors))
         spans = [self._edges[child] for child in range(len(self.sizes))]
         return [
             Mechanism(
@@ -184,10 +198,28 @@ class Generator(nn.Module):
                 self.hidden_bias[child],
                 weights[child],
                 biases[child],
-                [(other, mask.to(self.device)) for other, mask in self.masks.get(child, ())],
+                [mask._replace(factors=mask.factors.to(self.device)) for mask in masks[child]],
             )
             for child, span in enumerate(spans)
         ]
+
+    def add_effects(self, effects: Sequence[np.ndarray], levels: Sequence[np.ndarray]) -> None:
+        """Add to each column's log-odds what its parents' codes say of its levels.
+
+        Every level gets a hidden unit, with a bias so high that it is never switched off.
+
+        Args:
+            effects: By column, shape (all its parents' codes, its levels).
+            levels: By column, each code's level.
+        """
+        width = max(each.shape[1] for each in effects)
+        padded = [np.pad(each, [(0, 0), (0, width - each.shape[1])]) for each in effects]
+        highs = [len(self.parents[c]) * abs(each).max(initial=0) for c, each in enumerate(effects)]
+        self.inputs.widen(np.concatenate([padded[child] for child in self.lineup.tolist()]))
+        self.outputs.widen(np.concatenate(levels)[:, None].clip(max=width - 1) == np.arange(width))
+        biases = self.hidden_bias.new_tensor(highs)
+        self.hidden_bias.data = torch.cat([self.hidden_bias, biases[:, None].expand(-1, width)], 1)
+        self.output_bias.sub_(biases[self.owners()["output_bias"]])
 
     def owners(self) -> dict[str, Tensor]:
         """For each parameter, the column whose mechanism each of its rows belongs to."""
@@ -211,7 +243,7 @@ class Mechanism:
     hidden_bias: Tensor
     outputs: Tensor  # (own codes, width)
     output_bias: Tensor
-    masks: Masks
+    masks: Sequence[Mask]
 
     def odds(self, codes: Tensor, surrogates: Mapping[int, Tensor] | None = None) -> Tensor:
         """What a code is drawn by: its probability, times a number that is the row's own.
@@ -226,8 +258,10 @@ class Mechanism:
         odds = self.odds_from(self.summed(codes, surrogates))
         if not self.parents:
             odds = odds.repeat(1, len(codes))
-        for other, mask in self.masks:
-            odds *= mask[:, (surrogates or {}).get(other, codes[:, other])]
+        for other, factors, unless in self.masks:
+            factors = factors.index_select(1, (surrogates or {}).get(other, codes[:, other]))
+            odds *= factors if unless is None else factors.masked_fill_(codes[:, unless] > 0, 1)
+            odds /= odds.amax(0).clamp_(min=1e-37)  # or several masks could leave nothing
         return odds
 
     def summed(
@@ -313,6 +347,14 @@ class Codebook(nn.Module):
     def forward(self) -> Tensor:
         """The vectors, shape (all codes, width)."""
         return _SparseProduct.apply(self.weight, self._basis(), self._transpose)
+
+    def widen(self, entries: np.ndarray) -> None:
+        """Append these entries to the vectors, through each code's own part."""
+        parameters, starts, shares = self._basis()
+        assert shares is not None
+        added = self.weight.new_zeros(len(self.weight), entries.shape[1])
+        added[parameters[starts]] = added.new_tensor(entries) / shares[starts, None]
+        self.weight.data = torch.cat([self.weight, added], dim=1)
 
 
 class _SparseBuffer(nn.Module):

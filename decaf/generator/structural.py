@@ -71,7 +71,7 @@ class StructuralModel:
     def _allowed_rows(self, n_rows: int) -> tuple[Tensor, pd.DataFrame]:
         batch = Batch(self.schema, derive_seed(self.seed, "pool"))
         codes, table = self.generate(n_rows, self.random(self.seed, "pool"), batch)
-        kept = np.flatnonzero(self.schema.allows(table))
+        kept = np.flatnonzero(self.schema.allows(table, batch.exceptions(codes)) & ~batch.is_stray)
         return codes[kept], table.iloc[kept].reset_index(drop=True)
 
     def generate(
@@ -81,7 +81,7 @@ class StructuralModel:
         codes = self.draw(n_rows, random, batch)
         table = pd.DataFrame({name: batch.values(name, codes) for name in self.names}, copy=False)
         order = [self.names[column] for column in self.order if column < len(self.names)]
-        self.schema.settle(table, order, fixed)
+        self.schema.settle(table, order, fixed, batch.exceptions(codes))
         return codes, table
 
     def workable_schema(self) -> Schema:
@@ -94,8 +94,12 @@ class StructuralModel:
         if not relations:
             return schema
         random = self.random(self.seed, "trial")
-        _, table = self.generate(_TRIAL_ROWS, random, Batch(schema, self.seed))
-        broken = {relation.text: relation.broken(table, schema.scales) for relation in relations}
+        codes, table = self.generate(_TRIAL_ROWS, random, batch := Batch(schema, self.seed))
+        exceptions = batch.exceptions(codes)
+        broken = {
+            each.text: each.broken(table, schema.scales) != exceptions.get(each.text, False)
+            for each in relations
+        }
         lifted = set()
         while broken and np.any(list(broken.values()), axis=0).mean() > _MOST_DROPPED:
             lifted.add(worst := max(broken, key=lambda text: broken[text].sum()))

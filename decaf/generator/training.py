@@ -1,13 +1,13 @@
 """Train the mechanisms: what both objectives share, and the fit by maximum likelihood."""
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .network import Generator, pick_
+from .network import Generator
 from .optimiser import Adam
 
 Progress = Callable[[str, int, float], None]
@@ -19,8 +19,6 @@ _MAX_VALIDATION_ROWS = 20_000
 _RATE = 0.02
 _MEMORY_EPOCHS = 5  # weight decay forgets what this many passes over the rows do not confirm
 _MAX_ROUNDS = 60
-MATCHING_ROWS = 40_000
-_MATCHING_CELLS = 20_000_000  # rows times codes, held at once
 
 
 class Training:
@@ -133,58 +131,3 @@ def fit_likelihood(training: Training) -> None:
 
     steps = min(50, max(5, n_rows // batch_rows))
     training.run("likelihood", step, steps=steps, rounds=_MAX_ROUNDS, patience=3)
-
-
-@torch.no_grad()
-def start_at_marginals(generator: Generator, codes: Tensor) -> None:
-    """Make the untrained generator draw each column by its real shares."""
-    for column, mechanism in enumerate(generator.mechanisms()):
-        mechanism.output_bias.copy_(_shares(codes[:, column], generator.sizes[column]).log())
-
-
-@torch.no_grad()
-def match_marginals(
-    generator: Generator,
-    codes: Tensor,
-    random: torch.Generator,
-    weights: Tensor | None = None,
-    finish: Callable[[int, Tensor], None] | None = None,
-    unmatched: Container[int] = (),
-) -> None:
-    """Shift each column's biases until, on generated parents, its shares are the real ones.
-
-    Small errors otherwise add up along the graph. `finish` is called after each column's draw.
-    """
-    mechanisms = generator.mechanisms()
-    noise = torch.rand(len(mechanisms), MATCHING_ROWS, generator=random, device=codes.device)
-    drawn = torch.empty_like(noise, dtype=torch.long).T
-    for column in generator.order:
-        mechanism, size = mechanisms[column], generator.sizes[column]
-        real, n_rows = _shares(codes[:, column], size, weights), _MATCHING_CELLS // size
-        if column not in unmatched:
-            mechanism.output_bias.add_(_factors(mechanism.odds(drawn[:n_rows]), real).log())
-        for rows, own_noise in zip(drawn.split(n_rows), noise[column].split(n_rows), strict=True):
-            rows[:, column] = pick_(mechanism.odds(rows), own_noise)
-        if finish:
-            finish(column, drawn)
-
-
-def _factors(odds: Tensor, shares: Tensor) -> Tensor:
-    """For each code's odds, by iterative proportional fitting."""
-    odds, factors = odds / odds.sum(0), torch.ones_like(shares)
-    for _ in range(12):
-        totals = factors @ odds
-        made = factors * (odds @ totals.reciprocal()) / len(totals)
-        factors *= (shares / made).clamp(0.5, 2)
-    return factors
-
-
-def _shares(codes: Tensor, size: int, weights: Tensor | None = None) -> Tensor:
-    weights = torch.ones_like(codes, dtype=torch.float32) if weights is None else weights
-    counts = torch.zeros(size, device=codes.device)
-    # Each adds in a fixed order on its own kind of device, and in any order on the other.
-    if codes.is_cpu:
-        counts.index_add_(0, codes, weights)
-    else:
-        counts.index_put_((codes,), weights, accumulate=True)
-    return counts.clamp(weights.min() / 10) / weights.sum()

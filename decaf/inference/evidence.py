@@ -7,26 +7,24 @@ import json
 import keyword
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..errors import InputError, require_columns, require_list
+from ..schema.cells import LEAST_EXPECTED
 from ..schema.columns import is_number
 from ..schema.constraints import Constraint, Formula, Lookup, parse_rule
-from ..schema.rows import RealRows
+from ..schema.rows import RARE_BELOW, RealRows
 from ..schema.scales import Scale
 
-DIRTY = 0.02  # the share of rows that may break a relation
+MOST_EXCEPTIONS = 0.1  # the share of rows that may break a relation
+DIRTY = 0.02  # the same for a first guess, whose errors could be rounding
 NAMED_PEOPLE = 10  # a relation quotes a value only if so many have it
 
 _MAX_PEOPLE, _TRIAL_PEOPLE = 30_000, 4_000
-_BROKEN_BY_CHANCE = 30  # rows, at least: with fewer, holding could be chance
-_OF_CHANCE = 0.1  # of those, the share that may be broken really
-_FEW_VALUES = 50
-_SYSTEMATIC_ROWS, _SYSTEMATIC_SHARE = 5, 0.3
+_OF_CHANCE = 0.25  # of the rows that chance would break, the share that may be broken really
 
 _PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
@@ -44,7 +42,6 @@ class Evidence:
 
     def __init__(self, real: RealRows, scales: Mapping[str, Scale], names: Sequence[str]) -> None:
         rows = real.with_table(real.table.reset_index(drop=True)).one_row_each()[:_MAX_PEOPLE]
-        self._weights = np.ones(len(rows)) if real.weights is None else real.weights[rows.index]
         codes = {name: pd.factorize(column)[0] for name, column in rows.items()}
         self.rows, self.codes, self.scales = rows.reset_index(drop=True), codes, scales
         self.trial = self.rows[:_TRIAL_PEOPLE]
@@ -64,44 +61,30 @@ class Evidence:
         """A column's trial rows as floats."""
         return self.trial[name].to_numpy(float, na_value=np.nan)
 
-    def holds(self, text: str) -> bool:
-        """Whether all but a few stray rows obey a relation, and chance would not have done that."""
+    def holds(self, text: str, *, strictly: bool = False) -> bool:
+        """Whether nearly all rows obey a relation, and chance would not have done that.
+
+        `strictly` allows only so few exceptions that they could not be shown anyway.
+        """
         try:
             rule = parse_rule(text)
             needs_values = isinstance(rule, Formula | Lookup) or rule.ordered_pairs
             for rows in self.trial, self.rows:
                 named = rows[rule.columns].dropna() if needs_values else rows[rule.columns]
                 is_broken, n_tested = self._broken(rule, named)
-                weights = self._weights[named.index]
-                weighed = weights[is_broken].sum() / weights.mean() if is_broken.any() else 0
-                if max(is_broken.sum(), weighed) > DIRTY * n_tested:
+                most = min(MOST_EXCEPTIONS * n_tested, RARE_BELOW - 1 if strictly else n_tested)
+                if is_broken.sum() > most:
                     return False
             by_chance = self._broken(rule, _shuffled(named))[0].sum()
         except InputError:  # a name or a value that rules cannot spell
             return False
-        is_telling = by_chance >= max(_BROKEN_BY_CHANCE, is_broken.sum() / _OF_CHANCE)
-        return bool(is_telling) and not self._is_systematic(named.index[is_broken])
+        return bool(by_chance >= LEAST_EXPECTED + is_broken.sum() / _OF_CHANCE)
 
     def _broken(self, rule: Constraint, named: pd.DataFrame) -> tuple[np.ndarray, int]:
         """Which rows break it, and how many could have."""
         if isinstance(rule, Lookup):
             return _strays(*(pd.factorize(column)[0] for _, column in named.items()))
         return rule.broken(named, self.scales), len(named)
-
-    def _is_systematic(self, exceptions: pd.Index) -> bool:
-        """Exceptions that have something in common are a kind of row, and must not be erased."""
-        if len(exceptions) < _SYSTEMATIC_ROWS:
-            return False
-        for codes in self._groupings:
-            counts = np.bincount(codes[exceptions], minlength=codes.max() + 1)
-            least = np.maximum(_SYSTEMATIC_ROWS, _SYSTEMATIC_SHARE * np.bincount(codes))
-            if (counts >= least).any():
-                return True
-        return False
-
-    @cached_property
-    def _groupings(self) -> list[np.ndarray]:
-        return [codes + 1 for name, codes in self.codes.items() if self.sizes[name] <= _FEW_VALUES]
 
     def _varies(self, name: str) -> bool:
         return self.sizes[name] + (self.codes[name] < 0).any() > 1

@@ -16,10 +16,9 @@ from ..schema.constraints import (
     Combinations,
     Constraint,
     Formula,
+    Limits,
     Lookup,
     OneHot,
-    Spellings,
-    parse_rule,
 )
 from ..schema.encoders import FEW_NUMBERS
 from ..schema.schema import Schema
@@ -39,11 +38,18 @@ class Planner:
         schema, spec, real = table.schema, table.spec, table.rows.primitive
         self._rows, self._schema, self._allowed = real.table, schema, allowed
         drawn = {*schema.with_equivalents(spec.roles), *schema.derived}
-        self.relations = self._ordered(table.relations, required, drawn)
+        spelt = [[table.fitted[text] for text in spellings] for spellings in table.relations]
+        self.relations = self._ordered(spelt, required, drawn)
 
         known = [*schema.constraints, *self.relations]
         listed = [name for each in known if isinstance(each, Combinations) for name in each.columns]
         keys = [each.key for each in known if isinstance(each, Lookup)]
+        keys += [
+            n
+            for each in known
+            if isinstance(each, Limits) and each.is_of_codes
+            for n in each.columns
+        ]
         computed = [each.child for each in known if each.computes]
         apart = ignored_sets(spec.ignore_relations, real.table) if spec.relations else [set()]
         apart += [{name} for name in schema.derived]  # rules compute those after all draws
@@ -58,16 +64,13 @@ class Planner:
 
     def schema_for(self, parents: Mapping[str, Sequence[str]]) -> Schema:
         """The table's schema with its relations, and transforms that read only these parents."""
-        constraints = [
-            *self._schema.constraints,
-            *(each.fit(self._rows) for each in self.relations),
-        ]
+        constraints = [*self._schema.constraints, *self.relations]
         orders = [pair for constraint in constraints for pair in constraint.ordered_pairs]
         transforms = self._search.transforms(parents, orders)
         return replace(self._schema, constraints=constraints, transforms=transforms)
 
     def _ordered(
-        self, relations: Sequence[Spellings], required: Sequence[Edge], drawn: set[str]
+        self, relations: Sequence[list[Constraint]], required: Sequence[Edge], drawn: set[str]
     ) -> list[Constraint]:
         """For each relation, its best order that the graph allows, if any."""
         graph, chosen = nx.DiGraph(required), list[Constraint]()
@@ -86,12 +89,12 @@ class Planner:
                     break
         return chosen
 
-    def _options(self, spellings: Spellings, settled: set[str]) -> Iterator[Constraint]:
+    def _options(self, spellings: list[Constraint], settled: set[str]) -> Iterator[Constraint]:
         """A relation in each order that it could be generated in, the best first."""
-        relation, rows = parse_rule(spellings[0]), self._rows
+        relation, rows = spellings[0], self._rows
         columns = relation.columns
         if isinstance(relation, Formula):
-            for formula in map(parse_rule, spellings):
+            for formula in spellings:
                 yield replace(formula, order=[*formula.inputs, formula.child])
         elif isinstance(relation, Lookup):
             # A city and then one of its postcodes: few cities are easier to learn than many codes.
@@ -105,8 +108,6 @@ class Planner:
             scale = self._schema.scales.get(columns[0])
             is_moment = scale and scale.kind in ("date", "datetime", "time")
             columns = columns if is_moment else columns[::-1]
-        else:
-            columns = sorted(columns, key=lambda name: rows[name].nunique())
         for child in reversed(columns):
             order = [*(name for name in columns if name != child), child]
             yield replace(relation, order=order, computes=False)

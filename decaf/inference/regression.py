@@ -7,7 +7,7 @@ import numpy as np
 _MIN_ROWS = 40
 
 _MAX_ROWS = 1_500
-_TRIMMED = 0.05  # the share of rows that fit worst, which the next round leaves out
+_TRIMMED = 0.1  # the share of rows that fit worst, which the next round leaves out
 _LEAST_GAIN = 0.03  # of the variance that is left
 _NEEDED = 1.2  # a term stays if the variance that is left would be this many times as large
 _EXACT = 1e-22  # of the variance: rounding

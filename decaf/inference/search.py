@@ -1,29 +1,32 @@
 """Find the relations that the real rows obey, and that no rule states."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 
+from ..schema.cells import cells_of
 from ..schema.constraints import (
     Combinations,
     Constraint,
     Formula,
+    Limits,
     Lookup,
-    OneHot,
     Spellings,
     parse_rule,
     read_rules,
 )
 from ..schema.roles import TableSpec
-from ..schema.rows import RealRows
+from ..schema.rows import RARE_BELOW, RealRows
 from ..schema.scales import scales_of
 from ..schema.schema import find_equivalents, with_equivalents
+from .bands import find_bands
 from .evidence import Evidence, ignored_sets
 from .formulas import find_formulas
-from .lookups import find_bands, find_lookups
-from .predicates import find_blanks, find_flag_sets, find_orders
+from .limits import find_limits
+from .predicates import find_flag_sets, find_orders
 
 
 def find_relations(
@@ -53,9 +56,8 @@ def find_relations(
     formulas += find_bands(evidence)
     deriving = [*written, *filter(is_wanted, (parse_rule(texts[0]) for texts in formulas))]
     equivalents = find_equivalents(rows, deriving, [target, *protected])
-    others = find_flag_sets, find_lookups, find_blanks, find_orders
     known, found = [*written], []
-    for spellings in chain(formulas, *(search(evidence) for search in others)):
+    for spellings in chain(formulas, find_flag_sets(evidence), find_orders(evidence)):
         rule = parse_rule(spellings[0])
         is_implied = any(_implies(earlier, rule) for earlier in known)
         if is_implied or _follows_from_equivalents(rule, equivalents):
@@ -63,7 +65,45 @@ def find_relations(
         known.append(rule)
         if is_wanted(rule):
             found.append(spellings)
+    followers = {name for linked in equivalents for name in linked[1:]}
+    names = [name for name in evidence.names if name not in followers]
+
+    def can_be_kept(text: str) -> bool:
+        rule = parse_rule(text)
+        # What a formula gives are new values, and no keys.
+        is_of_new = any(earlier.derived in rule.columns for earlier in known)
+        return is_wanted(rule) and not (isinstance(rule, Lookup) and is_of_new)
+
+    return [*found, *find_limits(evidence, names, known, private, can_be_kept)]
+
+
+def find_exceptions(
+    real: RealRows, relations: Sequence[Spellings], rare_below: int
+) -> dict[str, list[int]]:
+    """By spelling, the rows that break a formula or an order, if enough people do to be shown."""
+    rows, scales, found = real.primitive.table, scales_of(real.table), dict[str, list[int]]()
+    for spellings in relations:
+        relation = parse_rule(spellings[0])
+        if relation.derived or relation.ordered_pairs:
+            broken = np.flatnonzero(relation.broken(rows, scales))
+            if len(np.unique(real.people[broken])) >= max(rare_below, RARE_BELOW):
+                found |= dict.fromkeys(spellings, broken.tolist())
     return found
+
+
+def fit_relations(
+    concealed: RealRows, relations: Sequence[Spellings], excepted: Container[str]
+) -> dict[str, Constraint]:
+    """By spelling, each relation with the values that it needs, which only concealed rows give."""
+    rows, fitted = concealed.primitive, {}
+    cells = cells_of(rows)
+    for relation in map(parse_rule, chain(*relations)):
+        if isinstance(relation, Limits):
+            relation = relation.fit_cells(*map(cells, relation.columns))
+        else:
+            relation = relation.fit(rows.table)
+        fitted[relation.text] = replace(relation, has_exceptions=relation.text in excepted)
+    return fitted
 
 
 def _gives_away(rule: Constraint, private: Mapping[str, np.ndarray]) -> bool:
@@ -78,11 +118,9 @@ def _implies(known: Constraint, new: Constraint) -> bool:
     names, within = {*new.columns}, {*new.columns} <= {*known.columns}
     if new.derived and new.derived == known.derived:
         return True
-    if isinstance(new, Lookup) and known.derived in names:  # its values are new ones, and no keys
-        return True
-    if isinstance(known, Formula | Combinations | Lookup):
+    if isinstance(known, Formula | Combinations):
         is_of_inputs = known.derived and known.derived not in names
-        return within and not is_of_inputs and "missing(" not in new.text
+        return within and not is_of_inputs
     if new.ordered_pairs:
         return names in map(set, known.ordered_pairs)
     return names == {*known.columns} and not known.ordered_pairs and not new.derived
@@ -93,8 +131,4 @@ def _follows_from_equivalents(rule: Constraint, equivalents: list[list[str]]) ->
     if any({*rule.columns} <= {*linked} for linked in equivalents):
         return True
     followers = {name for linked in equivalents for name in linked[1:]}
-    if rule.derived:
-        return len(rule.columns) == 2 and rule.derived in followers
-    return not (
-        followers.isdisjoint(rule.columns) or rule.ordered_pairs or isinstance(rule, OneHot)
-    )
+    return len(rule.columns) == 2 and rule.derived in followers

@@ -37,7 +37,7 @@ _SAMPLE_ROWS = 20_000
 _MOST_ANCHORS = 6
 _SEARCHED_ROWS = 5_000
 # In nats a row: how much less uncertain the residual must be than the column itself.
-_WORTH, _WORTH_FOR_ORDER = 0.9, 0.2
+_WORTH, _WORTH_FOR_ORDER = 0.3, 0.15
 _TIED = 0.1  # of the rows; a parent that the column so often equals is treated as an order
 _SIMPLER_BY = 0.05
 _QUANTILES = np.linspace(0.01, 0.99, 25)

@@ -11,13 +11,14 @@ from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
-from itertools import combinations, pairwise
+from itertools import combinations, compress, pairwise
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from ..errors import InputError, require_list
+from .cells import NEVER, Cells, are_codes, cell_numbers, judge_pairs
 from .columns import decimals_of, is_number, nearest, positions
 from .expressions import Evaluator, ExpressionError, Term
 from .rows import number_rows
@@ -45,6 +46,8 @@ class Constraint(ABC):
         computes: Whether the last column is worked out from the others. If not, it is drawn from
             the values that they leave open.
         is_checked: Whether generated rows that break it are dropped.
+        has_exceptions: Whether some real people break it. Each generated row then first draws
+            whether it is one of them.
     """
 
     text: str
@@ -53,6 +56,7 @@ class Constraint(ABC):
     order: list[str] = field(default_factory=list)
     computes: bool = False
     is_checked: bool = True
+    has_exceptions: bool = False
 
     @property
     def is_declared(self) -> bool:
@@ -213,6 +217,52 @@ class Lookup(Constraint):
 
 
 @dataclass(frozen=True)
+class Limits(Constraint):
+    """Two columns with pairs of values that people never or seldom have: `limits(age, answer)`.
+
+    Attributes:
+        cells: Of each column, as `cell_numbers` takes them.
+        verdicts: For each cell of the first column, a digit for each of the second's, as
+            `judge_pairs` gives them.
+        is_of_codes: Whether the first column's values each keep to a few of the second's.
+    """
+
+    cells: list[list[Any]] = field(default_factory=list)
+    verdicts: list[str] = field(default_factory=list)
+    is_of_codes: bool = False
+
+    def fit(self, rows: pd.DataFrame) -> Self:
+        """Each row should be another person's."""
+        return self.fit_cells(*(Cells.of(rows[name]) for name in self.columns))
+
+    def fit_cells(self, a: Cells, b: Cells) -> Self:
+        """As `fit`, with columns that are cut already."""
+        verdicts, cells = judge_pairs(a, b), []
+        for side in a, b:  # neighbouring numbers that are treated alike become one cell
+            changes = np.count_nonzero(np.diff(verdicts[:-1], axis=0, prepend=-1), axis=1)
+            is_new = (changes > 0) | (not side.is_number)
+            cells.append(list(compress(side.values, is_new)))
+            verdicts = verdicts[np.append(is_new, True)].T
+        digits = [(row + ord("0")).tobytes().decode() for row in verdicts]
+        return replace(self, cells=cells, verdicts=digits, is_of_codes=are_codes(a, b))
+
+    def broken(self, rows: pd.DataFrame, scales: Scales) -> np.ndarray:
+        if not self.cells:  # it is not fitted yet, and real rows are what defines it
+            return np.zeros(len(rows), bool)
+        return self.table[*(self.cells_of(rows[name]) for name in self.columns)] == NEVER
+
+    def cells_of(self, column: pd.Series) -> np.ndarray:
+        """Where the values of one of its columns are in its `table`."""
+        return cell_numbers(column, self.cells[self.columns.index(column.name)])
+
+    @property
+    def table(self) -> np.ndarray:
+        """The verdicts as numbers, with a last row and column for values that have no cell."""
+        digits = np.frombuffer("".join(self.verdicts).encode(), np.int8) - ord("0")
+        return np.pad(digits.reshape(len(self.verdicts), -1), (0, 1))
+
+
+@dataclass(frozen=True)
 class Combinations(Constraint):
     """Columns that have only the values that real rows have side by side: `together(a, b)`."""
 
@@ -274,6 +324,8 @@ def parse_rule(text: str) -> Constraint:
             return Combinations(text, columns)
         case _, ast.Call(ast.Name("determines"), listed) if len(listed) == len(columns) == 2:
             return Lookup(text, columns)
+        case _, ast.Call(ast.Name("limits"), listed) if len(listed) == len(columns) == 2:
+            return Limits(text, columns)
         case _, ast.Compare(
             ast.Call(ast.Name("count")), [ast.Eq() | ast.LtE() as sign], [ast.Constant(1)]
         ):
@@ -287,7 +339,7 @@ def read_rules(texts: Iterable[str], target: str | None = None) -> list[Constrai
     rules = [parse_rule(text) for text in texts]
     formulas = {rule.derived: rule for rule in rules if rule.derived}
     for rule in rules:
-        if isinstance(rule, Lookup):
+        if isinstance(rule, Lookup | Limits):
             raise InputError(
                 f"The rule {rule.text!r} can only be found, and not declared; write it as "
                 "together(a, b)."

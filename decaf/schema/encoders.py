@@ -5,7 +5,7 @@ enough to stand alone (a capital gain of 0, the 40-hour week), a range of number
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -65,12 +65,16 @@ class Encoder(ABC):
         """Which values are missing, or no further out than the fitted column's."""
         return np.ones(len(values), bool)
 
+    def levels(self, codes: np.ndarray, n_levels: int) -> np.ndarray:
+        """Each code's level, when those of a column are merged into about so many at most."""
+        if self.size <= n_levels:
+            return np.arange(self.size)
+        shares = np.bincount(codes, minlength=self.size) / len(codes)
+        return np.unique(self._merged(shares, n_levels), return_inverse=True)[1]
+
     def coarsen(self, codes: np.ndarray, levels: int) -> np.ndarray:
         """Merge codes into about `levels` at most, for counting on few rows."""
-        if self.size <= levels:
-            return codes
-        shares = np.bincount(codes, minlength=self.size) / len(codes)
-        return np.unique(self._merged(shares, levels), return_inverse=True)[1][codes]
+        return self.levels(codes, levels)[codes]
 
     def typical_values(self) -> pd.Series:
         """One value for each code, from its middle."""
@@ -102,8 +106,8 @@ class Bins(Encoder):
     counts: list[int] = field(default_factory=list)  # of the listed values
 
     @classmethod
-    def fit(cls, column: pd.Series) -> "Bins":
-        """Give each common number a bin of its own, and cut the others into ranges."""
+    def fit(cls, column: pd.Series, cuts: Sequence[float] = ()) -> "Bins":
+        """Give each common number a bin, and cut the others into ranges, also at the `cuts`."""
         values, counts = np.unique(column.dropna().to_numpy(), return_counts=True)
         require_finite(values, column.name)
         listed: dict[str, Any] = {}
@@ -112,7 +116,8 @@ class Bins(Encoder):
             shared = values[counts > 1]
             values, counts = shared, np.bincount(nearest(shared, values), counts).astype(int)
             listed = {"listed": values.tolist(), "counts": counts.tolist()}
-        starts = _bin_starts(counts)
+        starts = np.union1d(_bin_starts(counts), values.searchsorted(np.array(cuts)))
+        starts = starts[starts < len(values)]
         lows, highs = values[starts], values[np.append(starts[1:], len(values)) - 1]
         means = np.add.reduceat(values.astype(float) * counts, starts)
         means /= np.add.reduceat(counts, starts)
@@ -174,11 +179,12 @@ class Bins(Encoder):
         return self._raised(lows, highs, numbers.clip(lows, highs) - lows)
 
     def _merged(self, shares: np.ndarray, levels: int) -> np.ndarray:
-        """Neighbouring bins merge into ranges of equal mass."""
+        """Neighbouring bins merge into ranges of equal mass, but never across 0."""
         merged = ((shares.cumsum() - shares / 2) * levels).astype(int)
         # A spike would otherwise swallow the few rows beside it, which often matter most.
         spike = shares > 1 / levels
         merged += (spike | np.roll(spike, 1)).cumsum()
+        merged[: len(self.lows)] += np.greater(self.lows, 0) * 1 + np.greater_equal(self.highs, 0)
         merged[len(self.lows) :] = -1
         return merged
 
@@ -287,12 +293,16 @@ class Categories(Encoder):
         return self.decode(codes.clip(0), codes).set_axis(values.index)
 
 
-def fit_encoders(table: pd.DataFrame) -> list[Encoder]:
-    """An encoder for each column of a primitive table."""
+def fit_encoders(
+    table: pd.DataFrame, cuts: Mapping[str, Sequence[float]] | None = None
+) -> list[Encoder]:
+    """An encoder for each column of a primitive table. Its bins start at any `cuts`, too."""
     require_table(table)
     return [
-        Bins.fit(column) if is_number(column) and column.count() else Categories.fit(column)
-        for _, column in table.items()
+        Bins.fit(column, (cuts or {}).get(name, ()))
+        if is_number(column) and column.count()
+        else Categories.fit(column)
+        for name, column in table.items()
     ]
 
 

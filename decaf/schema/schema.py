@@ -1,6 +1,7 @@
 """The `Schema`: what stands between a user's table and the generator's codes."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations, product
@@ -17,11 +18,10 @@ from .constraints import (
     Constraint,
     Equivalence,
     Formula,
+    Limits,
     Lookup,
     OneHot,
     Predicate,
-    Spellings,
-    parse_rule,
     read_rules,
     require_free,
 )
@@ -29,7 +29,7 @@ from .encoders import MAX_CATEGORIES, Bins, Categories, Encoder, fit_encoders
 from .roles import TableSpec
 from .rows import RealRows, number_rows
 from .scales import TEMPORAL, Scale, primitive_table, scales_of, ticks_of
-from .transforms import Calendar, Place, Residual, Transform, as_numbers
+from .transforms import Calendar, Place, Residual, Transform, as_numbers, part_name
 
 LEAST_ALLOWED = 0.02  # of the generated rows; under this, what is left is no fair sample of them
 
@@ -41,12 +41,18 @@ _KINDS: dict[str, Any] = {
     "predicate": Predicate,
     "one-hot": OneHot,
     "lookup": Lookup,
+    "limits": Limits,
     "combinations": Combinations,
     "equivalence": Equivalence,
     "residual": Residual,
     "calendar": Calendar,
     "place": Place,
 }
+Exceptions = Mapping[str, np.ndarray]
+"""By a relation's text, which rows are its exceptions."""
+
+NO_EXCEPTIONS: Exceptions = {}
+
 _PEOPLE_A_VALUE = 5  # with fewer, any two columns could pair off by chance
 
 
@@ -72,21 +78,30 @@ class Schema:
     identifiers: dict[str, Identifier] = field(default_factory=dict)
 
     @classmethod
-    def fit(cls, table: pd.DataFrame, spec: TableSpec, relations: Sequence[Spellings] = ()) -> Self:
-        """Fit types, encoders, equivalences and rules. `relations` were found in the real rows."""
+    def fit(
+        cls, table: pd.DataFrame, spec: TableSpec, relations: Sequence[Constraint] = ()
+    ) -> Self:
+        """Fit types, encoders, equivalences and rules. `relations` were found in the real rows.
+
+        No bin straddles a point at which one of those changes what is allowed.
+        """
         scales, rows = scales_of(table), primitive_table(table)
         declared = read_rules(spec.rules, spec.target)
         for rule in declared:
             require_columns(rule.columns, rows.columns, "rules")
             rule.broken(rows[:1], scales)  # raises if its types do not fit
-        known = [*declared, *(parse_rule(spellings[0]) for spellings in relations)]
+        known = [*declared, *relations]
         derived = {rule.derived for rule in declared}
         equivalences = [
             Equivalence.of(names, derived)
             for names in find_equivalents(RealRows.of(rows), known, spec.roles)
         ]
         constraints = [constraint.fit(rows) for constraint in (*equivalences, *declared)]
-        return cls({encoder.name: encoder for encoder in fit_encoders(rows)}, scales, constraints)
+        cuts = defaultdict[str, list[Any]](list)
+        for limits in (each for each in relations if isinstance(each, Limits)):
+            for name, starts in zip(limits.columns, limits.cells, strict=True):
+                cuts[name] += starts
+        return cls({each.name: each for each in fit_encoders(rows, cuts)}, scales, constraints)
 
     @cached_property
     def equivalences(self) -> list[Equivalence]:
@@ -115,9 +130,16 @@ class Schema:
         return [rule.derived for rule in self.rules if rule.derived]
 
     @cached_property
+    def flags(self) -> dict[str, Constraint]:
+        """By hidden part, the relation whose exceptions it marks."""
+        relations = (each for each in self.relations if each.has_exceptions)
+        return {part_name(each.child, f"breaks {each.text}"): each for each in relations}
+
+    @cached_property
     def owners(self) -> dict[str, str]:
         """By hidden part, the column that it is a part of."""
-        return {part: transform.name for transform in self.transforms for part in transform.parts}
+        split = {part: transform.name for transform in self.transforms for part in transform.parts}
+        return {flag: relation.child for flag, relation in self.flags.items()} | split
 
     def with_equivalents(self, names: Sequence[str]) -> list[str]:
         """These columns, and then those that match one of them one to one."""
@@ -133,8 +155,9 @@ class Schema:
 
     def parts_made_from(self, names: Collection[str]) -> list[str]:
         """The hidden parts whose values depend on any of these columns."""
-        reading = (each for each in self.transforms if any(name in names for name in each.columns))
-        return [part for transform in reading for part in transform.parts]
+        columns = {part: each.columns for each in self.transforms for part in each.parts}
+        columns |= {flag: relation.columns for flag, relation in self.flags.items()}
+        return [part for part, read in columns.items() if any(name in names for name in read)]
 
     def is_input(self, name: str) -> bool:
         """Whether another column is made from this one's very value, and not only its code."""
@@ -142,9 +165,20 @@ class Schema:
             name in relation.columns for relation in self.computed.values()
         )
 
-    def with_parts(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Primitive rows as the generator learns them, with hidden parts as further columns."""
+    def with_parts(
+        self, rows: pd.DataFrame, exceptions: Exceptions = NO_EXCEPTIONS
+    ) -> pd.DataFrame:
+        """Primitive rows as the generator learns them, with hidden parts as further columns.
+
+        Concealment blurs a formula, so only the `exceptions` can say which rows really broke one.
+        """
         parts = {}
+        for flag, relation in self.flags.items():
+            if exceptions:
+                is_broken = exceptions[relation.text]
+            else:
+                is_broken = relation.broken(rows, self.scales) & (not relation.computes)
+            parts[flag] = pd.Series(is_broken, rows.index)
         for transform in self.transforms:
             numbers = {n: as_numbers(rows[n], self.scales.get(n)) for n in transform.columns}
             for part, values in transform.split(numbers).items():
@@ -153,18 +187,24 @@ class Schema:
         return pd.concat([rows, pd.DataFrame(parts)], axis=1) if parts else rows
 
     def graph_with_parts(self, graph: nx.DiGraph) -> nx.DiGraph:
-        """The generator's graph: a part has its column's parents, children and earlier parts."""
+        """The generator's graph: a part has its column's parents, children and earlier parts.
+
+        A flag comes before its column, too.
+        """
         whole, parts = nx.DiGraph(), {name: self.parts(name) for name in graph}
         whole.add_nodes_from([*graph, *self.owners])
         for parent, child in graph.edges:
             whole.add_edges_from(product([parent, *parts[parent]], [child, *parts[child]]))
         whole.add_edges_from(pair for names in parts.values() for pair in combinations(names, 2))
+        whole.add_edges_from((flag, relation.child) for flag, relation in self.flags.items())
         return whole
 
-    def compute(self, constraint: Constraint, rows: pd.DataFrame) -> pd.Series:
+    def compute(
+        self, constraint: Constraint, rows: pd.DataFrame, exceptions: Exceptions
+    ) -> pd.Series:
         """The column that a formula or a lookup gives these primitive rows.
 
-        A value that was drawn as missing stays so, and missing values thus keep their real share.
+        An exception, or a value that was drawn as missing, stays as drawn, and so keeps its share.
         """
         drawn = rows[constraint.child]
         if isinstance(constraint, Lookup):
@@ -172,9 +212,16 @@ class Schema:
         assert isinstance(constraint, Formula)
         result = constraint.result(rows, self.scales)
         is_known = (result.notna() & drawn.notna()).to_numpy(bool)
+        is_known = is_known & ~exceptions.get(constraint.text, np.False_)
         return self.encoders[constraint.child].conform(result).where(is_known, drawn)
 
-    def settle(self, rows: pd.DataFrame, order: Sequence[str], fixed: Sequence[str] = ()) -> None:
+    def settle(
+        self,
+        rows: pd.DataFrame,
+        order: Sequence[str],
+        fixed: Sequence[str] = (),
+        exceptions: Exceptions = NO_EXCEPTIONS,
+    ) -> None:
         """Make drawn rows consistent, in place: equivalents match, and formulas hold.
 
         Args:
@@ -183,14 +230,16 @@ class Schema:
         """
         for name in self.scales:
             rows[name] = self.scales[name].snap(rows[name])
-        self.match_equivalents(rows, [*fixed, *self.computed, *order])
+        limited = [relation.child for relation in self.relations if isinstance(relation, Limits)]
+        self.match_equivalents(rows, [*fixed, *self.computed, *limited, *order])
         changed = {name for equivalence in self.equivalences for name in equivalence.columns}
         free = [
             self.computed[name] for name in order if name in self.computed and name not in fixed
         ]
         for constraint in [*(rule for rule in self.rules if rule.computes), *free]:
             if constraint.is_declared or not changed.isdisjoint(constraint.order[:-1]):
-                values, scale = self.compute(constraint, rows), self.scales.get(constraint.child)
+                values = self.compute(constraint, rows, exceptions)
+                scale = self.scales.get(constraint.child)
                 rows[constraint.child] = scale.snap(values) if scale else values
                 changed.add(constraint.child)
 
@@ -201,11 +250,16 @@ class Schema:
             equivalence.follow(rows, next(name for name in [*leaders, *names] if name in names))
 
     def allows(
-        self, rows: pd.DataFrame, intervened: Collection[str] = (), debiased: Collection[str] = ()
+        self,
+        rows: pd.DataFrame,
+        exceptions: Exceptions = NO_EXCEPTIONS,
+        intervened: Collection[str] = (),
+        debiased: Collection[str] = (),
     ) -> np.ndarray:
         """Which settled rows may be kept: they obey the constraints, within the real ranges.
 
-        A relation is lifted where an intervention or debiasing has changed one of its columns.
+        An exception must break its relation instead. A relation is lifted where an intervention or
+        debiasing has changed one of its columns.
         """
         allowed = np.ones(len(rows), bool)
         for constraint in self.constraints:
@@ -215,7 +269,8 @@ class Schema:
             if constraint.computes:
                 allowed &= self.encoders[constraint.child].is_in_range(rows[constraint.child])
             if is_rule or (not constraint.computes and names.isdisjoint(debiased)):
-                allowed &= ~constraint.broken(rows, self.scales)
+                is_exception = exceptions.get(constraint.text, False)
+                allowed &= constraint.broken(rows, self.scales) == is_exception
         return allowed
 
     def require_roles(self, target: str, protected: Sequence[str]) -> None:
@@ -250,16 +305,11 @@ class Schema:
 
     def to_json(self) -> dict[str, Any]:
         """Plain values, which `from_json` reads. Names are no keys, since they need not be text."""
-        kinds = {kind: name for name, kind in _KINDS.items()}
-
-        def tagged(items: Iterable[Any]) -> list[dict[str, Any]]:
-            return [{"kind": kinds[type(item)], **vars(item)} for item in items]
-
         return {
-            "encoders": tagged(self.encoders.values()),
+            "encoders": list(map(tagged, self.encoders.values())),
             "scales": [(name, vars(scale)) for name, scale in self.scales.items()],
-            "constraints": tagged(self.constraints),
-            "transforms": tagged(self.transforms),
+            "constraints": list(map(tagged, self.constraints)),
+            "transforms": list(map(tagged, self.transforms)),
             "identifiers": [(name, vars(each)) for name, each in self.identifiers.items()],
         }
 
@@ -273,6 +323,11 @@ class Schema:
             list(map(untagged, fields["transforms"])),
             {name: Identifier(**identifier) for name, identifier in fields["identifiers"]},
         )
+
+
+def tagged(item: Encoder | Constraint | Transform) -> dict[str, Any]:
+    """An encoder, constraint or transform as plain values, which `untagged` reads."""
+    return {"kind": next(name for name, kind in _KINDS.items() if type(item) is kind), **vars(item)}
 
 
 def untagged(fields: Mapping[str, Any]) -> Any:

@@ -24,6 +24,7 @@ MIN_ROWS = 50
 
 _SPIKE_SHARE, _SPIKE_HEIGHT = 0.01, 4  # of the rows; and times the usual count nearby
 _EXACT_UP_TO = 2.0**53
+_SLACK = 0.005  # of a column's range: by so much, a number may be pulled in
 
 _FEWEST_WEEKS = 8  # over fewer, bins tell the days apart
 _CLOSED = 0.005  # a weekday with a smaller share of the rows is a closing day
@@ -87,8 +88,11 @@ def composed(
     bins: Bins,
     scale: Scale | None,
     random: np.random.Generator,
-) -> tuple[pd.Series, np.ndarray]:
-    """Apply a column's transforms. Returns its values, and the rows that they applied to."""
+) -> tuple[pd.Series, np.ndarray, np.ndarray]:
+    """Apply a column's transforms.
+
+    Returns its values, the rows that they applied to, and those that had to be brought into range.
+    """
     name, applies = transforms[0].name, np.zeros(len(drawn), bool)
     current, is_ordinary = numbers[name], np.isfinite(transforms[0].ordinary(numbers))
     for transform in transforms:
@@ -100,7 +104,9 @@ def composed(
     if period := transforms[0].period:
         ticks += period * ((ticks < bins.lows[0]) * 1.0 - (ticks > bins.highs[-1]))
     values[applies] = pd.array(bins.nearest_to(ticks)).astype(drawn.dtype)
-    return (scale.snap(values) if scale else values), applies
+    is_stray, slack = applies.copy(), _SLACK * (bins.highs[-1] - bins.lows[0])
+    is_stray[applies] = (ticks < bins.lows[0] - slack) | (ticks > bins.highs[-1] + slack)
+    return (scale.snap(values) if scale else values), applies, is_stray
 
 
 def part_name(name: str, what: str) -> str:

@@ -18,14 +18,10 @@ from fairrelease.decaf.fairness.repair.score import ScoreInputs, View
 from fairrelease.decaf.fairness.repair.tolerances import Tolerances
 from fairrelease.decaf.generator.adversarial import LOSSES, Critic, fit_adversarially
 from fairrelease.decaf.generator.batch import Batch
+from fairrelease.decaf.generator.matching import match_marginals, start_at_marginals
 from fairrelease.decaf.generator.network import Generator
 from fairrelease.decaf.generator.structural import StructuralModel
-from fairrelease.decaf.generator.training import (
-    Training,
-    fit_likelihood,
-    match_marginals,
-    start_at_marginals,
-)
+from fairrelease.decaf.generator.training import Training, fit_likelihood
 from fairrelease.decaf.schema.encoders import fit_encoders
 from fairrelease.decaf.schema.schema import Schema
 from fairrelease.decaf.simulation import LENDING_GRAPH

@@ -270,7 +270,7 @@ def learnt_parity(allowed: Tolerances, learner: LinearLearner, real_inputs: Tens
 
 def unawareness(learner: LinearLearner, profiles: Tensor, allowed: Tensor) -> Requirement:
     """Require a simulated learner's rate not to move when the protected values are swapped."""
-    return lambda at: at.from_labels(learner.swap_gaps(profiles, allowed))
+    return lambda at: at.from_labels(learner.swap_gaps(profiles, allowed, at.cutoffs.fixed))
 
 
 def rising(logits: Tensor, terms: Tensor) -> Requirement:

@@ -1,7 +1,7 @@
 """The scores that repair chooses from, and their inputs. None of them sees a protected column."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,6 @@ _MAX_PROFILES = 32  # more are more exact where protected values are many, and t
 _KNOTS = 3  # of each curve; with more, it dips at the gated cutoffs, and learners smooth that away
 
 _MOST_GUESSED = 4  # cells whose membership a subset's learner is taken to work out
-_ONLY = "only "
 
 
 class Beliefs(NamedTuple):
@@ -170,12 +169,8 @@ class View:
     columns: Sequence[str]
     features: list[int]
     protected: list[int]
-    is_linear: bool
-
-    @property
-    def is_subset(self) -> bool:
-        """Whether it is that of one of the user's subsets."""
-        return self.name.startswith(_ONLY)
+    is_linear: bool = True
+    is_subset: bool = False  # one that the user listed
 
 
 class Views:
@@ -200,17 +195,19 @@ class Views:
         self._device = logit.device
         self._plain, self._protected = Features(table), Features(protected)
         self.n_plain = n_features = len(self._plain.names)
-        self.views = [self._view("all columns", [*table, *protected], [], is_linear=True)]
+        self.views = [self._view("all columns", [*table, *protected])]
         if len(protected.columns):
-            self.views.append(self._view("no protected column", [*table], [], is_linear=True))
+            self.views.append(self._view("no protected column", [*table]))
         self._guesses = []
         for subset in subsets:
-            name = _ONLY + ", ".join(subset)
-            self.views.append(self._view(name, subset, [], is_linear=True))
+            view = replace(self._view(f"only {', '.join(subset)}", subset), is_subset=True)
+            self.views.append(view)
             if seen := [column for column in table if column in subset]:
                 self._guesses.append(guesses := _Guesses(table[seen], logit, membership))
                 positions = range(n_features, n_features := n_features + guesses.size)
-                self.views.append(self._view(name, subset, positions, is_linear=False))
+                self.views.append(
+                    replace(view, features=[*view.features, *positions], is_linear=False)
+                )
 
     def features(self, table: pd.DataFrame) -> Tensor:
         """All the learners' features of these rows, but for the protected ones."""
@@ -222,14 +219,12 @@ class Views:
         """The rows' protected values as features."""
         return torch.tensor(self._protected(table), device=self._device)
 
-    def _view(
-        self, name: str, columns: Sequence[str], curves: Sequence[int], *, is_linear: bool
-    ) -> View:
+    def _view(self, name: str, columns: Sequence[str]) -> View:
         plain, protected = (
             [at for at, (column, _) in enumerate(features.names) if column in columns]
             for features in (self._plain, self._protected)
         )
-        return View(name, columns, [*plain, *curves], protected, is_linear)
+        return View(name, columns, plain, protected)
 
 
 class _Guesses:

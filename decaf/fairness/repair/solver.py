@@ -139,14 +139,15 @@ class LinearLearner:
         """Constraints on its coefficients, with their gradients in the labels instead."""
         return constraints.through(self._inverse_hessian[1:]).through(self._inputs.T)
 
-    def swap_gaps(self, profiles: Tensor, allowed: Tensor) -> Linearised:
+    def swap_gaps(self, profiles: Tensor, allowed: Tensor, cutoffs: Tensor) -> Linearised:
         """How far past `allowed` its favourable rate moves between two sets of protected values.
 
-        Shapes: (profiles, features) and (profiles, profiles).
+        That is taken at whichever of the `cutoffs`, in log-odds, has most people near it.
+        Shapes: (profiles, features), (profiles, profiles) and (cutoffs,).
         """
         n_profiles = len(profiles)
-        undecided = (2 * self.logits).sigmoid()
-        density = 2 * (undecided * (1 - undecided)).mean()  # of logits at 0, where decisions flip
+        undecided = (2 * (self.logits - cutoffs[:, None])).sigmoid()
+        density = 2 * (undecided * (1 - undecided)).mean(1).max()
         effects = density * profiles @ self.coefficients
         violations = (effects[:, None] - effects - allowed).flatten()
         worst, at = violations.topk(min(_MAX_SWAPS, n_profiles * (n_profiles - 1)))

@@ -1,7 +1,5 @@
 """Which relations are found, and which must not be."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -31,8 +29,8 @@ def table_of(**columns):
     return table
 
 
-def found(table, target=None, key=None, ignored=(), weights=None, **options):
-    real = replace(RealRows.of(table, None if key is None else table[[key]]), weights=weights)
+def found(table, target=None, key=None, ignored=(), **options):
+    real = RealRows.of(table, None if key is None else table[[key]])
     spec, private = (
         TableSpec(target, ignore_relations=ignored, **options),
         find_private_numbers(real, (), ()),
@@ -106,6 +104,14 @@ RELATIONS = {
     "determines(`post code`, city)": table_of(
         **{"post code": a_postcode}, city=lambda _, t: "c" + (t["post code"] % 17).astype(str)
     ),
+    "limits(age, drugs)": table_of(
+        age=lambda r, _: r.integers(18, 80, N_ROWS),
+        drugs=lambda r, t: pd.Series(a_status(r, t)).where(t.age < 60),
+    ),
+    "limits(zip, precinct)": table_of(
+        zip=lambda r, _: 10_000 + 7 * r.integers(0, 50, N_ROWS),
+        precinct=lambda r, t: (t.zip * 13 + 5 * (r.random(N_ROWS) < 0.3)) % 23,
+    ),
     "count(a, b, c) == 1": table_of(
         a=lambda r, _: r.random(N_ROWS) < 0.3,
         b=lambda r, t: ~t.a & (r.random(N_ROWS) < 0.5),
@@ -115,11 +121,11 @@ RELATIONS = {
         a=lambda r, _: r.choice(["Y", "N"], N_ROWS),
         b=lambda r, t: np.where((t.a == "N") & (r.random(N_ROWS) < 0.5), "Y", "N"),
     ),
-    "missing(a) == missing(b)": table_of(
+    "limits(a, b)": table_of(
         a=lambda r, _: pd.Series(amounts(r)).mask(r.random(N_ROWS) < 0.3),
         b=lambda r, t: pd.Series(a_status(r, t)).mask(t.a.isna()),
     ),
-    'missing(closed) == (status in ["open"])': table_of(
+    "limits(closed, status)": table_of(
         status=a_status, closed=lambda r, t: pd.Series(days(r)).mask(t.status == "open")
     ),
 }
@@ -136,7 +142,14 @@ def test_a_relation_is_found_in_spite_of_a_few_dirty_rows(relation, dirty_rows):
     table = RELATIONS[relation].copy()
     last = table.columns[-1]
     table.loc[: dirty_rows - 1, last] = table[last].to_numpy()[100 : 100 + dirty_rows]
+    if dirty_rows and relation.startswith("determines"):  # which has no room for exceptions
+        relation = relation.replace("determines", "limits")
     assert sorted_sum(relation) in map(sorted_sum, found(table))
+
+
+def test_a_limit_that_follows_from_two_others_is_not_listed():
+    table = RELATIONS["determines(`post code`, city)"].assign(state=lambda t: t.city.str[-1])
+    assert sorted(found(table)) == ["determines(`post code`, city)", "determines(city, state)"]
 
 
 @pytest.mark.parametrize("n_rows", [20, 150, 1_500])
@@ -150,19 +163,6 @@ def test_chance_makes_no_relation(n_rows):
         lambda: pd.Series(random.normal(size=n_rows)).mask(random.random(n_rows) < 0.97),
     ]
     assert found(pd.DataFrame({f"x{n}": makers[n % 5]() for n in range(30)})) == []
-
-
-def test_exceptions_that_are_a_kind_of_row_are_not_erased():
-    is_refund = np.arange(N_ROWS) < 15
-    assert found(SUM.assign(c=SUM.c.mask(is_refund, 0))) == ["c = a + b"]
-    assert "c = a + b" not in found(SUM.assign(c=SUM.c.mask(is_refund, 0), refund=is_refund))
-
-
-def test_a_few_rows_that_stand_for_many_people_are_not_dirt():
-    is_odd = np.arange(N_ROWS) < 15
-    table = SUM.assign(c=SUM.c + 50 * is_odd)
-    assert "c = a + b" in found(table)
-    assert "c = a + b" not in found(table, weights=1 + 14.0 * is_odd)
 
 
 def test_ratings_that_rise_together_are_in_no_order():
