@@ -20,7 +20,7 @@ from .network import Generator, Mechanism, pick_
 MATCHING_ROWS = 40_000
 _MATCHING_CELLS = 20_000_000  # rows times codes, held at once
 
-_N_LEVELS = 5
+_N_LEVELS = 6
 _MOST_ROWS = 100_000
 _PRIOR = 8.0  # in rows' worth of evidence: a link that rests on a few people is hardly corrected
 _STEPS = 6

@@ -13,12 +13,12 @@ from .optimiser import Adam
 Progress = Callable[[str, int, float], None]
 """Called with a phase, its step, and the best validation loss so far in nats a row."""
 
-_TOLERANCE = 5e-4  # in nats a column: a gain under this is no gain
+_TOLERANCE = 1e-3  # in nats a column: a gain under this is no gain
 _MAX_VALIDATION_ROWS = 20_000
 
 _RATE = 0.02
-_MEMORY_EPOCHS = 5  # weight decay forgets what this many passes over the rows do not confirm
-_MAX_ROUNDS = 60
+_MEMORY_EPOCHS = 20  # weight decay forgets what this many passes over the rows do not confirm
+_MAX_ROUNDS, _PATIENCE = 60, 2
 
 
 class Training:
@@ -130,4 +130,4 @@ def fit_likelihood(training: Training) -> None:
         optimiser.descend(-generator(next(batches)).mean(0).sum())
 
     steps = min(50, max(5, n_rows // batch_rows))
-    training.run("likelihood", step, steps=steps, rounds=_MAX_ROUNDS, patience=3)
+    training.run("likelihood", step, steps=steps, rounds=_MAX_ROUNDS, patience=_PATIENCE)

@@ -25,7 +25,7 @@ _SELDOM = 0.05  # of the people who are expected in a box
 _SPIKE = 0.05  # the share of rows by which one of many numbers is a side by itself
 _POINTS = 300  # at most so many are tried as a threshold
 _RIM = 0.02  # the share of a column's rows that lie just outside a box
-_LEAST_FULL, _SHARP = 0.25, 15  # a rim has so much of what is expected, and so many times its box's
+_LEAST_FULL, _SHARP = 0.25, 24  # a rim has so much of what is expected, and so many times its box's
 _LEAST_UNSEEN = 0.05  # of the people, were the columns unrelated
 _NEW_PAIRS = 0.1  # of that, how often a further person may really bring a new pair
 

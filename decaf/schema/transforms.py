@@ -104,6 +104,9 @@ def composed(
     if period := transforms[0].period:
         ticks += period * ((ticks < bins.lows[0]) * 1.0 - (ticks > bins.highs[-1]))
     values[applies] = pd.array(bins.nearest_to(ticks)).astype(drawn.dtype)
+    for anchor in transforms[0].inputs:  # a tie stays one, though the column never had that number
+        is_tied = applies & (current == numbers[anchor])
+        values[is_tied] = bins.conform(pd.Series(ticks[is_tied[applies]])).array
     is_stray, slack = applies.copy(), _SLACK * (bins.highs[-1] - bins.lows[0])
     is_stray[applies] = (ticks < bins.lows[0] - slack) | (ticks > bins.highs[-1] + slack)
     return (scale.snap(values) if scale else values), applies, is_stray
