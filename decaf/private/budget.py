@@ -20,9 +20,10 @@ SHARES = {
     "columns": 0.19,
     "groups": 0.17,
     "choice of pairs": 0.06,
-    "pairs": 0.24,
+    "pairs": 0.22,
     "calibration": 0.06,
     "checks": 0.02,
+    "links": 0.02,
 }
 ROLE_WEIGHT = 3  # the values of the target and of a protected column count as so many columns'
 _EPSILONS = [0.1, 0.2, 0.5, 1, 1.5, 2, 3, 4, 5, 7, 10, 15, 20, 30, 50, 100]

@@ -6,8 +6,10 @@ All else is made from these, and so is as private as they are.
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -15,10 +17,10 @@ from ..generator.optimiser import Adam
 from .curator import Counts, Read
 from .domain import Domain
 
-_COMPONENTS = 256  # in each stratum
-_RATE, _SPREAD = 0.1, 0.3
-_STIFFNESS = 0.2  # against components straying from their columns' own shares
-_NO_LEVEL = -30.0  # the logit of padding
+_COMPONENTS, _SPREAD = 256, 0.5
+_RATE, _BETAS = 0.2, (0.85, 0.85)  # a short memory, since the first gradients dwarf the later ones
+_TILT_RATE = 0.1  # of `_RATE`, since a tilt moves every component at once
+_SHIFT_COST, _LEANING_COST = 5, 100
 
 _SURE, _LIKELY = 4, 2  # standard deviations
 _USUAL_SHIFT = 0.5  # by how much of its size a cell's rows may well differ between strata
@@ -43,77 +45,85 @@ class Mixture:
     """One distribution that agrees with all the noisy tables, as far as their noise asks.
 
     It is a mixture of components in each of which the columns are independent (as in Liu, Vietri
-    and Wu, 2021). A component lies in one stratum, which is a level of the target.
+    and Wu, 2021). Within stratum s of the target, component k and levels x have the chance
+
+        p(k, x | s)  ∝  exp(leaning[s, k]) * prod_j q[k](x_j) * exp(tilt[s](x_j))
+
+    where q[k] is each column's own shares, shifted. Without leanings, the target's log-odds are a
+    sum over the columns. Leanings are costly, so columns act together on the target only where the
+    counts show it, and not wherever there is noise.
     """
 
     def __init__(self, margins: Sequence[np.ndarray], seed: int = 0) -> None:
         """Each margin estimates a column's rows, with shape (strata, levels)."""
-        self.sizes, self.n_strata = [margin.shape[1] for margin in margins], len(margins[0])
-        self.n_rows = float(np.mean([margin.sum() for margin in margins]))
-        # A last column, of one level, pairs with any column that is counted alone.
-        start = torch.full((len(margins) + 1, self.n_strata, max(self.sizes), 1), _NO_LEVEL)
-        start[-1, :, 0] = 0
-        for column, margin in enumerate(margins):
-            start[column, :, : margin.shape[1], 0] = torch.tensor(margin + 1e-4 * self.n_rows).log()
-        random = torch.Generator().manual_seed(seed)
-        shape = *start.shape[:-1], _COMPONENTS
-        self._start, self._shifts = start, _SPREAD * torch.randn(shape, generator=random)
-        self._strata = (
-            torch.tensor(np.mean([margin.sum(1) for margin in margins], 0) + 1).float().log()
-        )
+        sizes = [margin.shape[1] for margin in margins]
+        self._n_rows = float(np.mean([margin.sum() for margin in margins]))
+        # All columns' levels lie along one axis.
+        self._spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *sizes]))]
+        self._columns = torch.arange(len(sizes)).repeat_interleave(torch.tensor(sizes))
+        rows = torch.tensor(np.hstack(margins) + 1e-4 * self._n_rows).float()[..., None]
+        self._start, random = rows.sum(0).log(), torch.Generator().manual_seed(seed)
+        self._shifts = _SPREAD * torch.randn(sum(sizes), _COMPONENTS, generator=random)
+        self._tilts = (rows / rows.sum(0)).log() / _TILT_RATE
+        self._leanings = torch.zeros(len(rows), _COMPONENTS)
+        self._strata = (rows.sum((1, 2)) / rows.sum()).log()
 
     def fit(self, tables: Sequence[Marginal], steps: int) -> None:
         """Move towards these tables, by least squares weighted by their noise."""
-        width, parameters = max(self.sizes), [self._shifts, self._strata]
-        rows, weights = torch.zeros(2, len(tables), self.n_strata, width, width)
-        for at, table in enumerate(tables):
-            cells = at, *(slice(size) for size in np.atleast_3d(table.rows).shape)
-            rows[cells] = torch.tensor(np.atleast_3d(table.rows))
-            weights[cells] = torch.tensor(np.atleast_3d(1 / table.variances))
-        is_pooled = torch.tensor([len(marginal.rows) == 1 for marginal in tables])[
-            :, None, None, None
-        ]
-        pairs = [(*marginal.columns, len(self.sizes))[:2] for marginal in tables]
-        optimiser = Adam([each.requires_grad_() for each in parameters], _RATE)
+        # As `_tables` has them, and then a stratum for the pooled ones.
+        shape = len(self._strata) + 1, len(self._columns), len(self._columns) + 1
+        sums, precisions = np.zeros((2, *shape), np.float32)
+        for table in tables:
+            strata = slice(-1, None) if len(table.rows) == 1 else slice(-1)
+            cells = strata, *[*(self._spans[at] for at in table.columns), -1][:2]
+            sums[cells] += table.rows / table.variances
+            precisions[cells] += 1 / table.variances
+        rows, weights = torch.tensor(sums / precisions.clip(1e-30)), torch.tensor(precisions)
+        parameters = [self._shifts, self._tilts, self._leanings, self._strata]
+        optimiser = Adam([each.requires_grad_() for each in parameters], _RATE, _BETAS)
         with torch.enable_grad():
             for step in range(steps):
-                optimiser.rate = _RATE * min(1, 3 * (1 - step / steps))
-                made = self._tables(pairs)
-                made = torch.where(is_pooled, made.sum(1, keepdim=True), made)
-                loss = (weights * (made - rows) ** 2).sum() / 2
-                loss += _STIFFNESS * (self._shifts**2).mean(3).sum()
-                optimiser.descend(loss)
+                optimiser.rate = _RATE * min(1, (step + 1) / 10, 3 * (1 - step / steps))
+                made = self._tables()
+                errors = torch.cat([made, made.sum(0, keepdim=True)]) - rows
+                cost = _SHIFT_COST * self._shifts.square().sum()
+                cost += _LEANING_COST * self._leanings.square().sum()
+                optimiser.descend((weights * errors.square()).sum() / 2 + cost / _COMPONENTS)
 
     @torch.no_grad()
     def expected(self, pairs: Sequence[tuple[int, int]]) -> list[np.ndarray]:
         """For each pair, rows of shape (strata, its first's levels, its second's)."""
-        made = (
-            table
-            for at in range(0, len(pairs), 500)
-            for table in self._tables(pairs[at : at + 500])
-        )
-        return [
-            table[:, : self.sizes[a], : self.sizes[b]].double().numpy()
-            for table, (a, b) in zip(made, pairs, strict=True)
-        ]
+        made = self._tables().double().numpy()
+        return [made[:, self._spans[a], self._spans[b]] for a, b in pairs]
 
     @torch.no_grad()
     def sample(self, n_rows: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Each row's stratum, and its levels with shape (columns, rows)."""
-        shares = self._strata.softmax(0).repeat_interleave(_COMPONENTS).double().numpy()
-        components = spread_evenly(np.zeros(n_rows, int), shares[None], random)
-        odds = self._probabilities().transpose(2, 3).flatten(1, 2).double().numpy()
-        levels = [spread_evenly(components, column_odds, random) for column_odds in odds[:-1]]
+        shares, chances = (each.double().numpy() for each in self._components())
+        components = spread_evenly(np.zeros(n_rows, int), shares.reshape(1, -1), random)
+        odds = np.hstack(list(chances)).T
+        levels = [spread_evenly(components, odds[:, span], random) for span in self._spans]
         return components // _COMPONENTS, np.array(levels)
 
-    def _probabilities(self) -> Tensor:
-        return (self._start + self._shifts).softmax(2)
+    def _components(self) -> tuple[Tensor, Tensor]:
+        """Their shares (strata, components), and their chances (strata, levels, components)."""
 
-    def _tables(self, pairs: Sequence[tuple[int, ...]]) -> Tensor:
-        probabilities = self._probabilities()
-        first, second = (probabilities.index_select(0, side) for side in torch.tensor(pairs).T)
-        rows = self._strata.softmax(0) * self.n_rows / _COMPONENTS
-        return first @ second.transpose(2, 3) * rows[:, None, None]
+        def by_column(odds: Tensor) -> Tensor:
+            totals = torch.zeros(len(odds), len(self._spans), _COMPONENTS)
+            return totals.index_add(1, self._columns, odds)
+
+        shifted = (self._start + self._shifts).exp()[None]
+        tilted = shifted * (_TILT_RATE * self._tilts).exp()
+        totals = by_column(tilted)
+        logits = (totals / by_column(shifted)).log().sum(1) + self._leanings
+        shares = logits.softmax(1) * self._strata.softmax(0)[:, None]
+        return shares, tilted / totals.index_select(1, self._columns)
+
+    def _tables(self) -> Tensor:
+        """Rows by stratum and by every two levels. A last entry has each level alone."""
+        shares, chances = self._components()
+        rows = chances * (self._n_rows * shares[:, None])
+        return torch.cat([rows @ chances.transpose(1, 2), rows.sum(2, keepdim=True)], 2)
 
 
 def spread_evenly(given: np.ndarray, odds: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -162,6 +172,7 @@ class Measurements:
         columns: For each column, rows by stratum and cell.
         levels: For each column, the level that each of its cells counts as in a pair.
         checks: Pairs that no row is made from, so that the audit can test with them.
+        links: Likewise, but these are the pairs that the rows will have most wrong.
     """
 
     people: int
@@ -176,6 +187,7 @@ class Measurements:
     pairs: list[PairCounts] = field(default_factory=list)
     calibrations: list[Calibration] = field(default_factory=list)
     checks: list[PairCounts] = field(default_factory=list)
+    links: list[PairCounts] = field(default_factory=list)
     reads: list[Read] = field(default_factory=list)
 
     @property
@@ -206,6 +218,14 @@ class Measurements:
         if self.target is None:
             return np.zeros(len(cells[0]), int)
         return np.take(self.strata, cells[self.target])
+
+    def levels_in(self, table: pd.DataFrame) -> dict[int, np.ndarray]:
+        """Each row's level, by the place of each counted column that a primitive table has."""
+        return {
+            at: np.take(self.levels[at], domain.encode(domain.plain(table[domain.name])))
+            for at, domain in enumerate(self.domains)
+            if domain.name in table
+        }
 
     def counted(self, column: int) -> np.ndarray:
         """A column's noisy counts, with shape (strata, cells)."""

@@ -15,7 +15,7 @@ from ..schema.schema import LEAST_ALLOWED, Schema
 from .curator import Counts, Curator
 from .measurements import Calibration, Measurements, Mixture, spread_evenly
 
-_FITTING_STEPS = 160
+_FITTING_STEPS = 200
 _DRAWN = 4  # times the rows wanted, so that weighting repeats few
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 20_000, 100_000, 3_000_000
 _NOTICEABLE = 0.05  # of the rows

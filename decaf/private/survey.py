@@ -1,5 +1,6 @@
 """Every question that a model asks of the real rows, in order."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -21,11 +22,13 @@ _MOST_CELLS, _MOST_ROWS = 20_000_000, 1_000_000  # held at once
 _CAPS = [1, 2, 3, 4, 6, 8, 12, 16, 24, 36, 52, 100, 200, 400, 1_000]  # rows of a person
 _MOST_LEFT_OUT = 0.1  # of the rows; noise grows with the cap, so it is no higher than this needs
 _MOST_STRATA, _MOST_LEVELS = 4, 20
-_ROWS_OF_A_CELL, _ROWS_OF_A_LEVEL, _ROWS_OF_A_STRATUM = 5, 8, 250  # in standard deviations
+_ALL_LEVELS = 600  # of all columns, since the time to fit grows with their square
+# In standard deviations of their noise.
+_ROWS_OF_A_CELL, _ROWS_OF_A_LEVEL, _ROWS_OF_A_STRATUM, _ROWS_OF_A_PAIR = 5, 8, 250, 500
 
-_CHECKS = 6
-_BATCHES, _MOST_CANDIDATES = 4, 2_000
-_STEPS = 50  # that fit the mixture to each batch
+_CHECKS, _LINKS = 6, 3
+_BATCHES, _MOST_PAIRS, _MOST_CANDIDATES = 6, 400, 2_000
+_STEPS = 30  # that fit the mixture to each batch
 _HANDICAP = 0.5  # for each cell, in standard deviations of the noise that counting would bring
 
 _OUTCOME_WEIGHT = 10  # what merging loses about the target counts this much more than all else
@@ -119,7 +122,7 @@ def _levels(curator: Curator, plan: Plan, measured: Measurements) -> list[list[i
     """As many as leave a pair's cells well clear of its noise."""
     noise = curator.scale(curator.account.allowance.share("pairs") * 2 / len(measured.domains))
     room = measured.admitted_rows / measured.n_strata / (_ROWS_OF_A_CELL * noise)
-    most, levels = float(np.clip(room**0.5, 3, _MOST_LEVELS)), []
+    most, levels = max(min(room**0.5, _MOST_LEVELS, _ALL_LEVELS / len(measured.domains)), 3), []
     for at, domain in enumerate(measured.domains):
         if at == measured.target:  # the strata say it all
             levels.append([0] * domain.size)
@@ -170,23 +173,34 @@ class Pairs:
     ) -> Measurements:
         """Count, in batches, the pairs that the mixture has most wrong (McKenna et al., 2022).
 
-        They are about as many as the columns, and take all the budget that is not `kept_back`.
+        They take all the budget that is not `kept_back`, and are as many as stay well clear of
+        their noise. A last few are counted only to show the audit what is still wrong.
         """
-        choosing = self._allowance.share("choice of pairs") / _BATCHES
-        size = min(max(round(len(self._sizes) / _BATCHES), 1), len(self._all))
+        if not self._all:
+            return measured
+        account, scale = self._curator.account, self._curator.scale
+        choosing = self._allowance.share("choice of pairs") / (_BATCHES + 1)
+        kept_back += choosing + self._allowance.share("links")
+        clear = (measured.admitted_rows / scale(account.left - kept_back) / _ROWS_OF_A_PAIR) ** 2
+        n_pairs = min(max(clear, 2 * len(self._sizes)), 2 * len(self._all), _MOST_PAIRS)
+        size = math.ceil(n_pairs / _BATCHES)
         mixture.fit(measured.tables, _STEPS)
-        for batches_left in range(_BATCHES if size else 0, 0, -1):
-            rho = ((self._curator.account.left - kept_back) / batches_left - choosing) * (1 - 1e-6)
-            chosen = self._choose(mixture, size, choosing, self._curator.scale(rho / size))
+        for batches_left in range(_BATCHES, 0, -1):
+            rho = (account.left - kept_back) / batches_left - choosing
+            chosen = self._choose(mixture, size, choosing, scale(rho / size), (False, True))
             measured = replace(measured, pairs=measured.pairs + self._count("pairs", rho, chosen))
             mixture.fit(measured.tables, _STEPS)
-        return measured
+        rho, size = self._allowance.share("links") * (1 - 1e-4), min(_LINKS, len(self._all))
+        chosen = self._choose(mixture, size, choosing, scale(rho / size), (True,))
+        return replace(measured, links=self._count("links", rho, chosen))
 
-    def _choose(self, mixture: Mixture, size: int, rho: float, noise: float) -> list[_Option]:
+    def _choose(
+        self, mixture: Mixture, size: int, rho: float, noise: float, poolings: Sequence[bool]
+    ) -> list[_Option]:
         pairs = self._some(_MOST_CANDIDATES)
         tables = mixture.expected(pairs)
-        options = [_Option(pair, is_pooled) for is_pooled in (False, True) for pair in pairs]
-        expected = tables + [table.sum(0) for table in tables]
+        options = [_Option(pair, is_pooled) for is_pooled in poolings for pair in pairs]
+        expected = [each.sum(0) if is_pooled else each for is_pooled in poolings for each in tables]
         handicaps = [table.size * noise * _HANDICAP for table in expected]
         questions = [partial(self._cells, option) for option in options]
         worst = self._curator.worst("choice of pairs", rho, size, questions, expected, handicaps)
