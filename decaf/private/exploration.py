@@ -77,6 +77,7 @@ def _with_ranges(curator: Curator, domain: Domain, known: Known, n_numbers: int)
     else:
         is_instant = domain.scale and domain.scale.is_instant
         found = _crowded(curator, domain, rho, [_INSTANT_EDGES if is_instant else _EDGES])
+    wholes = list(found)
     for _ in range(_ROUNDS - 1):
         enough = max(_PIECE * curator.scale(rho), _FINEST * sum(found.values()))
         edges = {ends: _cut(domain, *ends, rows / enough) for ends, rows in found.items()}
@@ -94,21 +95,34 @@ def _with_ranges(curator: Curator, domain: Domain, known: Known, n_numbers: int)
         *known.cuts,
         *(edge for ends in full for edge in _cut(domain, *ends, _END_PIECES)[1:-1]),
     ]
-    return replace(domain, ranges=_tidied(domain, ranges, cuts))
+    return replace(domain, ranges=_tidied(domain, ranges + _gaps(ranges, wholes), cuts))
+
+
+def _gaps(
+    ranges: list[tuple[float, float]], wholes: list[tuple[float, float]]
+) -> list[tuple[float, float]]:
+    """The stretches between ranges that may hold rows, though too thinly for a piece to show it.
+
+    They are those in a range that was crowded as a whole, and the one around 0, where the grid is
+    so fine that no range is crowded.
+    """
+    return [
+        (low, high)
+        for (_, low), (high, _) in pairwise(ranges)
+        if low < 0 < high or any(max(low, first) < min(high, last) for first, last in wholes)
+    ]
 
 
 def _tidied(
     domain: Domain, found: list[tuple[float, float]], cuts: Sequence[float]
 ) -> list[tuple[float, float]]:
     """Within what the type can hold, and divided at the cuts."""
-    # The grid is so fine near 0 that no range there is crowded, even amid the numbers.
-    around_zero = [(low, high) for (_, low), (high, _) in pairwise(found) if low < 0 < high]
     if isinstance(grain := domain.grain, float):  # the first number that is not under each
         nearest = domain.on_grain(np.array(cuts, float), grain)
         cuts = domain.on_grain(nearest + grain * (nearest < cuts), grain).tolist()
     ranges = (
         ends
-        for low, high in np.clip(sorted(found + around_zero), *domain.limits).tolist()
+        for low, high in np.clip(sorted(found), *domain.limits).tolist()
         if low < high
         for ends in pairwise([low, *sorted({at for at in cuts if low < at < high}), high])
     )

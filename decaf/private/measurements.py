@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -75,7 +76,8 @@ class Mixture:
         sums, precisions = np.zeros((2, *shape), np.float32)
         for table in tables:
             strata = slice(-1, None) if len(table.rows) == 1 else slice(-1)
-            cells = strata, *[*(self._spans[at] for at in table.columns), -1][:2]
+            spans = [self._spans[at] for at in table.columns]
+            cells: Any = strata, spans[0], spans[1] if spans[1:] else -1
             sums[cells] += table.rows / table.variances
             precisions[cells] += 1 / table.variances
         rows, weights = torch.tensor(sums / precisions.clip(1e-30)), torch.tensor(precisions)
