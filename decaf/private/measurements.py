@@ -18,7 +18,7 @@ from ..generator.optimiser import Adam
 from .curator import Counts, Read
 from .domain import Domain
 
-_COMPONENTS, _SPREAD = 256, 0.5
+_COMPONENTS, _SPREAD = 256, 0.3
 _RATE, _BETAS = 0.2, (0.85, 0.85)  # a short memory, since the first gradients dwarf the later ones
 _TILT_RATE = 0.1  # of `_RATE`, since a tilt moves every component at once
 _SHIFT_COST, _LEANING_COST = 5, 100

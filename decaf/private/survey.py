@@ -182,7 +182,7 @@ class Pairs:
         choosing = self._allowance.share("choice of pairs") / (_BATCHES + 1)
         kept_back += choosing + self._allowance.share("links")
         clear = (measured.admitted_rows / scale(account.left - kept_back) / _ROWS_OF_A_PAIR) ** 2
-        n_pairs = min(max(clear, 2 * len(self._sizes)), 2 * len(self._all), _MOST_PAIRS)
+        n_pairs = min(max(clear, 4 * len(self._sizes)), 2 * len(self._all), _MOST_PAIRS)
         size = math.ceil(n_pairs / _BATCHES)
         mixture.fit(measured.tables, _STEPS)
         for batches_left in range(_BATCHES, 0, -1):
