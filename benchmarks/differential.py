@@ -9,6 +9,7 @@ import argparse
 import subprocess
 import tempfile
 import time
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,8 @@ from fairrelease.pipeline.sequence import Stages, run_release
 
 _DELTA, _BINS = 1e-6, 12
 _FITTING = ["prepare", "discover", "train"]
+_AMOUNTS = ["AGEP", "POVPIP", "PINCP", "PWGTP", "WGTP"]
+_DENSITIES = np.append(150, np.geomspace(10, 53_365, 21)[8:-1])
 
 
 def _load(name: str) -> tuple[pd.DataFrame, pd.DataFrame, Fairness]:
@@ -42,10 +45,34 @@ def _load(name: str) -> tuple[pd.DataFrame, pd.DataFrame, Fairness]:
 def _scored(name: str, table: pd.DataFrame) -> Row:
     train, test, roles = _load(name)
     alike = likeness(train, test, table)
-    return {
+    figures = {
         "AUROC": downstream("trees", table, test, roles)["auroc"],
         "pair error": alike["pair_error"],
     }
+    return figures | ({"k-marginal": k_marginal(train, table)} if "PUMA" in train else {})
+
+
+def k_marginal(real: pd.DataFrame, table: pd.DataFrame) -> float:
+    """NIST's score of a table of ACS, from 0 to 1,000, as SDNist 2 defines it.
+
+    It is 1,000 times one less the mean total variation of the area and two other columns. The
+    industry's code is left out. Amounts are cut into twentieths, and density at NIST's own edges.
+    """
+    both = pd.concat([real, table], ignore_index=True).drop(columns="INDP", errors="ignore")
+    edges = {
+        name: real[name].astype(float).quantile(np.arange(1, 20) / 20).to_numpy()
+        for name in real.columns.intersection(_AMOUNTS)
+    }
+    for name, cuts in (edges | {"DENSITY": _DENSITIES}).items():
+        both[name] = np.where(both[name].isna(), -1, cuts.searchsorted(both[name].astype(float)))
+    cells = {name: pd.factorize(both[name], use_na_sentinel=False)[0] for name in both}
+    area = cells.pop("PUMA")
+    signs = np.repeat([1 / len(real), -1 / len(table)], [len(real), len(table)])
+    distances = [
+        abs(np.bincount((area * (a.max() + 1) + a) * (b.max() + 1) + b, signs)).sum() / 2
+        for a, b in combinations(cells.values(), 2)
+    ]
+    return float(1_000 * (1 - np.mean(distances)))
 
 
 class _Watched(Stages):

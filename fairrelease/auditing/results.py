@@ -163,6 +163,11 @@ class Audit(Record):
         return next((found for found in self.of_kind(UtilityFinding) if found.aurocs), None)
 
     @property
+    def unlike(self) -> list[Finding]:
+        """The figures of fidelity that are past their thresholds, but under privacy cannot block."""
+        return [f for f in self.gates if f.gate == "fidelity" and f.problem and not f.gated]
+
+    @property
     def problems(self) -> list[str]:
         """Why the dataset may not be published; empty if it may."""
         failed = [finding.problem for finding in self.findings if finding.blocks]

@@ -102,7 +102,8 @@ def audit(
     """Judge the very files that would ship."""
     asked = [real.key, *names_of(gates)]
     result = _audit_files(run, prepared, candidate, asked, real=real, gates=gates)
-    owner_log.info("; ".join(result.problems + result.flags) or "every gate passed")
+    unlike = [str(finding.problem) for finding in result.unlike]
+    owner_log.info("; ".join(result.problems + unlike + result.flags) or "every gate passed")
     return result
 
 

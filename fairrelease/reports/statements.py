@@ -69,12 +69,13 @@ def headline(audit: Audit) -> Headline:
     if audit.problems:
         return Headline("blocked", "bad")
     if not DEFINITIONS[audit.definition].gates:
-        return Headline("not debiased", "caution")
+        return Headline("not debiased", "caution", "and unlike the real rows" * bool(audit.unlike))
     gaps = _promised(audit)
     measured = [*gaps, *(f for f in audit.gates if f.is_floor and f.gated)]
     left = [_gap_left(gap) for gap in _loosened(audit)]
     caveats = {
         f"with {listed(left)}": bool(left),
+        "unlike the real rows": bool(audit.unlike),
         "held to less usefulness than usual": _asks_less_utility(audit),
         "not for certain": any(not finding.is_sure for finding in measured),
         "not for every group": bool(audit.undecided),
@@ -102,6 +103,19 @@ def promise(audit: Audit) -> str:
     return f"{text}{listed(allowed)}.{truth}"
 
 
+def unlikeness(audit: Audit) -> Statement | None:
+    """Say what it means that a private dataset is far from the real rows, if it is."""
+    if not audit.unlike:
+        return None
+    figures = " ".join(f"{sentence(found.problem or '')} {found.meaning}" for found in audit.unlike)
+    text = (
+        "Much was lost under the noise, so its rows can be told from real ones, and some may be "
+        "impossible. Do not use it to study how columns go together. A higher epsilon, more people "
+        f"or fewer columns keep more. {figures}"
+    )
+    return Statement("Unlike the real rows", text, "caution")
+
+
 def statements(audit: Audit) -> list[Statement]:
     """Return the verdict's statements, and then what a user should know beside it."""
     return [*verdict_statements(audit), *side_statements(audit)]
@@ -113,6 +127,7 @@ def verdict_statements(audit: Audit) -> Iterator[Statement]:
     label = "Aim, which it missed" if audit.problems and definition.gates else "Promise"
     is_whole = definition.gates and not _loosened(audit)
     yield Statement(label, promise(audit), "plain" if is_whole else "caution")
+    yield from filter(None, [unlikeness(audit)])
     gaps = _promised(audit)
     with_all = [gap for gap in gaps if not gap.aspect]
     for gap in with_all[::-1] or filter(None, [audit.gap(definition.own_gate)]):

@@ -1,7 +1,7 @@
 """Every gate, in the manifest's order."""
 
 from fairrelease.auditing.gate import Gate
-from fairrelease.auditing.gates import fairness, fidelity, monotone, privacy, utility
+from fairrelease.auditing.gates import fairness, fidelity, links, monotone, privacy, utility
 
 GATES: tuple[Gate, ...] = (
     fairness.Gaps(),
@@ -9,6 +9,7 @@ GATES: tuple[Gate, ...] = (
     utility.Utility(),
     utility.Regression(),
     fidelity.Marginals(),
+    links.StrongLinks(),
     fidelity.WorstPair(),
     fidelity.Relations(),
     fidelity.Detection(),

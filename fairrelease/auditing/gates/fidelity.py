@@ -85,11 +85,7 @@ class Distances(Question[dict[str, Distance]]):
     def noisy(self, real: NoisyReference, counts: Mapping[str, Counts]) -> dict[str, Distance]:
         found, lost = real.measurements, real.lost_shares
         names, n_real = [domain.name for domain in found.domains], found.admitted_rows
-        levels = {
-            at: np.take(found.levels[at], domain.encode(domain.plain(self.table[domain.name])))
-            for at, domain in enumerate(found.domains)
-            if domain.name in self.names
-        }
+        levels = found.levels_in(self.table[list(self.names)])
 
         def compare(cells: np.ndarray, rows: np.ndarray, noise: np.ndarray, *at: int) -> np.ndarray:
             """Return a distance, its variance, and how much noise and lost values explain."""
