@@ -164,7 +164,7 @@ class Audit(Record):
 
     @property
     def unlike(self) -> list[Finding]:
-        """The figures of fidelity that are past their thresholds, but under privacy cannot block."""
+        """The figures of fidelity that are past a threshold, but under privacy do not block."""
         return [f for f in self.gates if f.gate == "fidelity" and f.problem and not f.gated]
 
     @property

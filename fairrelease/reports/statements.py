@@ -109,9 +109,9 @@ def unlikeness(audit: Audit) -> Statement | None:
         return None
     figures = " ".join(f"{sentence(found.problem or '')} {found.meaning}" for found in audit.unlike)
     text = (
-        "Much was lost under the noise, so its rows can be told from real ones, and some may be "
-        "impossible. Do not use it to study how columns go together. A higher epsilon, more people "
-        f"or fewer columns keep more. {figures}"
+        "The noise took away part of what the real rows show, so some rows may be impossible. Do "
+        "not use it to study how columns go together. A higher epsilon, more people or fewer "
+        f"columns keep more. {figures}"
     )
     return Statement("Unlike the real rows", text, "caution")
 

@@ -162,3 +162,14 @@ def test_what_is_declared_is_not_searched_for_and_rules_hold(table):
     assert rows["credit_score"].agg(["min", "max"]).tolist() == [600, 700]
     assert rows["double"].equals(2 * rows["income"])
     assert rows["income"].min() > 20_000
+
+
+def test_a_larger_budget_counts_more_pairs_and_keeps_what_columns_do_only_together():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.random((4_000, 12)) < 0.5, columns=list("abcdefghijkl"))
+    table["approved"] = table["a"] ^ table["b"]
+    with seeded_noise():
+        few, many = (surveyed(table, epsilon=epsilon, target="approved") for epsilon in (1, 10))
+    assert len(many.pairs) > 1.5 * len(few.pairs)
+    rows = stand_in_rows(many, 4_000, seed=0)
+    assert (rows["approved"] == rows["a"] ^ rows["b"]).mean() > 0.95
