@@ -22,10 +22,11 @@ _MAX_CATEGORIES = 30
 _UNSEEN = _MAX_CATEGORIES + 1  # the cell of a value that no table is expected to have
 _CELLS = _UNSEEN + 1
 _MAX_ROWS = 100_000
-_PAIRED_ROWS, _PAIRED_CELLS = 30_000, 2_000_000  # a narrow table's pairs may have more rows
+PAIRED_ROWS, _PAIRED_CELLS = 30_000, 2_000_000  # a narrow table's pairs may have more rows
 _ROWS_FOR_SPREAD = 2_000
 _MAX_ROW_PAIRS = 50_000
 _COUNTED_TOGETHER = 16  # columns, whose pairs of cells must fit 16 bits
+_CODE_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,35 @@ class Link:
     strength: float
     lacking: Estimate
     is_real: bool  # or else the table has it, and the real rows lack it
+
+
+class Codes:
+    """Numbers a column's commonest values from 1, whatever their type: a postcode is a code too.
+
+    A blank is 0, and any other value has the last code.
+    """
+
+    def __init__(self, column: pd.Series, most: int, least_share: float = 0) -> None:
+        self._is_number = is_number(column)
+        counts = (
+            column.astype(float).value_counts() if self._is_number else text_counts(column.dropna())
+        )
+        self.common = counts.index[counts >= max(_CODE_ROWS, least_share * len(column))][:most]
+        self.size = len(self.common) + 2
+
+    def __call__(self, column: pd.Series) -> np.ndarray:
+        """Return each row's code."""
+        if self._is_number:
+            places = self.common.get_indexer(column.astype(float))
+        else:
+            places = places_among(self.common, column)
+        return np.where(column.isna(), 0, places % (self.size - 1) + 1)
+
+
+def some_rows(real: RealRows) -> RealRows:
+    """Draw at most `PAIRED_ROWS` rows, and the same ones of any table that is as long."""
+    rows = np.random.default_rng(0).permutation(len(real.table))[:PAIRED_ROWS]
+    return RealRows(real.table.iloc[rows], real.people[rows])
 
 
 class Comparison:
@@ -80,7 +110,7 @@ class Comparison:
         n_columns = len(self._names)
         if n_columns < 2:
             return Estimate(0.0, 0.0, 0.0)
-        most = max(_PAIRED_ROWS, _PAIRED_CELLS // n_columns)
+        most = max(PAIRED_ROWS, _PAIRED_CELLS // n_columns)
         sides = [side[:, :most] for side in self._sides]
         repeats = [
             _Repeats(side, people[:most]) for side, people in zip(sides, self._people, strict=True)
@@ -106,7 +136,7 @@ class Comparison:
 
         It is about 1 for rows that were drawn at the real rows' own shares.
         """
-        most = max(_PAIRED_ROWS, _PAIRED_CELLS // len(self._names))
+        most = max(PAIRED_ROWS, _PAIRED_CELLS // len(self._names))
         sides = [side[:, :most] for side in self._sides]
         counts = ([np.bincount(cells, minlength=_CELLS) for cells in side] for side in sides)
         columns = _standardised_pmse(*map(np.array, counts))
@@ -124,7 +154,7 @@ class Comparison:
         """
         halves, squares = [], 0.0
         for cells, people in zip(self._sides, self._people, strict=True):
-            numbers = pd.factorize(people[:_PAIRED_ROWS])[0]
+            numbers = pd.factorize(people[:PAIRED_ROWS])[0]
             halves += [cells.take(np.flatnonzero(numbers % 2 == half), axis=1) for half in (0, 1)]
             squares += (np.bincount(numbers) ** 2).sum() / len(numbers) ** 2
         for first, counts in enumerate(zip(*map(_joint_counts, halves), strict=True)):

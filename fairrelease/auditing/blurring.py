@@ -22,6 +22,7 @@ from fairrelease.auditing.findings import (
     LinkFinding,
     PairPicture,
     RegressionFinding,
+    ShiftFinding,
     Stratum,
     UtilityFinding,
 )
@@ -135,6 +136,8 @@ class AuditBlur:
             sizes = sorted(group.rows for group in gate.groups if group.rows)
             judged = [self._rows_of(gate, group) for group in gate.groups if group.judged]
             return min(judged or sizes[-2:] or [MIN_SHOWN_PEOPLE])
+        if isinstance(gate, ShiftFinding):
+            return gate.rows or 1
         is_of_models = isinstance(gate, UtilityFinding | RegressionFinding)
         return self._ranked_rows if is_of_models else self.held_out_rows
 
@@ -226,6 +229,8 @@ class AuditBlur:
             case ExcessFinding():
                 control = share(gate.control, "share_held_out")
                 return {"share": share(gate.share, "share"), "control": control}
+            case ShiftFinding():
+                return {"rows": None}  # it only sizes the noise
             case CountFinding():
                 return {name: self._count(gate, name) for name in ("found", "expected", "most")}
         return {}

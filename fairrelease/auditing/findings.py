@@ -460,6 +460,13 @@ class ExcessFinding(Finding):
     control: float
 
 
+class ShiftFinding(Finding):
+    """How far the worst mean or share is from the real one."""
+
+    kind: str = "shift"
+    rows: float | None = None  # one real row can move it by 1 over so many; never published
+
+
 class CountFinding(Finding):
     """A number of values that were `found`, over the `most` that chance explains."""
 

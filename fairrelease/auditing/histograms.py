@@ -47,7 +47,7 @@ class Histogram(Record):
         """The words for each cell."""
         if not self.edges:
             return [*self.values, "(other)", "(missing)"]
-        ends = [_shown(edge, self.kind) for edge in self.edges]
+        ends = [shown_number(edge, self.kind) for edge in self.edges]
         between = [f"{low} to {high}" for low, high in pairwise(ends)]
         return [f"up to {ends[0]}", *between, f"over {ends[-1]}", "(missing)"]
 
@@ -66,13 +66,14 @@ class Histogram(Record):
         return (counts / len(column)).round(4).tolist()
 
 
-def _shown(edge: float, kind: str | None) -> str:
+def shown_number(number: float, kind: str | None) -> str:
+    """Write a primitive number as a user sees it, given the `kind` of a column about time."""
     if kind in ("date", "datetime"):
-        instant = str(np.datetime64(int(edge), "us"))
+        instant = str(np.datetime64(int(number), "us"))
         return instant[: 10 if kind == "date" else 16].replace("T", " ")
     if kind in ("time", "duration"):
-        return str(timedelta(seconds=round(edge / 1e6)))
-    return f"{edge:.12g}"
+        return str(timedelta(seconds=round(number / 1e6)))
+    return f"{number:.12g}"
 
 
 def drift(

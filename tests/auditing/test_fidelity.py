@@ -26,14 +26,18 @@ COLUMNS = {
 }
 REAL, OTHER = (applicants(1_500, seed, **COLUMNS) for seed in (0, 1))
 SOME = np.arange(1_500) % 10 == 0
+BOTH = {"relations", "impossible rows"}
 FAULTS = {
-    "swapped dates": (OTHER.assign(start=OTHER.end, end=OTHER.start), "relations"),
-    "sums a little off": (OTHER.assign(net=OTHER.net + SOME * 0.5), "relations"),
+    "swapped dates": (OTHER.assign(start=OTHER.end, end=OTHER.start), BOTH),
+    "sums a little off": (OTHER.assign(net=OTHER.net + SOME * 0.5), {"relations"}),
     "postcodes in other cities": (
         OTHER.assign(city=OTHER.city.mask(SOME, np.roll(OTHER.city, 1))),
-        "relations",
+        BOTH,
     ),
-    "appointments at night": (OTHER.assign(seen=OTHER.seen + pd.Timedelta(hours=12)), "detection"),
+    "appointments at night": (
+        OTHER.assign(seen=OTHER.seen + pd.Timedelta(hours=12)),
+        {"detection"},
+    ),
 }
 
 
@@ -53,9 +57,9 @@ def test_other_real_rows_pass(clean):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_fault_that_no_pair_of_columns_shows_is_blocked(auditor, fault):
-    table, gate = FAULTS[fault]
-    assert failed(auditor.audit("none", table).audit) == {gate}
+def test_a_fault_that_no_pair_s_shares_show_is_blocked(auditor, fault):
+    table, gates = FAULTS[fault]
+    assert failed(auditor.audit("none", table).audit) == gates
 
 
 def test_a_relation_that_is_turned_off_is_not_judged():

@@ -106,6 +106,7 @@ def test_the_gates_that_need_real_rows_are_shown_as_not_given(first_night):
     result = first_night[2]
     verdicts = result.figures.set_index("gate").verdict
     assert set(verdicts[["FTU gap", "DP gap", "utility", "shapes"]]) == {"passed"}
+    assert set(verdicts[["means", "impossible rows"]]) == {"not given"}
     assert set(verdicts[["worst pair", "detection", "copies", "inference"]]) == {"not given"}
     assert any("Cannot be given" in text for text in result.reservations)
 

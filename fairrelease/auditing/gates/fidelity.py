@@ -1,26 +1,43 @@
 """Whether a dataset's rows look like real ones.
 
-Columns alone, and pairs on average, are held against the rows that the generator saw. The worst
-pair, the relations and the detector are held against the rows as they were before concealment.
+Columns alone, pairs on average, shares and impossible rows are held against the rows that the
+generator saw. Means, the worst pair, the relations and the detector are held against the rows as
+they were before concealment.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from heapq import nlargest
 from operator import itemgetter
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairrelease.auditing.counting import Count
-from fairrelease.auditing.findings import ExcessFinding, Finding, LinkFinding, PairPicture
+from fairrelease.auditing.findings import (
+    ExcessFinding,
+    Finding,
+    LinkFinding,
+    PairPicture,
+    ShiftFinding,
+)
 from fairrelease.auditing.gate import Gate, Trial
-from fairrelease.auditing.histograms import Histogram, picture_in
+from fairrelease.auditing.histograms import Histogram, picture_in, shown_number
 from fairrelease.auditing.real import ExactReference, NoisyReference, Question, Reference
 from fairrelease.auditing.results import MIN_SHOWN_PEOPLE
+from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.metrics.estimate import Estimate
-from fairrelease.decaf.metrics.fidelity import DETECTION_ROWS, Comparison, Link, detection
+from fairrelease.decaf.metrics.fidelity import (
+    DETECTION_ROWS,
+    PAIRED_ROWS,
+    Comparison,
+    Link,
+    detection,
+)
+from fairrelease.decaf.metrics.means import Means, Shift
+from fairrelease.decaf.metrics.outline import Breach, Outline
 from fairrelease.decaf.private.curator import Counts
 from fairrelease.decaf.schema.columns import is_number
 from fairrelease.decaf.schema.constraints import parse_rule
@@ -31,6 +48,11 @@ _ALLOWED = 0.03
 _ALLOWED_UNDER_NOISE = {"shapes": 0.05, "pairs": 0.1}  # and of what noise and lost values explain
 _ALLOWED_OF_A_LINK = 0.02  # and half of its strength
 _ALLOWED_BROKEN = 0.02  # of the rows
+_ALLOWED_IMPOSSIBLE = 0.0075  # of the rows
+_SMOOTHED = 2  # where real rows leave their outline often, a generator fills so many more gaps
+_ALLOWED_SHIFT = {"means": 0.1, "groups' means": 0.15}  # spreads
+_SPREADS_OF_A_SHARE = 3  # to move a bell curve by three spreads is to change nearly every row
+_WRONGLY_BLOCKED = 0.001  # of clean tables, by all of a gate's figures together
 _DETECTED = 0.85  # an AUROC
 _BEYOND_CONCEALMENT = 0.1
 _LEARNT = 10  # people who share a number
@@ -171,6 +193,46 @@ class Marginals(_Fidelity):
         ]
 
 
+class WorstMeans(_Fidelity):
+    """Blocks a dataset that moved one mean or share, among everyone or in a protected group.
+
+    It is never strict, since it takes the worst of many figures.
+    """
+
+    aspect = "means"
+    _meanings = {
+        "means": "How far the worst mean or share is off, as a part of its column's usual spread.",
+        "groups' means": "The same within each protected group.",
+    }
+
+    def judge(self, trial: Trial, answers: list[Any]) -> list[Finding]:
+        means = trial.real.once(_means, trial.kept, trial.is_ours)
+        found: dict[str, list[Shift]] = {aspect: [] for aspect in self._meanings}
+        for shift in means.shifts(RealRows.of(trial.table)):
+            found["groups' means" if shift.group else "means"].append(shift)
+        return [self._worst(trial, aspect, shifts) for aspect, shifts in found.items() if shifts]
+
+    def _worst(self, trial: Trial, aspect: str, shifts: list[Shift]) -> Finding:
+        chosen = _SPREADS_OF_A_SHARE * (trial.config.gates.fidelity or 0)
+        n_errors = -NormalDist().inv_cdf(_WRONGLY_BLOCKED / 2 / len(shifts))
+
+        def most(shift: Shift) -> float:
+            return max(_ALLOWED_SHIFT[aspect], chosen) + n_errors * shift.error
+
+        worst = max(shifts, key=lambda shift: abs(shift.size) / most(shift))
+        finding = self.finding(
+            ShiftFinding,
+            aspect=aspect,
+            meaning=self._meanings[aspect],
+            figure=abs(Estimate.normal(worst.size, worst.error)),
+            measure=_in_words(worst, trial.real),
+            threshold=round(most(worst), 3),
+            allows_for_chance=True,
+            rows=worst.rows,
+        )
+        return finding.judged()
+
+
 class WorstPair(_Fidelity):
     """Blocks a dataset that lost or invented one link, which a mean over all pairs would hide.
 
@@ -203,6 +265,57 @@ class WorstPair(_Fidelity):
             pictures=[_picture(trial, names) for names in pictured],
         )
         return [finding.judged()]
+
+
+class ImpossibleRows(_Fidelity):
+    """Blocks a dataset in which many rows are, in some two columns, what real people never are.
+
+    It takes the worst pair. Among thousands, most real rows lie outside the outline of some pair.
+    """
+
+    aspect = "impossible rows"
+    meaning = "How many more rows have an unreal pair of values than held-out real rows do."
+
+    def judge(self, trial: Trial, answers: list[Any]) -> list[Finding]:
+        config = trial.config
+        if not config.relations:
+            return []
+        outline = trial.real.once(_outline, trial.kept)
+        free = [_columns_of(entry, trial.table) for entry in config.ignore_relations]
+        breaches = [
+            breach
+            for breach in outline.breaches(RealRows.of(trial.table))
+            if not any(named <= {*breach.names} or {*breach.names} <= named for named in free)
+        ]
+        if not breaches:
+            return []
+        n_rows = min(len(trial.table), PAIRED_ROWS)
+        allowed = max(_ALLOWED_IMPOSSIBLE, config.gates.fidelity or 0)
+        variance = 1 / outline.n_people + 1 / n_rows
+
+        def most(breach: Breach) -> float:
+            # The last term is for a pair that is merely rare, and that no real row happens to have.
+            by_chance = 4 * (breach.control * variance) ** 0.5 + 10 * variance
+            return allowed + breach.control * (1 if breach.is_order else _SMOOTHED) + by_chance
+
+        worst = max(breaches, key=lambda breach: (breach.share - breach.control) / most(breach))
+        excess = Estimate.share(worst.share, n_rows) - Estimate.share(
+            worst.control, outline.n_people
+        )
+        finding = self.finding(
+            ExcessFinding,
+            figure=excess.at_least(0),
+            measure=f"share of {worst.which}",
+            threshold=round(most(worst), 3),
+            allows_for_chance=True,
+            share=worst.share,
+            control=worst.control,
+        )
+        return [finding.judged()]
+
+    def remedies(self, finding: Finding, trial: Trial) -> list[str]:
+        free = "If such rows do no harm, list one of those columns under `ignore_relations`."
+        return [*super().remedies(finding, trial), free]
 
 
 class Relations(_Fidelity):
@@ -291,6 +404,48 @@ def _held_out_distances(
     return {"shapes": compared.worst_shape()[1], "pairs": compared.pairs()}, compared.noise
 
 
+def _means(real: Reference, names: tuple[str, ...], is_ours: bool) -> Means:
+    exact = _only(real.rows.train, real.once(_detectable, names) if is_ours else names)
+    groupings = [
+        partition.grouping
+        for partition in real.evaluation.partitions_for("dp")
+        if not partition.is_intersection and {*partition.grouping.protected} <= {*names}
+    ]
+    return Means(_only(real.train, names), exact.table, groupings)
+
+
+def _in_words(shift: Shift, real: Reference) -> str:
+    value, kind = shift.value, _kind_of(real, shift.column)
+    if value is None:
+        figure = "mean of"
+    elif pd.isna(value):
+        figure = "share of blanks in"
+    else:
+        text = value if isinstance(value, str) else shown_number(value, kind)
+        figure = f"share of {text!r} in"
+    among = f", where {shift.group}" if shift.group else ""
+    return f"how far the {figure} {shift.column} is off{among}"
+
+
+def _kind_of(real: Reference, name: str) -> str | None:
+    return real.scales[name].kind if name in real.scales else None
+
+
+def _outline(real: Reference, names: tuple[str, ...]) -> Outline:
+    """Concealment makes pairs that nobody has, and a generator is right to learn those."""
+    sides = [_only(side, names) for side in (real.rows.concealed, real.rows.held_out) if side]
+    apart = [RealRows(side.table, 2 * side.people + at) for at, side in enumerate(sides)]
+    return Outline(RealRows.joined(apart))
+
+
+def _columns_of(entry: str, table: pd.DataFrame) -> set[str]:
+    """The columns in an entry of `ignore_relations`, which is a column or a relation."""
+    try:
+        return {entry} if entry in table else {*parse_rule(entry).columns} or {entry}
+    except InputError:  # it is a column that the table lacks
+        return {entry}
+
+
 def _detectable(real: Reference, names: tuple[str, ...]) -> tuple[str, ...]:
     """Leave out the numbers that recur so often that trees learn them, and that were replaced.
 
@@ -310,7 +465,7 @@ def _picture(trial: Trial, names: tuple[str, str]) -> PairPicture:
     real, histograms = trial.real, {}
     shown, rows = _only(real.train, names), _only(real.rows.train, names)
     for name in names:
-        kind = real.scales[name].kind if name in real.scales else None
+        kind = _kind_of(real, name)
         histograms[name] = Histogram.of(shown.table[name], shown.people).replace(kind=kind)
 
     def shares(cells: np.ndarray, n_cells: int) -> np.ndarray:
