@@ -21,7 +21,7 @@ from .domain import Domain
 _COMPONENTS, _SPREAD = 256, 0.3
 _RATE, _BETAS = 0.2, (0.85, 0.85)  # a short memory, since the first gradients dwarf the later ones
 _TILT_RATE = 0.1  # of `_RATE`, since a tilt moves every component at once
-_SHIFT_COST, _LEANING_COST = 5, 100
+_SHIFT_COST, _TILT_COST, _LEANING_COST = 5, 1, 100
 
 _SURE, _LIKELY = 4, 2  # standard deviations
 _USUAL_SHIFT = 0.5  # by how much of its size a cell's rows may well differ between strata
@@ -65,9 +65,9 @@ class Mixture:
         rows = torch.tensor(np.hstack(margins) + 1e-4 * self._n_rows).float()[..., None]
         self._start, random = rows.sum(0).log(), torch.Generator().manual_seed(seed)
         self._shifts = _SPREAD * torch.randn(sum(sizes), _COMPONENTS, generator=random)
-        self._tilts = (rows / rows.sum(0)).log() / _TILT_RATE
         self._leanings = torch.zeros(len(rows), _COMPONENTS)
         self._strata = (rows.sum((1, 2)) / rows.sum()).log()
+        self._tilts = ((rows / rows.sum(0)).log() - self._strata[:, None, None]) / _TILT_RATE
 
     def fit(self, tables: Sequence[Marginal], steps: int) -> None:
         """Move towards these tables, by least squares weighted by their noise."""
@@ -88,9 +88,10 @@ class Mixture:
                 optimiser.rate = _RATE * min(1, (step + 1) / 10, 3 * (1 - step / steps))
                 made = self._tables()
                 errors = torch.cat([made, made.sum(0, keepdim=True)]) - rows
-                cost = _SHIFT_COST * self._shifts.square().sum()
-                cost += _LEANING_COST * self._leanings.square().sum()
-                optimiser.descend((weights * errors.square()).sum() / 2 + cost / _COMPONENTS)
+                cost = _SHIFT_COST * self._shifts.square().mean(1).sum()
+                cost += _TILT_COST * (_TILT_RATE * self._tilts).square().sum()
+                cost += _LEANING_COST * self._leanings.square().mean(1).sum()
+                optimiser.descend((weights * errors.square()).sum() / 2 + cost)
 
     @torch.no_grad()
     def expected(self, pairs: Sequence[tuple[int, int]]) -> list[np.ndarray]:
