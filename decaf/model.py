@@ -185,14 +185,13 @@ class Decaf:
             match_pairs(generator, encoders, codes, evidence / evidence.mean())
         match_cells(generator, list(cellwise_edges(schema)), codes)
         model = StructuralModel(schema, graph, generator, self.seed, table.source_rows)
+        model.schema = model.workable_schema()
         given = [each for each in (table.rows.weights, table.oversampled) if each is not None]
         if given or self.objective != "adversarial":
             shares = self._tensor(np.prod(given, axis=0) if given else None)
             gappy = [model.positions[part] for part in schema.owners if rows[part].hasnans]
-            match_marginals(
-                generator, codes, random, shares, Batch(schema, self.seed).finish, gappy
-            )
-        model.schema = model.workable_schema()
+            finish, kept = Batch(schema, self.seed).finish, model.kept_shares()
+            match_marginals(generator, codes, random, shares, finish, gappy, kept)
         self._model, self._samplers = model, {}
         return self
 

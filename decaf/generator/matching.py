@@ -166,10 +166,13 @@ def match_marginals(
     weights: Tensor | None = None,
     finish: Callable[[int, Tensor], None] | None = None,
     unmatched: Container[int] = (),
+    kept: Sequence[Tensor] | None = None,
 ) -> None:
     """Shift each column's biases until, on generated parents, its shares are the real ones.
 
     Small errors otherwise add up along the graph. `finish` is called after each column's draw.
+    `kept` is the share of each code's rows that will outlast the constraints; where it is low, more
+    are drawn.
     """
     mechanisms = generator.mechanisms()
     noise = torch.rand(len(mechanisms), MATCHING_ROWS, generator=random, device=codes.device)
@@ -177,6 +180,8 @@ def match_marginals(
     for column in generator.order:
         mechanism, size = mechanisms[column], generator.sizes[column]
         real, n_rows = _shares(codes[:, column], size, weights), _MATCHING_CELLS // size
+        if kept:
+            real = real / kept[column] / (real / kept[column]).sum()
         if column not in unmatched:
             mechanism.output_bias.add_(_factors(mechanism.odds(drawn[:n_rows]), real).log())
         for rows, own_noise in zip(drawn.split(n_rows), noise[column].split(n_rows), strict=True):

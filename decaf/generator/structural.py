@@ -18,6 +18,8 @@ from .batch import Batch, Surrogates, masks_of
 from .network import Generator, Mechanism, pick_
 
 _POOL_ROWS, _TRIAL_ROWS = 20_000, 2_000
+_FEW_DROPPED = 0.015  # of the drawn rows: too few to skew the others
+_PRIOR_ROWS = 10  # of the usual kind, added to those that have each code
 _MOST_DROPPED = 0.5  # of the drawn rows, for breaking a relation
 # Rows, and rows times codes. With a power of two, a row's codes would share one set of the cache.
 _CPU_CHUNK, _GPU_CHUNK = (10_000, 1_000_000), (262_144, 262_144_000)
@@ -69,10 +71,27 @@ class StructuralModel:
         return self._allowed_rows(int(_POOL_ROWS / share)) if share < 0.9 else (codes, table)
 
     def _allowed_rows(self, n_rows: int) -> tuple[Tensor, pd.DataFrame]:
-        batch = Batch(self.schema, derive_seed(self.seed, "pool"))
-        codes, table = self.generate(n_rows, self.random(self.seed, "pool"), batch)
-        kept = np.flatnonzero(self.schema.allows(table, batch.exceptions(codes)) & ~batch.is_stray)
+        codes, table, is_kept = self._trial(n_rows, "pool")
+        kept = np.flatnonzero(is_kept)
         return codes[kept], table.iloc[kept].reset_index(drop=True)
+
+    def _trial(self, n_rows: int, purpose: str) -> tuple[Tensor, pd.DataFrame, np.ndarray]:
+        """Generate rows, and say which of them a sample would keep."""
+        batch = Batch(self.schema, derive_seed(self.seed, purpose))
+        codes, table = self.generate(n_rows, self.random(self.seed, purpose), batch)
+        return codes, table, self.schema.allows(table, batch.exceptions(codes)) & ~batch.is_stray
+
+    def kept_shares(self) -> list[Tensor] | None:
+        """By column and code, the share of drawn rows that is kept, unless nearly all are."""
+        if self._trial(_TRIAL_ROWS, "trial")[2].mean() > 1 - _FEW_DROPPED:
+            return None
+        codes, _, is_kept = self._trial(_POOL_ROWS, "trial")
+        mean, shares = max(is_kept.mean(), LEAST_ALLOWED), []
+        for column, size in zip(codes.T.cpu().numpy(), self.generator.sizes, strict=True):
+            kept, drawn = (np.bincount(column, weights, size) for weights in (is_kept, None))
+            share = ((kept + _PRIOR_ROWS * mean) / (drawn + _PRIOR_ROWS)).clip(mean / 3)
+            shares.append(torch.tensor(share, dtype=torch.float32, device=self.device))
+        return shares
 
     def generate(
         self, n_rows: int, random: torch.Generator, batch: Batch, fixed: Sequence[str] = ()
