@@ -17,7 +17,7 @@ _TOLERANCE = 1e-3  # in nats a column: a gain under this is no gain
 _MAX_VALIDATION_ROWS = 20_000
 
 _RATE = 0.02
-_MEMORY_EPOCHS = 20  # weight decay forgets what this many passes over the rows do not confirm
+_MEMORY_EPOCHS = 12  # weight decay forgets what this many passes over the rows do not confirm
 _MAX_ROUNDS, _PATIENCE = 60, 2
 
 

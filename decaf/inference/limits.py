@@ -24,7 +24,7 @@ from ..schema.constraints import Constraint, Spellings
 from .evidence import Evidence, quoted
 
 _RANGES = 32
-_STRAYS = 6  # people; a limit that would keep fewer out of its gap is not worth an edge
+_STRAYS = 2  # people; a limit that would keep fewer out of its gap is not worth an edge
 _MANY_CELLS = 50_000  # take long to count, so a quicker test comes first
 _MOST_CELLS = 4_000_000
 

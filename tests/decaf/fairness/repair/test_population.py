@@ -10,7 +10,7 @@ from fairrelease.decaf.schema.rows import RealRows
 FEATURES = ["score", "hours", "club"]
 
 
-def people(n_rows, seed):
+def people(n_rows, seed, in_club=(0.3, 0.7)):
     random = np.random.default_rng(seed)
     black = random.random(n_rows) < 0.4
     skill, white = random.normal(size=n_rows) - 0.3 * black, ~black & (random.random(n_rows) < 0.7)
@@ -23,14 +23,14 @@ def people(n_rows, seed):
             "asian": ~black & ~white,
             "score": pd.array((600 + 60 * skill).round(), "Int64"),
             "hours": hours,
-            "club": random.random(n_rows) < np.where(black, 0.3, 0.7),
+            "club": random.random(n_rows) < np.where(black, *in_club),
             "approved": np.where(merit + random.logistic(size=n_rows) > 0, "yes", "no"),
         }
     )
 
 
-def gap_of_a_blind_balanced_team(table):
-    strangers = people(30_000, 1)
+def gap_of_a_blind_balanced_team(table, **law):
+    strangers = people(30_000, 1, **law)
     team = LogisticRegression(class_weight="balanced", max_iter=2_000)
     team.fit(table[FEATURES].astype(float) - [600, 36, 0], table.approved == "yes")
     chosen = pd.Series(team.predict(strangers[FEATURES].astype(float) - [600, 36, 0]))
@@ -44,9 +44,13 @@ def released(real, **options):
 
 
 def test_the_group_is_not_read_off_the_other_flags():
-    real = RealRows.of(people(5_000, 0))
-    joined, alone = released(real), released(real, spelt_by={"black": []})
-    assert gap_of_a_blind_balanced_team(joined) < 0.03 < 0.05 < gap_of_a_blind_balanced_team(alone)
+    law = {"in_club": (0.45, 0.55)}  # with weak proxies, the flags are most tempting
+    real = RealRows.of(people(5_000, 0, **law))
+    joined, alone = (
+        gap_of_a_blind_balanced_team(released(real, **options), **law)
+        for options in ({}, {"spelt_by": {"black": []}})
+    )
+    assert joined < 0.03 < 0.05 < alone
 
 
 def test_those_who_were_turned_away_early_count_too():
