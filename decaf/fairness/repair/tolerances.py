@@ -18,7 +18,8 @@ from ..attributes import Attribute, Grouping, groupings
 from ..request import Fairness
 from .score import Beliefs, Posterior
 
-_FEWEST_ROWS = 20  # real ones; a smaller group's rate is mostly noise, which is costly to chase
+# Real rows. A smaller group's rate is mostly noise, which is costly to chase, and slow for many.
+_FEWEST_ROWS, _FEWEST_OF_MANY, _MANY_GROUPS = 20, 30, 10
 
 N_EVEN_CUTOFFS = 12  # more leave less room for a gap between two of them, and take longer
 UNCONSTRAINED = 1e3
@@ -125,7 +126,9 @@ class Comparisons:
             shares = self._among(groups, table, outcome).value_counts() / len(table)
             sizes = self._sizes(self._among(real_groups, real.table, outcome), real)
             sizes = sizes.reindex(shares.index, fill_value=1)
-            kept = shares.index[(sizes >= _FEWEST_ROWS) | (np.arange(len(sizes)) < 2)][:MAX_GROUPS]
+            ranks = np.arange(len(sizes))
+            fewest = np.where(ranks < _MANY_GROUPS, _FEWEST_ROWS, _FEWEST_OF_MANY)
+            kept = shares.index[(sizes >= fewest) | (ranks < 2)][:MAX_GROUPS]
             self._blocks.append(_Block(grouping, outcome, shares[kept], sizes[kept], overlap))
             is_kept &= groups.isin(kept).to_numpy()
         return is_kept
