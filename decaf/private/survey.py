@@ -122,14 +122,17 @@ def _levels(curator: Curator, plan: Plan, measured: Measurements) -> list[list[i
     """As many as leave a pair's cells well clear of its noise."""
     noise = curator.scale(curator.account.allowance.share("pairs") * 2 / len(measured.domains))
     room = measured.admitted_rows / measured.n_strata / (_ROWS_OF_A_CELL * noise)
-    most, levels = max(min(room**0.5, _MOST_LEVELS, _ALL_LEVELS / len(measured.domains)), 3), []
+    most, levels = np.clip(_ALL_LEVELS / len(measured.domains), 3, _MOST_LEVELS), []
     for at, domain in enumerate(measured.domains):
         if at == measured.target:  # the strata say it all
             levels.append([0] * domain.size)
             continue
         sides = _sides(domain, plan)
-        # Neighbouring numbers are alike, and so lose less by merging than categories do.
-        own_most = 1.5 * most if not domain.is_number else 1 if sides else most
+        own_most = 1.5 * most  # of values, which may have nothing in common
+        if domain.is_number and sides:
+            own_most = 1
+        elif domain.ranges:  # neighbouring ranges are alike, and so lose little by merging
+            own_most = np.clip(room**0.5, 3, most)
         rows = measured.estimated(at).T
         levels.append(merge_cells(domain, rows, int(own_most), _ROWS_OF_A_LEVEL * noise, sides))
     return levels
