@@ -28,6 +28,7 @@ _ROWS_OF_A_CELL, _ROWS_OF_A_LEVEL, _ROWS_OF_A_STRATUM, _ROWS_OF_A_PAIR = 5, 8, 2
 
 _CHECKS, _LINKS = 6, 3
 _BATCHES, _MOST_PAIRS, _MOST_CANDIDATES = 6, 400, 2_000
+_PAIRS_OF_A_COLUMN = 4  # at least, however noisy they are
 _STEPS = 30  # that fit the mixture to each batch
 _HANDICAP = 0.5  # for each cell, in standard deviations of the noise that counting would bring
 
@@ -119,7 +120,7 @@ def _sides(domain: Domain, plan: Plan) -> list[Any] | None:
 
 
 def _levels(curator: Curator, plan: Plan, measured: Measurements) -> list[list[int]]:
-    """As many as leave a pair's cells well clear of its noise."""
+    """Merge each column's cells into as many levels as stay well clear of a pair's noise."""
     noise = curator.scale(curator.account.allowance.share("pairs") * 2 / len(measured.domains))
     room = measured.admitted_rows / measured.n_strata / (_ROWS_OF_A_CELL * noise)
     most, levels = np.clip(_ALL_LEVELS / len(measured.domains), 3, _MOST_LEVELS), []
@@ -177,7 +178,8 @@ class Pairs:
         """Count, in batches, the pairs that the mixture has most wrong (McKenna et al., 2022).
 
         They take all the budget that is not `kept_back`, and are as many as stay well clear of
-        their noise. A last few are counted only to show the audit what is still wrong.
+        their noise. A pair that stays wrong is counted again. A last few are counted only to show
+        the audit what is still wrong.
         """
         if not self._all:
             return measured
@@ -185,7 +187,8 @@ class Pairs:
         choosing = self._allowance.share("choice of pairs") / (_BATCHES + 1)
         kept_back += choosing + self._allowance.share("links")
         clear = (measured.admitted_rows / scale(account.left - kept_back) / _ROWS_OF_A_PAIR) ** 2
-        n_pairs = min(max(clear, 4 * len(self._sizes)), 2 * len(self._all), _MOST_PAIRS)
+        fewest = _PAIRS_OF_A_COLUMN * len(self._sizes)
+        n_pairs = min(max(clear, fewest), 2 * len(self._all), _MOST_PAIRS)
         size = math.ceil(n_pairs / _BATCHES)
         mixture.fit(measured.tables, _STEPS)
         for batches_left in range(_BATCHES, 0, -1):

@@ -107,11 +107,11 @@ def unlikeness(audit: Audit) -> Statement | None:
     """Say what it means that a private dataset is far from the real rows, if it is."""
     if not audit.unlike:
         return None
-    figures = " ".join(f"{sentence(found.problem or '')} {found.meaning}" for found in audit.unlike)
+    figures = "; ".join(f"{f.title} {f.shown_figure} ({f.measure})" for f in audit.unlike)
     text = (
         "The noise took away part of what the real rows show, so some rows may be impossible. Do "
         "not use it to study how columns go together. A higher epsilon, more people or fewer "
-        f"columns keep more. {figures}"
+        f"columns keep more. Too far off: {figures}."
     )
     return Statement("Unlike the real rows", text, "caution")
 

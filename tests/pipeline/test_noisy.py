@@ -136,6 +136,15 @@ def test_the_exact_report_warns_the_owner_and_changes_no_verdict(monkeypatch, is
     assert not any(warning.encode() in data or b"CANARY" in data for data in destination().values())
 
 
+def test_the_exact_report_says_what_a_poor_likeness_means(monkeypatch):
+    monkeypatch.setattr(private_data, "keep_exact_report", exact_report.keep_exact_report)
+    monkeypatch.setattr(NoRealRows, "name", "fidelity")
+    config = config_from(CONFIG | {"definitions": ["none"]}, source())
+    result = run_release(Run(config, allow_changes=True, frame=source()), Stages(), [NoRealRows()])
+    assert "some rows may be impossible" in Path(result.exact_report).read_text()
+    assert not any(b"may be impossible" in data for data in destination().values())
+
+
 def test_with_the_noisy_answers_fixed_another_source_gives_the_same_bytes(first_night, monkeypatch):
     before, other = destination(), source(5_000, seed=3, bias=-3)
     other.loc[:40, ["sex", "education", "credit_score"]] = "unknown", None, 10**7
