@@ -1,10 +1,10 @@
-"""Whether rows make sense: broken relations and detection, beside TabularARGN and CART."""
+"""Whether rows make sense: broken relations, detection and regressions, beside TabularARGN and CART."""
 
 import argparse
 
 import pandas as pd
 
-from benchmarks import business
+from benchmarks import business, surveys
 from benchmarks.cart import cart
 from benchmarks.downloads import data_folder
 from benchmarks.peers import ask
@@ -14,7 +14,7 @@ from benchmarks.tables import config_of, load
 from fairrelease.decaf import Decaf
 from fairrelease.decaf.schema.scales import primitive_table
 
-_TABLES = ["business", "housing", "acs-sex", "bank", "diabetes"]
+_TABLES = ["business", "housing", "acs-race", "nhanes", "sachs", "bank", "diabetes"]
 _MAKERS = ["fairrelease", "likelihood", "CART", "TabularARGN"]
 
 
@@ -29,20 +29,28 @@ def tables_of(name: str, seed: int) -> tuple[pd.DataFrame, pd.DataFrame, str, li
         rows = pd.read_csv(data_folder(name) / "housing/housing.csv")
         test = rows.sample(frac=0.2, random_state=seed)
         return rows.drop(test.index).reset_index(drop=True), test, "median_house_value", []
-    return *load(name, seed), config_of(name).target, config_of(name).protected
+    train, test = load(name, seed)
+    if name == "nhanes":  # it repeats people, which would make real intervals too narrow
+        train, test = (rows.drop_duplicates(ignore_index=True) for rows in (train, test))
+    return train, test, config_of(name).target, config_of(name).protected
 
 
 def measure(name: str, maker: str, seed: int) -> list[Row]:
     train, test, target, protected = tables_of(name, seed)
+    n_rows = len(train) + len(test)  # as a release has
     if maker == "CART":
-        made = cart(train, len(train), seed)
+        made = cart(train, n_rows, seed)
     elif maker == "TabularARGN":
-        request = {"target": target, "protected": None, "n_rows": len(train), "seed": seed}
+        request = {"target": target, "protected": None, "n_rows": n_rows, "seed": seed}
         made = ask("synthesizers", maker, train, **request)[1][maker]
     else:
         model = Decaf(seed=seed, objective="hybrid" if maker == "fairrelease" else maker)
-        made = model.fit(train, target=target, protected=protected).sample(len(train))
+        made = model.fit(train, target=target, protected=protected).sample(n_rows)
     figures = likeness(*(primitive_table(own) for own in (train, test, made)))
+    if name in surveys.REGRESSIONS:
+        figures["inside"] = surveys.share_inside(name, pd.concat([train, test]), made)
+    if name == "nhanes":
+        figures["impossible"] = surveys.impossible_in_nhanes(made)
     broken = business.broken_shares(made) if name == "business" else {}
     return [{"table": name, "maker": maker, **figures, **broken}]
 
