@@ -1,4 +1,4 @@
-"""Whether rows make sense: broken relations, detection and regressions, beside TabularARGN and CART."""
+"""Whether rows make sense: relations, detection and regressions, beside TabularARGN and CART."""
 
 import argparse
 
