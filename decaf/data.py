@@ -140,7 +140,7 @@ class ExactSource:
         broken_rows = find_exceptions(real, relations, spec.rare_below)
         if spec.rare_below > 1:
             real = real.with_table(conceal(real, spec, relations, private))
-        fitted = fit_relations(real, relations, broken_rows)
+        fitted = fit_relations(real, relations, broken_rows, spec.target)
         schema = Schema.fit(real.table, spec, [fitted[spellings[0]] for spellings in relations])
         schema = replace(schema, identifiers=self.identifiers)
         n_rows = len(real.table)

@@ -183,7 +183,7 @@ class Decaf:
         if self.objective != "adversarial":
             evidence = table.evidence.row_weights
             match_pairs(generator, encoders, codes, evidence / evidence.mean())
-        match_cells(generator, list(cellwise_edges(schema)), codes)
+        match_cells(generator, list(cellwise_edges(schema, graph, table.spec.target)), codes)
         model = StructuralModel(schema, graph, generator, self.seed, table.source_rows)
         model.schema = model.workable_schema()
         given = [each for each in (table.rows.weights, table.oversampled) if each is not None]

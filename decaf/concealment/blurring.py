@@ -67,8 +67,12 @@ def blur(column: pd.Series, people: np.ndarray, rare_below: int) -> pd.Series:
         for inwards, size in tails:
             tail, is_on_grid[inwards] = inwards[:size], True
             if is_rare[tail[0]]:
-                held = numbers[inwards].repeat(holders[inwards])
-                ranges[tail] = _tail_range(held, holders[tail].sum())
+                # Each person counts once, or one with many rows would make a tail of their own.
+                held = holdings[holdings["place"].isin(tail)]
+                means = pd.Series(numbers[held["place"]]).groupby(held["person"].to_numpy()).mean()
+                outer = means.sort_values(ascending=tail[0] < inwards[-1])
+                inner = numbers[inwards[size:]].repeat(holders[inwards[size:]])
+                ranges[tail] = _tail_range(np.append(outer, inner), len(outer))
 
     is_drawn = (is_rare & ~np.isnan(ranges[:, 0]))[places]
     shared = values[~is_rare]

@@ -134,10 +134,15 @@ def discover_graph(
         for at, name in enumerate(order)
     }
     # A limit can be kept in either direction, so it follows the causal order.
+    limits = [each for each in planner.relations if isinstance(each, Limits)]
+    wanted = [sorted(each.columns, key=order.index) for each in limits]
+    # Exceptions may have outcomes of their own.
+    excepted = [each for each in planner.relations if each.has_exceptions and target is not None]
+    wanted += [[name, target] for each in excepted for name in each.order[-2:]]
     is_open = pd.DataFrame(open_edges(known, names), names, names)
-    for limits in (each for each in prepared.fitted.values() if isinstance(each, Limits)):
-        parent, child = sorted(limits.columns, key=order.index)
-        if is_open.loc[parent, child] and not graph.has_edge(parent, child):
+    for parent, child in wanted:
+        is_forward = order.index(parent) < order.index(child)
+        if is_forward and is_open.loc[parent, child] and not graph.has_edge(parent, child):
             graph.add_edge(parent, child, origin="added")
     schema = planner.schema_for(earlier | {second: [first] for first, second in maps})
     for transform in schema.transforms:

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import torch
@@ -182,8 +183,8 @@ class Cellwise(NamedTuple):
     factors: np.ndarray
 
 
-def cellwise_edges(schema: Schema) -> Iterator[Cellwise]:
-    """Yield the edges of limits, and those from each flag to the column that it is about."""
+def cellwise_edges(schema: Schema, graph: nx.DiGraph, target: str | None) -> Iterator[Cellwise]:
+    """Yield the edges of limits, and those from each flag to its column and to the target."""
     positions, encoders = {name: at for at, name in enumerate(schema.encoders)}, schema.encoders
     for limits in (each for each in schema.relations if isinstance(each, Limits)):
         values = [encoders[name].typical_values().rename(name) for name in limits.columns]
@@ -196,7 +197,8 @@ def cellwise_edges(schema: Schema) -> Iterator[Cellwise]:
         factors = np.where(verdicts == NEVER, _BARRED, 1)
         yield Cellwise(parent, child, parent_cells, child_cells, factors)
     for flag, relation in schema.flags.items():
-        for name in relation.child, *schema.parts(relation.child):
+        outcomes = [name for name in graph.successors(relation.child) if name == target]
+        for name in relation.child, *schema.parts(relation.child), *outcomes:
             if name not in schema.flags:
                 cells = np.arange(2), np.arange(encoders[name].size)
                 factors = np.ones((encoders[name].size, 2))

@@ -24,7 +24,8 @@ DIRTY = 0.02  # the same for a first guess, whose errors could be rounding
 NAMED_PEOPLE = 10  # a relation quotes a value only if so many have it
 
 _MAX_PEOPLE, _TRIAL_PEOPLE = 30_000, 4_000
-_OF_CHANCE = 0.25  # of the rows that chance would break, the share that may be broken really
+# Of the rows that chance would break, the share that may be broken really.
+_OF_CHANCE, _OF_CHANCE_IN_ORDER = 0.1, 0.25
 
 _PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
@@ -78,7 +79,8 @@ class Evidence:
             by_chance = self._broken(rule, _shuffled(named))[0].sum()
         except InputError:  # a name or a value that rules cannot spell
             return False
-        return bool(by_chance >= LEAST_EXPECTED + is_broken.sum() / _OF_CHANCE)
+        share = _OF_CHANCE_IN_ORDER if rule.ordered_pairs else _OF_CHANCE
+        return bool(by_chance >= LEAST_EXPECTED + is_broken.sum() / share)
 
     def _broken(self, rule: Constraint, named: pd.DataFrame) -> tuple[np.ndarray, int]:
         """Which rows break it, and how many could have."""

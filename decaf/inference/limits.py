@@ -12,6 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..schema.cells import (
+    LEAST_EXPECTED,
+    NEVER,
+    SELDOM,
     USUAL,
     Cells,
     count_pairs,
@@ -24,7 +27,7 @@ from ..schema.constraints import Constraint, Spellings
 from .evidence import Evidence, quoted
 
 _RANGES = 32
-_STRAYS = 2  # people; a limit that would keep fewer out of its gap is not worth an edge
+_IMPOSSIBLE = 3  # people
 _MANY_CELLS = 50_000  # take long to count, so a quicker test comes first
 _MOST_CELLS = 4_000_000
 
@@ -45,22 +48,24 @@ def find_limits(
         name: Cells.of(evidence.rows[name], _RANGES, is_private=name in private) for name in names
     }
     linked: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
-    for a, b, counts, is_gap in _gaps(cells):
+    for a, b, counts, verdicts in _gaps(cells):
         if not is_wanted(text := f"limits({quoted(a)}, {quoted(b)})"):
             continue
+        # It is worth an edge if the others would leave a few impossible, or double its exceptions.
+        n_exceptions = max(counts[verdicts == SELDOM].sum(), LEAST_EXPECTED)
+        costs = (verdicts == NEVER) / _IMPOSSIBLE + (verdicts == SELDOM) / n_exceptions
         if any({a, b} <= {*relation.columns} for relation in known):
-            is_gap[:-1, :-1] = False
-        # How many more people a generator could put in the gap, if it knew only the other limits.
-        stray = (expected_counts(counts) - counts) * is_gap
+            costs[:-1, :-1] = 0
+        worth = (expected_counts(counts) - counts) * costs
         for middle in filter(linked[b].__contains__, linked[a]):
-            if stray.sum() < _STRAYS:
+            if worth.sum() < 1:
                 break
             given = linked[b][middle] / linked[b][middle].sum(axis=0).clip(1)
-            stray = np.minimum(stray, (linked[a][middle] @ given.T - counts).clip(0))
-        if stray.sum() >= _STRAYS:
+            worth = np.minimum(worth, (linked[a][middle] @ given.T - counts).clip(0) * costs)
+        if worth.sum() >= 1:
             lookup = f"determines({quoted(a)}, {quoted(b)})"
             is_lookup = (
-                stray.sum() - stray[:-1, :-1].sum() < _STRAYS
+                worth.sum() - worth[:-1, :-1].sum() < 1
                 and keeps_to_partners(cells[a], cells[b], _shared(cells[a], cells[b]))
                 and is_wanted(lookup)
                 and evidence.holds(lookup, strictly=True)
@@ -75,7 +80,7 @@ class _Gap(NamedTuple):
     first: str
     second: str
     counts: np.ndarray
-    is_gap: np.ndarray
+    verdicts: np.ndarray
 
 
 def _gaps(cells: dict[str, Cells]) -> list[_Gap]:
@@ -83,25 +88,32 @@ def _gaps(cells: dict[str, Cells]) -> list[_Gap]:
     found = []
     for a, b in combinations(sorted(cells, key=lambda name: -cells[name].size), 2):
         if _may_be_related(cells[a], cells[b]):
-            is_gap = judge_pairs(cells[a], cells[b], only_shared=True) != USUAL
-            if is_gap.any():
-                found.append(_Gap(a, b, count_pairs(cells[a], cells[b]), is_gap))
+            verdicts = judge_pairs(cells[a], cells[b], only_shared=True)
+            if (verdicts != USUAL).any():
+                found.append(_Gap(a, b, count_pairs(cells[a], cells[b]), verdicts))
 
     def width(gap: _Gap) -> float:
-        return round(expected_counts(gap.counts)[gap.is_gap].sum() / gap.counts.sum(), 2)
+        return round(expected_counts(gap.counts)[gap.verdicts != USUAL].sum() / gap.counts.sum(), 2)
 
     return sorted(found, key=lambda gap: (-width(gap), gap.counts.size))
 
 
 def _may_be_related(a: Cells, b: Cells) -> bool:
+    """Quick tests: for a box, and then for values that keep to their partners."""
+    if a.size * b.size > _MOST_CELLS:
+        return False
+    if a.coarse.size * b.coarse.size <= _MANY_CELLS and may_have_gaps(
+        count_pairs(a.coarse, b.coarse)
+    ):
+        return True
+    if not (a.is_exact and b.is_exact):
+        return False
     if a.size * b.size <= _MANY_CELLS:
-        return may_have_gaps(count_pairs(a, b)) or (
-            a.is_exact and b.is_exact and may_have_gaps(_shared(a, b))
-        )
+        return may_have_gaps(_shared(a, b))
     distinct, by_chance = (
         len(np.unique(a.rows * b.size + others)) for others in (b.rows, np.roll(b.rows, 1))
     )
-    return a.size * b.size <= _MOST_CELLS and distinct < 0.97 * by_chance
+    return distinct < 0.97 * by_chance
 
 
 def _shared(a: Cells, b: Cells) -> np.ndarray:

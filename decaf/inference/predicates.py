@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import networkx as nx
 import numpy as np
 
+from ..schema.cells import LEAST_EXPECTED
 from ..schema.constraints import Spellings
 from ..schema.encoders import FEW_NUMBERS
 from ..schema.expressions import is_set
-from .evidence import DIRTY, MOST_EXCEPTIONS, Evidence, quoted
+from .evidence import DIRTY, MOST_EXCEPTIONS, NAMED_PEOPLE, Evidence, number, quoted
 
 _SCREENED_ROWS = 1_000
 _FEWEST_ORDERED_VALUES = 3  # flags have relations of their own
@@ -71,8 +72,26 @@ def _is_sharp(evidence: Evidence, lower: str, upper: str) -> bool:
 
 
 def _order(evidence: Evidence, lower: str, upper: str) -> str:
+    if offset := _offset(evidence, lower, upper):
+        return f"{quoted(lower)} + {number(offset)} <= {quoted(upper)}"
     has_ties = (evidence.rows[lower] == evidence.rows[upper]).any()
     return f"{quoted(lower)} {'<=' if has_ties else '<'} {quoted(upper)}"
+
+
+def _offset(evidence: Evidence, lower: str, upper: str) -> float:
+    """A round number by which one always exceeds the other, if people come right up to it.
+
+    Years at work, say, are at most a person's age less 16.
+    """
+    a, b = (evidence.rows[name].to_numpy(float, na_value=np.nan) for name in (lower, upper))
+    gaps = np.sort((b - a)[np.isfinite(b - a)]).round(9)
+    if evidence.kind(lower) != "number" or len(gaps) < NAMED_PEOPLE or gaps[0] <= 0:
+        return 0
+    unit = 10 ** np.floor(np.log10(gaps[0]) - 1)
+    offset = round(np.floor(round(gaps[0] / unit, 6)) * unit, 9)
+    by_chance = np.roll(b, 1) - a
+    matters = ((by_chance > 0) & (by_chance < offset)).sum() >= LEAST_EXPECTED
+    return offset if matters and gaps[NAMED_PEOPLE - 1] <= 1.1 * offset else 0
 
 
 def _fills(evidence: Evidence, middle: str, lower: str, upper: str) -> bool:

@@ -38,7 +38,7 @@ _MOST_ANCHORS = 6
 _SEARCHED_ROWS = 5_000
 # In nats a row: how much less uncertain the residual must be than the column itself.
 _WORTH, _WORTH_FOR_ORDER = 0.3, 0.15
-_TIED = 0.1  # of the rows; a parent that the column so often equals is treated as an order
+_TIED, _WORTH_FOR_TIES = 0.03, -0.3  # of the rows, beyond chance; ties are kept at some cost
 _SIMPLER_BY = 0.05
 _QUANTILES = np.linspace(0.01, 0.99, 25)
 
@@ -163,14 +163,14 @@ class _ResidualSearch:
         values = without(self._numbers[name], self._spikes[name])
         if np.isfinite(values).sum() < MIN_ROWS or not parents:
             return None
-        tied = [other for other in parents if np.mean(values == self._numbers[other]) > _TIED]
+        tied = [other for other in parents if _are_tied(values, self._numbers[other])]
         ordered = [*ordered, *tied]
         step, best, most = common_step(np.unique(values[np.isfinite(values)])), None, 0.0
         for candidate in self._candidates(name, values, parents, ordered):
-            keeps_order = candidate.weights == [1] and candidate.anchors[0] in ordered
-            lead = self._gain(candidate, values, step) - (
-                _WORTH_FOR_ORDER if keeps_order else _WORTH
-            )
+            anchor, worth = candidate.anchors[0], _WORTH
+            if candidate.weights == [1] and anchor in ordered:
+                worth = _WORTH_FOR_TIES if anchor in tied else _WORTH_FOR_ORDER
+            lead = self._gain(candidate, values, step) - worth
             if lead > most + _SIMPLER_BY * (best is not None):
                 best, most = candidate, lead
         return best
@@ -210,6 +210,10 @@ class _ResidualSearch:
         return (
             (_entropy(values[applies], finest) - left) * applies.sum() / np.isfinite(values).sum()
         )
+
+
+def _are_tied(values: np.ndarray, others: np.ndarray) -> bool:
+    return bool(np.mean(values == others) > _TIED + 3 * np.mean(values == np.roll(others, 1)))
 
 
 def _entropy(values: np.ndarray, finest: float) -> float:

@@ -8,7 +8,7 @@ answer", or all at once where each value keeps to a few partners, as a postcode 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -21,11 +21,13 @@ USUAL, SELDOM, NEVER = 0, 1, 2
 
 _MOST_PEOPLE = 100_000
 LEAST_EXPECTED = 15  # people; with fewer, a box could be empty by chance
-_SELDOM = 0.05  # of the people who are expected in a box
+_SELDOM, _SELDOM_IN_A_RANGE = 0.05, 0.2  # of the people who are expected in a box
 _SPIKE = 0.05  # the share of rows by which one of many numbers is a side by itself
 _POINTS = 300  # at most so many are tried as a threshold
 _RIM = 0.02  # the share of a column's rows that lie just outside a box
-_LEAST_FULL, _SHARP = 0.25, 24  # a rim has so much of what is expected, and so many times its box's
+_LEAST_FULL = 0.25  # of the people who are expected on a rim
+_SHARP = 5  # times as many of them as just inside the edge
+_SURE = 24  # people expected in a box, with whom its rim may be less than full
 _LEAST_UNSEEN = 0.05  # of the people, were the columns unrelated
 _NEW_PAIRS = 0.1  # of that, how often a further person may really bring a new pair
 
@@ -41,6 +43,21 @@ def cell_numbers(column: pd.Series, values: Sequence[Any]) -> np.ndarray:
     else:
         cells = positions(column, values)
     return np.where(column.isna(), len(values), cells)
+
+
+class Sides(NamedTuple):
+    """The sets of one column's cells that can be a side of a box, with shape (sides, cells).
+
+    Attributes:
+        rims: The cells just outside each side, where it has an edge among numbers.
+        linings: Those just inside that edge, where the side is a range.
+        choices: Runs of ranges that lie in each other, of which a box takes only the best.
+    """
+
+    cells: np.ndarray
+    rims: np.ndarray
+    linings: np.ndarray
+    choices: list[slice]
 
 
 @dataclass(frozen=True)
@@ -91,32 +108,42 @@ class Cells:
         return len(self.values) + 1
 
     @cached_property
-    def sides(self) -> tuple[np.ndarray, np.ndarray, list[slice]]:
-        """The sets of cells that can be a box's side, each with its rim, as 0 and 1.
+    def coarse(self) -> "Cells":
+        """The same rows with neighbouring numbers merged, so that a gap shows in single cells."""
+        if not self.is_number or len(self.values) <= FEW_NUMBERS:
+            return self
+        sizes = np.bincount(self.rows, minlength=self.size)[:-1]
+        ranges = (sizes.cumsum() - sizes / 2) * FEW_NUMBERS // sizes.sum()
+        _, firsts, merged = np.unique(ranges, return_index=True, return_inverse=True)
+        values, rows = [self.values[at] for at in firsts], np.append(merged, len(firsts))[self.rows]
+        return Cells(values, rows, self.is_shared, is_number=True, is_exact=False)
 
-        They are single cells, all but the missing, and the numbers below or from some point. Of
-        each slice of them, only one is the side of any one box.
-        """
+    @cached_property
+    def sides(self) -> Sides:
+        """Single cells, all but the missing, and the numbers below or from each point."""
         sizes, cells = np.bincount(self.rows + 1, minlength=self.size + 1)[1:], np.arange(self.size)
         is_known, is_single = cells < len(self.values), sizes >= LEAST_EXPECTED
         if self.is_number and len(self.values) > FEW_NUMBERS:
             is_single &= ~is_known | (sizes >= _SPIKE * sizes.sum())
-        sides = [*(cells == cell for cell in cells[is_single]), is_known]
-        rims, choices = [np.zeros(self.size)] * len(sides), list[slice]()
-        if self.is_number:
-            for at, cell in enumerate(cells[is_single & is_known]):
-                rims[at] = (abs(cells - cell) == 1) & is_known
-            below = np.append(0, sizes[:-1].cumsum()) / max(sizes[:-1].sum(), 1)
-            is_new = np.diff(np.floor(below[:-1] * _POINTS)) > 0
-            points = cells[1:-1][is_new | (len(self.values) <= _POINTS), None]
-            under, over = cells < points, (cells >= points) & is_known
-            for tails, rim in [
-                (under, over & (below < below[points] + _RIM)),
-                (over, under & (np.roll(below, -1) > below[points] - _RIM)),
-            ]:
-                choices.append(slice(len(sides), len(sides) + len(tails)))
-                sides, rims = [*sides, *tails], [*rims, *rim]
-        return np.array(sides, np.float32), np.array(rims, np.float32), choices
+        singles = cells[is_single, None]
+        whole = np.vstack([cells == singles, is_known])
+        beside = np.zeros_like(whole)
+        if not self.is_number:
+            return Sides(whole, beside, beside, [])
+        beside[:-1] = (abs(cells - singles) == 1) & is_known & is_known[singles]
+        below = np.append(0, sizes[:-1].cumsum()) / max(sizes[:-1].sum(), 1)
+        is_new = np.diff(np.floor(below[:-1] * _POINTS)) > 0
+        points = cells[1:-1][is_new | (len(self.values) <= _POINTS), None]
+        under, over = cells < points, (cells >= points) & is_known
+        just_over = over & (below < below[points] + _RIM)
+        just_under = under & (np.roll(below, -1) > below[points] - _RIM)
+        middle = len(whole) + len(points)
+        return Sides(
+            np.vstack([whole, under, over]),
+            np.vstack([beside, just_over, just_under]),
+            np.vstack([np.zeros_like(whole), just_under, just_over]),
+            [slice(len(whole), middle), slice(middle, None)],
+        )
 
 
 def cells_of(real: RealRows) -> Callable[[str], Cells]:
@@ -140,7 +167,7 @@ def expected_counts(counts: np.ndarray) -> np.ndarray:
 def may_have_gaps(counts: np.ndarray) -> bool:
     """A quick test: whether clearly more people are missed in nearly empty cells than by chance."""
     expected, by_chance = expected_counts(counts), (counts == 1).sum()
-    missed = expected[counts <= _SELDOM * expected].sum()
+    missed = expected[counts <= _SELDOM_IN_A_RANGE * expected].sum()
     return bool(missed - by_chance > LEAST_EXPECTED / 2 + 2 * np.sqrt(by_chance))
 
 
@@ -192,29 +219,36 @@ def _boxes(a: Cells, b: Cells, counts: np.ndarray) -> np.ndarray:
 
     Without that, an edge would only be where the tail of a spread ends, at one person's value.
     """
-    (across, a_rims, a_choices), (down, b_rims, b_choices) = a.sides, b.sides
+    across, down = a.sides, b.sides
     a_sizes, b_shares = counts.sum(1), counts.sum(0) / max(counts.sum(), 1)
 
     def count(of_a: np.ndarray, of_b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How many people each box has, and how many it would if the columns were unrelated."""
+        of_a, of_b = of_a.astype(np.float32), of_b.astype(np.float32)
         return np.linalg.multi_dot([of_a, counts, of_b.T]), np.outer(
             of_a @ a_sizes, of_b @ b_shares
         )
 
-    found, expected = count(across, down)
-    emptiness = np.where(expected >= LEAST_EXPECTED, _SELDOM * expected - found, 0)
-    fullness = np.maximum(_LEAST_FULL, _SHARP * (found + 1) / (expected + 1))
-    for of_a, of_b, is_cut in [
-        (a_rims, down, a_rims.sum(axis=1, keepdims=True) > 0),
-        (across, b_rims, b_rims.sum(axis=1) > 0),
+    found, expected = count(across.cells, down.cells)
+    has_range = np.logical_or.outer(across.linings.any(axis=1), down.linings.any(axis=1))
+    most = np.where(has_range, _SELDOM_IN_A_RANGE, _SELDOM) * expected
+    emptiness = np.where(expected >= LEAST_EXPECTED, most - found, 0)
+    fullness = np.maximum(_LEAST_FULL, _SURE * np.sqrt(found + 1) / (expected + 1))
+    for (on_rim, usual), (within, usual_within) in [
+        (count(across.rims, down.cells), count(across.linings, down.cells)),
+        (count(across.cells, down.rims), count(across.cells, down.linings)),
     ]:
-        on_rim, usual = count(of_a, of_b)
-        emptiness *= ~is_cut | (on_rim >= np.maximum(fullness * usual, RARE_BELOW))
-    for scores, choices in (emptiness, a_choices), (emptiness.T, b_choices):
-        for choice in choices:
-            scores[choice] *= scores[choice] == scores[choice].max(axis=0, initial=0)
-    is_seldom, is_empty = (
-        np.linalg.multi_dot([across.T, is_box.astype(np.float32), down]) > 0
-        for is_box in (emptiness > 0, (emptiness > 0) & (found == 0))
-    )
-    is_never = is_empty if counts[is_seldom].sum() >= RARE_BELOW else is_seldom
+        least = np.maximum(fullness, _SHARP * within / (usual_within + 1e-9)) * usual
+        emptiness *= (usual == 0) | (on_rim >= least.clip(RARE_BELOW))
+
+    def cells_in(scores: np.ndarray) -> np.ndarray:
+        for by_side, choices in (scores, across.choices), (scores.T, down.choices):
+            for choice in choices:
+                by_side[choice] *= by_side[choice] == by_side[choice].max(axis=0, initial=0)
+        return (
+            np.linalg.multi_dot([across.cells.T, (scores > 0).astype(np.float32), down.cells]) > 0
+        )
+
+    is_empty, is_seldom = cells_in(emptiness * (found == 0)), cells_in(emptiness)
+    is_never = is_empty | (is_seldom & (counts[is_seldom].sum() < RARE_BELOW))
     return np.select([is_never, is_seldom], [NEVER, SELDOM], USUAL).astype(np.int8)

@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError, require_list
-from .cells import NEVER, Cells, are_codes, cell_numbers, judge_pairs
+from .cells import NEVER, SELDOM, Cells, are_codes, cell_numbers, judge_pairs
 from .columns import decimals_of, is_number, nearest, positions
 from .expressions import Evaluator, ExpressionError, Term
 from .rows import number_rows
@@ -143,7 +143,7 @@ class Predicate(Constraint):
         node = _expression(self.text)
         if not isinstance(node, ast.Compare):
             return []
-        terms = [node.left, *node.comparators]
+        terms = [_without_offset(term) for term in (node.left, *node.comparators)]
         links = zip(pairwise(terms), node.ops, strict=True)
         return [
             (a.id, b.id) if isinstance(sign, ast.Lt | ast.LtE) else (b.id, a.id)
@@ -249,7 +249,11 @@ class Limits(Constraint):
     def broken(self, rows: pd.DataFrame, scales: Scales) -> np.ndarray:
         if not self.cells:  # it is not fitted yet, and real rows are what defines it
             return np.zeros(len(rows), bool)
-        return self.table[*(self.cells_of(rows[name]) for name in self.columns)] == NEVER
+        return self.judge(rows) >= (SELDOM if self.has_exceptions else NEVER)
+
+    def judge(self, rows: pd.DataFrame) -> np.ndarray:
+        """The verdict on each row's pair of values."""
+        return self.table[*(self.cells_of(rows[name]) for name in self.columns)]
 
     def cells_of(self, column: pd.Series) -> np.ndarray:
         """Where the values of one of its columns are in its `table`."""
@@ -375,6 +379,13 @@ def require_free(target: str | None, rules: Sequence[Constraint]) -> None:
                 "would undo debiasing. Make the column that the others follow from the target, "
                 "drop those others, and derive them downstream."
             )
+
+
+def _without_offset(term: ast.expr) -> ast.expr:
+    match term:
+        case ast.BinOp(ast.Name() as column, ast.Add(), ast.Constant()):
+            return column
+    return term
 
 
 def _expression(text: str) -> ast.expr:

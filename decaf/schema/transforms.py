@@ -104,11 +104,12 @@ def composed(
     if period := transforms[0].period:
         ticks += period * ((ticks < bins.lows[0]) * 1.0 - (ticks > bins.highs[-1]))
     values[applies] = pd.array(bins.nearest_to(ticks)).astype(drawn.dtype)
+    low, high = bins.lows[0], bins.highs[-1]
     for anchor in transforms[0].inputs:  # a tie stays one, though the column never had that number
         is_tied = applies & (current == numbers[anchor])
-        values[is_tied] = bins.conform(pd.Series(ticks[is_tied[applies]])).array
-    is_stray, slack = applies.copy(), _SLACK * (bins.highs[-1] - bins.lows[0])
-    is_stray[applies] = (ticks < bins.lows[0] - slack) | (ticks > bins.highs[-1] + slack)
+        values[is_tied] = bins.conform(pd.Series(ticks[is_tied[applies]].clip(low, high))).array
+    is_stray, slack = applies.copy(), _SLACK * (high - low)
+    is_stray[applies] = (ticks < low - slack) | (ticks > high + slack)
     return (scale.snap(values) if scale else values), applies, is_stray
 
 

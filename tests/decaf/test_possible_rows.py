@@ -37,7 +37,10 @@ def real():
     table["start"] = pd.Timestamp("2020") + pd.to_timedelta(random.integers(0, 900, N_ROWS), "D")
     stay = pd.to_timedelta(random.geometric(0.02, N_ROWS), "D")
     table["end"] = (table.start + stay).mask(some(0.015), NO_DATE)
-    return table.assign(approved=np.where(some(0.6) & ~is_over, "yes", "no"))
+    table["tenure"] = (random.random(N_ROWS) * (table.age - 9)).astype(int)
+    is_held = (table.age < 22) & ~(is_fast := some(0.08) & (table.age < 22))
+    table["power"] = random.integers(np.where(is_fast, 200, 50), np.where(is_held, 101, 300))
+    return table.assign(approved=np.where(some(0.6) & ~is_over & ~is_fast, "yes", "no"))
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +58,7 @@ NEVER = {
     "asked at another age": lambda t: t.pregnant.notna() & ~t.age.between(20, 49),
     "a bonus on the wrong side of a threshold": lambda t: t.bonus.notna() != (t.gross > 2_750),
     "a postcode in another precinct": lambda t: ~((t.precinct - 13 * t.zip) % 41).isin([0, 5]),
+    "at work before the age of ten": lambda t: t.tenure > t.age - 10,
     "a wrong sum": lambda t: (t.net != -999) & (abs(t.gross - t.tax - t.net) > 0.011),
     "an end before its start": lambda t: (t.end < t.start) & (t.end != NO_DATE),
 }
@@ -62,6 +66,7 @@ SELDOM = {
     "asked past 59": lambda t: t.drugs.notna() & (t.age >= 60),
     "an unknown net": lambda t: t.net == -999,
     "over the limit": lambda t: t.balance > t.limit,
+    "young, in a fast car": lambda t: (t.age < 22) & (t.power > 100),
     "no end": lambda t: t.end == NO_DATE,
 }
 
@@ -76,8 +81,9 @@ def test_exceptions_keep_their_rate(real, made, kind):
     assert SELDOM[kind](made).mean() == pytest.approx(SELDOM[kind](real).mean(), rel=0.25)
 
 
-def test_exceptions_keep_their_outcome(made):
-    assert (made.approved[made.balance > made.limit] == "yes").mean() < 0.1
+@pytest.mark.parametrize("kind", ["over the limit", "young, in a fast car"])
+def test_exceptions_keep_their_outcome(made, kind):
+    assert (made.approved[SELDOM[kind](made)] == "yes").mean() < 0.1
 
 
 def test_they_last_through_saving_and_repair(model):
@@ -110,3 +116,15 @@ def test_a_minority_keeps_its_difference_among_many_columns():
     )
     real, kept = (rows.ill.groupby(rows.group).mean().diff().iloc[1] for rows in (table, made))
     assert kept == pytest.approx(real, rel=0.2)
+
+
+def test_ties_keep_their_share_and_the_column_its_range():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"billed": random.lognormal(7, 1.1, 1_500).round(2)})
+    is_in_full = (random.random(1_500) < 0.09) & (table.billed < 3_000)
+    table["paid"] = table.billed.where(
+        is_in_full, (table.billed.clip(upper=3_000) * random.random(1_500)).round(2)
+    )
+    made = Decaf(objective="likelihood").fit(table).sample(8_000)
+    assert (made.paid == made.billed).mean() == pytest.approx(is_in_full.mean(), rel=0.25)
+    assert made.paid.max() <= table.paid.max()

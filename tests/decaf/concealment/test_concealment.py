@@ -245,3 +245,10 @@ def test_training_learns_whose_the_rows_are(monkeypatch):
     monkeypatch.setattr("fairrelease.decaf.generator.training.split_by_person", split)
     fitted(staff(40, 3)[["who", "sex"]], entity_key="who")
     assert told[0].tolist() == np.arange(40).repeat(3).tolist()
+
+
+def test_one_person_s_many_rows_make_no_tail_of_their_own():
+    random = np.random.default_rng(0)
+    people, wealth = random.integers(1, 900, 4_000), random.lognormal(10, 1, 4_000).round()
+    people[:60], wealth[:60] = 0, random.normal(7.7e6, 1e4, 60).round()
+    assert blur(pd.Series(wealth, name="wealth"), people, 5).max() < 1.5 * wealth[60:].max()
