@@ -137,8 +137,8 @@ def discover_graph(
     limits = [each for each in planner.relations if isinstance(each, Limits)]
     wanted = [sorted(each.columns, key=order.index) for each in limits]
     # Exceptions may have outcomes of their own.
-    excepted = [each for each in planner.relations if each.has_exceptions and target is not None]
-    wanted += [[name, target] for each in excepted for name in each.order[-2:]]
+    excepted = [n for each in planner.relations if each.has_exceptions for n in each.order[-2:]]
+    wanted += [[name, target] for name in excepted if target is not None]
     is_open = pd.DataFrame(open_edges(known, names), names, names)
     for parent, child in wanted:
         is_forward = order.index(parent) < order.index(child)

@@ -172,7 +172,8 @@ class Bins(Encoder):
         lows, highs = self._array(self.lows), self._array(self.highs)
         # A small gap between two ranges is only where no row happened to lie.
         ends, widths = highs[:-1], highs.astype(float) - lows
-        is_small = lows[1:].astype(float) - ends < np.maximum(widths[:-1], widths[1:]) / 2
+        usual = np.maximum(widths[:-1], widths[1:]).clip(np.median(widths))
+        is_small = lows[1:].astype(float) - ends < usual / 2
         highs = np.append(np.where(is_small & (widths[:-1] > 0), lows[1:], ends), highs[-1:])
         codes = ((highs[:-1].astype(float) + lows[1:]) / 2).searchsorted(numbers)
         lows, highs = lows[codes], highs[codes]
