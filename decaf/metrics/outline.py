@@ -17,6 +17,7 @@ from .fidelity import Codes, some_rows
 _ALL_CODES = 10_000  # of all columns together
 _MOST_CODES = 1_000  # of one
 _RANKS = 64  # a number that is past a threshold by less than one of these is not counted
+_MOST_EXCEPTIONS = 0.1  # of the real rows; with more, two numbers have no order to keep
 
 _View = tuple[str, bool]  # a column, and whether its cells are ranks and not codes
 
@@ -57,6 +58,7 @@ class Outline:
         }
         self._sizes = {(name, False): codes.size for name, codes in self._codes.items()}
         self._sizes |= {(name, True): len(edges) + 2 for name, edges in self._edges.items()}
+        self._ordered = [name for name in self._edges if table[name].nunique() > 2]  # no flags
         self._orders = self._shares_above(table)
 
         cells, half = self._cells(table), pd.factorize(real.people)[0] % 2
@@ -81,11 +83,10 @@ class Outline:
             which = f"rows that pair {a[0]} with {b[0]} as no real row does"
             share = barred[cells[a] * self._sizes[b] + cells[b]].mean()
             yield Breach((a[0], b[0]), which, float(share), float(control))
-        for (i, a), (j, b) in permutations(enumerate(self._edges), 2):
-            which = f"rows in which {a} is above {b}"
-            yield Breach(
-                (a, b), which, float(orders[i, j]), float(self._orders[i, j]), is_order=True
-            )
+        for (i, a), (j, b) in permutations(enumerate(self._ordered), 2):
+            if (control := float(self._orders[i, j])) <= _MOST_EXCEPTIONS:
+                which = f"rows in which {a} is above {b}"
+                yield Breach((a, b), which, float(orders[i, j]), control, is_order=True)
 
     def _cells(self, table: pd.DataFrame) -> dict[_View, np.ndarray]:
         """Each row's code in every column, and its rank in every number. A blank's is 0."""
@@ -97,7 +98,7 @@ class Outline:
 
     def _shares_above(self, table: pd.DataFrame) -> np.ndarray:
         """For every two numbers, the share of rows in which the first is the larger."""
-        numbers = np.array([table[name].astype(float) for name in self._edges])
+        numbers = np.array([table[name].astype(float) for name in self._ordered])
         return np.array([np.count_nonzero(row > numbers, axis=1) for row in numbers]) / len(table)
 
 

@@ -45,6 +45,8 @@ from fairrelease.decaf.metrics.estimate import Estimate, Z
 # and not that exact count, decides whether a group is shown.
 MIN_PUBLISHED_PEOPLE = 2 * MIN_SHOWN_PEOPLE
 _JUST = 0.001  # past a limit, by enough to show in three decimals
+# The most by which noise may move a figure, 19 times in 20, if it is to be shown.
+_MOST_OF_AN_EFFECT, _MOST_OF_AGREEMENT = 0.05, 0.25
 
 
 @dataclass(frozen=True)
@@ -89,8 +91,8 @@ class AuditBlur:
             and self.noise.share(real_share, self.all_rows, "favourable"),
             errors=list(self._errors(exact.errors, "errors")),
             real_errors=list(self._errors(exact.real_errors, "real errors")),
-            effects=list(map(self._effect, exact.effects)),
-            agreement=exact.agreement and self._agreement(exact.agreement),
+            effects=list(filter(None, map(self._effect, exact.effects))),
+            agreement=exact.agreement and self._agreement(exact.agreement, labelled_rows),
         )
 
     @property
@@ -128,7 +130,16 @@ class AuditBlur:
             undecided={name: _undecided_share(groups, name) for name in gate.undecided},
             **self._beside(gate, n_rows, figure),
         )
-        return blurred.replace(problem=gate.problem and self._problem(blurred))
+        if gate.problem:
+            return blurred.replace(problem=self._problem(blurred))
+        return blurred.without_figures() if self._is_swamped(blurred, n_rows) else blurred
+
+    def _is_swamped(self, blurred: Finding, n_rows: float) -> bool:
+        """Whether noise alone could take a figure of fidelity or privacy from 0 to its limit."""
+        moved = Z * self.noise.error(n_rows)
+        if isinstance(blurred, ExcessFinding) and blurred.is_of_dataset:
+            moved = min(moved, blurred.share or 0)
+        return blurred.allows_for_chance and moved > blurred.threshold
 
     def _rows_behind(self, gate: Finding) -> float:
         """Return about how many rows a figure is a mean of. For a gap, the smallest group's."""
@@ -168,8 +179,18 @@ class AuditBlur:
             found, most = self._count(gate, "found"), self._count(gate, "most") or MIN_SHOWN_PEOPLE
             return Estimate.normal(found / most, sqrt(found) / most).at_least(0)
         value = _between(gate, pair.high_rate, pair.low_rate) if pair else None
+        if isinstance(gate, ExcessFinding) and gate.is_of_dataset:
+            value = max(self._share(gate, "share") - self._share(gate, "control"), 0)
         key = gate.gate, gate.aspect
         return self.noise.estimate(gate.figure, self._rows_behind(gate), *key, value=value)
+
+    def _share(self, gate: ExcessFinding, name: str) -> float:
+        """Blur its `share` or its `control`, unless anyone could count that in the dataset."""
+        exact: float = getattr(gate, name)
+        if name == "share" and gate.is_of_dataset:
+            return exact
+        meaning = "share_held_out" if name == "control" else name
+        return self.noise.share(exact, self.held_out_rows, gate.gate, gate.aspect, meaning)
 
     def _count(self, gate: CountFinding, name: str) -> int:
         blurred = self.noise.people(getattr(gate, name), gate.gate, gate.aspect, name)
@@ -227,8 +248,8 @@ class AuditBlur:
                 pictures = [self.picture(picture.names) for picture in gate.pictures]
                 return {"strength": mean(gate.strength, "strength"), "pictures": pictures}
             case ExcessFinding():
-                control = share(gate.control, "share_held_out")
-                return {"share": share(gate.share, "share"), "control": control}
+                shares = {name: self._share(gate, name) for name in ("share", "control")}
+                return {"is_of_dataset": gate.is_of_dataset, **shares}
             case ShiftFinding():
                 return {"rows": None}  # it only sizes the noise
             case CountFinding():
@@ -421,22 +442,31 @@ class AuditBlur:
             return None
         return self._rate(exact, n_rows, self._rows(tried), kind, tried.partition, tried.group)
 
-    def _effect(self, effect: EffectChange) -> EffectChange:
-        """Blur the effect before, which alone is of real rows."""
-        key = "effect", effect.column, effect.value
-        before = self.noise.mean(effect.before, effect.rows or MIN_SHOWN_PEOPLE, *key)
+    def _effect(self, effect: EffectChange) -> EffectChange | None:
+        """Blur the effect before, which alone is of real rows, unless the noise would swamp it.
+
+        A reversal is always told, and keeps its sign.
+        """
+        key, n_rows = ("effect", effect.column, effect.value), effect.rows or MIN_SHOWN_PEOPLE
+        moved = Z * self.noise.error(self.noise.rows(n_rows, *key, "rows"))
+        if moved > _MOST_OF_AN_EFFECT and not effect.is_reversed:
+            return None
+        before = self.noise.mean(effect.before, n_rows, *key)
         before = copysign(before, effect.before) if effect.is_reversed else before
         return rebuilt(effect, "column value after is_reversed", before=before, rows=None)
 
-    def _agreement(self, exact: Agreement) -> Agreement:
+    def _agreement(self, exact: Agreement, blurred_rows: int) -> Agreement:
         """These figures count standard errors, so one of n rows moves them by about 1 / sqrt(n)."""
         n_rows = sqrt(self.all_rows * self.noise.person_rows)
+        margin = Z * self.noise.error(sqrt(blurred_rows * self.noise.person_rows))
 
         def pmse(value: float, name: str) -> float:
             return abs(self.noise.mean(value, n_rows / sqrt(max(value, 1)), "pMSE", name))
 
         def share(value: float | None, name: str) -> float | None:
-            return None if value is None else self.noise.share(value, n_rows, "regression", name)
+            if value is None or margin > _MOST_OF_AGREEMENT:
+                return None
+            return self.noise.share(value, n_rows, "regression", name)
 
         return rebuilt(
             exact,
@@ -445,6 +475,7 @@ class AuditBlur:
             pairs_pmse=pmse(exact.pairs_pmse, "pairs"),
             overlap=share(exact.overlap, "overlap"),
             inside=share(exact.inside, "inside"),
+            margin=round(margin, 3),
         )
 
     def _left_out(self, exact: LeftOut) -> LeftOut | None:

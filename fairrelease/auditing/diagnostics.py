@@ -40,6 +40,7 @@ from fairrelease.decaf.schema.rows import RealRows
 _MAX_ROWS = 20_000
 _COMMON = 0.02  # of the rows; a rarer value's effect is mostly chance
 _NOTICEABLE = 0.005  # in probability
+_UNKNOWN = 0.6  # a standard error in log-odds; each of two equal columns has over 0.7
 _PERCENTS = range(5, 100, 5)
 _ROWS_OF_A_TREE = 8_000
 _MAX_LEFT_OUT, _MAX_FOR_TREES = 24, 60  # columns
@@ -107,6 +108,8 @@ def _linear_effects(downstream: Downstream) -> dict[Feature, _Effect]:
     """Return how the linear learner's probability moves with each feature, all else being equal.
 
     A number moves by one standard deviation. A category is compared with its column's others.
+    An effect is left out if the rows cannot tell it from another's, as of two columns that say the
+    same.
     """
     if not downstream.is_learnable:
         return {}
@@ -135,7 +138,8 @@ def _linear_effects(downstream: Downstream) -> dict[Feature, _Effect]:
         error = np.sqrt(contrast @ covariance[np.ix_(peers, peers)] @ contrast)
         size = Estimate.normal(contrast @ linear.coef_[0, peers], error)
         n_rows = min(slopes.mean() / (error**2 + 1e-12), len(table))
-        effects[column, value] = _Effect(size, n_rows)
+        if error < _UNKNOWN * slopes.mean() or _direction(size):
+            effects[column, value] = _Effect(size, n_rows)
     return effects
 
 

@@ -123,12 +123,13 @@ class Finding(Record):
     meaning: str = ""  # of the figure, for someone who knows no statistics
     measure: str  # exactly what was measured or, if it is not given, what that would take
     columns: list[str] = []  # the subset that its learners had, or the one whose direction it is
-    figure: Estimate | None  # None when it cannot be judged
+    figure: Estimate | None  # None when it cannot be judged, or when blurring would swamp it
     threshold: float
     is_floor: bool = False
     allows_for_chance: bool = False  # in its threshold, which then follows from the real rows
     gated: bool = True
     is_given: bool = True
+    is_withheld: bool = False  # it passed on an exact figure, which is not published
     problem: str | None = None  # why the gate is not met
     remedies: list[str] = []
     real: Estimate | None = None  # for learners trained on the real rows, or for held-out rows
@@ -178,6 +179,10 @@ class Finding(Record):
         problem = f"{found} is {side} the threshold {self.threshold:.3g} ({self.measure})"
         return self.replace(problem=f"{problem}: a {self.pair}" if self.pair else problem)
 
+    def without_figures(self) -> Self:
+        """Keep its verdict, but no figure that the verdict rests on."""
+        return self.replace(figure=None, real=None, is_withheld=True)
+
     @property
     def verdict(self) -> str:
         """The verdict for programs. An undecided gate blocks too, since too little is known."""
@@ -205,18 +210,21 @@ class Finding(Record):
     def shown_figure(self) -> str:
         """The figure as text."""
         if not self.figure:
-            return "n/a"
+            return "too few people" if self.is_withheld else "n/a"
         value = self.figure.value
         return self._beside_threshold(value) if self.blocks else f"{value:z.3f}"
 
     @property
     def shown_threshold(self) -> str:
         """The threshold as text, if it is gated."""
-        return f"{'≥' if self.is_floor else '≤'} {self.threshold:g}" if self.gated else ""
+        is_shown = self.gated and not self.is_withheld
+        return f"{'≥' if self.is_floor else '≤'} {self.threshold:g}" if is_shown else ""
 
     @property
     def note(self) -> str:
         """Sentences on what was measured, and on what real rows give."""
+        if self.is_withheld:
+            return "It passed on the exact figure. The table is too small to show a blurred one."
         control = f" Held-out real rows: {self.real.value:z.3f}." if self.real else ""
         return sentence(self.measure) + control
 
@@ -456,8 +464,12 @@ class ExcessFinding(Finding):
     """A `share` of the dataset's rows or of its people, less a `control` share of real ones."""
 
     kind: str = "excess"
-    share: float
-    control: float
+    share: float | None  # None if withheld
+    control: float | None
+    is_of_dataset: bool = False  # counting the `share` takes no real rows
+
+    def without_figures(self) -> Self:
+        return super().without_figures().replace(share=None, control=None)
 
 
 class ShiftFinding(Finding):

@@ -92,13 +92,16 @@ class Agreement(Record):
         overlap: Of the two 95% intervals of a regression's effect, on average over its effects.
         inside: The share of the effects that lie inside the real rows' interval.
         furthest: The column whose effect is furthest off.
+        margin: How far blurring may have moved those two shares, 19 times in 20. For a pMSE, it is
+            this times the pMSE's square root.
     """
 
     columns_pmse: float
     pairs_pmse: float
-    overlap: float | None = None  # None if no regression can be fitted
+    overlap: float | None = None  # None if no regression can be fitted, or blurring swamps it
     inside: float | None = None
     furthest: str | None = None
+    margin: float = 0
 
 
 class Audit(Record):

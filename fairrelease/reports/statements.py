@@ -14,7 +14,7 @@ from fairrelease.auditing.findings import (
     UtilityFinding,
     sentence,
 )
-from fairrelease.auditing.results import Audit, ErrorRates, LeftOut
+from fairrelease.auditing.results import Agreement, Audit, ErrorRates, LeftOut
 from fairrelease.catalog.manifest import Dataset, Manifest
 from fairrelease.decaf.fairness.definitions import DEFINITIONS
 from fairrelease.decaf.metrics.estimate import Z
@@ -24,6 +24,7 @@ from fairrelease.reports.wording import listed
 _NOTICEABLE = 0.02  # of a gap
 _GOOD_PMSE, _ACCEPTABLE_PMSE = 3, 10  # as synthpop's authors advise
 _MOST_EFFECTS, _MANY_EFFECTS = 0.85, 0.6  # inside the real rows' intervals
+_ANSWERS = "Often not", "Roughly", "Mostly"
 
 
 @dataclass(frozen=True)
@@ -236,23 +237,48 @@ def _analysis(audit: Audit) -> Iterator[Statement]:
         text = "That is not given, since it takes the real rows, which differential privacy hides."
         yield Statement("Analysis", f"{question} {text}", "caution")
     elif found := audit.agreement:
-        pmse = max(found.columns_pmse, found.pairs_pmse)
-        inside = 1 if found.inside is None else found.inside
-        is_good = pmse < _GOOD_PMSE and inside >= _MOST_EFFECTS
-        is_acceptable = pmse < _ACCEPTABLE_PMSE and inside >= _MANY_EFFECTS
+        worst, best = _grade(found, -found.margin), _grade(found, found.margin)
+        answer = _ANSWERS[best]
+        if best - worst > 1 or (best > worst and found.furthest and found.inside is None):
+            answer = "The table is too small to show that, since its figures are blurred"
+        elif best > worst:
+            answer = f'Between "{_ANSWERS[worst].lower()}" and "{answer.lower()}"'
         text = (
-            f"{question} {'Mostly' if is_good else 'Roughly' if is_acceptable else 'Often not'}. "
-            f"Counts of its rows differ from the real ones by a score of {found.columns_pmse:.1f} "
-            f"for single columns, and {found.pairs_pmse:.1f} for pairs (the standardised pMSE: 1 "
-            f"is ideal, under {_GOOD_PMSE} good, and under {_ACCEPTABLE_PMSE} acceptable)."
+            f"{question} {answer}. Counts of its rows are off by a score of "
+            f"{found.columns_pmse:.1f} when grouped by one column, and {found.pairs_pmse:.1f} by "
+            f"two: 1 is luck alone, under {_GOOD_PMSE} is good, and under {_ACCEPTABLE_PMSE} "
+            f"acceptable (the standardised pMSE).{_effects_agree(found)}"
         )
-        if found.furthest:
-            text += (
-                f" In a regression of the favourable outcome on the other columns, {inside:.0%} "
-                "of the effects lie inside the real rows' 95% interval, and the two intervals "
-                f"overlap by {found.overlap:.0%} on average. Furthest off is {found.furthest}."
-            )
+        is_good = _ANSWERS[worst] == "Mostly"
         yield Statement("Analysis", text, "plain" if is_good else "caution")
+
+
+def _grade(found: Agreement, leeway: float) -> int:
+    """Return a place in `_ANSWERS`, were the blurred figures this much better."""
+    pmse = max(found.columns_pmse, found.pairs_pmse)
+    pmse -= leeway * max(pmse, 1) ** 0.5
+    if found.inside is not None:
+        inside = found.inside + leeway
+    else:  # there is no regression to disagree, or else its figures are withheld
+        inside = 0 if found.furthest and leeway < 0 else 1
+    is_good = pmse < _GOOD_PMSE and inside >= _MOST_EFFECTS
+    return is_good + (pmse < _ACCEPTABLE_PMSE and inside >= _MANY_EFFECTS)
+
+
+def _effects_agree(found: Agreement) -> str:
+    if found.inside is None or found.overlap is None:
+        return ""
+
+    def shown(share: float) -> str:
+        low, high = max(share - found.margin, 0), min(share + found.margin, 1)
+        return f"{low:.0%} to {high:.0%}" if found.margin else f"{share:.0%}"
+
+    return (
+        f" Of the columns' effects on the outcome, {shown(found.inside)} are within the real rows' "
+        f"margin of error: {_MOST_EFFECTS:.0%} is good. The two tables' margins overlap by "
+        f"{shown(found.overlap)}: luck alone leaves about 80%. The effect of {found.furthest} is "
+        "furthest off."
+    )
 
 
 def _widest_error_gap(errors: list[ErrorRates]) -> Statement | None:

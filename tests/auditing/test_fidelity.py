@@ -101,3 +101,16 @@ def test_an_analysis_agrees_on_other_real_rows_and_not_where_an_effect_was_inven
     assert result["agreement"]["furthest"] == "sex"
     assert result["agreement"]["inside"] < clean.audit.agreement.inside
     assert "agree? Often not." in result["statements"]["Analysis"]
+
+
+def test_columns_that_say_the_same_have_no_effect_of_their_own():
+    columns = {
+        "manager": lambda random, t: random.random(len(t)) < 0.2,
+        "reports": lambda random, t: pd.Series(random.integers(1, 15, len(t))).where(t.manager),
+    }
+    real, table = (applicants(1_000, n, lambda t: t.skill + t.manager, **columns) for n in (0, 1))
+    effects = auditor_of(real).audit("none", table, [Gaps()]).audit.effects
+    assert {(effect.column, effect.value) for effect in effects if effect.column != "sex"} == {
+        ("skill", None),
+        ("reports", None),
+    }

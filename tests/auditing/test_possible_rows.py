@@ -8,6 +8,8 @@ import pytest
 from applicants import applicants, auditor_of
 
 from fairrelease.auditing.gates.fidelity import ImpossibleRows, WorstMeans
+from fairrelease.decaf.metrics.outline import Outline
+from fairrelease.decaf.schema.rows import RealRows
 
 GATES = [WorstMeans(), ImpossibleRows()]
 LAW = np.random.default_rng(7)
@@ -92,6 +94,13 @@ def test_other_real_rows_pass(auditor, seed, n_rows):
 def test_a_fault_is_blocked_and_named(auditor, fault):
     columns, gate, words = FAULTS[fault]
     assert re.search(words, blocking(auditor, OTHER.assign(**columns))[gate])
+
+
+def test_only_numbers_that_nearly_always_keep_an_order_have_one():
+    table = REAL[["net", "claim", "limit"]].assign(flag=SOME.astype(int))
+    breaches = Outline(RealRows.of(table)).breaches(RealRows.of(table))
+    orders = {breach.names for breach in breaches if breach.is_order}
+    assert orders == {("claim", "limit")}
 
 
 def test_what_debiasing_changes_is_not_judged(auditor):

@@ -207,12 +207,18 @@ def test_one_row_without_a_target_or_one_person_s_second_row_is_not_told(nights)
     assert (shown.unlabelled_rows, shown.is_by_person) == (0, False)
 
 
-def test_whether_an_analysis_agrees_is_blurred(nights):
+def with_audit(nights, secret=0, **changes):
+    """The published audit, had the exact one been changed so."""
     dataset = nights.exact[0].datasets["opportunity"]
+    datasets = {"opportunity": dataset.replace(audit=dataset.audit.replace(**changes))}
+    return audit_of(published(nights.calls[0], secret, datasets=datasets))
+
+
+def test_whether_an_analysis_agrees_is_blurred(nights):
     exact = Agreement(columns_pmse=1.5, pairs_pmse=2, overlap=0.6, inside=0.5, furthest="score")
-    datasets = {"opportunity": dataset.replace(audit=dataset.audit.replace(agreement=exact))}
-    shown = [audit_of(published(nights.calls[0], n, datasets=datasets)).agreement for n in range(5)]
+    shown = [with_audit(nights, secret, agreement=exact).agreement for secret in range(5)]
     figures = pd.DataFrame(map(dict, shown)).drop(columns="furthest")
+    assert figures.pop("margin").tolist() == pytest.approx([1.96 * (12 / 1_200) ** 0.5] * 5, 0.01)
     assert figures.std().between(0.02, 0.3).all()
 
 

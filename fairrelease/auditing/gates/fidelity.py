@@ -330,7 +330,7 @@ class Relations(_Fidelity):
             return []
         real, findings = _only(trial.real.rows.train, trial.kept).table, []
         for text in texts:
-            rule = parse_rule(text).fit(real)
+            rule = (written := parse_rule(text)).fit(real)
             made, dirty = (
                 Estimate.share(rule.broken(rows, trial.real.scales).mean(), len(rows))
                 for rows in (trial.table, real)
@@ -345,6 +345,7 @@ class Relations(_Fidelity):
                 allows_for_chance=True,
                 share=made.value,
                 control=dirty.value,
+                is_of_dataset=rule is written,
             )
             findings.append((figure.value - threshold, finding))
         return [max(findings, key=itemgetter(0))[1].judged()]
