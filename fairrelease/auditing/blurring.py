@@ -106,6 +106,10 @@ class AuditBlur:
         repeats = ((group.rows or 0) - (group.people or 0) for group in groups)
         return bool(self.noise.rows_if_many(max(repeats, default=0), "repeated rows"))
 
+    def _margin(self, n_rows: float, *key: Hashable) -> float:
+        """How far noise may move a mean of about so many rows. Their exact number is not told."""
+        return Z * self.noise.error(self.noise.rows(n_rows, *key, "rows"))
+
     # Gates
 
     def _gate(self, gate: Finding) -> Finding:
@@ -238,6 +242,7 @@ class AuditBlur:
                     "aurocs": {name: share(v, f"auroc_{name}") for name, v in gate.aurocs.items()},
                     "yardstick": gate.yardstick and share(gate.yardstick, "auroc_real_data"),
                     "yardstick_rows": gate.yardstick_rows,
+                    "margin": round(self._margin(n_rows, gate.gate), 3),
                 }
             case RegressionFinding():
                 return {
@@ -448,8 +453,7 @@ class AuditBlur:
         A reversal is always told, and keeps its sign.
         """
         key, n_rows = ("effect", effect.column, effect.value), effect.rows or MIN_SHOWN_PEOPLE
-        moved = Z * self.noise.error(self.noise.rows(n_rows, *key, "rows"))
-        if moved > _MOST_OF_AN_EFFECT and not effect.is_reversed:
+        if self._margin(n_rows, *key) > _MOST_OF_AN_EFFECT and not effect.is_reversed:
             return None
         before = self.noise.mean(effect.before, n_rows, *key)
         before = copysign(before, effect.before) if effect.is_reversed else before

@@ -17,6 +17,7 @@ from fairrelease.records import Record
 RATIO = "ratio"
 OVERALL_RATIO = "overall ratio"  # of a dataset whose own ratio is among like people
 FOUR_FIFTHS = 0.8
+_WIDE_MARGIN = 0.05  # of an AUROC
 BLIND = "without the protected columns"
 WHO = {True: "with the favourable outcome", False: "without the favourable outcome"}
 
@@ -210,7 +211,7 @@ class Finding(Record):
     def shown_figure(self) -> str:
         """The figure as text."""
         if not self.figure:
-            return "too few people" if self.is_withheld else "n/a"
+            return "not shown" if self.is_withheld else "n/a"
         value = self.figure.value
         return self._beside_threshold(value) if self.blocks else f"{value:z.3f}"
 
@@ -224,7 +225,7 @@ class Finding(Record):
     def note(self) -> str:
         """Sentences on what was measured, and on what real rows give."""
         if self.is_withheld:
-            return "It passed on the exact figure. The table is too small to show a blurred one."
+            return "The exact figure passed. The table is too small to show it, once blurred."
         control = f" Held-out real rows: {self.real.value:z.3f}." if self.real else ""
         return sentence(self.measure) + control
 
@@ -423,6 +424,7 @@ class UtilityFinding(Finding):
     aurocs: dict[str, float] = {}  # by learner; empty without people whom the maker never saw
     yardstick: float | None = None
     yardstick_rows: Literal["the real rows", "undebiased synthetic rows"] = "the real rows"
+    margin: float = 0  # how far blurring may have moved an AUROC, 19 times in 20
 
     @property
     def statement(self) -> Statement:
@@ -432,6 +434,10 @@ class UtilityFinding(Finding):
             f"people, against {self.yardstick:.3f} for one trained on {self.yardstick_rows}; 0.5 "
             "is guessing, and 1 is perfect."
         )
+        if self.margin > _WIDE_MARGIN:
+            text += (
+                f" The table is so small that blurring may have moved each by {self.margin:.2f}."
+            )
         if not self.is_sure:
             is_exact = self.yardstick_rows == "the real rows"
             doubt = "Too few people were held out" if is_exact else "There is too much noise"

@@ -274,10 +274,10 @@ def _effects_agree(found: Agreement) -> str:
         return f"{low:.0%} to {high:.0%}" if found.margin else f"{share:.0%}"
 
     return (
-        f" Of the columns' effects on the outcome, {shown(found.inside)} are within the real rows' "
-        f"margin of error: {_MOST_EFFECTS:.0%} is good. The two tables' margins overlap by "
-        f"{shown(found.overlap)}: luck alone leaves about 80%. The effect of {found.furthest} is "
-        "furthest off."
+        " A linear model was fitted to each table, to tell what each column does to the outcome. "
+        f"{shown(found.inside)} of those effects are within the real ones' margin of error "
+        f"({_MOST_EFFECTS:.0%} is good), and the two margins overlap by {shown(found.overlap)} "
+        f"(about 80% is good). The effect of {found.furthest} is furthest off."
     )
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from fairrelease.auditing.blurring import AuditBlur
-from fairrelease.auditing.findings import ExcessFinding
+from fairrelease.auditing.findings import ExcessFinding, UtilityFinding
 from fairrelease.auditing.noise import Noise
 from fairrelease.auditing.results import Agreement, Audit, EffectChange
 from fairrelease.config import Gates
@@ -40,7 +40,7 @@ def test_a_small_table_s_pass_has_no_figure_and_says_why():
     for audit in published(SMALL, gates=[excess(0.049)]):
         (gate,) = audit.gates
         assert (gate.figure, gate.share, gate.control, gate.shown_threshold) == (None,) * 3 + ("",)
-        assert (gate.shown_verdict, gate.shown_figure) == ("passed", "too few people")
+        assert (gate.shown_verdict, gate.shown_figure) == ("passed", "not shown")
         assert "too small" in gate.note
 
 
@@ -85,3 +85,12 @@ def test_an_effect_that_rests_on_few_rows_is_not_listed():
     ]
     for audit in published(LARGE, effects=effects):
         assert [effect.column for effect in audit.effects] == ["age"]
+
+
+@pytest.mark.parametrize("n_rows", [SMALL, LARGE])
+def test_aurocs_that_the_noise_moves_far_say_so(n_rows):
+    figures = {"figure": Estimate(1, 0.9, 1.1), "aurocs": {"linear": 0.8}, "yardstick": 0.8}
+    exact = UtilityFinding(gate="utility", measure="kept", threshold=0.8, is_floor=True, **figures)
+    shown = [audit.utility for audit in published(n_rows, gates=[exact])]
+    assert sum(abs(each.yardstick - 0.8) <= each.margin for each in shown) >= 35
+    assert {"blurring" in each.statement.text for each in shown} == {n_rows == SMALL}

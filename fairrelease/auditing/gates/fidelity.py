@@ -201,7 +201,8 @@ class WorstMeans(_Fidelity):
 
     aspect = "means"
     _meanings = {
-        "means": "How far the worst mean or share is off, as a part of its column's usual spread.",
+        "means": "How far the worst mean, or share of one value, is from the real one. 1 is as far "
+        "as a usual row is from its column's mean.",
         "groups' means": "The same within each protected group.",
     }
 
@@ -274,7 +275,10 @@ class ImpossibleRows(_Fidelity):
     """
 
     aspect = "impossible rows"
-    meaning = "How many more rows have an unreal pair of values than held-out real rows do."
+    meaning = (
+        "The share of rows with two values that real people do not have together, less the share "
+        "of real rows that are as unusual."
+    )
 
     def judge(self, trial: Trial, answers: list[Any]) -> list[Finding]:
         config = trial.config
