@@ -126,6 +126,7 @@ class AuditBlur:
             shown,
             "kind gate aspect meaning columns gated threshold is_floor allows_for_chance is_given",
             figure=figure,
+            is_withheld=False,
             measure=without_numbers(gate.measure, self.names),
             remedies=[step for step in gate.remedies if not has_number(step, self.names)],
             real=real,
@@ -134,9 +135,9 @@ class AuditBlur:
             undecided={name: _undecided_share(groups, name) for name in gate.undecided},
             **self._beside(gate, n_rows, figure),
         )
-        if gate.problem:
-            return blurred.replace(problem=self._problem(blurred))
-        return blurred.without_figures() if self._is_swamped(blurred, n_rows) else blurred
+        blurred = blurred.replace(problem=gate.problem and self._problem(blurred))
+        is_withheld = not gate.problem and self._is_swamped(blurred, n_rows)
+        return blurred.without_figures() if is_withheld else blurred
 
     def _is_swamped(self, blurred: Finding, n_rows: float) -> bool:
         """Whether noise alone could take a figure of fidelity or privacy from 0 to its limit."""

@@ -270,8 +270,12 @@ def test_figures_stay_near_and_on_the_side_of_their_verdicts(nights, workspaces)
         assert abs(counts(manifest, "diagnosis") - counts(exact, "diagnosis")).max() < 14
         assert abs(groups_of(manifest)["f"].people - groups_of(exact)["f"].people) < 14
         for gate, true in zip(audit_of(manifest).findings, audit_of(exact).findings, strict=True):
-            assert (gate.verdict, gate.is_sure) == (true.verdict, true.is_sure)
-            assert gate.figure.low <= gate.figure.value <= gate.figure.high
+            assert (gate.verdict, gate.shown_verdict) == (true.verdict, true.shown_verdict)
+            if gate.is_withheld:
+                assert gate.gate in ("fidelity", "privacy")
+            else:
+                assert gate.is_sure == true.is_sure
+                assert gate.figure.low <= gate.figure.value <= gate.figure.high
 
 
 @pytest.mark.parametrize("margin", [1e-9, -1e-9])
