@@ -18,7 +18,8 @@ from .concealment.concealment import conceal
 from .concealment.numbers import find_private_numbers
 from .concealment.personal import Identifier
 from .concealment.screening import EntityKey, screen_frame
-from .inference.search import find_exceptions, find_relations, fit_relations
+from .inference.fitting import fit_relations
+from .inference.search import find_relations
 from .private.budget import Guarantee
 from .schema.columns import is_number, rank_cells
 from .schema.constraints import Constraint, Spellings, read_rules
@@ -137,10 +138,9 @@ class ExactSource:
         """
         real, spec, private = self.real, self.spec, self.private_numbers
         relations = find_relations(real, spec, private) if spec.relations else []
-        broken_rows = find_exceptions(real, relations, spec.rare_below)
         if spec.rare_below > 1:
             real = real.with_table(conceal(real, spec, relations, private))
-        fitted = fit_relations(real, relations, broken_rows, spec.target)
+        fitted, broken_rows = fit_relations(relations, self.real, real, spec)
         schema = Schema.fit(real.table, spec, [fitted[spellings[0]] for spellings in relations])
         schema = replace(schema, identifiers=self.identifiers)
         n_rows = len(real.table)

@@ -29,7 +29,7 @@ from .evidence import Evidence, quoted
 _RANGES = 32
 _IMPOSSIBLE = 3  # people
 _MANY_CELLS = 50_000  # take long to count, so a quicker test comes first
-_MOST_CELLS = 4_000_000
+_MOST_CELLS = 12_000_000  # more would take gigabytes
 
 
 def find_limits(
@@ -102,9 +102,8 @@ def _may_be_related(a: Cells, b: Cells) -> bool:
     """Quick tests: for a box, and then for values that keep to their partners."""
     if a.size * b.size > _MOST_CELLS:
         return False
-    if a.coarse.size * b.coarse.size <= _MANY_CELLS and may_have_gaps(
-        count_pairs(a.coarse, b.coarse)
-    ):
+    is_quick = a.coarse.size * b.coarse.size <= _MANY_CELLS
+    if is_quick and may_have_gaps(count_pairs(a.coarse, b.coarse)):
         return True
     if not (a.is_exact and b.is_exact):
         return False

@@ -1,35 +1,29 @@
 """Find the relations that the real rows obey, and that no rule states."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 from itertools import chain
 
 import numpy as np
 
-from ..schema.cells import SELDOM, cells_of
-from ..schema.columns import rank_cells
 from ..schema.constraints import (
     Combinations,
     Constraint,
     Formula,
-    Limits,
     Lookup,
     Spellings,
     parse_rule,
     read_rules,
 )
 from ..schema.roles import TableSpec
-from ..schema.rows import RARE_BELOW, RealRows
+from ..schema.rows import RealRows
 from ..schema.scales import scales_of
 from ..schema.schema import find_equivalents, with_equivalents
 from .bands import find_bands
-from .evidence import NAMED_PEOPLE, Evidence, ignored_sets
+from .evidence import Evidence, ignored_sets
 from .formulas import find_formulas
 from .limits import find_limits
 from .predicates import find_flag_sets, find_orders
-
-_FAR = 0.15  # the share of rows whose outcome would have to change
 
 
 def find_relations(
@@ -78,56 +72,6 @@ def find_relations(
         return is_wanted(rule) and not (isinstance(rule, Lookup) and is_of_new)
 
     return [*found, *find_limits(evidence, names, known, private, can_be_kept)]
-
-
-def find_exceptions(
-    real: RealRows, relations: Sequence[Spellings], rare_below: int
-) -> dict[str, list[int]]:
-    """By spelling, the rows that break a formula or an order, if enough people do to be shown."""
-    rows, scales, found = real.primitive.table, scales_of(real.table), dict[str, list[int]]()
-    for spellings in relations:
-        relation = parse_rule(spellings[0])
-        if relation.derived or relation.ordered_pairs:
-            broken = np.flatnonzero(relation.broken(rows, scales))
-            if len(np.unique(real.people[broken])) >= max(rare_below, RARE_BELOW):
-                found |= dict.fromkeys(spellings, broken.tolist())
-    return found
-
-
-def fit_relations(
-    concealed: RealRows,
-    relations: Sequence[Spellings],
-    broken_rows: dict[str, list[int]],
-    target: str | None,
-) -> dict[str, Constraint]:
-    """By spelling, each relation with the values that it needs, which only concealed rows give.
-
-    A limit keeps its exceptions' rate by itself. They join the `broken_rows`, and so get a flag,
-    only if they have outcomes of their own.
-    """
-    rows, fitted = concealed.primitive, {}
-    cells = cells_of(rows)
-    for relation in map(parse_rule, chain(*relations)):
-        if isinstance(relation, Limits):
-            relation = relation.fit_cells(*map(cells, relation.columns))
-            is_seldom = relation.judge(rows.table) == SELDOM
-            if target is not None and _stand_out(rows, is_seldom, target):
-                broken_rows[relation.text] = np.flatnonzero(is_seldom).tolist()
-        else:
-            relation = relation.fit(rows.table)
-        fitted[relation.text] = replace(relation, has_exceptions=relation.text in broken_rows)
-    return fitted
-
-
-def _stand_out(real: RealRows, is_some: np.ndarray, name: str) -> bool:
-    """Whether some rows' values in a column are far from everyone's, and not by chance."""
-    n_people = len(np.unique(real.people[is_some]))
-    if n_people < NAMED_PEOPLE:
-        return False
-    cells = rank_cells(real.table[name])
-    usual, theirs = np.bincount(cells), np.bincount(cells[is_some], minlength=cells.max() + 1)
-    distance = abs(usual / usual.sum() - theirs / theirs.sum()).sum() / 2
-    return bool(distance > _FAR + np.sqrt(np.count_nonzero(usual) / n_people) / 2)
 
 
 def _gives_away(rule: Constraint, private: Mapping[str, np.ndarray]) -> bool:

@@ -225,9 +225,8 @@ def _boxes(a: Cells, b: Cells, counts: np.ndarray) -> np.ndarray:
     def count(of_a: np.ndarray, of_b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """How many people each box has, and how many it would if the columns were unrelated."""
         of_a, of_b = of_a.astype(np.float32), of_b.astype(np.float32)
-        return np.linalg.multi_dot([of_a, counts, of_b.T]), np.outer(
-            of_a @ a_sizes, of_b @ b_shares
-        )
+        people = np.linalg.multi_dot([of_a, counts, of_b.T])
+        return people, np.outer(of_a @ a_sizes, of_b @ b_shares)
 
     found, expected = count(across.cells, down.cells)
     has_range = np.logical_or.outer(across.linings.any(axis=1), down.linings.any(axis=1))
@@ -242,12 +241,12 @@ def _boxes(a: Cells, b: Cells, counts: np.ndarray) -> np.ndarray:
         emptiness *= (usual == 0) | (on_rim >= least.clip(RARE_BELOW))
 
     def cells_in(scores: np.ndarray) -> np.ndarray:
+        """The pairs of cells in the boxes that score above 0, and best among their choices."""
         for by_side, choices in (scores, across.choices), (scores.T, down.choices):
             for choice in choices:
                 by_side[choice] *= by_side[choice] == by_side[choice].max(axis=0, initial=0)
-        return (
-            np.linalg.multi_dot([across.cells.T, (scores > 0).astype(np.float32), down.cells]) > 0
-        )
+        is_chosen = (scores > 0).astype(np.float32)
+        return np.linalg.multi_dot([across.cells.T, is_chosen, down.cells]) > 0
 
     is_empty, is_seldom = cells_in(emptiness * (found == 0)), cells_in(emptiness)
     is_never = is_empty | (is_seldom & (counts[is_seldom].sum() < RARE_BELOW))
