@@ -24,7 +24,7 @@ def fit_relations(
     keeps its exceptions' rate by itself, and needs a flag only if they have their own outcomes.
     """
     scales, exact, rows = scales_of(real.table), real.primitive.table, concealed.primitive
-    cells, fitted, broken_rows = cells_of(rows), {}, {}
+    cells, fitted, broken_rows = cells_of(rows), dict[str, Constraint](), dict[str, list[int]]()
     for spellings in relations:
         first, is_exception = parse_rule(spellings[0]), np.zeros(len(exact), bool)
         if isinstance(first, Limits):

@@ -24,6 +24,7 @@ from ..schema.cells import (
     may_have_gaps,
 )
 from ..schema.constraints import Constraint, Spellings
+from ..schema.encoders import FEW_NUMBERS
 from .evidence import Evidence, quoted
 
 _RANGES = 32
@@ -105,6 +106,13 @@ def _may_be_related(a: Cells, b: Cells) -> bool:
     is_quick = a.coarse.size * b.coarse.size <= _MANY_CELLS
     if is_quick and may_have_gaps(count_pairs(a.coarse, b.coarse)):
         return True
+    for code, other in (a, b), (b, a):
+        if (
+            code.is_exact
+            and code.size > FEW_NUMBERS
+            and may_have_gaps(_shared(code, other.kinds[0]))
+        ):
+            return True
     if not (a.is_exact and b.is_exact):
         return False
     if a.size * b.size <= _MANY_CELLS:

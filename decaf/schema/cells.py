@@ -22,7 +22,8 @@ USUAL, SELDOM, NEVER = 0, 1, 2
 _MOST_PEOPLE = 100_000
 LEAST_EXPECTED = 15  # people; with fewer, a box could be empty by chance
 _SELDOM, _SELDOM_IN_A_RANGE = 0.05, 0.2  # of the people who are expected in a box
-_SPIKE = 0.05  # the share of rows by which one of many numbers is a side by itself
+_SPIKE = 0.05  # the share of rows by which one of many numbers stands by itself
+_SPIKE_HEIGHT = 4  # times the usual cell
 _POINTS = 300  # at most so many are tried as a threshold
 _RIM = 0.02  # the share of a column's rows that lie just outside a box
 _LEAST_FULL = 0.25  # of the people who are expected on a rim
@@ -119,6 +120,15 @@ class Cells:
         return Cells(values, rows, self.is_shared, is_number=True, is_exact=False)
 
     @cached_property
+    def kinds(self) -> tuple["Cells", np.ndarray]:
+        """The rows as only missing, each spike, or anything else; and each cell's kind."""
+        sizes = np.bincount(self.rows + 1, minlength=self.size + 1)[1:-1]
+        is_spike = sizes >= max(_SPIKE * len(self.rows), _SPIKE_HEIGHT * np.median([*sizes, 0]))
+        kinds = np.append(is_spike.cumsum() * is_spike, is_spike.sum() + 1)
+        rows, is_shared = np.append(kinds, 0)[self.rows], np.ones(len(self.rows), bool)
+        return Cells([*range(kinds[-1])], rows, is_shared, is_number=False, is_exact=True), kinds
+
+    @cached_property
     def sides(self) -> Sides:
         """Single cells, all but the missing, and the numbers below or from each point."""
         sizes, cells = np.bincount(self.rows + 1, minlength=self.size + 1)[1:], np.arange(self.size)
@@ -178,14 +188,13 @@ def keeps_to_partners(a: Cells, b: Cells, counts: np.ndarray) -> bool:
     """
     if not (a.is_exact and b.is_exact):
         return False
-    is_unseen = counts == 0
-    unseen = expected_counts(counts)[is_unseen].sum()
+    unseen = expected_counts(counts)[counts == 0].sum()
     if unseen < max(_LEAST_UNSEEN * counts.sum(), 2 * LEAST_EXPECTED):
         return False
     # A measurement has the partners of the numbers beside it, and a code has its own.
     moved = [
-        min(np.roll(counts[:-1, :-1], step, axis)[is_unseen[:-1, :-1]].sum() for step in (1, 2)) / 2
-        for axis, side in enumerate([a, b])
+        min(np.roll(by_value, step, axis=0)[by_value == 0].sum() for step in (1, 2)) / 2
+        for side, by_value in [(a, counts[:-1]), (b, counts.T[:-1])]
         if side.is_number and len(side.values) > 2
     ]
     new_pairs = (counts == 1).sum() + 3  # since even none leaves some doubt
@@ -206,11 +215,19 @@ def judge_pairs(a: Cells, b: Cells, *, only_shared: bool = False) -> np.ndarray:
     What too few have to be shown counts as never. `only_shared` looks for partners among the values
     that concealment will leave.
     """
+    if (verdicts := _partners(a, b, only_shared)).any():
+        return verdicts
+    # A product's code may say whether there is a fee, though not how high that is.
+    (a_kinds, of_a), (b_kinds, of_b) = a.kinds, b.kinds
+    by_kinds = _partners(a_kinds, b, only_shared)[of_a], _partners(a, b_kinds, only_shared)[:, of_b]
+    return np.max([_boxes(a, b, count_pairs(a, b)), *by_kinds], axis=0)
+
+
+def _partners(a: Cells, b: Cells, only_shared: bool) -> np.ndarray:
+    """If each value keeps to its partners, mark all other pairs."""
     counts = count_pairs(a, b, only_shared=only_shared)
-    if not keeps_to_partners(a, b, counts):
-        return _boxes(a, b, count_pairs(a, b))
     is_had = counts > 1
-    is_judged = np.outer(is_had.any(axis=1), is_had.any(axis=0))
+    is_judged = np.outer(is_had.any(axis=1), is_had.any(axis=0)) & keeps_to_partners(a, b, counts)
     return np.where(is_judged & ~is_had, NEVER, USUAL).astype(np.int8)
 
 

@@ -27,6 +27,7 @@ def real():
         10_000 + random.choice(1_500, 200, replace=False)[random.integers(0, 200, N_ROWS)]
     )
     table["precinct"] = (table.zip * 13 + 5 * some(0.3)) % 41
+    table["fee"] = pd.Series(random.gamma(3, 20, N_ROWS).round(2)).where(table.zip % 3 == 0)
     table["gross"] = random.lognormal(8, 0.4, N_ROWS).round(2)
     table["tax"] = (table.gross * random.uniform(0.1, 0.3, N_ROWS)).round(2)
     table["net"] = (table.gross - table.tax).round(2).mask(some(0.03), -999)
@@ -59,6 +60,7 @@ NEVER = {
     "a bonus on the wrong side of a threshold": lambda t: t.bonus.notna() != (t.gross > 2_750),
     "a postcode in another precinct": lambda t: ~((t.precinct - 13 * t.zip) % 41).isin([0, 5]),
     "at work before the age of ten": lambda t: t.tenure > t.age - 10,
+    "a fee where the postcode has none": lambda t: t.fee.notna() != (t.zip % 3 == 0),
     "a wrong sum": lambda t: (t.net != -999) & (abs(t.gross - t.tax - t.net) > 0.011),
     "an end before its start": lambda t: (t.end < t.start) & (t.end != NO_DATE),
 }
