@@ -27,12 +27,18 @@ def tables_of(name: str, seed: int) -> tuple[pd.DataFrame, pd.DataFrame, str, li
         return train, test, "repaid", ["sex"]
     if name == "housing":
         rows = pd.read_csv(data_folder(name) / "housing/housing.csv")
-        test = rows.sample(frac=0.2, random_state=seed)
-        return rows.drop(test.index).reset_index(drop=True), test, "median_house_value", []
-    train, test = load(name, seed)
-    if name == "nhanes":  # it repeats people, which would make real intervals too narrow
-        train, test = (rows.drop_duplicates(ignore_index=True) for rows in (train, test))
-    return train, test, config_of(name).target, config_of(name).protected
+        return *_split(rows, seed), "median_house_value", []
+    if name == "nhanes":
+        # It repeats people, whom a detector would learn, and who make real intervals too narrow.
+        rows = pd.read_csv(data_folder(name) / "nhanes/NHANES.csv.gz").drop_duplicates("ID")
+        rows = rows.drop(columns=["ID", "DiabetesAge"]).dropna(subset="Diabetes")
+        return *_split(rows.dropna(axis=1, how="all"), seed), "Diabetes", ["Gender", "Race1"]
+    return *load(name, seed), config_of(name).target, config_of(name).protected
+
+
+def _split(rows: pd.DataFrame, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    test = rows.sample(frac=0.2, random_state=seed)
+    return rows.drop(test.index).reset_index(drop=True), test
 
 
 def measure(name: str, maker: str, seed: int) -> list[Row]:
