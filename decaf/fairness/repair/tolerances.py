@@ -18,8 +18,7 @@ from ..attributes import Attribute, Grouping, groupings
 from ..request import Fairness
 from .score import Beliefs, Posterior
 
-# Real rows. A smaller group's rate is mostly noise, which is costly to chase, and slow for many.
-_FEWEST_ROWS, _FEWEST_OF_MANY, _MANY_GROUPS = 20, 30, 10
+_FEWEST_ROWS = 30  # real ones; a smaller group's rate is mostly noise, which is costly to chase
 
 N_EVEN_CUTOFFS = 12  # more leave less room for a gap between two of them, and take longer
 UNCONSTRAINED = 1e3
@@ -34,7 +33,7 @@ _FURTHER, _LINEAR_FURTHER = 0.025, 0.052  # the most that adds; a linear learner
 _GROWTH, _MOST_GROWN = 8.0, 2.0
 
 # In standard errors of a gap: how exactly it is worth closing.
-_OF_LARGE, _OF_MINOR, _OF_SMALL, _AT_OTHER_CUTOFFS = 0.35, 1.5, 0.75, 3.0
+_OF_LARGE, _OF_MINOR, _OF_SMALL, _AT_OTHER_CUTOFFS = 0.35, 1.5, 1.1, 3.0
 _LARGE, _MINOR = 0.045, 0.025  # shares of people; a minor group's last bit costs the others much
 _JUDGED_ROWS, _JUDGED_SLACK = 200, 0.033  # a group of so many real rows may be judged at 0.05
 
@@ -126,9 +125,7 @@ class Comparisons:
             shares = self._among(groups, table, outcome).value_counts() / len(table)
             sizes = self._sizes(self._among(real_groups, real.table, outcome), real)
             sizes = sizes.reindex(shares.index, fill_value=1)
-            ranks = np.arange(len(sizes))
-            fewest = np.where(ranks < _MANY_GROUPS, _FEWEST_ROWS, _FEWEST_OF_MANY)
-            kept = shares.index[(sizes >= fewest) | (ranks < 2)][:MAX_GROUPS]
+            kept = shares.index[(sizes >= _FEWEST_ROWS) | (np.arange(len(sizes)) < 2)][:MAX_GROUPS]
             self._blocks.append(_Block(grouping, outcome, shares[kept], sizes[kept], overlap))
             is_kept &= groups.isin(kept).to_numpy()
         return is_kept
