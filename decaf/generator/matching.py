@@ -17,7 +17,7 @@ from ..schema.encoders import Encoder
 from .batch import Cellwise
 from .network import Generator, Mechanism, pick_
 
-MATCHING_ROWS = 40_000
+_MATCHING_ROWS = 40_000
 _MATCHING_CELLS = 20_000_000  # rows times codes, held at once
 
 _N_LEVELS = 6
@@ -175,7 +175,7 @@ def match_marginals(
     are drawn.
     """
     mechanisms = generator.mechanisms()
-    noise = torch.rand(len(mechanisms), MATCHING_ROWS, generator=random, device=codes.device)
+    noise = torch.rand(len(mechanisms), _MATCHING_ROWS, generator=random, device=codes.device)
     drawn = torch.empty_like(noise, dtype=torch.long).T
     for column in generator.order:
         mechanism, size = mechanisms[column], generator.sizes[column]

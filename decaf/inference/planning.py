@@ -44,12 +44,8 @@ class Planner:
         known = [*schema.constraints, *self.relations]
         listed = [name for each in known if isinstance(each, Combinations) for name in each.columns]
         keys = [each.key for each in known if isinstance(each, Lookup)]
-        keys += [
-            n
-            for each in known
-            if isinstance(each, Limits) and each.is_of_codes
-            for n in each.columns
-        ]
+        limits = (each for each in known if isinstance(each, Limits) and each.is_of_codes)
+        keys += [name for each in limits for name in each.columns]
         computed = [each.child for each in known if each.computes]
         apart = ignored_sets(spec.ignore_relations, real.table) if spec.relations else [set()]
         apart += [{name} for name in schema.derived]  # rules compute those after all draws

@@ -109,11 +109,16 @@ class Cells:
         return len(self.values) + 1
 
     @cached_property
+    def counts(self) -> np.ndarray:
+        """How many rows each cell has."""
+        return np.bincount(self.rows[self.rows >= 0], minlength=self.size)
+
+    @cached_property
     def coarse(self) -> "Cells":
         """The same rows with neighbouring numbers merged, so that a gap shows in single cells."""
         if not self.is_number or len(self.values) <= FEW_NUMBERS:
             return self
-        sizes = np.bincount(self.rows, minlength=self.size)[:-1]
+        sizes = self.counts[:-1]
         ranges = (sizes.cumsum() - sizes / 2) * FEW_NUMBERS // sizes.sum()
         _, firsts, merged = np.unique(ranges, return_index=True, return_inverse=True)
         values, rows = [self.values[at] for at in firsts], np.append(merged, len(firsts))[self.rows]
@@ -122,7 +127,7 @@ class Cells:
     @cached_property
     def kinds(self) -> tuple["Cells", np.ndarray]:
         """The rows as only missing, each spike, or anything else; and each cell's kind."""
-        sizes = np.bincount(self.rows + 1, minlength=self.size + 1)[1:-1]
+        sizes = self.counts[:-1]
         is_spike = sizes >= max(_SPIKE * len(self.rows), _SPIKE_HEIGHT * np.median([*sizes, 0]))
         kinds = np.append(is_spike.cumsum() * is_spike, is_spike.sum() + 1)
         rows, is_shared = np.append(kinds, 0)[self.rows], np.ones(len(self.rows), bool)
@@ -131,7 +136,7 @@ class Cells:
     @cached_property
     def sides(self) -> Sides:
         """Single cells, all but the missing, and the numbers below or from each point."""
-        sizes, cells = np.bincount(self.rows + 1, minlength=self.size + 1)[1:], np.arange(self.size)
+        sizes, cells = self.counts, np.arange(self.size)
         is_known, is_single = cells < len(self.values), sizes >= LEAST_EXPECTED
         if self.is_number and len(self.values) > FEW_NUMBERS:
             is_single &= ~is_known | (sizes >= _SPIKE * sizes.sum())
