@@ -62,6 +62,7 @@ def forecast(config: Config, source: SourceTable) -> Forecast:
     if not 0 < evaluation.base_rate < 1:
         return Forecast([], [], {}, None)  # validation says why
     scale = audited_rows(n_rows, len(source.types)) / len(rows.table)
+    config = config.model_copy(update={"rows": source.counts.rows_to_make(config)})
     return forecast_from(config, evaluation, n_rows, scale)
 
 

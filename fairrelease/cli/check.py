@@ -135,7 +135,7 @@ def _groups(config: Config, source: SourceTable) -> list[dict[str, Any]]:
             "rows": int(rows) if n_people >= MIN_SHOWN_PEOPLE else None,
             "favourable": favourable / rows if n_people >= MIN_SHOWN_PEOPLE else None,
         }
-        for (name, group), rows, favourable in source.groups.itertuples()
+        for (name, group), rows, favourable, _ in source.groups.itertuples()
         for n_people in [int(people.get((name, group), 0))]
     ]
 

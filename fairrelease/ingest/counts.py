@@ -9,7 +9,12 @@ import pandas as pd
 
 from fairrelease.config import Config
 from fairrelease.decaf.errors import InputError
-from fairrelease.decaf.fairness.attributes import Attribute, groupings, plain_attributes
+from fairrelease.decaf.fairness.attributes import (
+    JUDGED_PEOPLE,
+    Attribute,
+    groupings,
+    plain_attributes,
+)
 from fairrelease.decaf.schema.columns import as_text, is_number
 from fairrelease.decaf.schema.constraints import Constraint, read_rules
 from fairrelease.decaf.schema.roles import groups_of, is_favourable
@@ -18,6 +23,8 @@ from fairrelease.ingest.parsing.text import first_row
 from fairrelease.records import Record
 
 _MAX_EXAMPLES = 20_000
+_TAUGHT_ROWS = 1_000  # of a group; a learner treats one of fewer partly by luck
+_MOST_MULTIPLE, _MOST_ROWS = 10, 1_000_000
 
 
 class SourceCounts(Record):
@@ -27,6 +34,11 @@ class SourceCounts(Record):
     missing: dict[str, int]
     second_largest: dict[str, int]  # the rows in that group or outcome, by column
     unread: int = 0  # with `privacy`, the people with misfit cells beyond the tolerated share
+    multiple: int = 1  # of `rows`, which a dataset needs where weights shrink a group
+
+    def rows_to_make(self, config: Config) -> int:
+        """How many rows each dataset gets."""
+        return config.rows or self.multiple * self.rows
 
 
 def usable_weights(column: pd.Series) -> np.ndarray:
@@ -80,7 +92,7 @@ class SourceCounter:
         self.rows += len(rows)
         self.missing.update(rows.isna().sum().to_dict())
         if len(rows):
-            self._count_roles(primitive_table(rows[[*self._config.protected, self._config.target]]))
+            self._count_roles(rows)
         return rows
 
     def unlabelled(self, part: pd.DataFrame) -> pd.DataFrame:
@@ -119,7 +131,7 @@ class SourceCounter:
             )
 
     def groups(self, attributes: Sequence[Attribute] = ()) -> pd.DataFrame:
-        """Count the rows, and the favourable ones, in each group of each attribute.
+        """Count the rows, the favourable ones and the weight in each group of each attribute.
 
         Where there are several attributes, the groups of all of them together are there too.
         """
@@ -136,7 +148,11 @@ class SourceCounter:
         sizes |= {n: groups.loc[each.name, "rows"] for each in attributes for n in each.protected}
         second = {name: int(sorted([0, *rows])[-2]) for name, rows in sizes.items()}
         return SourceCounts(
-            rows=self.rows, missing=self.missing, second_largest=second, unread=self.unread
+            rows=self.rows,
+            missing=self.missing,
+            second_largest=second,
+            unread=self.unread,
+            multiple=self._multiple(groups),
         )
 
     @property
@@ -177,11 +193,22 @@ class SourceCounter:
         halves = rows.iloc[: len(rows) // 2], rows.iloc[len(rows) // 2 :]
         return np.concatenate([self._breaking(rule, half) for half in halves])
 
-    def _count_roles(self, roles: pd.DataFrame) -> None:
-        config, target = self._config, roles[self._config.target]
-        favourable = pd.Series(is_favourable(target, config.favourable))
+    def _multiple(self, groups: pd.DataFrame) -> int:
+        """A survey weights back a minority that it sought out, which leaves few rows to teach."""
+        judged = groups[groups["rows"] >= JUDGED_PEOPLE]
+        totals = groups["weight"].groupby(level=0).transform("sum")[judged.index]
+        lacking = judged["rows"].clip(upper=_TAUGHT_ROWS) / (judged["weight"] / totals * self.rows)
+        most = min(_MOST_MULTIPLE, _MOST_ROWS // max(self.rows, 1))
+        return max(1, min(int(max(lacking, default=1)), most))
+
+    def _count_roles(self, rows: pd.DataFrame) -> None:
+        config = self._config
+        roles = primitive_table(rows[[*config.protected, config.target]])
+        target = roles[config.target]
+        counted = pd.DataFrame({"rows": 1, "favourable": is_favourable(target, config.favourable)})
+        counted["weight"] = usable_weights(rows[config.weights]) if config.weights else 1
         groups = [groups_of(roles[name], config.cuts.get(name, ())) for name in config.protected]
-        self._group_counts.append(favourable.groupby(groups).agg(rows="size", favourable="sum"))
+        self._group_counts.append(counted.groupby(groups).sum())
         if not is_number(target):
             self.classes.update(as_text(target).value_counts().to_dict())
         self._keep_examples(roles)

@@ -97,7 +97,7 @@ class Snapshot(Record):
 
     def rows_to_make(self, config: Config) -> int:
         """How many rows each dataset gets."""
-        return config.rows or self.rows
+        return self.counts.rows_to_make(config)
 
     def published(self, by_column: Mapping[str, T]) -> dict[str, T]:
         """Keep the entries of the columns that a release has."""
@@ -168,7 +168,7 @@ def take_snapshot(
     )
     as_read = [workspace.put_table(to_frame(part)[checked]) for part in source.kept.as_read]
     counter, identifiers = source.counter, {}
-    n_rows = config.rows or counter.rows
+    n_rows = source.counts.rows_to_make(config)
     for name in (name for name, kind in source.types.items() if kind == "id"):
         ends = counter.id_ends.get(name)
         real = pd.Series(ends, dtype=source.rows[name].dtype) if ends else source.rows[name]

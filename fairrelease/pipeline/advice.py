@@ -85,6 +85,7 @@ def _candidates(
     """Yield amendments with their findings, each chosen from those of the ones before."""
     audited = {name: audit.findings for name, audit in trials.audits.items()}
     everything = [*chain(*audited.values())]
+    config = config.model_copy(update={"rows": prepared.snapshot.rows_to_make(config)})
     adviser = Adviser(config, trials.real.evaluation, prepared.snapshot.rows, everything)
     amendment = adviser.start
     if adviser.is_too_small:

@@ -7,6 +7,8 @@ import pytest
 from applicants import applicants, auditor_of, failed
 
 import fairrelease
+from fairrelease.config import load_config
+from fairrelease.ingest.table import read_source
 
 
 def survey(n_rows, seed):
@@ -28,6 +30,25 @@ def test_the_audit_judges_by_the_population():
     assert {"DP", "shapes"} <= failed(as_sampled)
     assert as_sampled.gate("dp").figure.value == pytest.approx(0.12, abs=0.05)
     assert not failed(auditor.audit("none", population.drop(columns="weight")).audit)
+
+
+@pytest.mark.parametrize(
+    ("weight", "settings", "n_rows"),
+    [
+        (1, {}, 3_000),
+        (1.5, {}, 3_000),
+        (25, {}, 24_000),
+        (500, {}, 30_000),
+        (25, {"rows": 990}, 990),
+    ],
+)
+def test_a_group_that_weights_shrink_still_gets_rows_to_teach_by(
+    write_config, tmp_path, weight, settings, n_rows
+):
+    real = survey(3_000, 0).assign(sex=["f", "m"] * 1_500, weight=[1, weight] * 1_500)
+    real.to_csv(tmp_path / "survey.csv", index=False)
+    config = load_config(write_config(source="survey.csv", weights="weight", **settings))
+    assert read_source(config).counts.rows_to_make(config) == n_rows
 
 
 @pytest.mark.slow

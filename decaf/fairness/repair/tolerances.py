@@ -9,8 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import torch
+from scipy.special import ndtri
 from torch import Tensor
 
+from ...metrics.gaps import Groups
 from ...metrics.overlap import Overlap
 from ...schema.roles import MAX_GROUPS, is_favourable
 from ...schema.rows import RealRows
@@ -138,9 +140,9 @@ class Comparisons:
         return groups.where(is_favourable(table[fairness.target], fairness.favourable) == outcome)
 
     def _sizes(self, groups: pd.Series, real: RealRows) -> pd.Series:
-        """By group, how many rows of equal weight would tell as much (Kish, 1965)."""
-        weights = pd.Series(real.row_weights)
-        return self._scale * weights.groupby(groups).sum() ** 2 / (weights**2).groupby(groups).sum()
+        """By group, how many strangers of equal weight would tell as much as its rows."""
+        found = Groups(groups, real.people, real.weights)
+        return pd.Series(self._scale * found.least_size, found.names)
 
 
 @dataclass(frozen=True)
@@ -187,7 +189,9 @@ class Tolerances:
         slack = (np.maximum.outer(worth, worth) * errors).clip(max=most).clip(_OF_LARGE * errors)
         # Each small group may stray by its sampling error, so two of them may differ by the sum.
         is_small = (cells.sizes < _JUDGED_ROWS) & (rank > 1)
-        stray = _OF_SMALL * np.sqrt(variances)
+        # Among many, some stray further by chance alone.
+        n_small = np.bincount(cells.blocks, is_small)[cells.blocks]
+        stray = ndtri(n_small / (n_small + 1)).clip(_OF_SMALL) * np.sqrt(variances)
         slack = np.where(is_small[:, None] | is_small, stray[:, None] + stray, slack)
         slack[~is_compared] = UNCONSTRAINED
 

@@ -2,9 +2,12 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 from sklearn.linear_model import LogisticRegression
 
 from fairrelease.decaf import Decaf, Fairness
+from fairrelease.decaf.fairness.attributes import plain_attributes
+from fairrelease.decaf.fairness.repair.tolerances import Comparisons
 from fairrelease.decaf.schema.rows import RealRows
 
 FEATURES = ["score", "hours", "club"]
@@ -62,3 +65,12 @@ def test_those_who_were_turned_away_early_count_too():
     whole = RealRows(labelled.table, labelled.people, unlabelled=others)
     gaps = [gap_of_a_blind_balanced_team(released(real)) for real in (whole, labelled)]
     assert gaps[0] < 0.04 < 0.1 < gaps[1]
+
+
+def test_a_group_of_few_people_is_not_chased_for_having_many_rows(fair):
+    people = np.arange(1_000).repeat(6)
+    table = pd.DataFrame({"sex": np.select([people < 490, people < 980], ["f", "m"], "x")})
+    request = fair("dp")
+    cells = Comparisons(table, request, plain_attributes(["sex"], {}), RealRows(table, people))
+    assert cells.sizes.tolist() == [490, 490]
+    assert cells.left_out == {"sex": (1, pytest.approx(0.02))}
