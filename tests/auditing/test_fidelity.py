@@ -3,11 +3,16 @@
 import numpy as np
 import pandas as pd
 import pytest
-from applicants import applicants, auditor_of, failed
+from applicants import ROLES, applicants, auditor_of, failed
 
+from fairrelease.auditing.gate import Trial
 from fairrelease.auditing.gates.fairness import Gaps
+from fairrelease.auditing.gates.fidelity import Relations
+from fairrelease.auditing.real import ExactReference, ExactRows
+from fairrelease.config import config_for_audit
 from fairrelease.decaf.metrics.fidelity import Comparison
 from fairrelease.decaf.schema.rows import RealRows
+from fairrelease.decaf.schema.scales import primitive_table
 
 
 def a_day(random, table):
@@ -114,3 +119,20 @@ def test_columns_that_say_the_same_have_no_effect_of_their_own():
         ("skill", None),
         ("reports", None),
     }
+
+
+def test_the_numbers_of_a_building_are_no_codes_that_a_table_must_repeat():
+    random = np.random.default_rng(0)
+    homes = pd.DataFrame(random.normal(size=(200, 2)), columns=["x", "y"])
+    real = REAL.assign(**homes.sample(len(REAL), replace=True, random_state=0).to_dict("list"))
+    blurred = real.assign(x=real.x + 0.01, y=real.y + 0.01)
+    moved = blurred.assign(y=blurred.y.to_numpy()[::-1])
+
+    def blocks(concealed):
+        config = config_for_audit(ROLES, source="unread")
+        rows = ExactRows(RealRows.of(real).primitive, RealRows.of(concealed).primitive, None)
+        reference, table = ExactReference(config, rows, len(real), {}), primitive_table(moved)
+        trial = Trial(reference, "none", table, relations=["limits(x, y)"])
+        return Relations().judge(trial, [])[0].blocks
+
+    assert (blocks(concealed=blurred), blocks(concealed=real)) == (False, True)

@@ -39,8 +39,9 @@ from fairrelease.decaf.metrics.fidelity import (
 from fairrelease.decaf.metrics.means import Means, Shift
 from fairrelease.decaf.metrics.outline import Breach, Outline
 from fairrelease.decaf.private.curator import Counts
+from fairrelease.decaf.schema.cells import Cells
 from fairrelease.decaf.schema.columns import is_number
-from fairrelease.decaf.schema.constraints import parse_rule
+from fairrelease.decaf.schema.constraints import Constraint, Limits, parse_rule
 from fairrelease.decaf.schema.rows import RealRows
 
 # On top of three standard errors.
@@ -332,12 +333,13 @@ class Relations(_Fidelity):
         texts = [text for text in trial.relations if {*parse_rule(text).columns} <= {*trial.kept}]
         if not texts:
             return []
-        real, findings = _only(trial.real.rows.train, trial.kept).table, []
+        real, findings = _only(trial.real.rows.train, trial.kept), []
         for text in texts:
-            rule = (written := parse_rule(text)).fit(real)
+            written = parse_rule(text)
+            rule = _fitted(written, real, trial.real.train.table)
             made, dirty = (
                 Estimate.share(rule.broken(rows, trial.real.scales).mean(), len(rows))
-                for rows in (trial.table, real)
+                for rows in (trial.table, real.table)
             )
             margin = 3 * Estimate.share(_ALLOWED_BROKEN + dirty.value, len(trial.table)).error
             threshold = round(max(_ALLOWED_BROKEN + margin, trial.config.gates.fidelity or 0), 3)
@@ -389,6 +391,15 @@ class Detection(_Fidelity):
             allows_for_chance=True,
         )
         return [finding.judged()]
+
+
+def _fitted(rule: Constraint, real: RealRows, concealed: pd.DataFrame) -> Constraint:
+    """Fit a relation to the real rows. Numbers that had to be concealed are no codes to keep to."""
+    if not isinstance(rule, Limits):
+        return rule.fit(real.table)
+    columns = real.one_row_each()[rule.columns].items()
+    cells = (Cells.of(c, is_private=c.isin(concealed[name]).mean() < 0.5) for name, c in columns)
+    return rule.fit_cells(*cells)
 
 
 def _only(real: RealRows, names: tuple[str, ...]) -> RealRows:
