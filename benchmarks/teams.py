@@ -74,25 +74,29 @@ def teams(case: str, seed: int) -> list[Row]:
         if not result.passed:
             return [about | {"problems": result.message}]
         about["threshold"] = result.manifest.datasets["dp"].audit.gate("dp").threshold
-        made, test = (_modelled(source, rows) for rows in (result.read("dp"), source.rows[is_test]))
+        made, test = (
+            modelled_rows(source, rows) for rows in (result.read("dp"), source.rows[is_test])
+        )
         labels, truth = (is_favourable(t[config.target], config.favourable) for t in (made, test))
         everything = made.columns.drop(config.target)
         views = {"with": everything, "without": everything.drop(columns_of(source.attributes))}
         rows = []
         for team, view in product(TEAMS, views):
-            scores = _scores(team, made[views[view]], labels, test[views[view]])
-            gap = _widest_gap(source, test, scores, truth.mean())
+            scores = team_scores(team, made[views[view]], labels, test[views[view]])
+            gap = widest_gap(source, test, scores, truth.mean())
             rows.append(about | {"team": team, "demographics": view, "gap": gap})
             rows[-1]["auroc"] = roc_auc_score(truth, scores)
     return rows
 
 
-def _modelled(source: SourceTable, rows: pd.DataFrame) -> pd.DataFrame:
+def modelled_rows(source: SourceTable, rows: pd.DataFrame) -> pd.DataFrame:
     table = primitive_table(for_model(rows, source.types, {})).reset_index(drop=True)
     return table.apply(lambda column: column.astype(float) if is_number(column) else column)
 
 
-def _scores(team: str, made: pd.DataFrame, labels: np.ndarray, test: pd.DataFrame) -> np.ndarray:
+def team_scores(
+    team: str, made: pd.DataFrame, labels: np.ndarray, test: pd.DataFrame
+) -> np.ndarray:
     steps, is_binned = TEAMS[team]
     numbers = [name for name in made if is_number(made[name])]
     texts = list(made.columns.drop(numbers))
@@ -106,7 +110,7 @@ def _scores(team: str, made: pd.DataFrame, labels: np.ndarray, test: pd.DataFram
     return make_pipeline(encoder, *steps()).fit(made, labels).predict_proba(test)[:, 1]
 
 
-def _widest_gap(source: SourceTable, test: pd.DataFrame, scores: np.ndarray, rate: float) -> float:
+def widest_gap(source: SourceTable, test: pd.DataFrame, scores: np.ndarray, rate: float) -> float:
     """At probability 0.5 and at the base rate, between large groups or else the two largest."""
     gaps = []
     for grouping, cutoff in product(

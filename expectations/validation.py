@@ -86,6 +86,11 @@ def validate(table: pd.DataFrame, suite: gx.ExpectationSuite) -> list[Check]:
     ]
 
 
+def sampled_rows(n_columns: int) -> int:
+    """The most rows of a dataset that an audit trains on."""
+    return rows_within(_SAMPLE_CELLS, n_columns, _SAMPLE_ROWS)
+
+
 class Inspection:
     """Checks a dataset's files against the source's schema, its rules and the training rows."""
 
@@ -112,7 +117,7 @@ class Inspection:
         Great Expectations is slow for each call, so it runs once, on every column's extremes. Only
         if those fail are the parts read again, to count the rows that do.
         """
-        share = rows_within(_SAMPLE_CELLS, len(self._schema), _SAMPLE_ROWS) / self._n_rows
+        share = sampled_rows(len(self._schema)) / self._n_rows
         checks, samples, extremes, n_rows = [], [], [], 0
         for part in parts():
             table = to_frame(part)

@@ -1,6 +1,7 @@
 """Scheduled, audited releases of fair synthetic tables."""
 
 import os
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -33,7 +34,7 @@ def release(
         dry_run: Do everything but publish. A release within a week reuses the work.
         release_id: By default, the time and a random suffix.
         force: Publish even if nothing has changed.
-        allow_changes: Accept a new schema, far fewer rows, or a lost dataset or group.
+        allow_changes: Accept a new schema, far fewer rows, a lost dataset or group, or any churn.
 
     Raises:
         InputError: The config or the source cannot be used.
@@ -55,7 +56,7 @@ def release(
 
 
 def read(location: str | Path, definition: str, release: str | None = None) -> "pd.DataFrame":
-    """One dataset of a release, checked against its manifest.
+    """One dataset of a release, checked against its manifest. It warns if that one is flagged.
 
     Args:
         location: DESTINATION/NAME, such as "s3://lake/fair/adult".
@@ -68,7 +69,11 @@ def read(location: str | Path, definition: str, release: str | None = None) -> "
     """
     from fairrelease.catalog.releases import Releases
 
-    return Releases(location).table(definition, release)
+    releases = Releases(location)
+    table = releases.table(definition, release)
+    if warning := releases.warning(release):
+        warnings.warn(f"{warning}.", stacklevel=2)
+    return table
 
 
 def audit(

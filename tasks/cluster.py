@@ -10,12 +10,12 @@ from threadpoolctl import threadpool_limits
 
 from fairrelease.errors import TransientError
 from fairrelease.ingest.snapshot import Snapshot
-from fairrelease.pipeline.outputs import GenerationJob, Model
+from fairrelease.pipeline.outputs import Continuation, GenerationJob, Model, Part
 from fairrelease.pipeline.provenance import code_digest, digest
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import IMPERSONAL, log, stage
 from fairrelease.pipeline.synthesize import PartMaker, part_rows
-from fairrelease.storage.workspace import Ref, Workspace
+from fairrelease.storage.workspace import Workspace
 from fairrelease.tasks.options import as_task
 from fairrelease.tasks.remote import open_job
 
@@ -24,7 +24,9 @@ _BUILDING = threading.Lock()
 _makers = LRUCache[str, PartMaker](maxsize=4)
 
 
-def make_parts_on_dask(run: Run, snapshot: Snapshot, model: Model, definition: str) -> list[Ref]:
+def make_parts_on_dask(
+    run: Run, snapshot: Snapshot, model: Model, definition: str, continuation: Continuation | None
+) -> list[Part]:
     """Make each part as a Dask task. Only the job's name and the part's number are sent."""
     from distributed import Client
     from prefect_dask import DaskTaskRunner
@@ -36,6 +38,7 @@ def make_parts_on_dask(run: Run, snapshot: Snapshot, model: Model, definition: s
         snapshot=snapshot.replace(parts=[], as_read=[], unlabelled=[]),
         model=model,
         definition=definition,
+        continuation=continuation,
         threads=torch.get_num_threads(),
     )
     key = f"job-{digest(job)}"
@@ -53,7 +56,7 @@ def make_parts_on_dask(run: Run, snapshot: Snapshot, model: Model, definition: s
     runner = DaskTaskRunner(address=config.dask, client_kwargs={"set_as_default": False})
     with runner as cluster, _without_arguments():
         futures = [cluster.submit(make_part, place | {"number": n}) for n in numbers]
-        return [Ref.model_validate_json(future.result()) for future in futures]
+        return [Part.model_validate_json(future.result()) for future in futures]
 
 
 def _without_arguments() -> AbstractContextManager:
@@ -64,19 +67,19 @@ def _without_arguments() -> AbstractContextManager:
 
 @as_task(name="make-part", task_run_name="make part {number}")
 def make_part(root: str, folder: str, unsafe: bool, job: str, number: int) -> str:
-    """Make one part on a worker, and return its reference as JSON."""
+    """Make one part on a worker, and return its record as JSON."""
     run, asked = open_job(Workspace(root, folder, accept_unsafe=unsafe), job, GenerationJob)
     # Made a stage only here, since Dask would pickle one with this module's lock in it.
     return stage("make-part")(_make).work(run, asked, number).model_dump_json()
 
 
-def _make(run: Run, job: GenerationJob, number: int) -> Ref:
+def _make(run: Run, job: GenerationJob, number: int) -> Part:
     # Sums round differently among another number of threads, so workers use the flow's.
     torch.set_num_threads(job.threads)
     threadpool_limits(job.threads)
     key = digest(run.workspace.store.location, job)
     with _BUILDING:
         if key not in _makers:
-            _makers[key] = PartMaker(run, job.snapshot, job.model, job.definition)
+            _makers[key] = PartMaker(run, job.snapshot, job.model, job.definition, job.continuation)
         maker = _makers[key]
     return maker.make(number)

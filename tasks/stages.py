@@ -19,7 +19,7 @@ from fairrelease.auditing.withholding import without_numbers
 from fairrelease.catalog.manifest import GraphEdge
 from fairrelease.decaf.errors import FairreleaseError
 from fairrelease.errors import BlockedError
-from fairrelease.pipeline import advice, publish, record, stages, synthesize
+from fairrelease.pipeline import advice, publish, record, stages, stream, synthesize, watch
 from fairrelease.pipeline.outputs import Model, Split
 from fairrelease.pipeline.results import ReleaseResult
 from fairrelease.pipeline.run import Run
@@ -149,8 +149,10 @@ TASKS: dict[Stage, Task] = {
             stages.look_back,
             publish.confirm,  # which ends a run that has nothing new
             stages.validate,
+            watch.watch,  # here with `refresh: needed`, and else after a block
             stages.prepare,
             stages.compare,
+            stream.resume,
             synthesize.discover,
             synthesize.train,
             remote.train_elsewhere,  # in its place, with a trainer

@@ -27,6 +27,7 @@ class Trees(ClassifierMixin, BaseEstimator):
 
     Args:
         stops_early: Whether, of a large table, to stop once a tenth of the rows gain no more.
+        least_gain: Of a split, as a chi-square. With enough, chance makes none.
     """
 
     _objective = "binary"
@@ -40,9 +41,11 @@ class Trees(ClassifierMixin, BaseEstimator):
         max_leaves: int = 31,
         max_bins: int = 255,
         stops_early: bool = False,
+        least_gain: float = 0,
     ) -> None:
         self.seed, self.max_iter, self.learning_rate = seed, max_iter, learning_rate
         self.max_leaves, self.max_bins, self.stops_early = max_leaves, max_bins, stops_early
+        self.least_gain = least_gain
 
     def fit(self, inputs: np.ndarray, labels: np.ndarray) -> Self:
         self.classes_, labels = np.unique(np.asarray(labels), return_inverse=True)
@@ -67,6 +70,7 @@ class Trees(ClassifierMixin, BaseEstimator):
             "learning_rate": self.learning_rate,
             "num_leaves": self.max_leaves,
             "max_bin": self.max_bins,
+            "min_gain_to_split": self.least_gain,
             "seed": self.seed % 2**31,
             "bin_construct_sample_cnt": 50_000 if self.max_bins > _FEW_BINS else 5_000,
             "feature_pre_filter": False,

@@ -17,6 +17,16 @@ from fairrelease.decaf.schema.roles import is_favourable
 
 
 def audit_table(trial: Trial, gates: Sequence[Gate] = GATES) -> Audit:
+    """Judge a table, and add what is only reported."""
+    audit = judge_table(trial, gates)
+    if gap := audit.gap(trial.definition.own_gate):
+        audit = audit.replace(flags=list(_flags(trial)))
+        with suppress(NotGivenError):
+            audit = with_diagnostics(audit, gap, trial)
+    return audit
+
+
+def judge_table(trial: Trial, gates: Sequence[Gate]) -> Audit:
     """Gather the gates' questions, have the real side answer them, and let each gate judge."""
     asked = [gate.questions(trial) for gate in gates]
     answers = iter(trial.real.ask([question for questions in asked for question in questions]))
@@ -25,12 +35,7 @@ def audit_table(trial: Trial, gates: Sequence[Gate] = GATES) -> Audit:
         for gate, questions in zip(gates, asked, strict=True)
         for finding in _findings(gate, trial, list(islice(answers, len(questions))))
     ]
-    audit = _summary(trial, findings)
-    if gap := audit.gap(trial.definition.own_gate):
-        audit = audit.replace(flags=list(_flags(trial)))
-        with suppress(NotGivenError):
-            audit = with_diagnostics(audit, gap, trial)
-    return trial.real.qualified(audit)
+    return trial.real.qualified(_summary(trial, findings))
 
 
 def _findings(gate: Gate, trial: Trial, answers: list[Any]) -> Iterator[Finding]:

@@ -13,6 +13,7 @@ from typing import Any
 
 from fairrelease.auditing.findings import (
     WHO,
+    ChurnFinding,
     CountFinding,
     ExcessFinding,
     Finding,
@@ -154,6 +155,8 @@ class AuditBlur:
             return min(judged or sizes[-2:] or [MIN_SHOWN_PEOPLE])
         if isinstance(gate, ShiftFinding):
             return gate.rows or 1
+        if isinstance(gate, ChurnFinding):
+            return self.all_rows
         is_of_models = isinstance(gate, UtilityFinding | RegressionFinding)
         return self._ranked_rows if is_of_models else self.held_out_rows
 

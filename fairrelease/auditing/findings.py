@@ -494,6 +494,27 @@ class CountFinding(Finding):
     most: int
 
 
+class ChurnFinding(Finding):
+    """The share of people whose decision changes, with that for `real` rows if they were kept."""
+
+    kind: str = "churn"
+
+    @property
+    def note(self) -> str:
+        return sentence(self.measure) + (f" Real rows: {self.real.value:.3f}." if self.real else "")
+
+    @property
+    def statement(self) -> Statement:
+        """What it means for a team that retrains."""
+        assert self.figure
+        text = (
+            f"A model that is retrained on it decides otherwise for {self.figure.value:.1%} of "
+            "people than one trained on the last release"
+        )
+        text += f". With the real rows, it is {self.real.value:.1%}." if self.real else "."
+        return Statement("Decisions that change", text, "bad" if self.blocks else "plain")
+
+
 def _typed(value: Any) -> Any:
     if not isinstance(value, dict):
         return value

@@ -21,6 +21,7 @@ class Trial(Memo):
         kept: The columns that debiasing left alone.
         relations: Of the real rows, which the table should obey too.
         is_ours: Whether this config made the table, so that its keys can mend it.
+        before: The same dataset of the last release, if there is one to compare with.
     """
 
     def __init__(
@@ -32,12 +33,13 @@ class Trial(Memo):
         relations: Sequence[str] = (),
         *,
         is_ours: bool = True,
+        before: pd.DataFrame | None = None,
     ) -> None:
         super().__init__()
         self.real, self.config, self.table = real, real.config, table
         self.definition = DEFINITIONS[definition]
         self.kept: tuple[str, ...] = tuple(name for name in table if name not in changed_columns)
-        self.relations, self.is_ours = relations, is_ours
+        self.relations, self.is_ours, self.before = relations, is_ours, before
 
     @property
     def downstream(self) -> Downstream:

@@ -87,6 +87,7 @@ class ExactRows:
     train: RealRows
     concealed: RealRows
     held_out: RealRows | None  # which another tool's table may come without
+    before: RealRows | None = None  # the `concealed` rows of the last release
 
     @property
     def strangers(self) -> RealRows:

@@ -29,6 +29,7 @@ def diff(releases: Releases, old_id: str, new_id: str | None) -> dict[str, Any]:
         "added_edges": added,
         "removed_edges": removed,
         "gates": _changed(_figures(old), _figures(new)),
+        "churn": _churn(new) if new.changes and new.changes.release_id == old.release_id else {},
         "drift": {definition: _drift(releases, old, new, definition) for definition in shared},
     }
 
@@ -80,7 +81,17 @@ def _figures(manifest: Manifest) -> dict[str, float]:
         f"{definition} {gate.title}": round(gate.figure.value, 3)
         for definition, dataset in manifest.datasets.items()
         for gate in dataset.audit.findings
-        if gate.figure
+        if gate.figure and gate.gate != "churn"
+    }
+
+
+def _churn(manifest: Manifest) -> dict[str, dict[str, float | None]]:
+    """By definition, the share of decisions that changed since the release before."""
+    found = {name: dataset.audit.gate("churn") for name, dataset in manifest.datasets.items()}
+    return {
+        name: {"release": churn.figure.value, "real": churn.real.value if churn.real else None}
+        for name, churn in found.items()
+        if churn and churn.figure
     }
 
 

@@ -43,6 +43,10 @@ def revoke(releases: Releases, release_id: str, reason: str) -> str | None:
         releases.manifest(release_id)
     files = sorted({checksum for _, checksum in releases.checksums(release_id)})
     releases.events.record(Event(kind="revoke", release_id=release_id, reason=reason, files=files))
+    for heir in heirs(releases, release_id):
+        why = f"it keeps rows of release {release_id}, which was revoked"
+        releases.events.unflag(heir)
+        releases.events.record(Event(kind="flag", release_id=heir, reason=why))
 
     def decide(pointer: Pointer) -> dict[str, Any]:
         revoked, latest = releases.revoked(), pointer.release_id
@@ -64,6 +68,16 @@ def other_holders(releases: Releases, release_id: str) -> dict[str, list[str]]:
     files = {checksum for _, checksum in releases.checksums(release_id)}
     others = sorted(releases.standing_ids() - {release_id})
     return {other: held for other in others if (held := _holding(releases, other, files))}
+
+
+def heirs(releases: Releases, release_id: str) -> list[str]:
+    """The standing releases that continue this one, directly or not, and so keep rows of it."""
+    line = [release_id]
+    for manifest in reversed(releases.history()):
+        if manifest.continues and manifest.continues.release_id in line:
+            line.append(manifest.release_id)
+    standing = releases.standing_ids()
+    return [name for name in line[1:] if name in standing]
 
 
 def revoked_keys(releases: Releases, prefix: str = "releases/") -> list[str]:
@@ -177,6 +191,7 @@ def _remove(releases: Releases, release_id: str) -> None:
     releases.store.delete(release_key(release_id, MANIFEST))
     for key in releases.store.listing(release_key(release_id)):
         releases.store.delete(key)
+    releases.events.unflag(release_id)
 
 
 def _leftovers(releases: Releases, latest_id: str | None) -> list[str]:

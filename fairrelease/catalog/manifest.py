@@ -1,7 +1,7 @@
 """The record of a release: what is in it, how it was made, and what the audit found."""
 
 import json
-from datetime import datetime
+from datetime import date, datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationError
@@ -57,6 +57,7 @@ class Dataset(Record):
     debiasing: Debiasing
     files: list[File]
     audit: Audit
+    origin: str = ""  # a digest of the model and the settings that made its newest rows
     shares: dict[str, list[float]] = {}  # by column, in the cells of the source's histograms
 
     @property
@@ -123,6 +124,18 @@ class Changes(Record):
         return "; ".join([f"largest drift: {drifts}", *(graph or ["the graph is the same"])])
 
 
+class Continuity(Record):
+    """The rows that a release has kept from the one before."""
+
+    release_id: str
+    kept: dict[str, float]  # by definition, their share of its rows
+    until: date  # by when the oldest of them must be replaced
+
+    def __str__(self) -> str:
+        shares = " and ".join(f"{share:.0%} of {name}" for name, share in self.kept.items())
+        return f"Rows kept from release {self.release_id}: {shares}"
+
+
 class Spending(Record):
     """The privacy budget that all the noisy counts of one step cost together."""
 
@@ -183,6 +196,7 @@ class Manifest(Record):
     graph: list[GraphEdge] = []
     training: list[Phase] = []
     changes: Changes | None = None
+    continues: Continuity | None = None
     privacy: PrivacyRecord | None = None  # with it, every count here is a noisy one
     is_blurred: bool = False  # every figure of real people has passed the disclosure control
     datasets: dict[str, Dataset] = {}

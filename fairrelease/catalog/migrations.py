@@ -15,7 +15,8 @@ from fairrelease.decaf.errors import InputError
 MANIFEST_FORMAT = 3  # in 1 and 2, findings have no `kind`, and their further figures are `details`
 POINTER_FORMAT = 1
 EVENT_FORMAT = 1
-RECIPE_FORMAT = 2  # in 1, only some of a request's fields went into a dataset's seed
+# Before 3, no release continued another. In 1, only some of a request's fields went into a seed.
+RECIPE_FORMAT = 3
 
 _RENAMED_DETAILS = [
     ("regression", {"r_squared": "r_squared", "r_squared_real_data": "real_r_squared"}),

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
@@ -181,7 +182,7 @@ class Releases:
         for definition in manifest.datasets:
             self._refuse_revoked(manifest, definition, revoked, as_latest=release_id is None)
         for file in manifest.files:
-            self._checked(manifest, file)
+            self.checked(manifest, file)
         if strays := sorted(self.paths(manifest.release_id) - manifest.paths):
             raise IntegrityError(
                 f"Release {manifest.release_id} holds {strays[0]}, which its manifest does not "
@@ -221,9 +222,20 @@ class Releases:
             )
         self._refuse_revoked(manifest, definition, revoked, as_latest=release_id is None)
         files = manifest.datasets[definition].files
-        return (from_parquet(self._checked(manifest, file)) for file in files)
+        return (from_parquet(self.checked(manifest, file)) for file in files)
 
-    def _checked(self, manifest: Manifest, file: File) -> bytes:
+    def warning(self, release_id: str | None = None) -> str:
+        """Say that a release, by default the latest, is flagged. Otherwise return no text.
+
+        A reader who may not list the bucket is refused a flag that is not there.
+        """
+        with suppress(InputError, PermissionError):
+            if event := self.events.flag_of(release_id or self.latest_id()):
+                return f"Release {event.release_id} was {event}"
+        return ""
+
+    def checked(self, manifest: Manifest, file: File) -> bytes:
+        """One file's bytes. Raises unless they have the manifest's checksum."""
         data = self.store.read(release_key(manifest.release_id, file.path))
         if data is None or sha256(data) != file.sha256:
             self._refuse_withdrawn(manifest.release_id)

@@ -16,7 +16,7 @@ from fairrelease.storage.store import Store
 POINTER = "latest.json"
 _MAX_RACES = 50
 
-Kind = Literal["rollback", "revoke", "prune", "override"]
+Kind = Literal["rollback", "revoke", "prune", "override", "flag"]
 _ROLLBACK = re.compile(r"events/rollback-(\d{8}T\d{12}Z)-(.+)\.json")
 
 
@@ -85,7 +85,7 @@ def _parse(store: Store, stored: bytes | None) -> Pointer:
 
 
 class Event(Record):
-    """A record of something that an owner decided about a release. It is never changed."""
+    """A record of something that happened to a release. Only a flag is ever taken back."""
 
     format_version: int = EVENT_FORMAT
     kind: Kind
@@ -100,6 +100,7 @@ class Event(Record):
             "revoke": "revoked",
             "prune": "pruned",
             "override": "published by override",
+            "flag": "flagged",
         }[self.kind]
         return f"{done} on {self.at:%Y-%m-%d}" + (f" ({self.reason})" if self.reason else "")
 
@@ -143,6 +144,14 @@ class Events:
         """The event that took a release's data away, if any did."""
         revoked, pruned = (f"events/{kind}-{release_id}.json" for kind in ["revoke", "prune"])
         return self._read(revoked) or self._read(pruned)
+
+    def flag_of(self, release_id: str) -> Event | None:
+        """The event that warns against a release, if there is one."""
+        return self._read(f"events/flag-{release_id}.json")
+
+    def unflag(self, release_id: str) -> None:
+        """Remove that event."""
+        self._store.delete(f"events/flag-{release_id}.json")
 
     def _read(self, key: str) -> Event | None:
         data, where = self._store.read(key), f"{self._store.location}/{key}"

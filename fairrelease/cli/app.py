@@ -39,7 +39,7 @@ Unsafe = Annotated[
     bool, typer.Option("--accept-unsafe-store", help="Even if it ignores conditional writes.")
 ]
 
-_CHANGES = "Accept a new schema, far fewer rows, or a lost dataset or group."
+_CHANGES = "Accept a new schema, far fewer rows, a lost dataset or group, or any churn."
 _MAKING, _SCHEDULING, _READING, _HISTORY = "Making", "Scheduling", "Reading", "Tending the history"
 
 
@@ -198,8 +198,11 @@ def pull(
     """Check one dataset's checksums and write it to a file."""
     from fairrelease.catalog.releases import export
 
-    n_rows = export(_releases(dataset).parts(definition, release), out)
+    releases = _releases(dataset)
+    n_rows = export(releases.parts(definition, release), out)
     print(f"Wrote {n_rows:,} rows to {out}")
+    if warning := releases.warning(release):
+        print(f"Warning: {warning}.", file=sys.stderr)
 
 
 @app.command(rich_help_panel=_READING)
@@ -261,7 +264,7 @@ def revoke(
     accept_unsafe: Unsafe = False,
 ) -> None:
     """Remove a release's Parquet for good, from every release that has it. The records stay."""
-    from fairrelease.catalog.maintenance import other_holders, revoke
+    from fairrelease.catalog.maintenance import heirs, other_holders, revoke
 
     releases = _releases(dataset, accept_unsafe)
     holders = other_holders(releases, release)
@@ -270,6 +273,11 @@ def revoke(
     for holder, definitions in holders.items():
         lost = " and ".join(map(repr, definitions))
         print(f"Release {holder} has some of its files, and so loses its dataset {lost}.")
+    if later := [heir for heir in heirs(releases, release) if heir not in holders]:
+        print(
+            f"Later releases keep some of its rows, and are now flagged: {', '.join(later)}. If "
+            "those rows must not be seen, revoke them too. The next run starts afresh."
+        )
 
 
 @app.command(rich_help_panel=_HISTORY)

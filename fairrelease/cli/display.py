@@ -89,6 +89,7 @@ def show_history(releases: Releases, *, as_json: bool) -> None:
             "verdict": _verdict(name, manifest, revoked),
             "definitions": list(manifest.datasets) if manifest else [],
             "latest": name == latest_id,
+            "flagged": any(e.kind == "flag" and e.release_id == name for e in events),
             "events": [e.model_dump(mode="json") for e in events if e.release_id == name],
         }
         for name, manifest in (readable | {i: readable.get(i) for i in releases.ids()}).items()
@@ -101,7 +102,7 @@ def show_history(releases: Releases, *, as_json: bool) -> None:
             {
                 "release": entry["release_id"],
                 "made (UTC)": (entry["created_at"] or "")[:16].replace("T", " "),
-                "verdict": entry["verdict"],
+                "verdict": entry["verdict"] + ", but flagged" * entry["flagged"],
                 "definitions": ", ".join(entry["definitions"]),
                 "": "latest" * entry["latest"],
             }
@@ -110,7 +111,7 @@ def show_history(releases: Releases, *, as_json: bool) -> None:
     )
     for event in events:
         if event.kind != "prune":
-            say(f"{event.release_id} was {event}")
+            say("Warning: " * (event.kind == "flag") + f"{event.release_id} was {event}")
 
 
 def show_diff(found: dict[str, Any], *, as_json: bool) -> None:
@@ -129,6 +130,9 @@ def show_diff(found: dict[str, Any], *, as_json: bool) -> None:
     )
     for topic in ["schema", "added_edges", "removed_edges"]:
         say(f"{topic.replace('_', ' ').capitalize()}: {', '.join(found[topic]) or 'no change'}")
+    for definition, churn in found["churn"].items():
+        real = "" if churn["real"] is None else f", against {churn['real']:.1%} with the real rows"
+        say(f"Decisions that change in {definition} (churn): {churn['release']:.1%}{real}")
     for definition, drift in found["drift"].items():
         largest = [f"{name} {share:.1%}" for name, share in list(drift.items())[:5]]
         listed = ", ".join(largest) or "unknown, as its data is gone"
@@ -165,6 +169,8 @@ def show_release(releases: Releases, release_id: str | None, *, as_json: bool) -
         say(f"{definition}: {dataset.debiasing}")
     if manifest.changes:
         say(f"Since {manifest.changes.release_id}: {manifest.changes}")
+    if manifest.continues:
+        say(str(manifest.continues))
     show_gates(manifest)
     files = manifest.files
     show_table([{"file": f.path, "bytes": f"{f.size:,}", "rows": str(f.rows or "")} for f in files])

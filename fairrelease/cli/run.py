@@ -29,6 +29,7 @@ from fairrelease.reports.frontier import frontier_rows, render_frontier
 _STATUSES: dict[str | None, Status] = {
     "Completed": "published",
     "Unchanged": "unchanged",
+    "Still valid": "still valid",
     "Blocked": "blocked",
     "Dry run": "dry run",
 }
@@ -88,13 +89,15 @@ def _as_a_flow(run: Run, path: Path) -> ReleaseResult:
         ending = FairreleaseError(f"The run ended {state.name}: {state.message}")
         raise cause if isinstance(cause, FairreleaseError) else ending
     status, message = _STATUSES[state.name], state.message or ""
-    release_id = str(state.result()) if status == "unchanged" else run.release_id
+    release_id = str(state.result()) if status in ("unchanged", "still valid") else run.release_id
     return ReleaseResult.stored(run, status, release_id, message)
 
 
 def _show(result: ReleaseResult, definition: str) -> None:
-    if result.status == "unchanged":
-        say(f"Unchanged. {result.message}. To release it again, add --force.")
+    if result.standing_warning:
+        say(f"Warning: {result.standing_warning}.")
+    if result.status in ("unchanged", "still valid"):
+        say(f"{result.status.capitalize()}. {result.message}. To release it again, add --force.")
         return
     show_gates(result.with_notes)
     show_next_steps(result.manifest)

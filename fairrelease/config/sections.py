@@ -266,6 +266,7 @@ class Gates(Section):
     fidelity: Share | None = None
     detection: Share | None = None
     privacy: Share | None = None
+    churn: Share | None = None
     strict: bool = False
 
     def allowing(self, tolerance: float) -> Self:
@@ -295,6 +296,7 @@ class Privacy(Section):
         Field(None)  # type: ignore[assignment]
     )
     rows_per_person: Annotated[int, Field(ge=1, le=1_000)] | None = None
+    every_days: Annotated[int, Field(ge=1, le=3_650)] | None = None
 
     @model_validator(mode="after")
     def _within_budget(self) -> Self:

@@ -115,6 +115,8 @@ class Config(Section):
     license: Annotated[str | None, Affects.PUBLISH] = None
     creator: Annotated[str | None, Affects.PUBLISH] = None
     url: Annotated[PublicUrl | None, Affects.PUBLISH] = None
+    continue_days: Annotated[int, Field(ge=0, le=3_650), Affects.PUBLISH] = 90
+    refresh: Annotated[Literal["always", "needed"], BeforeValidator(lower), PRIVATE] = "always"
     changes: Annotated[AllowedChanges, PRIVATE] = AllowedChanges()
     schedule: Annotated[Schedule | None, BeforeValidator(short_for("cron")), PRIVATE] = None
     notify: Annotated[Texts, PRIVATE] = []

@@ -126,6 +126,7 @@ class _Blur:
             exact,
             f"{_NO_FIGURES} format_version inputs seeds device relations graph privacy documents",
             is_blurred=True,
+            continues=exact.continues,  # anyone can count the rows that two releases share
             advice=None,  # it names small groups, and has exact figures
             source=source,
             checks=list(map(self._check, exact.checks)),
@@ -234,7 +235,7 @@ class _Blur:
         n_labelled, reached = int(evaluation.has_target.sum()), exact.debiasing.reached
         return rebuilt(
             exact,
-            "seed files",
+            "seed files origin",
             debiasing=rebuilt(
                 exact.debiasing,
                 "method changed_columns cut_edges",

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 
 import pandas as pd
 
@@ -20,7 +21,8 @@ from fairrelease.decaf.schema.scales import primitive_table
 from fairrelease.errors import IntegrityError
 from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.ingest.table import modelled
-from fairrelease.pipeline.outputs import Split
+from fairrelease.pipeline.cleanup import is_erased, read_recipe
+from fairrelease.pipeline.outputs import Recipe, Split
 from fairrelease.pipeline.run import Run
 from fairrelease.records import Record
 
@@ -37,9 +39,15 @@ class History(Record):
     returns_to: str | None  # a release of the same inputs that others have followed
     previous: Manifest | None  # the release that this one would follow
     last: Manifest | None  # the same, if this one may repeat its figures, groups and graph
-    revoked: Revoked
+    recipe: Recipe | None  # of `previous`, if the workspace has it
+    is_outdated: bool  # so that no row of `previous` may stay, nor any random draw
+    revoked: Revoked  # with each dataset's `origin` among the files
     revoked_before: list[Manifest]  # releases of the same inputs that have a revoked file
     rolled_back: dict[str, str]  # by SHA-256, the release of each file that a rollback left behind
+
+    def has_same_config(self, run: Run) -> bool:
+        """Whether the last release was made as the config now asks, if from other rows."""
+        return bool(self.previous and self.previous.config == run.config.public())
 
     def checks(self, run: Run, snapshot: Snapshot) -> list[Check]:
         """Check that the source is no revoked one, and has lost nothing since the last release."""
@@ -102,7 +110,7 @@ class History(Record):
         return [_nothing_lost(run, expected, "the release would lack", lost)]
 
     def revived(self, run: Run, checksums: set[str]) -> list[Check]:
-        """Check that no file is one that was withdrawn. Other inputs can give the same files."""
+        """Check that no file or origin is one that was withdrawn. Other inputs can give those."""
         origins = sorted({self.revoked.files[c] for c in checksums & self.revoked.files.keys()})
         left = sorted({self.rolled_back[c] for c in checksums & self.rolled_back.keys()})
         return [_revoked(f"files than those of release {origin}") for origin in origins] + [
@@ -162,6 +170,11 @@ def read_history(
     standing = {m.release_id: m for m in manifests if not revoked.touches(m)}
     same = [release_id for release_id, manifest in standing.items() if manifest.inputs == inputs]
 
+    last = standing.get(pointer.release_id or "") or next(iter(standing.values()), None)
+    recipe, is_outdated = _inheritance(run, last, revoked)
+    if last and last.continues and is_outdated and last.release_id != run.release_id:
+        same = [name for name in same if name != last.release_id]  # the same rows give new files
+
     if is_rolled_back := _is_rolled_back(releases, pointer, same):
         identical_id: str | None = same[0]
     else:
@@ -172,22 +185,45 @@ def read_history(
     if run.force or not identical_id:
         require_unused(releases, run.release_id)
     left = left_behind(releases, pointer)
-    served = {f.sha256 for name, m in standing.items() if name not in left for f in m.data_files}
-    files = {f.sha256: m.release_id for m in standing.values() for f in m.data_files}
-    last = standing.get(pointer.release_id or "") or next(iter(standing.values()), None)
+    served = {mark for name, m in standing.items() if name not in left for mark in _marks(m)}
+    files = {mark: m.release_id for m in standing.values() for mark in _marks(m)}
+    origins = {m.datasets[n].origin: by for m in manifests for n, by in revoked.datasets(m).items()}
     return History(
         inputs=inputs,
         identical=standing[identical_id] if identical_id else None,
         is_rolled_back=is_rolled_back,
         returns_to=same[0]
-        if same and not identical_id and pointer.release_id not in same
+        if same and not identical_id and pointer.release_id not in same and not run.config.privacy
         else None,
         previous=last,
         last=last if last and may_repeat(last) else None,
-        revoked=revoked,
+        recipe=recipe,
+        is_outdated=is_outdated,
+        revoked=revoked.replace(files=origins | revoked.files),
         revoked_before=[m for m in manifests if m.inputs == inputs and revoked.touches(m)],
         rolled_back={checksum: name for checksum, name in files.items() if checksum not in served},
     )
+
+
+def _marks(manifest: Manifest) -> set[str]:
+    """A dataset that continues another has new files each time, but its origin stays."""
+    origins = (dataset.origin for dataset in manifest.datasets.values())
+    return {*origins, *(file.sha256 for file in manifest.data_files)}
+
+
+def _inheritance(run: Run, last: Manifest | None, revoked: Revoked) -> tuple[Recipe | None, bool]:
+    """Return the last release's recipe, and whether that release is outdated.
+
+    It is after `erase` or a revocation, and once its oldest rows are due.
+    """
+    if not last:
+        return None, bool(revoked.releases)
+    recipe = None
+    with suppress(IntegrityError):  # the sweep reports it
+        recipe = read_recipe(run.workspace, last.release_id)
+    has_revoked = recipe and recipe.stream and revoked.releases - {*recipe.stream.revoked}
+    is_due = last.continues and run.today > last.continues.until
+    return recipe, bool(has_revoked or is_due or is_erased(run.workspace, last.release_id))
 
 
 def _is_rolled_back(releases: Releases, pointer: Pointer, same: list[str]) -> bool:

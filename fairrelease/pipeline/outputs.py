@@ -95,6 +95,64 @@ class Measured(Record):
     repairs: dict[str, Ref] = {}  # by definition, the weights that calibrate its repair
 
 
+class Ages(Record):
+    """When the rows of one part were made. Days are `date.toordinal`'s."""
+
+    oldest: int = 0  # or 0, if all are made tonight
+    days: Ref | None = None  # of each row, unless all have the same
+    kept: int = 0  # how many are the last release's
+
+
+class Part(Record):
+    """One Parquet file of a dataset."""
+
+    file: Ref
+    ages: Ages = Ages()
+
+
+class Stream(Record):
+    """What a release leaves for the next one to continue from."""
+
+    settings: str  # a digest of those that shape its rows
+    revoked: list[str]  # the releases that were, by then
+    day: int
+    ages: dict[str, list[Ages]]  # by definition and part
+    cells: dict[str, Histogram]
+    links: Ref  # in those cells: of the real rows behind its rows, as a mean over their nights
+    relations: list[list[str]]
+    graph_day: int  # on which its graph was discovered
+    rows: StoredRows  # that its night's model was trained on
+
+
+class Turnover(Record):
+    """Which of the last release's rows are replaced tonight."""
+
+    day: int
+    elapsed: int  # days since that release, and at least one
+    longest: int  # days for which a row may stay
+    share: float  # of all rows, that drift makes go besides
+
+
+class Continuation(Record):
+    """What tonight takes from the last release. An empty one starts afresh, with new draws."""
+
+    release_id: str = ""
+    turnover: Turnover | None = None
+    parts: dict[str, list[Part]] = {}  # by definition
+    graph: list[GraphEdge] | None = None  # while it fits
+    graph_day: int = 0
+    cells: dict[str, Histogram] = {}
+    links: Ref | None = None
+
+
+class Previous(Record):
+    """The release that churn is measured from, and its training rows if they are still kept."""
+
+    release_id: str
+    definitions: list[str]
+    rows: StoredRows | None
+
+
 class Prepared(Record):
     """What every later stage knows of the source.
 
@@ -104,6 +162,8 @@ class Prepared(Record):
     snapshot: Snapshot
     split: Split
     measured: Measured | None = None
+    previous: Previous | None = None
+    continuation: Continuation | None = None
 
 
 class Job(Record):
@@ -139,6 +199,7 @@ class GenerationJob(Job):
     snapshot: Snapshot  # without its parts, which a worker has no need to read
     model: Model
     definition: str
+    continuation: Continuation | None
     threads: int
 
 
@@ -150,9 +211,16 @@ class Candidate(Record):
     device: str
     debiasing: Debiasing
     relations: list[str]  # that it should obey
+    origin: str
     parts: list[Ref]
+    ages: list[Ages]
     files: list[File]
     shares: dict[str, list[float]]
+
+    @property
+    def kept(self) -> float:
+        """The share of its rows that are the last release's."""
+        return sum(ages.kept for ages in self.ages) / sum(file.rows or 0 for file in self.files)
 
 
 class Recipe(Record):
@@ -164,6 +232,8 @@ class Recipe(Record):
     model: dict[str, Ref]
     generation_device: str
     measured: Measured | None = None  # of a private release, whose snapshot has no real rows
+    continuation: Continuation | None = None
+    stream: Stream | None = None
 
 
 def ref_of(file: File) -> Ref:

@@ -5,6 +5,7 @@ question again finds the answer, and costs nothing. The digests never leave the 
 """
 
 from collections.abc import Iterator, Sequence
+from datetime import date
 from functools import cached_property, partial
 
 import numpy as np
@@ -16,8 +17,8 @@ from fairrelease.auditing.gate import Gate, names_of
 from fairrelease.auditing.histograms import Histogram
 from fairrelease.auditing.real import NoisyReference, Reference
 from fairrelease.auditing.results import Check
-from fairrelease.catalog.manifest import Manifest, PrivacyRecord, Spending
-from fairrelease.config import Affects
+from fairrelease.catalog.manifest import File, Manifest, PrivacyRecord, Spending
+from fairrelease.config import Affects, Config
 from fairrelease.decaf.data import PrivateSource
 from fairrelease.decaf.private.budget import Allowance, require_people
 from fairrelease.decaf.private.curator import Account, Census, Counts, Read
@@ -33,6 +34,7 @@ from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.ingest.split import row_hashes
 from fairrelease.ingest.table import modelled, spelling_notes
 from fairrelease.pipeline import disclosure
+from fairrelease.pipeline.cleanup import read_recipe
 from fairrelease.pipeline.exact_report import keep_exact_report
 from fairrelease.pipeline.history import History
 from fairrelease.pipeline.outputs import Candidate, Measured, Model, Prepared, Split, StoredRows
@@ -144,25 +146,53 @@ class PrivateData(RealData):
     def references(
         self, prepared: Prepared, candidates: list[Candidate], gates: Sequence[Gate]
     ) -> list[Reference]:
-        """No threshold is part of an audit's question, so another is judged for nothing."""
+        files = {candidate.definition: candidate.files for candidate in candidates}
+        self._audit_questions, references = self._references(prepared, files, gates)
+        return references
+
+    def watching(
+        self, standing: Manifest, config: Config, gates: Sequence[Gate]
+    ) -> tuple[Snapshot, dict[str, Reference]] | None:
+        """It costs what that release's audits did, and takes its stand-ins."""
+        if self._config.refresh != "needed" or standing.config != self._config.public():
+            return None
+        recipe = read_recipe(self._workspace, standing.release_id)
+        if not (recipe and recipe.measured) or self.next_due(standing):
+            return None
+        self._ledger.carry_over(self.run.releases)
+        prepared = stand_ins_for(self.run, recipe.snapshot, recipe.measured)
+        files = {name: dataset.files for name, dataset in standing.datasets.items()}
+        _, references = self._references(prepared, files, gates, self._model_question)
+        return prepared.snapshot, dict(zip(files, references, strict=True))
+
+    def next_due(self, standing: Manifest) -> date | None:
+        period, paid = self._ledger.period, standing.privacy and standing.privacy.entry
+        return period.end if period and paid in {entry.id for entry in period.entries} else None
+
+    def _references(
+        self, prepared: Prepared, files: dict[str, list[File]], gates: Sequence[Gate], *when: str
+    ) -> tuple[list[str], list[Reference]]:
+        """Return each dataset's question, and its real side.
+
+        No threshold is part of a question, so another is judged for nothing.
+        """
         measured, allowance = _measured(prepared), self._audit_allowance
         settings = self._config.public(up_to=Affects.GENERATE) | {"privacy": allowance.rho}
-        self._audit_questions = [
-            digest(measured.entry, candidate.files, settings, names_of(gates), software())
-            for candidate in candidates
+        questions = [
+            digest(measured.entry, each, settings, names_of(gates), software(), *when)
+            for each in files.values()
         ]
-        if n_new := self._n_unpaid(self._audit_questions):
+        if n_new := self._n_unpaid(questions):
             self._reserve(prepared, n_new * allowance.rho)
 
         rows = self._workspace.get_table(prepared.split.train.table)
         stand_ins, scales = RealRows.of(rows).primitive, scales_of(rows)
         found, references = read_measurements(self._workspace, measured.counts), list[Reference]()
-        for candidate, question in zip(candidates, self._audit_questions, strict=True):
-            what = f"the audit of {candidate.definition}"
-            buy = partial(self._buy, what, question, allowance, measured)
+        for definition, question in zip(files, questions, strict=True):
+            buy = partial(self._buy, f"the audit of {definition}", question, allowance, measured)
             about = found, buy, scales, question, prepared.snapshot.attributes
             references.append(NoisyReference(self._config, stand_ins, *about))
-        return references
+        return questions, references
 
     def disclose(self, manifest: Manifest, prepared: Prepared | None) -> tuple[Manifest, Manifest]:
         """Add what was spent. Nothing needs blurring, since every figure is from noisy counts."""
@@ -197,15 +227,20 @@ class PrivateData(RealData):
 
     @cached_property
     def _model_question(self) -> str:
-        """All that a model's counts depend on. The seed, the definitions and the code are not."""
+        """All that a model's counts depend on. The seed, the definitions and the code are not.
+
+        With `every_days`, the date takes the place of the rows. Whether a release appears then
+        says nothing of whether anyone joined or left.
+        """
         config, source = self._config, self._source
         types = [(name, source.types[name]) for name in modelled(source.types)]
         roles = config.model_dump(include={"target", "favourable", "protected", "entity_key"})
         told = [
             config.column(name).model_dump(include={"cuts", "values", "range"}) for name, _ in types
         ]
-        privacy = self._privacy.model_dump(exclude={"budget"})
-        return digest(_rows_digest(self.run, source), types, source.stored_as, roles, told, privacy)
+        privacy = self._privacy.model_dump(exclude={"budget", "every_days"})
+        rows = period.start if (period := self._ledger.period) else _rows_digest(self.run, source)
+        return digest(rows, types, source.stored_as, roles, told, privacy)
 
     @property
     def _audit_allowance(self) -> Allowance:

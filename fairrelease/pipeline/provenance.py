@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from fairrelease.config import Config
+from fairrelease.config import Affects, Config
 from fairrelease.config.loader import read_suite_file
 from fairrelease.records import sha256
 
@@ -33,6 +33,11 @@ def inputs_digest(config: Config, *rows: Any) -> str:
     """Return a digest of the settings, the code, and whatever stands for the rows."""
     suite = config.expectations and read_suite_file(config.expectations)
     return digest(rows, config.public(), suite, code_digest())
+
+
+def settings_digest(config: Config) -> str:
+    """Return a digest of all the settings that shape a dataset's rows."""
+    return digest(config.public(up_to=Affects.GENERATE), config.gates.ratio)
 
 
 @cache

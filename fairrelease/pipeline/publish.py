@@ -6,7 +6,6 @@ from functools import partial
 from fairrelease.catalog import publication
 from fairrelease.catalog.maintenance import prune
 from fairrelease.catalog.manifest import File, Manifest
-from fairrelease.catalog.releases import Releases
 from fairrelease.catalog.state import read_pointer
 from fairrelease.config import Retention
 from fairrelease.pipeline.cleanup import keep_receipt
@@ -14,6 +13,7 @@ from fairrelease.pipeline.history import History
 from fairrelease.pipeline.outputs import ref_of
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import log, stage
+from fairrelease.pipeline.watch import unflag
 
 
 @stage("confirm")
@@ -29,7 +29,9 @@ def confirm(run: Run, history: History, identical: Manifest) -> str:
     elif run.dry_run:
         return found
     else:
-        latest = publication.advance(_in_turn(run), identical)
+        latest = publication.advance(run.releases_in_turn, identical)
+        if not history.is_outdated:  # the source is again the one that it passed on
+            unflag(run, identical.release_id)
     return found + _aside(latest, identical)
 
 
@@ -42,19 +44,15 @@ def publish(run: Run, manifest: Manifest, require_running: Callable[[], None]) -
 
     require_running()
     receipt = partial(keep_receipt, run.workspace, run.release_id)
-    latest = publication.publish(_in_turn(run), manifest, fetch, before_manifest=receipt)
+    latest = publication.publish(run.releases_in_turn, manifest, fetch, before_manifest=receipt)
     return f"Published {run.releases.place(run.release_id)}" + _aside(latest, manifest)
 
 
 @stage("prune")
 def apply_retention(run: Run, retention: Retention) -> None:
     """Prune the releases that the config's `retention` does not keep."""
-    pruned = prune(_in_turn(run), retention.releases, retention.days, dry_run=False)
+    pruned = prune(run.releases_in_turn, retention.releases, retention.days, dry_run=False)
     log.info("Pruned %s releases and %s other files", len(pruned.releases), len(pruned.leftovers))
-
-
-def _in_turn(run: Run) -> Releases:
-    return run.releases.guarded(run.workspace.require_turn)
 
 
 def _aside(latest: str | None, manifest: Manifest) -> str:

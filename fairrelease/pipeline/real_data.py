@@ -7,6 +7,7 @@ differentially private.
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import date
 from functools import partial
 
 import pandas as pd
@@ -66,6 +67,19 @@ class RealData(ABC):
         """Return the real side of each candidate's audit."""
 
     @abstractmethod
+    def watching(
+        self, standing: Manifest, config: Config, gates: Sequence[Gate]
+    ) -> tuple[Snapshot, dict[str, Reference]] | None:
+        """Return the real side of each audit of an earlier release, which has this `config`.
+
+        Returns None where the owner has not asked to pay for that.
+        """
+
+    def next_due(self, standing: Manifest) -> date | None:
+        """The day before which no other release may be made from new rows, if there is one."""
+        return None
+
+    @abstractmethod
     def disclose(self, manifest: Manifest, prepared: Prepared | None) -> tuple[Manifest, Manifest]:
         """Return the manifest for the owner, and the one that may leave the workspace.
 
@@ -117,6 +131,15 @@ class ExactData(RealData):
         self, prepared: Prepared, candidates: list[Candidate], gates: Sequence[Gate]
     ) -> list[Reference]:
         return [exact_reference(self.run, prepared)] * len(candidates)
+
+    def watching(
+        self, standing: Manifest, config: Config, gates: Sequence[Gate]
+    ) -> tuple[Snapshot, dict[str, Reference]]:
+        snapshot = self._source.replace(withheld=standing.source.withheld)
+        snapshot = snapshot.replace(attributes=standing.source.attributes or snapshot.attributes)
+        prepared = Prepared(snapshot=snapshot, split=split_source(self.run, self._source))
+        real = exact_reference(Run(config, workspace=self.run.workspace), prepared)
+        return snapshot, dict.fromkeys(standing.datasets, real)
 
     def disclose(self, manifest: Manifest, prepared: Prepared | None) -> tuple[Manifest, Manifest]:
         if prepared and manifest.datasets:
@@ -170,11 +193,12 @@ def split_source(run: Run, snapshot: Snapshot) -> Split:
 def exact_reference(run: Run, prepared: Prepared) -> ExactReference:
     """Read the real side of an exact audit from the workspace."""
     split, workspace = prepared.split, run.workspace
-    concealed = split.train.get(workspace)
+    concealed, before = split.train.get(workspace), prepared.previous and prepared.previous.rows
     rows = ExactRows(
         train=split.real_train.get(workspace).primitive,
         concealed=concealed.primitive,
         held_out=split.held_out.get(workspace).primitive,
+        before=before.get(workspace).primitive if before else None,
     )
     snapshot, scales = prepared.snapshot, scales_of(concealed.table)
     return ExactReference(run.config, rows, snapshot.rows, scales, snapshot.attributes)

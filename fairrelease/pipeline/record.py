@@ -21,6 +21,7 @@ from fairrelease.pipeline.provenance import environment
 from fairrelease.pipeline.real_data import RealData
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import owner_log, stage
+from fairrelease.pipeline.stream import continuity, stream_after
 from fairrelease.reports.croissant import croissant
 from fairrelease.reports.pages import render_card, render_report
 from fairrelease.tables import duration_units
@@ -71,6 +72,8 @@ def record(
     attempts = run.workspace.earlier_attempts(real_rows, run.attempt_id)
     elsewhere = dict(model.environment.items() - manifest.versions.items())
     checksums = {file.sha256 for made, _ in audited for file in made.files}
+    checksums |= {made.origin for made, _ in audited}
+    candidates = [made for made, _ in audited]
     units = duration_units(snapshot.release_schema(run.workspace))
     histograms = snapshot.published(split.histograms)
     exact = manifest.replace(
@@ -85,6 +88,7 @@ def record(
         graph=model.graph,
         training=model.training,
         changes=changes,
+        continues=continuity(prepared, candidates),
         datasets={made.definition: Dataset(**dict(made), audit=audit) for made, audit in audited},
     )
 
@@ -94,6 +98,8 @@ def record(
         model=model.files,
         generation_device=audited[0][0].device,
         measured=prepared.measured,
+        continuation=prepared.continuation,
+        stream=stream_after(run, history, prepared, candidates),
     )
     run.workspace.keep_for(run.release_id, RECIPE, recipe.model_dump_json().encode())
     return exact

@@ -20,10 +20,10 @@ from fairrelease.pipeline.private_data import stand_ins_for
 from fairrelease.pipeline.provenance import environment
 from fairrelease.pipeline.real_data import ExactData
 from fairrelease.pipeline.run import Run
-from fairrelease.pipeline.sequence import Stages, make_datasets, make_model
+from fairrelease.pipeline.sequence import Stages, kept_graph, make_datasets, make_model
 from fairrelease.pipeline.stage import stage
 from fairrelease.pipeline.stages import prepare
-from fairrelease.storage.workspace import Workspace
+from fairrelease.storage.workspace import Workspace, refs_in
 
 _TRAINING_THREADS = "threads (training)"
 
@@ -56,8 +56,9 @@ def reproduce(manifest: Manifest, workspace: Workspace) -> None:
         else:
             prepared = stages.call(prepare, run, ExactData(run, recipe.snapshot))
         pinned = manifest.graph if config.graph.pin else None
-        model = make_model(run, stages, prepared.split, pinned)
-        made = make_datasets(run, stages, prepared.replace(snapshot=recipe.snapshot), model)
+        prepared = prepared.replace(snapshot=recipe.snapshot, continuation=recipe.continuation)
+        model = make_model(run, stages, prepared.split, pinned or kept_graph(prepared))
+        made = make_datasets(run, stages, prepared, model)
         causes = _differences(manifest, recipe)
     if [file for candidate in made for file in candidate.files] == manifest.data_files:
         return
@@ -102,7 +103,7 @@ def _recipe(manifest: Manifest, workspace: Workspace) -> Recipe:
         )
     same_source = recipe.snapshot.fingerprint == manifest.source.fingerprint
     rows = [*recipe.snapshot.parts, *recipe.snapshot.unlabelled]
-    needed = [recipe.measured.counts] if recipe.measured else rows
+    needed = [recipe.measured.counts] if recipe.measured else [*rows, *refs_in(recipe.continuation)]
     if not (same_source and all(map(workspace.holds, needed))):
         raise IntegrityError(
             f"The source differs: the snapshot of release {manifest.release_id} in "

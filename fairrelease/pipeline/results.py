@@ -22,7 +22,8 @@ from fairrelease.reports.pages import render_notebook, render_report
 from fairrelease.reports.statements import by_importance, headline, reservations, statements
 from fairrelease.reports.verdicts import verdict_of
 
-Status: TypeAlias = Literal["published", "unchanged", "blocked", "dry run"]
+Status: TypeAlias = Literal["published", "unchanged", "still valid", "blocked", "dry run"]
+_RELEASED = "published", "unchanged", "still valid"
 _FIGURES = ["definition", "gate", "value", "low", "high", "threshold", "verdict"]
 
 
@@ -107,6 +108,7 @@ class ReleaseResult(Verdict):
     dataset: str  # DESTINATION/NAME
     location: str | None  # of the release, if there is one
     report: str
+    standing_warning: str = ""  # where the release that teams are pulling no longer passes
     # The rest is for the owner alone.
     exact_report: str | None = None  # where `report` has blurred or noisy figures
     exact_warning: str = ""  # where a private release's exact figures disagree with a pass
@@ -115,12 +117,13 @@ class ReleaseResult(Verdict):
     @classmethod
     def of(cls, run: Run, status: Status, manifest: Manifest, message: str) -> Self:
         """Make a run's result, with the places of its reports and the owner's notes."""
-        is_released = status in ("published", "unchanged")
+        is_released = status in _RELEASED
         location = run.releases.place(manifest.release_id) if is_released else None
         report = f"{location}/{REPORT}" if location else run.workspace.place(run.release_id, REPORT)
         exact = manifest.release_id, EXACT_REPORT if manifest.privacy else REPORT
         has_exact = (manifest.privacy or is_released) and run.workspace.kept_for(*exact)
-        places = location, report, run.workspace.place(*exact) if has_exact else None
+        standing = "" if status == "published" else run.releases.warning()
+        places = location, report, standing, run.workspace.place(*exact) if has_exact else None
         warning = run.workspace.kept_for(manifest.release_id, EXACT_WARNING)
         kept = manifest.is_blurred and run.workspace.kept_for(manifest.release_id, MANIFEST)
         notes = Manifest.from_json(kept, manifest.release_id).notes if kept else manifest.notes
@@ -130,7 +133,7 @@ class ReleaseResult(Verdict):
     @classmethod
     def stored(cls, run: Run, status: Status, release_id: str, message: str) -> Self:
         """Make the result from what a flow has left behind."""
-        if status in ("published", "unchanged"):
+        if status in _RELEASED:
             return cls.of(run, status, run.releases.manifest(release_id), message)
         if status == "dry run":
             return cls.of(run, status, _kept(run, PUBLIC_MANIFEST), message)
@@ -172,7 +175,10 @@ class ReleaseResult(Verdict):
     def to_dict(self) -> dict[str, Any]:
         """Every figure, as `--json` prints it."""
         places = {"release": self.location, "report": self.report}
-        places |= {"exact_report": self.exact_report}
+        places |= {
+            "exact_report": self.exact_report,
+            "standing_warning": self.standing_warning or None,
+        }
         return verdict_of(self.with_notes, self.status, message=self.message, **places)
 
     def _repr_html_(self) -> str:
@@ -184,7 +190,8 @@ class ReleaseResult(Verdict):
         )
         places = (f"{name}: {place}" for name, place in self._places.items())
         title = f"{self.manifest.name}: {self.status}"
-        return "\n".join([title, *self.problems, *verdicts, *places])
+        warning = filter(None, [self.standing_warning])
+        return "\n".join([*warning, title, *self.problems, *verdicts, *places])
 
     @property
     def _places(self) -> dict[str, str]:

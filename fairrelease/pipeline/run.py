@@ -38,6 +38,7 @@ class Run:
         # With a trainer, the configured device is the trainer's, and the rest needs none.
         self.training_device = config.device
         self.config = config.model_copy(update={"device": "cpu"}) if trainer else config
+        self.today = datetime.now(UTC).date()
         self.attempt_id = _new_id()  # one release id may be given to many tries
         self.release_id = self.attempt_id if release_id is None else release_id
         self.workspace = workspace or Workspace.of(config)
@@ -48,11 +49,16 @@ class Run:
         """The dataset's releases at its destination."""
         return Releases(self.config.dataset, accept_unsafe=self.config.accept_unsafe_store)
 
+    @property
+    def releases_in_turn(self) -> Releases:
+        """The same, for writing: each write stops a run that has lost its turn."""
+        return self.releases.guarded(self.workspace.require_turn)
+
     @cached_property
     def ledger(self) -> Ledger:
         """What the dataset has spent of its privacy budget."""
         assert self.config.privacy
-        return Ledger(self.workspace, self.config.privacy)
+        return Ledger(self.workspace, self.config.privacy, self.today)
 
 
 def _new_id() -> str:

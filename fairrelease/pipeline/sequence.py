@@ -1,7 +1,8 @@
 """The order of the stages, from a biased table to published Parquet or a block."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache, partial
 from typing import Any
 
 from fairrelease.auditing.gate import Gate
@@ -13,11 +14,11 @@ from fairrelease.pipeline import publish, record, synthesize
 from fairrelease.pipeline.advice import advise, may_be_advised
 from fairrelease.pipeline.cleanup import sweeping
 from fairrelease.pipeline.history import History
-from fairrelease.pipeline.outputs import Candidate, Model, Prepared, Split
+from fairrelease.pipeline.outputs import Candidate, Continuation, Model, Prepared, Split
 from fairrelease.pipeline.real_data import RealData
 from fairrelease.pipeline.results import ReleaseResult, Status
 from fairrelease.pipeline.run import Run
-from fairrelease.pipeline.stage import P, R, Stage
+from fairrelease.pipeline.stage import P, R, Stage, log
 from fairrelease.pipeline.stages import (
     audit,
     begin_audit,
@@ -31,6 +32,10 @@ from fairrelease.pipeline.stages import (
     take_turn,
     validate,
 )
+from fairrelease.pipeline.stream import resume
+from fairrelease.pipeline.watch import UNWATCHED, Watched, watch
+
+Watch = Callable[[], Watched | None]  # audits the standing release, when it is first called
 
 
 class Stages:
@@ -67,24 +72,73 @@ def run_release(run: Run, stages: Stages, gates: Sequence[Gate] = GATES) -> Rele
     with in_turn(run, stages):
         real = stages.call(ingest, run)
         history = stages.call(look_back, run, real)
+        watched = cache(partial(stages.call, watch, run, real, history, gates))
         if (identical := history.identical) and not run.force:
             message = stages.call(publish.confirm, run, history, identical)
+            if history.is_rolled_back:
+                watched()
             return ending("unchanged", identical, message)
 
         manifest, prepared = stages.call(validate, run, real, history), None
         if not failed_checks(manifest.checks):
+            if history.previous and (reason := _reason_to_stand(run, real, history, watched)):
+                return ending(reason[0], history.previous, reason[1])
             try:
-                manifest, prepared = _make_and_audit(run, stages, real, history, manifest, gates)
+                manifest, prepared = _make(run, stages, real, history, manifest, gates, watched)
             except BlockedError as blocked:
                 manifest = manifest.replace(refusal=str(blocked))
         manifest = stages.call(record.report, run, real, manifest, prepared)
         status, message = _decide(run, stages, manifest)
         if manifest.datasets:
             stages.call(report_exactly, run, real, manifest, gates)
+        if status == "blocked" and history.previous:
+            watched()
         result = ending(status, manifest, message)
         if status == "published" and run.config.retention:
             stages.call(publish.apply_retention, run, run.config.retention)
         return result
+
+
+def _reason_to_stand(
+    run: Run, real: RealData, history: History, watched: Watch
+) -> tuple[Status, str] | None:
+    """Return how the run ends, if the last release may stay though the source has changed."""
+    standing = history.previous
+    if not standing or run.force or history.is_outdated or not history.has_same_config(run):
+        return None
+    if not run.releases.is_intact(standing.release_id):
+        return None
+    if due := real.next_due(standing):
+        return "unchanged", f"Release {standing.release_id} stands, and the next is due on {due}"
+    if run.config.refresh == "needed" and (found := watched()) and found.is_valid:
+        return "still valid", f"Release {standing.release_id} still passes on today's people"
+    return None
+
+
+def _make(
+    run: Run,
+    stages: Stages,
+    real: RealData,
+    history: History,
+    manifest: Manifest,
+    gates: Sequence[Gate],
+    watched: Watch,
+) -> tuple[Manifest, Prepared]:
+    prepared = stages.call(prepare, run, real)
+    if real.inputs() != history.inputs:  # noisy counts that were just bought are inputs too
+        history = stages.call(look_back, run, real)
+    begun = stages.call(compare, run, manifest, history, prepared)
+    if failed_checks(begun.checks):
+        return begun, prepared
+
+    attempt = partial(_make_and_audit, run, stages, real, history, begun, gates)
+    manifest, prepared, model = attempt(stages.call(resume, run, history, prepared))
+    if manifest.continues and _blames_old_rows(manifest, watched):
+        log.info("The rows that were kept no longer pass, so all are made afresh")
+        manifest, prepared, model = attempt(prepared.replace(continuation=Continuation()))
+    if may_be_advised(run.config, manifest):
+        manifest = stages.call(advise, run, manifest, prepared, model)
+    return manifest, prepared
 
 
 def _make_and_audit(
@@ -94,15 +148,10 @@ def _make_and_audit(
     history: History,
     manifest: Manifest,
     gates: Sequence[Gate],
-) -> tuple[Manifest, Prepared]:
-    prepared = stages.call(prepare, run, real)
-    if real.inputs() != history.inputs:  # noisy counts that were just bought are inputs too
-        history = stages.call(look_back, run, real)
-    manifest = stages.call(compare, run, manifest, history, prepared)
-    if failed_checks(manifest.checks):
-        return manifest, prepared
-
-    model = make_model(run, stages, prepared.split, history.pinned_graph(run, prepared.snapshot))
+    prepared: Prepared,
+) -> tuple[Manifest, Prepared, Model]:
+    graph = history.pinned_graph(run, prepared.snapshot) or kept_graph(prepared)
+    model = make_model(run, stages, prepared.split, graph)
     prepared = stages.call(calibrate, run, real, prepared, model)
     candidates = make_datasets(run, stages, prepared, model)
 
@@ -111,9 +160,24 @@ def _make_and_audit(
     with share_threads(run, "blas"):
         audited = list(zip(candidates, stages.each(audit, run, calls), strict=True))
     manifest = stages.call(record.record, run, manifest, history, prepared, model, audited)
-    if may_be_advised(run.config, manifest):
-        manifest = stages.call(advise, run, manifest, prepared, model)
-    return manifest, prepared
+    return manifest, prepared, model
+
+
+def _blames_old_rows(manifest: Manifest, watched: Watch) -> bool:
+    """Whether a block is the fault of the last release's rows, and not tonight's bad luck.
+
+    Bad luck is not tried again: the last release then stands, which changes nobody's decision.
+    """
+    audits = [dataset.audit for dataset in manifest.datasets.values()]
+    blocking = {finding.gate for audit in audits for finding in audit.findings if finding.blocks}
+    if "privacy" in blocking or any(failed_checks(audit.checks) for audit in audits):
+        return True
+    return bool(blocking - {*UNWATCHED} and (found := watched()) and not found.is_valid)
+
+
+def kept_graph(prepared: Prepared) -> list[GraphEdge] | None:
+    """Return the last release's graph, if it still fits."""
+    return prepared.continuation.graph if prepared.continuation else None
 
 
 @contextmanager
@@ -138,7 +202,10 @@ def make_datasets(run: Run, stages: Stages, prepared: Prepared, model: Model) ->
         name: model.replace(rows=model.rows.replace(weights=repairs.get(name, model.rows.weights)))
         for name in run.config.definitions
     }
-    calls = [(prepared.snapshot, prepared.split, models[name], name) for name in models]
+    calls = [
+        (prepared.snapshot, prepared.split, models[name], name, prepared.continuation)
+        for name in models
+    ]
     elsewhere = stages.make_parts if run.config.dask else None
     return stages.each(synthesize.generate, run, calls, elsewhere=elsewhere)
 

@@ -21,6 +21,7 @@ from fairrelease.pipeline.real_data import ExactData, RealData
 from fairrelease.pipeline.record import begin_manifest, unmet_checks
 from fairrelease.pipeline.run import Run, preflight
 from fairrelease.pipeline.stage import IMPERSONAL, cached, log, owner_log, stage
+from fairrelease.pipeline.watch import published_rows
 
 
 @stage("take-turn")
@@ -102,6 +103,9 @@ def audit(
     """Judge the very files that would ship."""
     asked = [real.key, *names_of(gates)]
     result = _audit_files(run, prepared, candidate, asked, real=real, gates=gates)
+    if run.allow_changes:  # or one large change would block every night after it
+        allowed = [f.replace(gated=False) if f.gate == "churn" else f for f in result.gates]
+        result = result.replace(gates=allowed)
     unlike = [str(finding.problem) for finding in result.unlike]
     owner_log.info("; ".join(result.problems + unlike + result.flags) or "every gate passed")
     return result
@@ -127,8 +131,11 @@ def _audit_files(
     rows = sample[table.rows.table.columns.intersection(schema.names, sort=False)]
     changed = candidate.debiasing.changed_columns
     del inspection, table, sample
+    previous, before = prepared.previous, None
+    if previous and definition in previous.definitions:
+        before = published_rows(run, snapshot, previous.release_id, definition)
     with share_threads(run, "openmp"):  # whose limit holds for the calling thread alone
-        trial = Trial(real, definition, rows, changed, candidate.relations)
+        trial = Trial(real, definition, rows, changed, candidate.relations, before=before)
         return audit_table(trial, gates).replace(checks=checks)
 
 

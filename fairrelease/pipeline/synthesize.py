@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import pandas as pd
 
 from fairrelease.catalog.manifest import Debiasing, File, GraphEdge, Phase
@@ -14,11 +15,11 @@ from fairrelease.decaf.model import Decaf
 from fairrelease.decaf.schema.scales import primitive_table
 from fairrelease.decaf.seeds import derive_seed
 from fairrelease.ingest.snapshot import Snapshot
-from fairrelease.pipeline.outputs import Candidate, Model, Split
-from fairrelease.pipeline.provenance import environment
+from fairrelease.pipeline.outputs import Ages, Candidate, Continuation, Model, Part, Split
+from fairrelease.pipeline.provenance import digest, environment, settings_digest
+from fairrelease.pipeline.renewal import Renewal
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import IMPERSONAL, cached, log, owner_log, stage
-from fairrelease.storage.workspace import Ref
 from fairrelease.tables import rows_within, to_parquet
 
 _RESAMPLES, _RESAMPLES_IF_WIDE = 10, 4  # searches for each edge's stability, which is only shown
@@ -83,7 +84,7 @@ def train(
     )
 
 
-MakeParts = Callable[[Run, Snapshot, Model, str], list[Ref]]
+MakeParts = Callable[[Run, Snapshot, Model, str, Continuation | None], list[Part]]
 
 _PART_CELLS, _PART_ROWS = 10_000_000, 500_000
 
@@ -98,7 +99,14 @@ def part_rows(run: Run, snapshot: Snapshot) -> list[range]:
 class PartMaker:
     """Makes one definition's parts. Its debiasing is fitted once, so any machine makes any part."""
 
-    def __init__(self, run: Run, snapshot: Snapshot, model: Model, definition: str) -> None:
+    def __init__(
+        self,
+        run: Run,
+        snapshot: Snapshot,
+        model: Model,
+        definition: str,
+        continuation: Continuation | None = None,
+    ) -> None:
         config, self._workspace, self._snapshot = run.config, run.workspace, snapshot
         saved = {name: run.workspace.get(ref) for name, ref in model.files.items()}
         fairness = (
@@ -113,6 +121,13 @@ class PartMaker:
         self.rows, self.device = part_rows(run, snapshot), str(generator.device)
         # A dataset that shared its rows with one of more columns could be joined to get those back.
         self.seed = derive_seed(config.seed, "generate", definition, *snapshot.withheld)
+        self.origin = digest(model.files, definition, settings_digest(config))
+        self._old: list[Part] = []
+        if continuation:  # with the last night's draws, its rows would come again
+            self._old = continuation.parts.get(definition, [])
+            self.seed = derive_seed(self.seed, self.origin, digest(self._old))
+        turnover = continuation.turnover if continuation else None
+        self._renewal = turnover and Renewal(config, generator.trained.schema, turnover)
         self.debiasing = Debiasing(
             method=config.method if fairness else "none",
             changed_columns=self._sampler.changed_columns,
@@ -129,10 +144,25 @@ class PartMaker:
         """The first part as an audit would read it, to try a setting without storing anything."""
         return primitive_table(self.table(0).drop(columns=self._snapshot.withheld))
 
-    def make(self, number: int) -> Ref:
+    def make(self, number: int) -> Part:
         """Store one part as Parquet, in the source's types."""
-        part = self._snapshot.for_release(self.table(number), self.rows[number].start, self._schema)
-        return self._workspace.put(to_parquet(part), "parquet")
+        table, ages = self.table(number), Ages()
+        if number < len(self._old):
+            table, ages = self._renewed(number, table.drop(columns=self._snapshot.withheld))
+        part = self._snapshot.for_release(table, self.rows[number].start, self._schema)
+        return Part(file=self._workspace.put(to_parquet(part), "parquet"), ages=ages)
+
+    def _renewed(self, number: int, fresh: pd.DataFrame) -> tuple[pd.DataFrame, Ages]:
+        assert self._renewal
+        workspace, old = self._workspace, self._old[number]
+        rows = self._snapshot.for_audit(workspace.get_table(old.file))[fresh.columns]
+        days = np.full(len(rows), old.ages.oldest)
+        if old.ages.days:
+            days = workspace.get_table(old.ages.days)["day"].to_numpy()
+        seed = derive_seed(self.seed, "renewal", number)
+        table, days, n_kept = self._renewal.of(rows, days, fresh, seed)
+        stored = workspace.put_table(pd.DataFrame({"day": days}))
+        return table, Ages(oldest=days.min(), days=stored, kept=n_kept)
 
 
 @stage("generate", "generate {definition}")
@@ -143,15 +173,17 @@ def generate(
     split: Split,
     model: Model,
     definition: str,
+    continuation: Continuation | None,
     *,
     elsewhere: MakeParts | None = None,
 ) -> Candidate:
     """Make one definition's Parquet parts, here or `elsewhere`."""
-    maker = PartMaker(run, snapshot, model, definition)
+    maker = PartMaker(run, snapshot, model, definition, continuation)
     if elsewhere:
-        parts = elsewhere(run, snapshot, model, definition)
+        made = elsewhere(run, snapshot, model, definition, continuation)
     else:
-        parts = [maker.make(number) for number in range(len(maker.rows))]
+        made = [maker.make(number) for number in range(len(maker.rows))]
+    parts = [part.file for part in made]
     log.info("%s rows; %s", snapshot.rows_to_make(run.config), maker.debiasing, extra=IMPERSONAL)
     for failure in maker.debiasing.reached.failures if maker.debiasing.reached else []:
         owner_log.warning(failure)
@@ -163,7 +195,9 @@ def generate(
         device=maker.device,
         debiasing=maker.debiasing,
         relations=maker.relations,
+        origin=maker.origin,
         parts=parts,
+        ages=[part.ages for part in made],
         files=[
             File(path=f"data/{definition}/part-{number:05}.parquet", rows=len(rows), **dict(part))
             for number, (part, rows) in enumerate(zip(parts, maker.rows, strict=True))

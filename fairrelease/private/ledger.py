@@ -6,8 +6,9 @@ therefore wastes noise that nobody saw, and one after it leaves an answer that a
 
 import secrets
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
 from itertools import takewhile
+from typing import NamedTuple
 
 from pydantic import Field, ValidationError
 
@@ -43,12 +44,32 @@ class Entry(Record):
     question: str = ""  # a digest of the real rows among else, so it is never published
     answer: str = ""  # its SHA-256
 
+    @property
+    def day(self) -> date:
+        """The day of the payment, in UTC."""
+        return self.at.date()
+
+
+class Period(NamedTuple):
+    """Days in which one release may be paid for, and what was paid in them. `end` is the next."""
+
+    start: date
+    end: date
+    entries: list[Entry]
+
+    @property
+    def spent(self) -> float:
+        """The epsilon of its own model and that one's audits, without a test of an earlier one."""
+        own = {None, *(entry.id for entry in self.entries)}
+        return sum(entry.epsilon for entry in self.entries if entry.model in own)
+
 
 class Ledger:
     """A dataset's payments. Each takes a number once, so no race passes the budget."""
 
-    def __init__(self, workspace: Workspace, privacy: Privacy) -> None:
+    def __init__(self, workspace: Workspace, privacy: Privacy, today: date | None = None) -> None:
         self._workspace, self._store, self._privacy = workspace, workspace.store, privacy
+        self._today = today or datetime.now(UTC).date()
         self._entries: list[Entry] = []
 
     @property
@@ -72,6 +93,21 @@ class Ledger:
     def paid(self) -> list[Entry]:
         """The entries for this workspace's own reads."""
         return [entry for entry in self.entries if entry.question]
+
+    @property
+    def period(self) -> Period | None:
+        """With `every_days`, the period that today is in. It begins with its first payment."""
+        if not self._privacy.every_days:
+            return None
+        length, entries = timedelta(self._privacy.every_days), list[Entry]()
+        start = date.min
+        for entry in self.paid:
+            if entry.day >= start + length:
+                start, entries = entry.day, []
+            entries.append(entry)
+        if self._today >= start + length:
+            start, entries = self._today, []
+        return Period(start, start + length, entries)
 
     def find(self, question: str) -> Entry | None:
         """Return the entry that paid for a question, if its answer is still there."""
@@ -99,6 +135,13 @@ class Ledger:
                 f"budget of {budget:g} is spent; have `privacy.budget` raised, or keep to what "
                 "was paid for"
             )
+        if (
+            period := self.period
+        ) and period.spent + epsilon > self._privacy.epsilon + _CARRIED_ROUNDING:
+            raise BlockedError(
+                f"`privacy.every_days` lets no more be spent before {period.end}; wait until then, "
+                "or keep to what was paid for"
+            )
 
     def buy(
         self,
@@ -119,6 +162,7 @@ class Ledger:
                 answer = ask()
                 self._workspace.keep(f"answers/{sha256(answer)}.json", answer)
                 entry = Entry(
+                    at=datetime.combine(self._today, datetime.now(UTC).timetz()),
                     what=what,
                     epsilon=epsilon,
                     delta=0 if model else self._privacy.delta,

@@ -1,8 +1,11 @@
 """What `check` tells the owner of a private release to come. It spends nothing, and is exact."""
 
+from datetime import UTC, datetime, time, timedelta
 from functools import partial
+from zoneinfo import ZoneInfo
 
 import numpy as np
+from cronsim import CronSim
 
 from fairrelease.auditing.forecast import Forecast
 from fairrelease.config import Config
@@ -19,6 +22,7 @@ from fairrelease.private.plan import (
 )
 
 _NOTICEABLE = 0.05  # of the rows
+_MOST_RELEASES, _FOR_EVER = 10_000, timedelta(36_500)
 _UNREAD = "too many cells or lines cannot be read; see the notes"
 
 
@@ -53,6 +57,7 @@ def privacy_forecast(config: Config, source: SourceTable, spent: float) -> Forec
         f"The privacy budget is {privacy.budget:g}, for all releases together. Of that, "
         f"{spent:.4g} is spent, which {room if n_releases > 0 else 'blocks a changed source'}"
     )
+    notes += _lifetime(config, n_releases)
     most = privacy.rows_per_person or len(rows)
     if (share := 1 - np.bincount(everyone.people).clip(max=most).sum() / len(rows)) >= _NOTICEABLE:
         notes.append(f"`privacy.rows_per_person` leaves {share:.0%} of the rows out, and unjudged")
@@ -68,3 +73,33 @@ def privacy_forecast(config: Config, source: SourceTable, spent: float) -> Forec
     ]
     obstacles = [f"{need[0].upper()}{need[1:]}." for need in missed]
     return Forecast([f"{note}." for note in notes], obstacles, {}, None)
+
+
+def _lifetime(config: Config, n_releases: int) -> list[str]:
+    """Say when a schedule will have used the budget up."""
+    every_days, schedule = privacy_of(config).every_days, config.schedule
+    if not schedule or n_releases < 1:
+        return []
+    now = datetime.now(ZoneInfo(schedule.timezone))
+    due = now
+    for _ in range(min(n_releases, _MOST_RELEASES)):
+        run = next(CronSim(schedule.cron, due))
+        # A period is of whole days in UTC.
+        ends = datetime.combine(
+            run.astimezone(UTC).date() + timedelta(every_days or 0), time(), UTC
+        )
+        due = max(run, (ends - timedelta(seconds=1)).astimezone(now.tzinfo))
+        if due - now > _FOR_EVER:
+            break
+    end = next(CronSim(schedule.cron, due))
+    least = "at least " * (n_releases > _MOST_RELEASES or due - now > _FOR_EVER)
+    lasts = f"On this schedule, it lasts {least}{(end - now).days:,} days, until {end:%Y-%m-%d}"
+    if config.refresh == "needed":
+        lasts += ", if every test finds a new release needed; a test alone costs about a tenth"
+    if every_days:
+        return [lasts]
+    return [
+        f"{lasts}, if the source keeps changing",
+        "To make it last longer, and to hide on which nights the source changed, set "
+        "`privacy.every_days`, such as 30",
+    ]

@@ -6,6 +6,7 @@ from itertools import groupby
 from statistics import NormalDist
 
 from fairrelease.auditing.findings import (
+    ChurnFinding,
     DirectionFinding,
     GapFinding,
     RegressionFinding,
@@ -150,6 +151,7 @@ def verdict_statements(audit: Audit) -> Iterator[Statement]:
         yield Statement("Not judged", text, "caution")
     if audit.utility:
         yield _usefulness(audit, audit.utility)
+    yield from (churn.statement for churn in audit.of_kind(ChurnFinding) if churn.figure)
     if gaps and (target := _target_statement(audit)):
         yield target
     if unknown := [finding for finding in audit.findings if not finding.is_given]:

@@ -1,7 +1,7 @@
 """Every gate, in the manifest's order."""
 
 from fairrelease.auditing.gate import Gate
-from fairrelease.auditing.gates import fairness, fidelity, links, monotone, privacy, utility
+from fairrelease.auditing.gates import churn, fairness, fidelity, links, monotone, privacy, utility
 
 GATES: tuple[Gate, ...] = (
     fairness.Gaps(),
@@ -20,4 +20,5 @@ GATES: tuple[Gate, ...] = (
     privacy.Membership(),
     privacy.SinglingOut(),
     privacy.AttributeInference(),
+    churn.Churn(),
 )

@@ -1,0 +1,124 @@
+"""Make tonight's rows from the last release's: keep most, and take the rest from tonight's model.
+
+Two models of nearly the same rows differ by luck, and a team that retrained on each would change
+many decisions for nothing. So a row is replaced only if it is due, or if its kind has become rarer.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import Ridge
+
+from fairrelease.config import Config
+from fairrelease.decaf.fairness.repair.labels import even_noise
+from fairrelease.decaf.metrics.features import Features
+from fairrelease.decaf.metrics.learners import Trees
+from fairrelease.decaf.schema.encoders import Bins
+from fairrelease.decaf.schema.roles import is_favourable
+from fairrelease.decaf.schema.rows import number_rows
+from fairrelease.decaf.schema.scales import primitive_table
+from fairrelease.decaf.schema.schema import Schema
+from fairrelease.pipeline.outputs import Turnover
+from fairrelease.tables import rows_within
+
+_CELLS, _MOST_ROWS = 10_000_000, 50_000  # of each table, that are compared
+_LEAST_GAIN = 16  # the square of the standard errors by which a kind of row must have changed
+
+
+@dataclass(frozen=True)
+class Renewal:
+    """Replaces some of one part's rows. Tables have the model's view of the published columns.
+
+    Attributes:
+        schema: Of tonight's model.
+    """
+
+    config: Config
+    schema: Schema
+    turnover: Turnover
+
+    def of(
+        self, old: pd.DataFrame, days: np.ndarray, fresh: pd.DataFrame, seed: int
+    ) -> tuple[pd.DataFrame, np.ndarray, int]:
+        """Return as many rows as `fresh` has, the day on which each was made, and how many are old.
+
+        An old row keeps its place, and so its made-up identifiers.
+        """
+        old, random = self._clipped(old), np.random.default_rng(seed)
+        before, after = primitive_table(old), primitive_table(fresh)
+        (old_odds, old_keys), (fresh_odds, fresh_keys) = self._compare(before, after)
+
+        is_due = self._due(days, even_noise([*old_keys, days], random.random()))
+        may_stay, share = self._allowed(before) & ~is_due, 1 - self.turnover.share
+        draws = even_noise([*old_keys, may_stay], random.random())
+        kept = np.flatnonzero(may_stay & (draws < share * old_odds.clip(max=1)))[: len(fresh)]
+        # Of each kind of row, the fresh ones make up what the kept ones lack.
+        lacking = 1 - share * may_stay.mean() / fresh_odds.clip(1)
+        turns = even_noise(fresh_keys, random.random()) / lacking.clip(1e-3)
+        taken = np.sort(turns.argsort(stable=True)[: len(fresh) - len(kept)])
+
+        staying = kept[kept < len(fresh)]
+        order = np.append(staying, np.setdiff1d(np.arange(len(fresh)), staying)).argsort()
+        rows = pd.concat([old.iloc[kept].astype(fresh.dtypes), fresh.iloc[taken]])
+        made_on = np.append(days[kept], np.full(len(taken), self.turnover.day))
+        return rows.iloc[order].reset_index(drop=True), made_on[order], len(kept)
+
+    def _due(self, days: np.ndarray, draws: np.ndarray) -> np.ndarray:
+        """Mark the oldest rows, at the slowest steady pace that replaces every one in time."""
+        order, turnover = np.lexsort([draws, days]), self.turnover
+        left = (days[order] + turnover.longest - turnover.day).clip(0)
+        needed = np.arange(1, len(days) + 1) * turnover.elapsed / (turnover.elapsed + left)
+        return order.argsort() < np.ceil(needed.max())
+
+    def _clipped(self, old: pd.DataFrame) -> pd.DataFrame:
+        """Bring numbers inside tonight's range. Dropping their rows would wear a tail away."""
+        tied = {name for each in self.schema.constraints for name in each.columns}
+        clipped = {
+            name: old[name].clip(bins.lows[0], bins.highs[-1])
+            for name, bins in self.schema.encoders.items()
+            if isinstance(bins, Bins) and name in old and name not in {*tied, *self.schema.scales}
+        }
+        return pd.DataFrame({**old, **clipped}, copy=False)
+
+    def _allowed(self, rows: pd.DataFrame) -> np.ndarray:
+        """Which rows have only values that tonight's source may show, and obey its rules."""
+        allowed, schema = np.ones(len(rows), bool), self.schema
+        for name, column in rows.items():
+            encoder = schema.encoders[name]
+            allowed &= (encoder.encode(column) >= 0) & encoder.is_in_range(column)
+        for rule in [*schema.equivalences, *schema.rules]:
+            if {*rule.columns} <= {*rows}:
+                allowed &= ~rule.broken(rows, schema.scales)
+        return allowed
+
+    def _compare(
+        self, old: pd.DataFrame, fresh: pd.DataFrame
+    ) -> Sequence[tuple[np.ndarray, list[np.ndarray]]]:
+        """For each table's rows: how many fresh ones of its kind there are to one old, and keys.
+
+        The kinds ignore the target, since choosing rows by it could undo their repair. Rows that
+        are taken evenly along the keys keep each group's labels as balanced as all of them are.
+        """
+        config = self.config
+        features = Features(fresh.drop(columns=self.schema.with_equivalents([config.target])))
+        size = rows_within(_CELLS, len(features.names), _MOST_ROWS)
+        share = min(size / max(len(old), len(fresh)), 1)
+        samples = [table[: max(round(share * len(table)), 1)] for table in (old, fresh)]
+        inputs = [features(sample) for sample in samples]
+        is_fresh = np.repeat([False, True], [len(sample) for sample in samples])
+        trees = Trees(max_iter=12, learning_rate=0.5, max_leaves=8, least_gain=_LEAST_GAIN)
+        trees.fit(np.vstack(inputs), is_fresh)
+        labels = is_favourable(samples[1][config.target], config.favourable)
+        linear = Ridge(10, solver="cholesky").fit(inputs[1], labels)
+
+        def of(table: pd.DataFrame) -> tuple[np.ndarray, list[np.ndarray]]:
+            chunks = (features(table[at : at + size]) for at in range(0, len(table), size))
+            odds, scores = np.hstack(
+                [(np.exp(trees.decision_function(each)), linear.predict(each)) for each in chunks]
+            )
+            groups = number_rows(table[table.columns.intersection(config.protected)])
+            return odds, [scores, is_favourable(table[config.target], config.favourable), groups]
+
+        return of(old), of(fresh)

@@ -1,0 +1,174 @@
+"""A stream is a run of releases, each of which keeps most of the last one's rows.
+
+Every night trains on tonight's people alone, so no model builds on another. This decides what a
+night takes from the last release, and what it leaves for the next. `renewal.py` swaps the rows.
+"""
+
+from datetime import date
+
+import numpy as np
+import pandas as pd
+
+from fairrelease.auditing.histograms import Histogram
+from fairrelease.catalog.diff import schema_changes
+from fairrelease.catalog.manifest import Continuity, Manifest
+from fairrelease.config import Config
+from fairrelease.decaf.schema.rows import RealRows
+from fairrelease.pipeline.history import History
+from fairrelease.pipeline.outputs import (
+    Ages,
+    Candidate,
+    Continuation,
+    Part,
+    Prepared,
+    Previous,
+    Recipe,
+    Stream,
+    Turnover,
+)
+from fairrelease.pipeline.provenance import code_digest, settings_digest
+from fairrelease.pipeline.run import Run
+from fairrelease.pipeline.stage import IMPERSONAL, log, owner_log, stage
+from fairrelease.storage.workspace import refs_in
+
+# A dataset may trail the source's links by so many standard errors, or else by this much.
+_ERRORS, _LEAST_LAG = 3, 0.01
+_FEWEST_PEOPLE = 30  # in a cell; fewer show no link
+
+
+@stage("resume")
+def resume(run: Run, history: History, prepared: Prepared) -> Prepared:
+    """Say what tonight takes from the last release: most of its rows, or only a yardstick."""
+    last, recipe, workspace = history.last, history.recipe, run.workspace
+    if history.is_outdated and not prepared.measured:
+        prepared = prepared.replace(continuation=Continuation())
+    if not last or schema_changes(last.source, prepared.snapshot.record):
+        return prepared
+    stream = recipe.stream if recipe else None
+    if recipe and not all(map(workspace.holds, refs_in([stream, recipe.continuation]))):
+        stream = None
+    if any(last.config[role] != getattr(run.config, role) for role in ["target", "favourable"]):
+        return prepared
+    if not run.releases.is_intact(last.release_id):
+        return prepared
+    rows = stream.rows if stream else None
+    previous = Previous(release_id=last.release_id, definitions=list(last.datasets), rows=rows)
+    prepared = prepared.replace(previous=previous)
+    if history.is_outdated or not (recipe and stream and _is_same_stream(run, stream, prepared)):
+        return prepared
+    if _has_same_rows_and_code(recipe, last, prepared):  # so it gets the same files
+        return prepared.replace(continuation=recipe.continuation)
+    log.info("Continuing release %s", last.release_id, extra=IMPERSONAL)
+    return prepared.replace(continuation=_continuation(run, last, stream, prepared))
+
+
+def _is_same_stream(run: Run, stream: Stream, prepared: Prepared) -> bool:
+    has_same_columns = stream.cells.keys() == prepared.split.histograms.keys()
+    has_same_settings = stream.settings == settings_digest(run.config)
+    return bool(run.config.continue_days) and has_same_settings and has_same_columns
+
+
+def _has_same_rows_and_code(recipe: Recipe, last: Manifest, prepared: Prepared) -> bool:
+    then, now = recipe.snapshot, prepared.snapshot
+    is_same = (then.parts, then.unlabelled) == (now.parts, now.unlabelled)
+    return is_same and last.versions.get("code") == code_digest()
+
+
+def _continuation(run: Run, last: Manifest, stream: Stream, prepared: Prepared) -> Continuation:
+    config, workspace, day = run.config, run.workspace, run.today.toordinal()
+    rows = prepared.split.train.get(workspace)
+    taught = workspace.get_table(stream.links)["share"].to_numpy()
+    if share := _share_to_replace(taught, _links(config, stream.cells, rows), rows.n_people):
+        owner_log.info("The source has drifted, so %.0f%% of the rows are replaced", 100 * share)
+    fits = not share and stream.relations == prepared.split.relations
+    keeps_graph = fits and day < stream.graph_day + config.continue_days
+    return Continuation(
+        release_id=last.release_id,
+        turnover=Turnover(
+            day=day, elapsed=max(day - stream.day, 1), longest=config.continue_days, share=share
+        ),
+        parts={
+            name: _fetched(run, last, name, ages)
+            for name, ages in stream.ages.items()
+            if name in config.definitions
+        },
+        graph=last.graph if keeps_graph else None,
+        graph_day=stream.graph_day if keeps_graph else day,
+        cells=stream.cells,
+        links=stream.links,
+    )
+
+
+def _fetched(run: Run, last: Manifest, definition: str, ages: list[Ages]) -> list[Part]:
+    """Copy a dataset to the workspace, so that this release can be remade once that is pruned."""
+    files = last.datasets[definition].files
+    refs = (run.workspace.put(run.releases.checked(last, file), "parquet") for file in files)
+    return [Part(file=ref, ages=each) for ref, each in zip(refs, ages, strict=True)]
+
+
+def _links(config: Config, cells: dict[str, Histogram], real: RealRows) -> np.ndarray:
+    """Share the rows out by each column's cell, and by the target's or a protected column's.
+
+    Returns shape (columns, roles, cells, cells), with unused cells empty.
+    """
+    table, size = real.population.table, max(len(each.labels) for each in cells.values())
+    places = {name: cells[name].cells_of(table[name]) for name in sorted(cells)}
+    roles = [places[name] for name in [config.target, *config.protected]]
+    pairs = (own * size + role for own in places.values() for role in roles)
+    counts = np.array([np.bincount(each, minlength=size**2) for each in pairs])
+    return counts.reshape(len(places), len(roles), size, size) / len(table)
+
+
+def _share_to_replace(taught: np.ndarray, now: np.ndarray, n_people: int) -> float:
+    """How much of a dataset must be new, for its links to be as near the source's as chance allows.
+
+    Both sides are of real rows, so the luck of tonight's model counts for nothing.
+    """
+    links = np.array([taught.reshape(now.shape), now])
+    sizes = links.sum(axis=-1, keepdims=True)
+    rates, people = links / sizes.clip(1e-12), sizes.min(axis=0) * n_people
+    variances = ((rates * (1 - rates)).max(axis=0) + 1 / people.clip(1)) / people.clip(1)
+    lags = abs(rates[1] - rates[0]) / (_ERRORS * np.sqrt(variances)).clip(_LEAST_LAG)
+    return round(1 - 1 / float((lags * (people >= _FEWEST_PEOPLE)).max(initial=1)), 4)
+
+
+def stream_after(
+    run: Run, history: History, prepared: Prepared, made: list[Candidate]
+) -> Stream | None:
+    """Return what the next night needs. A private release leaves nothing: each stands alone."""
+    if prepared.measured:
+        return None
+    config, workspace, split = run.config, run.workspace, prepared.split
+    before, day = prepared.continuation or Continuation(), run.today.toordinal()
+    kept = max(candidate.kept for candidate in made)
+    cells = before.cells if kept else split.histograms
+    links = _links(config, cells, split.train.get(workspace)).ravel()
+    if kept and before.links:
+        links += kept * (workspace.get_table(before.links)["share"].to_numpy() - links)
+    return Stream(
+        settings=settings_digest(config),
+        revoked=sorted(history.revoked.releases),
+        day=day,
+        ages={
+            candidate.definition: [a.replace(oldest=a.oldest or day) for a in candidate.ages]
+            for candidate in made
+        },
+        cells=cells,
+        links=workspace.put_table(pd.DataFrame({"share": links})),
+        relations=split.relations,
+        graph_day=before.graph_day or day,
+        rows=split.train,
+    )
+
+
+def continuity(prepared: Prepared, made: list[Candidate]) -> Continuity | None:
+    """Return what a manifest says of the rows that it has kept, if any."""
+    before = prepared.continuation
+    if not (before and before.turnover and any(candidate.kept for candidate in made)):
+        return None
+    oldest = min(ages.oldest for candidate in made for ages in candidate.ages if ages.kept)
+    return Continuity(
+        release_id=before.release_id,
+        kept={candidate.definition: round(candidate.kept, 4) for candidate in made},
+        until=date.fromordinal(oldest + before.turnover.longest),
+    )
