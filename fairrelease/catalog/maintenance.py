@@ -73,7 +73,7 @@ def other_holders(releases: Releases, release_id: str) -> dict[str, list[str]]:
 def heirs(releases: Releases, release_id: str) -> list[str]:
     """The standing releases that continue this one, directly or not, and so keep rows of it."""
     line = [release_id]
-    for manifest in reversed(releases.history()):
+    for manifest in reversed(releases.history(skip_newer=True)):
         if manifest.continues and manifest.continues.release_id in line:
             line.append(manifest.release_id)
     standing = releases.standing_ids()
