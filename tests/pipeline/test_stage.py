@@ -43,6 +43,7 @@ CHANGES = {
         "description": "a",
         "license": "b",
         "creator": "c",
+        "continue_days": 0,
         "url": "https://example.org/loans",
     },
 }
