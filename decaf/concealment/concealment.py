@@ -90,13 +90,39 @@ def conceal(
     scales = scales_of(real.table)
     plain = {target, *protected, *(rule.derived for rule in [*written, *found])}
     blurred |= reshaped(rows, holders, blurred, scales, plain, [*written, *found], rare_below)
-    for name, numbers in blurred.items():
+    limits = [
+        each for each in found if isinstance(each, Limits) and not private.keys() & each.columns
+    ]
+    for name, numbers in _within_limits(limits, rows, blurred).items():
         if not numbers.equals(rows.table[name]):
             scale = scales.get(name)
             concealed[name] = scale.restore(scale.snap(numbers)) if scale else numbers
     for name in concealed.select_dtypes("category"):
         concealed[name] = _without_lost_labels(concealed[name], real.table[name])
     return concealed
+
+
+def _within_limits(
+    limits: Sequence[Limits], real: RealRows, blurred: Mapping[str, pd.Series]
+) -> dict[str, pd.Series]:
+    """Where blurring made a row impossible, give it the blurred number of the row most like it."""
+    cells, mended = cells_of(real), dict(blurred)
+    moved = {name for name in blurred if not blurred[name].equals(real.table[name])}
+    for unfitted in (each for each in limits if moved & {*each.columns}):
+        limit = unfitted.fit_cells(*map(cells, unfitted.columns))
+        was_possible = ~limit.broken(real.table, {})
+        for name, other in (limit.columns, limit.columns[::-1]):
+            if name not in moved:
+                continue
+            pair = pd.DataFrame({name: mended[name], other: mended.get(other, real.table[other])})
+            is_broken = limit.broken(pair, {})
+            kinds, chosen = limit.cells_of(pair[other]), np.arange(len(pair))
+            numbers = real.table[name].to_numpy(float, na_value=np.nan)
+            for kind in np.unique(kinds[is_broken & was_possible]):
+                closest = _closest(numbers, np.flatnonzero((kinds == kind) & ~is_broken), chosen)
+                chosen = np.where((kinds == kind) & is_broken & was_possible, closest, chosen)
+            mended[name] = mended[name].iloc[chosen].set_axis(pair.index)
+    return mended
 
 
 def _keyed(

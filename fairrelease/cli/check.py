@@ -81,7 +81,8 @@ def _findings(config: Config) -> dict[str, Any]:
         source = replace(source, attributes=config.attributes(source.real_rows(config).primitive))
         run = Run(config)
         relations = []
-        expected = privacy_forecast(config, source, run.ledger.spent_with(run.releases))
+        spent = run.ledger.spent_with(run.releases)
+        expected = privacy_forecast(config, source, spent, run.ledger.period)
     else:
         relations, expected = (
             relations_in(config, source.real_rows(config)),

@@ -5,14 +5,18 @@ night takes from the last release, and what it leaves for the next. `renewal.py`
 """
 
 from datetime import date
+from itertools import permutations
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 
 from fairrelease.auditing.histograms import Histogram
 from fairrelease.catalog.diff import schema_changes
-from fairrelease.catalog.manifest import Continuity, Manifest
+from fairrelease.catalog.manifest import Continuity, GraphEdge, Manifest
 from fairrelease.config import Config
+from fairrelease.decaf.graph import build_graph
+from fairrelease.decaf.schema.constraints import Limits, parse_rule
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.pipeline.history import History
 from fairrelease.pipeline.outputs import (
@@ -23,6 +27,7 @@ from fairrelease.pipeline.outputs import (
     Prepared,
     Previous,
     Recipe,
+    Split,
     Stream,
     Turnover,
 )
@@ -80,8 +85,8 @@ def _continuation(run: Run, last: Manifest, stream: Stream, prepared: Prepared) 
     taught = workspace.get_table(stream.links)["share"].to_numpy()
     if share := _share_to_replace(taught, _links(config, stream.cells, rows), rows.n_people):
         owner_log.info("The source has drifted, so %.0f%% of the rows are replaced", 100 * share)
-    fits = not share and stream.relations == prepared.split.relations
-    keeps_graph = fits and day < stream.graph_day + config.continue_days
+    is_recent = day < stream.graph_day + config.continue_days and config.graph.edges is None
+    graph = _kept_graph(config, last, stream, prepared.split) if is_recent and not share else None
     return Continuation(
         release_id=last.release_id,
         turnover=Turnover(
@@ -92,11 +97,32 @@ def _continuation(run: Run, last: Manifest, stream: Stream, prepared: Prepared) 
             for name, ages in stream.ages.items()
             if name in config.definitions
         },
-        graph=last.graph if keeps_graph else None,
-        graph_day=stream.graph_day if keeps_graph else day,
+        graph=graph,
+        graph_day=stream.graph_day if graph else day,
         cells=stream.cells,
         links=stream.links,
     )
+
+
+def _kept_graph(
+    config: Config, last: Manifest, stream: Stream, split: Split
+) -> list[GraphEdge] | None:
+    """Return the last graph, unless a new relation needs another.
+
+    Weak limits come and go by chance. One takes just an edge, in either direction, which is added.
+    """
+    new = [parse_rule(texts[0]) for texts in split.relations if texts not in stream.relations]
+    if not all(isinstance(relation, Limits) for relation in new):
+        return None
+    names, edges = list(split.histograms), list(last.graph)
+    allowed = config.graph.knowledge.with_roles(config.target, config.protected).allowed(names)
+    graph = build_graph([(edge.parent, edge.child) for edge in edges], names)
+    for parent, child in (pair for limit in new for pair in permutations(limit.columns)):
+        is_open = allowed[names.index(parent), names.index(child)]
+        if is_open and not (graph.has_edge(parent, child) or nx.has_path(graph, child, parent)):
+            graph.add_edge(parent, child)
+            edges.append(GraphEdge(parent=parent, child=child, origin="added"))
+    return edges
 
 
 def _fetched(run: Run, last: Manifest, definition: str, ages: list[Ages]) -> list[Part]:

@@ -1,6 +1,6 @@
 """What `check` tells the owner of a private release to come. It spends nothing, and is exact."""
 
-from datetime import UTC, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from functools import partial
 from zoneinfo import ZoneInfo
 
@@ -13,6 +13,7 @@ from fairrelease.decaf.private.budget import require_people
 from fairrelease.decaf.private.domain import Domain, Known
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.ingest.table import SourceTable
+from fairrelease.private.ledger import Period
 from fairrelease.private.plan import (
     Needs,
     fewest_people,
@@ -26,7 +27,9 @@ _MOST_RELEASES, _FOR_EVER = 10_000, timedelta(36_500)
 _UNREAD = "too many cells or lines cannot be read; see the notes"
 
 
-def privacy_forecast(config: Config, source: SourceTable, spent: float) -> Forecast:
+def privacy_forecast(
+    config: Config, source: SourceTable, spent: float, period: Period | None = None
+) -> Forecast:
     """Say what the noise will cost, spending nothing. Raise where a run would refuse."""
     privacy, rows = privacy_of(config), modelled_rows(source.rows, source.types)
     everyone = RealRows.of(rows, source.rows[config.entity_key])
@@ -57,7 +60,7 @@ def privacy_forecast(config: Config, source: SourceTable, spent: float) -> Forec
         f"The privacy budget is {privacy.budget:g}, for all releases together. Of that, "
         f"{spent:.4g} is spent, which {room if n_releases > 0 else 'blocks a changed source'}"
     )
-    notes += _lifetime(config, n_releases)
+    notes += _lifetime(config, n_releases, period)
     most = privacy.rows_per_person or len(rows)
     if (share := 1 - np.bincount(everyone.people).clip(max=most).sum() / len(rows)) >= _NOTICEABLE:
         notes.append(f"`privacy.rows_per_person` leaves {share:.0%} of the rows out, and unjudged")
@@ -75,24 +78,23 @@ def privacy_forecast(config: Config, source: SourceTable, spent: float) -> Forec
     return Forecast([f"{note}." for note in notes], obstacles, {}, None)
 
 
-def _lifetime(config: Config, n_releases: int) -> list[str]:
+def _lifetime(config: Config, n_releases: int, period: Period | None) -> list[str]:
     """Say when a schedule will have used the budget up."""
     every_days, schedule = privacy_of(config).every_days, config.schedule
     if not schedule or n_releases < 1:
         return []
     now = datetime.now(ZoneInfo(schedule.timezone))
-    due = now
+
+    def first_run(after: datetime, due: date) -> datetime:
+        """Periods are of whole days in UTC."""
+        eve = datetime.combine(due, time(), UTC) - timedelta(seconds=1)
+        return next(CronSim(schedule.cron, max(after, eve.astimezone(now.tzinfo))))
+
+    end = first_run(now, period.end if period and period.entries else now.astimezone(UTC).date())
     for _ in range(min(n_releases, _MOST_RELEASES)):
-        run = next(CronSim(schedule.cron, due))
-        # A period is of whole days in UTC.
-        ends = datetime.combine(
-            run.astimezone(UTC).date() + timedelta(every_days or 0), time(), UTC
-        )
-        due = max(run, (ends - timedelta(seconds=1)).astimezone(now.tzinfo))
-        if due - now > _FOR_EVER:
-            break
-    end = next(CronSim(schedule.cron, due))
-    least = "at least " * (n_releases > _MOST_RELEASES or due - now > _FOR_EVER)
+        if end - now < _FOR_EVER:
+            end = first_run(end, end.astimezone(UTC).date() + timedelta(every_days or 0))
+    least = "at least " * (n_releases > _MOST_RELEASES or end - now >= _FOR_EVER)
     lasts = f"On this schedule, it lasts {least}{(end - now).days:,} days, until {end:%Y-%m-%d}"
     if config.refresh == "needed":
         lasts += ", if every test finds a new release needed; a test alone costs about a tenth"

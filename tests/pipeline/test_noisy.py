@@ -3,7 +3,7 @@
 import json
 import re
 import shutil
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pandas as pd
@@ -301,3 +301,38 @@ def test_no_real_row_stays_and_erasing_costs_neither_budget_nor_reproduction(cli
         assert cli("reproduce", "releases/loans")[0] == 0
         assert fairrelease.release(CONFIG, source=source(), force=True).status == "published"
     assert (tape, spent()) == ([], 4)
+
+
+def on_day(day, table, **changes):
+    privacy = {"epsilon": 4, "budget": 20, "every_days": 30}
+    run = Run(config_from(CONFIG | {"privacy": privacy} | changes, table), frame=table)
+    run.today += timedelta(day)
+    with seeded_noise():
+        return run_release(run, Stages())
+
+
+def test_with_every_days_the_date_alone_says_when_a_release_appears():
+    first = on_day(30, source())  # the very rows of the first night
+    assert (first.status, spent()) == ("published", 8)
+    between = on_day(59, source(seed=1))
+    assert (between.status, between.release_id, spent()) == ("unchanged", first.release_id, 8)
+    assert "no more be spent before" in on_day(59, source(), seed=1).message
+    assert spent() == 8
+
+
+def test_refresh_needed_pays_only_for_its_test():
+    first, before = on_day(30, source(), refresh="needed"), spent()
+    for day in 60, 61:
+        result = on_day(day, source()[day:], refresh="needed")
+        assert (result.status, result.release_id) == ("still valid", first.release_id)
+        assert spent() - before == pytest.approx(0.4, abs=0.1)
+
+
+@pytest.mark.parametrize(("every_days", "days"), [(None, 5), (30, 150)])
+def test_check_says_how_long_the_budget_lasts(cli, every_days, days):
+    source().to_parquet("loans.parquet")
+    privacy = {"epsilon": 4, "budget": 20, "every_days": every_days}
+    settings = {"source": "loans.parquet", "privacy": privacy, "schedule": "59 23 * * *"}
+    Path("a.yaml").write_text(json.dumps(CONFIG | settings).replace(', "every_days": null', ""))
+    lasts = re.search(r"it lasts (\d+) days", cli("check", "a.yaml")[1])
+    assert int(lasts[1]) == pytest.approx(days, abs=1)

@@ -3,8 +3,8 @@
 import json
 from datetime import timedelta
 from functools import partial
+from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 from applicants import applicants
@@ -66,13 +66,13 @@ def test_a_few_new_rows_change_a_few_and_a_pruned_release_is_not_needed(night, c
     churn = json.loads(cli("diff", night.dataset, "mon", "--json")[1])["churn"]["none"]
     assert 0 < churn["release"] < 2 * churn["real"] < 0.2
     assert "Decisions that change" in cli("diff", night.dataset, "mon")[1]
-    with open(second.report) as report:
-        assert "Decisions that change" in report.read()
+    assert "Decisions that change" in Path(second.report).read_text()
 
     cli("prune", night.dataset, "--keep", 1, "--workspace", night.workspace)
     assert cli("reproduce", night.dataset, "--workspace", night.workspace)[0] == 0
 
 
+@pytest.mark.slow
 def test_the_churn_gate_blocks_a_fresh_draw_until_that_is_allowed(night):
     limits = {"utility": 0.5, "churn": 0.09}
     run = partial(night, judges=(*ONE_GATE, Churn()), gates=limits)
@@ -136,6 +136,7 @@ def test_a_revoked_model_does_not_come_back_in_other_files(night, cli):
     assert "release tue, which was revoked" in result.message
 
 
+@pytest.mark.slow
 def test_another_option_starts_afresh_but_another_licence_does_not(night):
     night("mon", PEOPLE[:N], definitions=["dp"])
     night("tue", GROWN, 1, definitions=["dp"])
@@ -150,9 +151,12 @@ def drifted(rows):
     return rows.assign(skill=rows.skill - 0.8 * (rows.sex == "f"))
 
 
+FAIR = {"judges": (Gaps(), *ONE_GATE), "definitions": ["dp"], "gates": {"ftu": 0.1, "dp": 0.1}}
+
+
+@pytest.mark.slow
 def test_a_release_that_stands_is_flagged_while_it_fails_on_tonights_people(night, cli, tmp_path):
-    def run(name, rows, **settings):
-        return night(name, rows, judges=(Gaps(), *ONE_GATE), definitions=["dp"], **settings)
+    run = partial(night, **FAIR)
 
     def pull():
         return cli("pull", night.dataset, "--definition", "dp", "--out", tmp_path / "a.csv")[2]
@@ -170,10 +174,9 @@ def test_a_release_that_stands_is_flagged_while_it_fails_on_tonights_people(nigh
     assert pull() == ""
 
 
+@pytest.mark.slow
 def test_refresh_needed_trains_only_once_the_release_fails(night, monkeypatch):
-    def run(name, rows):
-        return night(name, rows, judges=(Gaps(), *ONE_GATE), definitions=["dp"], refresh="needed")
-
+    run = partial(night, refresh="needed", **FAIR)
     run("mon", PEOPLE[100:])
     with monkeypatch.context() as patch:
         patch.delattr(Stages, "train")
@@ -181,4 +184,4 @@ def test_refresh_needed_trains_only_once_the_release_fails(night, monkeypatch):
     assert (result.status, result.release_id, result.passed) == ("still valid", "mon", True)
     result = run("wed", drifted(PEOPLE))
     assert (result.status, result.standing_warning) == ("published", "")
-    assert np.isclose(result.manifest.datasets["dp"].audit.gate("dp").figure.value, 0, atol=0.05)
+    assert night.shared("mon", "wed", "dp") < 0.5

@@ -13,8 +13,10 @@ from people import OWN, staff, uneven
 
 from fairrelease.decaf import Decaf, InputError, PrivacyWarning
 from fairrelease.decaf.concealment.blurring import blur
+from fairrelease.decaf.concealment.concealment import conceal
 from fairrelease.decaf.data import ExactSource
 from fairrelease.decaf.generator.training import split_by_person
+from fairrelease.decaf.schema.constraints import parse_rule
 from fairrelease.decaf.schema.encoders import Bins
 from fairrelease.decaf.schema.roles import TableSpec
 from fairrelease.decaf.schema.rows import RealRows
@@ -252,3 +254,14 @@ def test_one_person_s_many_rows_make_no_tail_of_their_own():
     people, wealth = random.integers(1, 900, 4_000), random.lognormal(10, 1, 4_000).round()
     people[:60], wealth[:60] = 0, random.normal(7.7e6, 1e4, 60).round()
     assert blur(pd.Series(wealth, name="wealth"), people, 5).max() < 1.5 * wealth[60:].max()
+
+
+def test_blurring_takes_no_number_across_a_limit():
+    random = np.random.default_rng(0)
+    days = random.integers(0, 3_000, 3_000)
+    real = pd.DataFrame({"season": (days // 100).astype(str), "day": days})
+    rows = conceal(RealRows.of(real), TableSpec(), [["limits(day, season)"]], {})
+    limit = parse_rule("limits(day, season)").fit(real)
+    assert (rows.day != real.day).mean() > 0.5
+    assert not (limit.broken(rows, {}) & ~limit.broken(real, {})).any()
+    assert limit.broken(conceal(RealRows.of(real), TableSpec(), [], {}), {}).sum() > 2
