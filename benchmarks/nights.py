@@ -25,11 +25,10 @@ from fairrelease.auditing.gate import Trial
 from fairrelease.auditing.gates import GATES
 from fairrelease.decaf.schema.roles import is_favourable
 from fairrelease.ingest.table import read_source
-from fairrelease.pipeline.local import LocalStages
 from fairrelease.pipeline.real_data import exact_reference
 from fairrelease.pipeline.results import ReleaseResult
 from fairrelease.pipeline.run import Run
-from fairrelease.pipeline.sequence import run_release
+from fairrelease.pipeline.sequence import Stages, run_release
 from fairrelease.pipeline.stages import ingest
 
 # The example, its protected column, and the column that falls, with the factor.
@@ -40,6 +39,13 @@ CASES = {
 }
 TEAMS = "LightGBM", "scorecard"
 _TEST_ROWS = 8_000
+
+
+class _Unadvised(Stages):
+    """Spends no time on advice after a block, which nobody here would read."""
+
+    def call(self, stage, run, /, *args, **kwargs):
+        return args[0] if stage.name == "advise" else super().call(stage, run, *args, **kwargs)
 
 
 class Year:
@@ -82,7 +88,7 @@ class Year:
         config = self.config.model_copy(update=places | {"refresh": refresh})
         run = Run(config, f"night-{night}", frame=self.rows(night)[0].reset_index(drop=True))
         run.today += timedelta(night)
-        return run, run_release(run, LocalStages())
+        return run, run_release(run, _Unadvised())
 
     def tried(self, table: pd.DataFrame, night: int) -> tuple[Row, dict[str, np.ndarray]]:
         """Train each team on a table. Return their AUROCs and gaps, and whom they favour."""
@@ -150,9 +156,9 @@ def _beside_fresh(year: Year, night: int, figures: Row) -> Row:
 def _pooled(run: Run, year: Year, releases: list[pd.DataFrame]) -> Row:
     """Attack all the distinct rows that have been published so far."""
     table = modelled_rows(year.source, pd.concat(releases)).drop_duplicates()
-    real, attacks = exact_reference(run, ingest.work(run).prepare()), GATES
+    real = exact_reference(run, ingest.work(run).prepare())
     trial = Trial(real, "dp", table, [year.config.target])
-    findings = judge_table(trial, [gate for gate in attacks if gate.name == "privacy"]).findings
+    findings = judge_table(trial, [gate for gate in GATES if gate.name == "privacy"]).findings
     nearest = max(finding.figure.value / finding.threshold for finding in findings)
     return {"pooled releases": len(releases), "pooled attack over threshold": nearest}
 
