@@ -203,6 +203,8 @@ if __name__ == "__main__":
     study.table("nights", found.groupby(["refresh", "case", "phase"], sort=False).apply(_tally))
     print(*found["problems"][found["problems"] != ""], sep="\n")
     if len(always := found[found["refresh"] == "always"]):
-        checks = always.set_index(["case", "night"]).filter(regex="fresh|pooled").dropna(how="all")
+        checks = (
+            always.set_index(["case", "night"]).filter(regex="less fresh|pooled").dropna(how="all")
+        )
         study.table("beside-fresh-and-pooled", checks.round(3).astype("str"))
         study.plot("nights", _plot(always))
