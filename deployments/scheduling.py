@@ -5,15 +5,17 @@ they also queue at the server, but not by a deployment's concurrency limit: that
 which a restarted server has forgotten, and Prefect then ends the run that holds it.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, cast
+from urllib.parse import urlencode
 from uuid import UUID
 
 import prefect
 from prefect import Flow, get_client
 from prefect.automations import Automation
+from prefect.client.base import ServerType
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import BlockDocument
 from prefect.deployments.runner import RunnerDeployment
@@ -21,6 +23,7 @@ from prefect.events.actions import ActionTypes, ChangeFlowRunState, SendNotifica
 from prefect.events.schemas.automations import EventTrigger, Posture
 from prefect.exceptions import ObjectNotFound
 from prefect.schedules import Cron
+from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 
 from fairrelease.config import Config, Schedule
@@ -28,6 +31,7 @@ from fairrelease.decaf.errors import InputError
 from fairrelease.flows.release import release
 from fairrelease.flows.train import training
 from fairrelease.tasks.stages import SILENCED
+from fairrelease.tasks.wording import WARNING
 from fairrelease.telemetry import TELEMETRY_OFF
 
 HEARTBEAT_SECONDS = 30
@@ -73,6 +77,15 @@ def install_automations(name: str, notify: list[str]) -> list[str]:
             "notify on Blocked, Failed and Crashed": (
                 _trigger(release, expect={_RUN + s for s in ["Blocked", "Failed", "Crashed"]}),
                 tell("{{ flow_run.state.name }}", "{{ flow_run.state.message }}"),
+            ),
+            # A run that ends in one of those states has the warning in that notification.
+            "notify when the release that stands no longer passes": (
+                _trigger(
+                    release,
+                    expect={_RUN + s for s in ["Unchanged", "Still valid", "Dry run"]},
+                    match={"prefect.state-message": WARNING + "*"},
+                ),
+                tell("the release that stands no longer passes", "{{ flow_run.state.message }}"),
             ),
             "notify when no worker takes a run": (
                 _nothing_after(_QUEUED, QUEUE_WAIT, release, signs=_UNQUEUED),
@@ -149,11 +162,27 @@ def _trigger(deployments: list[str], **condition: object) -> EventTrigger:
     )
 
 
-def serve(config: Config, path: Path, name: str) -> None:
+def links(name: str) -> tuple[str, str]:
+    """Return the UI's pages for all runs of release/NAME, and for those that went wrong.
+
+    They are in the newer UI, and filter by the type of a state. The older one filters by Prefect's
+    own names for states, and so hides runs that end Blocked, Unchanged or Still valid.
+    """
+    ui = (get_current_settings().ui_url or "").rstrip("/")
+    with get_client(sync_client=True) as client:
+        deployment = client.read_deployment_by_name(f"release/{name}").id
+        if client.server_type != ServerType.CLOUD:
+            ui = ui.removesuffix("/v2") + "/v2"
+    bad = urlencode({"deployments": deployment, "state-types": '["FAILED","CRASHED"]'})
+    return f"{ui}/deployments/deployment/{deployment}", f"{ui}/runs?{bad}"
+
+
+def serve(config: Config, path: Path, name: str, when_ready: Callable[[], None]) -> None:
     """Take scheduled and on-demand runs until stopped, which pauses the schedule."""
     deployment = _release(config, name, {"config": str(path)})
     _register([deployment], config, name)
-    prefect.serve(deployment, limit=1)
+    when_ready()
+    prefect.serve(deployment, limit=1, print_starting_message=False)  # it links to the older UI
 
 
 def deploy(config: Config, path: str, name: str, pool: str, train_pool: str | None) -> None:

@@ -28,6 +28,7 @@ from fairrelease.pipeline.stage import P, R, Stage, keep_error, log, owner_log
 from fairrelease.tasks import artifacts, remote
 from fairrelease.tasks.cluster import make_parts_on_dask
 from fairrelease.tasks.options import as_task
+from fairrelease.tasks.wording import for_the_form
 
 SILENCED = "Its heartbeat stopped, so its process or its machine died."
 _BLOCKED = "Blocked"
@@ -81,15 +82,19 @@ def _task(stage: Stage) -> Task:
         try:
             result = stage.work(run, *args, **kwargs)
         except BlockedError as error:
-            return Failed(name=_BLOCKED, message=without_numbers(str(error)), data=_Refusal(error))
+            return _blocked(str(error), _Refusal(error))
         except FairreleaseError as error:
             _withhold_numbers(run, error)
             raise
         if problems := stage.problems(result):
-            return Failed(name=_BLOCKED, message=without_numbers("; ".join(problems)), data=result)
+            return _blocked("; ".join(problems), result)
         return result
 
     return as_task(name=stage.name, task_run_name=stage.title)(work)
+
+
+def _blocked(reason: str, result: Any) -> State:
+    return Failed(name=_BLOCKED, message=for_the_form(without_numbers(reason)), data=result)
 
 
 @dataclass(frozen=True, repr=False)
@@ -127,16 +132,20 @@ def _outside_a_run(record: logging.LogRecord) -> bool:
         text = record.getMessage()
         safe = text if getattr(record, "is_impersonal", False) else without_numbers(text)
         if safe == text or record.levelno >= logging.WARNING:
-            logger.log(record.levelno, safe)
+            logger.log(record.levelno, for_the_form(safe))
     return False
 
 
 def _without_expected_traceback(record: logging.LogRecord) -> bool:
-    """An error raised on purpose says it all in its message."""
+    """An error raised on purpose says it all in its message.
+
+    A worker's engine ends any failed or blocked run by calling its error unexpected.
+    """
     error = record.exc_info and record.exc_info[1]
-    if isinstance(error, FairreleaseError):
-        record.exc_info = None
-    return not isinstance(error, FailedRun)  # how a worker's engine takes the state Blocked
+    if not isinstance(error, FairreleaseError | FailedRun):
+        return True
+    record.exc_info = None
+    return "unexpected exception" not in str(record.msg)
 
 
 # Every task, in the order in which a release runs them.

@@ -1,10 +1,12 @@
 """The commands `serve`, `deploy` and `automate`, and finding the Prefect server."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 from fairrelease.cli.display import say
 from fairrelease.config import Config, load_config
+from fairrelease.config.sections import Privacy
 from fairrelease.decaf.errors import FairreleaseError, InputError
 from fairrelease.locations import is_url, without_secrets
 from fairrelease.telemetry import TELEMETRY_OFF
@@ -22,8 +24,8 @@ def serve_config(path: Path, name: str | None) -> None:
     from fairrelease.deployments.scheduling import RUN_ENVIRONMENT, serve
 
     os.environ.update(RUN_ENVIRONMENT)  # runs are children of this process
-    _describe(config)
-    serve(config, path.absolute(), name or config.name)
+    name = name or config.name
+    serve(config, path.absolute(), name, partial(_describe, "Serving", name, config))
 
 
 def deploy_config(
@@ -35,8 +37,7 @@ def deploy_config(
 
     name = name or config.name
     deploy(config, worker_config or str(path.absolute()), name, pool, train_pool)
-    say(f"Deployed release/{name}. To run it now: prefect deployment run release/{name}")
-    _describe(config)
+    _describe("Deployed", name, config)
     if train_pool and not is_url(config.workspace):
         say(f"Both pools must see {config.workspace}; on separate machines, put it on S3.")
 
@@ -56,18 +57,40 @@ def _connect(path: Path) -> Config:
     return config
 
 
-def _describe(config: Config) -> None:
+def _describe(done: str, name: str, config: Config) -> None:
+    from fairrelease.deployments.scheduling import links
+
+    say(f"{done} release/{name}. To run it now: prefect deployment run release/{name}")
+    every_run, bad_runs = links(name)
+    say(f"Its runs, and its form: {every_run}")
+    say(f"Those that were blocked, failed or crashed: {bad_runs}")
     if when := config.schedule:
         say(f"It runs at {when.cron!r} ({when.timezone}), and on demand.")
     else:
         say("The config has no `schedule`, so it runs only on demand.")
     if privacy := config.privacy:
-        say(
-            f"Each changed source spends an epsilon of {privacy.epsilon:g}, and runs are blocked "
-            f"once `privacy.budget`, which is {privacy.budget:g}, is used up."
-        )
+        say(_spending(privacy, is_tested=config.refresh == "needed"))
     if not config.notify:
         say("The config has no `notify`, so nobody will be told of a blocked or failed run.")
+
+
+def _spending(privacy: Privacy, *, is_tested: bool) -> str:
+    """Say which runs spend epsilon, and how much."""
+    when = "Each changed source"
+    if privacy.every_days:
+        days = "day" if privacy.every_days == 1 else f"{privacy.every_days:,} days"
+        when = f"One run every {days}, whether or not the source has changed,"
+    spends = f"spends an epsilon of {privacy.epsilon:g}"
+    if is_tested:
+        spends = (
+            "pays to test the release that stands, which costs about a tenth of a release, and "
+            f"{spends} on a new one only if that is needed"
+        )
+    between = " Runs in between end Unchanged, and spend nothing." if privacy.every_days else ""
+    return (
+        f"{when} {spends}.{between} Runs are blocked once `privacy.budget`, which is "
+        f"{privacy.budget:g}, is used up; `fairrelease check` says how long it will last."
+    )
 
 
 def configure_prefect() -> None:

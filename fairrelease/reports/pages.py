@@ -46,9 +46,26 @@ def render_card(manifest: Manifest, place: str) -> str:
     return _render("card.md", manifest, place=place)
 
 
-def render_summary(manifest: Manifest, verdict: str, place: str | None, report: str) -> str:
-    """Make the Markdown of a run's page in Prefect."""
-    return _render("summary.md", manifest, verdict=verdict, place=place, report=report)
+def render_summary(
+    manifest: Manifest | None,
+    verdict: str,
+    place: str | None,
+    report: str,
+    *,
+    message: str = "",
+    warning: str = "",
+    latest: str | None = None,
+    is_earlier: bool = False,
+) -> str:
+    """Make the Markdown of a run's page in Prefect. Without a manifest, it has no figures.
+
+    `place` is that of the run's own release, and `latest` that of the one that teams are pulling.
+    `is_earlier` marks a manifest that another run made.
+    """
+    page = environment(is_markdown=True).get_template("summary.md")
+    words = {"verdict": verdict, "message": message, "warning": warning}
+    places = {"place": place, "report": report, "latest": latest}
+    return page.render(manifest=manifest, is_earlier=is_earlier, **words, **places)
 
 
 def draw_graph(manifest: Manifest) -> str:
