@@ -5,19 +5,19 @@ import time
 from pathlib import Path
 
 import duckdb
-import jsonschema
 import numpy as np
 import pandas as pd
 import pytest
 from noises import seeded_noise
 from prefect import get_client
 from prefect.client.schemas.filters import FlowRunFilter
+from prefect.exceptions import ParameterTypeError
+from prefect.utilities.schema_tools import validate
 
 import fairrelease
 from fairrelease.catalog.manifest import MANIFEST, PUBLIC_MANIFEST, Manifest
 from fairrelease.catalog.releases import Releases
 from fairrelease.config import load_config
-from fairrelease.decaf import Decaf
 from fairrelease.decaf.private import stand_ins
 from fairrelease.errors import BlockedError, TransientError
 from fairrelease.flows.release import release
@@ -42,6 +42,12 @@ def task_states(state, is_complete):
                 break
             time.sleep(0.2)
     return states
+
+
+def artifacts_of(state):
+    this_run = FlowRunFilter(id={"any_": [state.state_details.flow_run_id]})
+    with get_client(sync_client=True) as client:
+        return "".join(str(a.data) for a in client.read_artifacts(flow_run_filter=this_run))
 
 
 def test_a_release_to_s3(write_config, bucket, loans, tmp_path):
@@ -142,9 +148,7 @@ def test_prefect_is_told_no_exact_figure(write_tiny_config, tmp_path, caplog, al
     assert "Blocked('none: utility is not met'" in logged
     for count in [exact.source.rows, exact.split.training_rows, exact.source.rows_without_target]:
         assert not re.search(rf"(?<![\w./-])({count}|{count:,})(?![\w./-])", logged)
-    with get_client(sync_client=True) as client:
-        this_run = FlowRunFilter(id={"any_": [state.state_details.flow_run_id]})
-        shown = "".join(str(a.data) for a in client.read_artifacts(flow_run_filter=this_run))
+    shown = artifacts_of(state)
     assert "are blurred" in shown
     assert "break the rule" not in logged + shown
     assert (exact.advised_config["gates"]["utility"] < 1, public.advice) == (True, None)
@@ -156,6 +160,7 @@ def test_prefect_is_told_no_exact_figure(write_tiny_config, tmp_path, caplog, al
 def test_an_error_reaches_prefect_without_its_counts(run):
     state = run(rules=["credit_score < 0"])
     assert "… of the source's … rows break the rule 'credit_score < 0'" in state.message
+    assert "… of the source's … rows break the rule" in artifacts_of(state)
     whole = Path(state.message.rpartition("; see ")[2]).read_text()
     assert whole.startswith("1,500 of the source's 1,500 rows")
 
@@ -171,12 +176,19 @@ def test_a_refusal_reaches_prefect_without_its_counts(run, monkeypatch, tmp_path
     assert "only 4321 people" in next(tmp_path.rglob("report.html")).read_text()
 
 
-@pytest.mark.parametrize("asked", [{"rows": 99}, {"release_id": "../x"}, {"definitions": ["x"]}])
-def test_the_form_refuses_what_the_config_would(asked):
-    with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate(
-            {"config": "a.yaml"} | asked, release.parameters.model_dump_for_openapi()
-        )
+@pytest.mark.parametrize(
+    ("asked", "said"),
+    [
+        ({"rows": 99}, "99 is less than the minimum of 100"),
+        ({"release_id": "../x"}, "'../x' does not match"),
+        ({"definitions": ["x"]}, "['x'] is not valid"),  # the form offers only the right ones
+    ],
+)
+def test_the_form_refuses_what_the_config_would(asked, said):
+    (error,) = validate({"config": "a.yaml"} | asked, release.parameters.model_dump_for_openapi())
+    assert error.message.startswith(said)
+    with pytest.raises(ParameterTypeError):
+        release.validate_parameters({"config": "a.yaml"} | asked)
 
 
 def test_a_mistake_found_late_is_logged_without_a_traceback(run, caplog):
@@ -187,11 +199,19 @@ def test_a_mistake_found_late_is_logged_without_a_traceback(run, caplog):
     assert "Traceback" not in caplog.text
 
 
-def test_an_unexpected_error_fails_and_keeps_its_text_private(run, monkeypatch, caplog, tmp_path):
-    monkeypatch.setattr(Decaf, "train", lambda *_, **__: float("CANARY"))
+@pytest.mark.parametrize(
+    "faulty",
+    ["fairrelease.decaf.Decaf.train", "fairrelease.pipeline.sequence.failed_checks"],
+    ids=["in a stage", "between stages"],
+)
+def test_an_unexpected_error_fails_and_keeps_its_text_private(
+    run, monkeypatch, caplog, tmp_path, faulty
+):
+    monkeypatch.setattr(faulty, lambda *_, **__: float("CANARY"))
     state = run()
     assert state.name == "Failed"
-    assert "CANARY" not in state.message + caplog.text
+    assert "ValueError in" in (shown := artifacts_of(state))
+    assert "CANARY" not in state.message + caplog.text + shown
     (kept,) = (tmp_path / ".fairrelease").rglob("errors/*.txt")
     assert "CANARY" in kept.read_text()
 
