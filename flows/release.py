@@ -10,7 +10,7 @@ from pydantic import Field, WithJsonSchema
 
 from fairrelease.config import DefinitionName, load_config
 from fairrelease.config.settings import MIN_ROWS
-from fairrelease.errors import FairreleaseError
+from fairrelease.decaf.errors import FairreleaseError
 from fairrelease.locations import NAME_PATTERN
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import run_release

@@ -10,7 +10,8 @@ from prefect import artifacts
 from prefect.utilities.timeout import timeout
 
 from fairrelease.catalog.state import read_pointer
-from fairrelease.errors import FairreleaseError, IntegrityError
+from fairrelease.decaf.errors import FairreleaseError
+from fairrelease.errors import IntegrityError
 from fairrelease.pipeline.results import ReleaseResult
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import stage

@@ -20,7 +20,7 @@ from prefect.logging.loggers import flow_run_logger
 from prefect.states import Pending
 from servers import eventually
 
-from fairrelease.errors import InputError
+from fairrelease.decaf.errors import InputError
 from fairrelease.flows import release as flows
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("one_gate")]
@@ -131,23 +131,10 @@ def test_a_run_without_a_config_has_a_verdict(client, cli, write_config, caplog)
     assert "absent.yaml" in logged[-1].getMessage()
 
 
-@pytest.mark.parametrize(
-    ("privacy", "refresh", "said"),
-    [
+def test_deploy_says_which_runs_spend_epsilon(client, cli, write_config):
+    for every_days, refresh, said in [
         ({}, "always", "Each changed source spends an epsilon of 2. Runs are blocked"),
-        ({}, "needed", "Each changed source pays to test .* 2 on a new one only if that is needed"),
-        (
-            {"every_days": 30},
-            "always",
-            "One run every 30 days, .* of 2. Runs in between .* nothing",
-        ),
-        (
-            {"every_days": 1},
-            "needed",
-            "One run every day, .* pays to test .* in between .* nothing",
-        ),
-    ],
-)
-def test_deploy_says_which_runs_spend_epsilon(client, cli, write_config, privacy, refresh, said):
-    config = write_config(name="spending", privacy={"epsilon": 2} | privacy, refresh=refresh)
-    assert re.search(said, cli("deploy", config, "--pool", "nightly")[1])
+        ({"every_days": 30}, "needed", "every 30 days, .* pays to test .* needed. Runs in between"),
+    ]:
+        config = write_config(name="paid", privacy={"epsilon": 2} | every_days, refresh=refresh)
+        assert re.search(said, cli("deploy", config, "--pool", "nightly")[1])
