@@ -88,7 +88,8 @@ def _as_a_flow(run: Run, path: Path) -> ReleaseResult:
         cause = state.result(raise_on_failure=False) if state.is_failed() else None
         ending = FairreleaseError(f"The run ended {state.name}: {state.message}")
         raise cause if isinstance(cause, FairreleaseError) else ending
-    status, message = _STATUSES[state.name], state.message or ""
+    status = _STATUSES[state.name]
+    message = (state.message or "").rpartition("\n")[2]  # after any warning
     release_id = str(state.result()) if status in ("unchanged", "still valid") else run.release_id
     return ReleaseResult.stored(run, status, release_id, message)
 

@@ -22,7 +22,7 @@ from fairrelease.catalog.releases import Releases
 from fairrelease.config import Retention
 from fairrelease.decaf.errors import FairreleaseError, InputError
 from fairrelease.errors import IntegrityError
-from fairrelease.pipeline.outputs import RECIPE, Model, Recipe
+from fairrelease.pipeline.outputs import RECIPE, Candidate, Model, Recipe
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import describe_privately, log
 from fairrelease.storage.store import GRACE
@@ -103,6 +103,8 @@ def sweep(
     models = _models(workspace, ages)
     for key in models.keys() & recent:
         needed |= models[key] - leaky
+    for key in (key for key in recent if key.startswith("stages/generate")):
+        needed |= _ages_of_kept_files(workspace, key, needed)
 
     def is_spent(key: str) -> bool:
         if key in models:  # the same source puts its training rows back, under the same name
@@ -220,6 +222,14 @@ def _models(workspace: Workspace, keys: Iterable[str]) -> dict[str, set[str]]:
             model = Model.model_validate_json(workspace.store.read(key) or b"")
             models[key] = _digests(model.files.values())
     return models
+
+
+def _ages_of_kept_files(workspace: Workspace, key: str, needed: set[str]) -> set[str]:
+    """What a cached dataset needs beside its Parquet, if that stays."""
+    with suppress(ValidationError):
+        made = Candidate.model_validate_json(workspace.store.read(key) or b"")
+        return _digests(refs_in(made.ages)) if _digests(made.parts) <= needed else set()
+    return set()
 
 
 def _failed_privacy(workspace: Workspace, release_id: str) -> bool:

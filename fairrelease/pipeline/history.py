@@ -40,6 +40,7 @@ class History(Record):
     previous: Manifest | None  # the release that this one would follow
     last: Manifest | None  # the same, if this one may repeat its figures, groups and graph
     recipe: Recipe | None  # of `previous`, if the workspace has it
+    returning: Recipe | None  # of `returns_to`, if its files may be made again
     is_outdated: bool  # so that no row of `previous` may stay, nor any random draw
     revoked: Revoked  # with each dataset's `origin` among the files
     revoked_before: list[Manifest]  # releases of the same inputs that have a revoked file
@@ -188,16 +189,18 @@ def read_history(
     served = {mark for name, m in standing.items() if name not in left for mark in _marks(m)}
     files = {mark: m.release_id for m in standing.values() for mark in _marks(m)}
     origins = {m.datasets[n].origin: by for m in manifests for n, by in revoked.datasets(m).items()}
+    has_returned = same and not identical_id and pointer.release_id not in same
+    returns_to = same[0] if has_returned and not run.config.privacy else None
+    returning, is_too_old = _inheritance(run, standing.get(returns_to or ""), revoked)
     return History(
         inputs=inputs,
         identical=standing[identical_id] if identical_id else None,
         is_rolled_back=is_rolled_back,
-        returns_to=same[0]
-        if same and not identical_id and pointer.release_id not in same and not run.config.privacy
-        else None,
+        returns_to=returns_to,
         previous=last,
         last=last if last and may_repeat(last) else None,
         recipe=recipe,
+        returning=None if is_too_old or is_outdated else returning,
         is_outdated=is_outdated,
         revoked=revoked.replace(files=origins | revoked.files),
         revoked_before=[m for m in manifests if m.inputs == inputs and revoked.touches(m)],
@@ -212,14 +215,14 @@ def _marks(manifest: Manifest) -> set[str]:
 
 
 def _inheritance(run: Run, last: Manifest | None, revoked: Revoked) -> tuple[Recipe | None, bool]:
-    """Return the last release's recipe, and whether that release is outdated.
+    """Return a release's recipe, and whether that release is outdated.
 
     It is after `erase` or a revocation, and once its oldest rows are due.
     """
     if not last:
         return None, bool(revoked.releases)
     recipe = None
-    with suppress(IntegrityError):  # the sweep reports it
+    with suppress(IntegrityError, InputError):  # the sweep reports it
         recipe = read_recipe(run.workspace, last.release_id)
     has_revoked = recipe and recipe.stream and revoked.releases - {*recipe.stream.revoked}
     is_due = last.continues and run.today > last.continues.until

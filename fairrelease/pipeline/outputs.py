@@ -99,7 +99,7 @@ class Ages(Record):
     """When the rows of one part were made. Days are `date.toordinal`'s."""
 
     oldest: int = 0  # or 0, if all are made tonight
-    days: Ref | None = None  # of each row, unless all have the same
+    days: Ref | None = None  # of each row, as compressed 32-bit integers, unless all have the same
     kept: int = 0  # how many are the last release's
 
 
@@ -121,7 +121,6 @@ class Stream(Record):
     links: Ref  # in those cells: of the real rows behind its rows, as a mean over their nights
     relations: list[list[str]]
     graph_day: int  # on which its graph was discovered
-    rows: StoredRows  # that its night's model was trained on
 
 
 class Turnover(Record):

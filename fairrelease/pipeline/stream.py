@@ -4,20 +4,21 @@ Every night trains on tonight's people alone, so no model builds on another. Thi
 night takes from the last release, and what it leaves for the next. `renewal.py` swaps the rows.
 """
 
+from contextlib import suppress
 from datetime import date
 from itertools import permutations
 
 import networkx as nx
 import numpy as np
-import pandas as pd
 
 from fairrelease.auditing.histograms import Histogram
 from fairrelease.catalog.diff import schema_changes
 from fairrelease.catalog.manifest import Continuity, GraphEdge, Manifest
-from fairrelease.config import Config
+from fairrelease.config import Affects, Config
 from fairrelease.decaf.graph import build_graph
 from fairrelease.decaf.schema.constraints import Limits, parse_rule
 from fairrelease.decaf.schema.rows import RealRows
+from fairrelease.errors import BlockedError, IntegrityError
 from fairrelease.pipeline.history import History
 from fairrelease.pipeline.outputs import (
     Ages,
@@ -32,6 +33,7 @@ from fairrelease.pipeline.outputs import (
     Turnover,
 )
 from fairrelease.pipeline.provenance import code_digest, settings_digest
+from fairrelease.pipeline.real_data import split_source
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import IMPERSONAL, log, owner_log, stage
 from fairrelease.storage.workspace import refs_in
@@ -44,33 +46,35 @@ _FEWEST_PEOPLE = 30  # in a cell; fewer show no link
 @stage("resume")
 def resume(run: Run, history: History, prepared: Prepared) -> Prepared:
     """Say what tonight takes from the last release: most of its rows, or only a yardstick."""
-    last, recipe, workspace = history.last, history.recipe, run.workspace
+    last, recipe, config = history.last, history.recipe, run.config
     if history.is_outdated and not prepared.measured:
         prepared = prepared.replace(continuation=Continuation())
     if not last or schema_changes(last.source, prepared.snapshot.record):
         return prepared
-    stream = recipe.stream if recipe else None
-    if recipe and not all(map(workspace.holds, refs_in([stream, recipe.continuation]))):
-        stream = None
-    if any(last.config[role] != getattr(run.config, role) for role in ["target", "favourable"]):
+    if any(last.config[role] != getattr(config, role) for role in ["target", "favourable"]):
         return prepared
+    stream = _stream_of(run, recipe, prepared) if not history.is_outdated else None
+    if recipe and stream and _has_same_rows_and_code(recipe, last, prepared):
+        return prepared.replace(continuation=recipe.continuation)  # which gives the same files
     if not run.releases.is_intact(last.release_id):
         return prepared
-    rows = stream.rows if stream else None
-    previous = Previous(release_id=last.release_id, definitions=list(last.datasets), rows=rows)
-    prepared = prepared.replace(previous=previous)
-    if history.is_outdated or not (recipe and stream and _is_same_stream(run, stream, prepared)):
+    prepared = prepared.replace(previous=_previous(run, last, recipe))
+    if history.returning and _stream_of(run, history.returning, prepared):
+        return prepared.replace(continuation=history.returning.continuation)
+    if not stream:
         return prepared
-    if _has_same_rows_and_code(recipe, last, prepared):  # so it gets the same files
-        return prepared.replace(continuation=recipe.continuation)
     log.info("Continuing release %s", last.release_id, extra=IMPERSONAL)
     return prepared.replace(continuation=_continuation(run, last, stream, prepared))
 
 
-def _is_same_stream(run: Run, stream: Stream, prepared: Prepared) -> bool:
-    has_same_columns = stream.cells.keys() == prepared.split.histograms.keys()
-    has_same_settings = stream.settings == settings_digest(run.config)
-    return bool(run.config.continue_days) and has_same_settings and has_same_columns
+def _stream_of(run: Run, recipe: Recipe | None, prepared: Prepared) -> Stream | None:
+    """Return a release's stream, if it is whole, and of tonight's settings and columns."""
+    if not (recipe and (stream := recipe.stream) and run.config.continue_days):
+        return None
+    is_same = stream.settings == settings_digest(run.config)
+    is_same &= stream.cells.keys() == prepared.split.histograms.keys()
+    is_whole = all(map(run.workspace.holds, refs_in([stream, recipe.continuation])))
+    return stream if is_same and is_whole else None
 
 
 def _has_same_rows_and_code(recipe: Recipe, last: Manifest, prepared: Prepared) -> bool:
@@ -79,10 +83,19 @@ def _has_same_rows_and_code(recipe: Recipe, last: Manifest, prepared: Prepared) 
     return is_same and last.versions.get("code") == code_digest()
 
 
+def _previous(run: Run, last: Manifest, recipe: Recipe | None) -> Previous:
+    """Make the last release's training rows again, so that the workspace need not keep them."""
+    rows, settings = None, run.config.public(up_to=Affects.SPLIT)
+    if recipe and not recipe.measured and all(last.config.get(n) == settings[n] for n in settings):
+        with suppress(BlockedError, IntegrityError):
+            rows = split_source(run, recipe.snapshot).train
+    return Previous(release_id=last.release_id, definitions=list(last.datasets), rows=rows)
+
+
 def _continuation(run: Run, last: Manifest, stream: Stream, prepared: Prepared) -> Continuation:
     config, workspace, day = run.config, run.workspace, run.today.toordinal()
     rows = prepared.split.train.get(workspace)
-    taught = workspace.get_table(stream.links)["share"].to_numpy()
+    taught = np.frombuffer(workspace.get(stream.links))
     if share := _share_to_replace(taught, _links(config, stream.cells, rows), rows.n_people):
         owner_log.info("The source has drifted, so %.0f%% of the rows are replaced", 100 * share)
     is_recent = day < stream.graph_day + config.continue_days and config.graph.edges is None
@@ -170,7 +183,7 @@ def stream_after(
     cells = before.cells if kept else split.histograms
     links = _links(config, cells, split.train.get(workspace)).ravel()
     if kept and before.links:
-        links += kept * (workspace.get_table(before.links)["share"].to_numpy() - links)
+        links += kept * (np.frombuffer(workspace.get(before.links)) - links)
     return Stream(
         settings=settings_digest(config),
         revoked=sorted(history.revoked.releases),
@@ -180,10 +193,9 @@ def stream_after(
             for candidate in made
         },
         cells=cells,
-        links=workspace.put_table(pd.DataFrame({"share": links})),
+        links=workspace.put(links.tobytes(), "shares"),
         relations=split.relations,
         graph_day=before.graph_day or day,
-        rows=split.train,
     )
 
 

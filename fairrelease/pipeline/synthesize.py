@@ -1,5 +1,6 @@
 """From the training rows to a graph, a model, and each definition's Parquet parts."""
 
+import zlib
 from collections.abc import Callable
 
 import numpy as np
@@ -158,10 +159,10 @@ class PartMaker:
         rows = self._snapshot.for_audit(workspace.get_table(old.file))[fresh.columns]
         days = np.full(len(rows), old.ages.oldest)
         if old.ages.days:
-            days = workspace.get_table(old.ages.days)["day"].to_numpy()
+            days = np.frombuffer(zlib.decompress(workspace.get(old.ages.days)), "<i4")
         seed = derive_seed(self.seed, "renewal", number)
         table, days, n_kept = self._renewal.of(rows, days, fresh, seed)
-        stored = workspace.put_table(pd.DataFrame({"day": days}))
+        stored = workspace.put(zlib.compress(days.astype("<i4").tobytes()), "days")
         return table, Ages(oldest=days.min(), days=stored, kept=n_kept)
 
 

@@ -163,7 +163,7 @@ def test_a_run_whose_worker_died_is_ended_and_reported(
     assert deploy.exitcode == 0
     monkeypatch.setattr(scheduling, "SILENCE", timedelta(seconds=10))
     assert cli("automate", config)[0] == cli("automate", config)[0] == 0
-    assert len([a for a in client.read_automations() if "shipped" in a.name]) == 4
+    assert len([a for a in client.read_automations() if "shipped" in a.name]) == 5
 
     with prefect("worker", "start", "--pool", "fairrelease") as worker:
         failing = start("shipped", config="absent.yaml")

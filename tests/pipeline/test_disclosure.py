@@ -312,6 +312,7 @@ def numbers(value, path=()):
 def test_every_number_is_blurred_or_known_to_be_of_no_real_person(nights, workspaces):
     of_the_run = {"format_version", "sequence", "config", "seeds", "seed", "earlier_attempts"}
     of_the_dataset = {"files", "edges", "made", "after", "audited_rows", "favourable_share"}
+    of_the_dataset |= {"kept"}  # the rows that two releases share
     settled = {"threshold", "steps", "stability"}
     all_rows = {("source", "rows"), ("audit", "judged_rows"), ("opportunity", "shares")}
     held = 0.3, 0.301  # on their side of a threshold
