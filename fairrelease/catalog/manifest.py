@@ -57,7 +57,7 @@ class Dataset(Record):
     debiasing: Debiasing
     files: list[File]
     audit: Audit
-    origin: str = ""  # a digest of the model and the settings that made its newest rows
+    origin: str = ""  # a digest of the rows, the settings and the code that made its newest rows
     shares: dict[str, list[float]] = {}  # by column, in the cells of the source's histograms
 
     @property

@@ -17,8 +17,8 @@ from fairrelease.decaf.metrics.features import Features
 from fairrelease.decaf.metrics.learners import Trees
 from fairrelease.decaf.schema.encoders import Bins
 from fairrelease.decaf.schema.roles import is_favourable
-from fairrelease.decaf.schema.rows import number_rows
-from fairrelease.decaf.schema.scales import primitive_table
+from fairrelease.decaf.schema.rows import RARE_BELOW, RealRows, number_rows
+from fairrelease.decaf.schema.scales import primitive, primitive_table
 from fairrelease.decaf.schema.schema import Schema
 from fairrelease.pipeline.outputs import Turnover
 from fairrelease.tables import rows_within
@@ -32,11 +32,12 @@ class Renewal:
     """Replaces some of one part's rows. Tables have the model's view of the published columns.
 
     Attributes:
-        schema: Of tonight's model.
+        schema, real: Of tonight's model, and the concealed rows that it was trained on.
     """
 
     config: Config
     schema: Schema
+    real: RealRows
     turnover: Turnover
 
     def of(
@@ -48,14 +49,16 @@ class Renewal:
         """
         old, random = self._clipped(old), np.random.default_rng(seed)
         before, after = primitive_table(old), primitive_table(fresh)
-        (old_odds, old_keys), (fresh_odds, fresh_keys) = self._compare(before, after)
+        if not (is_allowed := self._allowed(before, after)).any():
+            return fresh, np.full(len(fresh), self.turnover.day), 0
+        (old_odds, old_keys), (fresh_odds, fresh_keys) = self._compare(before, after, is_allowed)
 
         is_due = self._due(days, even_noise([*old_keys, days], random.random()))
-        may_stay, share = self._allowed(before) & ~is_due, 1 - self.turnover.share
+        may_stay, share = is_allowed & ~is_due, 1 - self.turnover.share
         draws = even_noise([*old_keys, may_stay], random.random())
         kept = np.flatnonzero(may_stay & (draws < share * old_odds.clip(max=1)))[: len(fresh)]
         # Of each kind of row, the fresh ones make up what the kept ones lack.
-        lacking = 1 - share * may_stay.mean() / fresh_odds.clip(1)
+        lacking = 1 - share * may_stay.sum() / is_allowed.sum() / fresh_odds.clip(1)
         turns = even_noise(fresh_keys, random.random()) / lacking.clip(1e-3)
         taken = np.sort(turns.argsort(stable=True)[: len(fresh) - len(kept)])
 
@@ -82,19 +85,21 @@ class Renewal:
         }
         return pd.DataFrame({**old, **clipped}, copy=False)
 
-    def _allowed(self, rows: pd.DataFrame) -> np.ndarray:
+    def _allowed(self, rows: pd.DataFrame, fresh: pd.DataFrame) -> np.ndarray:
         """Which rows have only values that tonight's source may show, and obey its rules."""
         allowed, schema = np.ones(len(rows), bool), self.schema
         for name, column in rows.items():
             encoder = schema.encoders[name]
             allowed &= (encoder.encode(column) >= 0) & encoder.is_in_range(column)
+            if isinstance(encoder, Bins):
+                allowed &= ~_have_left(column, fresh[name], primitive(self.real.table[name]))
         for rule in [*schema.equivalences, *schema.rules]:
             if {*rule.columns} <= {*rows}:
                 allowed &= ~rule.broken(rows, schema.scales)
         return allowed
 
     def _compare(
-        self, old: pd.DataFrame, fresh: pd.DataFrame
+        self, old: pd.DataFrame, fresh: pd.DataFrame, is_allowed: np.ndarray
     ) -> Sequence[tuple[np.ndarray, list[np.ndarray]]]:
         """For each table's rows: how many fresh ones of its kind there are to one old, and keys.
 
@@ -105,7 +110,7 @@ class Renewal:
         features = Features(fresh.drop(columns=self.schema.with_equivalents([config.target])))
         size = rows_within(_CELLS, len(features.names), _MOST_ROWS)
         share = min(size / max(len(old), len(fresh)), 1)
-        samples = [table[: max(round(share * len(table)), 1)] for table in (old, fresh)]
+        samples = [table[: max(round(share * len(table)), 1)] for table in (old[is_allowed], fresh)]
         inputs = [features(sample) for sample in samples]
         is_fresh = np.repeat([False, True], [len(sample) for sample in samples])
         trees = Trees(max_iter=12, learning_rate=0.5, max_leaves=8, least_gain=_LEAST_GAIN)
@@ -113,12 +118,32 @@ class Renewal:
         labels = is_favourable(samples[1][config.target], config.favourable)
         linear = Ridge(10, solver="cholesky").fit(inputs[1], labels)
 
-        def of(table: pd.DataFrame) -> tuple[np.ndarray, list[np.ndarray]]:
+        def scored(table: pd.DataFrame) -> np.ndarray:
             chunks = (features(table[at : at + size]) for at in range(0, len(table), size))
-            odds, scores = np.hstack(
-                [(np.exp(trees.decision_function(each)), linear.predict(each)) for each in chunks]
-            )
-            groups = number_rows(table[table.columns.intersection(config.protected)])
-            return odds, [scores, is_favourable(table[config.target], config.favourable), groups]
+            return np.hstack([(trees.decision_function(c), linear.predict(c)) for c in chunks])
 
-        return of(old), of(fresh)
+        def keys(table: pd.DataFrame, scores: np.ndarray) -> list[np.ndarray]:
+            groups = number_rows(table[table.columns.intersection(config.protected)])
+            return [scores, is_favourable(table[config.target], config.favourable), groups]
+
+        # The trees only tell the kinds apart. They stop short of the odds, so those are counted.
+        (old_leaves, old_scores), (fresh_leaves, fresh_scores) = scored(old), scored(fresh)
+        kinds, distinct = pd.factorize(np.append(old_leaves, fresh_leaves))
+        old_kinds, fresh_kinds = np.split(kinds, [len(old)])
+        n_old = np.bincount(old_kinds[is_allowed], minlength=len(distinct))
+        odds = (np.bincount(fresh_kinds, minlength=len(distinct)) + 0.5) / (n_old + 0.5)
+        return [
+            (odds[old_kinds], keys(old, old_scores)),
+            (odds[fresh_kinds], keys(fresh, fresh_scores)),
+        ]
+
+
+def _have_left(old: pd.Series, fresh: pd.Series, real: pd.Series) -> np.ndarray:
+    """Which numbers were the source's own, such as codes and list prices, and no longer are.
+
+    Where the model also makes numbers up, those are the ones that recur.
+    """
+    is_unknown = old.notna() & ~old.isin(real.dropna()) & ~old.isin(fresh.dropna())
+    if not fresh.dropna().isin(real).all():
+        is_unknown &= old.map(old[is_unknown].value_counts()).fillna(0) >= RARE_BELOW
+    return is_unknown.to_numpy(bool)

@@ -58,7 +58,7 @@ def resume(run: Run, history: History, prepared: Prepared) -> Prepared:
         return prepared.replace(continuation=recipe.continuation)  # which gives the same files
     if not run.releases.is_intact(last.release_id):
         return prepared
-    prepared = prepared.replace(previous=_previous(run, last, recipe))
+    prepared = prepared.replace(previous=_previous(run, last, recipe, prepared))
     if history.returning and _stream_of(run, history.returning, prepared):
         return prepared.replace(continuation=history.returning.continuation)
     if not stream:
@@ -83,10 +83,12 @@ def _has_same_rows_and_code(recipe: Recipe, last: Manifest, prepared: Prepared) 
     return is_same and last.versions.get("code") == code_digest()
 
 
-def _previous(run: Run, last: Manifest, recipe: Recipe | None) -> Previous:
+def _previous(run: Run, last: Manifest, recipe: Recipe | None, prepared: Prepared) -> Previous:
     """Make the last release's training rows again, so that the workspace need not keep them."""
     rows, settings = None, run.config.public(up_to=Affects.SPLIT)
-    if recipe and not recipe.measured and all(last.config.get(n) == settings[n] for n in settings):
+    is_read_alike = all(last.config.get(name) == settings[name] for name in settings)
+    has_columns = recipe and recipe.snapshot.modelled == prepared.snapshot.modelled
+    if recipe and not recipe.measured and is_read_alike and has_columns:
         with suppress(BlockedError, IntegrityError):
             rows = split_source(run, recipe.snapshot).train
     return Previous(release_id=last.release_id, definitions=list(last.datasets), rows=rows)
@@ -161,14 +163,15 @@ def _links(config: Config, cells: dict[str, Histogram], real: RealRows) -> np.nd
 def _share_to_replace(taught: np.ndarray, now: np.ndarray, n_people: int) -> float:
     """How much of a dataset must be new, for its links to be as near the source's as chance allows.
 
-    Both sides are of real rows, so the luck of tonight's model counts for nothing.
+    Both sides are of real rows, so the luck of tonight's model counts for nothing. The surer a
+    change is, the less of it is left: a tenth past chance replaces a quarter of the rows.
     """
     links = np.array([taught.reshape(now.shape), now])
     sizes = links.sum(axis=-1, keepdims=True)
     rates, people = links / sizes.clip(1e-12), sizes.min(axis=0) * n_people
     variances = ((rates * (1 - rates)).max(axis=0) + 1 / people.clip(1)) / people.clip(1)
     lags = abs(rates[1] - rates[0]) / (_ERRORS * np.sqrt(variances)).clip(_LEAST_LAG)
-    return round(1 - 1 / float((lags * (people >= _FEWEST_PEOPLE)).max(initial=1)), 4)
+    return round(1 - 1 / float((lags * (people >= _FEWEST_PEOPLE)).max(initial=1)) ** 3, 4)
 
 
 def stream_after(

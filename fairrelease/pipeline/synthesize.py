@@ -17,7 +17,7 @@ from fairrelease.decaf.schema.scales import primitive_table
 from fairrelease.decaf.seeds import derive_seed
 from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.pipeline.outputs import Ages, Candidate, Continuation, Model, Part, Split
-from fairrelease.pipeline.provenance import digest, environment, settings_digest
+from fairrelease.pipeline.provenance import code_digest, digest, environment, settings_digest
 from fairrelease.pipeline.renewal import Renewal
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import IMPERSONAL, cached, log, owner_log, stage
@@ -122,13 +122,13 @@ class PartMaker:
         self.rows, self.device = part_rows(run, snapshot), str(generator.device)
         # A dataset that shared its rows with one of more columns could be joined to get those back.
         self.seed = derive_seed(config.seed, "generate", definition, *snapshot.withheld)
-        self.origin = digest(model.files, definition, settings_digest(config))
+        self.origin = digest(model.rows, definition, settings_digest(config), code_digest())
         self._old: list[Part] = []
         if continuation:  # with the last night's draws, its rows would come again
             self._old = continuation.parts.get(definition, [])
-            self.seed = derive_seed(self.seed, self.origin, digest(self._old))
+            self.seed = derive_seed(self.seed, digest(model.files, self._old))
         turnover = continuation.turnover if continuation else None
-        self._renewal = turnover and Renewal(config, generator.trained.schema, turnover)
+        self._renewal = turnover and Renewal(config, generator.trained.schema, real, turnover)
         self.debiasing = Debiasing(
             method=config.method if fairness else "none",
             changed_columns=self._sampler.changed_columns,

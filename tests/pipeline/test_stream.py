@@ -5,6 +5,7 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from applicants import applicants
@@ -17,13 +18,17 @@ from fairrelease.config import load_config
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages, run_release
 
+pytestmark = pytest.mark.slow
 N = 2_000
 PEOPLE = applicants(
     2 * N,
     0,
-    lambda t: 2 * t.skill,
+    lambda t: 2 * t.skill + t.hours / 5 - 7,
+    hours=lambda r, t: r.normal(35, 5, len(t)).round(),
     pay=lambda r, t: r.lognormal(8, 0.3, len(t)).round(2),
     shop=lambda r, t: r.choice(["north", "south", "east"], len(t)),
+    plan=lambda r, t: r.choice([10, 20, 30, 40], len(t), p=[0.4, 0.3, 0.01, 0.29]),
+    fee=lambda r, t: np.where(r.random(len(t)) < 0.015, 250, r.normal(250, 50, len(t)).round(2)),
 ).assign(ref=[f"R{n}" for n in range(2 * N)])
 GROWN = PEOPLE[: N + 40]
 
@@ -72,7 +77,6 @@ def test_a_few_new_rows_change_a_few_and_a_pruned_release_is_not_needed(night, c
     assert cli("reproduce", night.dataset, "--workspace", night.workspace)[0] == 0
 
 
-@pytest.mark.slow
 def test_the_churn_gate_blocks_a_fresh_draw_until_that_is_allowed(night):
     limits = {"utility": 0.5, "churn": 0.09}
     run = partial(night, judges=(*ONE_GATE, Churn()), gates=limits)
@@ -92,9 +96,27 @@ def test_newcomers_of_a_new_kind_come_through_and_cost_few_other_rows(night):
 
 def test_a_value_that_left_the_source_leaves_the_release_at_once(night):
     night("mon", PEOPLE[:N])
-    made = night("tue", PEOPLE[:N].query("shop != 'east'"), 1).read("none")
+    made = night("tue", PEOPLE[:N].query("shop != 'east' & plan != 30 & fee != 250"), 1).read(
+        "none"
+    )
+    assert set(made.plan) == {10, 20, 40}
+    assert (made.fee == 250).sum() < 2
     assert set(made.shop) == {"north", "south"}
     assert night.shared("mon", "tue") > 0.55
+
+
+def test_a_rolling_window_has_its_newest_day_in_full(night):
+    dated = PEOPLE.assign(day=pd.Timestamp("2026") + pd.to_timedelta(PEOPLE.index // 100, "D"))
+    night("mon", dated[:N])
+    made = night("tue", dated[100 : N + 100], 1).read("none")
+    assert (made.day == "2026-01-21").sum() == pytest.approx(100, abs=22)
+    assert night.shared("mon", "tue") > 0.9
+
+
+def test_an_identifier_may_lose_its_gaps(night):
+    judges = (*ONE_GATE, Churn())
+    night("mon", PEOPLE[:N].assign(ref=lambda t: t.ref.mask(t.index % 3 == 0)), 0, judges)
+    assert night("tue", PEOPLE[:N], 1, judges).read("none").ref.notna().all()
 
 
 def test_a_changed_link_with_the_target_comes_through(night):
@@ -128,7 +150,7 @@ def test_no_row_stays_after_erasing_or_revoking(night, cli, command):
     assert night.shared("tue", "wed") < 0.01
 
 
-def test_a_revoked_model_does_not_come_back_in_other_files(night, cli):
+def test_what_was_revoked_does_not_come_back_in_other_files(night, cli):
     night("mon", PEOPLE[:N])
     night("tue", GROWN, 1)
     cli("revoke", night.dataset, "--release", "tue", "--reason", "names")
@@ -136,7 +158,6 @@ def test_a_revoked_model_does_not_come_back_in_other_files(night, cli):
     assert "release tue, which was revoked" in result.message
 
 
-@pytest.mark.slow
 def test_another_option_starts_afresh_but_another_licence_does_not(night):
     night("mon", PEOPLE[:N], definitions=["dp"])
     night("tue", GROWN, 1, definitions=["dp"])
@@ -147,14 +168,13 @@ def test_another_option_starts_afresh_but_another_licence_does_not(night):
 
 
 def drifted(rows):
-    """Women's skill is now recorded lower, so a score that was fair no longer is."""
-    return rows.assign(skill=rows.skill - 0.8 * (rows.sex == "f"))
+    """Women's hours are now recorded lower, so a score that was fair no longer is."""
+    return rows.assign(hours=rows.hours - 8 * (rows.sex == "f"))
 
 
 FAIR = {"judges": (Gaps(), *ONE_GATE), "definitions": ["dp"], "gates": {"ftu": 0.1, "dp": 0.1}}
 
 
-@pytest.mark.slow
 def test_a_release_that_stands_is_flagged_while_it_fails_on_tonights_people(night, cli, tmp_path):
     run = partial(night, **FAIR)
 
@@ -174,7 +194,6 @@ def test_a_release_that_stands_is_flagged_while_it_fails_on_tonights_people(nigh
     assert pull() == ""
 
 
-@pytest.mark.slow
 def test_refresh_needed_trains_only_once_the_release_fails(night, monkeypatch):
     run = partial(night, refresh="needed", **FAIR)
     run("mon", PEOPLE[100:])
