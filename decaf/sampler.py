@@ -10,6 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from .devices import explained_memory_errors
 from .errors import InputError, require_columns
 from .fairness.attributes import columns_of
 from .fairness.edge_removal import CutEdges, edges_to_cut
@@ -200,11 +201,13 @@ class Sampler:
         relations = self._model.schema.relations
         return [each.text for each in relations if {*each.columns}.isdisjoint(self.changed_columns)]
 
+    @explained_memory_errors()
     def repaired_scores(self, table: pd.DataFrame) -> np.ndarray:
         """The log-odds of the favourable outcome that repair gives these primitive rows."""
         assert self._repair
         return self._repair.scores(table)
 
+    @explained_memory_errors()
     def sample(
         self, n_rows: int, seed: int, mix: Mix | None = None, given: Mapping[str, Any] | None = None
     ) -> pd.DataFrame:

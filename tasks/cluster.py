@@ -8,6 +8,7 @@ from cachetools import LRUCache
 from prefect.context import TaskRunContext
 from threadpoolctl import threadpool_limits
 
+from fairrelease.decaf.devices import choose_device
 from fairrelease.errors import TransientError
 from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.pipeline.outputs import Continuation, GenerationJob, Model, Part
@@ -33,7 +34,7 @@ def make_parts_on_dask(
 
     config, workspace = run.config, run.workspace
     job = GenerationJob(
-        settings=config.public() | {"device": config.device},
+        settings=config.public() | {"device": str(choose_device(config.device))},  # never auto
         code=code_digest(),
         snapshot=snapshot.replace(parts=[], as_read=[], unlabelled=[]),
         model=model,

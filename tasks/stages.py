@@ -177,6 +177,7 @@ TASKS: dict[Stage, Task] = {
             stages.report_exactly,
             artifacts.show,
             publish.apply_retention,
+            publish.update_views,
         ]
     )
 }

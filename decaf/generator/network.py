@@ -305,8 +305,17 @@ def pick_(probabilities: Tensor, noise: Tensor) -> Tensor:
 
     The probabilities need not add up to 1. They are overwritten, which keeps the work in the cache.
     """
-    bounds = probabilities.cumsum_(0)
+    bounds = probabilities.cumsum_(0) if probabilities.is_cpu else running_sums(probabilities)
     return bounds[:-1].le_(noise * bounds[-1]).sum(0).long()
+
+
+def running_sums(weights: Tensor) -> Tensor:
+    """The cumulative sum along the first axis, times a constant for each column, in double.
+
+    It adds whole numbers, since CUDA adds floats in any order, and so gives other bytes each time.
+    """
+    units = 2**52 / len(weights) / weights.amax(0).double().clamp(min=1e-200)
+    return (weights.double() * units).long().cumsum(0).double()
 
 
 class Codebook(nn.Module):

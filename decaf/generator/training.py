@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .network import Generator
+from .network import Generator, running_sums
 from .optimiser import Adam
 
 Progress = Callable[[str, int, float], None]
@@ -54,7 +54,8 @@ class Training:
         while True:
             order = torch.randperm(len(self.rows), generator=self.random, device=self.rows.device)
             if self._weights:  # each row as often as its weight says, to within one time
-                bounds = self._weights[1].double().cumsum(0)
+                weights = self._weights[1].double()
+                bounds = weights.cumsum(0) if weights.is_cpu else running_sums(weights)
                 start = torch.rand(1, generator=self.random, device=order.device)
                 places = (order + start).double() * bounds[-1] / len(order)
                 order = torch.searchsorted(bounds[:-1], places)

@@ -28,7 +28,9 @@ app = typer.Typer(
 )
 
 ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="The dataset's YAML config.")]
-Dataset = Annotated[str, typer.Argument(metavar="DESTINATION/NAME", help="A folder or s3:// URL.")]
+Dataset = Annotated[
+    str, typer.Argument(metavar="DESTINATION/NAME", help="A folder or a bucket's URL.")
+]
 Release = Annotated[str | None, typer.Option(metavar="ID", help="By default, the latest.")]
 NewId = Annotated[str | None, typer.Option(metavar="ID", help="By default, the time.")]
 Definition = Annotated[str, typer.Option(help="ftu, dp, cf, opportunity, odds or none.")]
@@ -252,8 +254,9 @@ def rollback(
     """Point latest at another release. Nightly runs leave it there until their inputs change."""
     from fairrelease.catalog.maintenance import roll_back
 
-    roll_back(_releases(dataset, accept_unsafe), to, reason)
+    roll_back(releases := _releases(dataset, accept_unsafe), to, reason)
     print(f"Latest is now {to}.")
+    _catch_up(releases)
 
 
 @app.command(rich_help_panel=_HISTORY)
@@ -278,6 +281,7 @@ def revoke(
             f"Later releases keep some of its rows, and are now flagged: {', '.join(later)}. If "
             "those rows must not be seen, revoke them too. The next run starts afresh."
         )
+    _catch_up(releases)
 
 
 @app.command(rich_help_panel=_HISTORY)
@@ -295,6 +299,8 @@ def prune(
     from fairrelease.cli.upkeep import prune_dataset
 
     prune_dataset(dataset, keep, keep_days, workspace, dry_run=dry_run, accept_unsafe=accept_unsafe)
+    if not dry_run:
+        _catch_up(_releases(dataset, accept_unsafe))
 
 
 @app.command(rich_help_panel=_HISTORY)
@@ -356,6 +362,13 @@ def _releases(dataset: str, accept_unsafe: bool = False) -> "Releases":
     from fairrelease.catalog.releases import Releases
 
     return Releases(dataset, accept_unsafe=accept_unsafe)
+
+
+def _catch_up(releases: "Releases") -> None:
+    from fairrelease.pipeline.catch_up import catch_up
+
+    for warning in catch_up(releases):
+        print(f"Warning: {warning}", file=sys.stderr)
 
 
 def _exit(code: int, message: str) -> None:

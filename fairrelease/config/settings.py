@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
+from fairrelease.config.iceberg import Iceberg
 from fairrelease.config.sections import (
     PRIVATE,
     Affects,
@@ -119,6 +120,7 @@ class Config(Section):
     refresh: Annotated[Literal["always", "needed"], BeforeValidator(lower), PRIVATE] = "always"
     changes: Annotated[AllowedChanges, PRIVATE] = AllowedChanges()
     schedule: Annotated[Schedule | None, BeforeValidator(short_for("cron")), PRIVATE] = None
+    iceberg: Annotated[Iceberg | None, PRIVATE] = None
     notify: Annotated[Texts, PRIVATE] = []
     retention: Annotated[Retention | None, PRIVATE] = None
     timeout_hours: Annotated[float, Field(gt=0, le=8_760), PRIVATE] = 12

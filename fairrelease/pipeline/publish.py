@@ -1,6 +1,7 @@
 """Ship the release, and clear out old ones."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from fairrelease.catalog import publication
@@ -8,6 +9,8 @@ from fairrelease.catalog.maintenance import prune
 from fairrelease.catalog.manifest import File, Manifest
 from fairrelease.catalog.state import read_pointer
 from fairrelease.config import Retention
+from fairrelease.decaf.errors import FairreleaseError
+from fairrelease.pipeline.catch_up import catch_up, note_catalog
 from fairrelease.pipeline.cleanup import keep_receipt
 from fairrelease.pipeline.history import History
 from fairrelease.pipeline.outputs import ref_of
@@ -53,6 +56,15 @@ def apply_retention(run: Run, retention: Retention) -> None:
     """Prune the releases that the config's `retention` does not keep."""
     pruned = prune(run.releases_in_turn, retention.releases, retention.days, dry_run=False)
     log.info("Pruned %s releases and %s other files", len(pruned.releases), len(pruned.leftovers))
+
+
+@stage("catch-up")
+def update_views(run: Run) -> None:
+    """Bring the dataset's page and its Iceberg tables up to date, however the run has ended."""
+    with suppress(FairreleaseError, OSError):  # what follows says that the destination is down
+        note_catalog(run.releases_in_turn, run.config.iceberg)
+    for warning in catch_up(run.releases_in_turn, run.config.iceberg):
+        log.warning(warning)
 
 
 def _aside(latest: str | None, manifest: Manifest) -> str:

@@ -78,6 +78,8 @@ def preflight(run: Run) -> None:
         read_suite_file(config.expectations)
     if config.dask and not find_spec("prefect_dask"):
         raise InputError("`dask` needs an extra; run `pip install 'fairrelease[dask]'`.")
+    if config.iceberg and not find_spec("pyiceberg"):
+        raise InputError("`iceberg` needs an extra; run `pip install 'fairrelease[iceberg]'`.")
     if config.privacy and not find_spec("opendp"):
         raise InputError("`privacy` needs an extra; run `pip install 'fairrelease[privacy]'`.")
     if config.device.startswith("cuda"):

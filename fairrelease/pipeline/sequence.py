@@ -69,7 +69,7 @@ def run_release(run: Run, stages: Stages, gates: Sequence[Gate] = GATES) -> Rele
         stages.show(run, result := ReleaseResult.of(run, status, manifest, message))
         return result
 
-    with in_turn(run, stages):
+    with in_turn(run, stages), _catching_up(run, stages):
         real = stages.call(ingest, run)
         history = stages.call(look_back, run, real)
         watched = cache(partial(stages.call, watch, run, real, history, gates))
@@ -187,6 +187,13 @@ def in_turn(run: Run, stages: Stages) -> Iterator[None]:
         stages.call(take_turn, run, held)
         with sweeping(run):
             yield
+
+
+@contextmanager
+def _catching_up(run: Run, stages: Stages) -> Iterator[None]:
+    yield
+    if not run.dry_run:
+        stages.call(publish.update_views, run)
 
 
 def make_model(run: Run, stages: Stages, split: Split, pinned: list[GraphEdge] | None) -> Model:

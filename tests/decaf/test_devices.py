@@ -19,7 +19,7 @@ from fairrelease.decaf.fairness.repair.tolerances import Tolerances
 from fairrelease.decaf.generator.adversarial import LOSSES, Critic, fit_adversarially
 from fairrelease.decaf.generator.batch import Batch
 from fairrelease.decaf.generator.matching import match_marginals, start_at_marginals
-from fairrelease.decaf.generator.network import Generator
+from fairrelease.decaf.generator.network import Generator, running_sums
 from fairrelease.decaf.generator.structural import StructuralModel
 from fairrelease.decaf.generator.training import Training, fit_likelihood
 from fairrelease.decaf.schema.encoders import fit_encoders
@@ -191,3 +191,20 @@ def test_training_with_fractional_weights_gives_equal_bytes_on_cuda(loans):
     options = {"graph": LENDING_GRAPH, "weights": np.linspace(0.1, 3, len(loans))}
     first, second = (Decaf(device="cuda").fit(loans, **options).to_files() for _ in range(2))
     assert first == second
+
+
+def test_running_sums_are_the_same_in_any_order_and_as_good_as_floats():
+    weights = torch.rand(500, 3, generator=torch.Generator().manual_seed(0)) * 1e20
+    sums, floats = running_sums(weights), weights.double().cumsum(0)
+    assert torch.equal(sums[-1], running_sums(weights.flip(0))[-1])
+    assert torch.allclose(sums / sums[-1], floats / floats[-1], rtol=0, atol=1e-12)
+
+
+def test_a_sampler_explains_running_out_of_memory(model, monkeypatch):
+    def exhausted(*_):
+        raise torch.OutOfMemoryError
+
+    sampler = model.sampler()
+    monkeypatch.setattr(sampler, "_part", exhausted)
+    with pytest.raises(FairreleaseError, match="ran out of memory"):
+        sampler.sample(10, 0)

@@ -1,0 +1,59 @@
+"""The `iceberg` section: the catalogue in which a dataset's tables are kept."""
+
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
+
+from fairrelease import locations
+from fairrelease.config.sections import Section, short_for
+
+_SQLITE = "sqlite:///"
+# Any other property may be a secret.
+_SHOWN = {"name", "type", "uri", "warehouse", "prefix", "glue.id", "glue.region", "s3.region"}
+_SHOWN |= {"s3.endpoint", "scope", "oauth2-server-uri", "rest.sigv4-enabled", "rest.signing-name"}
+
+
+def _as_text(properties: Any) -> Any:
+    """pyiceberg takes every property as text, and true in lower case."""
+    if not isinstance(properties, dict):
+        return properties
+    simple = (bool, int, float)
+    return {k: str(v).lower() if isinstance(v, simple) else v for k, v in properties.items()}
+
+
+def _beside_the_config(properties: dict[str, str], info: ValidationInfo) -> dict[str, str]:
+    """A SQLite file is found from any working folder, as the config's other paths are."""
+    path = properties.get("uri", "").removeprefix(_SQLITE)
+    if not properties.get("uri", "").startswith(_SQLITE) or path == ":memory:":
+        return properties
+    return properties | {"uri": f"{_SQLITE}{(info.context or {}).get('folder', Path.cwd()) / path}"}
+
+
+class Iceberg(Section):
+    """pyiceberg's own properties, or the name of a catalogue in its config, and a namespace."""
+
+    catalog: Annotated[
+        dict[str, str],
+        BeforeValidator(_as_text),
+        BeforeValidator(short_for("name")),
+        AfterValidator(_beside_the_config),
+    ] = Field(repr=False)
+    namespace: Annotated[str, Field(pattern=r"^[^.]+(\.[^.]+)*$")]
+
+    @property
+    def catalog_name(self) -> str | None:
+        """The name under which pyiceberg's config and variables may give further properties."""
+        return self.catalog.get("name")
+
+    @property
+    def properties(self) -> dict[str, str]:
+        """The properties that are given here."""
+        return {key: value for key, value in self.catalog.items() if key != "name"}
+
+    def without_secrets(self) -> Self:
+        """A copy that has only the properties which are known to hold no secret."""
+        shown = {
+            k: v for k, v in self.catalog.items() if k in _SHOWN and not locations.has_secret(v)
+        }
+        return self.model_copy(update={"catalog": shown})
