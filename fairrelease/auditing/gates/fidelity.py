@@ -397,8 +397,10 @@ def _fitted(rule: Constraint, real: RealRows, concealed: pd.DataFrame) -> Constr
     """Fit a relation to the real rows. Numbers that had to be concealed are no codes to keep to."""
     if not isinstance(rule, Limits):
         return rule.fit(real.table)
-    columns = real.one_row_each()[rule.columns].items()
-    cells = (Cells.of(c, is_private=c.isin(concealed[name]).mean() < 0.5) for name, c in columns)
+    cells = []
+    for name, column in real.with_table(real.table[rule.columns]).one_row_each().items():
+        is_private = is_number(column) and column.isin(concealed[name]).mean() < 0.5
+        cells.append(Cells.of(column, is_private=is_private))
     return rule.fit_cells(*cells)
 
 
