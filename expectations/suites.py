@@ -8,7 +8,6 @@ import pandas as pd
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
 from fairrelease.config import Config
-from fairrelease.config.loader import read_suite_file
 from fairrelease.config.settings import MIN_ROWS
 from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.schema.columns import is_number
@@ -48,21 +47,16 @@ def count_suites(
     return [(t, gx.ExpectationSuite(name="source", expectations=e)) for t, e in pairs if e]
 
 
-def user_expectations(path: str) -> list[Any]:
-    """The expectations in the user's suite file.
-
-    They come as a list, since a suite keeps only the last of one type on one column.
-    """
-    expectations = []
-    for number, fields in enumerate(read_suite_file(path), start=1):
-        try:
-            fields.pop("id", None)  # it belongs to the context that the suite was saved from
-            expectations.append(ExpectationConfiguration(**fields).to_domain_obj())
-        except Exception:  # Great Expectations raises many kinds, with no common base
-            raise InputError(
-                f"Expectation {number} of {path} is not valid; check its `type` and `kwargs`."
-            ) from None
-    return expectations
+def user_expectation(fields: dict[str, Any], number: int, path: str) -> Any:
+    """The expectation that an entry of the user's suite file describes."""
+    try:
+        # An id belongs to the context that the suite was saved from.
+        given = {key: value for key, value in fields.items() if key != "id"}
+        return ExpectationConfiguration(**given).to_domain_obj()
+    except Exception:  # Great Expectations raises many kinds, with no common base
+        raise InputError(
+            f"Expectation {number} of {path} is not valid; check its `type` and `kwargs`."
+        ) from None
 
 
 def identifier_suite(definition: str, identifiers: list[str]) -> gx.ExpectationSuite:

@@ -15,13 +15,14 @@ from great_expectations.data_context.types.base import ProgressBarsConfig
 
 from fairrelease.auditing.results import Check
 from fairrelease.config import Config
-from fairrelease.config.loader import mentioned_columns
+from fairrelease.config.loader import mentioned_columns, read_suite_file
 from fairrelease.decaf.data import Table
 from fairrelease.decaf.schema.columns import is_number
 from fairrelease.decaf.schema.constraints import Constraint
 from fairrelease.decaf.schema.scales import primitive_table
 from fairrelease.expectations import suites
 from fairrelease.expectations.suites import identifier_suite, output_suite
+from fairrelease.expectations.times import Times
 from fairrelease.ingest.counts import SourceCounts
 from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.tables import joined, rows_within, to_arrow, to_frame
@@ -32,6 +33,7 @@ logging.getLogger("great_expectations").handlers = [logging.NullHandler()]
 
 _LOCK = threading.Lock()  # the current context is a global, and shared it gives wrong verdicts
 _MANY_CELLS = 1_000_000
+_NO_RESULT = "no row was judged; check that the column exists, and that the values suit its type"
 
 _SAMPLE_CELLS, _SAMPLE_ROWS = 12_000_000, 200_000
 
@@ -47,17 +49,20 @@ def validate_suite(
     """Run the user's suite on every row that was read, loading only the columns it mentions."""
     if not config.expectations:
         return []
-    name, batches = Path(config.expectations).name, dict[tuple[str, ...], list[Any]]()
-    for expectation in suites.user_expectations(config.expectations):
-        asked = expectation.configuration
-        mentioned = tuple(mentioned_columns({"type": asked.type, "kwargs": asked.kwargs}, names))
-        batches.setdefault(mentioned, []).append(expectation)
+    path, batches = config.expectations, dict[tuple[str, ...], list[tuple[int, Any]]]()
+    for number, fields in enumerate(read_suite_file(path), start=1):
+        suites.user_expectation(fields, number, path)  # so that a faulty one is refused at once
+        batches.setdefault(tuple(mentioned_columns(fields, names)), []).append((number, fields))
 
     checks, unread = [], pd.Series(np.broadcast_to(False, n_rows), copy=False)
-    for mentioned, expectations in batches.items():
+    for mentioned, entries in batches.items():
         loaded = load(list(mentioned)) if mentioned else {}
-        table = pd.DataFrame({column: loaded.get(column, unread) for column in names}, copy=False)
-        checks += validate(table, gx.ExpectationSuite(name=name, expectations=expectations))
+        times = Times({column: loaded.get(column, unread) for column in names})
+        # As a list, since adding to a suite keeps only the last of one type on one column.
+        asked = [suites.user_expectation(times.as_numbers(f), n, path) for n, f in entries]
+        suite = gx.ExpectationSuite(name=Path(path).name, expectations=asked)
+        found = validate(pd.DataFrame(times.columns, copy=False), suite)
+        checks += [check.replace(column=times.real_name(check.column)) for check in found]
     return checks
 
 
@@ -80,6 +85,7 @@ def validate(table: pd.DataFrame, suite: gx.ExpectationSuite) -> list[Check]:
             passed=bool(result.success),
             blocking=asked.severity == "critical",
             unexpected_rows=result.result.get("unexpected_count"),
+            remedy=None if result.success or result.result else _NO_RESULT,
         )
         for result in outcome.results
         if (asked := result.expectation_config)

@@ -154,7 +154,7 @@ class Predicate(Constraint):
 
     def broken(self, rows: pd.DataFrame, scales: Scales) -> np.ndarray:
         with self._explained():
-            truth = Evaluator(rows, scales).truth(_expression(self.text))
+            truth = Evaluator(rows, scales, lenient=True).truth(_expression(self.text))
         return ~truth.to_numpy(bool, na_value=True)
 
 

@@ -17,7 +17,7 @@ from pandas.api import types
 
 from .columns import is_number
 from .roles import BOOLEANS
-from .scales import DAY, Scale, ticks_of
+from .scales import DAY, Scale, is_date, primitive, ticks_of
 
 _MAX_PLACES = 38  # of a decimal
 _SPANS = {"days": DAY, "hours": DAY // 24, "minutes": DAY // 1_440, "seconds": DAY // 86_400}
@@ -71,13 +71,20 @@ class Term:
     values: pd.Series  # of a nullable dtype
     kind: str  # number, text, boolean, datetime, time or duration
     zone: str | None = None
+    in_days: bool = False  # a date without a time of day, or a duration of whole days
 
 
 class Evaluator:
-    """Evaluates syntax trees over a primitive table. `scales` say which numbers are times."""
+    """Evaluates syntax trees over a primitive table. `scales` say which numbers are times.
 
-    def __init__(self, table: pd.DataFrame, scales: Mapping[str, Scale]) -> None:
-        self._table, self._scales = table, scales
+    A timestamp is compared with a date by its day. Noon is then not after its own date, though it
+    is after that date's start, so a `lenient` evaluator leaves that one comparison unknown.
+    """
+
+    def __init__(
+        self, table: pd.DataFrame, scales: Mapping[str, Scale], *, lenient: bool = False
+    ) -> None:
+        self._table, self._scales, self._is_lenient = table, scales, lenient
 
     def __call__(self, node: ast.expr, like: Term | None = None) -> Term:
         """A literal takes its meaning from `like`, the term that it stands beside."""
@@ -112,7 +119,8 @@ class Evaluator:
                     values = yes.values.where(is_yes, no.values)
                 else:
                     values = no.values.mask(is_yes).combine_first(yes.values.where(is_yes))
-                return Term(values.mask(chosen.isna()), yes.kind)
+                in_days = yes.in_days and no.in_days
+                return Term(values.mask(chosen.isna()), yes.kind, yes.zone, in_days)
             case ast.Call(ast.Name(function), arguments, []):
                 return self._call(function, arguments)
         raise ExpressionError(f"uses {ast.unparse(node)!r}, which rules do not have")
@@ -134,17 +142,19 @@ class Evaluator:
         wide = column.astype("string") if str(column.dtype).lower() == "float32" else column
         values = wide.astype("Int64" if types.is_integer_dtype(column) else "Float64")
         if scale and scale.kind not in (None, "decimal"):
-            return Term(values, "datetime" if scale.kind == "date" else str(scale.kind), scale.zone)
+            kind = "datetime" if scale.kind == "date" else str(scale.kind)
+            return Term(values, kind, scale.zone, scale.kind == "date" or bool(scale.calendar))
         return Term(values, "number")
 
     def _literal(self, value: Any, like: Term | None) -> Term:
-        kind = "text" if isinstance(value, str) else "number"
+        kind, zone, in_days = "text" if isinstance(value, str) else "number", None, False
         if like and like.kind == "text":
             value, kind = str(value), "text"
         elif isinstance(value, bool) or (like and like.kind == "boolean"):
             if str(value).lower() in BOOLEANS:
                 value, kind = BOOLEANS[str(value).lower()], "boolean"
         elif like and like.kind != "number" and kind == "text":
+            zone, in_days = like.zone, is_date(value)
             try:
                 value, kind = ticks_of(value, like.kind, like.zone), like.kind
             except ValueError:
@@ -154,7 +164,7 @@ class Evaluator:
         if isinstance(value, int) and value >= 2**64:  # pandas would hold it as an object
             value = float(Decimal(value))
         cells = pd.array([value]).take(np.zeros(len(self._table), int))
-        return Term(pd.Series(cells, self._table.index), kind)
+        return Term(pd.Series(cells, self._table.index), kind, zone, in_days)
 
     def _compare(self, left: ast.expr, sign: ast.cmpop, right: ast.expr) -> pd.Series:
         match left, sign, right:
@@ -171,12 +181,22 @@ class Evaluator:
         _require_alike(a, b)
         if a.kind == "text" and not isinstance(sign, ast.Eq | ast.NotEq):
             raise ExpressionError("puts text in order; declare the column numeric or a date")
+        if a.kind == "datetime" and (a.in_days or b.in_days):
+            return self._compare_days(a, sign, b)
         if "f" in (a.values.dtype.kind, b.values.dtype.kind):  # so that 0.1 + 0.2 == 0.3
             difference = a.values - b.values
             is_rounding = abs(difference) <= 1e-14 * abs(a.values)
             difference = difference.mask(is_rounding.fillna(False), 0)
             return _COMPARISONS[type(sign)](difference, 0)
         return _COMPARISONS[type(sign)](a.values, b.values).astype("boolean")
+
+    def _compare_days(self, a: Term, sign: ast.cmpop, b: Term) -> pd.Series:
+        clocks = [_clock_ticks(term) for term in (a, b)]
+        result = _COMPARISONS[type(sign)](clocks[0] // DAY, clocks[1] // DAY).astype("boolean")
+        if self._is_lenient and isinstance(sign, ast.Lt | ast.Gt):
+            by_instant = _COMPARISONS[type(sign)](*clocks)
+            return result.mask((by_instant & ~result).fillna(False))
+        return result
 
     def _call(self, function: str, arguments: list[ast.expr]) -> Term:
         match function, [self(argument) for argument in arguments], arguments:
@@ -197,12 +217,13 @@ class Evaluator:
             case "date", [Term(values, "datetime", zone)], _:
                 scale = Scale("datetime", "", zone)
                 midnights = scale.at_clock(scale.clock(values).dt.normalize())
-                return Term(midnights.astype("Int64"), "datetime", zone)
+                return Term(midnights.astype("Int64"), "datetime", zone, in_days=True)
             case field, [Term(values, "datetime", zone)], _ if field in CALENDAR:
                 numbers = getattr(Scale("datetime", "", zone).clock(values).dt, CALENDAR[field])
                 return Term(numbers.astype("Int64") + (field == "weekday"), "number")
             case unit, [Term(values, "number")], _ if unit in _SPANS:
-                return Term(values * _SPANS[unit], "duration")
+                in_days = unit == "days" and values.dtype.kind == "i"
+                return Term(values * _SPANS[unit], "duration", in_days=in_days)
         raise ExpressionError(
             f"calls {function} wrongly; there are missing(x), abs(x), round(x, 2), floor(x), "
             "count(a, b), days(n), hours(n), minutes(n), seconds(n), date(t), year(t), month(t), "
@@ -223,7 +244,16 @@ def _calculate(a: Term, sign: type, b: Term) -> Term:
     right = b.values
     if sign in (ast.Div, ast.FloorDiv, ast.Mod):
         right = right.mask(right.eq(0).fillna(False))
-    return Term(_ARITHMETIC[sign](a.values, right), _RESULTS[sign, a.kind, b.kind], a.zone)
+    values, kind = _ARITHMETIC[sign](a.values, right), _RESULTS[sign, a.kind, b.kind]
+    return Term(values, kind, a.zone, a.in_days and b.in_days and sign in (ast.Add, ast.Sub))
+
+
+def _clock_ticks(term: Term) -> pd.Series:
+    """The instants by their own zone's clock. A date that a clock change has moved is put back."""
+    ticks = term.values
+    if term.zone:
+        ticks = primitive(Scale("datetime", "", term.zone).clock(ticks)).astype("Int64")
+    return (ticks + DAY // 2) // DAY * DAY if term.in_days else ticks
 
 
 def _require_alike(a: Term, b: Term) -> None:

@@ -67,6 +67,15 @@ def ticks_of(text: Any, kind: str, zone: str | None = None) -> int:
     return int(primitive(pd.Series([value]))[0])
 
 
+def is_date(text: str) -> bool:
+    """Whether a user typed a date alone, with no time of day."""
+    try:
+        dt.date.fromisoformat(text)
+    except ValueError:
+        return False
+    return True
+
+
 @dataclass(frozen=True)
 class Scale:
     """What it takes to give a primitive column its type back."""

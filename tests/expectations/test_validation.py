@@ -103,6 +103,49 @@ def test_the_user_s_suite_sees_the_rows_that_are_left_out(
     assert cli("check", config)[0] == 3
 
 
+NOON = pd.Series(pd.to_datetime(["2024-01-01 12:00", "2024-06-30 23:30", None]))
+TIMES = pd.DataFrame(
+    {
+        "stamp": NOON,
+        "zoned": NOON.dt.tz_localize("America/New_York"),
+        "date": NOON.dt.normalize().astype("date32[pyarrow]"),
+    }
+)
+
+
+def between(column, low, high, kind="values"):
+    kwargs = {"column": column, "min_value": low, "max_value": high}
+    return {"type": f"expect_column_{kind}_to_be_between", "kwargs": kwargs}
+
+
+def checks_of_times(config):
+    return validate_suite(config, list(TIMES), len(TIMES), TIMES.__getitem__)
+
+
+@pytest.mark.parametrize("column", ["stamp", "zoned", "date"])
+def test_dates_and_timestamps_may_bound_each_other(with_suite, column):
+    days = {"column": column, "value_set": ["2024-01-01", "2024-06-30"]}
+    pair = {"column_A": "date", "column_B": column, "or_equal": True}
+    obeyed = [
+        between(column, "2024-01-01", "2024-06-30"),
+        between(column, "2024-01-01T09:00:00", "2024-06-30T23:59:59"),
+        between(column, "2023-12-31T00:00:00Z", None),
+        between(column, "2024-06-30", "2024-06-30", "max"),
+        {"type": "expect_column_values_to_be_in_set", "kwargs": days},
+        {"type": "expect_column_pair_values_a_to_be_greater_than_b", "kwargs": pair},
+    ]
+    broken = [between(column, None, "2024-06-29"), between(column, "2024-01-02T00:00:00", None)]
+    checks = checks_of_times(with_suite(*obeyed, *broken))
+    assert sum(check.passed for check in checks) == len(obeyed)
+    assert [(c.column, c.unexpected_rows) for c in checks if not c.passed] == [(column, 1)] * 2
+
+
+def test_an_expectation_that_cannot_be_worked_out_says_so(with_suite):
+    config = with_suite(between("stamp", 5, None))
+    (problem,) = failed_checks(checks_of_times(config))
+    assert "'stamp' (no row was judged; check that" in problem
+
+
 def test_an_empty_or_unknown_suite_is_refused(with_suite, loans):
     with pytest.raises(InputError, match="lists no `expectations`"):
         validate_source(with_suite(), loans)

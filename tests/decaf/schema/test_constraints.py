@@ -222,3 +222,26 @@ def test_rules_that_nothing_obeys_are_refused(loans):
     model = Decaf(objective="likelihood").fit(loans[["age"]][:200], rules=["age > 200"])
     with pytest.raises(InputError, match="Under 2% of the generated rows"):
         model.sample(10)
+
+
+@pytest.mark.parametrize("zone", [None, "Pacific/Auckland", "America/New_York"])
+@pytest.mark.parametrize("stored", ["date32[pyarrow]", "datetime64[us]"])
+def test_a_timestamp_is_compared_with_a_date_by_its_day(zone, stored):
+    sent = pd.Series(pd.to_datetime(["2024-03-09 23:30", "2024-03-10 23:30", "2024-03-11 00:30"]))
+    due = pd.Series([pd.Timestamp("2024-03-10")] * 3).astype(stored)
+    table = pd.DataFrame({"sent": sent.dt.tz_localize(zone), "due": due, "late": [0, 0, 1]})
+    for text, expected in {
+        "sent <= due": [0, 0, 1],
+        "due >= sent": [0, 0, 1],
+        "not sent > due": [0, 0, 1],
+        'sent <= "2024-03-10"': [0, 0, 1],
+        'sent <= "2024-03-10 12:00"': [0, 1, 1],
+        "sent <= due - days(1)": [0, 1, 1],
+        "sent == due": [1, 0, 1],
+        "sent < due": [0, 1, 1],
+        "due < sent": [1, 0, 0],
+        "due < date(sent)": [1, 1, 0],
+        "late = sent > due": [0, 0, 0],
+    }.items():
+        broken = parse_rule(text).broken(primitive_table(table), scales_of(table))
+        assert broken.tolist() == expected, text
