@@ -37,10 +37,15 @@ _WIDE_SHARE, _WIDE_PEOPLE = 0.05, 50
 _LIST_MEDIAN, _LIST_MEAN = 5, 15  # people who share a value; a household has fewer
 _HEAP, _HEAP_TIMES = 12, 5  # people; times those of the usual value
 _CODE_LISTS = re.compile(
-    r"(^| )(zip|post(al)? ?code|postal|plz|pin ?code|cep|fips|tract|country|nationality|province"
+    r"(^| )(zip|post(al)? ?code|postal|plz|pin ?code|cep|fips|country|nationality|province"
     r"|county|city|town|district|diagn\w+|diag|dx|icd|cpt|drg|naics|occupation|industry|specialty"
     r"|product|sku|state|municipality|borough|neighbou?rhood|job( title)?|department|language"
     r"|brand|drug|medication|procedure)( ?(code|name|\d+))*$"
+)
+_NUMBERED = r"( ?(id|key|no|nr|nbr|num|number))?"
+_CENSUS_AREAS = re.compile(  # which are drawn so that each has hundreds of people or more
+    r"(^| )((census ?)?tract(ce)?|(census ?)?block ?group|geo ?id|puma|zcta|[lm]soa|output area)"
+    rf"( ?(code|cd|fips|\d+))*{_NUMBERED}$"
 )
 _OF_A_CODE = re.compile(r"(^| )(lat(itude)?|lon(g|gitude)?|lng|easting|northing|price|tariff)( |$)")
 
@@ -191,8 +196,9 @@ def public_columns(
 ) -> set[str]:
     """The `declared` columns, the codes whose rows bear their heading out, and what those fix.
 
-    A heading never outweighs the rows. Long references, or labels that each go with one number of
+    The rows outweigh a heading. Long references, or labels that each go with one number of
     a `private` column such as an income, are public only where many strangers share each.
+    A census area is public in any case, though its code is long and goes with its statistics.
     A postcode that many share vouches for its coordinates, unless it also fixes a private number.
     """
     table, sharing = real.table, _Sharing(real.table, protected)
@@ -201,6 +207,8 @@ def public_columns(
     telling = {name for name in headed if _fixed_by(table[name], secrets)}
 
     def is_borne_out(name: str) -> bool:
+        if names_census_areas(name):
+            return True
         values, labels = pd.factorize(table[name])
         is_counted = real.first_of_each(values + 1) & (values >= 0)
         holders = np.bincount(values[is_counted], minlength=len(labels))
@@ -216,7 +224,19 @@ def public_columns(
 
 def headed_as_codes(table: pd.DataFrame) -> list[str]:
     """The columns whose heading names a public list, such as `zip` or `diagnosis`."""
-    return [n for n in table if _CODE_LISTS.search(words_of(n)) and _may_be_codes(table[n])]
+    listed = (name for name in table if _CODE_LISTS.search(words_of(name)))
+    codes = {name for name in listed if _may_be_codes(table[name])}
+    return [name for name in table if name in codes or names_census_areas(name)]
+
+
+def names_census_areas(name: object) -> bool:
+    """Whether a heading is such as `census_tract`, `tract_id` or `GEOID`."""
+    return bool(_CENSUS_AREAS.search(words_of(name)))
+
+
+def numbers_a_list(name: object) -> bool:
+    """Whether a heading such as `district_id` numbers the entries of a public list."""
+    return bool(_CODE_LISTS.search(re.sub(f"{_NUMBERED}$", "", words_of(name))))
 
 
 def stood_for(table: pd.DataFrame, codes: Sequence[str]) -> set[str]:

@@ -20,7 +20,7 @@ from .numbers import Agreement, find_private_numbers, is_widely_held, public_col
 from .personal import MANY, holds_given_names_only
 
 _NEW_TRAIT = 0.3  # nats that a column adds to the others
-_HOUSEHOLD = 20  # rows
+HOUSEHOLD = 20  # rows
 _COMBINED = 5  # of the most varied columns
 
 
@@ -176,9 +176,9 @@ class _KeySearch:
             personal = [name for name in constant if name not in self._public]
             return bool(self._protected & {*personal}) and self._n_unrelated(personal) >= 3
         n_traits, is_identifier = self._n_unrelated(constant), key.names[0] not in self.traits
-        if is_identifier and (size <= _HOUSEHOLD or self._protected & {*constant}):
+        if is_identifier and (size <= HOUSEHOLD or self._protected & {*constant}):
             return True
-        is_most = size <= _HOUSEHOLD or len(constant) >= len(self.traits) / 2
+        is_most = size <= HOUSEHOLD or len(constant) >= len(self.traits) / 2
         if n_traits >= 3 and is_most and (is_private or is_identifier):
             return True
         # A private number is concealed in any case, and a few coarse traits point at nobody.

@@ -66,6 +66,11 @@ _SOMEONE = (
 )
 _NAME_PART = "first|last|given|family|middle|maiden|full|legal"
 _NUMBER = r"( ?(id|no|nr|nbr|num|number|nummer|code))?"
+_HINT_OF_BIRTH = (
+    r"bi?rth|dob|\b(born|b ?d(ay|ate|t)|geb|naiss|nac|nasc|na[sș]t|f[oöø]d|urodz|naroz|synty"
+    r"|do[gğ]um|lahir|sz[uü]l)|рожд|出生|生日|生年|생년"
+)
+_NO_MEANING = r"([a-z]{1,2}|col|column|var|field|date|datum|fecha)? ?\d*"  # such as x1
 _EMAIL = r"[^@\s]+@[^@\s]+\.[^@\s]+"
 _WORDS = r"[^\W\d][^@]*"
 _GIVEN_NAME = re.compile(r"(?:[^,]+, *)?(?:(?:mrs?|ms|miss|dr)\.? +)?([a-z]+)")  # "Lee, Dr. Ann"
@@ -178,9 +183,7 @@ def personal_kind(column: pd.Series) -> PersonalKind | None:
     if cells.empty or types.is_bool_dtype(cells):
         return None
     if kind := kind_of(cells):
-        is_date = kind in ("date", "datetime")
-        is_birth = is_date and (BIRTH_DATES.is_named(words) or _span_lifetimes(primitive(cells)))
-        return BIRTH_DATES if is_birth else None
+        return BIRTH_DATES if kind in ("date", "datetime") and _are_births(words, cells) else None
     values = cells.drop_duplicates()
     values = values.sample(min(len(values), _MOST_VALUES), random_state=0)
     if is_number(values):
@@ -203,6 +206,14 @@ def holds_given_names_only(column: pd.Series) -> bool:
 def words_of(name: object) -> str:
     """A heading as words in lower case: both homePhone and HOME_PHONE give "home phone"."""
     return " ".join(re.findall(r"[^\W_]+", re.sub("([a-z])([A-Z])", r"\1 \2", str(name)))).lower()
+
+
+def _are_births(words: str, dates: pd.Series) -> bool:
+    """Any event can be decades old, so the dates count only where the heading names no other."""
+    if BIRTH_DATES.is_named(words):
+        return True
+    may_be = re.search(_HINT_OF_BIRTH, words) or re.fullmatch(_NO_MEANING, words)
+    return bool(may_be) and _span_lifetimes(primitive(dates))
 
 
 def _span_lifetimes(ticks: pd.Series) -> bool:

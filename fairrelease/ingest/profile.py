@@ -14,7 +14,8 @@ from scipy.stats.contingency import crosstab, expected_freq
 
 from fairrelease.auditing.results import MIN_SHOWN_PEOPLE
 from fairrelease.config import Config, Source
-from fairrelease.decaf.concealment.people import Repeats
+from fairrelease.decaf.concealment.numbers import numbers_a_list
+from fairrelease.decaf.concealment.people import HOUSEHOLD, Repeats
 from fairrelease.decaf.concealment.personal import MANY
 from fairrelease.decaf.concealment.screening import Withheld
 from fairrelease.decaf.discovery.search import coarse_codes
@@ -269,9 +270,10 @@ def _describe(reader: Reader, raw: pd.Series, stored: pa.Field) -> tuple[ColumnP
     try:
         reading = reader.choose(raw)
     except InputError as error:
-        if is_named_as_id(raw) and n_values > MANY:
+        if is_named_as_id(raw) and n_values > MANY and not numbers_a_list(name):
             remark = "repeating values under such a name"
-            return ColumnProfile(name, "id", remark, [], n_values, is_person=True), raw
+            is_person = len(raw) <= HOUSEHOLD * n_values  # or else the rows must show it
+            return ColumnProfile(name, "id", remark, [], n_values, is_person=is_person), raw
         return ColumnProfile(name, None, str(error), [], n_values), raw
     column = primitive(reading.parse(raw))
     counts = column.value_counts()

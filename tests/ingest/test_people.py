@@ -8,8 +8,9 @@ from people import GIVEN, letters, staff, uneven
 
 from fairrelease import InputError
 from fairrelease.auditing.histograms import Histogram, drift
-from fairrelease.config import load_config
+from fairrelease.config import Source, load_config
 from fairrelease.errors import BlockedError
+from fairrelease.ingest.profile import profile
 from fairrelease.ingest.snapshot import take_snapshot
 from fairrelease.ingest.table import read_source
 from fairrelease.pipeline.real_data import split_source
@@ -226,6 +227,29 @@ def test_check_and_init_list_personal_columns_and_what_becomes_of_them(config_fo
         assert not any(name in text for name in GIVEN["male"])
     columns = load_config(tmp_path / "draft.yaml").columns
     assert (columns["called"].type, columns["birth_date"].type) == ("id", "year_only")
+
+
+@pytest.mark.parametrize(
+    ("name", "state", "n_areas", "kind"),
+    [
+        ("census_tract", "06", 200, "categorical"),
+        ("tract_id", "36", 200, "numeric"),
+        ("GEOID", "06", 30, "categorical"),
+        ("district_id", "36", 200, None),
+        ("store_id", "", 30, "id"),
+    ],
+)
+@pytest.mark.slow
+def test_init_drafts_no_place_as_the_key(tmp_path, name, state, n_areas, kind):
+    random = np.random.default_rng(1)
+    area, codes = random.integers(n_areas, size=900), random.integers(10**8, 10**9, n_areas)
+    table = with_only(STRANGERS[:900]).assign(
+        **{name: [f"{state}{code}" for code in codes[area]]},
+        area_income=random.integers(30_000, 150_000, n_areas)[area],
+    )
+    table.to_csv(tmp_path / "table.csv", index=False)
+    found = profile(Source(uri=str(tmp_path / "table.csv")))
+    assert (found.entity_key, found.columns[-2].type) == ([], kind)
 
 
 def test_init_drafts_the_key(config_for, cli, tmp_path):

@@ -36,6 +36,7 @@ def days(start, years):
         ("address_line_1", WORDS, "street addresses"),
         ("last_ip", [f"192.0.2.{n}" for n in N], "IP addresses"),
         ("DOB", days("2015-01-01", 3), "dates of birth"),
+        *((name, days("1940-01-01", 60), "dates of birth") for name in ["bday", "fecha_nac"]),
         ("x", days("1950-01-01", 55).date, "dates of birth"),
         ("date_of_birth", [19_800_000 + n for n in N], "dates of birth"),
     ],
@@ -63,6 +64,7 @@ def test_a_personal_column_is_noticed(name, values, label):
         ("country_of_birth", WORDS),
         ("birth_year", range(1950, 2000)),
         ("hired", days("1995-01-01", 30)),
+        *((name, days("1940-01-01", 60)) for name in ["joined", "member_since", "BuildDate"]),
     ],
 )
 def test_an_ordinary_column_is_not(name, values):
