@@ -62,8 +62,9 @@ def cell_sizes(cells: pa.ChunkedArray) -> np.ndarray:
         return pc.binary_length(chunk)
 
     kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
-    if kind not in TEXT_TYPES:
-        return np.zeros(len(cells), np.int64)
+    if kind not in TEXT_TYPES:  # of lists and the like, the mean size
+        is_small = pa.types.is_primitive(kind) or pa.types.is_decimal(kind)
+        return np.full(len(cells), 0 if is_small else cells.nbytes // max(len(cells), 1))
     return np.concatenate([[0], *(sizes(c).fill_null(0).to_numpy() for c in cells.chunks)])[1:]
 
 

@@ -196,6 +196,7 @@ class Column(Section):
     type: Annotated[ColumnType, BeforeValidator(lower)] | None = None
     cuts: Annotated[list[float], BeforeValidator(as_list)] = []
     map: dict[str, str] = {}
+    missing: Texts = []
     format: str | None = None
     latest_year: _Year | None = None
     timezone: Zone | None = None

@@ -23,6 +23,7 @@ from fairrelease.ingest.parsing.text import first_row
 from fairrelease.records import Record
 
 _MAX_EXAMPLES = 20_000
+_MOST_WEIGHT = 1e30  # so that sums of their squares, and products of those, fit a float
 _TAUGHT_ROWS = 1_000  # of a group; a learner treats one of fewer partly by luck
 _MOST_MULTIPLE, _MOST_ROWS = 10, 1_000_000
 
@@ -42,12 +43,18 @@ class SourceCounts(Record):
 
 
 def usable_weights(column: pd.Series) -> np.ndarray:
-    """A column of weights as floats. Raises `InputError` if one is missing or negative."""
+    """A column of weights as floats. Raises `InputError` if one is missing, negative or absurd."""
     weights = column.to_numpy(float, na_value=np.nan)
     if len(unfit := column[~(np.isfinite(weights) & (weights >= 0))]):
         raise InputError(
             f"The weights in {column.name!r} must all be numbers of 0 or more, and one is missing "
             f"or negative ({first_row(unfit)}); give it a weight, or 0 to leave the row out."
+        )
+    if (largest := weights.max(initial=0)) and not 1 / _MOST_WEIGHT <= largest <= _MOST_WEIGHT:
+        raise InputError(
+            f"The weights in {column.name!r} are too {'large' if largest > 1 else 'small'} to "
+            f"compute with ({first_row(column[weights == largest])}); correct that one, or scale "
+            f"them all so that the largest is between {1 / _MOST_WEIGHT:g} and {_MOST_WEIGHT:g}."
         )
     return weights
 
@@ -104,6 +111,7 @@ class SourceCounter:
         if config.weights:
             weights = rows[config.weights].to_numpy(float, na_value=np.nan)
             rows = rows[np.isfinite(weights) & (weights > 0)]
+            usable_weights(rows[config.weights])
         if len(rows):  # Male beside male would otherwise become a group of its own
             self._keep_examples(primitive_table(rows[[*config.protected, config.target]]))
         return rows
@@ -184,7 +192,10 @@ class SourceCounter:
     def _breaking(self, rule: Constraint, rows: pd.DataFrame) -> np.ndarray:
         """With `privacy`, a row breaks a rule that cannot be worked out for it."""
         try:
-            return rule.broken(primitive_table(rows), scales_of(rows))
+            scales = scales_of(rows)
+            if self._config.privacy:  # whether timestamps are all at midnight depends on each row
+                scales = {name: replace(scale, calendar=None) for name, scale in scales.items()}
+            return rule.broken(primitive_table(rows), scales)
         except (ArithmeticError, ValueError, TypeError, NotImplementedError) as error:
             if isinstance(error, InputError) or not self._config.privacy:
                 raise

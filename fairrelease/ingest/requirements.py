@@ -24,7 +24,7 @@ from fairrelease.decaf.schema.encoders import fit_encoders
 from fairrelease.decaf.schema.roles import require_groups
 from fairrelease.decaf.schema.scales import TEMPORAL, primitive, primitive_table, scales_of
 from fairrelease.errors import Problems
-from fairrelease.ingest.parsing.text import UNKNOWN, first_row, yaml_scalar
+from fairrelease.ingest.parsing.text import UNKNOWN, as_missing, first_row, yaml_scalar
 from fairrelease.ingest.parsing.types import is_named_as_id
 from fairrelease.tables import cell_sizes, to_series
 
@@ -139,8 +139,8 @@ def _require_known_outcomes(target: pd.Series) -> None:
     unknown = target[target.astype("str").str.lower().isin(UNKNOWN)]
     if len(unknown):
         raise InputError(
-            f"The target {target.name!r} has a mark such as NA or ? ({first_row(unknown)}); list "
-            "it under `source.missing`, or declare the column categorical if it is an outcome."
+            f"The target {target.name!r} has a mark such as NA or ? ({first_row(unknown)}); "
+            f"{as_missing(unknown.astype('str'))}, or declare it categorical if that is an outcome."
         )
 
 

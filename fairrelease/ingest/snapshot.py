@@ -24,7 +24,7 @@ from fairrelease.errors import TransientError
 from fairrelease.ingest.counts import SourceCounts
 from fairrelease.ingest.readers.cells import portable
 from fairrelease.ingest.readers.fetch import is_delta_table, local_paths
-from fairrelease.ingest.readers.files import PANDAS_DTYPE
+from fairrelease.ingest.readers.parquet import PANDAS_DTYPE
 from fairrelease.ingest.split import ROW_HASH, row_hashes
 from fairrelease.ingest.table import SourceTable, for_model, modelled, read_source
 from fairrelease.locations import is_url

@@ -16,6 +16,7 @@ from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.schema.scales import Scale, dtype_name, primitive
 from fairrelease.ingest.parsing.text import (
     Parser,
+    as_missing,
     declare,
     first_row,
     matches,
@@ -155,8 +156,8 @@ def time_parser(
     if len(unread) and is_sure:
         raise InputError(
             f"Column {distinct.name!r} has a {kind} that cannot be read, or is spelt unlike the "
-            f"others ({first_row(unread)}); mend it, list it under `source.missing`, or under "
-            '`columns` set a `format` such as "%d/%m/%y", or the `type` categorical.'
+            f"others ({first_row(unread)}); if it stands for none, {as_missing(unread)}. Or else "
+            'mend it, set a `format` such as "%d/%m/%y", or set the `type` to categorical.'
         )
     return None if len(unread) else parser
 
@@ -240,12 +241,14 @@ def _are_strays(plain: pd.Series, instants: pd.Series, spelling: Spelling) -> pd
     """Numbers among dates that are no dates like the others."""
     is_serial = matches(plain, SERIAL) & spelling.has_serials
     spelt, serials = instants[~is_serial].dropna(), instants[is_serial]
+    is_short = matches(plain, r"-\d+|\d{1,4}") & (spelling.format == _ISO)  # taken for a year
+    is_stray = is_short & (is_short.mean() < 0.5)
     if spelt.empty or serials.empty:
-        return is_serial & False
+        return is_stray
     # A spreadsheet that expects the month first converts only the dates that it can get wrong.
     may_be_swapped = "%m" in spelling.format and spelt.dt.day.min() > 12 >= serials.dt.day.max()
     years = spelt.dt.year.min() - 50, spelt.dt.year.max() + 50
-    return is_serial & (may_be_swapped | ~instants.dt.year.between(*years))
+    return is_stray | (is_serial & (may_be_swapped | ~instants.dt.year.between(*years)))
 
 
 def _zone(distinct: pd.Series) -> str | None:

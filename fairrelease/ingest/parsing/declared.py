@@ -28,7 +28,7 @@ from fairrelease.ingest.parsing.numbers import (
     without_missing_values,
 )
 from fairrelease.ingest.parsing.text import mapped, without_marks
-from fairrelease.ingest.readers.cells import NO_RESULT, UNREADABLE, cell_text, portable
+from fairrelease.ingest.readers.cells import NESTED, NO_RESULT, UNREADABLE, cell_text, portable
 from fairrelease.tables import to_series
 
 _LONGEST = 1_000  # characters
@@ -71,11 +71,9 @@ class CellReader:
         if cells.type in _TEXT or cells.type != self.kind or self.column.map:
             cells, is_marked = self._from_text(_within_limits(cells))
             is_empty = pc.or_(is_empty, is_marked)
-        if self.source.missing and self.kind != pa.string():
+        if self._missing and self.kind != pa.string():
             held = _within_limits(cells, zoned="naive")  # so that 9999-12-31 can be a mark
-            unmarked = without_missing_values(
-                to_series(pa.chunked_array([held])), self.source.missing
-            )
+            unmarked = without_missing_values(to_series(pa.chunked_array([held])), self._missing)
             is_marked = pc.and_(held.is_valid(), pa.array(unmarked.isna(), pa.bool_()))
             cells, is_empty = pc.if_else(is_marked, None, cells), pc.or_(is_empty, is_marked)
         values = _within_limits(cells)
@@ -84,6 +82,10 @@ class CellReader:
             sizes = pc.abs(values.cast(pa.float64(), safe=False))
             values = pc.if_else(pc.less(sizes, most), values, None)
         return values, pc.and_not(values.is_null(), is_empty).to_numpy(zero_copy_only=False)
+
+    @property
+    def _missing(self) -> list[str]:
+        return [*self.source.missing, *self.column.missing]
 
     def _from_text(self, cells: pa.Array) -> tuple[pa.Array, pa.Array]:
         """The values, and which cells mean "missing". Each distinct text is read once."""
@@ -103,7 +105,7 @@ class CellReader:
         if self.column.map:
             texts = mapped(texts, self.column.map).fillna(texts)
         for mark in marks:
-            texts = without_missing_text(texts, self.source.missing, mark)
+            texts = without_missing_text(texts, self._missing, mark)
         if self.kind == pa.string():
             return texts
         return without_marks(texts.str.strip())
@@ -207,7 +209,7 @@ def _as_bytes(cells: pa.Array) -> pa.Array:
 
 
 def _readable(text: str) -> str:
-    is_lost = len(text) > _LONGEST or UNREADABLE in text or text == NO_RESULT
+    is_lost = len(text) > _LONGEST or UNREADABLE in text or text in (NO_RESULT, NESTED)
     return UNREADABLE if is_lost else text
 
 

@@ -18,6 +18,7 @@ from fairrelease.decaf.schema.columns import is_number
 from fairrelease.decaf.schema.scales import TEMPORAL, kind_of, primitive, ticks_of
 from fairrelease.ingest.parsing.text import (
     Parser,
+    as_missing,
     declare,
     first_row,
     matches,
@@ -52,6 +53,9 @@ _WHOLE = r"[+-]?[0-9]{1,19}"
 _PADDED = r"0[0-9]+(\.[0-9]*)?"
 _NO_AMOUNTS = r"\+\d+( \d+)+|\d{3}( \d{3}){2,}|\(\d\d?\)"  # phone numbers, and items in a list
 _CODE_NAME = r"\b(code|icd|dx|diag|version|clause|section|tariff)(s|nosis)?\d*\b"
+_ONLY_A_CODE = r"(\bcode|^(icd|dx|diag|diagnosis)) ?\d*$"  # unlike "age at diagnosis"
+PLAIN = r"\d+(\.\d+)?"
+_ODD_SHARE = 0.05  # of a column's numbers, which may be typed by hand in another style
 
 MAX_DIGITS = 38
 _LEAST_WHOLE_DIGITS = 20  # so that the type seldom depends on the rows
@@ -173,8 +177,8 @@ def refuse_none_among_counts(cells: pd.Series) -> None:
     if len(nones) and (counts == "1").any() and matches(counts, r"[1-9]\d?").all():
         raise InputError(
             f"Column {cells.name!r} has None among counts ({first_row(nones)}); if that is "
-            "zero, give the column a `map` such as {None: 0}, or else list it under "
-            "`source.missing`."
+            "zero, give the column a `map` such as {None: 0}, or else "
+            f"{as_missing(nones)}."
         )
 
 
@@ -194,8 +198,8 @@ def refuse_broken_numbers(distinct: pd.Series, cells: pd.Series, *, must: bool) 
     remarks = len(words) <= 3 or (len(words) < n_numbers and not words.str.contains(r"\d").any())
     if must or (n_numbers > MANY and remarks):
         raise InputError(
-            f"Column {cells.name!r} holds numbers but also text ({first_row(words)}); list that "
-            "text under `source.missing`, or declare the column categorical."
+            f"Column {cells.name!r} holds numbers but also text ({first_row(words)}); if that "
+            f"stands for none, {as_missing(words)}, or else declare the column categorical."
         )
     if len(distinct) > MANY and are_measures(distinct):
         raise declare(
@@ -262,24 +266,54 @@ def _fit_64_bits(digits: pd.Series) -> pd.Series:
 
 
 def _are_codes(values: pd.Series) -> bool:
-    """Such as 00501 and 008.45, 250.1 beside 250.10, and digits too many for an integer."""
+    """Whether reading these figures as numbers would lose part of what they say.
+
+    It would for 00501 and 008.45, for 250.00 beside 311, and for digits too many for an integer.
+    """
     distinct = values.drop_duplicates()
     digits = distinct[matches(distinct, r"[+-]?[0-9]+")]
     if matches(distinct, _PADDED).any() or not _fit_64_bits(digits).all():
         return True
     if len(distinct) and matches(distinct, _NO_AMOUNTS).all():
         return True
-    fractions = distinct[matches(distinct, r"\d+\.\d+")]
+    fractions, words = distinct[matches(distinct, r"\d+\.\d+")], words_of(values.name)
+    if matches(fractions, NUMBERS[","]).all():  # any points may be between thousands
+        return False
+    are_short = matches(fractions, r"\d+\.\d\d?").all()
+    if re.search(_ONLY_A_CODE, words) and are_short and not fractions.str.endswith(".0").all():
+        return True
     merged = fractions[fractions.str.rstrip("0").duplicated()]
-    if merged.empty or re.search(_CODE_NAME, words_of(values.name)):
-        return not merged.empty
-    if len(distinct) <= max(MANY, len(values) / 5):  # codes recur, as amounts seldom do
+    is_named = bool(re.search(_CODE_NAME, words))
+    if merged.empty:
+        recur = len(distinct) <= len(values) / 2  # as amounts seldom do
+        return (is_named or recur) and _have_own_zeros(distinct)
+    if not is_named and len(distinct) <= max(MANY, len(values) / 5):
         raise declare(
             values,
             f"has values that differ only in final zeros, as 2.1 and 2.10 do ({first_row(merged)})",
             "numeric if they are equal, or categorical if they are codes",
         )
-    return False
+    return is_named
+
+
+def _have_own_zeros(distinct: pd.Series) -> bool:
+    """Whether each number has one spelling, whose final zeros follow no style of writing them."""
+    if not matches(distinct, PLAIN).all():
+        return False
+    figures = distinct[~matches(distinct, r"[0.]+|9+")]  # which may stand for none
+    places = figures.str.replace(r"^\d+\.?", "", regex=True).str.len()
+    if not places.any() or not figures.astype(float).is_unique:
+        return False
+    is_fixed = places == mode(places[places > 0])
+    significant = figures.str.replace(".", "").str.lstrip("0").str.len()
+    n_significant = mode(significant[places > 0])
+    styles = [
+        ~matches(figures, r".*\.\d+0"),  # the shortest: 7.5, and 20 or 20.0
+        is_fixed,  # 7.50 and 20.00
+        (is_fixed & ~matches(figures, r".*\.0+")) | (places == 0),  # 7.50 and 20
+        (significant == n_significant) | ((places == 0) & (significant > n_significant)),
+    ]
+    return all((~fits).mean() > _ODD_SHARE for fits in styles)
 
 
 def _two_ways(cells: pd.Series) -> InputError:

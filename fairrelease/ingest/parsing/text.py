@@ -14,6 +14,7 @@ UNKNOWN = ["?", "na", "n/a", "#n/a", "nan", "null", r"\n", ".", "<na>"]
 _NO_VALUE = [*UNKNOWN, "-", "none", "nat"]
 _SPREADSHEET_ERROR = r"#[¡¿]?[a-zé/0_]+[!?]|#n(v|/d|/b)|err:\d{3}"  # such as #DIV/0!
 _MARKS = "(?i)" + "|".join([*map(re.escape, _NO_VALUE), _SPREADSHEET_ERROR])
+_PLACEHOLDER = rf"{_MARKS}|[09 ./:-]+|-\d(\.0)?"
 
 Parser = Callable[[pd.Series], pd.Series]
 
@@ -81,6 +82,17 @@ def declare(column: pd.Series, problem: str, choices: str) -> InputError:
     """The error that asks the owner to declare a column's type as one of `choices`."""
     remedy = f"under `columns`, set its `type` to {choices}"
     return InputError(f"Column {column.name!r} {problem}; {remedy}.")
+
+
+def as_missing(cells: pd.Series) -> str:
+    """Advise listing these cells as missing, in their column alone.
+
+    They are quoted only if they are plain placeholders, such as 0 or 99/99/9999.
+    """
+    distinct = cells.drop_duplicates()
+    are_placeholders = len(distinct) <= 3 and matches(distinct, _PLACEHOLDER).all()
+    listed = ", ".join(map(yaml_scalar, distinct)) if are_placeholders else "THE_TEXT"
+    return f"under `columns` add `{yaml_scalar(str(cells.name))}: {{missing: [{listed}]}}`"
 
 
 def yaml_scalar(text: str) -> str:

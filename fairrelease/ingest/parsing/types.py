@@ -11,6 +11,7 @@ import pyarrow as pa
 from pandas.api import types
 
 from fairrelease.config import Column, ColumnType, Source
+from fairrelease.decaf.concealment.numbers import names_census_areas
 from fairrelease.decaf.concealment.personal import MANY, personal_kind
 from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.schema.columns import is_number
@@ -46,7 +47,7 @@ from fairrelease.ingest.parsing.text import (
     require_fit,
     without_marks,
 )
-from fairrelease.ingest.readers.cells import NO_RESULT, UNTYPED
+from fairrelease.ingest.readers.cells import NESTED, NO_RESULT, UNTYPED, nested_error
 from fairrelease.tables import to_arrow, to_series
 
 _TREATMENTS = {"id": "gets fresh values", "year_only": "keeps only its year"}
@@ -99,7 +100,7 @@ class Reader:
         self._untyped = {*marks, *(name for name in columns if columns[name].map)}
         telling = (n for n in marks if self._settings(n).type in (None, "numeric"))
         head = (self._spelt(sample[name][:5_000]) for name in telling)
-        cells = (without_missing_text(column, source.missing, None) for column in head)
+        cells = (without_missing_text(column, self._missing(column), None) for column in head)
         delimiter = next(iter(marks.values()), b"").decode()
         self._mark = source.decimal or numbers.decimal_mark(cells, delimiter)
 
@@ -109,6 +110,8 @@ class Reader:
         stored = self._schema.field(name).type
         if declared == "drop":
             return self.dropped(name)
+        if pa.types.is_nested(stored):
+            raise nested_error(name)
         cells = self._clean(raw)
         of_text = self._parser(cells)
         parser = (lambda part: of_text(_written(part))) if of_text else self._adjuster(cells)
@@ -132,6 +135,8 @@ class Reader:
         notes = []
         if isinstance(of_text, numbers.Numbers) and of_text.unit:
             notes.append(f"is published as bare numbers, without its {of_text.unit}")
+        if kind == "categorical" and not declared and self._look_like_fractions(column):
+            notes.append("is spelt like codes, so it stays text unless its `type` is numeric")
         if (spellings := self._settings(name).map) and mapped(
             _written(raw), spellings
         ).isna().all():
@@ -145,7 +150,13 @@ class Reader:
 
     def _parse(self, parser: Parser, raw: pd.Series) -> pd.Series:
         column = parser(self._clean(raw))
-        return without_missing_values(column, self._source.missing) if kind_of(column) else column
+        return without_missing_values(column, self._missing(raw)) if kind_of(column) else column
+
+    def _look_like_fractions(self, column: pd.Series) -> bool:
+        if column.name not in self._untyped:
+            return False
+        distinct = without_marks(column).dropna().drop_duplicates()
+        return matches(distinct, numbers.PLAIN).all() and not matches(distinct, r"\d+").all()
 
     def _once_a_person(self, column: pd.Series) -> pd.Series:
         if self._people.is_unique:
@@ -157,6 +168,9 @@ class Reader:
     def _settings(self, name: str) -> Column:
         return self._columns.get(name, Column())
 
+    def _missing(self, cells: pd.Series) -> list[str]:
+        return [*self._source.missing, *self._settings(cells.name).missing]
+
     def _spelt(self, cells: pd.Series) -> pd.Series:
         text, spellings = _written(cells), self._settings(cells.name).map
         return mapped(text, spellings).fillna(text) if spellings else text
@@ -165,10 +179,10 @@ class Reader:
         """With the user's own spellings and marks for "missing" applied."""
         if cells.name in self._untyped or cells.dtype == pd.ArrowDtype(pa.null()):
             cells = self._spelt(cells)
-            _require_results(cells)
+            _require_values(cells)
         if _is_text(cells):
-            return without_missing_text(cells, self._source.missing, self._mark or ".")
-        return without_missing_values(cells, self._source.missing)
+            return without_missing_text(cells, self._missing(cells), self._mark or ".")
+        return without_missing_values(cells, self._missing(cells))
 
     def _parser(self, cells: pd.Series) -> Parser | None:
         """For a column that has to be read from its text."""
@@ -241,7 +255,9 @@ class Reader:
         return None
 
 
-def _require_results(cells: pd.Series) -> None:
+def _require_values(cells: pd.Series) -> None:
+    if (cells == NESTED).any():
+        raise nested_error(cells.name)
     if len(formulas := cells[cells == NO_RESULT]):
         raise InputError(
             f"Column {cells.name!r} has formulas with no saved result ({first_row(formulas)}); "
@@ -272,8 +288,17 @@ def _type_of(column: pd.Series, strict: bool = True) -> ColumnType:
     if is_number(column):
         return "numeric"
     if strict and not _is_text(column):
-        raise declare(column, f"has the type {column.dtype}", "categorical, id or drop")
+        raise declare(column, f"has the type {column.dtype}", _usable_types(column))
     return "categorical"
+
+
+def _usable_types(column: pd.Series) -> str:
+    """What a column of bytes or the like can be declared as."""
+    try:
+        _written(column)
+    except InputError:
+        return "id or drop"
+    return "categorical, id or drop"
 
 
 def _require_categories(column: pd.Series, stored: pa.DataType) -> None:
@@ -306,12 +331,14 @@ def _booleans(cells: pd.Series) -> pd.Series:
 def why_identifying(column: pd.Series) -> str | None:
     """What marks a column of numbers or text as an identifier. Raises where that is unclear."""
     cells = column.dropna()
+    if names_census_areas(column.name):
+        return None
     return _of_numbers(cells) if is_number(cells) else _of_text(cells.astype("str"))
 
 
 def is_named_as_id(column: pd.Series) -> bool:
-    """Whether a column has a name such as `customer_id` or `phone`."""
-    return bool(re.search(_ID_NAME, str(column.name)))
+    """Whether a column has a name such as `customer_id` or `phone`, but not `tract_id`."""
+    return bool(re.search(_ID_NAME, str(column.name))) and not names_census_areas(column.name)
 
 
 def _of_numbers(cells: pd.Series) -> str | None:

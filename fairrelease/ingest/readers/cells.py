@@ -23,6 +23,8 @@ UNTYPED = b"untyped"
 """A field's mark that its text may stand for any type. The value is the file's delimiter."""
 NO_RESULT = "#NO SAVED RESULT"
 """Stands for a workbook's formula that was never calculated."""
+NESTED = "#NESTED VALUE"
+"""Stands for a list or an object in JSON."""
 UNREADABLE = "\ufffd"
 """Stands in text for what could not be decoded, or is no single value."""
 ANY_DECIMAL = pa.decimal128(38, 18)
@@ -30,7 +32,6 @@ ANY_DECIMAL = pa.decimal128(38, 18)
 
 _DECLARED = b"declared"
 _PORTABLE = {
-    pa.time64("ns"): pa.time64("us"),
     pa.date64(): pa.date32(),
     pa.float16(): pa.float32(),
     pa.null(): pa.string(),
@@ -66,6 +67,14 @@ def require_width(n_columns: int, origin: str) -> None:
         )
 
 
+def nested_error(name: str) -> InputError:
+    """The error for a column of lists or objects, which can only be left out."""
+    return InputError(
+        f"Column {name!r} holds nested values, such as lists, which a release cannot have; under "
+        "`columns`, set its `type` to drop, or flatten it in the source."
+    )
+
+
 def untyped_field(name: str, delimiter: str = "") -> pa.Field:
     """A field of text that may stand for any type, as a CSV file's columns do."""
     return pa.field(name, pa.string(), metadata={UNTYPED: delimiter})
@@ -97,7 +106,14 @@ def declared_type(field: pa.Field) -> pa.DataType | None:
 
 
 def portable(kind: pa.DataType) -> pa.DataType:
-    """The nearest type that Spark reads: it has no nanoseconds, half floats or null type."""
+    """The nearest type that Spark reads.
+
+    It has times of day only in microseconds, and no nanoseconds, half floats or null type.
+    """
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, portable(kind.value_type), kind.ordered)
+    if pa.types.is_time(kind):
+        return pa.time64("us")
     if pa.types.is_timestamp(kind) and kind.unit == "ns":
         return pa.timestamp("us", kind.tz)
     return _PORTABLE.get(kind, kind)

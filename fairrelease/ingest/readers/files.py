@@ -1,4 +1,4 @@
-"""Tell a file's format by its content, and read CSV, JSON Lines and Parquet in batches.
+"""Tell a file's format by its content, and read CSV and JSON Lines in batches.
 
 Messages give line numbers, never a line's content.
 """
@@ -16,30 +16,30 @@ from functools import partial
 from itertools import chain, islice
 from typing import IO, Any, cast
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
+import pyarrow.compute as pc
 
 from fairrelease.config import Source
 from fairrelease.decaf.errors import InputError
 from fairrelease.errors import SourceSettingError
-from fairrelease.ingest.readers import cells
+from fairrelease.ingest.readers import cells, statistical
 from fairrelease.ingest.readers.cells import (
-    BATCH_CELLS,
     MAX_CELL_LENGTH,
+    NESTED,
     find_header,
     require_width,
     roles_named,
     text_batches,
-    typed_cells,
+    text_column,
     untyped_field,
 )
 from fairrelease.ingest.readers.excel import read_excel
 from fairrelease.ingest.readers.fetch import SourceFile
-from fairrelease.tables import TEXT_TYPES, cell_sizes
+from fairrelease.ingest.readers.parquet import read_parquet
 
 _STARTS = {
-    "parquet": rb"PAR1",
+    "parquet": rb"(?s)PAR1.*[\0-\x08\x15]",  # and then bytes that no header of text has
+    **statistical.STARTS,
     "excel": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
     "json": rb'(\xef\xbb\xbf|\xff\xfe)?[\s\0[]*\{[\s\0]*"',
     "delimited": rb"",
@@ -54,10 +54,6 @@ _QUOTES: dict[str | None, dict[str, Any]] = {
 Rows = list[tuple[int, list[str]]]
 
 _BATCH_ROWS = 5_000
-
-PANDAS_DTYPE = b"pandas dtype"
-"""A field's mark of the dtype that pandas saved it from."""
-_BATCH_BYTES = 50_000_000
 
 
 def unpacked(file: SourceFile) -> tuple[IO[bytes], str]:
@@ -79,8 +75,10 @@ def read_file(file: SourceFile, source: Source, roles: Sequence[str]) -> Iterato
         yield from read_parquet(content, file.name)
     elif kind == "excel":
         yield from read_excel(content, file.name, source, roles)
+    elif kind in statistical.STARTS:
+        yield from statistical.read_statistical(content, kind, file.name, source)
     elif kind == "json":
-        yield from read_json_lines(lines_of(content, file.name, source), file.name)
+        yield from read_json_lines(lines_of(content, file.name, source), file.name, source)
     else:
         yield from read_delimited(lines_of(content, file.name, source), file.name, source, roles)
 
@@ -211,18 +209,31 @@ def _refusing_swallowed(
         yield line, row
 
 
-def read_json_lines(lines: Iterator[str], origin: str) -> Iterator[pa.Table]:
-    """One JSON object on each line, in batches. A key that an object lacks is a missing value."""
-    records = (_record(text, line, origin) for line, text in enumerate(lines, 1) if text.strip())
+def read_json_lines(lines: Iterator[str], origin: str, source: Source) -> Iterator[pa.Table]:
+    """One JSON object on each line, in batches of text, which is then typed as a CSV file's is.
+
+    A key that an object lacks is a missing value.
+    """
+    mark = source.decimal or "."
+    decoder = json.JSONDecoder(parse_int=str, parse_float=lambda text: text.replace(".", mark))
+    filled = ((line, text) for line, text in enumerate(lines, 1) if text.strip())
+    records = (_record(decoder, text, line, origin) for line, text in filled)
     while batch := list(islice(records, _BATCH_ROWS)):
         names = dict.fromkeys(name for record in batch for name in record)
         require_width(len(names), origin)
-        yield pa.table({n: typed_cells(n, [row.get(n) for row in batch], origin) for n in names})
+        columns = [json_column([row.get(name) for row in batch]) for name in names]
+        yield pa.table(columns, schema=pa.schema(map(untyped_field, names)))
 
 
-def _record(text: str, line: int, origin: str) -> dict[str, Any]:
+def json_column(values: Iterable[Any], decimal: str | None = None) -> pa.Array:
+    """The values of one JSON key as text, without spaces around it."""
+    flat = (NESTED if isinstance(value, dict | list) else value for value in values)
+    return pc.utf8_trim_whitespace(text_column(flat, decimal))
+
+
+def _record(decoder: json.JSONDecoder, text: str, line: int, origin: str) -> dict[str, Any]:
     try:
-        record = json.loads(text)
+        record = decoder.decode(text.removeprefix("\ufeff"))
     except (ValueError, RecursionError):
         record = None
     if not isinstance(record, dict):
@@ -230,34 +241,3 @@ def _record(text: str, line: int, origin: str) -> dict[str, Any]:
             f"Line {line} of {origin} is no JSON object; save JSON Lines, one object on each line."
         )
     return record
-
-
-def read_parquet(content: IO[bytes], origin: str) -> Iterator[pa.Table]:
-    """A Parquet file, in batches of bounded size."""
-    # In nanoseconds, Spark's INT96 timestamps would wrap round after the year 2262.
-    options = {"buffer_size": 2**20, "pre_buffer": False, "coerce_int96_timestamp_unit": "us"}
-    open_file = partial(pq.ParquetFile, content, **options)
-    schema = open_file().schema_arrow
-    require_width(len(schema), origin)
-    saved = schema.pandas_metadata or {}
-    dtypes = {entry["field_name"]: entry["numpy_type"] for entry in saved.get("columns", [])}
-    # A named index of pandas is a column like any other, and an unnamed one is none.
-    kept = [at for at, name in enumerate(schema.names) if not name.startswith("__index_level_")]
-    kept.sort(key=lambda at: schema.names[at] not in saved.get("index_columns", []))
-    wanted = pa.schema(
-        pa.field(field.name, field.type, metadata={PANDAS_DTYPE: dtypes.get(field.name) or ""})
-        for field in map(schema.field, kept)
-    )
-    # A long text may be saved once and stand in every row, so it is spelt out a little at a time.
-    file = open_file(read_dictionary=[field.name for field in schema if field.type in TEXT_TYPES])
-    for batch in file.iter_batches(BATCH_CELLS // max(len(schema), 1)):
-        for rows in _slices(pa.table(batch.select(kept))):
-            yield pa.table(rows.columns, schema=wanted)
-
-
-def _slices(batch: pa.Table) -> Iterator[pa.Table]:
-    sizes = sum(map(cell_sizes, batch.columns), np.zeros(len(batch), np.int64))
-    _, starts, lengths = np.unique(
-        sizes.cumsum() // _BATCH_BYTES, return_index=True, return_counts=True
-    )
-    return map(batch.slice, starts, lengths)

@@ -143,7 +143,17 @@ class Origin:
     name: str  # safe to show
     batches: Iterable[pa.Table]
     sha256: str | None = None  # of a file
-    is_json: bool = False  # so each batch may have other columns
+    format: str = ""  # of a file
+
+    @property
+    def is_ragged(self) -> bool:
+        """Whether each batch may have other columns."""
+        return self.format == "json"
+
+    @property
+    def has_header_row(self) -> bool:
+        """Whether the names are a row like the others, which may be lacking or have more below."""
+        return self.format in ("delimited", "excel")
 
 
 @dataclass
@@ -157,16 +167,17 @@ class RawTable:
     also_read: list[str] = field(default_factory=list)  # though not kept
     notes: dict[str, None] = field(default_factory=dict)
 
-    def add(self, batches: Iterable[pa.Table], origin: str, *, is_ragged: bool = False) -> None:
-        """Append one file's batches. Those of a ragged one may each have other columns."""
-        header, kept = None, self.wanted.kept
-        for batch in batches:
+    def add(self, place: Origin) -> None:
+        """Append the batches of one place."""
+        header, kept, origin, is_ragged = None, self.wanted.kept, place.name, place.is_ragged
+        for batch in place.batches:
             if header is None or is_ragged:
                 header = Header(batch, origin, self.wanted.named)
-                batch = self._without_labels(batch)
+                batch = self._without_labels(batch) if place.has_header_row else batch
                 self._note_renamed(header, origin)
             batch = header.apply(batch)
-            self._require_header(batch, origin)
+            if place.has_header_row:
+                self._require_header(batch, origin)
             self.names |= dict.fromkeys(batch.column_names)
             if kept is not None:
                 batch = self._narrowed(batch, kept)
@@ -225,7 +236,7 @@ def read_raw(source: Source, wanted: WantedColumns, frame: pd.DataFrame | None =
     from_file = partial(read_file, source=source, roles=wanted.roles)
     with closing(origins(source, frame, _from_frame, from_file)) as opened:
         for origin in opened:
-            raw.add(origin.batches, origin.name, is_ragged=origin.is_json)
+            raw.add(origin)
             digests += filter(None, [origin.sha256])
     if not raw.spool.n_rows:
         raise SourceSettingError(
@@ -260,8 +271,8 @@ def origins(
         for file in open_files(source.uri):
             file.content.seek(0)
             digest = hashlib.file_digest(file.content, "sha256").hexdigest()  # type: ignore[call-overload]
-            is_json = unpacked(file)[1] == "json"
-            yield Origin(file.name, checked_batches(from_file(file), file), digest, is_json)
+            kind = unpacked(file)[1]
+            yield Origin(file.name, checked_batches(from_file(file), file), digest, kind)
 
 
 def fingerprint_of(source: Source, digests: list[str], spool: Spool) -> str:

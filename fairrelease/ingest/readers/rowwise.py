@@ -20,17 +20,18 @@ import pyarrow.compute as pc
 
 from fairrelease.config import Config
 from fairrelease.decaf.errors import InputError
-from fairrelease.ingest.readers import cells
+from fairrelease.ingest.readers import cells, statistical
 from fairrelease.ingest.readers.cells import UNREADABLE, roles_named, text_column, untyped_field
 from fairrelease.ingest.readers.excel import sheet_rows
 from fairrelease.ingest.readers.fetch import SourceFile
 from fairrelease.ingest.readers.files import (
     DELIMITERS,
     dialect,
+    json_column,
     lines_of,
-    read_parquet,
     unpacked,
 )
+from fairrelease.ingest.readers.parquet import read_parquet
 from fairrelease.ingest.readers.raw import frame_columns, from_column, origins
 
 _JSON_NAME = r"\.(jsonl?|ndjson)(\.gz)?$"
@@ -56,7 +57,17 @@ class RowwiseReader:
         from_frame = partial(_from_frame, config=self._config)
         for origin in origins(self._source, frame, from_frame, self._file, as_text=True):
             self.digests += filter(None, [origin.sha256])
-            yield from ((batch, origin.name) for batch in origin.batches)
+            for batch in origin.batches:
+                self._refuse_nested(batch.schema)
+                yield batch, origin.name
+
+    def _refuse_nested(self, fields: pa.Schema) -> None:
+        config, kept = self._config, self._config.kept_columns
+        names = cells.as_named(fields.names, config.named_columns)
+        for name, kind in zip(names, fields.types, strict=True):
+            is_used = (kept is None or name in kept) and config.column(name).type != "drop"
+            if is_used and pa.types.is_nested(kind):
+                raise cells.nested_error(name)
 
     def _file(self, file: SourceFile) -> Iterator[pa.Table]:
         source, (content, kind) = self._source, unpacked(file)
@@ -68,6 +79,8 @@ class RowwiseReader:
             yield from self._table(source.names, self._records(rows, source.names), file.name)
         elif kind == "parquet":
             yield from read_parquet(content, file.name)
+        elif kind in statistical.STARTS:
+            yield from statistical.read_statistical(content, kind, file.name, source)
         elif kind == "json" or re.search(_JSON_NAME, file.name):
             yield from self._json(lines)
         else:
@@ -172,7 +185,7 @@ class RowwiseReader:
                     self.unread_keys |= row.keys() - names
                 yield [row.get(name) for name in names]
 
-        as_text = partial(text_column, decimal=self._source.decimal)
+        as_text = partial(json_column, decimal=self._source.decimal)
         return _batches(rows(), list(map(untyped_field, names)), as_text)
 
 

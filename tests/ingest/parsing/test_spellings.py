@@ -92,10 +92,35 @@ def test_identifiers_stay_identifiers(spell):
 
 @pytest.mark.parametrize(
     ("name", "cells"),
-    [("x", ["008.45", "250.1", "250.10"]), ("diag_1", ["250.1", "250.10"]), ("x", ["(1)", "(2)"])],
+    [
+        ("x", ["008.45", "250.1", "250.10"]),
+        ("diag_1", ["250.1", "250.10"]),
+        ("x", ["(1)", "(2)"]),
+        ("x", ["250.00", "305.10", "311"]),
+        ("x", ["1.1", "1.2", "2.10", "3.5"]),
+        ("x", ["401.9", "272.4", "530.81", "300.00", "486"]),
+        ("icd9", ["401.9", "311"]),
+        ("DiagnosisCode", ["250.00", "305.10"]),
+    ],
 )
 def test_codes_stay_text(name, cells):
     assert read(cells * 2, name) == ("categorical", cells * 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("x", ["7.50", "20.00", "0", "999"]),
+        ("x", ["7.50", "20", "19.99"]),
+        ("x", ["7.5", "20.0", "100", "0.25"]),
+        ("x", ["0.500", "1.20", "12.0", "120", "1500"]),
+        ("x", ["7.50", "20.00", "20"]),
+        ("age_at_diagnosis", ["45.5", "60"]),
+        ("tariff", ["0.10", "0.25"]),
+    ],
+)
+def test_amounts_that_recur_in_any_style_stay_numbers(name, cells):
+    assert read(cells * 3, name) == ("numeric", list(map(float, cells * 3)))
 
 
 def test_amounts_may_differ_in_final_zeros():
@@ -165,6 +190,15 @@ def test_a_workbooks_serial_numbers_are_asked_about(name, cells):
         read(cells, name)
     assert read(cells, name, {"type": "date"}) == ("date", DAYS)
     assert read(cells, name, {"type": "numeric"}) == ("numeric", serials())
+
+
+@pytest.mark.parametrize("spelling", ["%Y%m%d", "%Y-%m-%d"])
+@pytest.mark.parametrize("none", ["0", "-1", "9999", "00000000", "99999999", "0000-00-00"])
+def test_a_placeholder_among_dates_is_no_date(spelling, none):
+    cells = [*spelt(spelling), none]
+    with pytest.raises(InputError, match=rf'`x: {{missing: \["?{none}"?\]}}`'):
+        read(cells)
+    assert read(cells, column={"missing": none}) == ("date", [*DAYS, None])
 
 
 def test_other_numbers_are_not_taken_for_dates():

@@ -113,7 +113,7 @@ def test_empty_text_is_missing(read, save):
 @pytest.mark.parametrize("nested", [{"a": 1}, [1, "b"]])
 def test_nested_json_must_be_declared(read, nested):
     lines = "\n".join(json.dumps(row | {"extra": nested}) for row in TABLE.to_dict("records"))
-    with pytest.raises(InputError, match="'extra' has the type"):
+    with pytest.raises(InputError, match="'extra' holds nested values"):
         read(lines)
     assert read(lines, columns={"extra": {"type": "drop"}}).types["extra"] == "drop"
 

@@ -67,7 +67,7 @@ def test_json_lines_whose_keys_come_and_go(make_config, tmp_path):
     ("text", "message"),
     [
         (json.dumps([{"sex": "CANARY"}], indent=1), "Line 1 .* is no JSON object"),
-        ('{"sex": 1}\n{"sex": "CANARY"}', "'sex' .* mixes types"),
+        ('{"sex": "f"}\n["CANARY"]', "Line 2 .* is no JSON object"),
     ],
 )
 def test_faulty_json_is_refused(make_config, tmp_path, text, message):
