@@ -199,7 +199,7 @@ def typed_cells(name: str, values: Sequence[Any], origin: str) -> pa.Array:
         values = [None if isinstance(v, str) and not v.strip() else v for v in values]
     if any(issubclass(kind, dt.datetime) for kind in kinds):
         values = _as_instants(name, values, origin)
-    if any(issubclass(kind, dict | list) for kind in kinds):
+    if any(issubclass(kind, dict | list | tuple | set | np.ndarray) for kind in kinds):
         values = [None if value is None else {"nested": str(value)} for value in values]
     elif not all(issubclass(kind, _SCALARS) for kind in kinds):
         values = [None if value is None else str(value) for value in values]

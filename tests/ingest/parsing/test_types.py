@@ -134,7 +134,7 @@ def test_a_decimal_point_is_no_thousands_mark(read):
 
 @pytest.mark.parametrize("values", [[[1], [2]], [{"a": 1}, {"a": 2}], [b"\xff", b"\xfe"]])
 def test_a_parquet_column_of_neither_numbers_nor_text_must_be_declared(read, values):
-    with pytest.raises(InputError, match="'extra' (has the type|holds nested values)"):
+    with pytest.raises(InputError, match=r"'extra' (has the type|holds nested values)"):
         read(with_column("extra", values).to_parquet())
 
 

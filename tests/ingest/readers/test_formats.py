@@ -123,6 +123,11 @@ def test_the_advice_for_a_list_column_works(rows_of, path, settings):
     assert rows_of(keep=list(TABLE), **settings).to_pylist() == ROWS
 
 
+def test_the_arrays_that_pandas_makes_of_lists_are_nested_too(make_config):
+    with pytest.raises(InputError, match="'tags' holds nested values"):
+        read_source(make_config(), TABLE.assign(tags=[np.array(["a", "b"])] * N))
+
+
 @pytest.mark.slow
 def test_every_time_of_day_is_published_as_spark_reads_it(make_config, path):
     clocks = pa.array([dt.time(9, 30), dt.time(17, 5)] * (N // 2))
