@@ -13,7 +13,7 @@ ENV DO_NOT_TRACK=1 \
 RUN apt-get update && apt-get install --yes --no-install-recommends libgomp1 && rm -rf /var/lib/apt/lists
 
 COPY . /src
-RUN pip install --no-cache-dir -c /src/constraints.txt '/src[dask,postgres,privacy]' && rm -rf /src
+RUN pip install --no-cache-dir -c /src/constraints.txt '/src[azure,dask,gcs,postgres,privacy]' && rm -rf /src
 
 RUN useradd --create-home fairrelease
 USER fairrelease

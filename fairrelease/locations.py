@@ -10,7 +10,10 @@ from fairrelease.decaf.errors import InputError
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"
 """For dataset names and release ids, which become parts of paths."""
 
-_SECRET = r"(password|passwd|pwd|secret|token|key|signature|credential)\w*\s*="
+BUCKET_SCHEMES = ("s3://", "az://", "gs://")
+"""Amazon S3, Azure Blob Storage and Google Cloud Storage."""
+
+_SECRET = r"((password|passwd|pwd|secret|token|key|signature|credential)\w*|\bsig)\s*="
 _CONNECTION_STRING = re.compile(
     "|".join(
         [
@@ -23,7 +26,9 @@ _CONNECTION_STRING = re.compile(
     ),
     re.IGNORECASE | re.DOTALL,
 )
-_S3_LOGIN = re.compile(rf"s3://([^/]*:.*@|.*[?;&][\w.-]*{_SECRET})", re.IGNORECASE)
+_BUCKET_LOGIN = re.compile(
+    rf"({'|'.join(BUCKET_SCHEMES)})([^/]*(:.*)?@|.*[?;&][\w.-]*{_SECRET})", re.IGNORECASE
+)
 _URL = re.compile(
     r"(?:[^/?#]*@)?(?P<host>\[[\da-fA-F:]+\]|[\w.-]*)(?P<port>:\d+)?(?P<path>/[^?#;]*)?"
 )
@@ -32,6 +37,11 @@ _URL = re.compile(
 def is_url(location: str) -> bool:
     """Whether a location is a URL. One that begins with a variable, such as ${DATABASE_URL}, is."""
     return re.match(r"[A-Za-z][A-Za-z0-9+_.-]+://|\$\{\w+\}", location) is not None
+
+
+def is_bucket(location: str) -> bool:
+    """Whether a location is in a cloud's bucket or, as Azure calls it, container."""
+    return location.startswith(BUCKET_SCHEMES)
 
 
 def has_secret(url: str) -> bool:
@@ -52,16 +62,16 @@ def is_inside(inner: str, outer: str) -> bool:
 
 
 def refuse_connection_string(location: str, folder: Path = Path()) -> None:
-    """Raise `InputError` if a location looks like a connection string, or has an S3 login.
+    """Raise `InputError` if a location looks like a connection string, or has a bucket's login.
 
     Taken for a path, it would be quoted in messages and become a folder's name.
     """
-    if _S3_LOGIN.match(location) or (not is_url(location) and _is_no_path(location, folder)):
+    if _BUCKET_LOGIN.match(location) or (not is_url(location) and _is_no_path(location, folder)):
         raise InputError(
             "This looks like a connection string, which may hold a password and so is not shown. "
             "A database can only be a source, with a `query` and a SQLAlchemy URL such as "
-            "postgresql://user:${PASSWORD}@host/database. S3 takes its keys from the AWS "
-            "variables. If it is a folder, create it first."
+            "postgresql://user:${PASSWORD}@host/database. A bucket takes its keys from its "
+            "cloud's usual variables. If it is a folder, create it first."
         )
 
 
@@ -70,9 +80,11 @@ def require_place(location: str, folder: Path = Path()) -> None:
     refuse_connection_string(location, folder)
     if location.startswith("${"):
         raise InputError("Only a database's URL can use a ${VARIABLE}; write this place out.")
-    if is_url(location) and not location.startswith("s3://"):
+    if is_url(location) and not is_bucket(location):
         scheme = location.partition(":")[0]
-        raise InputError(f"Cannot keep files at {scheme}://; give a folder or an s3:// URL.")
+        raise InputError(
+            f"Cannot keep files at {scheme}://; give a folder, or an s3://, az:// or gs:// URL."
+        )
 
 
 def without_secrets(location: str) -> str:
@@ -84,7 +96,7 @@ def without_secrets(location: str) -> str:
         variable, _, rest = location.partition("}")
         return variable + ("}..." if rest else "}")
     scheme, _, rest = location.partition("://")
-    if scheme == "s3" and not _S3_LOGIN.match(location):
+    if is_bucket(location) and not _BUCKET_LOGIN.match(location):
         return location
     parts = _URL.match(rest)
     assert parts  # every part of it is optional

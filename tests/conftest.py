@@ -4,12 +4,15 @@ import shutil
 import signal
 import sys
 import tempfile
-from contextlib import contextmanager
+import uuid
+from contextlib import ExitStack, contextmanager
+from datetime import timedelta
 from pathlib import Path
 
+import clouds
 import pytest
 from ruamel.yaml import YAML
-from servers import answers, eventually, free_port, prefect, process
+from servers import answers, eventually, free_port, listens, prefect, process
 
 from fairrelease.catalog.releases import Releases
 from fairrelease.cli import main
@@ -25,11 +28,15 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _home = tempfile.TemporaryDirectory(prefix="fairrelease-tests-")
 _startup = str(Path(__file__).parent / "support/startup")
-S3_PORT, PREFECT_PORT = free_port(), free_port()
+S3_PORT, AZURE_PORT, GOOGLE_PORT, PREFECT_PORT = (free_port() for _ in range(4))
+_CLOUDS = {"s3": S3_PORT, "az": AZURE_PORT, "gs": GOOGLE_PORT}
 
 # Before anything reads them: no test may see the developer's servers or credentials.
-for name in [name for name in os.environ if name.startswith(("AWS_", "PREFECT_"))]:
-    del os.environ[name]
+for name in list(os.environ):
+    if name.startswith(("AWS_", "AZURE_", "GOOGLE_", "PREFECT_")):
+        del os.environ[name]
+for scheme, port in _CLOUDS.items():
+    os.environ |= clouds.settings(scheme, port)
 os.environ |= {
     "AWS_ACCESS_KEY_ID": "dummyuser",
     "AWS_SECRET_ACCESS_KEY": "dummysecret",
@@ -37,7 +44,6 @@ os.environ |= {
     "AWS_EC2_METADATA_DISABLED": "true",
     "AWS_CONFIG_FILE": os.devnull,
     "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-    "AWS_ENDPOINT_URL": f"http://127.0.0.1:{S3_PORT}",
     "PREFECT_HOME": _home.name,
     "PREFECT_API_URL": f"http://127.0.0.1:{PREFECT_PORT}/api",
     "PREFECT_RUNNER_POLL_FREQUENCY": "2",
@@ -47,7 +53,7 @@ os.environ |= {
 configure_prefect()
 
 
-_SERVERS_AND_REAL_TABLES = {"s3", "prefect_server", "browser_page", "real_data", "port"}
+_SERVERS_AND_REAL_TABLES = {"s3", "azurite", "prefect_server", "browser_page", "real_data", "port"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -100,6 +106,65 @@ def bucket(s3, lasting_bucket):
     return lasting_bucket
 
 
+@pytest.fixture(scope="session")
+def azurite():
+    if not shutil.which("azurite-blob"):
+        pytest.skip("azurite-blob is not on PATH")
+    address = ["--blobHost", "127.0.0.1", "--blobPort", AZURE_PORT]
+    options = ["--disableTelemetry", "--inMemoryPersistence", "--silent"]
+    account = f"{clouds.AZURE_ACCOUNT}:{clouds.AZURE_KEY}"
+    with process("azurite-blob", *address, *options, AZURITE_ACCOUNTS=account):
+        eventually(lambda: listens(AZURE_PORT))
+        yield
+
+
+@pytest.fixture(scope="session")
+def google():
+    stand_in = clouds.GoogleStandIn()
+    with clouds.serving(stand_in, GOOGLE_PORT):
+        yield stand_in
+
+
+@pytest.fixture
+def new_place(request, tmp_path):
+    """Make an empty place of a kind: "folder", or a bucket's scheme."""
+
+    def new_place(kind):
+        name = uuid.uuid4().hex
+        match kind:
+            case "s3":
+                name = request.getfixturevalue("bucket")
+            case "az":
+                request.getfixturevalue("azurite")
+                clouds.create_container(AZURE_PORT, name)
+            case "gs":
+                request.getfixturevalue("google").buckets[name] = {}
+        return str(tmp_path) if kind == "folder" else f"{kind}://{name}"
+
+    return new_place
+
+
+@pytest.fixture
+def relay_to(monkeypatch):
+    """Put a relay before a bucket's server, for stores opened from then on. They retry at once."""
+    from botocore.retries.standard import ExponentialBackoff
+
+    from fairrelease.storage import obstore_bucket
+
+    def relay_to(place):
+        scheme = place.partition(":")[0]
+        relay = clouds.Relay(_CLOUDS[scheme])
+        for setting in clouds.settings(scheme, stack.enter_context(clouds.serving(relay))).items():
+            monkeypatch.setenv(*setting)
+        return relay
+
+    monkeypatch.setattr(ExponentialBackoff, "delay_amount", lambda *_: 0)
+    backoff = {"init_backoff": timedelta(milliseconds=1)}
+    monkeypatch.setitem(obstore_bucket._RETRIES, "backoff", backoff)
+    with ExitStack() as stack:
+        yield relay_to
+
+
 @pytest.fixture
 def place(tmp_path):
     """An empty folder. tests/storage/test_contract.py shows that a bucket behaves alike."""
@@ -107,10 +172,9 @@ def place(tmp_path):
 
 
 @pytest.fixture(params=["folder", pytest.param("s3", marks=pytest.mark.slow)])
-def any_place(request, tmp_path):
-    """An empty place of each kind."""
-    on_s3 = request.param == "s3"
-    return f"s3://{request.getfixturevalue('bucket')}" if on_s3 else str(tmp_path)
+def any_place(request, new_place):
+    """An empty folder, and an empty bucket. S3 stands for every cloud."""
+    return new_place(request.param)
 
 
 @pytest.fixture

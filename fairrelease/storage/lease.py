@@ -4,6 +4,7 @@ A waiter takes over once it has seen no change for a while, so no two clocks nee
 that was only stalled has then lost the lock, and learns so from the store before it does any harm.
 """
 
+import math
 import threading
 import time
 import uuid
@@ -28,14 +29,18 @@ def lease(store: Store, on_wait: Callable[[], None]) -> Iterator[Guard]:
     `on_wait` is called if someone else has it. The guard that is yielded raises once it is lost.
     """
     holder, done = uuid.uuid4().hex.encode(), threading.Event()
+    renewed_at = -math.inf  # by the wall clock, which runs on while a machine is suspended
 
-    def renew() -> None:
-        _rewrite(store, holder, holder + uuid.uuid4().hex.encode())
+    def renew(tries: int = _MAX_TRIES) -> None:
+        nonlocal renewed_at
+        began = time.time()
+        _rewrite(store, holder, holder + uuid.uuid4().hex.encode(), tries)
+        renewed_at = began
 
     def try_to_renew() -> None:
         with suppress(FairreleaseError):  # at worst, the lease expires
             # Once: if another renewal gets in between, that one has done the job.
-            _rewrite(store, holder, holder + uuid.uuid4().hex.encode(), tries=1)
+            renew(tries=1)
 
     def keep_renewing() -> None:
         going: list[threading.Thread] = []
@@ -47,6 +52,10 @@ def lease(store: Store, on_wait: Callable[[], None]) -> Iterator[Guard]:
                 going[-1].start()
 
     def require_held() -> None:
+        # Soon after a renewal, a read is enough. Google allows an object one write a second.
+        _read_own(store, holder)
+        if 0 <= time.time() - renewed_at < EXPIRY_SECONDS / 4:
+            return
         for _ in range(_MAX_TRIES):
             began = time.monotonic()
             renew()
@@ -69,12 +78,16 @@ def lease(store: Store, on_wait: Callable[[], None]) -> Iterator[Guard]:
 
 def _rewrite(store: Store, holder: bytes, data: bytes, tries: int = _MAX_TRIES) -> None:
     for _ in range(tries):  # the holder's other renewals may get in between
-        current = store.read(_KEY)
-        if not (current and current.startswith(holder)):
-            raise lost_turn(store.location)
-        if store.swap(_KEY, current, data):
+        if store.swap(_KEY, _read_own(store, holder), data):
             return
     raise _too_slow(store)
+
+
+def _read_own(store: Store, holder: bytes) -> bytes:
+    current = store.read(_KEY)
+    if not (current and current.startswith(holder)):
+        raise lost_turn(store.location)
+    return current
 
 
 def _too_slow(store: Store) -> TransientError:

@@ -1,4 +1,4 @@
-"""The few operations that a folder and an S3 bucket both offer, and the store in a folder."""
+"""The few operations that a folder and a bucket both offer, and the store in a folder."""
 
 import os
 import uuid

@@ -22,6 +22,8 @@ NO_URLS = [
     "postgresql:/me:CANARY@db/bank",
     "s3://KEY:CANARY/1@lake/fair",
     "s3://lake/fair?X-Amz-Signature=CANARY",
+    "az://lake/fair?sv=2024-11-04&sig=CANARY",
+    "gs://KEY:CANARY@lake/fair",
 ]
 URLS = [
     "sqlserver://db;user=me;password=CANARY",

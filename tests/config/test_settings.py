@@ -116,7 +116,7 @@ def test_every_problem_is_named_at_once(write_config):
 
 def test_one_mistake_is_not_blamed_for_others(write_config):
     assert "\n" not in refusal(write_config(definitions=["cf"], explanatory={"a": "b"}))
-    assert "\n" not in refusal(write_config(destination=".", workspace="gs://private"))
+    assert "\n" not in refusal(write_config(destination=".", workspace="ftp://private"))
 
 
 def test_a_flood_of_problems_is_cut_short(write_config):

@@ -1,6 +1,7 @@
 """A holder that stalls keeps its turn if it can, and does no harm if it cannot."""
 
 import threading
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -23,7 +24,7 @@ def take_over(store):
 
 @contextmanager
 def turn_of(run):
-    """A lease works in any store, though only S3 needs one."""
+    """A lease works in any store, though only a bucket needs one."""
     store = run.workspace.store
     store.lock = lambda on_wait: lease.lease(store, on_wait)
     with run.workspace.turn(pytest.fail):
@@ -80,6 +81,24 @@ def test_renewals_do_not_pile_up_at_a_slow_store(tmp_path, monkeypatch):
         n_waiting = len(waiting)
         answered.set()
     assert n_waiting == 4
+
+
+def test_a_guard_rewrites_the_lease_only_once_it_has_aged(tmp_path, monkeypatch):
+    """Google allows an object one write a second, and a sweep asks before every deletion."""
+    store = open_store(str(tmp_path))
+    with lease.lease(store, pytest.fail) as require_held:
+        require_held()
+        renewed = store.read("turn")
+        require_held()
+        assert store.read("turn") == renewed
+
+        later = time.time() + lease.EXPIRY_SECONDS / 2
+        monkeypatch.setattr(time, "time", lambda: later)
+        require_held()
+        assert store.read("turn") != renewed
+        take_over(store)
+        with pytest.raises(FairreleaseError, match="lost its turn"):
+            require_held()
 
 
 def test_a_holder_that_keeps_its_turn_publishes(run, second):

@@ -3,15 +3,18 @@
 import base64
 import hashlib
 import io
+import ssl
 
 import pytest
 from botocore.awsrequest import AWSResponse
+from clouds import refusal
 from publishers import FIRST, SECOND, publish_table
 from urllib3 import HTTPResponse
 
 from fairrelease import InputError
 from fairrelease.catalog.maintenance import revoke
 from fairrelease.catalog.releases import Releases
+from fairrelease.errors import TransientError
 from fairrelease.storage import open_store
 
 
@@ -35,6 +38,54 @@ def test_a_bucket_with_object_lock_takes_releases(s3):
     assert sent[0]["Content-MD5"] == base64.b64encode(hashlib.md5(b"").digest())
 
 
+def answered_by(answer, location):
+    """A store whose requests go nowhere. `answer` gives each one's status and body."""
+
+    def reply(request, **_):
+        status, body = answer(request)
+        return AWSResponse(
+            request.url, status, {"ETag": '"1"'}, HTTPResponse(body, preload_content=False)
+        )
+
+    store = open_store(location)
+    store._client.meta.events.register("before-send.s3", reply)
+    return store
+
+
+def test_a_directory_bucket_gets_no_md5_and_is_listed_by_whole_folders():
+    session = (
+        b"<CreateSessionResult><Credentials><SessionToken>dummy</SessionToken>"
+        b"<SecretAccessKey>dummy</SecretAccessKey><AccessKeyId>dummy</AccessKeyId>"
+        b"<Expiration>2999-01-01T00:00:00Z</Expiration></Credentials></CreateSessionResult>"
+    )
+    item = "<Contents><Key>{}</Key><LastModified>2026-01-01T00:00:00Z</LastModified></Contents>"
+    items = "".join(map(item.format, ["in/a2", "in/b", "in/a1"]))
+    sent = []
+
+    def answer(request):
+        sent.append(request)
+        listing = f"<ListBucketResult>{items}</ListBucketResult>".encode()
+        return 200, io.BytesIO(session if request.url.endswith("?session") else listing)
+
+    store = answered_by(answer, "s3://lake--use1-az4--x-s3")
+    assert list(store.listing("in/a")) == ["in/a1", "in/a2"]
+    assert "prefix=in%2F&" in sent[-1].url
+    store._put("key", b"data", None)
+    assert "Content-MD5" not in sent[-1].headers
+    assert "x-amz-checksum-crc32" in sent[-1].headers
+
+
+def test_a_tls_fault_within_a_body_is_transient():
+    class Garbled(io.BytesIO):
+        def read(self, *_):
+            raise ssl.SSLError("decryption failed or bad record mac")
+
+    store = answered_by(lambda _: (200, Garbled()), "s3://lake")
+    for read in [store.read, lambda key: store.download(key, io.BytesIO())]:
+        with pytest.raises(TransientError, match=r"Cannot reach s3://lake \(SSLError\)"):
+            read("key")
+
+
 @pytest.mark.parametrize(
     ("status", "code", "text", "remedy"),
     [
@@ -50,12 +101,8 @@ def test_a_bucket_with_object_lock_takes_releases(s3):
     ],
 )
 def test_a_refusal_gets_its_own_remedy(status, code, text, remedy):
-    def refuse(request, **_):
-        body = io.BytesIO(f"<Error><Code>{code}</Code><Message>{text}</Message></Error>".encode())
-        return AWSResponse(request.url, status, {}, HTTPResponse(body, preload_content=False))
-
-    store = open_store("s3://lake")
-    store._client.meta.events.register("before-send.s3", refuse)
+    body = refusal(status, code, text).body
+    store = answered_by(lambda _: (status, io.BytesIO(body)), "s3://lake")
     with pytest.raises(InputError, match=f"answered {code}; .*{remedy}") as caught:
         store.swap("key", None, b"data")
     assert "CANARY" not in str(caught.value)

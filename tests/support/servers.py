@@ -37,6 +37,11 @@ def prefect(*arguments, **environment):
     return process(sys.executable, "-m", "prefect", *arguments, **environment)
 
 
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def answers(url):
     with suppress(httpx.TransportError):
         return _client.get(url).is_success

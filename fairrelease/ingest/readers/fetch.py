@@ -13,10 +13,11 @@ from urllib.parse import unquote
 import httpx
 import pyarrow as pa
 
-from fairrelease.decaf.errors import InputError
+from fairrelease.decaf.errors import FairreleaseError, InputError
 from fairrelease.errors import SourceSettingError, TransientError
 from fairrelease.ingest.readers.cells import require_width
-from fairrelease.locations import is_url, without_secrets
+from fairrelease.locations import is_bucket, is_url, without_secrets
+from fairrelease.storage import open_bucket
 
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _WILDCARDS = {"/**/": "/(.*/)?", "/**": "/.*", "*": "[^/]*", "?": "[^/]"}
@@ -26,6 +27,7 @@ _LOGS = {  # the folder, and how the name of a file in it ends
     "Hudi": (".hoodie", "hoodie.properties"),
     "Iceberg": ("metadata", ".metadata.json"),
 }
+_STORAGE_FAULT = r"Generic (S3|MicrosoftAzure|GCS|LocalFileSystem) error"
 _WITHOUT_VIEWS = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
 
 
@@ -45,12 +47,13 @@ def open_files(uri: str) -> Iterator[SourceFile]:
     """
     if uri.startswith(("https://", "http://")):
         return _from_web(uri)
-    if is_url(uri) and not uri.startswith("s3://"):
+    if is_url(uri) and not is_bucket(uri):
         raise SourceSettingError(
             f"Cannot read {uri.partition(':')[0]}:// as a file",
-            "give a path, an s3:// or https:// URL, or for a database its `source.query`.",
+            "give a path, an s3://, az://, gs:// or https:// URL, or for a database its "
+            "`source.query`.",
         )
-    return _from_s3(uri) if is_url(uri) else _from_disk(uri)
+    return _from_bucket(uri.rstrip("/")) if is_url(uri) else _from_disk(uri)
 
 
 def local_paths(pattern: str) -> list[str]:
@@ -71,14 +74,15 @@ def _from_disk(pattern: str) -> Iterator[SourceFile]:
             yield SourceFile(path, content, _partition(pattern, path))
 
 
-def _from_s3(uri: str) -> Iterator[SourceFile]:
-    from fairrelease.storage.s3 import S3Store  # boto3 takes half a second to import
-
-    bucket, _, pattern = uri.removeprefix("s3://").partition("/")
-    root, prefix = f"s3://{bucket}/", re.split(r"[*?]", pattern)[0]
-    store = S3Store(root.rstrip("/"), accept_unsafe=False)
+def _from_bucket(uri: str) -> Iterator[SourceFile]:
+    scheme, _, rest = uri.partition("://")
+    bucket, _, pattern = rest.partition("/")
+    root, prefix = f"{scheme}://{bucket}/", re.split(r"[*?]", pattern)[0]
+    store = open_bucket(root.rstrip("/"))
     with TemporaryFile() as content:
-        if pattern and prefix == pattern and store.download(pattern, content):
+        is_found = pattern and prefix == pattern and store.download(pattern, content)
+        # Some tools mark a folder with an empty object of its name.
+        if is_found and (content.tell() or not store.listing(f"{pattern}/")):
             yield SourceFile(uri, content, {})
             return
     if prefix == pattern:
@@ -141,8 +145,8 @@ def _partition(pattern: str, path: str) -> dict[str, str]:
 
 
 def is_delta_table(uri: str) -> bool:
-    """Whether a folder, on disk or on S3, has a Delta table's log."""
-    can_be = uri.startswith("s3://") or not is_url(uri)
+    """Whether a folder, on disk or in a bucket, has a Delta table's log."""
+    can_be = is_bucket(uri) or not is_url(uri)
     return can_be and not re.search(r"[*?]", uri) and _holds(uri, *_LOGS["Delta"])
 
 
@@ -177,7 +181,8 @@ def read_delta(uri: str) -> Iterator[pa.Table]:
             "ones, run `pip install 'fairrelease[delta]'`."
         ) from None
     try:
-        table = deltalake.DeltaTable(uri, storage_options=_s3_options() if is_url(uri) else None)
+        options = open_bucket(uri).delta_options() | {"max_retries": "2"} if is_url(uri) else None
+        table = deltalake.DeltaTable(uri, storage_options=options)
         engine = deltalake.QueryBuilder().register("source", table)
         engine.execute("SET datafusion.execution.target_partitions = 1").read_all()
         batches = pa.RecordBatchReader.from_stream(engine.execute("SELECT * FROM source"))
@@ -185,38 +190,26 @@ def read_delta(uri: str) -> Iterator[pa.Table]:
         schema = pa.schema((f.name, _WITHOUT_VIEWS.get(f.type, f.type)) for f in batches.schema)
         for batch in batches:
             yield pa.table(batch).cast(schema)
-    except OSError:
-        raise TransientError(f"Cannot read the Delta table {uri}; check its storage.") from None
-    except (DeltaError, pa.ArrowException) as error:
-        raise InputError(
-            f"Cannot read the Delta table {uri} ({type(error).__name__}); check that it has all "
-            "its files, upgrade deltalake, or export it to plain Parquet."
-        ) from None
+    except (OSError, DeltaError, pa.ArrowException) as error:
+        raise _delta_error(uri, error) from None
+
+
+def _delta_error(uri: str, error: Exception) -> FairreleaseError:
+    """During a scan, only its text tells a fault of storage from one of the table."""
+    if re.search(r"lacked (the necessary privileges|valid authentication)", str(error)):
+        return InputError(f"May not read the Delta table {uri}; check the credentials' rights.")
+    if isinstance(error, OSError) or re.search(_STORAGE_FAULT, str(error)):
+        return TransientError(f"Cannot read the Delta table {uri}; check its storage.")
+    return InputError(
+        f"Cannot read the Delta table {uri} ({type(error).__name__}); check that it has all "
+        "its files, upgrade deltalake, or export it to plain Parquet."
+    )
 
 
 def _holds(folder: str, log: str, ending: str) -> bool:
     if not is_url(folder):
         return any(Path(folder, log).glob(f"*{ending}"))
-    from fairrelease.storage.s3 import S3Store  # boto3 takes half a second to import
-
     with suppress(InputError):  # a policy may allow only the source's own prefix to be listed
-        names = S3Store(f"{folder}/{log}", accept_unsafe=False).listing("")
+        names = open_bucket(f"{folder.rstrip('/')}/{log}").listing("")
         return any(name.endswith(ending) for name in names)
     return False
-
-
-def _s3_options() -> dict[str, str]:
-    """deltalake would look for credentials in its own way, and so might find others than boto3."""
-    import boto3
-
-    session = boto3.Session()
-    client, keys = session.client("s3"), session.get_credentials().get_frozen_credentials()
-    options = {
-        "aws_access_key_id": keys.access_key,
-        "aws_secret_access_key": keys.secret_key,
-        "aws_session_token": keys.token,
-        "aws_region": session.region_name or "us-east-1",
-        "aws_endpoint_url": client.meta.endpoint_url,
-        "aws_allow_http": "true",
-    }
-    return {name: value for name, value in options.items() if value}

@@ -15,8 +15,8 @@ from openpyxl import Workbook
 from fairrelease import InputError
 from fairrelease.errors import problems_of
 from fairrelease.ingest.readers import raw
-from fairrelease.ingest.readers.fetch import _s3_options
 from fairrelease.ingest.table import read_source
+from fairrelease.storage import open_bucket
 
 TABLE = pd.DataFrame(
     {
@@ -226,7 +226,8 @@ def test_a_glob_means_the_same_on_disk_and_on_s3(read, tmp_path, s3, bucket, pat
 
 def test_a_delta_table_gives_its_current_rows_and_never_its_files(read, any_place):
     place = any_place
-    lake, options = f"{place}/lake", _s3_options() if place.startswith("s3") else None
+    lake = f"{place}/lake"
+    options = open_bucket(lake).delta_options() if place.startswith("s3") else None
     write_deltalake(lake, TABLE.assign(age=0), partition_by="sex", storage_options=options)
     write_deltalake(lake, TABLE, mode="overwrite", storage_options=options)
     DeltaTable(lake, storage_options=options).delete("age = 20")
