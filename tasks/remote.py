@@ -53,7 +53,7 @@ def open_job(workspace: Workspace, key: str, kind: type[J]) -> tuple[Run, J]:
     if job is None:
         raise InputError(
             f"This worker finds no such job in {workspace.root}; all workers must share the "
-            "workspace, so put it on S3."
+            "workspace, so put it in a bucket."
         )
     if job.code != code_digest():
         raise InputError(

@@ -39,7 +39,7 @@ def deploy_config(
     deploy(config, worker_config or str(path.absolute()), name, pool, train_pool)
     _describe("Deployed", name, config)
     if train_pool and not is_url(config.workspace):
-        say(f"Both pools must see {config.workspace}; on separate machines, put it on S3.")
+        say(f"Both pools must see {config.workspace}; on separate machines, put it in a bucket.")
 
 
 def automate_config(path: Path, name: str | None) -> None:

@@ -181,3 +181,8 @@ def is_endpoint(url: str) -> bool:
 def folder_of(prefix: str) -> str:
     """A prefix up to its last slash, for a cloud that lists only whole folders."""
     return prefix[: prefix.rfind("/") + 1]
+
+
+def content_type(path: str) -> str:
+    """What a bucket tells a browser that an object is, so that a page opens and is not saved."""
+    return "text/html; charset=utf-8" if path.endswith(".html") else "application/octet-stream"

@@ -11,7 +11,14 @@ from obstore.exceptions import BaseError
 
 from fairrelease.decaf.errors import InputError
 from fairrelease.errors import TransientError
-from fairrelease.storage.bucket import BucketStore, Condition, Outcome, folder_of, is_endpoint
+from fairrelease.storage.bucket import (
+    BucketStore,
+    Condition,
+    Outcome,
+    content_type,
+    folder_of,
+    is_endpoint,
+)
 
 # obstore would give a whole transfer 30 seconds. Only an endpoint that says so uses plain HTTP.
 _CLIENT = {"timeout": "12h", "read_timeout": "5min", "allow_http": True}
@@ -54,7 +61,8 @@ class ObstoreBucket(BucketStore):
 
     def _write(self, path: str, data: bytes, condition: Condition) -> Outcome:
         try:
-            self._client.put(path, data, mode=condition or "overwrite", use_multipart=False)
+            mode, about = condition or "overwrite", {"Content-Type": content_type(path)}
+            self._client.put(path, data, mode=mode, attributes=about, use_multipart=False)
         except _ERRORS as error:
             # obstore's own types would take any conflict, such as an immutable blob, for a race.
             status, code = _answer(error)

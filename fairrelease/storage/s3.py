@@ -15,7 +15,14 @@ from botocore.loaders import Loader
 from botocore.session import Session, get_session
 
 from fairrelease.decaf.errors import InputError
-from fairrelease.storage.bucket import BucketStore, Condition, Outcome, folder_of, is_endpoint
+from fairrelease.storage.bucket import (
+    BucketStore,
+    Condition,
+    Outcome,
+    content_type,
+    folder_of,
+    is_endpoint,
+)
 
 _CLIENT = Config(
     connect_timeout=5,
@@ -104,7 +111,7 @@ class S3Store(BucketStore):
         return reply["Body"].iter_chunks(2**20), {"IfMatch": reply["ETag"]}
 
     def _write(self, path: str, data: bytes, condition: Condition) -> Outcome:
-        options = self._checksum(data) | (condition or {})
+        options = self._checksum(data) | {"ContentType": content_type(path)} | (condition or {})
         try:
             self._client.put_object(Bucket=self._bucket, Key=path, Body=data, **options)
         except exceptions.ClientError as error:

@@ -232,3 +232,8 @@ def test_a_history_is_kept_in_it(store):
     assert prune(releases, 1, None, dry_run=False).releases == ["r1"]
     assert (releases.ids(), releases.paths("r3")) == (["r2", "r3", "r4"], set())
     assert releases.table("dp").equals(FIRST)
+
+
+def test_a_page_in_a_bucket_opens_in_a_browser(s3, bucket):
+    open_store(f"s3://{bucket}").swap("index.html", None, b"<p>")
+    assert s3.head_object(Bucket=bucket, Key="index.html")["ContentType"].startswith("text/html")
