@@ -23,7 +23,7 @@ from fairrelease.ingest.parsing.text import first_row
 from fairrelease.records import Record
 
 _MAX_EXAMPLES = 20_000
-_MOST_WEIGHT = 1e30  # so that sums of their squares, and products of those, fit a float
+_MOST_WEIGHT = 1e30  # so that the square of their sum fits a float
 _TAUGHT_ROWS = 1_000  # of a group; a learner treats one of fewer partly by luck
 _MOST_MULTIPLE, _MOST_ROWS = 10, 1_000_000
 
