@@ -430,8 +430,8 @@ class UtilityFinding(Finding):
     def statement(self) -> Statement:
         """Both AUROCs, and whether the verdict is sure."""
         text = (
-            f"Its best model has an AUROC of {max(self.aurocs.values()):.3f} at ranking real "
-            f"people, against {self.yardstick:.3f} for one trained on {self.yardstick_rows}; 0.5 "
+            f"At ranking real people, its best model scores {max(self.aurocs.values()):.3f} "
+            f"(AUROC), against {self.yardstick:.3f} for one trained on {self.yardstick_rows}; 0.5 "
             "is guessing, and 1 is perfect."
         )
         if self.margin > _WIDE_MARGIN:

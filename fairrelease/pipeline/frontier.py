@@ -3,13 +3,14 @@
 Everything is measured on the training rows. Choosing by the held-out ones would spend them.
 """
 
+from datetime import UTC, datetime
 from typing import Any
 
 from fairrelease.auditing.downstream import Downstream
 from fairrelease.auditing.findings import RATIO
 from fairrelease.auditing.gate import Trial
 from fairrelease.auditing.gates.fairness import measure_gap
-from fairrelease.auditing.real import Reference
+from fairrelease.auditing.real import Reference, real_learners
 from fairrelease.auditing.results import failed_checks
 from fairrelease.config import Config
 from fairrelease.decaf.errors import InputError, require_choice
@@ -22,7 +23,7 @@ from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages, in_turn, make_model
 from fairrelease.pipeline.stage import log, stage
 from fairrelease.pipeline.stages import ingest, look_back, prepare
-from fairrelease.reports.frontier import Frontier, Point
+from fairrelease.reports.frontier import Frontier, Point, RealRows
 
 _USUAL = [0.04, 0.06, 0.08, 0.12, 0.16]
 _NOTICEABLE = 0.008  # of a gap
@@ -57,14 +58,13 @@ def trace_frontier(
         model = make_model(
             run, stages, prepared.split, history.pinned_graph(run, prepared.snapshot)
         )
-        points = stages.call(measure, run, prepared, model, definition, tried)
-    return Frontier(name=config.name, definition=definition, points=points)
+        return stages.call(measure, run, prepared, model, definition, tried)
 
 
 @stage("frontier")
 def measure(
     run: Run, prepared: Prepared, model: Model, definition: str, tolerances: dict[float, bool]
-) -> list[Point]:
+) -> Frontier:
     """Measure a dataset for each tolerance. One that was not asked for must widen the gap."""
     train = prepared.split.real_train.get(run.workspace).primitive
     real = training_reference(run.config, train, prepared.snapshot)
@@ -84,7 +84,16 @@ def measure(
             Point(definition=name, tolerance=tolerance, failures=reached.failures, **figures)
         )
         log.info("%s: AUROC %.3f", points[-1].setting, points[-1].auroc)
-    return points
+    biased, source = _figures(real, definition, [real_learners(real)]), prepared.snapshot.record
+    return Frontier(
+        name=run.config.name,
+        definition=definition,
+        points=points,
+        real=RealRows(gap=biased["gap"], impact_ratio=biased["impact_ratio"]),
+        created_at=datetime.now(UTC),
+        source_rows=source.rows,
+        source_fingerprint=source.fingerprint,
+    )
 
 
 def _figures(real: Reference, name: str, learners: list[Downstream]) -> dict[str, Any]:

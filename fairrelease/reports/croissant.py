@@ -8,7 +8,7 @@ from urllib.parse import quote
 from fairrelease.catalog.manifest import Manifest
 from fairrelease.locations import is_url
 from fairrelease.reports.statements import promise
-from fairrelease.reports.wording import guarantee_statements, limits, withheld
+from fairrelease.reports.wording import guarantee_statements, limits, strength, withheld
 
 _PARQUET = "application/x-parquet"
 _TYPES = {
@@ -53,6 +53,7 @@ def croissant(manifest: Manifest, place: str) -> str:
     """
     config = manifest.config
     creator = config.get("creator") or f"The publisher of {manifest.name}, who is not named"
+    privacy = [strength(manifest), *guarantee_statements(manifest)]
     parts = [
         {
             "@type": "cr:FileObject",
@@ -90,7 +91,7 @@ def croissant(manifest: Manifest, place: str) -> str:
         "rai:dataLimitations": limits(manifest),
         "rai:personalSensitiveInformation": [
             *filter(None, [withheld(manifest.source.withheld)]),
-            *(f"{said.label}: {said.text}" for said in guarantee_statements(manifest)),
+            *(f"{said.label}: {said.text}" for said in privacy if said),
         ],
         "distribution": parts + folders,
         "recordSet": [_record_set(manifest, definition) for definition in manifest.datasets],

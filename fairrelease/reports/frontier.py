@@ -1,11 +1,13 @@
 """The choices between usefulness and fairness that one model offers, as a table and a page."""
 
+from datetime import datetime
 from math import ceil, floor
 
-from fairrelease.auditing.findings import GAP_LABELS, GAP_MEANINGS
-from fairrelease.config import Config
+from fairrelease.auditing.findings import FOUR_FIFTHS, GAP_LABELS, GAP_MEANINGS
+from fairrelease.config import Config, Gates
 from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.metrics.estimate import Estimate
+from fairrelease.locations import without_secrets
 from fairrelease.records import Record
 from fairrelease.reports.figures import figure, interval
 from fairrelease.reports.pages import environment
@@ -29,6 +31,18 @@ class Point(Record):
             return f"{self.definition} alone"
         return "no tolerance set" if self.tolerance is None else f"tolerance: {self.tolerance:g}"
 
+    @property
+    def is_under_four_fifths(self) -> bool:
+        """Whether its impact ratio is."""
+        return self.impact_ratio is not None and self.impact_ratio < FOUR_FIFTHS
+
+
+class RealRows(Record):
+    """The least fair model of the real rows. It has no AUROC, being tried on its own rows."""
+
+    gap: Estimate | None
+    impact_ratio: float | None
+
 
 class Frontier(Record):
     """The datasets that one model could release, from the fairest to the most useful."""
@@ -37,6 +51,10 @@ class Frontier(Record):
     name: str
     definition: str
     points: list[Point]
+    real: RealRows
+    created_at: datetime
+    source_rows: int
+    source_fingerprint: str
 
 
 _STEPS = [0.005, 0.01, 0.02, 0.05, 0.1, 0.2]
@@ -61,6 +79,10 @@ def frontier_rows(frontier: Frontier) -> list[dict[str, str]]:
 def render_frontier(frontier: Frontier, config: Config) -> str:
     """Return the page that has the chart and the table."""
     drawn = [point for point in frontier.points if point.gap]
+    gaps = [point.gap.high for point in drawn if point.gap]
+    gaps += [frontier.real.gap.value] if frontier.real.gap else []
+    dials = [name for name in config.definitions if name in GAPS and GAPS[name].compares_rates]
+    others = [name for name in dials if name != frontier.definition]
     return (
         environment(is_markdown=False)
         .get_template("frontier.html")
@@ -71,10 +93,19 @@ def render_frontier(frontier: Frontier, config: Config) -> str:
             meanings=GAP_MEANINGS,
             rows=frontier_rows(frontier),
             drawn=drawn,
-            gaps=_ticks([0, *(point.gap.high for point in drawn if point.gap)]),
+            others=others,
+            source=without_secrets(config.source.uri),
+            gates=[_gates(config, point.tolerance) for point in frontier.points],
+            gaps=_ticks([0, *gaps]),
             aurocs=_ticks([point.auroc for point in frontier.points]),
         )
     )
+
+
+def _gates(config: Config, tolerance: float | None) -> Gates:
+    """Return the thresholds that a config would have, with this tolerance in place of its own."""
+    chosen = Gates.model_validate(config.gates.model_dump(exclude_unset=True))
+    return chosen if tolerance is None else chosen.allowing(tolerance)
 
 
 def _number(value: float | None) -> str:

@@ -4,6 +4,7 @@ import re
 import textwrap
 from functools import cache
 from typing import Any
+from urllib.parse import urlsplit
 
 import jinja2
 import networkx as nx
@@ -11,7 +12,7 @@ from markupsafe import Markup, escape
 
 from fairrelease.catalog.manifest import Manifest
 from fairrelease.decaf.fairness.definitions import DEFINITIONS
-from fairrelease.reports import figures, groups, statements, wording
+from fairrelease.reports import charts, figures, groups, statements, summary, wording
 
 _TREND_RELEASES = 30
 _BOX_LETTERS = 19
@@ -32,7 +33,13 @@ def render_report(
     """
     trend = [*reversed(earlier[: _TREND_RELEASES - 1]), manifest]
     graph = draw_graph(manifest) if is_release else ""
-    kind = {"is_release": is_release, "is_dry_run": is_dry_run, "is_exact": is_exact}
+    is_public = bool(manifest.privacy or manifest.is_blurred)
+    kind = {
+        "is_release": is_release,
+        "is_dry_run": is_dry_run,
+        "is_exact": is_exact,
+        "is_published": is_release and is_public and not (is_dry_run or manifest.problems),
+    }
     return _render("report.html", manifest, trend=trend, graph=graph, **kind)
 
 
@@ -42,8 +49,9 @@ def render_notebook(manifest: Manifest, status: str, places: dict[str, str]) -> 
 
 
 def render_card(manifest: Manifest, place: str) -> str:
-    """Make a release's README."""
-    return _render("card.md", manifest, place=place)
+    """Make a release's README. `place` is the path or URL of the release's folder."""
+    home = place.removesuffix(f"/releases/{manifest.release_id}")
+    return _render("card.md", manifest, home=home, scheme=urlsplit(place).scheme)
 
 
 def render_summary(
@@ -111,9 +119,11 @@ def environment(is_markdown: bool) -> jinja2.Environment:
         "percent": "{:.1%}".format,
         "python": repr,
         "code": _with_code,
+        "spelt_out": lambda rendered: Markup(wording.spelt_out(rendered)),
     }
     templates.globals |= {"wording": wording, "figures": figures, "statements": statements}
-    templates.globals |= {"groups": groups, "definitions": DEFINITIONS}
+    templates.globals |= {"groups": groups, "summary": summary, "charts_of": charts.charts_of}
+    templates.globals |= {"definitions": DEFINITIONS}
     return templates
 
 

@@ -169,9 +169,8 @@ def side_statements(audit: Audit) -> Iterator[Statement]:
         yield errors
     if audit.favourable_share is not None:
         made, real = audit.favourable_share, audit.source_favourable_share or 0
-        text = (
-            f"{made:.1%} of its rows have the favourable outcome, against {real:.1%} in the source."
-        )
+        text = f"{made:.1%} of its rows have the favourable outcome, against {real:.1%} in the "
+        text += "source, by noisy counts." if audit.is_noisy else "source."
         yield Statement("Outcomes", text, "caution" if abs(made - real) > _NOTICEABLE else "plain")
     if reversed_ := [effect for effect in audit.effects if effect.is_reversed]:
         names = listed([effect.column for effect in reversed_])
@@ -373,7 +372,10 @@ def _target_statement(audit: Audit) -> Statement | None:
     tone: Tone = "plain"
     for found in audit.of_kind(RegressionFinding):
         ours, real = found.r_squared, found.real_r_squared
-        text += f" The best has an R² of {ours:z.2f}, against {real:z.2f} for the real rows."
+        text += (
+            f" The best explains {ours:z.2f} of how the amount varies (R²), against {real:z.2f} "
+            "for the real rows."
+        )
         if not found.gated:
             text += " Too few people were held out to gate that."
         tone = "bad" if found.blocks else "plain" if found.gated else "caution"
@@ -392,7 +394,7 @@ def _subset(label: str, findings: list[GapFinding]) -> Statement:
     ]
     text = f"These were audited too: {listed(figures)}."
     if findings[0].auroc:
-        text += f" The best has an AUROC of {findings[0].auroc:.3f}."
+        text += f" At ranking people, the best scores {findings[0].auroc:.3f} (AUROC)."
     if any(found.blocks for found in findings):
         return Statement(label, text, "bad")
     if all(found.is_sure for found in findings):

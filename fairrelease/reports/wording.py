@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import re
 from collections.abc import Iterator
 
 from ruamel.yaml import YAML
@@ -11,6 +12,18 @@ from fairrelease.auditing.findings import Statement, sentence
 from fairrelease.catalog.manifest import Advice, Manifest
 
 _MOST_NAMED = 5
+_STRENGTHS = {1: "strong", 3: "moderate", 10: "weak", math.inf: "very weak"}  # up to each epsilon
+
+DEFINITION_NAMES = {
+    "ftu": "Unawareness",
+    "dp": "Demographic parity",
+    "cf": "Conditional fairness",
+    "opportunity": "Equal opportunity",
+    "odds": "Equalized odds",
+    "none": "Not debiased",
+}
+ABBREVIATIONS = {"FTU": "unawareness", "DP": "parity", "CF": "conditional"}
+_ABBREVIATED = re.compile(rf"\b({'|'.join(ABBREVIATIONS)})(?= gap\b| holds only)")
 
 _NO_GUARANTEE = (
     "The privacy figures are evidence against copying, not a mathematical guarantee such as "
@@ -36,6 +49,20 @@ _LIMITS = [
     _NO_GUARANTEE,
     "No gate is a legal test.",
 ]
+
+
+def title(definition: str) -> str:
+    """Name a dataset in words, and then as its folder is named."""
+    return f"{DEFINITION_NAMES[definition]} ({definition})"
+
+
+def spelt_out(text: str) -> str:
+    """Turn "DP gap" into "parity gap", and so on. A reader would take DP for differential privacy.
+
+    The terminal and the JSON keep the short names, and so do the sentences that manifests store.
+    """
+    text = text.replace("mlp learner", "neural network")
+    return _ABBREVIATED.sub(lambda found: ABBREVIATIONS[found[1]], text)
 
 
 def limits(manifest: Manifest) -> list[str]:
@@ -131,8 +158,37 @@ def guarantee(manifest: Manifest) -> str:
     limit = f"of a budget of {budget:g}" if budget else "and has no budget to stop it"
     return (
         f"Differential privacy with epsilon {privacy.epsilon:g} and delta {privacy.delta:g}. In "
-        f"all, this dataset has spent an epsilon of {privacy.spent:.4g} {limit}."
+        f"all, this dataset has spent an epsilon of {privacy.spent:.4g} {limit}. (DP and dp "
+        "stand for demographic parity.)"
     )
+
+
+def strength(manifest: Manifest) -> Statement | None:
+    """Say how strong a private release's epsilon is, and how much of the budget it left."""
+    if not (privacy := manifest.privacy):
+        return None
+    alone, together = _strength(privacy.epsilon), _strength(privacy.spent)
+    text = (
+        f"{alone.capitalize()} (epsilon {privacy.epsilon:g}): one person's being in the source "
+        f"makes no result over {_odds(privacy.epsilon)} times as likely."
+    )
+    if together != alone:
+        text += f" All runs together are {together} (epsilon {privacy.spent:.4g})."
+    if budget := manifest.config["privacy"].get("budget"):
+        text += f" Of a budget of {budget:g}, {max(budget - privacy.spent, 0):.4g} is left."
+    else:
+        text += " No budget limits what further releases give away."
+    return Statement("Differential privacy", text, "caution" if "weak" in together else "plain")
+
+
+def _strength(epsilon: float) -> str:
+    return next(word for most, word in _STRENGTHS.items() if round(epsilon, 6) <= most)
+
+
+def _odds(epsilon: float) -> str:
+    if epsilon >= 20:
+        return "an immense number of"
+    return f"{math.exp(epsilon):.3g}" if epsilon < 6 else f"{math.exp(epsilon):,.0f}"
 
 
 def guarantee_statements(manifest: Manifest) -> Iterator[Statement]:
@@ -146,7 +202,7 @@ def guarantee_statements(manifest: Manifest) -> Iterator[Statement]:
             f"A person is all the rows that share a {' and '.join(key)}, and no more than "
             f"{privacy.rows_per_person} of them were used, so the release stands for such rows."
         )
-    odds = f"{math.exp(privacy.epsilon):.3g}" if privacy.epsilon < 20 else "an immense number of"
+    odds = _odds(privacy.epsilon)
     yield Statement(
         "Guarantee",
         f"Epsilon {privacy.epsilon:g}, delta {privacy.delta:g}. Had any one person been left out "

@@ -69,7 +69,7 @@ def test_parity_that_rests_on_a_column_fails_for_the_subset_without_it():
     offset = applicants(20_000, 1, lambda t: 2 * t.skill + t.height - t.reach, **PROXIES)
     planted = auditor.audit("dp", offset)
     assert failed(planted.audit) == {"DP with only skill, height"}
-    assert "Where the DP gap with only skill, height is" in planted.to_html()
+    assert "Where the parity gap with only skill, height is" in planted.to_html()
     clean = auditor.audit("dp", applicants(8_000, 1, **PROXIES))
     assert not clean.problems
     assert "audited too: DP gap 0.0" in said(clean.audit)["Models with only skill, height"]

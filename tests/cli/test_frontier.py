@@ -36,6 +36,7 @@ def test_a_point_is_chosen_without_the_held_out_rows_and_then_released(
     assert tight["auroc"] < loose["auroc"] < ftu["auroc"]
     assert pd.read_csv("loans-frontier.csv").setting[1] == "tolerance: 0.07"
     assert (tmp_path / "loans-frontier.html").read_text().count("<circle") == 3
+    assert json.loads(output)["real"]["gap"]["value"] > ftu["gap"]["value"]
 
     asked = {"tolerance": 0.07, "monotone": {"income": "Increasing"}, "definitions": ["dp"]}
     result = release(write_config(**QUICK, **asked))

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from fairrelease.catalog.releases import Releases
+from fairrelease.catalog.state import Event
 from fairrelease.reports.croissant import croissant
 from fairrelease.reports.pages import render_card
 
@@ -80,3 +81,13 @@ def test_croissant_has_what_its_specification_requires(releases, copy):
     stated = json.loads(croissant(manifest, "s3://cards"))
     assert [stated["url"], stated["creator"]["name"], stated["license"]] == list(given.values())
     assert "Published by: Risk" in render_card(manifest, "s3://cards")
+
+
+def test_the_card_s_lines_say_why_a_release_on_s3_was_revoked(releases, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    releases.events.record(Event(kind="revoke", release_id="gone", reason="It has real names"))
+    manifest = releases.manifest().replace(release_id="gone")
+    card = render_card(manifest, releases.place("gone"))
+    for lines in re.findall(r"```python\n(import os, (?:pandas|polars).*?)```", card, re.DOTALL):
+        with pytest.raises(RuntimeError, match=r"gone was revoked\. It has real names"):
+            exec(lines, {})

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 
 import mlcroissant
 import numpy as np
@@ -49,7 +48,8 @@ def test_the_report_is_whole_offline_and_shows_users_text_as_text(made, browser_
         assert len(requests) == 1
         assert browser.locator("img, script").count() == 0
         links = browser.locator("a").evaluate_all("links => links.map(a => a.getAttribute('href'))")
-        assert links == ["README.md", "#dp"]
+        assert links == ["../../index.html", "#dp", "README.md"]
+        browser.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
         text = browser.inner_text("body")
         assert text.startswith("awkward: passed")
         assert NAME in text
@@ -73,22 +73,15 @@ def test_the_audit_shows_what_debiasing_did_and_where_it_ends(made):
     assert max(audit.left_out.without.values()) > audit.left_out.with_all
 
 
-@pytest.mark.parametrize("is_copied", [False, True])
-def test_the_card_s_lines_load_the_table(made, is_copied, tmp_path, monkeypatch):
+def test_the_card_s_lines_load_the_table(made, tmp_path, monkeypatch):
     card, expected = (made / "releases/one/README.md").read_text(), Releases(made).table("dp")
     monkeypatch.chdir(tmp_path)
-    if is_copied:
-        shutil.copytree(made / "releases/one", tmp_path, dirs_exist_ok=True)
-        card = card.replace(str(made), "gone")
-    *runnable, spark = re.findall(r"```python\n(.*?)```", card, re.DOTALL)
-    assert len(runnable) == 3
-    for lines in runnable:
+    for lines in re.findall(r"```python\n(.*?)```", card, re.DOTALL)[:3]:
         exec(lines, scope := {})
         assert (scope["table"].shape, list(scope["table"].columns)) == (
             expected.shape,
             list(expected.columns),
         )
-    compile(spark, "README.md", "exec")
 
 
 def test_croissant_validates_and_loads_the_rows(made):

@@ -32,7 +32,8 @@ def views(capsys):
         show_gates(manifest)
         pages = render_report(manifest, [], is_release=False), render_notebook(manifest, "", {})
         texts = [capsys.readouterr().out, *map(html.unescape, pages), render_card(manifest, "x")]
-        return [*texts, json.dumps(verdict_of(manifest, "passed"))]
+        texts.append(json.dumps(verdict_of(manifest, "passed")))
+        return [text.replace("parity gap", "DP gap") for text in texts]
 
     return views
 
