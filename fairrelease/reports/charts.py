@@ -30,11 +30,6 @@ class Chart:
     folded: list[Row]
 
     @property
-    def blocks(self) -> bool:
-        """Whether it shows why a release was blocked."""
-        return self.gate.blocks or bool(self.ratio and self.ratio.blocks)
-
-    @property
     def scale(self) -> float:
         """The longest bar."""
         groups = [row.group for row in [*self.shown, *self.folded]]
@@ -52,10 +47,12 @@ def charts_of(audit: Audit) -> list[Chart]:
         for gate in sorted(gates, key=lambda gate: (bool(gate.aspect), gate.gate == "ftu"))
         if gate.gate != "ratio"
     ]
-    return [chart for chart in charts if chart.blocks or chart.gate is audit.gap(parity)]
+    return [chart for chart in charts if chart.gate.blocks or chart.gate is audit.gap(parity)]
 
 
 def _chart(audit: Audit, gate: Finding, ratio: Finding | None) -> Chart:
+    if ratio and ratio.blocks and not gate.blocks:
+        gate = ratio
     rows, undecided = [], audit.undecided
     of_ratio = {(group.partition, group.group): group for group in ratio.groups} if ratio else {}
     for group in gate.groups:
@@ -67,9 +64,8 @@ def _chart(audit: Audit, gate: Finding, ratio: Finding | None) -> Chart:
     partitions = [row.group.partition for row in rows]
     rows.sort(key=lambda row: (partitions.index(row.group.partition), row.group.is_pool))
     if any(row.is_past for row in rows):
-        failed = gate if gate.blocks or not ratio else ratio
-        rows.sort(key=lambda row: (not row.is_past, not _is_named(row, failed), -_figure(row)))
-        shown = [row for n, row in enumerate(rows) if n < _MOST_FAILING or _is_named(row, failed)]
+        rows.sort(key=lambda row: (not row.is_past, not _is_named(row, gate), -_figure(row)))
+        shown = [row for n, row in enumerate(rows) if n < _MOST_FAILING or _is_named(row, gate)]
     else:
         shown = _largest(rows)
     return Chart(gate, ratio, shown, [row for row in rows if row not in shown])

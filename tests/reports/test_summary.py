@@ -65,6 +65,17 @@ def test_a_block_draws_its_chart_once_with_the_failing_groups_first(audited):
     assert "f" in drawn[:2]
 
 
+def test_where_only_the_ratio_blocks_the_chart_is_of_the_ratio(audited):
+    dataset = audited["dp"].datasets["dp"]
+    audit = dataset.audit.replace(
+        gates=[gate.replace(problem=None) for gate in dataset.audit.gates]
+    )
+    manifest = audited["dp"].replace(datasets={"dp": dataset.replace(audit=audit)})
+    page = render_report(manifest, [], is_release=False)
+    assert re.findall("Where the (.*?) is", page) == ["impact ratio"]
+    assert page.count("<span>region:</span> <b>f</b>") == 1
+
+
 @pytest.mark.parametrize("manifest", [BLURRED, PRIVATE])
 def test_every_statement_is_kept_and_no_abbreviation_comes_before_its_meaning(manifest):
     for text in text_of(render_report(manifest, [])), render_card(manifest, "x").replace("\\", ""):
