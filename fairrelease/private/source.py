@@ -144,8 +144,8 @@ def _unread(
         lines = _lines_to_paste(config, frame, names)
         raise InputError(
             f"Many cells of {_listed(names)} cannot be read as the declared type, and would be "
-            "lost. Nothing was spent. List any marks for a missing value under that column's `missing`, "
-            f"check `source.encoding`, or declare what the cells seem to be{lines}"
+            "lost. Nothing was spent. List any marks for a missing value under that column's "
+            f"`missing`, check `source.encoding`, or declare what the cells seem to be{lines}"
         )
     return worst
 
