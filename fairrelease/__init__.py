@@ -52,7 +52,10 @@ def release(
         dry_run=dry_run,
         frame=None if isinstance(source, str | os.PathLike) else source,
     )
-    return run_release(run, LocalStages())
+    result = run_release(run, LocalStages())
+    for warning in run.warnings:
+        warnings.warn(warning, RuntimeWarning, stacklevel=2)
+    return result
 
 
 def read(location: str | Path, definition: str, release: str | None = None) -> "pd.DataFrame":

@@ -23,11 +23,16 @@ def _as_text(properties: Any) -> Any:
 
 
 def _beside_the_config(properties: dict[str, str], info: ValidationInfo) -> dict[str, str]:
-    """A SQLite file is found from any working folder, as the config's other paths are."""
-    path = properties.get("uri", "").removeprefix(_SQLITE)
-    if not properties.get("uri", "").startswith(_SQLITE) or path == ":memory:":
-        return properties
-    return properties | {"uri": f"{_SQLITE}{(info.context or {}).get('folder', Path.cwd()) / path}"}
+    """A SQL catalogue's files are found from any working folder, as the config's others are."""
+    folder, found = (info.context or {}).get("folder", Path.cwd()), dict(properties)
+    uri, warehouse = properties.get("uri", ""), properties.get("warehouse", "")
+    if uri.startswith(_SQLITE) and not uri.endswith(":memory:"):
+        found["uri"] = f"{_SQLITE}{folder / uri.removeprefix(_SQLITE)}"
+    is_sql = properties.get("type") == "sql" or uri.startswith(("sqlite", "postgresql"))
+    path = warehouse.removeprefix("file://")
+    if is_sql and path and not locations.is_url(path):  # elsewhere, a warehouse may be a name
+        found["warehouse"] = f"file://{folder / path}"
+    return found
 
 
 class Iceberg(Section):
@@ -50,6 +55,11 @@ class Iceberg(Section):
     def properties(self) -> dict[str, str]:
         """The properties that are given here."""
         return {key: value for key, value in self.catalog.items() if key != "name"}
+
+    @property
+    def place(self) -> tuple[str | None, ...]:
+        """What tells its tables from those of other settings."""
+        return self.catalog_name, self.catalog.get("uri"), self.namespace
 
     def without_secrets(self) -> Self:
         """A copy that has only the properties which are known to hold no secret."""

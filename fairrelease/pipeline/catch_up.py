@@ -7,6 +7,7 @@ alone, so one that fails loses nothing, and the next command makes it again.
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from html import escape
 
 from fairrelease.catalog.manifest import CARD, REPORT
@@ -48,13 +49,33 @@ def catch_up(releases: Releases, iceberg: Iceberg | None = None) -> list[str]:
     return warnings
 
 
-def note_catalog(releases: Releases, iceberg: Iceberg | None) -> None:
-    """Note a run's catalogue, without its secrets, for the commands that are given no config."""
-    if not iceberg and releases.store.read(CATALOG):
-        releases.store.delete(CATALOG)
-    elif iceberg and releases.store.read(POINTER):
-        fields = {"format_version": _CATALOG_FORMAT, **iceberg.without_secrets().model_dump()}
+def note_catalog(releases: Releases, iceberg: Iceberg | None) -> list[str]:
+    """Note a run's catalogue, without its secrets, for the commands that are given no config.
+
+    Returns a warning if that leaves the tables of another behind.
+    """
+    before, shown = _noted(releases), iceberg and iceberg.without_secrets()
+    if shown and releases.store.read(POINTER):
+        fields = {"format_version": _CATALOG_FORMAT, **shown.model_dump()}
         _write(releases, CATALOG, json.dumps(fields, indent=1))
+    elif before:
+        releases.store.delete(CATALOG)
+    if not before or (shown and shown.place == before.place):
+        return []
+    return [
+        f"The Iceberg tables that were in {before.namespace!r} no longer follow this dataset's "
+        "releases; drop them, or teams will go on reading an old one."
+    ]
+
+
+def _noted(releases: Releases) -> Iceberg | None:
+    if not (noted := releases.store.read(CATALOG)):
+        return None
+    refuse_newer(noted, _CATALOG_FORMAT, f"{releases.store.location}/{CATALOG}")
+    with suppress(ValueError, KeyError, TypeError):  # the next run writes it again
+        fields = json.loads(noted)
+        return Iceberg(catalog=fields["catalog"], namespace=fields["namespace"])
+    return None
 
 
 def _until_settled(releases: Releases, update: Callable[[], None]) -> None:
@@ -98,11 +119,7 @@ def _headed_card(card: str, notice: str) -> str:
 
 
 def _sync_tables(releases: Releases, iceberg: Iceberg | None) -> None:
-    if not iceberg and (noted := releases.store.read(CATALOG)):
-        refuse_newer(noted, _CATALOG_FORMAT, f"{releases.store.location}/{CATALOG}")
-        fields = json.loads(noted)
-        iceberg = Iceberg(catalog=fields["catalog"], namespace=fields["namespace"])
-    if not iceberg:
+    if not (iceberg := iceberg or _noted(releases)):
         return
     try:
         from fairrelease.catalog.iceberg import sync

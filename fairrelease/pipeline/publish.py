@@ -62,8 +62,9 @@ def apply_retention(run: Run, retention: Retention) -> None:
 def update_views(run: Run) -> None:
     """Bring the dataset's page and its Iceberg tables up to date, however the run has ended."""
     with suppress(FairreleaseError, OSError):  # what follows says that the destination is down
-        note_catalog(run.releases_in_turn, run.config.iceberg)
-    for warning in catch_up(run.releases_in_turn, run.config.iceberg):
+        run.warnings += note_catalog(run.releases_in_turn, run.config.iceberg)
+    run.warnings += catch_up(run.releases_in_turn, run.config.iceberg)
+    for warning in run.warnings:
         log.warning(warning)
 
 

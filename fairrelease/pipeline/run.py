@@ -42,6 +42,7 @@ class Run:
         self.attempt_id = _new_id()  # one release id may be given to many tries
         self.release_id = self.attempt_id if release_id is None else release_id
         self.workspace = workspace or Workspace.of(config)
+        self.warnings: list[str] = []  # of what follows its result, for a caller without a log
         self.requests: dict[str, str] = {}  # by definition, in place of its sampler's `request`
 
     @cached_property

@@ -125,7 +125,11 @@ def test_somebody_elses_table_is_left_alone(releases, properties):
 def test_a_run_keeps_secrets_at_home_and_a_revoked_report_says_so(
     write_tiny_config, properties, cli, tmp_path, one_gate, caplog
 ):
-    catalog = properties | {"uri": "sqlite:///db/c.db", "s3.secret-access-key": "hunter2"}
+    catalog = properties | {
+        "uri": "sqlite:///db/c.db",
+        "warehouse": "w",
+        "s3.secret-access-key": "hunter2",
+    }
     config = write_tiny_config(iceberg={"catalog": catalog, "namespace": "fair"})
     said = fairrelease.release(config, release_id="mon").to_dict(), caplog.text
     assert len(load_catalog(**properties).load_table("fair.loans_none").scan().to_arrow()) > 1_000
@@ -133,6 +137,10 @@ def test_a_run_keeps_secrets_at_home_and_a_revoked_report_says_so(
     assert not any(
         b"hunter2" in text for text in [*map(Path.read_bytes, files), str(said).encode()]
     )
+
+    assert [*(tmp_path / "w").rglob("*.json")]
+    with pytest.warns(RuntimeWarning, match="in 'fair' no longer follow"):
+        assert fairrelease.release(write_tiny_config()).status == "unchanged"
 
     cli("revoke", tmp_path / "releases/loans", "--release", "mon", "--reason", "<i>names</i>")
     report, card = (

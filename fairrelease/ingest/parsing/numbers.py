@@ -51,6 +51,7 @@ NUMBERS = {
 _ANY_NUMBER = "|".join(NUMBERS.values())
 _WHOLE = r"[+-]?[0-9]{1,19}"
 _PADDED = r"0[0-9]+(\.[0-9]*)?"
+_LETTERED = r"[0-9]{2,}E[0-9]+"  # no program writes a power of ten so
 _NO_AMOUNTS = r"\+\d+( \d+)+|\d{3}( \d{3}){2,}|\(\d\d?\)"  # phone numbers, and items in a list
 _CODE_NAME = r"\b(code|icd|dx|diag|version|clause|section|tariff)(s|nosis)?\d*\b"
 _ONLY_A_CODE = r"(\bcode|^(icd|dx|diag|diagnosis)) ?\d*$"  # unlike "age at diagnosis"
@@ -268,11 +269,11 @@ def _fit_64_bits(digits: pd.Series) -> pd.Series:
 def _are_codes(values: pd.Series) -> bool:
     """Whether reading these figures as numbers would lose part of what they say.
 
-    It would for 00501 and 008.45, for 250.00 beside 311, and for digits too many for an integer.
+    It would for 00501, 008.45 and 12E3, for 250.00 beside 311, and for very many digits.
     """
     distinct = values.drop_duplicates()
     digits = distinct[matches(distinct, r"[+-]?[0-9]+")]
-    if matches(distinct, _PADDED).any() or not _fit_64_bits(digits).all():
+    if matches(distinct, f"{_PADDED}|{_LETTERED}").any() or not _fit_64_bits(digits).all():
         return True
     if len(distinct) and matches(distinct, _NO_AMOUNTS).all():
         return True

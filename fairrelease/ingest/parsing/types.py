@@ -8,6 +8,7 @@ from typing import cast
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.api import types
 
 from fairrelease.config import Column, ColumnType, Source
@@ -47,7 +48,7 @@ from fairrelease.ingest.parsing.text import (
     require_fit,
     without_marks,
 )
-from fairrelease.ingest.readers.cells import NESTED, NO_RESULT, UNTYPED, nested_error
+from fairrelease.ingest.readers.cells import NESTED, NO_RESULT, UNTYPED, labels_of, nested_error
 from fairrelease.tables import to_arrow, to_series
 
 _TREATMENTS = {"id": "gets fresh values", "year_only": "keeps only its year"}
@@ -169,7 +170,8 @@ class Reader:
         return self._columns.get(name, Column())
 
     def _missing(self, cells: pd.Series) -> list[str]:
-        return [*self._source.missing, *self._settings(cells.name).missing]
+        listed = [*self._source.missing, *self._settings(cells.name).missing]
+        return [*listed, *labels_of(self._schema.field(cells.name), listed)]
 
     def _spelt(self, cells: pd.Series) -> pd.Series:
         text, spellings = _written(cells), self._settings(cells.name).map
@@ -182,6 +184,7 @@ class Reader:
             _require_values(cells)
         if _is_text(cells):
             return without_missing_text(cells, self._missing(cells), self._mark or ".")
+        _require_calendar(cells)
         return without_missing_values(cells, self._missing(cells))
 
     def _parser(self, cells: pd.Series) -> Parser | None:
@@ -253,6 +256,17 @@ class Reader:
         if must or is_free:
             numbers.refuse_broken_numbers(distinct, values, must=must)
         return None
+
+
+def _require_calendar(cells: pd.Series) -> None:
+    """Databases write "no end" as a date of infinity, which no calendar has."""
+    if kind_of(cells) in ("date", "datetime"):
+        years = pc.year(pa.array(cells, from_pandas=True)).fill_null(2000).to_numpy()
+        if len(endless := cells[(years < 1) | (years > 9999)]):
+            raise InputError(
+                f"Column {cells.name!r} has a date that is infinite, or outside the years 1 to "
+                f"9999 ({first_row(endless)}); export such cells as empty."
+            )
 
 
 def _require_values(cells: pd.Series) -> None:

@@ -1,8 +1,9 @@
 """What the readers share: finding the header, and packing Python's values into Arrow batches."""
 
 import datetime as dt
+import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from itertools import chain, count, pairwise
 from typing import Any
@@ -19,6 +20,7 @@ MAX_CELL_LENGTH = 1_000_000
 MAX_FILE_COLUMNS = 5_000  # of which `keep` may choose those to release
 HEAD_LINES = 30  # the header is looked for among these
 BATCH_CELLS = 500_000
+_LABELS = b"fairrelease.labels"
 UNTYPED = b"untyped"
 """A field's mark that its text may stand for any type. The value is the file's delimiter."""
 NO_RESULT = "#NO SAVED RESULT"
@@ -78,6 +80,19 @@ def nested_error(name: str) -> InputError:
 def untyped_field(name: str, delimiter: str = "") -> pa.Field:
     """A field of text that may stand for any type, as a CSV file's columns do."""
     return pa.field(name, pa.string(), metadata={UNTYPED: delimiter})
+
+
+def with_labels(field: pa.Field, labels: Mapping[Any, str]) -> pa.Field:
+    """Note on a field which codes its labels stand for, so that either can be listed as missing."""
+    codes = {str(code).removesuffix(".0"): label for code, label in labels.items()}
+    noted = {_LABELS: json.dumps(codes)} if codes else {}
+    return field.with_metadata((field.metadata or {}) | noted)
+
+
+def labels_of(field: pa.Field, codes: Sequence[str]) -> list[str]:
+    """The labels that have taken the place of any of these codes."""
+    labels = json.loads((field.metadata or {}).get(_LABELS, b"{}"))
+    return [labels[code] for code in (c.removesuffix(".0") for c in codes) if code in labels]
 
 
 def is_untyped(field: pa.Field) -> bool:

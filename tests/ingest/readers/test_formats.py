@@ -47,9 +47,9 @@ def rows_of(make_config):
     return lambda **keys: to_arrow(read_source(make_config(source="table", **keys)).rows)
 
 
-def typed(path):
+def typed(path, **settings):
     """The file's rows, without the searches that a whole source goes through."""
-    source = Source(uri=str(path))
+    source = Source(uri=str(path), **settings)
     spool = read_raw(source, WantedColumns()).spool
     cells = spool.sample()
     reader = Reader(cells, spool.schema, source, {})
@@ -207,6 +207,45 @@ def test_a_label_among_numbers_is_asked_about(rows_of, path):
         rows_of()
     ages = rows_of(columns={"age": {"missing": "refused"}})["age"].to_pylist()
     assert ages == [None if age == 20 else age for age in TABLE.age]
+
+
+@pytest.mark.parametrize(
+    ("kind", "shown_as", "number", "meant"),
+    [
+        ("dta", "%tdDD/NN/CCYY", 22_006, dt.date(2020, 4, 1)),
+        ("dta", "%-td", -1, dt.date(1959, 12, 31)),
+        ("dta", "%tm", 723, dt.date(2020, 4, 1)),
+        ("dta", "%tq", 241, dt.date(2020, 4, 1)),
+        ("dta", "%tw", 3_121, dt.date(2020, 1, 8)),
+        ("dta", "%tcDDmonCCYY_HH:MM", 90_060_000, dt.datetime(1960, 1, 2, 1, 1)),
+        ("sav", "MOYR8", 13_805_078_400, dt.date(2020, 4, 1)),
+        ("xport", "MONYY7.", 22_006, dt.date(2020, 4, 1)),
+        ("dta", "%9.0g", 22_006, 22_006),
+    ],
+)
+def test_a_date_is_one_in_any_display_format(path, kind, shown_as, number, meant):
+    table = TABLE[["sex", "approved"]].assign(when=[None, *[float(number)] * (N - 1)])
+    getattr(pyreadstat, f"write_{kind}")(table, path, variable_format={"when": shown_as})
+    assert typed(path)["when"].to_pylist()[:2] == [None, meant]
+
+
+def test_a_code_may_be_listed_as_missing_though_it_has_a_label(path):
+    pyreadstat.write_sav(TABLE, path, variable_value_labels={"age": {20: "refused"}})
+    ages = typed(path, missing=["20"])["age"].to_pylist()
+    assert ages == [None if age == 20 else age for age in TABLE.age]
+
+
+def test_codes_with_an_e_are_no_powers_of_ten(path):
+    TABLE.assign(sku=["12E3", "10E5", "731"] * (N // 3)).to_csv(path, index=False)
+    assert typed(path)["sku"].to_pylist()[:3] == ["12E3", "10E5", "731"]
+
+
+@pytest.mark.parametrize("kind", ["date", "timestamp"])
+def test_a_date_of_infinity_is_named(path, kind):
+    query = f"select 'f' as sex, 'yes' as approved, 'infinity'::{kind} as until from range({N})"
+    duckdb.sql(query).write_parquet(str(path))
+    with pytest.raises(InputError, match="'until' has a date that is infinite"):
+        typed(path)
 
 
 def test_statas_single_precision_gains_no_digits(path):
