@@ -99,7 +99,7 @@ def _dated(numbers: pd.Series, kind: str, shown_as: str) -> pd.Series:
         years = np.datetime64(start, "Y") + counts // 52
         moments = years.astype("M8[D]") + counts % 52 * 7
     else:
-        moments = np.datetime64(start, unit.lstrip("36")) + counts.astype(f"m8[{unit}]")
+        moments = np.array(start, f"M8[{unit.lstrip('36')}]") + counts.astype(f"m8[{unit}]")
     values = moments.astype("M8[ms]" if unit in ("s", "ms") else "M8[D]").astype(object)
     return pd.Series(values, numbers.index, object).mask(numbers.isna())
 
