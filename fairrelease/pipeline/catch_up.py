@@ -24,13 +24,15 @@ _MARK = "<!-- revoked -->"
 _RACES = 3
 
 
-def catch_up(releases: Releases, iceberg: Iceberg | None = None) -> list[str]:
+def catch_up(
+    releases: Releases, iceberg: Iceberg | None = None, *, starts_page: bool = True
+) -> list[str]:
     """Update each part, and return a warning for any that could not be.
 
     Without `iceberg`, the catalogue is the one that the last run noted at the destination.
     """
     parts: dict[str, Callable[[], None]] = {
-        INDEX: lambda: _write(releases, INDEX, render_index(releases)),
+        INDEX: lambda: _write_page(releases, starts_page),
         "the reports of revoked releases": lambda: _post_notices(releases),
         "the Iceberg tables": lambda: _sync_tables(releases, iceberg),
     }
@@ -91,6 +93,11 @@ def _until_settled(releases: Releases, update: Callable[[], None]) -> None:
 def _write(releases: Releases, key: str, text: str) -> None:
     if (stored := releases.store.read(key)) != text.encode():
         releases.store.swap(key, stored, text.encode())
+
+
+def _write_page(releases: Releases, starts_page: bool) -> None:
+    if starts_page or releases.store.read(INDEX):
+        _write(releases, INDEX, render_index(releases))
 
 
 def _post_notices(releases: Releases) -> None:

@@ -59,11 +59,11 @@ def apply_retention(run: Run, retention: Retention) -> None:
 
 
 @stage("catch-up")
-def update_views(run: Run) -> None:
-    """Bring the dataset's page and its Iceberg tables up to date, however the run has ended."""
+def update_views(run: Run, is_blocked: bool) -> None:
+    """Bring the dataset's page and its Iceberg tables up to date. A block starts no page."""
     with suppress(FairreleaseError, OSError):  # what follows says that the destination is down
         run.warnings += note_catalog(run.releases_in_turn, run.config.iceberg)
-    run.warnings += catch_up(run.releases_in_turn, run.config.iceberg)
+    run.warnings += catch_up(run.releases_in_turn, run.config.iceberg, starts_page=not is_blocked)
     for warning in run.warnings:
         log.warning(warning)
 

@@ -67,9 +67,15 @@ def run_release(run: Run, stages: Stages, gates: Sequence[Gate] = GATES) -> Rele
 
     def ending(status: Status, manifest: Manifest, message: str) -> ReleaseResult:
         stages.show(run, result := ReleaseResult.of(run, status, manifest, message))
+        try:
+            if status == "published" and run.config.retention:
+                stages.call(publish.apply_retention, run, run.config.retention)
+        finally:
+            if not run.dry_run:
+                stages.call(publish.update_views, run, status == "blocked")
         return result
 
-    with in_turn(run, stages), _catching_up(run, stages):
+    with in_turn(run, stages):
         real = stages.call(ingest, run)
         history = stages.call(look_back, run, real)
         watched = cache(partial(stages.call, watch, run, real, history, gates))
@@ -93,10 +99,7 @@ def run_release(run: Run, stages: Stages, gates: Sequence[Gate] = GATES) -> Rele
             stages.call(report_exactly, run, real, manifest, gates)
         if status == "blocked" and history.previous:
             watched()
-        result = ending(status, manifest, message)
-        if status == "published" and run.config.retention:
-            stages.call(publish.apply_retention, run, run.config.retention)
-        return result
+        return ending(status, manifest, message)
 
 
 def _reason_to_stand(
@@ -187,13 +190,6 @@ def in_turn(run: Run, stages: Stages) -> Iterator[None]:
         stages.call(take_turn, run, held)
         with sweeping(run):
             yield
-
-
-@contextmanager
-def _catching_up(run: Run, stages: Stages) -> Iterator[None]:
-    yield
-    if not run.dry_run:
-        stages.call(publish.update_views, run)
 
 
 def make_model(run: Run, stages: Stages, split: Split, pinned: list[GraphEdge] | None) -> Model:

@@ -79,6 +79,7 @@ def test_a_release_to_s3(write_config, bucket, loans, tmp_path):
         "validate",
         "prepare",
         "compare",
+        "resume",
         "discover",
         "train",
         "calibrate",
@@ -88,6 +89,7 @@ def test_a_release_to_s3(write_config, bucket, loans, tmp_path):
         "report",
         "publish",
         "show",
+        "catch-up",
     }
     stages |= {f"{stage} {name}" for stage in ["generate", "audit"] for name in definitions}
     assert set(task_states(state, lambda states: set(states) == stages)) == stages
