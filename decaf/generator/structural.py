@@ -187,7 +187,7 @@ class StructuralModel:
                 for at, setting in enumerate(settings):
                     if child == column:
                         odds = mechanism.odds_from(summed + mechanism.effect(setting))
-                        total[at, :, rows] += (odds / odds.sum(0)).log()
+                        total[at, :, rows] += _log(odds / odds.sum(0))
                         continue
                     seen = codes[rows, child]
                     seen = torch.full_like(seen, setting[child]) if child in setting else seen
@@ -210,4 +210,9 @@ def _log_probability(
     mechanism: Mechanism, summed: Tensor, given: Mapping[int, int], codes: Tensor
 ) -> Tensor:
     odds = mechanism.odds_from(summed + mechanism.effect(given))
-    return (odds.expand(-1, len(codes)).gather(0, codes[None])[0] / odds.sum(0)).log()
+    return _log(odds.expand(-1, len(codes)).gather(0, codes[None])[0] / odds.sum(0))
+
+
+def _log(probabilities: Tensor) -> Tensor:
+    """Never minus infinity: a real row that the model thinks impossible must still get a score."""
+    return probabilities.clamp(min=1e-37).log()

@@ -8,6 +8,7 @@ from fairrelease.decaf import Decaf, InputError
 from fairrelease.decaf.fairness.repair.labels import draw_labels
 from fairrelease.decaf.metrics.overlap import Overlap
 from fairrelease.decaf.schema.rows import RealRows
+from fairrelease.decaf.schema.scales import primitive_table
 from fairrelease.decaf.simulation import LENDING_GRAPH
 
 
@@ -157,3 +158,11 @@ def test_a_rare_outcome_is_fair_at_its_base_rate(loans, fair, strangers):
 def test_a_mistaken_request_is_named(model, fair, settings, message):
     with pytest.raises(InputError, match=message):
         model.sample(5, fairness=fair(**{"definition": "dp"} | settings))
+
+
+def test_a_real_row_that_the_model_thinks_impossible_still_gets_a_score(model, fair, strangers):
+    sure = Decaf.from_files(model.to_files(), device="cpu")
+    biases = sure.trained.mechanisms[sure.trained.positions["sector"]].output_bias
+    biases[:2] = biases.new_tensor([-500, 500])
+    scores = sure.sampler(fair("ftu")).repaired_scores(primitive_table(strangers[:500]))
+    assert np.isfinite(scores).all()
