@@ -8,9 +8,9 @@ from prefect.task_runners import ThreadPoolTaskRunner
 from prefect.utilities.timeout import timeout
 from pydantic import Field, WithJsonSchema
 
+from fairrelease import FairreleaseError
 from fairrelease.config import DefinitionName, load_config
 from fairrelease.config.settings import MIN_ROWS
-from fairrelease.decaf.errors import FairreleaseError
 from fairrelease.locations import NAME_PATTERN
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import run_release
