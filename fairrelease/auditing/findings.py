@@ -495,7 +495,7 @@ class CountFinding(Finding):
 
 
 class ChurnFinding(Finding):
-    """The share of people whose decision changes, with that for `real` rows if they were kept."""
+    """The share of people whose decision changes, with that for `real` rows if it is known."""
 
     kind: str = "churn"
 

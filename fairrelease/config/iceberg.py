@@ -1,14 +1,12 @@
 """The `iceberg` section: the catalogue in which a dataset's tables are kept."""
 
-from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
 from fairrelease import locations
-from fairrelease.config.sections import Section, short_for
+from fairrelease.config.sections import SQLITE, Section, config_folder, short_for
 
-_SQLITE = "sqlite:///"
 # Any other property may be a secret.
 _SHOWN = {"name", "type", "uri", "warehouse", "prefix", "glue.id", "glue.region", "s3.region"}
 _SHOWN |= {"s3.endpoint", "scope", "oauth2-server-uri", "rest.sigv4-enabled", "rest.signing-name"}
@@ -24,10 +22,10 @@ def _as_text(properties: Any) -> Any:
 
 def _beside_the_config(properties: dict[str, str], info: ValidationInfo) -> dict[str, str]:
     """A SQL catalogue's files are found from any working folder, as the config's others are."""
-    folder, found = (info.context or {}).get("folder", Path.cwd()), dict(properties)
+    folder, found = config_folder(info), dict(properties)
     uri, warehouse = properties.get("uri", ""), properties.get("warehouse", "")
-    if uri.startswith(_SQLITE) and not uri.endswith(":memory:"):
-        found["uri"] = f"{_SQLITE}{folder / uri.removeprefix(_SQLITE)}"
+    if uri.startswith(SQLITE) and not uri.endswith(":memory:"):
+        found["uri"] = f"{SQLITE}{folder / uri.removeprefix(SQLITE)}"
     is_sql = properties.get("type") == "sql" or uri.startswith(("sqlite", "postgresql"))
     path = warehouse.removeprefix("file://")
     if is_sql and path and not locations.is_url(path):  # elsewhere, a warehouse may be a name

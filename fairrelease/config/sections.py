@@ -30,7 +30,7 @@ from fairrelease.decaf.private.budget import DELTA, MAX_EPSILON, Guarantee
 from fairrelease.decaf.schema.encoders import MAX_CATEGORIES
 
 MAX_PROBLEMS = 20  # that one error lists
-_SQLITE = "sqlite:///"
+SQLITE = "sqlite:///"
 
 
 class Affects(IntEnum):
@@ -51,24 +51,25 @@ PRIVATE = "private"  # the other mark: a place, a secret, or how a run is operat
 
 
 def _place(location: str, info: ValidationInfo) -> str:
-    locations.require_place(location, _folder(info))
+    locations.require_place(location, config_folder(info))
     return _resolve(location, info)
 
 
 def _source(location: str, info: ValidationInfo) -> str:
-    locations.refuse_connection_string(location, _folder(info))
-    if re.match(f"{_SQLITE}[^/$]", location):  # a relative path
-        return _SQLITE + _resolve(location.removeprefix(_SQLITE), info)
+    locations.refuse_connection_string(location, config_folder(info))
+    if re.match(f"{SQLITE}[^/$]", location):  # a relative path
+        return SQLITE + _resolve(location.removeprefix(SQLITE), info)
     return _resolve(location, info)
 
 
 def _resolve(location: str, info: ValidationInfo) -> str:
     if locations.is_url(location):
         return location.rstrip("/")
-    return os.path.normpath(_folder(info) / Path(location).expanduser())
+    return os.path.normpath(config_folder(info) / Path(location).expanduser())
 
 
-def _folder(info: ValidationInfo) -> Path:
+def config_folder(info: ValidationInfo) -> Path:
+    """Return the folder from which the config's relative paths start."""
     return (info.context or {}).get("folder", Path.cwd())
 
 

@@ -145,7 +145,7 @@ class Continuation(Record):
 
 
 class Previous(Record):
-    """The release that churn is measured from, and its training rows if they are still kept."""
+    """The release that churn is measured from, and its training rows if they can be remade."""
 
     release_id: str
     definitions: list[str]

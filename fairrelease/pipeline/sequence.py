@@ -109,11 +109,13 @@ def _reason_to_stand(
     standing = history.previous
     if not standing or run.force or history.is_outdated or not history.has_same_config(run):
         return None
-    if not run.releases.is_intact(standing.release_id):
+    due = real.next_due(standing)
+    may_stand = due or run.config.refresh == "needed"
+    if not (may_stand and run.releases.is_intact(standing.release_id)):  # which reads every file
         return None
-    if due := real.next_due(standing):
+    if due:
         return "unchanged", f"Release {standing.release_id} stands, and the next is due on {due}"
-    if run.config.refresh == "needed" and (found := watched()) and found.is_valid:
+    if (found := watched()) and found.is_valid:
         return "still valid", f"Release {standing.release_id} still passes on today's people"
     return None
 

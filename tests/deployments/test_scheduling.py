@@ -1,21 +1,17 @@
 """Deployments on a real server, with real workers."""
 
-import json
 import os
 import signal
 import sys
-import threading
 from contextlib import ExitStack
 from datetime import timedelta
 from functools import partialmethod
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from importlib.resources import files
 from zoneinfo import ZoneInfo
 
 import publishers
 import pytest
 from prefect import get_client
-from prefect.blocks.notifications import CustomWebhookNotificationBlock
 from prefect.blocks.system import Secret
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import WorkPoolCreate
@@ -24,6 +20,7 @@ from prefect.exceptions import PrefectHTTPStatusError
 from prefect.states import Cancelling, Late, Scheduled
 from prefect.workers.process import ProcessWorker
 from servers import eventually, prefect, process
+from webhooks import webhook
 
 from fairrelease.catalog.releases import Releases
 from fairrelease.config import load_config
@@ -48,23 +45,8 @@ def client(prefect_server):
 @pytest.fixture
 def notifications(client):
     """What arrives at the block custom-webhook/team."""
-    received = []
-
-    class Hook(BaseHTTPRequestHandler):
-        def do_POST(self):
-            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(204)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Hook) as server:
-        threading.Thread(target=server.serve_forever).start()
-        CustomWebhookNotificationBlock(
-            name="team",
-            url=f"http://127.0.0.1:{server.server_port}",
-            json_data={"subject": "{{subject}}", "body": "{{body}}"},
-        ).save("team", overwrite=True)
+    with webhook("team", {"subject": "{{subject}}", "body": "{{body}}"}) as received:
         yield received
-        server.shutdown()
 
 
 def start(name, **parameters):

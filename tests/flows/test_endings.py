@@ -1,16 +1,12 @@
 """What an engineer sees of a deployment's nights: its links, verdicts, logs and notifications."""
 
-import json
 import re
-import threading
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
 from prefect import get_client
-from prefect.blocks.notifications import CustomWebhookNotificationBlock
 from prefect.client.schemas.actions import WorkPoolCreate
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.deployments import run_deployment
@@ -19,6 +15,7 @@ from prefect.flow_engine import run_flow
 from prefect.logging.loggers import flow_run_logger
 from prefect.states import Pending
 from servers import eventually
+from webhooks import webhook
 
 from fairrelease.decaf.errors import InputError
 from fairrelease.flows import release as flows
@@ -36,21 +33,8 @@ def client(prefect_server):
 @pytest.fixture
 def told(client):
     """What arrives at the block custom-webhook/owner."""
-    received = []
-
-    class Hook(BaseHTTPRequestHandler):
-        def do_POST(self):
-            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(204)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Hook) as server:
-        threading.Thread(target=server.serve_forever).start()
-        url = f"http://127.0.0.1:{server.server_port}"
-        block = CustomWebhookNotificationBlock(name="owner", url=url, json_data={"a": "{{body}}"})
-        block.save("owner", overwrite=True)
+    with webhook("owner", {"a": "{{body}}"}) as received:
         yield received
-        server.shutdown()
 
 
 def night(client, deployment, **parameters):

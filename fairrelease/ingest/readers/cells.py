@@ -31,6 +31,8 @@ UNREADABLE = "\ufffd"
 """Stands in text for what could not be decoded, or is no single value."""
 ANY_DECIMAL = pa.decimal128(38, 18)
 """For decimals whose width nothing declares."""
+WITHOUT_VIEWS = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
+"""The plain type that each of Arrow's view types is read as."""
 
 _DECLARED = b"declared"
 _PORTABLE = {

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from fairrelease.decaf.errors import FairreleaseError, InputError
 from fairrelease.errors import SourceSettingError, TransientError
-from fairrelease.ingest.readers.cells import require_width
+from fairrelease.ingest.readers.cells import WITHOUT_VIEWS, require_width
 from fairrelease.locations import is_bucket, is_url, without_secrets
 from fairrelease.storage import open_bucket
 
@@ -28,7 +28,6 @@ _LOGS = {  # the folder, and how the name of a file in it ends
     "Iceberg": ("metadata", ".metadata.json"),
 }
 _STORAGE_FAULT = r"Generic (S3|MicrosoftAzure|GCS|LocalFileSystem) error"
-_WITHOUT_VIEWS = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
 
 
 @dataclass(frozen=True)
@@ -187,7 +186,7 @@ def read_delta(uri: str) -> Iterator[pa.Table]:
         engine.execute("SET datafusion.execution.target_partitions = 1").read_all()
         batches = pa.RecordBatchReader.from_stream(engine.execute("SELECT * FROM source"))
         require_width(len(batches.schema), uri)
-        schema = pa.schema((f.name, _WITHOUT_VIEWS.get(f.type, f.type)) for f in batches.schema)
+        schema = pa.schema((f.name, WITHOUT_VIEWS.get(f.type, f.type)) for f in batches.schema)
         for batch in batches:
             yield pa.table(batch).cast(schema)
     except (OSError, DeltaError, pa.ArrowException) as error:

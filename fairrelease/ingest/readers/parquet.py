@@ -8,14 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fairrelease.ingest.readers.cells import BATCH_CELLS, require_width
+from fairrelease.ingest.readers.cells import BATCH_CELLS, WITHOUT_VIEWS, require_width
 from fairrelease.tables import TEXT_TYPES, cell_sizes
 
 PANDAS_DTYPE = b"pandas dtype"
 """A field's mark of the dtype that pandas saved it from."""
 
 _UNREAD = pa.list_(pa.bool_())  # the type of the empty column that stands for a nested one
-_WITHOUT_VIEWS = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
 _DELTAS = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
 _BATCH_BYTES = 50_000_000
 _FEW_ROWS = 100
@@ -52,7 +51,7 @@ def _fields(schema: pa.Schema) -> pa.Schema:
 
     def read_as(kind: pa.DataType) -> pa.DataType:
         is_nested = pa.types.is_nested(getattr(kind, "storage_type", kind))
-        return _UNREAD if is_nested else _WITHOUT_VIEWS.get(kind, kind)
+        return _UNREAD if is_nested else WITHOUT_VIEWS.get(kind, kind)
 
     return pa.schema(
         pa.field(each.name, read_as(each.type), True, {PANDAS_DTYPE: dtypes.get(each.name) or ""})
