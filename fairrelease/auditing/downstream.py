@@ -15,6 +15,7 @@ from sklearn.dummy import DummyClassifier
 
 from fairrelease.auditing.evaluation import EvaluationSet
 from fairrelease.auditing.findings import BLIND
+from fairrelease.decaf.histories.features import usual_inputs
 from fairrelease.decaf.metrics.features import FullFeatures
 from fairrelease.decaf.metrics.gaps import Cutoff
 from fairrelease.decaf.metrics.learners import LEARNERS, REGRESSORS
@@ -80,7 +81,7 @@ class Downstream:
         if len(table) > _MAX_TRAINING_ROWS:
             table = table.sample(_MAX_TRAINING_ROWS, random_state=0)
         self.table, self.labels = table, is_favourable(table[config.target], config.favourable)
-        self.columns = columns or list(table.columns.drop(config.target))
+        self.columns = columns or usual_inputs(table, config.target)
         self.features = FullFeatures(table[self.columns], self.labels, config.protected)
         inputs = self.features(table, is_fitted=True)
         seed = derive_seed(config.seed, "audit") % 2**32

@@ -17,6 +17,7 @@ from fairrelease.auditing.results import RARE
 from fairrelease.config import Config
 from fairrelease.decaf.fairness.attributes import Attribute, Grouping, columns_of, groupings
 from fairrelease.decaf.fairness.definitions import GAPS
+from fairrelease.decaf.histories.features import usual_inputs
 from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.decaf.metrics.gaps import Cutoff, Groups
 from fairrelease.decaf.schema.columns import as_text
@@ -148,7 +149,7 @@ class EvaluationSet:
         from fairrelease.decaf.metrics.learners import cross_validated_auroc  # slow to import
 
         rows = self.labelled
-        inputs = self.rows.drop(columns=self.config.target).iloc[rows]
+        inputs = self.rows[usual_inputs(self.rows, self.config.target)].iloc[rows]
         return cross_validated_auroc(inputs, self.truth[rows], self.people[rows])
 
     def leads(self, table: pd.DataFrame) -> np.ndarray:

@@ -4,12 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from fairrelease.auditing.downstream import Downstream
 from fairrelease.auditing.findings import Finding
 from fairrelease.auditing.real import Memo, Question, Reference
 from fairrelease.decaf.fairness.definitions import DEBIASED, DEFINITIONS
+from fairrelease.decaf.histories.features import earlier, is_feature
+from fairrelease.decaf.histories.linked import Linked
 
 F = TypeVar("F", bound=Finding)
 
@@ -18,7 +21,11 @@ class Trial(Memo):
     """One primitive table, the definition that it is held to, and the real side.
 
     Attributes:
-        kept: The columns that debiasing left alone.
+        table: The main table and, where people have histories, the features of those.
+        own: The main table's own columns.
+        kept: Those of them that debiasing left alone.
+        people: Each row's made-up person.
+        histories: Every table's own columns, for a sample of the people, if they have any.
         relations: Of the real rows, which the table should obey too.
         is_ours: Whether this config made the table, so that its keys can mend it.
         before: The same dataset of the last release, if there is one to compare with.
@@ -34,11 +41,16 @@ class Trial(Memo):
         *,
         is_ours: bool = True,
         before: pd.DataFrame | None = None,
+        people: np.ndarray | None = None,
+        histories: Linked | None = None,
     ) -> None:
         super().__init__()
         self.real, self.config, self.table = real, real.config, table
         self.definition = DEFINITIONS[definition]
-        self.kept: tuple[str, ...] = tuple(name for name in table if name not in changed_columns)
+        self.own: tuple[str, ...] = tuple(name for name in table if not is_feature(name))
+        self.kept = tuple(name for name in self.own if name not in changed_columns)
+        self.people = np.arange(len(table)) if people is None else people
+        self.histories = histories
         self.relations, self.is_ours, self.before = relations, is_ours, before
 
     @property
@@ -53,10 +65,23 @@ class Trial(Memo):
 
     @property
     def subsets(self) -> dict[str, Downstream]:
-        """The learners that have only one of the config's subsets, by words that say which."""
-        found = {}
-        for columns in self.config.subsets if self.definition.name in DEBIASED else []:
-            lacking = self.table.columns.difference([*columns, self.config.target], sort=False)
+        """The learners that have other columns than the usual ones, by words that say which.
+
+        They are of the config's subsets, of a team that ignores histories, and of one that also
+        learns from a person's last outcome.
+        """
+        found: dict[str, Downstream] = {}
+        if self.definition.name not in DEBIASED:
+            return found
+        target, usual = self.config.target, self.downstream.columns
+        if any(map(is_feature, usual)):
+            found["without histories"] = self.once(
+                Trial._train, *(n for n in usual if n in self.own)
+            )
+        if earlier(target) in self.table:
+            found["with the last outcome"] = self.once(Trial._train, *usual, earlier(target))
+        for columns in self.config.subsets:
+            lacking = [name for name in self.own if name not in (*columns, target)]
             words = f"with only {', '.join(columns)}"
             if 0 < len(lacking) < len(columns):
                 words = f"without {', '.join(lacking)}"

@@ -19,6 +19,7 @@ from fairrelease.auditing.findings import Finding, GroupRate
 from fairrelease.auditing.results import RARE, Audit
 from fairrelease.config import Config
 from fairrelease.decaf.fairness.attributes import Attribute
+from fairrelease.decaf.histories.linked import Linked
 from fairrelease.decaf.private.curator import Counts
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.schema.scales import Scale
@@ -81,13 +82,29 @@ class Question(ABC, Generic[T]):
 
 
 @dataclass(frozen=True)
+class RealHistories:
+    """Real people's primitive rows in every table: of a large source, an even sample of people.
+
+    `train` and `concealed` have the same rows, and include all that the generator learnt from.
+    """
+
+    train: Linked
+    concealed: Linked
+    held_out: Linked
+
+
+@dataclass(frozen=True)
 class ExactRows:
-    """The real rows. Only the `concealed` copy of the training rows lacks their rare values."""
+    """The real rows. Only the `concealed` copy of the training rows lacks their rare values.
+
+    Where people have `histories`, the other rows have the features of those as further columns.
+    """
 
     train: RealRows
     concealed: RealRows
     held_out: RealRows | None  # which another tool's table may come without
     before: RealRows | None = None  # the `concealed` rows of the last release
+    histories: RealHistories | None = None
 
     @property
     def strangers(self) -> RealRows:

@@ -16,6 +16,7 @@ from fairrelease.catalog.migrations import (
 )
 from fairrelease.decaf.fairness.attributes import Attribute
 from fairrelease.decaf.fairness.definitions import Reached
+from fairrelease.decaf.histories.linked import MAIN
 from fairrelease.errors import IntegrityError
 from fairrelease.records import Record, sha256
 
@@ -24,7 +25,7 @@ MANIFEST, REPORT, CARD, CROISSANT = "manifest.json", "report.html", "README.md",
 PUBLIC_MANIFEST = "public-manifest.json"
 # Of a private release; they never leave the workspace.
 EXACT_REPORT, EXACT_WARNING = "exact-report.html", "exact-warning.txt"
-_PATH = r"^(data/[a-z0-9_-]+/part-[0-9]+\.parquet|[A-Za-z]+\.(html|md|json))$"
+_PATH = r"^(data/[A-Za-z0-9_-]+/part-[0-9]+\.parquet|[A-Za-z]+\.(html|md|json))$"
 
 
 class File(Record):
@@ -51,19 +52,40 @@ class Debiasing(Record):
 
 
 class Dataset(Record):
-    """One definition's table: its files, how it was debiased, and its audit."""
+    """One definition's tables: their files, how they were debiased, and their audit.
+
+    Attributes:
+        files: Of the main table.
+        tables: By child table, its files. Each holds the children of the main file of its number.
+    """
 
     seed: int
     debiasing: Debiasing
     files: list[File]
     audit: Audit
+    tables: dict[str, list[File]] = {}
     origin: str = ""  # a digest of the rows, the settings and the code that made its newest rows
     shares: dict[str, list[float]] = {}  # by column, in the cells of the source's histograms
 
     @property
     def rows(self) -> int:
-        """The number of rows in all its files."""
+        """The number of rows in its main table."""
         return sum(file.rows or 0 for file in self.files)
+
+    @property
+    def by_table(self) -> dict[str, list[File]]:
+        """The files of the main table, and then of each other one."""
+        return {MAIN: self.files, **self.tables}
+
+    @property
+    def all_files(self) -> list[File]:
+        """The files of all its tables."""
+        return [file for files in self.by_table.values() for file in files]
+
+
+def folder_of(definition: str, table: str = MAIN) -> str:
+    """Where in a release one table's files are. None lies in another, so readers never mix them."""
+    return f"data/{definition}" + (table and f"-{table}")
 
 
 class GraphEdge(Record):
@@ -85,6 +107,17 @@ class Phase(Record):
     losses: dict[int, float]  # by step, the best validation loss so far in nats a row
 
 
+class TableRecord(Record):
+    """What a release says of one child table. The other fields are as in `SourceRecord`."""
+
+    parent: str  # `MAIN`, which is empty, or another child table
+    key: dict[str, str]  # its own column -> the parent's
+    order_by: list[str]
+    columns: dict[str, str]
+    stored_as: dict[str, str]
+    units: dict[str, str] = {}
+
+
 class SourceRecord(Record):
     """What a release says of its source: a fingerprint, counts, and the columns' types."""
 
@@ -97,6 +130,8 @@ class SourceRecord(Record):
     units: dict[str, str] = {}
     attributes: list[Attribute] = []  # by which its groups were made; before, by each column
     withheld: list[str] = []  # protected columns that were modelled and audited by, but left out
+    is_panel: bool = False  # a made-up person has several rows of the main table, in order
+    tables: dict[str, TableRecord] = {}
 
 
 class SplitRecord(Record):
@@ -233,7 +268,7 @@ class Manifest(Record):
     @property
     def data_files(self) -> list[File]:
         """The Parquet files of every dataset."""
-        return [file for dataset in self.datasets.values() for file in dataset.files]
+        return [file for dataset in self.datasets.values() for file in dataset.all_files]
 
     @property
     def files(self) -> list[File]:

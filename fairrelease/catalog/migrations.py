@@ -12,11 +12,13 @@ from typing import Any
 
 from fairrelease.decaf.errors import InputError
 
-MANIFEST_FORMAT = 3  # in 1 and 2, findings have no `kind`, and their further figures are `details`
+# Before 4, a dataset was one table. Before 3, findings had no `kind`, and kept figures in `details`.
+MANIFEST_FORMAT = 4
 POINTER_FORMAT = 1
 EVENT_FORMAT = 1
-# Before 3, no release continued another. In 1, only some of a request's fields went into a seed.
-RECIPE_FORMAT = 3
+# Before 4, nobody had a history, and before 3 no release continued another. In 1, only some of a
+# request's fields went into a seed.
+RECIPE_FORMAT = 4
 
 _RENAMED_DETAILS = [
     ("regression", {"r_squared": "r_squared", "r_squared_real_data": "real_r_squared"}),

@@ -9,6 +9,7 @@ from fairrelease.config.loader import (
 )
 from fairrelease.config.sections import (
     Affects,
+    ChildTable,
     Column,
     ColumnType,
     Declaration,
@@ -22,6 +23,7 @@ from fairrelease.config.settings import Config, DefinitionName
 
 __all__ = [
     "Affects",
+    "ChildTable",
     "Column",
     "ColumnType",
     "Config",

@@ -120,7 +120,9 @@ def _has_placeholder(value: Any) -> bool:
 
 def detached_config(settings: dict[str, Any]) -> Config:
     """Make a config from a manifest's settings, for stages that touch no source or destination."""
-    return Config.model_validate(settings | {"source": os.devnull, "destination": os.devnull})
+    nowhere = {"source": os.devnull}
+    tables = {name: table | nowhere for name, table in settings.get("tables", {}).items()}
+    return Config.model_validate(settings | nowhere | {"destination": os.devnull, "tables": tables})
 
 
 def _among_the_rest(

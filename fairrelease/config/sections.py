@@ -26,6 +26,7 @@ from fairrelease import locations
 from fairrelease.decaf.errors import did_you_mean
 from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.graph import Edge, Knowledge, build_graph
+from fairrelease.decaf.histories.linked import MAIN
 from fairrelease.decaf.private.budget import DELTA, MAX_EPSILON, Guarantee
 from fairrelease.decaf.schema.encoders import MAX_CATEGORIES
 
@@ -206,6 +207,30 @@ class Column(Section):
     public: bool = False
     values: Annotated[Texts, Field(max_length=MAX_CATEGORIES)] = []
     range: Texts = []
+
+
+def _as_mapping(key: Any) -> Any:
+    """A list of columns has the same names in the parent."""
+    names = as_list(key)
+    is_list = isinstance(names, list) and all(isinstance(name, str) for name in names)
+    return {name: name for name in names} if is_list else key
+
+
+class ChildTable(Section):
+    """One table under `tables`, whose rows each belong to a row of its `parent`, or the main one.
+
+    Attributes:
+        key: By column of this table, the parent's column that has the same values.
+    """
+
+    source: Annotated[Source, BeforeValidator(short_for("uri"))]
+    key: Annotated[dict[str, str], BeforeValidator(_as_mapping), Field(min_length=1)]
+    parent: str = MAIN
+    order_by: Texts = []
+    keep: Texts = []
+    columns: dict[str, Column] = {}
+    rules: Texts = []
+    ignore_relations: Texts = []
 
 
 SAMPLING_MARGIN = 0.03

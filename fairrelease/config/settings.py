@@ -12,6 +12,7 @@ from fairrelease.config.sections import (
     PRIVATE,
     Affects,
     AllowedChanges,
+    ChildTable,
     Column,
     Cut,
     Declaration,
@@ -31,10 +32,12 @@ from fairrelease.config.sections import (
     refuse_all,
     short_for,
 )
+from fairrelease.config.tables import parents_first, table_conflicts
 from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.fairness.attributes import Attribute, columns_of
 from fairrelease.decaf.fairness.definitions import DEBIASED, DEFINITIONS
 from fairrelease.decaf.fairness.request import Fairness, Surrogate
+from fairrelease.decaf.histories.linked import MAIN
 from fairrelease.decaf.private.domain import unusable_rules
 from fairrelease.decaf.schema.constraints import parse_rule, read_rules
 from fairrelease.decaf.schema.rows import RARE_BELOW, RealRows
@@ -42,6 +45,7 @@ from fairrelease.locations import NAME_PATTERN, is_inside
 
 DefinitionName = Literal[*DEFINITIONS]  # type: ignore[valid-type]
 MIN_ROWS = 100
+_SOURCES = {"tables": {"__all__": {"source"}}}  # which are as private as the main table's
 _Count = Annotated[int, Field(ge=1)]
 _Columns = Annotated[Texts, AfterValidator(lambda listed: list(dict.fromkeys(listed)))]
 _Direction = Annotated[Literal["increasing", "decreasing"], BeforeValidator(lower)]
@@ -90,6 +94,8 @@ class Config(Section):
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$"), PRIVATE] = "auto"
     batch_rows: Annotated[_Count | None, Affects.TRAIN] = None
     entity_key: Annotated[Texts, Affects.SPLIT] = []
+    order_by: Annotated[Texts, Affects.SPLIT] = []
+    tables: Annotated[dict[str, ChildTable], AfterValidator(parents_first), Affects.SPLIT] = {}
     expectations: Annotated[Location | None, PRIVATE] = None
     keep: Annotated[Texts, Affects.SPLIT] = []
     columns: Annotated[dict[str, Column], Affects.SPLIT] = {}
@@ -162,6 +168,11 @@ class Config(Section):
                 f"`rows` is {self.rows}, and the audit needs at least {MIN_ROWS} to train on; ask "
                 "for more, and take fewer after pulling."
             )
+        if self.order_by and not (self.entity_key or "entity_key" in faulty):
+            yield "`order_by` orders each person's rows, so it needs an `entity_key`."
+        if self.target in self.order_by:
+            yield "`order_by` names the target, which debiasing changes; name a time instead."
+        yield from table_conflicts(self.tables, self.target)
         if "privacy" not in faulty:
             yield from self._privacy_conflicts(faulty, is_readable=not failed)
         if "workspace" not in faulty and is_inside(self.workspace, self.destination):
@@ -177,6 +188,11 @@ class Config(Section):
             ):
                 yield f"Column {name!r} has `values` or a `range`, which only `privacy` uses."
             return
+        if self.tables:
+            yield (
+                "`privacy` cannot cover linked `tables`. Leave one of them out, or add what you "
+                "need of those tables to the main one as columns, such as a count and a mean."
+            )
         if self.weights:
             yield "`weights` cannot be used with `privacy`; leave one of them out."
         if self.privacy.rows_per_person and not (self.entity_key or "entity_key" in faulty):
@@ -224,7 +240,13 @@ class Config(Section):
     @property
     def needed_columns(self) -> set[str]:
         """The columns that have a role, or that a rule, the graph or an option names."""
-        return {*self._modelled_columns, *filter(None, [self.weights])}
+        links = [*self.order_by, *self.keys_into(MAIN)]
+        return {*self._modelled_columns, *links, *filter(None, [self.weights])}
+
+    def keys_into(self, table: str) -> list[str]:
+        """The columns of one table by which its child tables refer to its rows."""
+        keys = (child.key.values() for child in self.tables.values() if child.parent == table)
+        return list(dict.fromkeys(chain(*keys)))
 
     @property
     def _modelled_columns(self) -> set[str]:
@@ -286,7 +308,7 @@ class Config(Section):
     def public(self, up_to: Affects = Affects.PUBLISH) -> dict[str, Any]:
         """The settings that a manifest may show, or only those that reach a step."""
         shown = {name for name, step in _STEPS.items() if step <= up_to}
-        return self.model_dump(mode="json", include=shown)
+        return self.model_dump(mode="json", include=shown, exclude=_SOURCES)
 
 
 def first_steps(config: type[Config]) -> dict[str, Affects]:

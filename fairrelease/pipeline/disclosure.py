@@ -152,7 +152,7 @@ class _Blur:
         exact = self.exact.source
         return rebuilt(
             exact,
-            "fingerprint columns stored_as units attributes withheld",
+            "fingerprint columns stored_as units attributes withheld is_panel tables",
             rows=max(self.noise.rows(exact.rows, "source"), 1) if self.config.rows else exact.rows,
             rows_without_target=self.noise.rows_if_many(exact.rows_without_target, "no target"),
         )
@@ -235,7 +235,7 @@ class _Blur:
         n_labelled, reached = int(evaluation.has_target.sum()), exact.debiasing.reached
         return rebuilt(
             exact,
-            "seed files origin",
+            "seed files tables origin",
             debiasing=rebuilt(
                 exact.debiasing,
                 "method changed_columns cut_edges",

@@ -1,0 +1,142 @@
+"""What teams make of histories: each main row's aggregates of its children, and the row before it.
+
+Repair sees these features, and the audit trains on them.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from ..schema.columns import as_text, is_number, places_among
+from ..schema.rows import RARE_BELOW
+from .linked import MAIN, Linked
+
+_MOST_SHARES = 12  # of a column's categories, the commonest
+_MOST_FEATURES = 150  # of one child table
+_START, _END = " \u2039", "\u203a"  # brackets that headers do not have
+_EXTREMES = "lowest", "highest"
+
+
+def feature(of: str, what: str) -> str:
+    """The name of a feature of some column or table."""
+    return f"{of}{_START}{what}{_END}"
+
+
+def is_feature(name: object) -> bool:
+    """Whether a column was made from histories."""
+    return isinstance(name, str) and name.endswith(_END) and _START in name
+
+
+def is_extreme(name: str) -> bool:
+    """Whether a feature is the lowest or the highest of something, which fewer teams use."""
+    return any(feature("", what) in name for what in _EXTREMES)
+
+
+def earlier(name: str) -> str:
+    """The name of the feature that has a column's value in the owner's row before."""
+    return feature(name, "last")
+
+
+def count_of(table: str) -> str:
+    """The name of the feature that says how many rows of a table belong to a row or a person."""
+    return feature(table or "person", "rows")
+
+
+PLACE = feature("person", "earlier rows")
+
+
+def usual_inputs(table: pd.DataFrame, target: str) -> list[str]:
+    """The columns that a model learns from: all but the target, in this row or the one before."""
+    return [name for name in table if name not in (target, earlier(target))]
+
+
+@dataclass(frozen=True)
+class HistoryFeatures:
+    """Which features are made, so that real and generated rows get the same ones.
+
+    Attributes:
+        lagged: The main table's columns that are also taken from the row before.
+        summarised: By child table and column, the categories whose shares are taken, or None for
+            a number, of which the mean, the lowest and the highest are.
+    """
+
+    lagged: list[str]
+    summarised: dict[str, dict[str, list[str] | None]]
+
+    @classmethod
+    def fit(cls, concealed: Linked, lagged: Collection[str]) -> Self:
+        """Choose the categories from primitive rows that have no rare value."""
+        summarised: dict[str, dict[str, list[str] | None]] = {}
+        for name in concealed.parents:
+            rows = concealed.rows(name)
+            most = np.clip(_MOST_FEATURES // max(rows.table.shape[1], 1), 2, _MOST_SHARES)
+            summarised[name] = {}
+            for column, values in rows.table.items():
+                common = as_text(values)[rows.support([column]) >= RARE_BELOW].value_counts()
+                # Of two categories, one share tells the other.
+                listed = common.index[: most if len(common) > 2 else len(common) - 1].tolist()
+                summarised[name][column] = None if is_number(values) else listed
+        return cls(list(lagged), summarised)
+
+    def __call__(self, linked: Linked) -> pd.DataFrame:
+        """The features of each row of the main table, from primitive rows."""
+        main, places = linked.tables[MAIN], linked.places(MAIN)
+        made = {earlier(name): shifted(main[name], places) for name in self.lagged}
+        if self.lagged:
+            made[PLACE] = pd.Series(places, main.index)
+        for child in linked.children(MAIN):
+            made |= self.aggregates(linked, child)
+        return pd.DataFrame(made, main.index, copy=False)
+
+    def beside(self, linked: Linked) -> pd.DataFrame:
+        """The main table with its features as further columns."""
+        return pd.concat([linked.tables[MAIN], self(linked)], axis=1)
+
+    def aggregates(self, linked: Linked, name: str) -> dict[str, np.ndarray]:
+        """For each row of a table's parent, what its rows add up to, and those under them."""
+        counts = linked.counts(name)
+        made = {count_of(name): counts, **dict(self._of_columns(linked, name, counts))}
+        for child in linked.children(name):
+            for what, values in self.aggregates(linked, child).items():
+                if not is_extreme(what):
+                    made[feature(what, f"mean over {name}")] = _means(values, counts)
+        return made
+
+    def _of_columns(
+        self, linked: Linked, name: str, counts: np.ndarray
+    ) -> Iterator[tuple[str, np.ndarray]]:
+        columns: Mapping[str, list[str] | None] = self.summarised[name]
+        for column, categories in columns.items():
+            values, title = linked.tables[name][column], f"{name}.{column}"
+            if categories is None:
+                numbers = values.to_numpy(float, na_value=np.nan)
+                yield feature(title, "mean"), _means(numbers, counts)
+                for what, extreme in zip(_EXTREMES, (np.fmin, np.fmax), strict=True):
+                    yield feature(title, what), _reduced(extreme, numbers, counts)
+                continue
+            codes = places_among(pd.Index(categories), values)
+            for code, category in enumerate(categories):
+                yield feature(title, f"share of {category}"), _means((codes == code) * 1.0, counts)
+
+
+def shifted(column: pd.Series, places: np.ndarray) -> pd.Series:
+    """Each row's value in its owner's row before, and a missing one in a first row."""
+    if is_number(column) or pd.api.types.is_bool_dtype(column):
+        column = pd.Series(column.to_numpy(float, na_value=np.nan), column.index)
+    return column.shift().where(places > 0)
+
+
+def _means(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    is_known = np.isfinite(values)
+    sums, sizes = (_reduced(np.add, v, counts) for v in (np.where(is_known, values, 0), is_known))
+    return sums / np.where(sizes > 0, sizes, np.nan)
+
+
+def _reduced(operation: np.ufunc, values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Combine each owner's values, which lie together. One without any gets NaN."""
+    found, starts = np.full(len(counts), np.nan), (counts.cumsum() - counts)[counts > 0]
+    found[counts > 0] = operation.reduceat(values.astype(float), starts)
+    return found
