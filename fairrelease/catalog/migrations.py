@@ -12,7 +12,7 @@ from typing import Any
 
 from fairrelease.decaf.errors import InputError
 
-# Before 4, a dataset was one table. Before 3, findings had no `kind`, and kept figures in `details`.
+# Before 4, a dataset was one table. Before 3, findings had `details` in place of a `kind`.
 MANIFEST_FORMAT = 4
 POINTER_FORMAT = 1
 EVENT_FORMAT = 1
