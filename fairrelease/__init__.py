@@ -58,25 +58,30 @@ def release(
     return result
 
 
-def read(location: str | Path, definition: str, release: str | None = None) -> "pd.DataFrame":
-    """One dataset of a release, checked against its manifest. It warns if that one is flagged.
+def read(
+    location: str | Path, definition: str, release: str | None = None, table: str | None = None
+) -> "pd.DataFrame":
+    """One table of a release, checked against its manifest. It warns if that one is flagged.
 
     Args:
         location: DESTINATION/NAME, such as "s3://lake/fair/adult".
         definition: Such as "dp", if the release has it.
-        release: A release id; by default the latest.
+        release: A release id; by default the latest. Give it when you read several tables, since
+            those of two releases do not join.
+        table: A name from the config's `tables`; by default the main table.
 
     Raises:
-        InputError: There is no such release or definition.
+        InputError: There is no such release, definition or table.
         IntegrityError: A file is missing or does not match its checksum.
     """
     from fairrelease.catalog.releases import Releases
+    from fairrelease.decaf.histories.linked import MAIN
 
     releases = Releases(location)
-    table = releases.table(definition, release)
+    rows = releases.table(definition, release, table or MAIN)
     if warning := releases.warning(release):
         warnings.warn(f"{warning}.", stacklevel=2)
-    return table
+    return rows
 
 
 def audit(

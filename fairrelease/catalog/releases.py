@@ -19,6 +19,7 @@ from fairrelease.catalog.manifest import MANIFEST, File, Manifest
 from fairrelease.catalog.migrations import NewerFormatError
 from fairrelease.catalog.state import Events, Revoked, read_pointer
 from fairrelease.decaf.errors import InputError
+from fairrelease.decaf.histories.linked import MAIN
 from fairrelease.errors import IntegrityError
 from fairrelease.locations import NAME_PATTERN
 from fairrelease.records import sha256
@@ -203,12 +204,16 @@ class Releases:
         folder = release_key(release_id)
         return {key.removeprefix(folder) for key in self.store.listing(folder)} - {MANIFEST}
 
-    def table(self, definition: str, release_id: str | None = None) -> pd.DataFrame:
-        """One dataset of a release, by default the latest, as a DataFrame."""
-        return pa.concat_tables(self.parts(definition, release_id)).to_pandas()
+    def table(
+        self, definition: str, release_id: str | None = None, table: str = MAIN
+    ) -> pd.DataFrame:
+        """One table of a release, by default the latest, as a DataFrame."""
+        return pa.concat_tables(self.parts(definition, release_id, table)).to_pandas()
 
-    def parts(self, definition: str, release_id: str | None = None) -> Iterator[pa.Table]:
-        """One dataset's Parquet files, each checked against the manifest as it is read."""
+    def parts(
+        self, definition: str, release_id: str | None = None, table: str = MAIN
+    ) -> Iterator[pa.Table]:
+        """One table's Parquet files, each checked against the manifest as it is read."""
         manifest = self.manifest(release_id)
         if release_id is None:
             revoked = self._revoked_if_visible()
@@ -221,8 +226,14 @@ class Releases:
                 f"{', '.join(manifest.datasets)}."
             )
         self._refuse_revoked(manifest, definition, revoked, as_latest=release_id is None)
-        files = manifest.datasets[definition].files
-        return (from_parquet(self.checked(manifest, file)) for file in files)
+        dataset = manifest.datasets[definition]
+        if table not in dataset.by_table:
+            others = f", or choose from {', '.join(dataset.tables)}" * bool(dataset.tables)
+            raise InputError(
+                f"Release {manifest.release_id} has no table {table!r}; name none for the "
+                f"{'main' if others else 'only'} one{others}."
+            )
+        return (from_parquet(self.checked(manifest, file)) for file in dataset.by_table[table])
 
     def warning(self, release_id: str | None = None) -> str:
         """Say that a release, by default the latest, is flagged. Otherwise return no text.

@@ -196,12 +196,16 @@ def pull(
     definition: Definition,
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .parquet or .csv file.")],
     release: Release = None,
+    table: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A child table; by default, the main one.")
+    ] = None,
 ) -> None:
-    """Check one dataset's checksums and write it to a file."""
+    """Check one table's checksums and write it to a file."""
     from fairrelease.catalog.releases import export
+    from fairrelease.decaf.histories.linked import MAIN
 
     releases = _releases(dataset)
-    n_rows = export(releases.parts(definition, release), out)
+    n_rows = export(releases.parts(definition, release, table or MAIN), out)
     print(f"Wrote {n_rows:,} rows to {out}")
     if warning := releases.warning(release):
         print(f"Warning: {warning}.", file=sys.stderr)

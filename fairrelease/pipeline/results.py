@@ -16,6 +16,7 @@ from fairrelease.catalog.manifest import (
 )
 from fairrelease.catalog.releases import Releases
 from fairrelease.decaf.errors import InputError
+from fairrelease.decaf.histories.linked import MAIN
 from fairrelease.errors import BlockedError
 from fairrelease.pipeline.run import Run
 from fairrelease.reports.pages import render_notebook, render_report
@@ -164,13 +165,13 @@ class ReleaseResult(Verdict):
         found = [f"{name}: {text}" for name, made in datasets for text in reservations(made.audit)]
         return [*filter(None, [self.exact_warning]), *found]
 
-    def read(self, definition: str) -> pd.DataFrame:
-        """One of the published datasets."""
+    def read(self, definition: str, table: str | None = None) -> pd.DataFrame:
+        """One published dataset's main table, or the child table that is named."""
         if self.status == "blocked":
             raise BlockedError(f"The release was blocked, so it has no rows: {self.message}")
         if self.location is None:
             raise InputError("A dry run publishes no rows; release again without `dry_run`.")
-        return Releases(self.dataset).table(definition, self.release_id)
+        return Releases(self.dataset).table(definition, self.release_id, table or MAIN)
 
     def to_dict(self) -> dict[str, Any]:
         """Every figure, as `--json` prints it."""
