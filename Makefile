@@ -3,7 +3,7 @@ BIN := .venv/bin
 # tests/conftest.py makes the groups, and orders them so that no long one starts last.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: help install demo test test-slow lint wheel quality fidelity options teams nights gates privacy differential leakage scale paper speed comparison discovery
+.PHONY: help install demo test test-slow lint wheel quality fidelity options teams histories nights gates privacy differential leakage scale paper speed comparison discovery
 
 help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-11s %s\n", $$1, $$2}' Makefile
@@ -40,6 +40,9 @@ options: install  ## Benchmark a tolerance, error rates, subsets, a ratio and an
 
 teams: install .venv/.teams  ## Benchmark whole releases for the models that teams really train
 	$(BIN)/python -m benchmarks.teams $(ARGS)
+
+histories: install .peers/.installed  ## Benchmark panels and linked tables, beside TabularARGN
+	$(BIN)/python -m benchmarks.histories $(ARGS)
 
 nights: install .venv/.teams  ## Simulate a year of nightly releases of a growing, drifting source
 	$(BIN)/python -m benchmarks.nights $(ARGS)

@@ -84,6 +84,10 @@ FILES = {
         "/data-raw/NHANES.csv",
         "e421689454e48befa734a110ab99d22ade6ac6b4d0584c4d5998190a6887bf45",
     ),
+    "nls/nlswork.csv": (
+        f"{_R}/sampleSelection/nlswork.csv",
+        "cb1c743d76b2e24395be9641d368634a965070dfc803a0f5ae40204ed6422854",
+    ),
     "resume/resume.csv": (
         f"{_R}/openintro/resume.csv",
         "57031282a8bc735e1dc6e79bef45496940206d12793d108f6c1087ae8103b3ee",

@@ -18,13 +18,19 @@ _ENVIRONMENTS = {"attacks": ".anonymeter", "marginals": ".opendp", "accountant":
 def ask(
     script: str, peer: str, table: pd.DataFrame, minutes: float | None = None, /, **request: Any
 ) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
-    """Its answer, and the tables that it made. It gets as many threads as this process has."""
+    """Its answer, and the tables that it made. It gets as many threads as this process has.
+
+    Further tables in `request` reach it as files of their names, and all else as JSON.
+    """
+    tables = {name: own for name, own in request.items() if isinstance(own, pd.DataFrame)}
+    request = {name: own for name, own in request.items() if name not in tables}
     threads = {"OMP_NUM_THREADS": str(torch.get_num_threads())}
     python = _HERE.parent.parent / _ENVIRONMENTS.get(script, ".peers") / "bin/python"
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "made").mkdir()
-        table.to_parquet(folder / "table.parquet")
+        for stem, rows in (tables | {"table": table}).items():
+            rows.to_parquet(folder / f"{stem}.parquet")
         run = subprocess.run(
             [python, "-I", _HERE / f"{script}.py", peer, json.dumps(request)],
             cwd=folder,
