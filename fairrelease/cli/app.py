@@ -97,16 +97,19 @@ def demo(
 
 @app.command(rich_help_panel=_MAKING)
 def init(
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A path, a glob or a URL.")],
+    sources: Annotated[
+        list[str],
+        typer.Argument(metavar="SOURCE...", help="Paths, globs or URLs; the main table's first."),
+    ],
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="By default, NAME.yaml.")] = None,
     query: Annotated[str | None, typer.Option(help="The SELECT, if SOURCE is a database.")] = None,
     sheet: Annotated[str | None, typer.Option(help="Of a workbook that has several.")] = None,
     encoding: Annotated[str | None, typer.Option(help="Of text that is not UTF-8.")] = None,
 ) -> None:
-    """Profile a table, and write a commented config for it."""
+    """Profile a table and any that are linked to it, and write a commented config for them."""
     from fairrelease.cli.check import draft_config
 
-    draft_config(source, out, query=query, sheet=sheet, encoding=encoding)
+    draft_config(sources, out, query=query, sheet=sheet, encoding=encoding)
 
 
 @app.command(rich_help_panel=_MAKING)

@@ -15,7 +15,9 @@ from fairrelease.auditing.results import MIN_SHOWN_PEOPLE, RARE, failed_checks
 from fairrelease.cli.display import say, show_json, show_table
 from fairrelease.config import Config, Source, load_config, validated
 from fairrelease.decaf.errors import InputError
+from fairrelease.decaf.histories.linked import MAIN
 from fairrelease.errors import BlockedError
+from fairrelease.ingest.keys import draft_links
 from fairrelease.ingest.profile import bias, people_by_group, profile, proxies
 from fairrelease.ingest.relations import relations_in
 from fairrelease.ingest.table import SourceTable, read_source
@@ -27,34 +29,52 @@ from fairrelease.reports.verdicts import FORMAT_VERSION
 from fairrelease.tables import joined, to_frame
 
 
-def draft_config(uri: str, out: Path | None, **options: str | None) -> None:
-    """`init`: profile a table, write a commented config for it, and print that too."""
-    given = {"uri": uri} | {key: value for key, value in options.items() if value}
-    source = validated(Source, given, Path.cwd(), "The source")
-    name = _dataset_name(without_secrets(uri) if is_url(uri) else uri)
+def draft_config(uris: list[str], out: Path | None, **options: str | None) -> None:
+    """`init`: profile the tables, write a commented config for them, and print that too."""
+    name = _dataset_name(uris[0])
     out = out or Path(f"{name}.yaml")
     if out.exists():
         raise InputError(f"{out} exists already; remove it, or choose another file with --out.")
-    # Paths in a config are relative to it.
-    if not (is_url(uri) or Path(uri).is_absolute()):
-        given["uri"] = os.path.relpath(source.uri, out.absolute().parent)
-    elif uri.startswith("sqlite:"):
-        given["uri"] = source.uri
-    found = profile(source)
-    text = render_draft(name, given, found)
+    given, shown, found = {}, {}, {}
+    for table, uri in _table_names(uris).items():
+        keys = {"encoding": options.get("encoding")} if table else options
+        given[table] = {"uri": uri} | {key: value for key, value in keys.items() if value}
+        source = validated(Source, given[table], Path.cwd(), "The source")
+        # Paths in a config are relative to it.
+        if not (is_url(uri) or Path(uri).is_absolute()):
+            given[table]["uri"] = os.path.relpath(source.uri, out.absolute().parent)
+        elif uri.startswith("sqlite:"):
+            given[table]["uri"] = source.uri
+        hidden = {"uri": without_secrets(given[table]["uri"])} if is_url(uri) else {}
+        shown[table], found[table] = given[table] | hidden, profile(source)
+    links = draft_links(found, name)
     try:
-        out.write_text(text, encoding="utf-8")
+        out.write_text(render_draft(name, given, found, links), encoding="utf-8")
     except OSError as error:
         raise InputError(f"Cannot write {out}: {error.strerror}.") from None
-    shown = {"uri": without_secrets(given["uri"])} if is_url(uri) else {}
-    print(render_draft(name, given | shown, found))  # only the file gets the login
-    lines = [f"Note: {note}." for note in found.notes]
-    lines += [f"To settle: {problem}" for problem in found.problems]
+    print(render_draft(name, shown, found, links))  # only the file gets a login
+    problems = found[MAIN].problems
+    for table, link in links.items():
+        columns = (c for c in found[table].columns if not c.type and c.name not in link.key)
+        problems += [f"In {table!r}: {column.remark}" for column in columns]
+        problems += [f"The `key` of {table!r}: {link.remark}."] * bool(link.remark)
+    lines = [f"Note: {note}." for each in found.values() for note in each.notes]
+    lines += [f"To settle: {problem}" for problem in problems]
     lines.append(f"Wrote {out}. Check its guesses, then: fairrelease check {out}")
     print(*lines, sep="\n", file=sys.stderr)
 
 
+def _table_names(uris: list[str]) -> dict[str, str]:
+    """Take the first source as the main table, and name each other one after its file."""
+    named = {MAIN: uris[0]}
+    for number, uri in enumerate(uris[1:], start=2):
+        name = re.sub("^(?![A-Za-z])", "table-", _dataset_name(uri))[:50]
+        named[f"{name}-{number}" if name.lower() in map(str.lower, named) else name] = uri
+    return named
+
+
 def _dataset_name(uri: str) -> str:
+    uri = without_secrets(uri) if is_url(uri) else uri
     stems = (part.partition(".")[0] for part in uri.split("/")[::-1])
     names = (re.sub(r"[^A-Za-z0-9_]+", "-", stem).strip("-_")[:100] for stem in stems)
     return next(filter(None, names), "table")

@@ -90,7 +90,8 @@ def validated(kind: type[S], settings: dict[str, Any], folder: Path, origin: str
 
     Relative paths start from `folder`. `origin` names the settings in the error.
     """
-    undecided = [key for key, value in settings.items() if _has_placeholder(value)]
+    open_keys = list(dict.fromkeys(_placeholders(settings)))
+    undecided = {keys[0] for keys in open_keys}
     decided = {key: value for key, value in settings.items() if key not in undecided}
     found: list[ErrorDetails] = []
     try:
@@ -101,8 +102,8 @@ def validated(kind: type[S], settings: dict[str, Any], folder: Path, origin: str
         found = error.errors()
     found += _among_the_rest(kind, decided, folder, found)
     problems = [
-        *(f"`{key}` still says {DECIDE}; put your choice in its place." for key in undecided),
-        *dict.fromkeys(_in_words(each) for each in found if not {*each["loc"][:1]} & {*undecided}),
+        *(f"`{'.'.join(k)}` still says {DECIDE}; put your choice in its place." for k in open_keys),
+        *dict.fromkeys(_in_words(each) for each in found if not {*each["loc"][:1]} & undecided),
     ]
     if len(problems) == 1:
         raise InputError(f"{origin}: {problems[0]}")
@@ -112,10 +113,14 @@ def validated(kind: type[S], settings: dict[str, Any], folder: Path, origin: str
     raise ManyProblemsError(heading, problems[:MAX_PROBLEMS])
 
 
-def _has_placeholder(value: Any) -> bool:
-    """Whether a setting, or one of its items, is still as a draft left it."""
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else []
-    return any(isinstance(item, str) and item == DECIDE for item in [value, *items])
+def _placeholders(value: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    """Yield the keys that lead to each setting which is still as a draft left it."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _placeholders(item, (*keys, key))
+    items = value if isinstance(value, list) else [value]
+    if any(isinstance(item, str) and item == DECIDE for item in items):
+        yield keys
 
 
 def detached_config(settings: dict[str, Any]) -> Config:

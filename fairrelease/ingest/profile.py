@@ -31,7 +31,7 @@ from fairrelease.ingest.parsing.types import Reader, Reading, is_named_as_id
 from fairrelease.ingest.readers.cells import HEAD_LINES, MAX_FILE_COLUMNS, has_semicolons
 from fairrelease.ingest.readers.fetch import is_delta_table, open_files
 from fairrelease.ingest.readers.files import layout, lines_of, unpacked
-from fairrelease.ingest.readers.raw import WantedColumns, read_raw
+from fairrelease.ingest.readers.raw import Spool, WantedColumns, read_raw
 from fairrelease.ingest.requirements import screen
 from fairrelease.ingest.snapshot import stored_as
 from fairrelease.ingest.table import SourceTable, for_model
@@ -62,6 +62,9 @@ _OUTCOMES = (
 _ALONE = "y|class|income|risk"  # name an outcome only if nothing else is in the name
 _NO_OUTCOME = "missing|na|nan|null|(un)?known|imputed|prior|prev.*|past|ever|last|history"
 _GOOD = r"y(es)?|t(rue)?|1(\.0)?|\+|good|approved?|accept(ed)?|pass(ed)?|hired|>.*"
+_TIMES = "date|time(stamp)?|year|quarter|month|week|day|wave|round|visit|period|term|seq(uence)?"
+_DATED = r"(19|20)\d\d(\D.*)?"  # such as 2013, or 2013-Q1
+_MISTYPED = 0.02  # of the rows may be those of a person whose trait seems to change
 _LONG_HEAD = 10 * HEAD_LINES
 
 _CLEAR = 4  # standard errors
@@ -101,6 +104,13 @@ class ColumnProfile:
         return bool(self.n_values == 2 and words and re.fullmatch(groups, words[-1]))
 
     @property
+    def is_time(self) -> bool:
+        """Whether its type, its name or its values say when something happened."""
+        is_dated = bool(self.common) and all(re.fullmatch(_DATED, value) for value in self.common)
+        is_named = self.type != "id" and self.n_values > 2 and self.is_called(_TIMES)
+        return self.type in ("date", "datetime") or is_dated or is_named
+
+    @property
     def is_named_as_outcome(self) -> bool:
         """Whether its name says that it is an outcome, and not a note on one or an earlier one."""
         is_named = self.is_called(_OUTCOMES) or re.fullmatch(_ALONE, self.name.lower())
@@ -115,6 +125,8 @@ class Profile:
     names: list[str] | None  # made up, for a file without a header
     columns: list[ColumnProfile]
     notes: list[str]
+    spool: Spool  # all its rows, as they were read
+    sample: pd.DataFrame  # of those
     repeats: Repeats | None = None
     directions: dict[str, str] = field(default_factory=dict)  # for its `target`
     one_hot: list[list[str]] = field(default_factory=list)  # sets of flags that may be protected
@@ -153,6 +165,14 @@ class Profile:
         found = self.repeats.key.names if self.repeats and not self.repeats.key.shared else []
         keys = [c.name for c in self.columns if [c.name] == found and c.type == "id"]
         return keys or [column.name for column in self.columns if column.is_person][:1]
+
+    def order_by(self, key: list[str]) -> str | None:
+        """The time that best tells apart the rows that share a key, if any does."""
+        times = [c.name for c in self.columns if c.is_time and c.name not in key]
+        times = [name for name in times if not (self.target and name == self.target.name)]
+        ties = {name: self.sample.duplicated([*key, name]).sum() for name in times}
+        best = min(ties, key=ties.__getitem__, default=None)
+        return best if best and ties[best] < self.sample.duplicated(key).sum() else None
 
     @cached_property
     def protected(self) -> list[ColumnProfile]:
@@ -210,14 +230,14 @@ def profile(source: Source) -> Profile:
     spool, sample = raw.spool, raw.spool.sample()
     reader = Reader(sample, spool.schema, source, {})
     described = {n: _describe(reader, cells, spool.schema.field(n)) for n, cells in sample.items()}
-    found = Profile(
-        spool.n_rows, names, [column for column, _ in described.values()], list(raw.notes)
-    )
+    columns = [column for column, _ in described.values()]
+    found = Profile(spool.n_rows, names, columns, list(raw.notes), spool, sample)
     rows = pd.DataFrame({name: cells for name, (column, cells) in described.items() if column.type})
     types = {column.name: column.type for column in found.columns if column.type}
     roles = [column.name for column in found.protected if column.n_values <= MANY]
     screened = screen(rows, for_model(rows, types, {}), types, protected=roles)
     columns = [_as_withheld(each, screened.withheld.get(each.name)) for each in found.columns]
+    columns = [_as_key(each, rows, roles[:1]) for each in columns]
     found = replace(found, columns=columns, repeats=screened.repeats)
     found = replace(found, one_hot=list(_one_hot_sets(found, rows)))
     return replace(found, directions=_directions(found, rows))
@@ -252,6 +272,18 @@ def _as_withheld(column: ColumnProfile, why: Withheld | None) -> ColumnProfile:
     if not why.is_certain:
         remark = f"DECIDE: {remark}; if they are no secret, make it categorical"
     return replace(column, type="id", remark=remark, common=[])
+
+
+def _as_key(column: ColumnProfile, rows: pd.DataFrame, traits: list[str]) -> ColumnProfile:
+    """Take a number such as `id_student` to mark people, if rows that share it share a trait."""
+    is_named = column.type == "numeric" and column.is_called("id(code|no|num(ber)?)?")
+    if not (is_named and traits and column.n_values > MANY):
+        return column
+    repeated = rows[rows.duplicated(column.name, keep=False)].dropna(subset=column.name)
+    differs = repeated.groupby(column.name)[traits[0]].transform("nunique") > 1
+    if len(repeated) < MANY or differs.mean() > _MISTYPED:
+        return column
+    return replace(column, type="id", remark="it marks people", common=[], is_person=True)
 
 
 def _directions(found: Profile, rows: pd.DataFrame) -> dict[str, str]:

@@ -1,5 +1,4 @@
-# Drafted by `fairrelease init` from {{ "{:,}".format(profile.n_rows) }} rows. The roles are guesses: check each one.
-name: {{ name | scalar }}
+{% macro source_of(source, profile) %}
 source:
 {% for key, value in source.items() %}
   {{ key }}: {{ value | scalar }}
@@ -11,6 +10,28 @@ source:
 {% if profile.decimal %}
   decimal: "{{ profile.decimal }}"
 {% endif %}
+{% endmacro %}
+{% macro columns_of(profile, key=[], protected=[]) %}
+columns:
+{% for column in profile.columns if column.name not in key %}
+{% if column.type is none %}
+  # {{ column.name | scalar }}: {type: drop}  # DECIDE: {{ column.remark }}
+{% elif column in protected and column.median is not none and column.n_values > 20 %}
+  {{ column.name | scalar }}: {cuts: [{{ "%g" % column.median }}]}  # numeric; where its groups divide
+{% else %}
+  {{ "# " if column.type not in ("id", "year_only") }}{{ column.name | scalar }}: {type: {{ column.type }}}  # {{ column.remark }}
+{% endif %}
+{% endfor %}
+{% endmacro %}
+{% macro order_of(profile, key, rows) %}
+{% set time = profile.order_by(key) if key %}
+{% if time %}order_by: {{ time | scalar }}  # puts {{ rows }} in order
+{%- else %}# order_by: date  # DECIDE: no column looks like a time that puts {{ rows }} in order
+{%- endif %}
+{% endmacro %}
+# Drafted by `fairrelease init` from {{ "{:,}".format(profile.n_rows) }} rows. The roles are guesses: check each one.
+name: {{ name | scalar }}
+{{ source_of(source, profile) | trim }}
   # missing: ["?"]  # texts that mean "missing", beside the empty cell
 destination: releases  # a folder, or s3://bucket/prefix
 
@@ -47,6 +68,7 @@ gates: {ratio: 0.8}
 {% endif %}
 {% set key = profile.entity_key | map("scalar") | join(", ") %}
 entity_key: {{ key if profile.entity_key | length == 1 else "[%s]" % key }}  # whose row it is, so that people are counted
+{{ order_of(profile, profile.entity_key, "a person's rows") }}
 {% else %}
 # entity_key: customer_id  # if one person has many rows
 {% endif %}
@@ -69,17 +91,25 @@ types:
 
 # Inferred types are shown as comments; remove the # to fix or change one.
 # An id column gets fresh values, a year_only column keeps its year, and a drop column is left out.
-columns:
-{% for column in profile.columns %}
-{% if column.type is none %}
-  # {{ column.name | scalar }}: {type: drop}  # DECIDE: {{ column.remark }}
-{% elif column in profile.protected[:1] and column.median is not none and column.n_values > 20 %}
-  {{ column.name | scalar }}: {cuts: [{{ "%g" % column.median }}]}  # numeric; where its groups divide
-{% else %}
-  {{ "# " if column.type not in ("id", "year_only") }}{{ column.name | scalar }}: {type: {{ column.type }}}  # {{ column.remark }}
-{% endif %}
-{% endfor %}
+{{ columns_of(profile, protected=profile.protected[:1]) | trim }}
 
 # rules:  # what every published row obeys
 #   - start < end
 #   - total = price * quantity
+{% if links %}
+
+# Each row of these belongs to the row of its `parent`, by default the main table, that has its `key`.
+tables:
+{% for table, link in links.items() %}
+  {{ table | scalar }}:
+    {{ source_of(sources[table], profiles[table]) | trim | indent }}
+{% if link.parent %}
+    parent: {{ link.parent | scalar }}
+{% endif %}
+    key: {{ link.key | key if link.key else "DECIDE" }}{{ "  # " ~ link.remark if link.remark }}
+{% if link.key %}
+    {{ order_of(profiles[table], link.key | list, "a parent's rows") }}
+{% endif %}
+    {{ columns_of(profiles[table], link.key) | trim | indent }}
+{% endfor %}
+{% endif %}
