@@ -13,7 +13,7 @@ from fairrelease.catalog.diff import schema_changes
 from fairrelease.catalog.manifest import Manifest
 from fairrelease.catalog.migrations import MANIFEST_FORMAT
 from fairrelease.catalog.releases import Releases
-from fairrelease.config import Privacy
+from fairrelease.config import Privacy, detached_config
 from fairrelease.decaf import Decaf, Fairness
 from fairrelease.decaf.private.stand_ins import stand_in_rows
 from fairrelease.ingest.snapshot import take_snapshot
@@ -122,6 +122,16 @@ def test_a_manifest_of_format_2_opens_whole():
         "direction of income without sex",
     ]
     assert "It met every constraint" in render_card(manifest, "releases/loans")
+
+
+def test_a_manifest_of_format_3_opens_as_one_table():
+    stored = (FIXTURES / "v3/manifest.json").read_bytes()
+    manifest = Manifest.from_json(stored, "the fixture")
+    assert (json.loads(stored)["format_version"], manifest.format_version) == (3, MANIFEST_FORMAT)
+    assert (manifest.verdict, manifest.source.has_histories) == ("passed", False)
+    assert [file.path for file in manifest.data_files] == ["data/dp/part-00000.parquet"]
+    assert detached_config(manifest.config).tables == {}
+    assert "Main table" not in render_card(manifest, "releases/loans")
 
 
 def numbers_in(value):

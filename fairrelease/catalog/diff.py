@@ -1,10 +1,10 @@
 """What differs between two releases."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from fairrelease.auditing.histograms import drift
-from fairrelease.catalog.manifest import GraphEdge, Manifest, SourceRecord
+from fairrelease.catalog.manifest import GraphEdge, Manifest, SourceRecord, TableRecord, folder_of
 from fairrelease.catalog.releases import Releases
 from fairrelease.tables import to_frame
 
@@ -23,6 +23,7 @@ def diff(releases: Releases, old_id: str, new_id: str | None) -> dict[str, Any]:
         "new": new.release_id,
         "identical_data": old.data_files == new.data_files,
         "source": _changed(*(m.source.model_dump(include=source) for m in (old, new))),
+        "rows": _changed(_rows(old), _rows(new)),
         "schema": schema_changes(old.source, new.source),
         "config": _changed(old.config, new.config),
         "versions": _changed(*(m.versions | {"device": m.device} for m in (old, new))),
@@ -35,20 +36,33 @@ def diff(releases: Releases, old_id: str, new_id: str | None) -> dict[str, Any]:
 
 
 def schema_changes(old: SourceRecord, new: SourceRecord) -> list[str]:
-    """Describe each published column that came, went, or changed its type or storage.
+    """Describe each table or published column that came, went, or changed its key, type or storage.
 
-    The columns' order does not count, since Parquet is read by name.
+    The columns' order does not count, since Parquet is read by name. Nor does how many rows a
+    person has, since every query still runs.
     """
-    before, after = _published(old), _published(new)
+    before, after = old.by_table, new.by_table
     changes = []
     for name in before | after:
         if name not in before or name not in after:
-            changes.append(f"{name!r} is {'gone' if name in before else 'new'}")
+            changes.append(f"the table {name!r} is {'gone' if name in before else 'new'}")
+            continue
+        was, now = before[name], after[name]
+        if (was.parent, was.key) != (now.parent, now.key):
+            changes.append(f"the table {name!r} has another parent or key")
+        changes += _column_changes(was, now, name and f" of {name!r}")
+    return changes
+
+
+def _column_changes(old: TableRecord, new: TableRecord, where: str) -> Iterator[str]:
+    before, after = _published(old), _published(new)
+    for name in before | after:
+        if name not in before or name not in after:
+            yield f"{name!r}{where} is {'gone' if name in before else 'new'}"
             continue
         pairs = dict.fromkeys(zip(before[name], after[name], strict=True))
         if moves := [f"from {was} to {now}" for was, now in pairs if was and now and was != now]:
-            changes.append(f"{name!r} went {' and '.join(moves)}")
-    return changes
+            yield f"{name!r}{where} went {' and '.join(moves)}"
 
 
 def edge_changes(old: list[GraphEdge], new: list[GraphEdge]) -> tuple[list[str], list[str]]:
@@ -60,9 +74,17 @@ def edge_changes(old: list[GraphEdge], new: list[GraphEdge]) -> tuple[list[str],
     return sorted(after - before), sorted(before - after)
 
 
-def _published(source: SourceRecord) -> dict[str, tuple[str | None, str]]:
-    columns = ((name, kind) for name, kind in source.columns.items() if name not in source.withheld)
-    return {name: (source.stored_as.get(name), kind) for name, kind in columns if kind != "drop"}
+def _published(table: TableRecord) -> dict[str, tuple[str | None, str]]:
+    columns = table.columns.items()
+    return {name: (table.stored_as.get(name), kind) for name, kind in columns if kind != "drop"}
+
+
+def _rows(manifest: Manifest) -> dict[str, int]:
+    return {
+        folder_of(definition, table): dataset.rows_in(table)
+        for definition, dataset in manifest.datasets.items()
+        for table in dataset.by_table
+    }
 
 
 def _changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, list[Any]]:

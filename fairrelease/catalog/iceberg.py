@@ -1,4 +1,4 @@
-"""Show each definition as an Iceberg table whose data files are the releases' own Parquet.
+"""Show each published table as an Iceberg table whose data files are the releases' own Parquet.
 
 The destination is the truth, and a table only follows it, so any command can bring it up to date.
 Every release is a snapshot without a parent. None then names another's files, not even as deleted,
@@ -6,9 +6,11 @@ and a revoked file leaves with its own snapshots.
 """
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 from uuid import uuid4
 
 import pyarrow as pa
@@ -22,66 +24,97 @@ from pyiceberg.table.name_mapping import MappedField, NameMapping
 from pyiceberg.table.refs import MAIN_BRANCH, SnapshotRefType
 from pyiceberg.typedef import Record
 
-from fairrelease.catalog.manifest import Manifest
+from fairrelease.catalog.manifest import File, Manifest
 from fairrelease.catalog.releases import Releases
 from fairrelease.catalog.state import read_pointer
 from fairrelease.config.iceberg import Iceberg
 from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.fairness.definitions import DEFINITIONS
+from fairrelease.decaf.histories.linked import MAIN
 from fairrelease.locations import is_url, real_location
+from fairrelease.records import sha256
 
 _OWNER, _RELEASE = "fairrelease.dataset", "fairrelease.release-id"  # of a table, and of a snapshot
 _ADDING = "fairrelease-adding-"  # a passing branch, on which a snapshot has no parent
 _MAPPING = "schema.name-mapping.default"  # by which engines read Parquet that has no field ids
 
 
+class _Shown(NamedTuple):
+    """One table of one release."""
+
+    manifest: Manifest
+    files: list[File]
+
+    def columns(self, releases: Releases) -> pa.Schema:
+        """Read its schema from its smallest file."""
+        smallest = min(self.files, key=lambda file: file.size)
+        return pq.read_schema(pa.BufferReader(releases.checked(self.manifest, smallest)))
+
+
+def table_name(dataset: str, definition: str, table: str = MAIN) -> str:
+    """Name an Iceberg table, such as loans_dp or loans_dp__payments.
+
+    A child's name that could be read as part of another dataset's gets a digest, so none collide.
+    """
+    if "__" in table or table.rpartition("_")[2].lower() in DEFINITIONS:
+        table = re.sub("_+", "_", f"{table}_{sha256(table.encode())[:8]}")
+    return f"{dataset}_{definition}" + (table and f"__{table}")
+
+
 def sync(releases: Releases, settings: Iceberg) -> None:
-    """Give every definition's table a tag for each release that can be read, and show latest."""
-    history, revoked = releases.history(), releases.revoked()
-    if not history:
+    """Give every table a tag for each release that can be read, and show latest."""
+    if not (history := releases.history()):
         return
     latest_id = read_pointer(releases.store).release_id
     catalog = load_catalog(settings.catalog_name, **settings.properties)
     catalog.create_namespace_if_not_exists(settings.namespace)
-    prefix, standing = f"{history[0].name}_", releases.standing_ids()
-    owner = real_location(releases.store.location)
-    for definition in DEFINITIONS:
-        shown = {
-            manifest.release_id: manifest
-            for manifest in reversed(history)
-            if definition in manifest.datasets.keys() - revoked.datasets(manifest)
-            and manifest.release_id in standing
-        }
-        name = (*settings.namespace.split("."), prefix + definition)
-        if catalog.table_exists(name):
-            table = catalog.load_table(name)
-        elif shown:
-            columns = _columns(releases, next(iter(shown.values())), definition)
-            schema = Schema(*_fields(columns, {}))
+    owner, namespace = real_location(releases.store.location), settings.namespace.split(".")
+    tables = _readable(releases, history)
+    # A table that no release has any more is emptied. Some catalogues list names in lower case.
+    ours = re.compile(f"(?i){re.escape(history[0].name)}_({'|'.join(DEFINITIONS)})(__.+)?")
+    for *_, name in catalog.list_tables(settings.namespace):
+        if ours.fullmatch(name) and name.lower() not in map(str.lower, tables):
+            tables[name] = {}
+    for name, shown in tables.items():
+        if catalog.table_exists(place := (*namespace, name)):
+            table = catalog.load_table(place)
+        else:
+            schema = Schema(*_fields(next(iter(shown.values())).columns(releases), {}))
             # Without that, an engine's upkeep or DROP TABLE PURGE would delete the releases' files.
             properties = {_OWNER: owner, "gc.enabled": "false"}
-            table = catalog.create_table_if_not_exists(name, schema, properties=properties)
-        else:
-            continue
-        if table.properties.get(_OWNER) != owner:
+            table = catalog.create_table_if_not_exists(place, schema, properties=properties)
+        if table.properties.get(_OWNER) == owner:
+            _Mirror(table, releases).follow(shown, latest_id)
+        elif shown:
             raise InputError(
-                f"The Iceberg table {'.'.join(name)} is not this dataset's; drop it, or choose "
+                f"The Iceberg table {'.'.join(place)} is not this dataset's; drop it, or choose "
                 "another `iceberg.namespace`"
             )
-        _Mirror(table, releases, definition).follow(shown, latest_id)
+
+
+def _readable(releases: Releases, history: list[Manifest]) -> dict[str, dict[str, _Shown]]:
+    """By Iceberg table and release, oldest first, the files that were not revoked."""
+    revoked, standing = releases.revoked(), releases.standing_ids()
+    found: dict[str, dict[str, _Shown]] = {}
+    for manifest in (each for each in reversed(history) if each.release_id in standing):
+        for definition in sorted(manifest.datasets.keys() - revoked.datasets(manifest)):
+            for table, files in manifest.datasets[definition].by_table.items():
+                name = table_name(history[0].name, definition, table)
+                found.setdefault(name, {})[manifest.release_id] = _Shown(manifest, files)
+    return found
 
 
 class _Mirror:
-    """One definition's table."""
+    """One Iceberg table."""
 
-    def __init__(self, table: Table, releases: Releases, definition: str) -> None:
-        self._table, self._releases, self._definition = table, releases, definition
+    def __init__(self, table: Table, releases: Releases) -> None:
+        self._table, self._releases = table, releases
 
-    def follow(self, shown: Mapping[str, Manifest], latest_id: str | None) -> None:
+    def follow(self, shown: Mapping[str, _Shown], latest_id: str | None) -> None:
         """Have these releases and no others."""
-        for release_id, manifest in shown.items():
+        for release_id, release in shown.items():
             if release_id not in self._snapshots.values():
-                self._add(manifest)
+                self._add(release)
         ids = {release_id: snapshot for snapshot, release_id in self._snapshots.items()}
         wanted = {_tag(release_id): ids[release_id] for release_id in shown}
         if latest_id in shown:
@@ -114,9 +147,9 @@ class _Mirror:
         if unwanted:
             yield update.RemoveSnapshotsUpdate(snapshot_ids=sorted(unwanted))
 
-    def _add(self, manifest: Manifest) -> None:
-        files = manifest.datasets[self._definition].files
-        self._use(_columns(self._releases, manifest, self._definition))
+    def _add(self, shown: _Shown) -> None:
+        manifest, files = shown
+        self._use(shown.columns(self._releases))
         about, folder = {_RELEASE: manifest.release_id}, self._releases.place(manifest.release_id)
         branch = f"{_ADDING}{uuid4()}" if self._table.snapshots() else None
         with (
@@ -157,11 +190,6 @@ class _Mirror:
         if changes:
             self._table.catalog.commit_table(self._table, (), changes)
             self._table.refresh()
-
-
-def _columns(releases: Releases, manifest: Manifest, definition: str) -> pa.Schema:
-    smallest = manifest.datasets[definition].files[-1]
-    return pq.read_schema(pa.BufferReader(releases.checked(manifest, smallest)))
 
 
 def _fields(columns: pa.Schema, ids: Mapping[str, int]) -> tuple[types.NestedField, ...]:

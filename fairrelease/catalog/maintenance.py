@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from fairrelease.catalog.manifest import MANIFEST, Manifest
+from fairrelease.catalog.manifest import MANIFEST, Manifest, definition_of
 from fairrelease.catalog.releases import Releases, release_key
 from fairrelease.catalog.state import Event, Pointer, move_pointer, pointing_at, read_pointer
 from fairrelease.decaf.errors import InputError
@@ -92,14 +92,15 @@ def revoked_keys(releases: Releases, prefix: str = "releases/") -> list[str]:
     for name in {key.split("/")[1] for key in stored} - revoked.releases:
         if re.fullmatch(NAME_PATTERN, name):
             held = _holding(releases, name, revoked.files)
-            folders += [release_key(name, f"data/{definition}/") for definition in held]
+            # A slash follows the definition in its main table's path, and a dash in the others'.
+            folders += [release_key(name, f"data/{each}{end}") for each in held for end in "/-"]
     return [key for key in stored if key.startswith(tuple(folders))]
 
 
 def _holding(releases: Releases, release_id: str, files: Container[str]) -> list[str]:
     """The definitions under which a release has any of these files."""
     checksums = releases.checksums(release_id)
-    return sorted({path.split("/")[1] for path, checksum in checksums if checksum in files})
+    return sorted({definition_of(path) for path, checksum in checksums if checksum in files})
 
 
 def _point_at(

@@ -70,7 +70,11 @@ class Dataset(Record):
     @property
     def rows(self) -> int:
         """The number of rows in its main table."""
-        return sum(file.rows or 0 for file in self.files)
+        return self.rows_in(MAIN)
+
+    def rows_in(self, table: str) -> int:
+        """The number of rows in one of its tables."""
+        return sum(file.rows or 0 for file in self.by_table[table])
 
     @property
     def by_table(self) -> dict[str, list[File]]:
@@ -86,6 +90,11 @@ class Dataset(Record):
 def folder_of(definition: str, table: str = MAIN) -> str:
     """Where in a release one table's files are. None lies in another, so readers never mix them."""
     return f"data/{definition}" + (table and f"-{table}")
+
+
+def definition_of(path: str) -> str:
+    """The definition whose table a data file is of."""
+    return path.split("/")[1].partition("-")[0]
 
 
 class GraphEdge(Record):
@@ -132,6 +141,25 @@ class SourceRecord(Record):
     withheld: list[str] = []  # protected columns that were modelled and audited by, but left out
     is_panel: bool = False  # a made-up person has several rows of the main table, in order
     tables: dict[str, TableRecord] = {}
+
+    @property
+    def has_histories(self) -> bool:
+        """Whether a made-up person has several rows, in the main table or in others."""
+        return self.is_panel or bool(self.tables)
+
+    @property
+    def by_table(self) -> dict[str, TableRecord]:
+        """The main table, without a key or what is withheld, and then each other one."""
+        columns = {name: kind for name, kind in self.columns.items() if name not in self.withheld}
+        main = TableRecord(
+            parent=MAIN,
+            key={},
+            order_by=[],
+            columns=columns,
+            stored_as=self.stored_as,
+            units=self.units,
+        )
+        return {MAIN: main, **self.tables}
 
 
 class SplitRecord(Record):
@@ -269,6 +297,11 @@ class Manifest(Record):
     def data_files(self) -> list[File]:
         """The Parquet files of every dataset."""
         return [file for dataset in self.datasets.values() for file in dataset.all_files]
+
+    @property
+    def filled_files(self) -> list[File]:
+        """The Parquet files that have rows. An empty one recurs in unrelated releases."""
+        return [file for file in self.data_files if file.rows != 0]
 
     @property
     def files(self) -> list[File]:

@@ -27,7 +27,9 @@ from fairrelease.storage import open_store
 from fairrelease.storage.store import Guard, GuardedStore, replacing
 from fairrelease.tables import from_parquet
 
-_LISTED_FILE = re.compile(r'"path": "(data/[^"]+)",[^{}]*"sha256": "([0-9a-f]{64})"')
+_LISTED_FILE = re.compile(
+    r'"path": "(data/[^"]+)",[^{}]*"sha256": "([0-9a-f]{64})"(?!,\s*"rows": 0\b)'
+)
 
 # Text that a spreadsheet would run. A signed number, or a sign alone, is no formula.
 _FORMULA = r"^([=@\t\r]|[+-][\d.,\s+-]*[^\d.,\s+-])"
@@ -106,19 +108,18 @@ class Releases:
         return Revoked(releases=ids, files=files)
 
     def checksums(self, release_id: str) -> set[tuple[str, str]]:
-        """The path and SHA-256 of each data file.
+        """The path and SHA-256 of each data file that has rows.
 
         If the manifest is damaged or not yet written: what is left of it, and the files themselves.
         """
         try:
-            return {(file.path, file.sha256) for file in self.manifest(release_id).data_files}
+            return {(file.path, file.sha256) for file in self.manifest(release_id).filled_files}
         except (IntegrityError, InputError):
             remains = self.store.read(release_key(release_id, MANIFEST)) or b""
         found = set(_LISTED_FILE.findall(remains.decode(errors="replace")))
         for path in self.paths(release_id):
-            if path.startswith("data/") and (
-                data := self.store.read(release_key(release_id, path))
-            ):
+            data = path.startswith("data/") and self.store.read(release_key(release_id, path))
+            if data and _may_have_rows(data):
                 found.add((path, sha256(data)))
         return found
 
@@ -289,6 +290,12 @@ class Releases:
             f"No release is published at {self.store.location}; give the destination followed by "
             "the dataset's name, such as releases/adult."
         )
+
+
+def _may_have_rows(parquet: bytes) -> bool:
+    with suppress(pa.ArrowException, OSError):
+        return bool(pq.read_metadata(pa.BufferReader(parquet)).num_rows)
+    return True
 
 
 def export(parts: Iterator[pa.Table], path: Path) -> int:

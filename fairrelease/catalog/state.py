@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import Field, ValidationError
 
-from fairrelease.catalog.manifest import Manifest
+from fairrelease.catalog.manifest import Manifest, definition_of
 from fairrelease.catalog.migrations import EVENT_FORMAT, POINTER_FORMAT, refuse_newer
 from fairrelease.errors import IntegrityError, TransientError
 from fairrelease.records import Record
@@ -172,9 +172,7 @@ class Revoked(Record):
 
     def datasets(self, manifest: Manifest) -> dict[str, str]:
         """The definitions that have a revoked file, and the release with which that was revoked."""
-        held = (
-            (name, f.sha256) for name, dataset in manifest.datasets.items() for f in dataset.files
-        )
+        held = ((definition_of(file.path), file.sha256) for file in manifest.filled_files)
         return {name: self.files[checksum] for name, checksum in held if checksum in self.files}
 
     def touches(self, manifest: Manifest) -> bool:

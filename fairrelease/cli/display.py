@@ -14,6 +14,7 @@ from fairrelease.catalog.releases import Releases
 from fairrelease.catalog.state import Revoked, read_pointer
 from fairrelease.reports.figures import gate_rows
 from fairrelease.reports.groups import population
+from fairrelease.reports.layout import layout
 from fairrelease.reports.statements import by_importance, headline, statements
 from fairrelease.reports.wording import BLURRED, advised_yaml, guarantee, next_steps
 
@@ -57,7 +58,7 @@ def show_gates(manifest: Manifest) -> None:
         say(BLURRED)
     for note in manifest.notes:
         say(f"Note: {note}.")
-    for statement in population(manifest):
+    for statement in [*population(manifest), *layout(manifest)]:
         say(f"{statement.label}: {statement.text}")
     for definition, dataset in by_importance(manifest):
         say(f"{definition}: {headline(dataset.audit)}")
@@ -88,6 +89,7 @@ def show_history(releases: Releases, *, as_json: bool) -> None:
             "created_at": manifest and manifest.created_at.isoformat(timespec="seconds"),
             "verdict": _verdict(name, manifest, revoked),
             "definitions": list(manifest.datasets) if manifest else [],
+            "tables": list(manifest.source.tables) if manifest else [],
             "latest": name == latest_id,
             "flagged": any(e.kind == "flag" and e.release_id == name for e in events),
             "events": [e.model_dump(mode="json") for e in events if e.release_id == name],
@@ -97,6 +99,7 @@ def show_history(releases: Releases, *, as_json: bool) -> None:
     if as_json:
         show_json(entries)
         return
+    is_linked = any(entry["tables"] for entry in entries)
     show_table(
         [
             {
@@ -104,6 +107,7 @@ def show_history(releases: Releases, *, as_json: bool) -> None:
                 "made (UTC)": (entry["created_at"] or "")[:16].replace("T", " "),
                 "verdict": entry["verdict"] + ", but flagged" * entry["flagged"],
                 "definitions": ", ".join(entry["definitions"]),
+                **({"child tables": ", ".join(entry["tables"])} if is_linked else {}),
                 "": "latest" * entry["latest"],
             }
             for entry in entries
@@ -124,7 +128,7 @@ def show_diff(found: dict[str, Any], *, as_json: bool) -> None:
     show_table(
         [
             {"": topic, "what": what, "old": str(old), "new": str(new)}
-            for topic in ["source", "config", "versions", "gates"]
+            for topic in ["source", "rows", "config", "versions", "gates"]
             for what, (old, new) in found[topic].items()
         ]
     )
@@ -172,8 +176,12 @@ def show_release(releases: Releases, release_id: str | None, *, as_json: bool) -
     if manifest.continues:
         say(str(manifest.continues))
     show_gates(manifest)
-    files = manifest.files
-    show_table([{"file": f.path, "bytes": f"{f.size:,}", "rows": str(f.rows or "")} for f in files])
+    show_table(
+        [
+            {"file": f.path, "bytes": f"{f.size:,}", "rows": "" if f.rows is None else str(f.rows)}
+            for f in manifest.files
+        ]
+    )
 
 
 def _verdict(release_id: str, manifest: Manifest | None, revoked: Revoked) -> str:

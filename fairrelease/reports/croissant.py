@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from fairrelease.catalog.manifest import Manifest
+from fairrelease.catalog.manifest import Manifest, folder_of
 from fairrelease.locations import is_url
+from fairrelease.reports.layout import joins
 from fairrelease.reports.statements import promise
 from fairrelease.reports.wording import guarantee_statements, limits, strength, withheld
 
@@ -65,14 +66,15 @@ def croissant(manifest: Manifest, place: str) -> str:
         }
         for file in manifest.data_files
     ]
+    tables = [(name, table) for name in manifest.datasets for table in manifest.source.by_table]
     folders = [
         {
             "@type": "cr:FileSet",
-            "@id": f"{definition}-parts",
+            "@id": _file_set(definition, table),
             "encodingFormat": _PARQUET,
-            "includes": f"data/{definition}/*.parquet",
+            "includes": f"{folder_of(definition, table)}/*.parquet",
         }
-        for definition in manifest.datasets
+        for definition, table in tables
     ]
     fields = {
         "@context": _CONTEXT,
@@ -94,28 +96,52 @@ def croissant(manifest: Manifest, place: str) -> str:
             *(f"{said.label}: {said.text}" for said in privacy if said),
         ],
         "distribution": parts + folders,
-        "recordSet": [_record_set(manifest, definition) for definition in manifest.datasets],
+        "recordSet": [_record_set(manifest, definition, table) for definition, table in tables],
     }
     return json.dumps({key: value for key, value in fields.items() if value}, indent=1)
 
 
-def _record_set(manifest: Manifest, definition: str) -> dict[str, Any]:
-    columns, units = manifest.source.stored_as.items(), manifest.source.units
-    about = {name: {"description": _DURATION.format(unit=unit)} for name, unit in units.items()}
+def _file_set(definition: str, table: str) -> str:
+    return f"{folder_of(definition, table).removeprefix('data/')}-parts"
+
+
+def _id(definition: str, table: str, column: str | None = None) -> str:
+    """The id of a record set, such as dp_payments, or of one of its fields."""
+    record_set = definition + (table and f"_{table}")
+    return record_set if column is None else f"{record_set}/{quote(column, safe='')}"
+
+
+def _record_set(manifest: Manifest, definition: str, name: str) -> dict[str, Any]:
+    table = manifest.source.by_table[name]
+    fields = {
+        column: {
+            "@type": "cr:Field",
+            "@id": _id(definition, name, column),
+            "name": column,
+            "dataType": _TYPES.get(kind, "sc:Text"),
+            "source": {
+                "fileSet": {"@id": _file_set(definition, name)},
+                "extract": {"column": column},
+            },
+        }
+        for column, kind in table.stored_as.items()
+    }
+    for column, unit in table.units.items():
+        fields.get(column, {})["description"] = _DURATION.format(unit=unit)
+    for column, theirs in table.key.items():
+        # mlcroissant joins by one reference alone, so several would give it each row many times.
+        other = _id(definition, table.parent, theirs)
+        part = {"description": f"With the rest of its key, it refers to {other}."}
+        fields[column] |= part if len(table.key) > 1 else {"references": {"field": {"@id": other}}}
+    # The columns by which a child table refers to its rows are unique.
+    keys = (child.key.values() for child in manifest.source.tables.values() if child.parent == name)
+    key = [{"@id": _id(definition, name, column)} for column in next(keys, [])]
+    about = promise(manifest.datasets[definition].audit), joins(manifest, name)
     return {
         "@type": "cr:RecordSet",
-        "@id": definition,
-        "name": definition,
-        "description": promise(manifest.datasets[definition].audit),
-        "field": [
-            {
-                "@type": "cr:Field",
-                "@id": f"{definition}/{quote(name, safe='')}",
-                "name": name,
-                "dataType": _TYPES.get(kind, "sc:Text"),
-                "source": {"fileSet": {"@id": f"{definition}-parts"}, "extract": {"column": name}},
-                **about.get(name, {}),
-            }
-            for name, kind in columns
-        ],
+        "@id": _id(definition, name),
+        "name": _id(definition, name),
+        "description": " ".join(filter(None, about)),
+        **({"key": key} if key else {}),
+        "field": list(fields.values()),
     }

@@ -13,6 +13,7 @@ from markupsafe import Markup, escape
 from fairrelease.catalog.manifest import Manifest
 from fairrelease.decaf.fairness.definitions import DEFINITIONS
 from fairrelease.reports import charts, figures, groups, statements, summary, wording
+from fairrelease.reports.layout import layout
 
 _TREND_RELEASES = 30
 _BOX_LETTERS = 19
@@ -123,7 +124,7 @@ def environment(is_markdown: bool) -> jinja2.Environment:
     }
     templates.globals |= {"wording": wording, "figures": figures, "statements": statements}
     templates.globals |= {"groups": groups, "summary": summary, "charts_of": charts.charts_of}
-    templates.globals |= {"definitions": DEFINITIONS}
+    templates.globals |= {"definitions": DEFINITIONS, "layout": layout}
     return templates
 
 

@@ -110,7 +110,8 @@ def _gravity(finding: Finding) -> tuple[bool, float]:
 def not_promised(manifest: Manifest) -> Statement:
     """Give the limits of a pass in one sentence. `wording.limits` has them in full."""
     undecided = {group for each in manifest.datasets.values() for group in each.audit.undecided}
-    limits = ["fairness for other outcomes, people, columns or kinds of model"]
+    inputs = "columns, features of histories" if manifest.source.has_histories else "columns"
+    limits = [f"fairness for other outcomes, people, {inputs} or kinds of model"]
     if undecided:
         limits.append(
             f"anything for {len(undecided)} group{'s' * (len(undecided) > 1)} too small to judge"

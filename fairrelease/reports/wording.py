@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from ruamel.yaml import YAML
 
 from fairrelease.auditing.findings import Statement, sentence
-from fairrelease.catalog.manifest import Advice, Manifest
+from fairrelease.catalog.manifest import Advice, Manifest, SourceRecord
 
 _MOST_NAMED = 5
 _STRENGTHS = {1: "strong", 3: "moderate", 10: "weak", math.inf: "very weak"}  # up to each epsilon
@@ -67,9 +67,21 @@ def spelt_out(text: str) -> str:
 
 def limits(manifest: Manifest) -> list[str]:
     """Return what a release does not promise."""
-    return [
+    first, *others = (
         _UNDER_NOISE if manifest.privacy and limit == _NO_GUARANTEE else limit for limit in _LIMITS
-    ]
+    )
+    return [first, *filter(None, [_histories(manifest.source)]), *others]
+
+
+def _histories(source: SourceRecord) -> str:
+    """Say which uses of a person's other rows a pass covers."""
+    children = "the counts, means, extremes and category shares of its child tables"
+    before = "each person's row before, with or without its outcome"
+    uses = [children] * bool(source.tables) + [before] * source.is_panel
+    return (
+        f"A pass covers models of the main table alone, or with {', and with '.join(uses)}. "
+        "Nothing is promised for other features of a history, such as trends or sequences."
+    ) * bool(uses)
 
 
 def withheld(columns: list[str]) -> str:

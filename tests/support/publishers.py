@@ -15,7 +15,7 @@ from pathlib import Path
 import pandas as pd
 
 from fairrelease import FairreleaseError
-from fairrelease.catalog.manifest import Dataset, Manifest
+from fairrelease.catalog.manifest import Dataset, File, Manifest
 from fairrelease.catalog.publication import publish
 from fairrelease.catalog.releases import Releases
 from fairrelease.records import sha256
@@ -40,7 +40,7 @@ def publish_table(releases, release_id, table, *, parts=1, **fields):
 
 
 def publish_datasets(releases, release_id, parts, *, day=1, **fields):
-    """The same for the parts of several definitions."""
+    """The same for the parts of several definitions. A child table's are under "dp-TABLE"."""
     datasets, contents = datasets_of(parts)
     defaults = {
         "name": "loans",
@@ -55,14 +55,17 @@ def publish_datasets(releases, release_id, parts, *, day=1, **fields):
 def datasets_of(parts):
     """A manifest's `datasets`, and the bytes of each path."""
     datasets, contents = {}, {}
-    for definition, tables in parts.items():
-        files = []
+    for folder, tables in parts.items():
+        (definition, _, child), files = folder.partition("-"), []
         for n, table in enumerate(tables):
-            path = f"data/{definition}/part-{n:05}.parquet"
+            path = f"data/{folder}/part-{n:05}.parquet"
             data = contents[path] = table.to_parquet(index=False)
             files.append(
                 {"path": path, "size": len(data), "sha256": sha256(data), "rows": len(table)}
             )
+        if child:
+            datasets[definition].tables[child] = list(map(File.model_validate, files))
+            continue
         datasets[definition] = Dataset(
             seed=0,
             debiasing={"method": "repair", "changed_columns": ["approved"]},
