@@ -138,13 +138,17 @@ class ExactSource:
         """
         real, spec, private = self.real, self.spec, self.private_numbers
         relations = find_relations(real, spec, private) if spec.relations else []
-        if spec.rare_below > 1:
-            real = real.with_table(conceal(real, spec, relations, private))
-        fitted, broken_rows = fit_relations(relations, self.real, real, spec)
-        schema = Schema.fit(real.table, spec, [fitted[spellings[0]] for spellings in relations])
+        concealed = conceal(real, spec, relations, private) if spec.rare_below > 1 else real.table
+        return self.fitted_to(concealed, relations)
+
+    def fitted_to(self, concealed: pd.DataFrame, relations: list[Spellings]) -> Table:
+        """The last step of `prepare`, for these rows without their rare values."""
+        spec, rows = self.spec, self.real.with_table(concealed)
+        fitted, broken_rows = fit_relations(relations, self.real, rows, spec)
+        schema = Schema.fit(concealed, spec, [fitted[spellings[0]] for spellings in relations])
         schema = replace(schema, identifiers=self.identifiers)
-        n_rows = len(real.table)
-        return Table(real, spec, schema, n_rows, relations, self.oversampled, fitted, broken_rows)
+        n_rows = len(concealed)
+        return Table(rows, spec, schema, n_rows, relations, self.oversampled, fitted, broken_rows)
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,15 @@ from .discovery import discover_graph
 from .errors import InputError, require_choice
 from .fairness.request import Fairness
 from .generator.adversarial import LOSSES, Critic, fit_adversarially
-from .generator.batch import Batch, cellwise_edges
-from .generator.matching import match_cells, match_marginals, match_pairs, start_at_marginals
+from .generator.batch import cellwise_edges
+from .generator.matching import (
+    MATCHING_ROWS,
+    match_cells,
+    match_marginals,
+    match_pairs,
+    match_stays,
+    start_at_marginals,
+)
 from .generator.network import Generator
 from .generator.structural import StructuralModel
 from .generator.training import Progress, Training, fit_likelihood
@@ -184,14 +191,27 @@ class Decaf:
             evidence = table.evidence.row_weights
             match_pairs(generator, encoders, codes, evidence / evidence.mean())
         match_cells(generator, list(cellwise_edges(schema, graph, table.spec.target)), codes)
+        match_stays(generator, encoders, _recalled(table.spec, schema), codes)
         model = StructuralModel(schema, graph, generator, self.seed, table.source_rows)
+        factors = [each for each in (table.rows.weights, table.oversampled) if each is not None]
+        shares = np.prod(factors, axis=0) if factors else None
+        if table.spec.given:
+            tried = rows.sample(MATCHING_ROWS, replace=True, weights=shares, random_state=0)
+            model.contexts = tried[list(table.spec.given)]
         model.schema = model.workable_schema()
-        given = [each for each in (table.rows.weights, table.oversampled) if each is not None]
-        if given or self.objective != "adversarial":
-            shares = self._tensor(np.prod(given, axis=0) if given else None)
+        if factors or self.objective != "adversarial":
             gappy = [model.positions[part] for part in schema.owners if rows[part].hasnans]
-            finish, kept = Batch(schema, self.seed).finish, model.kept_shares()
-            match_marginals(generator, codes, random, shares, finish, gappy, kept)
+            batch, kept = model.batch_given(model.contexts, self.seed), model.kept_shares()
+            match_marginals(
+                generator,
+                codes,
+                random,
+                self._tensor(shares),
+                batch.finish,
+                gappy,
+                kept,
+                batch.fixed,
+            )
         self._model, self._samplers = model, {}
         return self
 
@@ -304,6 +324,13 @@ def _checked(weights: ArrayLike | None, n_rows: int) -> np.ndarray | None:
     if len(numbers) != n_rows or not (np.isfinite(numbers) & (numbers > 0)).all():
         raise InputError("`weights` must give every row a number above 0.")
     return numbers
+
+
+def _recalled(spec: TableSpec, schema: Schema) -> dict[int, int]:
+    """By position, the columns that are drawn as they are, and those that recall them."""
+    at = {name: position for position, name in enumerate(schema.encoders)}
+    made = {*schema.computed, *(transform.name for transform in schema.transforms)}
+    return {at[name]: at[before] for name, before in spec.recalled.items() if name not in made}
 
 
 def _part_encoders(rows: pd.DataFrame, schema: Schema, people: np.ndarray) -> dict[str, Encoder]:

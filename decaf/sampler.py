@@ -208,6 +208,17 @@ class Sampler:
         return self._repair.scores(table)
 
     @explained_memory_errors()
+    def targets(self, table: pd.DataFrame, target: str, seed: int) -> pd.Series:
+        """Draw the debiased target of primitive rows that were generated elsewhere."""
+        model, random = self._model, self._model.random(seed, "target")
+        if self._repair:
+            return self._repair.draw(model.codes_of(table), table, random)
+        others = [name for name in model.names if name not in self.changed_columns]
+        surrogates = self._cut.draw(len(table), model.random(seed, "surrogates"))
+        batch = model.batch_given(table[others], seed, surrogates=surrogates)
+        return model.generate(len(table), random, batch, [*others, target])[1][target]
+
+    @explained_memory_errors()
     def sample(
         self, n_rows: int, seed: int, mix: Mix | None = None, given: Mapping[str, Any] | None = None
     ) -> pd.DataFrame:

@@ -7,11 +7,19 @@ from dataclasses import fields, is_dataclass
 
 import numpy as np
 
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+
 
 def derive_seed(seed: int, *purpose: object) -> int:
     """A 63-bit seed that depends only on the seed and the purpose, such as ("generate", "dp")."""
     digest = hashlib.sha256("/".join(map(str, (seed, *purpose))).encode()).digest()
     return int.from_bytes(digest[:8], "big") >> 1
+
+
+def even_noise(keys: list[np.ndarray], start: float) -> np.ndarray:
+    """Uniform noise that covers 0 to 1 evenly among any rows that are neighbours by these keys."""
+    ranks = np.lexsort(keys).argsort()
+    return (start + _GOLDEN_RATIO * ranks) % 1
 
 
 def spelled_out(value: object) -> str:

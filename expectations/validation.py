@@ -16,16 +16,16 @@ from great_expectations.data_context.types.base import ProgressBarsConfig
 from fairrelease.auditing.results import Check
 from fairrelease.config import Config
 from fairrelease.config.loader import mentioned_columns, read_suite_file
-from fairrelease.decaf.data import Table
 from fairrelease.decaf.schema.columns import is_number
 from fairrelease.decaf.schema.constraints import Constraint
 from fairrelease.decaf.schema.scales import primitive_table
+from fairrelease.decaf.schema.schema import Schema
 from fairrelease.expectations import suites
 from fairrelease.expectations.suites import identifier_suite, output_suite
 from fairrelease.expectations.times import Times
 from fairrelease.ingest.counts import SourceCounts
-from fairrelease.ingest.snapshot import Snapshot
-from fairrelease.tables import joined, rows_within, to_arrow, to_frame
+from fairrelease.ingest.snapshot import TableSnapshot
+from fairrelease.tables import rows_within, to_frame
 
 # Its errors quote cells, and some of its loggers set their own level.
 logging.getLogger("great_expectations").propagate = False
@@ -98,48 +98,45 @@ def sampled_rows(n_columns: int) -> int:
 
 
 class Inspection:
-    """Checks a dataset's files against the source's schema, its rules and the training rows."""
+    """Checks one table's files against the source's schema, its rules and the training rows."""
 
     def __init__(
         self,
-        config: Config,
-        snapshot: Snapshot,
+        snapshot: TableSnapshot,
         schema: pa.Schema,
-        table: Table,
-        definition: str,
+        fitted: Schema,
+        train: pd.DataFrame,
+        suite: str,
     ) -> None:
-        self._snapshot, self._definition = snapshot, definition
-        self._n_rows = snapshot.rows_to_make(config)
-        self._schema = schema
-        self._fitted, train = table.schema, table.rows.table
-        self._identifiers = list(snapshot.published(snapshot.identifiers))
-        self._unique = identifier_suite(definition, self._identifiers)
-        modelled = train.columns.difference([*self._identifiers, *snapshot.withheld], sort=False)
-        self._suite = output_suite(definition, primitive_table(train[modelled]))
+        self._snapshot, self._name, self._schema, self._fitted = snapshot, suite, schema, fitted
+        identifiers = list(snapshot.published(snapshot.identifiers))
+        self._identifiers = [name for name in identifiers if name not in snapshot.steady]
+        self._unique = identifier_suite(suite, self._identifiers)
+        modelled = train.columns.difference([*identifiers, *snapshot.withheld], sort=False)
+        self._suite = output_suite(suite, primitive_table(train[modelled]))
 
-    def of(self, parts: Callable[[], Iterable[pa.Table]]) -> tuple[list[Check], pd.DataFrame]:
-        """The checks over all parts, and an even sample of their primitive rows.
+    def of(self, parts: Callable[[], Iterable[pa.Table]], n_rows: int | None = None) -> list[Check]:
+        """The checks over all parts, which should have `n_rows` in all, if that is given.
 
         Great Expectations is slow for each call, so it runs once, on every column's extremes. Only
         if those fail are the parts read again, to count the rows that do.
         """
-        share = sampled_rows(len(self._schema)) / self._n_rows
-        checks, samples, extremes, n_rows = [], [], [], 0
+        checks, extremes, found, n_read = list[Check](), [], list[Check](), 0
         for part in parts():
             table = to_frame(part)
             rows = self._primitive(table)
             checks += [*self._shape(part.schema), *self._ties(rows)]
             if self._identifiers:
                 checks += validate(table[self._identifiers], self._unique)
-            extremes.append(_extremes(_with_floats(rows)))
-            samples.append(to_arrow(rows.take(range(round(min(share, 1) * len(rows))))))
-            n_rows += len(rows)
-        found = validate(_extremes(pd.concat(extremes)), self._suite)
+            extremes += [_extremes(_with_floats(rows))] if rows.size else []
+            n_read += len(rows)
+        if extremes and self._suite.expectations:
+            found = validate(_extremes(pd.concat(extremes)), self._suite)
         if not all(check.passed for check in found):
             tables = (_with_floats(self._primitive(to_frame(part))) for part in parts())
             found = [check for table in tables for check in validate(table, self._suite)]
-        total = self._check(f"a row count of {self._n_rows:,}", n_rows == self._n_rows)
-        return [total, *_merged(checks + found)], to_frame(joined(samples))
+        total = [self._check(f"a row count of {n_rows:,}", n_read == n_rows)] if n_rows else []
+        return [*total, *merged(checks + found)]
 
     def _primitive(self, table: pd.DataFrame) -> pd.DataFrame:
         return primitive_table(self._snapshot.for_audit(table))
@@ -169,7 +166,7 @@ class Inspection:
         ]
 
     def _check(self, expectation: str, passed: bool, column: str | None = None) -> Check:
-        return Check(suite=self._definition, expectation=expectation, column=column, passed=passed)
+        return Check(suite=self._name, expectation=expectation, column=column, passed=passed)
 
 
 def _with_floats(rows: pd.DataFrame) -> pd.DataFrame:
@@ -190,14 +187,14 @@ def _extremes(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({name: few.array.take(places % len(few)) for name, few in kept.items()})
 
 
-def _merged(checks: Iterable[Check]) -> list[Check]:
+def merged(checks: Iterable[Check]) -> list[Check]:
     """One check for each expectation and column, from those of several parts."""
-    merged: dict[tuple[str, str | None], Check] = {}
+    found: dict[tuple[str, str, str | None], Check] = {}
     for check in checks:
-        key = check.expectation, check.column
-        if earlier := merged.get(key):
+        key = check.suite, check.expectation, check.column
+        if earlier := found.get(key):
             counts = [c.unexpected_rows for c in (earlier, check) if c.unexpected_rows is not None]
             passed = earlier.passed and check.passed
             check = check.replace(passed=passed, unexpected_rows=sum(counts) if counts else None)
-        merged[key] = check
-    return list(merged.values())
+        found[key] = check
+    return list(found.values())

@@ -12,10 +12,10 @@ from fairrelease.decaf.devices import choose_device
 from fairrelease.errors import TransientError
 from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.pipeline.outputs import Continuation, GenerationJob, Model, Part
+from fairrelease.pipeline.parts import PartMaker, part_maker, part_rows
 from fairrelease.pipeline.provenance import code_digest, digest
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import IMPERSONAL, log, stage
-from fairrelease.pipeline.synthesize import PartMaker, part_rows
 from fairrelease.storage.workspace import Workspace
 from fairrelease.tasks.options import as_task
 from fairrelease.tasks.remote import open_job
@@ -36,7 +36,7 @@ def make_parts_on_dask(
     job = GenerationJob(
         settings=config.public() | {"device": str(choose_device(config.device))},  # never auto
         code=code_digest(),
-        snapshot=snapshot.replace(parts=[], as_read=[], unlabelled=[]),
+        snapshot=snapshot.without_rows,
         model=model,
         definition=definition,
         continuation=continuation,
@@ -81,6 +81,8 @@ def _make(run: Run, job: GenerationJob, number: int) -> Part:
     key = digest(run.workspace.store.location, job)
     with _BUILDING:
         if key not in _makers:
-            _makers[key] = PartMaker(run, job.snapshot, job.model, job.definition, job.continuation)
+            _makers[key] = part_maker(
+                run, job.snapshot, job.model, job.definition, job.continuation
+            )
         maker = _makers[key]
     return maker.make(number)

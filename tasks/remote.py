@@ -17,6 +17,7 @@ from fairrelease.pipeline.outputs import Job, Model, Split, TrainingJob
 from fairrelease.pipeline.provenance import code_digest, digest
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import cached, log, stage
+from fairrelease.pipeline.synthesize import of_histories
 from fairrelease.storage.workspace import Workspace
 
 START_SECONDS = 3600
@@ -25,7 +26,7 @@ J = TypeVar("J", bound=Job)
 
 
 @stage("train-elsewhere")
-@cached(Affects.TRAIN, ignoring="graph")
+@cached(Affects.TRAIN, ignoring="graph", also=of_histories)
 def train_elsewhere(run: Run, split: Split, graph: list[GraphEdge], deployment: str) -> Model:
     """Start the trainer's deployment and wait. Only the job's name goes through Prefect."""
     workspace, config = run.workspace, run.config

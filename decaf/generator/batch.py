@@ -5,7 +5,7 @@ column as soon as its parents' values are there, so that its children see the re
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple
 
 import networkx as nx
@@ -37,6 +37,7 @@ class Batch:
 
     Attributes:
         fixed: By position, the codes of the columns that an intervention sets.
+        evenly: The columns whose codes are dealt out in their very shares, and not left to luck.
         is_stray: Which rows have a number whose parts put it outside the real range.
     """
 
@@ -47,10 +48,11 @@ class Batch:
         fixed: Mapping[int, Tensor] | None = None,
         numbers: Mapping[str, ExtensionArray] | None = None,
         surrogates: Surrogates | None = None,
+        evenly: Container[int] = (),
     ) -> None:
         """`numbers` has the very values of the `fixed` columns whose codes are ranges."""
         self._schema, self._seed = schema, derive_seed(seed, "decode")
-        self.fixed, self.surrogates = fixed or {}, surrogates or {}
+        self.fixed, self.surrogates, self.evenly = fixed or {}, surrogates or {}, evenly
         self.is_stray = np.zeros(1, bool)
         self._positions = {name: at for at, name in enumerate(schema.encoders)}
         self._values = {name: pd.Series(values) for name, values in (numbers or {}).items()}

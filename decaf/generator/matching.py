@@ -4,7 +4,7 @@ Training stops early and decays its weights, which predicts well but weakens eve
 minority's most. An analyst who compares groups would see that.
 """
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +17,7 @@ from ..schema.encoders import Encoder
 from .batch import Cellwise
 from .network import Generator, Mechanism, pick_
 
-_MATCHING_ROWS = 40_000
+MATCHING_ROWS = 40_000
 _MATCHING_CELLS = 20_000_000  # rows times codes, held at once
 
 _N_LEVELS = 6
@@ -159,6 +159,36 @@ class _Rake:
 
 
 @torch.no_grad()
+def match_stays(
+    generator: Generator, encoders: Sequence[Encoder], pairs: Mapping[int, int], codes: Tensor
+) -> None:
+    """Make each column keep the value that its pair recalls as often as real rows do.
+
+    A narrow network cannot learn that for hundreds of values, one by one.
+    """
+    mechanisms = generator.mechanisms()
+    for child, parent in pairs.items():
+        size = generator.sizes[child]
+        rows = codes[:: len(codes) * size // _MATCHING_CELLS + 1]
+        same = encoders[child].encode(encoders[parent].typical_values())
+        before, now = (rows[:, column].cpu().numpy() for column in (parent, child))
+        odds = mechanisms[child].odds(rows).double().cpu().numpy()
+        chances = (odds[same[before], np.arange(len(rows))] / odds.sum(0))[same[before] >= 0]
+        before, now = before[same[before] >= 0], now[same[before] >= 0]
+        lifts = np.ones(len(same))
+        for groups in [np.zeros_like(same)] * _RAKINGS + [np.arange(len(same))] * _RAKINGS:
+            lifted = chances * lifts[before] / (1 + chances * (lifts[before] - 1))
+            stays, made, sizes = (
+                np.bincount(groups[before], weights, len(same)) + prior
+                for weights, prior in [(now == same[before], 1), (lifted, 1), (None, 2)]
+            )
+            lifts *= (stays / made * (sizes - made) / (sizes - stays))[groups]
+        factors = torch.ones(size, len(same))
+        factors[same[same >= 0], np.flatnonzero(same >= 0)] = torch.tensor(lifts[same >= 0]).float()
+        generator.tables[parent, child] = factors * generator.tables.get((parent, child), 1)
+
+
+@torch.no_grad()
 def match_marginals(
     generator: Generator,
     codes: Tensor,
@@ -167,17 +197,21 @@ def match_marginals(
     finish: Callable[[int, Tensor], None] | None = None,
     unmatched: Container[int] = (),
     kept: Sequence[Tensor] | None = None,
+    given: Mapping[int, Tensor] | None = None,
 ) -> None:
     """Shift each column's biases until, on generated parents, its shares are the real ones.
 
     Small errors otherwise add up along the graph. `finish` is called after each column's draw.
     `kept` is the share of each code's rows that will outlast the constraints; where it is low, more
-    are drawn.
+    are drawn. `given` has `MATCHING_ROWS` codes of each column that is never drawn.
     """
     mechanisms = generator.mechanisms()
-    noise = torch.rand(len(mechanisms), _MATCHING_ROWS, generator=random, device=codes.device)
+    noise = torch.rand(len(mechanisms), MATCHING_ROWS, generator=random, device=codes.device)
     drawn = torch.empty_like(noise, dtype=torch.long).T
     for column in generator.order:
+        if given and column in given:
+            drawn[:, column] = given[column]
+            continue
         mechanism, size = mechanisms[column], generator.sizes[column]
         real, n_rows = _shares(codes[:, column], size, weights), _MATCHING_CELLS // size
         if kept:

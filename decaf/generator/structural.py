@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -13,7 +14,7 @@ from torch import Tensor
 from ..schema.encoders import encode
 from ..schema.scales import primitive_table
 from ..schema.schema import LEAST_ALLOWED, Schema
-from ..seeds import derive_seed
+from ..seeds import derive_seed, even_noise
 from .batch import Batch, Surrogates, masks_of
 from .network import Generator, Mechanism, pick_
 
@@ -31,13 +32,14 @@ class StructuralModel:
     Attributes:
         names: The table's columns. Among the codes they come first, and then their hidden parts.
         n_rows: How many real rows the model stands for.
+        contexts: While it is trained given some columns, a sample of those to be tried with.
     """
 
     def __init__(
         self, schema: Schema, graph: nx.DiGraph, generator: Generator, seed: int, n_rows: int
     ) -> None:
         self.schema, self.graph, self.generator = schema, graph, generator
-        self.seed, self.n_rows = seed, n_rows
+        self.seed, self.n_rows, self.contexts = seed, n_rows, pd.DataFrame()
         self.names = [name for name in schema.encoders if name in graph]
         self.positions = {name: at for at, name in enumerate(schema.encoders)}
         generator.masks = masks_of(schema)
@@ -63,6 +65,16 @@ class StructuralModel:
         """The same rows as primitive values."""
         return self._pool[1]
 
+    def use_pool(self, table: pd.DataFrame) -> None:
+        """Let primitive rows that were generated elsewhere stand in for the real ones."""
+        self._pool = self.codes_of(table, 0), table[self.names]
+
+    def batch_given(self, rows: pd.DataFrame, seed: int, **options: Any) -> Batch:
+        """A batch in which some columns are set to these primitive rows' values."""
+        codes = {name: self.schema.encoders[name].encode(rows[name]).clip(0) for name in rows}
+        fixed = {self.positions[n]: torch.as_tensor(codes[n], device=self.device) for n in rows}
+        return Batch(self.schema, seed, fixed, {name: rows[name].array for name in rows}, **options)
+
     @cached_property
     def _pool(self) -> tuple[Tensor, pd.DataFrame]:
         codes, table = self._allowed_rows(_POOL_ROWS)
@@ -77,8 +89,9 @@ class StructuralModel:
 
     def _trial(self, n_rows: int, purpose: str) -> tuple[Tensor, pd.DataFrame, np.ndarray]:
         """Generate rows, and say which of them a sample would keep."""
-        batch = Batch(self.schema, derive_seed(self.seed, purpose))
-        codes, table = self.generate(n_rows, self.random(self.seed, purpose), batch)
+        batch = self.batch_given(self.contexts[:n_rows], derive_seed(self.seed, purpose))
+        random = self.random(self.seed, purpose)
+        codes, table = self.generate(n_rows, random, batch, list(self.contexts))
         return codes, table, self.schema.allows(table, batch.exceptions(codes)) & ~batch.is_stray
 
     def kept_shares(self) -> list[Tensor] | None:
@@ -113,7 +126,8 @@ class StructuralModel:
         if not relations:
             return schema
         random = self.random(self.seed, "trial")
-        codes, table = self.generate(_TRIAL_ROWS, random, batch := Batch(schema, self.seed))
+        batch = self.batch_given(self.contexts[:_TRIAL_ROWS], self.seed)
+        codes, table = self.generate(_TRIAL_ROWS, random, batch, list(self.contexts))
         exceptions = batch.exceptions(codes)
         broken = {
             each.text: each.broken(table, schema.scales) != exceptions.get(each.text, False)
@@ -137,6 +151,12 @@ class StructuralModel:
         codes[:, len(self.names) :] = codes[:, len(self.names) :].clip(0)
         return codes
 
+    def codes_of(self, table: pd.DataFrame, unknown: int | None = None) -> Tensor:
+        """The same, with the code `unknown` for such a value, or else its column's commonest."""
+        codes = torch.as_tensor(self.encode(table), device=self.device)
+        usual = self.pool.cpu().mode(0).values.to(codes) if unknown is None else unknown
+        return torch.where(codes >= 0, codes, usual)
+
     @torch.no_grad()
     def draw(self, n_rows: int, random: torch.Generator, batch: Batch) -> Tensor:
         """Run the mechanisms in topological order, and return the codes that they draw."""
@@ -146,6 +166,10 @@ class StructuralModel:
             if column in batch.fixed:
                 codes[:, column] = batch.fixed[column]
             else:
+                if column in batch.evenly:
+                    keys = [noise[column], *codes.T[self.generator.parents[column]]]
+                    even = even_noise([key.cpu().numpy() for key in keys], noise[column, 0].item())
+                    noise[column] = torch.as_tensor(even).clamp(max=1 - 1e-7)
                 for rows, odds in self.odds(column, codes, batch.surrogates):
                     codes[rows, column] = pick_(odds, noise[column, rows])
             batch.finish(column, codes)

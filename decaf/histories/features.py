@@ -10,24 +10,14 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from ..schema.columns import as_text, is_number, places_among
+from ..schema.columns import as_text, feature, is_number, places_among
+from ..schema.columns import is_feature as is_feature
 from ..schema.rows import RARE_BELOW
 from .linked import MAIN, Linked
 
 _MOST_SHARES = 12  # of a column's categories, the commonest
 _MOST_FEATURES = 150  # of one child table
-_START, _END = " \u2039", "\u203a"  # brackets that headers do not have
 _EXTREMES = "lowest", "highest"
-
-
-def feature(of: str, what: str) -> str:
-    """The name of a feature of some column or table."""
-    return f"{of}{_START}{what}{_END}"
-
-
-def is_feature(name: object) -> bool:
-    """Whether a column was made from histories."""
-    return isinstance(name, str) and name.endswith(_END) and _START in name
 
 
 def is_extreme(name: str) -> bool:

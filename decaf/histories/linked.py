@@ -11,9 +11,12 @@ import numpy as np
 import pandas as pd
 
 from ..schema.rows import RealRows
+from ..schema.scales import primitive_table
 
 MAIN = ""
 """The name of the table that has the target."""
+
+_FEWEST_SAMPLED = 1_000  # people, however long their histories are
 
 
 @dataclass(frozen=True)
@@ -24,16 +27,25 @@ class Linked:
         owners: By table, the position of each row's parent row or, in `MAIN`, its person's number.
             People are numbered from 0, and each has a row.
         parents: By child table, the name of its parent.
+        weights: By person, how many of the population they stand for, if that differs.
+        households: By person, whom they count as one with in matters of privacy, if anyone.
     """
 
     tables: dict[str, pd.DataFrame]
     owners: dict[str, np.ndarray]
     parents: dict[str, str]
+    weights: np.ndarray | None = None
+    households: np.ndarray | None = None
 
     @property
     def n_people(self) -> int:
         """How many people the rows belong to."""
         return int(self.owners[MAIN].max(initial=-1)) + 1
+
+    @property
+    def primitive(self) -> Self:
+        """The same rows as numbers, booleans and text."""
+        return self.map(lambda _, table: primitive_table(table))
 
     def children(self, name: str) -> list[str]:
         """The tables right under this one."""
@@ -52,8 +64,11 @@ class Linked:
         return owners if name == MAIN else self.people(self.parents[name])[owners]
 
     def rows(self, name: str) -> RealRows:
-        """One table, with whose its rows are."""
-        return RealRows(self.tables[name], self.people(name))
+        """One table, with whose its rows are, and what they weigh."""
+        people = self.people(name)
+        weights = None if self.weights is None else self.weights[people]
+        holders = people if self.households is None else self.households[people]
+        return RealRows(self.tables[name], holders, weights=weights)
 
     def counts(self, name: str) -> np.ndarray:
         """How many of a table's rows each parent row has or, in `MAIN`, each person."""
@@ -80,13 +95,28 @@ class Linked:
         tables, owners = dict(self.tables), dict(self.owners)
         tables[name], owners[name] = tables[name][is_kept], owners[name][is_kept]
         tables[name] = tables[name].reset_index(drop=True)
+        by_person = [self.weights, self.households]
         if name == MAIN:
-            owners[name] = pd.factorize(owners[name])[0]
-        kept = Linked(tables, owners, self.parents)
+            owners[name], people = pd.factorize(owners[name])
+            by_person = [None if each is None else each[people] for each in by_person]
+        kept = Linked(tables, owners, self.parents, *by_person)
         for child in self.children(name):
             kept = kept.keep(child, is_kept[owners[child]])
             kept.owners[child] = (is_kept.cumsum() - 1)[kept.owners[child]]
         return kept
+
+    def sample(self, most_rows: int) -> np.ndarray:
+        """Choose people evenly, until one of the tables would have over so many of their rows."""
+        order = np.random.default_rng(0).permutation(self.n_people)
+        sizes = [np.bincount(self.people(name), minlength=self.n_people) for name in self.tables]
+        fits = np.cumsum(np.array(sizes)[:, order], axis=1).max(axis=0) <= most_rows
+        return order[: max(fits.sum(), _FEWEST_SAMPLED)]
+
+    def before(self, name: str) -> "Linked":
+        """The tables that are listed before this one."""
+        names = list(self.tables)[: list(self.tables).index(name)]
+        parents = {child: self.parents[child] for child in names[1:]}
+        return replace(self, tables={each: self.tables[each] for each in names}, parents=parents)
 
     def head(self, n_rows: int) -> "Linked":
         """The first rows of the main table, with theirs in the others."""

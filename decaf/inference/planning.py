@@ -37,7 +37,7 @@ class Planner:
         """Relations may use the `allowed` edges, and must close no cycle with the `required`."""
         schema, spec, real = table.schema, table.spec, table.rows.primitive
         self._rows, self._schema, self._allowed = real.table, schema, allowed
-        drawn = {*schema.with_equivalents(spec.roles), *schema.derived}
+        drawn = {*schema.with_equivalents(spec.roles), *schema.derived, *spec.given}
         spelt = [[table.fitted[text] for text in spellings] for spellings in table.relations]
         self.relations = self._ordered(spelt, required, drawn)
 

@@ -14,6 +14,17 @@ MAX_COLUMNS = 500
 
 _RANGES, MOST_RANK_CELLS = 8, 61
 _MISSING = "(missing)"
+_START, _END = " \u2039", "\u203a"  # brackets that headers do not have
+
+
+def feature(of: str, what: str) -> str:
+    """The name of a column that is made from people's histories, and that no source has."""
+    return f"{of}{_START}{what}{_END}"
+
+
+def is_feature(name: object) -> bool:
+    """Whether `feature` gave a column its name."""
+    return isinstance(name, str) and name.endswith(_END) and _START in name
 
 
 def is_number(column: pd.Series) -> bool:
@@ -63,10 +74,9 @@ def require_table(table: pd.DataFrame) -> None:
     if table.columns.has_duplicates:
         name = table.columns[table.columns.duplicated()][0]
         raise InputError(f"Two columns are named {name!r}; rename one of them.")
-    if table.shape[1] > MAX_COLUMNS:
+    if (n_columns := sum(not is_feature(name) for name in table)) > MAX_COLUMNS:
         raise InputError(
-            f"The table has {table.shape[1]:,} columns, over the limit of {MAX_COLUMNS}; leave "
-            "some out."
+            f"The table has {n_columns:,} columns, over the limit of {MAX_COLUMNS}; leave some out."
         )
 
 

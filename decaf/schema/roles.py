@@ -2,8 +2,8 @@
 
 import operator
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
@@ -28,7 +28,12 @@ _ROWS_OF_A_VALUE = 20  # on average; with fewer, any category would seem to expl
 
 @dataclass(frozen=True)
 class TableSpec:
-    """The columns' roles, and what to keep and to hide. `Decaf.fit` explains each field."""
+    """The columns' roles, and what to keep and to hide. `Decaf.fit` explains most fields.
+
+    Attributes:
+        given: Columns that come first, and are always supplied: the others are learnt given them.
+        recalled: By column, the given one that has its value of a row before.
+    """
 
     target: str | None = None
     protected: Sequence[str] = ()
@@ -37,6 +42,8 @@ class TableSpec:
     ignore_relations: Sequence[str] = ()
     public: Sequence[str] = ()
     rare_below: int = RARE_BELOW
+    given: Sequence[str] = ()
+    recalled: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def roles(self) -> list[str]:

@@ -55,7 +55,9 @@ def primitive(column: pd.Series) -> pd.Series:
 
 def primitive_table(table: pd.DataFrame) -> pd.DataFrame:
     """A table with every column made `primitive`."""
-    return pd.DataFrame({name: primitive(column) for name, column in table.items()}, copy=False)
+    return pd.DataFrame(
+        {name: primitive(column) for name, column in table.items()}, table.index, copy=False
+    )
 
 
 def ticks_of(text: Any, kind: str, zone: str | None = None) -> int:

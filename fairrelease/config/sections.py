@@ -231,6 +231,7 @@ class ChildTable(Section):
     columns: dict[str, Column] = {}
     rules: Texts = []
     ignore_relations: Texts = []
+    decides_target: bool = False
 
 
 SAMPLING_MARGIN = 0.03

@@ -206,6 +206,11 @@ class Config(Section):
         return f"{self.destination}/{self.name}"
 
     @property
+    def sources(self) -> list[Source]:
+        """Where the main table is, and then each other one."""
+        return [self.source, *(table.source for table in self.tables.values())]
+
+    @property
     def cuts(self) -> dict[str, list[float]]:
         """By numeric column, the values at which its groups begin."""
         return {name: column.cuts for name, column in self.columns.items() if column.cuts}

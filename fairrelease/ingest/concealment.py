@@ -25,15 +25,14 @@ class ConcealedRows(NamedTuple):
     table: Table
     concealed: dict[str, int]  # how many rows changed, by column
     notes: list[str]
+    source: ExactSource
 
 
 def prepare_rows(
     config: Config, real: RealRows, oversampled: np.ndarray | None = None
 ) -> ConcealedRows:
     """Prepare the training rows, or raise `BlockedError` if concealment leaves too little."""
-    rows = real.table.copy(deep=False)
-    for name in rows.select_dtypes("category"):  # Parquet stores a label even where no row has it
-        rows[name] = rows[name].cat.remove_unused_categories()
+    rows = without_unused_labels(real.table)
     source = ExactSource(real.with_table(rows), table_spec(config, rows.columns), oversampled)
     try:
         prepared = source.prepare()
@@ -50,7 +49,15 @@ def prepare_rows(
         ) from None
     counts = {name: _n_changed(real.table[name], table[name]) for name in table}
     concealed = {name: count for name, count in counts.items() if count}
-    return ConcealedRows(prepared, concealed, _notes(source, prepared, concealed))
+    return ConcealedRows(prepared, concealed, _notes(source, prepared, concealed), source)
+
+
+def without_unused_labels(table: pd.DataFrame) -> pd.DataFrame:
+    """Parquet stores a category's label even where no row has it."""
+    labelled = table.select_dtypes("category").items()
+    return table.assign(
+        **{name: column.cat.remove_unused_categories() for name, column in labelled}
+    )
 
 
 def _notes(source: ExactSource, table: Table, concealed: dict[str, int]) -> list[str]:

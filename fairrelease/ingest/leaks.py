@@ -10,15 +10,19 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from fairrelease.config import Config
+from fairrelease.config import ChildTable, Config
 from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.fairness.attributes import Attribute, columns_of
-from fairrelease.decaf.schema.columns import as_text, is_number
+from fairrelease.decaf.histories.features import HistoryFeatures, count_of
+from fairrelease.decaf.histories.linked import MAIN, Linked
+from fairrelease.decaf.schema.columns import as_text, feature, is_feature, is_number
 from fairrelease.decaf.schema.roles import is_favourable
+from fairrelease.decaf.schema.scales import primitive, primitive_table
 from fairrelease.decaf.seeds import derive_seed
 
 _LEAK = 0.95  # of the errors that guessing makes, the share that columns may not remove
 _SUSPECT, _WORTH_A_LOOK = 0.85, 0.75
+_COUNT_LEAK = 0.88  # the AUROC of a number of children by itself
 _FEW = 4  # columns
 _MAX_LEVELS = 50
 _MIN_MINORITY_ROWS = 20
@@ -39,7 +43,7 @@ def require_no_leak(config: Config, sample: pd.DataFrame, people: np.ndarray) ->
     labels = is_favourable(sample[config.target], config.favourable)
     if min(labels.sum(), (~labels).sum()) < _MIN_MINORITY_ROWS:
         return []
-    accepted = [name for name, column in config.columns.items() if column.decides_target]
+    accepted = _accepted(config)
     names = list(sample.columns.difference([config.target, *config.protected, *accepted]))
     alone = pd.Series({name: errors_removed(sample[name], labels) for name in names}, dtype=float)
     filled = _filled_for_one_outcome(sample.drop(columns=config.target), names, labels)
@@ -69,6 +73,46 @@ def require_no_leak(config: Config, sample: pd.DataFrame, people: np.ndarray) ->
             "known only after the outcome"
         )
     return notes
+
+
+def require_no_leaked_history(config: Config, sample: Linked) -> list[str]:
+    """The same for a row's children, and for the person's next row, which may recall its outcome."""
+    from fairrelease.decaf.metrics.utility import auroc
+
+    doubtful = [MAIN]
+    for name, table in config.tables.items():
+        doubtful += [name] * (table.parent in doubtful and not table.decides_target)
+    tables = {}
+    for name in doubtful:
+        accepted = _accepted(config.tables.get(name, config))
+        tables[name] = primitive_table(sample.tables[name].drop(columns=accepted, errors="ignore"))
+    linked = Linked(tables, sample.owners, {name: sample.parents[name] for name in doubtful[1:]})
+    main, people = tables[MAIN], linked.owners[MAIN]
+    main[config.target] = primitive(sample.tables[MAIN][config.target])
+    labels, notes = is_favourable(main[config.target], config.favourable), list[str]()
+    if doubtful[1:] and 0 < labels.mean() < 1:
+        joined = HistoryFeatures.fit(linked, []).beside(linked)
+        for name in linked.children(MAIN):
+            # Rows that come of the outcome, or that stop with it, show in their number.
+            if abs(auroc(labels, linked.counts(name)) - 0.5) >= _COUNT_LEAK - 0.5:
+                raise _leaked(config.target, [count_of(name)], is_one_sided=False)
+        notes += require_no_leak(config, joined, people)
+    later = np.flatnonzero(linked.places(MAIN))
+    now, then = (main.iloc[rows].reset_index(drop=True) for rows in (later - 1, later))
+    following = {config.target: now[config.target]}
+    for name in main.columns.difference([config.target, *config.protected]):
+        if not now[name].equals(then[name]):
+            following[feature(name, "in the next row")] = then[name]
+            if is_number(main[name]):
+                change = then[name].astype(float) - now[name].astype(float)
+                following[feature(name, "change in the next row")] = change.round(9)
+    if len(following) > 1:
+        notes += require_no_leak(config, pd.DataFrame(following), people[later])
+    return notes
+
+
+def _accepted(settings: Config | ChildTable) -> list[str]:
+    return [name for name, column in settings.columns.items() if column.decides_target]
 
 
 def telling_notes(
@@ -269,8 +313,13 @@ def _leaked(target: str, names: list[str], is_one_sided: bool) -> InputError:
     how = "as a copy of it or something derived from it would"
     if is_one_sided:
         how = "by being filled in for one outcome only (the other has a blank, or one fixed value)"
+    remedy = f"Under `columns`, set {each} `type` to drop, or `decides_target: true`"
+    if any(map(is_feature, names)):
+        remedy = (
+            "Keep only the rows of a child table that are known before the outcome, or drop the "
+            "column that this is made from. Give that table or column `decides_target: true`"
+        )
     return InputError(
         f"{_columns(names)} {gives} the target {target!r} away, {how}, and so would keep the "
-        "biased outcome in the release. Under "
-        f"`columns`, set {each} `type` to drop, or `decides_target: true` if it is a real cause."
+        f"biased outcome in the release. {remedy} if it is a real cause."
     )

@@ -1,9 +1,11 @@
 """The relations of a source, as its config lets them be found."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from fairrelease.config.settings import Config
 from fairrelease.decaf.concealment.numbers import find_private_numbers
+from fairrelease.decaf.histories.linked import MAIN
 from fairrelease.decaf.inference.evidence import columns_named
 from fairrelease.decaf.inference.search import find_relations
 from fairrelease.decaf.schema.constraints import Spellings, parse_rule
@@ -13,18 +15,20 @@ from fairrelease.decaf.schema.rows import RealRows
 
 def table_spec(config: Config, columns: Iterable[str]) -> TableSpec:
     """What a config says about a table of these columns."""
-    names = list(columns)
+    spec = child_spec(config, MAIN, columns)
+    return replace(spec, target=config.target, protected=config.protected)
+
+
+def child_spec(config: Config, name: str, columns: Iterable[str]) -> TableSpec:
+    """The same of any one of its tables, without the roles that only the main one has."""
+    names, settings = list(columns), config.tables.get(name, config)
     # A column that is not modelled has no relation to turn off.
-    ignored = [
-        text for text in config.ignore_relations if {*columns_named(text, names)} <= {*names}
-    ]
+    ignored = [t for t in settings.ignore_relations if {*columns_named(t, names)} <= {*names}]
     return TableSpec(
-        target=config.target,
-        protected=config.protected,
-        rules=config.rules,
+        rules=settings.rules,
         relations=config.relations,
         ignore_relations=ignored,
-        public=list(config.public_columns),
+        public=[n for n, column in settings.columns.items() if column.public and n in names],
         rare_below=config.rare_below,
     )
 

@@ -17,6 +17,7 @@ from fairrelease.decaf.concealment.screening import Withheld, find_withheld_labe
 from fairrelease.decaf.errors import InputError, require_columns
 from fairrelease.decaf.fairness.attributes import Attribute
 from fairrelease.decaf.graph import build_graph, require_edges
+from fairrelease.decaf.histories.linked import MAIN
 from fairrelease.decaf.inference.evidence import ignored_sets
 from fairrelease.decaf.schema.columns import is_number
 from fairrelease.decaf.schema.constraints import parse_rule
@@ -34,6 +35,7 @@ _TELLING_ROWS, _LONGEST_LABEL = 500, 200
 def note_unknown_columns(config: Config, names: list[str], problems: Problems) -> None:
     """Note a problem for each column that the config names and that is not among `names`."""
     others = {"entity_key": config.entity_key, "keep": config.keep, "columns": list(config.columns)}
+    others |= {"order_by": config.order_by, "tables.*.key": config.keys_into(MAIN)}
     others["weights"] = list(filter(None, [config.weights]))
     others["types"] = list(config.types) if config.privacy else []
     for setting, wanted in (_roles(config) | others).items():
@@ -108,7 +110,15 @@ def require_sound_rows(config: Config, sample: pd.DataFrame, examples: pd.DataFr
 
 def require_published_inputs(config: Config, attributes: list[Attribute], names: list[str]) -> None:
     """Raise `InputError` unless a release of these columns has the ones that teams learn from."""
-    if (withheld := config.withheld(attributes)) and {*names} <= {config.target, *withheld}:
+    withheld = config.withheld(attributes)
+    if name := next(
+        (n for n in withheld if n in [*config.keys_into(MAIN), *config.order_by]), None
+    ):
+        raise InputError(
+            f"`publish_protected: false` leaves out {name!r}, which a `key` or `order_by` needs; "
+            "name another column there, or remove that key."
+        )
+    if withheld and {*names} <= {config.target, *withheld}:
         raise InputError(
             f"`publish_protected: false` leaves out {', '.join(map(repr, withheld))}, and so every "
             "column that a model could learn from; add other columns, or remove that key."

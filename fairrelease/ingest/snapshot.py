@@ -1,7 +1,7 @@
 """The private copy of a source that a whole run works from, and the schema to publish."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -13,15 +13,18 @@ import pyarrow.compute as pc
 from pandas.api import types
 from pandas.api.extensions import ExtensionDtype
 
-from fairrelease.catalog.manifest import SourceRecord
+from fairrelease.catalog.manifest import SourceRecord, TableRecord
 from fairrelease.config import ColumnType, Config, Source
 from fairrelease.config.loader import mentioned_columns, read_suite_file
 from fairrelease.decaf.concealment.people import Key
 from fairrelease.decaf.concealment.personal import Identifier
 from fairrelease.decaf.fairness.attributes import Attribute
+from fairrelease.decaf.histories.linked import MAIN
 from fairrelease.decaf.schema.columns import is_number
 from fairrelease.errors import TransientError
+from fairrelease.ingest.children import SourceHistories, TypedTable
 from fairrelease.ingest.counts import SourceCounts
+from fairrelease.ingest.parsing.types import Reading
 from fairrelease.ingest.readers.cells import portable
 from fairrelease.ingest.readers.fetch import is_delta_table, local_paths
 from fairrelease.ingest.readers.parquet import PANDAS_DTYPE
@@ -30,7 +33,7 @@ from fairrelease.ingest.table import SourceTable, for_model, modelled, read_sour
 from fairrelease.locations import is_url
 from fairrelease.records import Record, sha256
 from fairrelease.storage.workspace import Ref, Workspace
-from fairrelease.tables import to_arrow, to_frame, to_parquet, to_series
+from fairrelease.tables import duration_units, to_arrow, to_frame, to_parquet, to_series
 
 T = TypeVar("T")
 
@@ -48,25 +51,18 @@ _STORED_AS = {
 _TEXT = (pa.string(), pa.large_string())
 
 
-class Snapshot(Record):
-    """A source as one run read it: its typed rows in the workspace, and what is known of them."""
+class TableSnapshot(Record):
+    """One table as a run read it: its typed rows in the workspace, and how to publish it."""
 
     parts: list[Ref]
     template: Ref  # a table of no rows, with the types to publish, of the withheld columns too
-    fingerprint: str
     counts: SourceCounts
-    rows_without_target: int
     types: dict[str, ColumnType]
     identifiers: dict[str, Identifier]
     stored_as: dict[str, str]
-    notes: list[str]
-    entity_key: list[str] = []  # the config's, or else columns that were found to mark people
-    shared_keys: list[Any] = []  # values of those that mark nobody
-    as_read: list[Ref] = []  # for the user's suite: the parts with the rows that were left out
-    rows_read: int = 0
-    unlabelled: list[Ref] = []  # the parts of the rows that lack only a target
-    attributes: list[Attribute] = []  # without any, whoever needs them finds them
     withheld: list[str] = []  # the columns that are modelled and audited by, and never published
+    steady: list[str] = []  # the identifiers that all of one owner's rows share
+    copied: dict[str, tuple[str, str]] = {}  # by column, the table above and its column there
 
     @property
     def rows(self) -> int:
@@ -74,30 +70,9 @@ class Snapshot(Record):
         return self.counts.rows
 
     @property
-    def key(self) -> Key:
-        """What tells whose each row is."""
-        return Key(self.entity_key, self.shared_keys)
-
-    @property
-    def record(self) -> SourceRecord:
-        """What a manifest says of the source."""
-        fields = self.model_dump() | {"stored_as": self.published(self.stored_as)}
-        return SourceRecord(columns=dict(self.types), rows=self.rows, **fields)
-
-    @property
     def modelled(self) -> list[str]:
         """The columns that the model is trained on."""
-        return modelled(self.types, self.counts.missing)
-
-    @property
-    def columns_by_type(self) -> dict[str, list[str]]:
-        """The columns' names, under each type that occurs."""
-        kinds = sorted(set(self.types.values()))
-        return {kind: [name for name in self.types if self.types[name] == kind] for kind in kinds}
-
-    def rows_to_make(self, config: Config) -> int:
-        """How many rows each dataset gets."""
-        return self.counts.rows_to_make(config)
+        return modelled(self._own_types, self.counts.missing)
 
     def published(self, by_column: Mapping[str, T]) -> dict[str, T]:
         """Keep the entries of the columns that a release has."""
@@ -115,11 +90,74 @@ class Snapshot(Record):
 
     def for_model(self, table: pd.DataFrame) -> pd.DataFrame:
         """Real rows as the model sees them."""
-        return for_model(table, self.types, self.counts.missing)
+        return for_model(table, self._own_types, self.counts.missing)
 
     def for_audit(self, table: pd.DataFrame) -> pd.DataFrame:
         """Published rows, seen in the same way."""
-        return for_model(table, self.published(self.types), self.counts.missing)
+        return for_model(table, self.published(self._own_types), self.counts.missing)
+
+    @property
+    def _own_types(self) -> dict[str, ColumnType]:
+        return {name: kind for name, kind in self.types.items() if name not in self.copied}
+
+
+class Snapshot(TableSnapshot):
+    """A source as one run read it: its main table, any others, and what is known of them."""
+
+    fingerprint: str
+    rows_without_target: int
+    notes: list[str]
+    entity_key: list[str] = []  # the config's, or else columns that were found to mark people
+    shared_keys: list[Any] = []  # values of those that mark nobody
+    as_read: list[Ref] = []  # for the user's suite: the parts with the rows that were left out
+    rows_read: int = 0
+    unlabelled: list[Ref] = []  # the parts of the rows that lack only a target
+    attributes: list[Attribute] = []  # without any, whoever needs them finds them
+    is_panel: bool = False
+    tables: dict[str, TableSnapshot] = {}
+    links: dict[str, TableRecord] = {}  # what a manifest says of those
+
+    @property
+    def has_histories(self) -> bool:
+        """Whether a made-up person has several rows, in this table or in others."""
+        return self.is_panel or bool(self.tables)
+
+    @property
+    def by_table(self) -> dict[str, TableSnapshot]:
+        """The main table, and then each other one."""
+        return {MAIN: self, **self.tables}
+
+    @property
+    def cells_a_row(self) -> int:
+        """How many cells a row of the main table has, with its share of the other tables'."""
+        return round(sum(t.rows * len(t.stored_as) for t in self.by_table.values()) / self.rows)
+
+    @property
+    def without_rows(self) -> "Snapshot":
+        """All that is known of the source, for whoever has no need to read it."""
+        tables = {name: table.replace(parts=[]) for name, table in self.tables.items()}
+        return self.replace(parts=[], as_read=[], unlabelled=[], tables=tables)
+
+    @property
+    def key(self) -> Key:
+        """What tells whose each row is."""
+        return Key(self.entity_key, self.shared_keys)
+
+    @property
+    def record(self) -> SourceRecord:
+        """What a manifest says of the source."""
+        fields = dict(self) | {"stored_as": self.published(self.stored_as), "tables": self.links}
+        return SourceRecord(columns=dict(self.types), rows=self.rows, **fields)
+
+    @property
+    def columns_by_type(self) -> dict[str, list[str]]:
+        """The columns' names, under each type that occurs."""
+        kinds = sorted(set(self.types.values()))
+        return {kind: [name for name in self.types if self.types[name] == kind] for kind in kinds}
+
+    def rows_to_make(self, config: Config) -> int:
+        """How many rows each dataset gets."""
+        return self.counts.rows_to_make(config)
 
     def for_release(self, table: pd.DataFrame, first_row: int, schema: pa.Schema) -> pa.Table:
         """Generated rows in the source's schema, with identifiers that nobody really has."""
@@ -144,7 +182,7 @@ def reading_ahead(config: Config) -> Iterator[None]:
     """
     token = _read_ahead.set(ahead := [])
     try:
-        if _is_quick_to_read(config.source):
+        if all(map(_is_quick_to_read, config.sources)):
             with suppress(TransientError):  # the run will try again
                 ahead.append(((config, _versions(config)), read_source(config)))
         yield
@@ -169,13 +207,14 @@ def take_snapshot(
     as_read = [workspace.put_table(to_frame(part)[checked]) for part in source.kept.as_read]
     counter, identifiers = source.counter, {}
     n_rows = source.counts.rows_to_make(config)
+    n_rows *= id_spacing(source.counts.rows, source.counts.rows) if source.histories else 1
     for name in (name for name, kind in source.types.items() if kind == "id"):
         ends = counter.id_ends.get(name)
         real = pd.Series(ends, dtype=source.rows[name].dtype) if ends else source.rows[name]
         unrelated = Identifier.unrelated(is_number(real))  # with `privacy`, no real one may bear
         identifiers[name] = unrelated if config.privacy else Identifier.unlike(real, n_rows)
-    schema = published_schema(source, identifiers, n_rows)
-    return Snapshot(
+    schema = published_schema(source.readings, source.schema, counter.missing, identifiers, n_rows)
+    snapshot = Snapshot(
         parts=parts,
         template=workspace.put(to_parquet(schema.empty_table()), "parquet"),
         fingerprint=source.fingerprint,
@@ -193,6 +232,65 @@ def take_snapshot(
         attributes=source.attributes,
         withheld=config.withheld(source.attributes),
     )
+    if source.histories:
+        return _with_histories(config, workspace, snapshot, source.histories)
+    return snapshot
+
+
+def id_spacing(n_rows: int, n_main_rows: int) -> int:
+    """How many of a table's identifiers are set aside for each main row, for both nights' people."""
+    return 10 ** len(str(5 * n_rows // n_main_rows))
+
+
+def _with_histories(
+    config: Config, workspace: Workspace, snapshot: Snapshot, histories: SourceHistories
+) -> Snapshot:
+    """Store the child tables too. A column that is copied from above has the type it has there."""
+    snapshot = snapshot.replace(steady=histories.tables[MAIN].steady, is_panel=histories.is_panel)
+    for name, settings in config.tables.items():
+        table, above = histories.tables[name], snapshot.by_table
+        n_rows = snapshot.rows_to_make(config) * id_spacing(table.rows, snapshot.rows)
+        identifiers = {
+            column: Identifier.unlike(_examples(table, column), n_rows)
+            for column, kind in table.types.items()
+            if kind == "id" and column not in table.copied
+        }
+        schema = published_schema(table.readings, table.schema, table.missing, identifiers, n_rows)
+        fields = {field.name: field for field in schema}
+        for column, (other, original) in table.copied.items():
+            theirs = workspace.get_arrow(above[other].template).schema.field(original)
+            fields[column] = theirs.with_name(column)
+        schema = with_pandas_dtypes(list(fields.values()), table.missing, {})
+        needed = {*settings.key, *settings.order_by, *config.keys_into(name)}
+        stored = TableSnapshot(
+            parts=[
+                workspace.put_table(_needed(part, table.types, needed)) for part in table.frames()
+            ],
+            template=workspace.put(to_parquet(schema.empty_table()), "parquet"),
+            counts=SourceCounts(rows=table.rows, missing=table.missing, second_largest={}),
+            types=table.types,
+            identifiers=identifiers,
+            stored_as={field.name: stored_as(field.type) for field in schema},
+            withheld=[
+                n for n, (other, was) in table.copied.items() if was in above[other].withheld
+            ],
+            steady=table.steady,
+            copied=table.copied,
+        )
+        record = TableRecord(
+            **settings.model_dump(include={"parent", "key", "order_by"}),
+            columns=stored.published(table.types),
+            stored_as=stored.published(stored.stored_as),
+            units=duration_units(schema),
+        )
+        tables, links = snapshot.tables | {name: stored}, snapshot.links | {name: record}
+        snapshot = snapshot.replace(tables=tables, links=links)
+    return snapshot
+
+
+def _examples(table: TypedTable, name: str) -> pd.Series:
+    column = next(table.frames())[name]
+    return pd.Series(ends, dtype=column.dtype) if (ends := table.id_ends.get(name)) else column
 
 
 def _source(config: Config, frame: pd.DataFrame | None) -> SourceTable:
@@ -211,7 +309,8 @@ def _is_quick_to_read(source: Source) -> bool:
 
 def _versions(config: Config) -> list[tuple[str, str]]:
     """The path and SHA-256 of each of the source's files."""
-    return [(path, sha256(Path(path).read_bytes())) for path in local_paths(config.source.uri)]
+    paths = (path for source in config.sources for path in local_paths(source.uri))
+    return [(path, sha256(Path(path).read_bytes())) for path in paths]
 
 
 def _used(config: Config, source: SourceTable, part: pd.DataFrame) -> pd.DataFrame:
@@ -220,27 +319,39 @@ def _used(config: Config, source: SourceTable, part: pd.DataFrame) -> pd.DataFra
     The rows' hashes are then stored too, so that each stays on its side of the split.
     """
     needed = {*source.entity_key, config.weights}
-    part = part[[name for name in part if source.types[name] != "drop" or name in needed]]
-    if not (unused := [n for n in part if source.types[n] == "id" and n not in needed]):
-        return part
-    present = {name: part[name].notna().astype("boolean").replace(False, pd.NA) for name in unused}
-    return pd.DataFrame({**part, **present, ROW_HASH: row_hashes(part)}, copy=False)
+    if source.histories:
+        needed |= {*config.entity_key, *config.order_by, *config.keys_into(MAIN)}
+    stored = _needed(part, source.types, needed)
+    if any(source.types[name] == "id" and name not in needed for name in stored):
+        stored[ROW_HASH] = row_hashes(part[stored.columns])
+    return stored
+
+
+def _needed(part: pd.DataFrame, types: Mapping[str, str], needed: Set[str | None]) -> pd.DataFrame:
+    columns = {n: column for n, column in part.items() if types[n] != "drop" or n in needed}
+    for name in (name for name in columns if types[name] == "id" and name not in needed):
+        columns[name] = part[name].notna().astype("boolean").replace(False, pd.NA)
+    return pd.DataFrame(columns, copy=False)
 
 
 def published_schema(
-    source: SourceTable, identifiers: dict[str, Identifier], n_rows: int
+    readings: Mapping[str, Reading],
+    as_saved: pa.Schema,
+    missing: Mapping[str, int],
+    identifiers: dict[str, Identifier],
+    n_rows: int,
 ) -> pa.Schema:
     """The Arrow schema of a release: the source's, as far as every Parquet reader can follow it."""
     fields, dtypes = [], {}
-    for name, reading in source.readings.items():
+    for name, reading in readings.items():
         if reading.type == "drop":
             continue
-        kind, saved = portable(reading.published), source.schema.field(name)
+        kind, saved = portable(reading.published), as_saved.field(name)
         if name in identifiers:
             kind = _roomy(kind, identifiers[name], n_rows)
         fields.append(pa.field(name, kind))
         dtypes[name] = _saved_dtype(saved) if saved.type == kind else None
-    return with_pandas_dtypes(fields, source.counter.missing, dtypes)
+    return with_pandas_dtypes(fields, missing, dtypes)
 
 
 def with_pandas_dtypes(

@@ -4,7 +4,7 @@ Of a large source, each side gets a sample. No seed is involved, so trying anoth
 draw another audit.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,23 +41,31 @@ class SplitRows:
 
 
 def split_rows(
-    config: Config, parts: Callable[[], Iterator[pd.DataFrame]], key: Key | None = None
+    config: Config,
+    parts: Callable[[], Iterator[pd.DataFrame]],
+    key: Key | None = None,
+    whole: Sequence[str] = (),
+    most: float = 1,
 ) -> SplitRows:
     """Divide a source into training and held-out rows, sampling each side if it is large.
 
-    `parts` is read twice. In between, only a few bytes are held for every row.
+    `parts` is read twice. In between, only a few bytes are held for every row. Rows that agree
+    in the columns of `whole` are taken together, and at `most` that share of all rows is.
     """
-    unique, held_out, classes, n_columns = _survey(config, parts(), key or Key(config.entity_key))
+    key = key or Key(config.entity_key)
+    unique, held_out, classes, n_columns = _survey(config, parts(), key, whole)
     most_held_out = held_out_limit(n_columns)
     most_train = rows_within(_MAX_CELLS, n_columns, MAX_TRAINING_ROWS)
     draws = _draws(unique)
-    rate = np.float32(min(1, most_train / max((~held_out).sum(), 1)))
+    rate = np.float32(min(most, most_train / max((~held_out).sum(), 1)))
     wanted = [_top_up(codes, held_out, most_train) for codes in classes]
     rates = np.maximum.reduce(wanted).clip(rate)
+    if whole:
+        rates = pd.Series(rates).groupby(unique).transform("max").to_numpy()
 
     even = ~held_out & (draws < rate)
     extra = ~held_out & ~even & (draws < rates)
-    audited = held_out & (draws < most_held_out / max(held_out.sum(), 1))
+    audited = held_out & (draws < min(most, most_held_out / max(held_out.sum(), 1)))
     even_rows, extra_rows, audited_rows = _gather(parts(), [even, extra, audited])
     train, held = to_frame(joined(even_rows + extra_rows)), to_frame(joined(audited_rows))
     for side in train, held:
@@ -71,13 +79,17 @@ def split_rows(
 
 
 def split_unlabelled(
-    config: Config, parts: Callable[[], Iterator[pd.DataFrame]], key: Key, share: float
+    config: Config,
+    parts: Callable[[], Iterator[pd.DataFrame]],
+    key: Key,
+    share: float,
+    whole: Sequence[str] = (),
 ) -> tuple[pd.DataFrame, pd.DataFrame, float]:
     """Divide the rows that lack a target likewise, where that `share` of the others is used.
 
     Returns both sides, and how many rows each stands for if they are too many for that share.
     """
-    unique, held_out, _, n_columns = _survey(config, parts(), key)
+    unique, held_out, _, n_columns = _survey(config, parts(), key, whole)
     rate = min(share, audited_rows(len(unique), n_columns) / len(unique))
     is_used = _draws(unique) < rate
     train, held = _gather(parts(), [is_used & ~held_out, is_used & held_out])
@@ -105,13 +117,16 @@ def is_held_out(table: pd.DataFrame, config: Config) -> np.ndarray:
 
 
 def _survey(
-    config: Config, parts: Iterable[pd.DataFrame], key: Key
+    config: Config, parts: Iterable[pd.DataFrame], key: Key, whole: Sequence[str] = ()
 ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray], int]:
-    """For every row: a hash of its own, its side, and the codes of its group and its outcome."""
+    """For every row: a hash to sample it by, its side, and the codes of its group and outcome."""
+    together = []
     hashes, sides, groups, outcomes, numbers = [], [], [], [], dict[str, int]()
     finest = Grouping(plain_attributes(config.protected, config.cuts))
     for part in parts:
         hashes.append(part[ROW_HASH].to_numpy() if ROW_HASH in part else row_hashes(part))
+        if whole:
+            together.append(row_hashes(part[list(whole)]))
         if key.names:
             by_person = row_hashes(part[key.names]) % HELD_OUT_ONE_IN == 0
             sides.append(np.where(key.links(part), by_person, -1).astype("i1"))
@@ -124,6 +139,7 @@ def _survey(
     if sides:
         held_out = np.where((side := np.concatenate(sides)) < 0, held_out, side == 1)
     n_columns = part.shape[1] - (ROW_HASH in part)
+    unique = np.concatenate(together) if whole else unique
     return unique, held_out, [np.concatenate(groups), np.concatenate(outcomes)], n_columns
 
 

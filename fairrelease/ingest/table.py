@@ -1,6 +1,6 @@
 """Read a config's source as typed parts, or another table that should have the same columns."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -15,14 +15,20 @@ from fairrelease.config import Column, ColumnType, Config, Source, validated
 from fairrelease.decaf.concealment.people import Key
 from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.fairness.attributes import Attribute, find_attributes, plain_attributes
+from fairrelease.decaf.histories.linked import MAIN
 from fairrelease.decaf.inference.evidence import ignored_sets
 from fairrelease.decaf.schema.columns import is_number
 from fairrelease.decaf.schema.rows import RealRows
-from fairrelease.decaf.schema.scales import primitive_table, year_start
+from fairrelease.decaf.schema.scales import primitive_table
 from fairrelease.errors import Problems, SourceSettingError
 from fairrelease.ingest import requirements
+from fairrelease.ingest.children import SourceHistories, TypedTable, read_histories, referred_to
+from fairrelease.ingest.columns import Columns
+from fairrelease.ingest.columns import for_model as for_model
+from fairrelease.ingest.columns import modelled as modelled
 from fairrelease.ingest.counts import SourceCounter, SourceCounts
-from fairrelease.ingest.leaks import require_no_leak, telling_notes
+from fairrelease.ingest.leaks import require_no_leak, require_no_leaked_history, telling_notes
+from fairrelease.ingest.links import key_hashes
 from fairrelease.ingest.parsing.text import MisfitError
 from fairrelease.ingest.parsing.types import Reader, Reading, as_categories
 from fairrelease.ingest.readers.raw import Spool, WantedColumns, read_raw
@@ -47,6 +53,7 @@ class SourceTable:
     key: Key  # the config's, or else one that was found
     found_notes: list[str]
     attributes: list[Attribute]  # with `privacy` none, since no cell may decide them
+    histories: SourceHistories | None = None
 
     @property
     def counts(self) -> SourceCounts:
@@ -103,15 +110,6 @@ class SourceTable:
                 yield f"{said}, but by its declared `type` it {reading.treatment}"
 
 
-def for_model(
-    table: pd.DataFrame, types: Mapping[str, str], missing: Mapping[str, int]
-) -> pd.DataFrame:
-    """Real or published rows as the model sees them: of an identifier, only whether it is there."""
-    views = {"id": pd.Series.notna, "categorical": as_categories, "year_only": year_start}
-    names = modelled(types, missing)
-    return pd.DataFrame({n: views.get(types[n], pd.Series)(table[n]) for n in names}, copy=False)
-
-
 def real_rows(
     config: Config,
     view: Callable[[pd.DataFrame], pd.DataFrame],
@@ -126,7 +124,7 @@ def real_rows(
     """
     weights = rows[config.weights].to_numpy(float) if config.weights else None
     if unlabelled is not None:
-        unlabelled = unlabelled[~_is_stray(config, rows, unlabelled)]
+        unlabelled = without_strays(config, rows, unlabelled)
     if unlabelled is None or unlabelled.empty:
         return RealRows(view(rows), key.people(rows), weights=weights)
     people = key.people(pd.concat([rows[key.names], unlabelled[key.names]], ignore_index=True))
@@ -137,8 +135,8 @@ def real_rows(
     return RealRows(view(rows), people[: len(rows)], weights=weights, unlabelled=others)
 
 
-def _is_stray(config: Config, rows: pd.DataFrame, unlabelled: pd.DataFrame) -> np.ndarray:
-    """Which unlabelled rows are of a group that no labelled row has, and hardly any other.
+def without_strays(config: Config, rows: pd.DataFrame, unlabelled: pd.DataFrame) -> pd.DataFrame:
+    """Leave out the unlabelled rows of a group that no labelled row has, and hardly any other.
 
     A line of totals is one. It would be a group that is too small to judge, and so block a release
     whose gates are strict.
@@ -150,7 +148,7 @@ def _is_stray(config: Config, rows: pd.DataFrame, unlabelled: pd.DataFrame) -> n
         )
         is_rare = groups.map(groups.value_counts()) < config.rare_below
         is_stray |= (is_rare & ~groups.isin(known.unique())).to_numpy(bool)
-    return is_stray
+    return unlabelled[~is_stray]
 
 
 class KeptRows:
@@ -160,6 +158,7 @@ class KeptRows:
         parts: Of the rows that a release is made from.
         unlabelled: Of those that lack only a target.
         as_read: Of all rows, if the user's suite needs them.
+        keys: By set of columns that child tables refer to, its hash in all rows.
     """
 
     def __init__(
@@ -171,7 +170,11 @@ class KeptRows:
     ) -> None:
         self.parts, self.unlabelled, self.as_read = TableFile(), TableFile(), TableFile()
         self._sampled, self._sampled_unlabelled = list[pa.Table](), list[pa.Table]()
+        self.keys = {names: list[pd.Series]() for names in referred_to(config, MAIN)}
         for part in parts:
+            for names, hashes in self.keys.items():
+                filled = part.dropna(how="all")
+                hashes.append(pd.Series(key_hashes(filled, names), filled.index))
             if config.expectations:
                 self.as_read.append(to_arrow(part))
             for rows, kept, sample in [
@@ -191,15 +194,6 @@ class KeptRows:
     def unlabelled_rows(self) -> pd.DataFrame | None:
         """The sample of `unlabelled`."""
         return to_frame(joined(self._sampled_unlabelled)) if self._sampled_unlabelled else None
-
-
-def modelled(types: Mapping[str, str], missing: Mapping[str, int] | None = None) -> list[str]:
-    """The columns that the model is trained on.
-
-    Dropped columns are not, and an identifier is only if some of its cells are missing.
-    """
-    gappy = {name for name, kind in types.items() if kind == "id" and (missing or {}).get(name)}
-    return [name for name, kind in types.items() if kind not in ("id", "drop") or name in gappy]
 
 
 def read_source(
@@ -222,7 +216,10 @@ def read_source(
         requirements.note_unknown_columns(config, list(raw.names), problems)
         dropped = dict.fromkeys(raw.also_read, Column(type="drop"))
         config = config.model_copy(update={"columns": config.columns | dropped})
-        columns = _Columns(config, raw.spool, problems)
+        declared, needed = _declared(config), config.needed_columns
+        columns = Columns(
+            raw.spool, config.source, declared, config.entity_key, needed, problems, config.weights
+        )
         counter, kept = _read_through(config, raw.spool, columns)
         rows = kept.rows()
         found = screen(rows, for_model(rows, columns.types, {}), columns.types, config)
@@ -233,6 +230,12 @@ def read_source(
                 )
             elif to_release and config.rare_below > 1:
                 problems.found.append(question(name, why))
+        histories = None
+        if to_release and not problems.found:
+            keys = {names: pd.concat(hashes) for names, hashes in kept.keys.items()}
+            counted = counter.rows, counter.missing, counter.id_ends, raw.fingerprint
+            main = TypedTable(columns.readings, raw.spool.schema, kept.parts, keys, *counted)
+            histories = read_histories(config, main)
         key, seen = found.key, primitive_table(for_model(rows, columns.types, counter.missing))
         with problems.noted():
             ignored_sets(config.ignore_relations, raw.names)
@@ -242,11 +245,23 @@ def read_source(
     attributes = config.attributes(real)
     _require_no_spelling_with_a_role(config, real)
     requirements.require_published_inputs(config, attributes, list(seen))
+    if histories:
+        notes += [*histories.notes, *require_no_leaked_history(config, histories.sample)]
     notes += spelling_notes(config, attributes)
     notes += telling_notes(config, attributes, seen, real.people)
     notes, schema = [*raw.notes, *notes], raw.spool.schema
+    fingerprint = histories.fingerprint if histories else raw.fingerprint
     return SourceTable(
-        rows, columns.readings, schema, raw.fingerprint, counter, kept, key, notes, attributes
+        rows,
+        columns.readings,
+        schema,
+        fingerprint,
+        counter,
+        kept,
+        key,
+        notes,
+        attributes,
+        histories,
     )
 
 
@@ -275,44 +290,6 @@ def spelling_notes(config: Config, attributes: list[Attribute]) -> Iterator[str]
             )
 
 
-class _Columns:
-    """How each is read. One that cannot be is set aside, so the others' problems show too."""
-
-    def __init__(self, config: Config, spool: Spool, problems: Problems) -> None:
-        self.sample, self.readings = spool.sample(), dict[str, Reading]()
-        self._config, self._problems = config, problems
-        self._evidence, self._unreadable = dict(self.sample.items()), set[str]()
-        key = [name for name in config.entity_key if name in self.sample]
-        self._reader = Reader(self.sample, spool.schema, config.source, _declared(config), key)
-        self._choose(*self.sample)
-
-    @property
-    def types(self) -> dict[str, ColumnType]:
-        return {name: reading.type for name, reading in self.readings.items()}
-
-    def parsed(self, raw: pd.DataFrame) -> pd.DataFrame:
-        """Type some rows. Before a `MisfitError` goes on, its column's reading is chosen again."""
-        try:
-            return pd.DataFrame({n: self.readings[n].parse(raw[n]) for n in raw}, copy=False)
-        except MisfitError as misfit:
-            name, cells = misfit.name, raw.loc[misfit.positions[:1_000], misfit.name]
-            self._evidence[name] = pd.concat([self._evidence[name], cells])
-            self._choose(name)
-            raise
-
-    def _choose(self, *names: str) -> None:
-        for name in names:
-            self.readings[name] = self._reader.dropped(name)
-            self._unreadable.add(name)
-            with self._problems.noted():
-                self.readings[name] = self._reader.choose(self._evidence[name])
-                self._unreadable.remove(name)
-            if name == self._config.weights:  # read as numbers, and never released
-                self.readings[name] = replace(self.readings[name], type="drop")
-        if not self._config.needed_columns <= self.readings.keys() - self._unreadable:
-            self._problems.raise_any()
-
-
 def _declared(config: Config) -> dict[str, Column]:
     columns = dict(config.columns)
     for name in config.entity_key:
@@ -325,9 +302,7 @@ def _declared(config: Config) -> dict[str, Column]:
     return columns
 
 
-def _read_through(
-    config: Config, spool: Spool, columns: _Columns
-) -> tuple[SourceCounter, KeptRows]:
+def _read_through(config: Config, spool: Spool, columns: Columns) -> tuple[SourceCounter, KeptRows]:
     """Type and count every row. A cell that the sample gave no hint of starts that again."""
     while True:
         with suppress(MisfitError):

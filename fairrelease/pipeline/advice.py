@@ -5,7 +5,7 @@ Nothing here reads the held-out rows, so a trial is no attempt at the audit.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 
 import pandas as pd
 
@@ -18,12 +18,12 @@ from fairrelease.catalog.manifest import Advice, Dataset, Manifest
 from fairrelease.config import Affects, Config
 from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.decaf.schema.rows import RealRows
-from fairrelease.decaf.schema.scales import primitive_table
-from fairrelease.pipeline.outputs import Model, Prepared, first_rows
+from fairrelease.pipeline.outputs import Model, Prepared, stored_parts
+from fairrelease.pipeline.parts import part_maker
 from fairrelease.pipeline.real_data import training_reference
 from fairrelease.pipeline.run import Run
+from fairrelease.pipeline.samples import Sample
 from fairrelease.pipeline.stage import cached, describe_privately, log, owner_log, stage
-from fairrelease.pipeline.synthesize import PartMaker
 
 _TRIED_GATES = {*GAPS, RATIO, "monotone", "utility"}
 _MOST_STEPS = 3  # each makes new rows, and trains learners on them
@@ -122,10 +122,11 @@ class _Trials:
         self, run: Run, prepared: Prepared, model: Model, datasets: tuple[Dataset, ...]
     ) -> None:
         self._run, self._snapshot, self._model = run, prepared.snapshot, model
+        self._outline = prepared.split.outline(run.workspace)
         blocked_first = sorted(datasets, key=lambda dataset: not dataset.audit.problems)
         self._datasets = {dataset.audit.definition: dataset for dataset in blocked_first}
         self.audits: dict[str, Audit] = {name: d.audit for name, d in self._datasets.items()}
-        self._train = prepared.split.real_train.get(run.workspace).primitive
+        self._train = prepared.split.real_train.with_features(run.workspace).primitive
         self.real = training_reference(run.config, self._train, self._snapshot)
         self._trials: dict[str, Trial] = {}
 
@@ -153,14 +154,16 @@ class _Trials:
     def _made(self, name: str, amendment: Amendment) -> Trial:
         run, pools = self._run, amendment.pools
         if pools:
-            table = self._trial(name, replace(amendment, pools={})).table
+            plain = self._trial(name, replace(amendment, pools={}))
             real = training_reference(run.config, _pooled_rows(self._train, pools), self._snapshot)
-            return Trial(real, name, _pooled(table, pools))
+            return Trial(real, name, _pooled(plain.table, pools), people=plain.people)
         if amendment == Amendment():
-            audited = first_rows(run.workspace, self._snapshot, self._datasets[name])
-            return Trial(self.real, name, primitive_table(audited))
+            first = islice(stored_parts(run.workspace, self._datasets[name]), 1)
+            return Sample.of(run.config, self._snapshot, self._outline, first).trial(
+                self.real, name
+            )
         amended = Run(amendment.applied(run.config), workspace=run.workspace)
-        return Trial(self.real, name, PartMaker(amended, self._snapshot, self._model, name).sample)
+        return part_maker(amended, self._snapshot, self._model, name).sample.trial(self.real, name)
 
 
 def _pooled(table: pd.DataFrame, pools: dict[str, dict[str, str]]) -> pd.DataFrame:

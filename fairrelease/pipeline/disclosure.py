@@ -53,8 +53,8 @@ _COUNTED_ROWS = re.compile(r"([\d,]+) (source rows (?:break the rule|weigh 0,) .
 def blurred(run: Run, exact: Manifest, prepared: Prepared) -> Manifest:
     """Make the public manifest of a run that was audited."""
     workspace, snapshot, split = run.workspace, prepared.snapshot, prepared.split
-    train, held_out = split.train.get(workspace), split.held_out.get(workspace)
-    real = split.real_train.get(workspace)
+    train, held_out = split.train.get(workspace), split.held_out.with_features(workspace)
+    real = split.real_train.with_features(workspace)
     rows_digest = digest(_unordered(real), _unordered(held_out), snapshot.rows, snapshot.rows_read)
     evaluation = EvaluationSet(run.config, real.primitive, held_out.primitive, snapshot.attributes)
     person_rows = rows_of_a_person(evaluation.people[evaluation.typical])

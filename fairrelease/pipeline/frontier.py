@@ -8,7 +8,6 @@ from typing import Any
 
 from fairrelease.auditing.downstream import Downstream
 from fairrelease.auditing.findings import RATIO
-from fairrelease.auditing.gate import Trial
 from fairrelease.auditing.gates.fairness import measure_gap
 from fairrelease.auditing.real import Reference, real_learners
 from fairrelease.auditing.results import failed_checks
@@ -16,8 +15,8 @@ from fairrelease.config import Config
 from fairrelease.decaf.errors import InputError, require_choice
 from fairrelease.decaf.fairness.definitions import GAPS
 from fairrelease.errors import BlockedError
-from fairrelease.pipeline import synthesize
 from fairrelease.pipeline.outputs import Model, Prepared
+from fairrelease.pipeline.parts import part_maker
 from fairrelease.pipeline.real_data import ExactData, training_reference
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages, in_turn, make_model
@@ -66,19 +65,19 @@ def measure(
     run: Run, prepared: Prepared, model: Model, definition: str, tolerances: dict[float, bool]
 ) -> Frontier:
     """Measure a dataset for each tolerance. One that was not asked for must widen the gap."""
-    train = prepared.split.real_train.get(run.workspace).primitive
+    train = prepared.split.real_train.with_features(run.workspace).primitive
     real = training_reference(run.config, train, prepared.snapshot)
     settings = [(definition, tolerance) for tolerance in [None, *sorted(tolerances)]]
     points, widest = [], 0.0
     for name, tolerance in [*settings, ("ftu", None)]:
         tolerant = Run(_with_tolerance(run.config, tolerance), workspace=run.workspace)
-        maker = synthesize.PartMaker(tolerant, prepared.snapshot, model, name)
+        maker = part_maker(tolerant, prepared.snapshot, model, name)
         reached = maker.debiasing.reached
         assert reached
         if tolerance and not tolerances[tolerance] and reached.gap < widest + _NOTICEABLE:
             log.info("tolerance: %g would change little", tolerance)
             continue
-        widest, trial = reached.gap, Trial(real, definition, maker.sample)
+        widest, trial = reached.gap, maker.sample.trial(real, definition)
         figures = _figures(real, definition, [*trial.teams, *trial.subsets.values()])
         points.append(
             Point(definition=name, tolerance=tolerance, failures=reached.failures, **figures)

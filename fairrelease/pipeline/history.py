@@ -69,6 +69,18 @@ class History(Record):
                 blocking=not run.allow_changes,
                 remedy=f"{_ALLOW} or set `changes.min_rows`",
             ),
+            *(
+                Check(
+                    suite=SUITE,
+                    expectation=f"at least {allowed.min_rows:.0%} of the rows that {table!r} had "
+                    f"for release {name}",
+                    passed=snapshot.tables[table].rows >= allowed.min_rows * then.rows,
+                    blocking=not run.allow_changes,
+                    remedy=f"{_ALLOW} or set `changes.min_rows`",
+                )
+                for table, then in (self.recipe.snapshot.tables if self.recipe else {}).items()
+                if table in snapshot.tables
+            ),
             datasets,
             *self._privacy_checks(run),
         ]

@@ -1,14 +1,19 @@
 """The small values that stages hand each other. Rows and models stay in the workspace."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from fairrelease.auditing.histograms import Histogram
 from fairrelease.catalog.manifest import Dataset, Debiasing, File, GraphEdge, Phase
 from fairrelease.catalog.migrations import RECIPE_FORMAT
 from fairrelease.decaf.data import Table
+from fairrelease.decaf.histories.linked import MAIN, Linked
+from fairrelease.decaf.histories.preparation import Outline
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.schema.scales import primitive_table
 from fairrelease.ingest.snapshot import Snapshot
@@ -16,6 +21,7 @@ from fairrelease.records import Record
 from fairrelease.storage.workspace import Ref, Workspace
 
 RECIPE = "recipe.json"
+_OWNER = "\x1fowner"
 
 
 class StoredRows(Record):
@@ -26,6 +32,7 @@ class StoredRows(Record):
     weights: Ref | None
     even_rows: int | None = None
     unlabelled: "StoredRows | None" = None
+    features: Ref | None = None  # of their histories
 
     @classmethod
     def put(cls, workspace: Workspace, real: RealRows) -> "StoredRows":
@@ -48,6 +55,74 @@ class StoredRows(Record):
             self.unlabelled.get(workspace) if self.unlabelled else None,
         )
 
+    def with_features(self, workspace: Workspace) -> RealRows:
+        """Read them as a team would learn from them: beside the features of any histories."""
+        rows = self.replace(unlabelled=None).get(workspace)
+        if self.features:
+            rows = rows.with_table(rows.table.join(workspace.get_table(self.features)))
+        return replace(
+            rows, unlabelled=self.unlabelled and self.unlabelled.with_features(workspace)
+        )
+
+
+class StoredTable(Record):
+    """A prepared `Table` in the workspace."""
+
+    rows: StoredRows
+    description: Ref
+    oversampled: Ref | None
+
+    @classmethod
+    def put(cls, workspace: Workspace, table: Table) -> "StoredTable":
+        """Store one."""
+        return cls(
+            rows=StoredRows.put(workspace, table.rows),
+            description=workspace.put(table.describe(), "json"),
+            oversampled=put_weights(workspace, table.oversampled),
+        )
+
+    def get(self, workspace: Workspace) -> Table:
+        """Read it."""
+        rows, oversampled = self.rows.get(workspace), read_weights(workspace, self.oversampled)
+        return Table.restore(workspace.get(self.description), rows, oversampled)
+
+
+class StoredLinked(Record):
+    """`Linked` tables in the workspace."""
+
+    tables: dict[str, Ref]  # each with its rows' owners
+    parents: dict[str, str]
+    people: Ref
+
+    @classmethod
+    def put(cls, workspace: Workspace, linked: Linked) -> "StoredLinked":
+        """Store some."""
+        owned = linked.map(lambda name, table: table.assign(**{_OWNER: linked.owners[name]}))
+        people = pd.DataFrame({"weights": linked.weights, "households": linked.households})
+        return cls(
+            tables={name: workspace.put_table(table) for name, table in owned.tables.items()},
+            parents=linked.parents,
+            people=workspace.put_table(people.dropna(axis=1)),
+        )
+
+    def get(self, workspace: Workspace) -> Linked:
+        """Read them."""
+        tables = {name: workspace.get_table(ref) for name, ref in self.tables.items()}
+        owners = {name: table.pop(_OWNER).to_numpy() for name, table in tables.items()}
+        people = {n: column.to_numpy() for n, column in workspace.get_table(self.people).items()}
+        return Linked(tables, owners, self.parents, **people)
+
+
+class StoredHistories(Record):
+    """What a model of histories may see, and then the audit's samples of whole people."""
+
+    outline: Ref
+    steps: dict[str, StoredTable]
+    train: StoredLinked
+    concealed: StoredLinked
+    held_out: StoredLinked
+    relations: dict[str, list[str]]  # by child table
+
 
 class Split(Record):
     """The training and held-out rows, and what preparing them found."""
@@ -63,11 +138,18 @@ class Split(Record):
     concealed: dict[str, int]
     histograms: dict[str, Histogram]
     notes: list[str]
+    histories: StoredHistories | None = None
+
+    def outline(self, workspace: Workspace) -> Outline | None:
+        """What was fitted to the histories, if people have any."""
+        return self.histories and Outline.from_json(workspace.get(self.histories.outline))
 
     def table(self, workspace: Workspace) -> Table:
         """All that a model may see."""
-        rows, oversampled = self.train.get(workspace), read_weights(workspace, self.weights)
-        return Table.restore(workspace.get(self.description), rows, oversampled)
+        stored = StoredTable(
+            rows=self.train, description=self.description, oversampled=self.weights
+        )
+        return stored.get(workspace)
 
     def training_side(self, workspace: Workspace, names: list[str]) -> pd.DataFrame:
         """Read those of some columns that are modelled, of the rows with and without a target."""
@@ -104,10 +186,16 @@ class Ages(Record):
 
 
 class Part(Record):
-    """One Parquet file of a dataset."""
+    """One Parquet file of a dataset's main table, and those of the same people in any others."""
 
     file: Ref
     ages: Ages = Ages()
+    tables: dict[str, Ref] = {}
+    rows: dict[str, int] = {}  # by table, if it was just made
+
+    def get(self, workspace: Workspace) -> dict[str, pa.Table]:
+        """Read its rows, by table."""
+        return {n: workspace.get_arrow(ref) for n, ref in {MAIN: self.file, **self.tables}.items()}
 
 
 class Stream(Record):
@@ -211,10 +299,16 @@ class Candidate(Record):
     debiasing: Debiasing
     relations: list[str]  # that it should obey
     origin: str
-    parts: list[Ref]
+    parts: list[Ref]  # of every table
     ages: list[Ages]
     files: list[File]
+    tables: dict[str, list[File]] = {}
     shares: dict[str, list[float]]
+
+    @property
+    def by_table(self) -> dict[str, list[File]]:
+        """The files of the main table, and then of each other one."""
+        return {MAIN: self.files, **self.tables}
 
     @property
     def kept(self) -> float:
@@ -238,6 +332,12 @@ class Recipe(Record):
 def ref_of(file: File) -> Ref:
     """Return where the workspace keeps one of a manifest's files."""
     return Ref(sha256=file.sha256, suffix=file.path.rpartition(".")[2], size=file.size)
+
+
+def stored_parts(workspace: Workspace, made: Candidate | Dataset) -> Iterator[dict[str, pa.Table]]:
+    """Read a dataset from the workspace, a part at a time, and by table."""
+    for files in zip(*made.by_table.values(), strict=True):
+        yield dict(zip(made.by_table, (workspace.get_arrow(ref_of(f)) for f in files), strict=True))
 
 
 def first_rows(workspace: Workspace, snapshot: Snapshot, dataset: Dataset) -> pd.DataFrame:

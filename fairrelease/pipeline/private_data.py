@@ -38,11 +38,11 @@ from fairrelease.pipeline.cleanup import read_recipe
 from fairrelease.pipeline.exact_report import keep_exact_report
 from fairrelease.pipeline.history import History
 from fairrelease.pipeline.outputs import Candidate, Measured, Model, Prepared, Split, StoredRows
+from fairrelease.pipeline.parts import part_maker
 from fairrelease.pipeline.provenance import digest, inputs_digest, software
-from fairrelease.pipeline.real_data import RealData
+from fairrelease.pipeline.real_data import RealData, Watching
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.stage import cached, log, owner_log
-from fairrelease.pipeline.synthesize import PartMaker
 from fairrelease.private import plan
 from fairrelease.private.calibration import RepairCalibration
 from fairrelease.private.ledger import Entry
@@ -135,7 +135,7 @@ class PrivateData(RealData):
         stand_ins = EvaluationSet(config, rows, None, prepared.snapshot.attributes)
         repairs = {}
         for name, question in zip(names, self._repair_questions, strict=True):
-            score = PartMaker(self.run, prepared.snapshot, model, name).scores
+            score = part_maker(self.run, prepared.snapshot, model, name).scores
             calibration = RepairCalibration(stand_ins, name, score)
             buy = partial(self._buy, f"the repair for {name}", question, allowance, measured)
             (counts,) = buy([calibration.count], stand_ins).values()
@@ -152,7 +152,7 @@ class PrivateData(RealData):
 
     def watching(
         self, standing: Manifest, config: Config, gates: Sequence[Gate]
-    ) -> tuple[Snapshot, dict[str, Reference]] | None:
+    ) -> Watching | None:
         """It costs what that release's audits did, and takes its stand-ins."""
         if self._config.refresh != "needed" or standing.config != self._config.public():
             return None
@@ -163,7 +163,7 @@ class PrivateData(RealData):
         prepared = stand_ins_for(self.run, recipe.snapshot, recipe.measured)
         files = {name: dataset.files for name, dataset in standing.datasets.items()}
         _, references = self._references(prepared, files, gates, self._model_question)
-        return prepared.snapshot, dict(zip(files, references, strict=True))
+        return Watching(prepared.snapshot, dict(zip(files, references, strict=True)))
 
     def next_due(self, standing: Manifest) -> date | None:
         period, paid = self._ledger.period, standing.privacy and standing.privacy.entry

@@ -4,7 +4,7 @@ Two models of nearly the same rows differ by luck, and a team that retrained on 
 many decisions for nothing. So a row is replaced only if it is due, or if its kind has become rarer.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,9 @@ import pandas as pd
 from sklearn.linear_model import Ridge
 
 from fairrelease.config import Config
-from fairrelease.decaf.fairness.repair.labels import even_noise
+from fairrelease.decaf.histories.features import count_of
+from fairrelease.decaf.histories.linked import MAIN, Linked
+from fairrelease.decaf.histories.preparation import Outline
 from fairrelease.decaf.metrics.features import Features
 from fairrelease.decaf.metrics.learners import Trees
 from fairrelease.decaf.schema.encoders import Bins
@@ -20,8 +22,11 @@ from fairrelease.decaf.schema.roles import is_favourable
 from fairrelease.decaf.schema.rows import RARE_BELOW, RealRows, number_rows
 from fairrelease.decaf.schema.scales import primitive, primitive_table
 from fairrelease.decaf.schema.schema import Schema
+from fairrelease.decaf.seeds import even_noise
 from fairrelease.pipeline.outputs import Turnover
 from fairrelease.tables import rows_within
+
+View = Callable[[str, pd.DataFrame], pd.DataFrame]
 
 _CELLS, _MOST_ROWS = 10_000_000, 50_000  # of each table, that are compared
 _LEAST_GAIN = 16  # the square of the standard errors by which a kind of row must have changed
@@ -47,20 +52,14 @@ class Renewal:
 
         An old row keeps its place, and so its made-up identifiers.
         """
-        old, random = self._clipped(old), np.random.default_rng(seed)
+        old = _clipped(self.schema, old)
         before, after = primitive_table(old), primitive_table(fresh)
-        if not (is_allowed := self._allowed(before, after)).any():
+        is_allowed = _allowed(self.schema, before, after, self.real.table)
+        if not is_allowed.any():
             return fresh, np.full(len(fresh), self.turnover.day), 0
-        (old_odds, old_keys), (fresh_odds, fresh_keys) = self._compare(before, after, is_allowed)
-
-        is_due = self._due(days, even_noise([*old_keys, days], random.random()))
-        may_stay, share = is_allowed & ~is_due, 1 - self.turnover.share
-        draws = even_noise([*old_keys, may_stay], random.random())
-        kept = np.flatnonzero(may_stay & (draws < share * old_odds.clip(max=1)))[: len(fresh)]
-        # Of each kind of row, the fresh ones make up what the kept ones lack.
-        lacking = 1 - share * may_stay.sum() / is_allowed.sum() / fresh_odds.clip(1)
-        turns = even_noise(fresh_keys, random.random()) / lacking.clip(1e-3)
-        taken = np.sort(turns.argsort(stable=True)[: len(fresh) - len(kept)])
+        kept, turns = self._choose(before, after, is_allowed, days, seed)
+        kept = kept[: len(fresh)]
+        taken = np.sort(turns[: len(fresh) - len(kept)])
 
         staying = kept[kept < len(fresh)]
         order = np.append(staying, np.setdiff1d(np.arange(len(fresh)), staying)).argsort()
@@ -68,35 +67,69 @@ class Renewal:
         made_on = np.append(days[kept], np.full(len(taken), self.turnover.day))
         return rows.iloc[order].reset_index(drop=True), made_on[order], len(kept)
 
+    def of_people(
+        self, old: Linked, days: np.ndarray, fresh: Linked, view: View, outline: Outline, seed: int
+    ) -> tuple[Linked, np.ndarray, int]:
+        """The same for histories as they are published. A person stays or goes with all their rows.
+
+        `view` gives one table's columns that the model sees.
+        """
+        # A key or a time that was moved could meet another.
+        config, n_rows = self.config, len(fresh.tables[MAIN])
+        fixed = {n: [*config.keys_into(n), *outline.courses[n].order_by] for n in old.tables}
+        old = old.map(lambda n, rows: _clipped(outline.schemas.get(n, Schema({})), rows, fixed[n]))
+        before, after = (side.map(view).primitive for side in (old, fresh))
+        is_allowed = np.ones(old.n_people, bool)
+        for name, schema in outline.schemas.items():
+            real = self.real.table if name == MAIN else after.tables[name]
+            rows = _allowed(schema, before.tables[name], after.tables[name], real)
+            is_allowed[old.people(name)[~rows]] = False
+        for name in old.tables:  # or a number of rows that too few have tonight would stay
+            owners = old.people(old.parents[name]) if name else np.arange(old.n_people)
+            is_allowed[owners[old.counts(name) > outline.courses[name].longest]] = False
+        if not is_allowed.any():
+            return fresh, np.full(n_rows, self.turnover.day), 0
+        firsts = [
+            outline.features.beside(side)[side.places(MAIN) == 0]
+            .dropna(axis=1, how="all")
+            .assign(**{count_of(MAIN): side.counts(MAIN)})
+            .reset_index(drop=True)
+            for side in (before, after)
+        ]
+        then = firsts[0].reindex(columns=firsts[1].columns)
+        kept, turns = self._choose(then, firsts[1], is_allowed, days[old.places(MAIN) == 0], seed)
+        is_kept = np.isin(old.owners[MAIN], kept)
+        n_taken = fresh.counts(MAIN)[turns].cumsum().searchsorted(n_rows - is_kept.sum()) + 1
+        rows = Linked.joined([old.take(kept), fresh.take(turns[:n_taken])]).head(n_rows)
+        made_on = np.append(days[is_kept], np.full(n_rows, self.turnover.day))[:n_rows]
+        return rows, made_on, min(int(is_kept.sum()), n_rows)
+
+    def _choose(
+        self,
+        old: pd.DataFrame,
+        fresh: pd.DataFrame,
+        is_allowed: np.ndarray,
+        days: np.ndarray,
+        seed: int,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the old rows that stay, and the fresh ones in the order in which they are taken."""
+        random = np.random.default_rng(seed)
+        (old_odds, old_keys), (fresh_odds, fresh_keys) = self._compare(old, fresh, is_allowed)
+        is_due = self._due(days, even_noise([*old_keys, days], random.random()))
+        may_stay, share = is_allowed & ~is_due, 1 - self.turnover.share
+        draws = even_noise([*old_keys, may_stay], random.random())
+        kept = np.flatnonzero(may_stay & (draws < share * old_odds.clip(max=1)))
+        # Of each kind of row, the fresh ones make up what the kept ones lack.
+        lacking = 1 - share * may_stay.sum() / is_allowed.sum() / fresh_odds.clip(1)
+        turns = even_noise(fresh_keys, random.random()) / lacking.clip(1e-3)
+        return kept, turns.argsort(stable=True)
+
     def _due(self, days: np.ndarray, draws: np.ndarray) -> np.ndarray:
         """Mark the oldest rows, at the slowest steady pace that replaces every one in time."""
         order, turnover = np.lexsort([draws, days]), self.turnover
         left = (days[order] + turnover.longest - turnover.day).clip(0)
         needed = np.arange(1, len(days) + 1) * turnover.elapsed / (turnover.elapsed + left)
         return order.argsort() < np.ceil(needed.max())
-
-    def _clipped(self, old: pd.DataFrame) -> pd.DataFrame:
-        """Bring numbers inside tonight's range. Dropping their rows would wear a tail away."""
-        tied = {name for each in self.schema.constraints for name in each.columns}
-        clipped = {
-            name: old[name].clip(bins.lows[0], bins.highs[-1])
-            for name, bins in self.schema.encoders.items()
-            if isinstance(bins, Bins) and name in old and name not in {*tied, *self.schema.scales}
-        }
-        return pd.DataFrame({**old, **clipped}, copy=False)
-
-    def _allowed(self, rows: pd.DataFrame, fresh: pd.DataFrame) -> np.ndarray:
-        """Which rows have only values that tonight's source may show, and obey its rules."""
-        allowed, schema = np.ones(len(rows), bool), self.schema
-        for name, column in rows.items():
-            encoder = schema.encoders[name]
-            allowed &= (encoder.encode(column) >= 0) & encoder.is_in_range(column)
-            if isinstance(encoder, Bins):
-                allowed &= ~_have_left(column, fresh[name], primitive(self.real.table[name]))
-        for rule in [*schema.equivalences, *schema.rules]:
-            if {*rule.columns} <= {*rows}:
-                allowed &= ~rule.broken(rows, schema.scales)
-        return allowed
 
     def _compare(
         self, old: pd.DataFrame, fresh: pd.DataFrame, is_allowed: np.ndarray
@@ -136,6 +169,33 @@ class Renewal:
             (odds[old_kinds], keys(old, old_scores)),
             (odds[fresh_kinds], keys(fresh, fresh_scores)),
         ]
+
+
+def _clipped(schema: Schema, old: pd.DataFrame, fixed: Sequence[str] = ()) -> pd.DataFrame:
+    """Bring numbers inside tonight's range. Dropping their rows would wear a tail away."""
+    tied = {*fixed, *schema.scales, *(name for each in schema.constraints for name in each.columns)}
+    clipped = {
+        name: old[name].clip(bins.lows[0], bins.highs[-1])
+        for name, bins in schema.encoders.items()
+        if isinstance(bins, Bins) and name in old and name not in tied
+    }
+    return pd.DataFrame({**old, **clipped}, copy=False)
+
+
+def _allowed(
+    schema: Schema, rows: pd.DataFrame, fresh: pd.DataFrame, real: pd.DataFrame
+) -> np.ndarray:
+    """Which rows have only values that tonight's source may show, and obey its rules."""
+    allowed = np.ones(len(rows), bool)
+    for name, column in rows.items():
+        encoder = schema.encoders[name]
+        allowed &= (encoder.encode(column) >= 0) & encoder.is_in_range(column)
+        if isinstance(encoder, Bins):
+            allowed &= ~_have_left(column, fresh[name], primitive(real[name]))
+    for rule in [*schema.equivalences, *schema.rules]:
+        if {*rule.columns} <= {*rows}:
+            allowed &= ~rule.broken(rows, schema.scales)
+    return allowed
 
 
 def _have_left(old: pd.Series, fresh: pd.Series, real: pd.Series) -> np.ndarray:

@@ -60,7 +60,9 @@ def reproduce(manifest: Manifest, workspace: Workspace) -> None:
         model = make_model(run, stages, prepared.split, pinned or kept_graph(prepared))
         made = make_datasets(run, stages, prepared, model)
         causes = _differences(manifest, recipe)
-    if [file for candidate in made for file in candidate.files] == manifest.data_files:
+    if [
+        f for each in made for files in each.by_table.values() for f in files
+    ] == manifest.data_files:
         return
     same = {
         "split": prepared.split.train.table == recipe.training_rows,
@@ -102,7 +104,7 @@ def _recipe(manifest: Manifest, workspace: Workspace) -> Recipe:
             f"{manifest.release_id}; give --workspace as the config has it."
         )
     same_source = recipe.snapshot.fingerprint == manifest.source.fingerprint
-    rows = [*recipe.snapshot.parts, *recipe.snapshot.unlabelled]
+    rows = [*recipe.snapshot.parts, *recipe.snapshot.unlabelled, *refs_in(recipe.snapshot.tables)]
     needed = [recipe.measured.counts] if recipe.measured else [*rows, *refs_in(recipe.continuation)]
     if not (same_source and all(map(workspace.holds, needed))):
         raise IntegrityError(

@@ -1,27 +1,35 @@
 """The stages that deal with the real rows: from taking a snapshot to auditing against it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 
+import pyarrow as pa
 import torch
 from threadpoolctl import threadpool_limits
 
 from fairrelease.auditing.auditor import audit_table
-from fairrelease.auditing.gate import Gate, Trial, names_of
+from fairrelease.auditing.gate import Gate, names_of
 from fairrelease.auditing.real import Reference
-from fairrelease.auditing.results import Audit, failed_checks
-from fairrelease.catalog.manifest import Manifest
+from fairrelease.auditing.results import Audit, Check, failed_checks
+from fairrelease.catalog.manifest import File, Manifest
 from fairrelease.config import Affects
-from fairrelease.expectations.validation import Inspection
+from fairrelease.decaf.histories.linked import MAIN
+from fairrelease.decaf.schema.schema import Schema
+from fairrelease.expectations.links import link_checks
+from fairrelease.expectations.validation import Inspection, merged
 from fairrelease.ingest.snapshot import take_snapshot
 from fairrelease.pipeline.history import SUITE, History, read_history
-from fairrelease.pipeline.outputs import Candidate, Model, Prepared
+from fairrelease.pipeline.outputs import Candidate, Model, Prepared, ref_of, stored_parts
 from fairrelease.pipeline.private_data import PrivateData
 from fairrelease.pipeline.real_data import ExactData, RealData
 from fairrelease.pipeline.record import begin_manifest, unmet_checks
 from fairrelease.pipeline.run import Run, preflight
+from fairrelease.pipeline.samples import Sample
 from fairrelease.pipeline.stage import IMPERSONAL, cached, log, owner_log, stage
 from fairrelease.pipeline.watch import published_rows
+from fairrelease.storage.workspace import Workspace
+from fairrelease.tables import to_frame
 
 
 @stage("take-turn")
@@ -122,21 +130,42 @@ def _audit_files(
     gates: Sequence[Gate],
 ) -> Audit:
     workspace, snapshot, definition = run.workspace, prepared.snapshot, candidate.definition
-    schema, table = snapshot.release_schema(workspace), prepared.split.table(workspace)
-    inspection = Inspection(run.config, snapshot, schema, table, definition)
     workspace.record_attempt(
         [snapshot.fingerprint, prepared.split.held_out.table.sha256], run.attempt_id
     )
-    checks, sample = inspection.of(lambda: map(workspace.get_arrow, candidate.parts))
-    rows = sample[table.rows.table.columns.intersection(schema.names, sort=False)]
-    changed = candidate.debiasing.changed_columns
-    del inspection, table, sample
+    checks, outline = _inspect(run, prepared, candidate), prepared.split.outline(workspace)
+    parts, n_rows = stored_parts(workspace, candidate), snapshot.rows_to_make(run.config)
+    sample = Sample.of(run.config, snapshot, outline, parts, n_rows)
     previous, before = prepared.previous, None
     if previous and definition in previous.definitions:
-        before = published_rows(run, snapshot, previous.release_id, definition)
+        before = published_rows(run, snapshot, outline, previous.release_id, definition).table
     with share_threads(run, "openmp"):  # whose limit holds for the calling thread alone
-        trial = Trial(real, definition, rows, changed, candidate.relations, before=before)
+        changed = candidate.debiasing.changed_columns
+        trial = sample.trial(real, definition, changed, candidate.relations, before)
         return audit_table(trial, gates).replace(checks=checks)
+
+
+def _inspect(run: Run, prepared: Prepared, candidate: Candidate) -> list[Check]:
+    """Check each table's files by themselves, and then how they belong together."""
+    workspace, snapshot, split = run.workspace, prepared.snapshot, prepared.split
+    main, outline, checks = split.table(workspace), split.outline(workspace), list[Check]()
+    learnt = {MAIN: (main.schema, main.rows.table)}
+    if split.histories and outline:
+        concealed = split.histories.concealed.get(workspace).tables
+        learnt |= {n: (outline.schemas.get(n, Schema({})), concealed[n]) for n in snapshot.tables}
+    for name, table in snapshot.by_table.items():
+        suite, refs = f"{candidate.definition} {name}".strip(), candidate.by_table[name]
+        inspection = Inspection(table, table.release_schema(workspace), *learnt[name], suite)
+        n_rows = snapshot.rows_to_make(run.config) if name == MAIN else None
+        checks += inspection.of(partial(_read, workspace, refs), n_rows)
+    for files in stored_parts(workspace, candidate) if outline else []:
+        tables = {name: to_frame(rows) for name, rows in files.items()}
+        checks += link_checks(run.config, outline.courses, tables, candidate.definition)
+    return merged(checks)
+
+
+def _read(workspace: Workspace, files: list[File]) -> Iterator[pa.Table]:
+    return (workspace.get_arrow(ref_of(file)) for file in files)
 
 
 def share_threads(run: Run, api: str) -> threadpool_limits:

@@ -16,9 +16,11 @@ from fairrelease.catalog.diff import schema_changes
 from fairrelease.catalog.manifest import Continuity, GraphEdge, Manifest
 from fairrelease.config import Affects, Config
 from fairrelease.decaf.graph import build_graph
+from fairrelease.decaf.histories.linked import MAIN
 from fairrelease.decaf.schema.constraints import Limits, parse_rule
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.errors import BlockedError, IntegrityError
+from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.pipeline.history import History
 from fairrelease.pipeline.outputs import (
     Ages,
@@ -73,13 +75,20 @@ def _stream_of(run: Run, recipe: Recipe | None, prepared: Prepared) -> Stream | 
         return None
     is_same = stream.settings == settings_digest(run.config)
     is_same &= stream.cells.keys() == prepared.split.histograms.keys()
+    is_same &= _people_of(recipe.snapshot) == _people_of(prepared.snapshot)
     is_whole = all(map(run.workspace.holds, refs_in([stream, recipe.continuation])))
     return stream if is_same and is_whole else None
 
 
+def _people_of(snapshot: Snapshot) -> object:
+    """What must stay, for people with histories to be kept as they were published."""
+    tables = snapshot.by_table.values() if snapshot.has_histories else []
+    return [(table.identifiers, table.steady, table.copied, table.modelled) for table in tables]
+
+
 def _has_same_rows_and_code(recipe: Recipe, last: Manifest, prepared: Prepared) -> bool:
     then, now = recipe.snapshot, prepared.snapshot
-    is_same = (then.parts, then.unlabelled) == (now.parts, now.unlabelled)
+    is_same = all(getattr(then, n) == getattr(now, n) for n in ("parts", "unlabelled", "tables"))
     return is_same and last.versions.get("code") == code_digest()
 
 
@@ -142,9 +151,14 @@ def _kept_graph(
 
 def _fetched(run: Run, last: Manifest, definition: str, ages: list[Ages]) -> list[Part]:
     """Copy a dataset to the workspace, so that this release can be remade once that is pruned."""
-    files = last.datasets[definition].files
-    refs = (run.workspace.put(run.releases.checked(last, file), "parquet") for file in files)
-    return [Part(file=ref, ages=each) for ref, each in zip(refs, ages, strict=True)]
+    refs = {
+        name: [run.workspace.put(run.releases.checked(last, file), "parquet") for file in files]
+        for name, files in last.datasets[definition].by_table.items()
+    }
+    return [
+        Part(file=file, ages=each, tables={name: refs[name][at] for name in refs if name != MAIN})
+        for at, (file, each) in enumerate(zip(refs[MAIN], ages, strict=True))
+    ]
 
 
 def _links(config: Config, cells: dict[str, Histogram], real: RealRows) -> np.ndarray:

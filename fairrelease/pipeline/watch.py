@@ -2,26 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 
-import pandas as pd
-
 from fairrelease.auditing.auditor import judge_table
 from fairrelease.auditing.findings import Finding
-from fairrelease.auditing.gate import Gate, Trial
+from fairrelease.auditing.gate import Gate
 from fairrelease.auditing.results import Audit
 from fairrelease.catalog.diff import schema_changes
 from fairrelease.catalog.manifest import Manifest
 from fairrelease.catalog.state import Event
 from fairrelease.config import Affects, detached_config
 from fairrelease.decaf.errors import FairreleaseError
-from fairrelease.decaf.schema.scales import primitive_table
-from fairrelease.expectations.validation import sampled_rows
+from fairrelease.decaf.histories.preparation import Outline
 from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.pipeline.history import History
 from fairrelease.pipeline.real_data import RealData
 from fairrelease.pipeline.run import Run
+from fairrelease.pipeline.samples import Sample
 from fairrelease.pipeline.stage import IMPERSONAL, describe_privately, log, owner_log, stage
 from fairrelease.records import Record
-from fairrelease.tables import joined, to_frame
 
 # The attacks were judged against the people whom a release was made from, and nobody else's
 # arrival changes what it gives away.
@@ -84,14 +81,13 @@ def unflag(run: Run, release_id: str) -> None:
         run.releases_in_turn.events.unflag(release_id)
 
 
-def published_rows(run: Run, snapshot: Snapshot, release_id: str, definition: str) -> pd.DataFrame:
-    """Read as many of a dataset's first rows as an audit takes, as primitive values."""
-    parts, lacking = [], sampled_rows(len(snapshot.stored_as))
-    for part in run.releases.parts(definition, release_id):
-        parts.append(part[:lacking])
-        if not (lacking := lacking - len(parts[-1])):
-            break
-    return primitive_table(snapshot.for_audit(to_frame(joined(parts))))
+def published_rows(
+    run: Run, snapshot: Snapshot, outline: Outline | None, release_id: str, definition: str
+) -> Sample:
+    """Read as many of a dataset's first rows as an audit takes."""
+    tables = (run.releases.parts(definition, release_id, name) for name in snapshot.by_table)
+    parts = (dict(zip(snapshot.by_table, each, strict=True)) for each in zip(*tables, strict=True))
+    return Sample.of(run.config, snapshot, outline, parts)
 
 
 def _audit(run: Run, real: RealData, standing: Manifest, gates: Sequence[Gate]) -> Watched | None:
@@ -100,14 +96,16 @@ def _audit(run: Run, real: RealData, standing: Manifest, gates: Sequence[Gate]) 
         raise FairreleaseError("the config now reads the source in another way")
     if not (found := real.watching(standing, config, gates)):
         return None
-    snapshot, references = found
+    snapshot, references, outline = found
     if schema_changes(standing.source, snapshot.record):
         raise FairreleaseError("the source's columns have changed")
+    if snapshot.is_panel and not standing.source.is_panel:
+        raise FairreleaseError("its people have no histories, and today's have")
     failed, doubtful = [], []
     for name, dataset in standing.datasets.items():
-        rows = published_rows(run, snapshot, standing.release_id, name)
+        rows = published_rows(run, snapshot, outline, standing.release_id, name)
         changed = dataset.debiasing.changed_columns
-        audit = judge_table(Trial(references[name], name, rows, changed, standing.relations), gates)
+        audit = judge_table(rows.trial(references[name], name, changed, standing.relations), gates)
         for problem in audit.problems:
             owner_log.warning("On today's people, %s", problem)
         failed += [f"{name} {f.subject}" for f in audit.findings if f.verdict == "failed"]

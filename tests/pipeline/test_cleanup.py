@@ -154,7 +154,7 @@ def test_a_dry_run_leaves_no_real_rows_and_its_very_files_are_published(needed, 
     lose_a_row()
     (file,) = night("two", dry_run=True).manifest.data_files
     assert tables() - needed == {f"objects/{file.sha256}.parquet"}
-    monkeypatch.delattr(synthesize, "PartMaker")
+    monkeypatch.delattr(synthesize, "part_maker")
     assert night("two").manifest.data_files == [file]
 
 

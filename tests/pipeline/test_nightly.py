@@ -19,7 +19,7 @@ NEEDED_BY = {
     "split": "real_data.split_rows",
     "discover": "synthesize.build_graph",
     "train": "synthesize.Decaf.train",
-    "generate": "synthesize.PartMaker",
+    "generate": "synthesize.part_maker",
     "audit": "stages.audit_table",
 }
 

@@ -12,7 +12,7 @@ from servers import eventually, free_port, process
 
 from fairrelease.catalog.releases import Releases
 from fairrelease.flows.release import release
-from fairrelease.pipeline import synthesize
+from fairrelease.pipeline import parts
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect_server", "one_gate")]
 
@@ -22,7 +22,7 @@ DP = {"definitions": ["dp"], "gates": {"ftu": 0.2, "dp": 0.2}, "rows": 8_000}
 def test_dask_gives_the_same_bytes_though_a_worker_is_killed(write_tiny_config, tmp_path):
     port, small_parts = free_port(), tmp_path / "small_parts.py"
     small_parts.write_text(
-        "from fairrelease.pipeline import synthesize\nsynthesize._PART_ROWS = 400\n"
+        "from fairrelease.pipeline import parts\nparts._PART_ROWS = 400\n"
         "import fairrelease.tasks.cluster\n"
     )
     address, dask = f"tcp://127.0.0.1:{port}", [sys.executable, "-m", "dask"]
@@ -35,7 +35,7 @@ def test_dask_gives_the_same_bytes_though_a_worker_is_killed(write_tiny_config, 
         return Releases(tmp_path / "releases" / name).verify().data_files
 
     with ExitStack() as held:
-        held.enter_context(pytest.MonkeyPatch.context()).setattr(synthesize, "_PART_ROWS", 400)
+        held.enter_context(pytest.MonkeyPatch.context()).setattr(parts, "_PART_ROWS", 400)
         held.enter_context(process(*dask, "scheduler", "--port", port, *loopback))
         options = ["--nthreads", 1, "--no-nanny", "--preload", small_parts, *loopback]
         workers = [held.enter_context(process(*dask, "worker", address, *options)) for _ in "ab"]

@@ -14,7 +14,6 @@ from ..request import Fairness
 _MAX_BALANCED_CELLS = 10_000_000  # a larger table is nearly balanced, and takes long to mend
 _MAX_BALANCED_FEATURES = 500
 _ROUNDS = 200
-_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 _GRID = 64  # points tried in a numeric target's bin: more place its threshold more exactly
 _BANDS = 40  # of the score: more let amounts follow it more finely
@@ -37,12 +36,6 @@ def draw_labels(
         for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
             drawn[rows] = _balanced(drawn[rows], probabilities[rows], features[rows].astype(float))
     return drawn
-
-
-def even_noise(keys: list[np.ndarray], start: float) -> np.ndarray:
-    """Uniform noise that covers 0 to 1 evenly among any rows that are neighbours by these keys."""
-    ranks = np.lexsort(keys).argsort()
-    return (start + _GOLDEN_RATIO * ranks) % 1
 
 
 def _balanced(drawn: np.ndarray, probabilities: np.ndarray, features: np.ndarray) -> np.ndarray:

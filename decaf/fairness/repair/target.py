@@ -10,11 +10,12 @@ from torch import Tensor
 from ...generator.structural import StructuralModel
 from ...schema.roles import boundary_of, companions, is_favourable
 from ...schema.rows import RealRows
+from ...seeds import even_noise
 from ..attributes import columns_of, groupings
 from ..definitions import DEFINITIONS, Reached
 from ..request import SIGNS, Fairness
 from .constraints import RealRates, thinned
-from .labels import Amounts, TargetSides, draw_labels, even_noise
+from .labels import Amounts, TargetSides, draw_labels
 from .problem import Problem, ProtectedProfiles, RepairRows, Solution
 from .score import Beliefs, Posterior, ScoreInputs, Views
 from .tolerances import Comparisons, Tolerances, swap_tolerances
@@ -105,7 +106,7 @@ class Repair:
 
     def scores(self, table: pd.DataFrame) -> np.ndarray:
         """The log-odds of any primitive rows, each from its own values alone."""
-        codes = self._codes(table)
+        codes = self._model.codes_of(table)
         return self._score(self._score_inputs(self._posterior(codes), table)).cpu().numpy()
 
     @property
@@ -129,12 +130,6 @@ class Repair:
         if judged and judged.table[target].hasnans:  # the source favours fewer than its base rate
             truth = is_favourable(judged.table[target], favourable)
             yield float(np.average(truth, weights=judged.row_weights))
-
-    def _codes(self, table: pd.DataFrame) -> Tensor:
-        """Encode real rows. A value that the model lacks is taken as its column's commonest."""
-        model = self._model
-        codes = torch.as_tensor(model.encode(table), device=model.device)
-        return torch.where(codes >= 0, codes, model.pool.cpu().mode(0).values.to(codes))
 
     def _reached(self, solution: Solution) -> Reached:
         fairness = self._fairness
@@ -175,7 +170,7 @@ class Repair:
         populations = [each for each in (real.row_weights, real.person_weights) if each is not None]
         weights = np.array([stands_for * each[rows] / each.mean() for each in populations])
         sample = table.iloc[rows]
-        known = self._rows(self._codes(sample), sample)
+        known = self._rows(self._model.codes_of(sample), sample)
         membership = self._tensor(self._cells.observed(real)[:, rows])
         has_target = self._tensor(sample[fairness.target].notna().to_numpy())
         evenly = (np.arange(_TYPICAL_ROWS) + 0.5) / _TYPICAL_ROWS * weights[0].sum()

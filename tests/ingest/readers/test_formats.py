@@ -136,7 +136,8 @@ def test_every_time_of_day_is_published_as_spark_reads_it(make_config, path):
         table = table.append_column(kind.unit, clocks.cast(kind))
     pq.write_table(table, path)
     for settings in {}, PRIVATE:
-        schema = published_schema(read_source(make_config(source="table", **settings)), {}, N)
+        source = read_source(make_config(source="table", **settings))
+        schema = published_schema(source.readings, source.schema, source.counter.missing, {}, N)
         pq.write_table(schema.empty_table(), path.with_name("release"))
         saved = pq.read_metadata(path.with_name("release")).schema
         assert {str(column.logical_type) for column in list(saved)[-3:]} == {

@@ -1,0 +1,256 @@
+"""`HistoryModel`: a generator for each step of each table, run row after row."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from itertools import count, product
+from typing import Self
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import torch
+
+from ..data import Table
+from ..discovery.search import complete, discover_graph
+from ..generator.structural import StructuralModel
+from ..generator.training import Progress
+from ..graph import Knowledge
+from ..model import Decaf
+from ..saved import FILES
+from ..schema.columns import is_feature
+from ..seeds import derive_seed
+from .course import PLACE, Course, ancestry, siblings
+from .features import count_of
+from .linked import MAIN, Linked
+from .preparation import LABELS, Outline, step_name
+
+_OUTLINE = "outline.json"
+_ROUND_ROWS, _MOST_COPIES = 1_000, 16  # a round takes as long for fewer rows, so those are copied
+_TRIES, _STARTS = 48, 3  # of one row, and of one owner's rows
+_OWNER, _START, _FAILED = "\x1fowner", "\x1fstart", "\x1ffailed"
+
+
+@dataclass(frozen=True)
+class HistoryModel:
+    """Generates people: how many rows each has, then those rows, and then their children's.
+
+    Attributes:
+        steps: By `step_name`. The one under `LABELS` generates nothing, and serves debiasing.
+    """
+
+    outline: Outline
+    steps: dict[str, Decaf]
+
+    @classmethod
+    def train(
+        cls,
+        outline: Outline,
+        steps: Mapping[str, Table],
+        knowledge: Knowledge,
+        untrained: Callable[[str], Decaf],
+        progress: Progress | None = None,
+    ) -> Self:
+        """Learn each step. `knowledge` is of the main table, and `untrained` makes each model."""
+        models, of_main = {}, [step_name(MAIN, is_later=is_later) for is_later in (False, True)]
+        for name, table in steps.items():
+            models[name] = model = untrained(name)
+            if table.spec.given:  # a critic would judge the given columns too
+                model.objective = "likelihood"
+            if name == LABELS:
+                graph = _graph_of_labels(table)
+            else:
+                known = _knowledge_of(table, knowledge if name in of_main else Knowledge())
+                graph = discover_graph(table, known)
+            model.train(table, graph, progress if name == of_main[0] else None)
+        return cls(outline, models)
+
+    @property
+    def device(self) -> torch.device:
+        """Where its weights are."""
+        return self.steps[LABELS].device
+
+    @property
+    def relations(self) -> list[str]:
+        """Those that the main table's rows obey, each by itself."""
+        found = self.steps[step_name(MAIN, is_later=False)].trained.schema.relations
+        return [each.text for each in found if not any(map(is_feature, each.columns))]
+
+    def to_files(self) -> dict[str, bytes]:
+        """By name, the files that `from_files` reads."""
+        files = {_OUTLINE: self.outline.to_json()}
+        for step, model in self.steps.items():
+            files |= {f"{step}/{name}": data for name, data in model.to_files().items()}
+        return files
+
+    @classmethod
+    def from_files(cls, files: Mapping[str, bytes], device: str) -> Self:
+        """The model that `to_files` was called on."""
+        names = dict.fromkeys(name.partition("/")[0] for name in files if "/" in name)
+        own = {step: {name: files[f"{step}/{name}"] for name in FILES} for step in names}
+        steps = {step: Decaf.from_files(own[step], device=device) for step in names}
+        return cls(Outline.from_json(files[_OUTLINE]), steps)
+
+    def draw(self, n_rows: int, seed: int) -> Linked:
+        """Generate primitive histories that have so many rows in the main table."""
+        outline, made = self.outline, self._people(n_rows, seed)
+        for name, parent in outline.parents.items():
+            made = Linked(
+                made.tables | {name: pd.DataFrame()}, made.owners, made.parents | {name: parent}
+            )
+            known = ancestry(made, name).assign(**siblings(made, name, outline.features))
+            made.tables[name], made.owners[name] = self._rows(name, known, derive_seed(seed, name))
+        return made.map(self._typed)
+
+    def for_user(self, made: Linked) -> Linked:
+        """Give primitive histories the user's types."""
+        schemas = self.outline.schemas
+        return made.map(lambda n, t: schemas[n].for_user(t.copy(deep=False)) if n in schemas else t)
+
+    def _people(self, n_rows: int, seed: int) -> Linked:
+        """The main table. People have each number of rows in its very share, in random order."""
+        (lengths, shares), parts = map(np.array, self.outline.lengths), list[Linked]()
+        for attempt in count():
+            if (lacking := n_rows - sum(len(part.tables[MAIN]) for part in parts)) <= 0:
+                break
+            random = np.random.default_rng(derive_seed(seed, "people", attempt))
+            n_people = int(np.ceil(lacking / (lengths @ shares))) + 1
+            spots = (random.permutation(n_people) + random.random()) / n_people
+            known = pd.DataFrame(
+                {count_of(MAIN): lengths[shares.cumsum()[:-1].searchsorted(spots)]}
+            )
+            rows, people = self._rows(MAIN, known, derive_seed(seed, attempt))
+            if not len(rows):
+                raise self.outline.schemas[MAIN].too_strict()
+            parts.append(Linked({MAIN: rows}, {MAIN: pd.factorize(people)[0]}, {}))
+        return Linked.joined(parts).head(n_rows)
+
+    def _rows(self, name: str, known: pd.DataFrame, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
+        steps = (self.steps.get(step_name(name, is_later=is_later)) for is_later in (False, True))
+        first, later = (step and step.trained for step in steps)
+        return _Walk(self.outline.courses[name], first, later, known, seed).rows()
+
+    def _typed(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
+        """Without the counts, and in the dtypes of the whole table, from which a step's may differ."""
+        encoders = self.outline.schemas[name].encoders if name in self.outline.schemas else {}
+        dtypes = {column: each.typical_values().dtype for column, each in encoders.items()}
+        return table.reindex(columns=list(dtypes)).astype(dtypes)
+
+
+class _Walk:
+    """Generates one table: in each round, the next row of every owner who still lacks one.
+
+    A row that breaks a rule is drawn again. An owner for whom none will do, as when time has run
+    out, starts again, and in the end keeps the rows that there are.
+    """
+
+    def __init__(
+        self,
+        course: Course,
+        first: StructuralModel | None,
+        later: StructuralModel | None,
+        known: pd.DataFrame,
+        seed: int,
+    ) -> None:
+        """`known` has a row for each owner, with their count of rows."""
+        self._course, self._steps, self._seed = course, (first, later), seed
+        self._known = known.assign(**{_OWNER: np.arange(len(known)), _START: 0, _FAILED: 0})
+        self._count, self._starts = count_of(course.name), np.zeros(len(known), int)
+        self._seen: list[set[int]] = [set() for _ in course.unique]
+
+    def rows(self) -> tuple[pd.DataFrame, np.ndarray]:
+        """The rows in order, and each one's owner."""
+        starting, going = self._known[self._known[self._count] > 0], pd.DataFrame()
+        made = [self._known[:0][[_OWNER, _START]]]
+        for number in count():
+            if not len(starting) + len(going):
+                break
+            waiting, moved = list[pd.DataFrame](), list[pd.DataFrame]()
+            for step, known, again in zip(
+                self._steps, (starting, going), (waiting, moved), strict=True
+            ):
+                if len(known):
+                    rows, after, stuck = self._round(
+                        step, known, derive_seed(self._seed, number, PLACE in known)
+                    )
+                    made.append(rows)
+                    moved.append(after[after[PLACE] < after[self._count]])
+                    again.append(stuck[stuck[_FAILED] < _TRIES])
+                    waiting.append(self._restarted(stuck[stuck[_FAILED] >= _TRIES]))
+            starting, going = _stacked(waiting), _stacked(moved)
+        rows = _stacked(made) if made[1:] else made[0]
+        rows = rows[rows[_START].to_numpy() == self._starts[rows[_OWNER]]] if len(rows) else made[0]
+        rows = rows.sort_values(_OWNER, kind="stable", ignore_index=True)
+        return rows.drop(columns=[_OWNER, _START]), rows[_OWNER].to_numpy()
+
+    def _round(
+        self, step: StructuralModel | None, known: pd.DataFrame, seed: int
+    ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+        """Return the rows that were made, what is then known of their owners, and of the others."""
+        n_copies = int(np.clip(_ROUND_ROWS // len(known), 1, _MOST_COPIES))
+        whose = np.tile(np.arange(len(known)), n_copies)
+        tried = known.take(whose).reset_index(drop=True)
+        rows, is_allowed = self._drawn(step, tried, seed)
+        rows = rows.assign(**{_OWNER: tried[_OWNER], _START: tried[_START]})
+        marks = [
+            pd.util.hash_pandas_object(rows[[_OWNER, _START, *names]].astype("str"), index=False)
+            for names in self._course.unique
+        ]
+        for mark, seen in zip(marks, self._seen, strict=True):
+            is_allowed &= ~np.fromiter(map(seen.__contains__, mark.tolist()), bool, len(mark))
+        served, firsts = np.unique(whose[is_allowed], return_index=True)
+        chosen = np.flatnonzero(is_allowed)[firsts]
+        for mark, seen in zip(marks, self._seen, strict=True):
+            seen.update(mark.take(chosen).tolist())
+        rows, stuck = rows.take(chosen), known.take(np.delete(np.arange(len(known)), served))
+        after = self._course.advanced(tried.take(chosen), rows).assign(**{_FAILED: 0})
+        return rows, after, stuck.assign(**{_FAILED: stuck[_FAILED] + n_copies})
+
+    def _drawn(
+        self, step: StructuralModel | None, known: pd.DataFrame, seed: int
+    ) -> tuple[pd.DataFrame, np.ndarray]:
+        course = self._course
+        names = [*course.constant, *course.varying]
+        if step is None:  # no column is left to draw
+            return known.reindex(columns=names), np.ones(len(known), bool)
+        context = course.context(known)
+        given = [name for name in step.names if name in context]
+        counts = [step.positions[n] for n in step.names if is_feature(n) and n not in context]
+        batch = step.batch_given(context[given], seed, evenly=counts)
+        codes, rows = step.generate(len(known), step.random(seed), batch, given)
+        is_allowed = step.schema.allows(rows, batch.exceptions(codes)) & ~batch.is_stray
+        return rows[names], is_allowed & course.runs_forward(known, rows)
+
+    def _restarted(self, stuck: pd.DataFrame) -> pd.DataFrame:
+        owners = stuck[_OWNER][stuck[_START] + 1 < _STARTS].to_numpy()
+        self._starts[owners] += 1
+        return self._known.take(owners).assign(**{_START: self._starts[owners]})
+
+
+def _stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    filled = [table for table in tables if len(table)]
+    return pd.concat(filled, ignore_index=True) if filled else pd.DataFrame()
+
+
+def _knowledge_of(table: Table, known: Knowledge) -> Knowledge:
+    """No edge leads to a given column, nor from an ordinary one to a count."""
+    names, given = list(table.rows.table), table.spec.given
+    own = [name for name in names if name not in given]
+    ordinary = [n for n in own if not is_feature(n) and n not in table.spec.protected]
+    forbidden = [*product(names, given), *product(ordinary, filter(is_feature, own))]
+    return replace(
+        known,
+        roots=given if table.spec.protected else (),  # which may then be the groups' parents
+        required=[(a, b) for a, b in known.required if b in own and a in names],
+        forbidden=[*forbidden, *(edge for edge in known.forbidden if {*edge} <= {*names})],
+        tiers=[[name for name in tier if name in own] for tier in known.tiers],
+    )
+
+
+def _graph_of_labels(table: Table) -> nx.DiGraph:
+    """The given columns tell the groups, and both tell the target."""
+    rows, given, target = table.rows.table, table.spec.given, table.spec.target
+    graph = nx.empty_graph(rows.columns, nx.DiGraph)
+    required = [(name, target) for name in rows if is_feature(name) or name not in [*given, target]]
+    graph.add_edges_from(required)
+    knowledge = Knowledge(sinks=[target], required=required, forbidden=list(product(rows, given)))
+    return complete(graph, rows, knowledge, target)

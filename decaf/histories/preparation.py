@@ -1,0 +1,360 @@
+"""From real histories to the flat tables that their generator learns from.
+
+Each table gives two steps: an owner's first row, and a later one, each beside its context. A step
+is a `Table` like any other, so it has relations, transforms and a graph, and those now reach across
+rows and tables: "a balance is the last one plus the amount", or "a payment follows its loan".
+"""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from itertools import product
+from typing import Any, Self
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from ..concealment.blurring import blur
+from ..data import ExactSource, Table
+from ..discovery.search import complete
+from ..graph import Knowledge
+from ..inference.search import find_relations
+from ..schema.columns import is_feature, is_number
+from ..schema.constraints import Equivalence, Limits, Spellings, parse_rule
+from ..schema.roles import TableSpec
+from ..schema.rows import RealRows
+from ..schema.scales import primitive_table
+from ..schema.schema import Schema
+from .course import LEFT, PLACE, Course, ancestry, first, of_ancestor, siblings
+from .features import HistoryFeatures, count_of, earlier, is_extreme
+from .linked import MAIN, Linked
+
+SAMPLED_ROWS = 250_000  # of any one table, that are learnt from or audited
+LABELS = "labels"
+FEWEST_PEOPLE = 10  # whom a step can be learnt from
+
+
+def step_name(table: str, *, is_later: bool) -> str:
+    """What one of a table's two steps is listed as."""
+    return f"{'later' if is_later else 'first'} {table}".strip()
+
+
+@dataclass(frozen=True)
+class Outline:
+    """All that is fitted to the histories, apart from the steps.
+
+    Attributes:
+        schemas: Of each table as a whole, if it has a column to model.
+        lengths: How many rows people have in the main table, and the share that has each number.
+    """
+
+    parents: dict[str, str]
+    courses: dict[str, Course]
+    schemas: dict[str, Schema]
+    features: HistoryFeatures
+    lengths: tuple[list[int], list[float]]
+
+    def to_json(self) -> bytes:
+        """The bytes that `from_json` reads."""
+        fields = vars(self) | {
+            "courses": {name: asdict(course) for name, course in self.courses.items()},
+            "schemas": {name: schema.to_json() for name, schema in self.schemas.items()},
+            "features": asdict(self.features),
+        }
+        return json.dumps(fields, default=np.generic.item).encode()
+
+    @classmethod
+    def from_json(cls, data: bytes) -> Self:
+        """The outline that `to_json` was called on."""
+        fields = json.loads(data)
+        return cls(
+            fields["parents"],
+            {name: Course(**course) for name, course in fields["courses"].items()},
+            {name: Schema.from_json(schema) for name, schema in fields["schemas"].items()},
+            HistoryFeatures(**fields["features"]),
+            fields["lengths"],
+        )
+
+
+@dataclass(frozen=True)
+class PreparedHistories:
+    """All that a generator of histories may see, and what the audit needs beside the real rows.
+
+    Attributes:
+        steps: By `step_name`, and under `LABELS` the main rows with the features that repair sees.
+        sampled: The people whose rows in the child tables were learnt from.
+        concealed: Their rows, without rare values.
+        features: Of all main rows, likewise.
+        relations: By child table, those that were found within its rows.
+    """
+
+    outline: Outline
+    steps: dict[str, Table]
+    sampled: np.ndarray
+    concealed: Linked
+    features: pd.DataFrame
+    relations: dict[str, list[str]]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What is declared of one table: its order, and the keys by which its children refer to it."""
+
+    order_by: Sequence[str] = ()
+    keys: Sequence[Sequence[str]] = ()
+
+
+def prepare_histories(
+    real: Linked,
+    main: tuple[ExactSource, Table],
+    prepare_child: Callable[[str, RealRows], tuple[ExactSource, Table]],
+    layouts: Mapping[str, Layout],
+    protected: Sequence[str],
+) -> PreparedHistories:
+    """Make the steps of the training people's histories.
+
+    Args:
+        main: The main table as real rows, and as prepared.
+        prepare_child: Does the same for some rows of a child table.
+        protected: Every column that spells a protected attribute.
+    """
+    spec, sampled = main[1].spec, real.sample(SAMPLED_ROWS)
+    counted = _with_counts(real, {name: real.counts(name) for name in real.tables})
+    hidden = {name: _concealed_counts(real, name, spec.rare_below) for name in real.tables}
+    whole = replace(real, tables=real.tables | {MAIN: main[1].rows.table})
+    few, concealed = counted.take(sampled), _with_counts(whole, hidden).take(sampled)
+    prepared = {MAIN: main}
+    for name in real.parents:
+        if own := list(real.tables[name]):
+            rows = few.rows(name)
+            prepared[name] = prepare_child(name, rows.with_table(rows.table[own]))
+            concealed.tables[name] = concealed.tables[name].assign(**prepared[name][1].rows.table)
+
+    courses = {}
+    for name, layout in layouts.items():
+        rules = prepared[name][1].schema.rules if name in prepared else []
+        courses[name] = Course.fit(
+            counted, name, int(hidden[name].max()), layout.order_by, layout.keys, rules
+        )
+    plain = concealed.map(lambda name, table: primitive_table(table[real.tables[name].columns]))
+    unlagged = main[1].schema.with_equivalents(protected)
+    lagged = [n for n in courses[MAIN].varying if n in real.tables[MAIN] and n not in unlagged]
+    features = HistoryFeatures.fit(plain, lagged)
+
+    steps: dict[str, Table] = {}
+    for name, course in courses.items():
+        sides = (few, concealed) if name != MAIN else (counted, _with_counts(whole, hidden))
+        maker = _Steps(course, *sides, features, hidden[MAIN], spec, prepared.get(name))
+        steps |= maker.tables()
+    made = features(whole.primitive)
+    for name in made.columns.difference(list(map(earlier, lagged))):
+        made[name] = blur(made[name], real.rows(MAIN).people, spec.rare_below)
+    steps[LABELS] = _labels(main[1], made, protected)
+
+    sizes = pd.Series(1.0 if real.weights is None else real.weights, range(real.n_people))
+    shares = sizes.groupby(hidden[MAIN]).sum() / sizes.sum()
+    schemas = {name: table.schema for name, (_, table) in prepared.items()}
+    lengths = shares.index.tolist(), shares.tolist()
+    outline = Outline(real.parents, courses, schemas, features, lengths)
+    relations = {n: [texts[0] for texts in t.relations] for n, (_, t) in prepared.items() if n}
+    return PreparedHistories(outline, steps, sampled, plain, made, relations)
+
+
+def _concealed_counts(real: Linked, name: str, rare_below: int) -> np.ndarray:
+    """A table's counts of rows, without any that could single a person out."""
+    counts = pd.Series(real.counts(name), name=count_of(name))
+    people = real.rows(real.parents.get(name, MAIN)).people
+    people = people[real.places(MAIN) == 0] if name == MAIN else people
+    counts = blur(counts, people, rare_below).fillna(counts.min())
+    if len(np.unique(people[real.counts(name) > 1])) < FEWEST_PEOPLE:
+        counts = counts.clip(upper=1)
+    return counts.to_numpy(np.int64)
+
+
+def _with_counts(linked: Linked, counts: Mapping[str, np.ndarray]) -> Linked:
+    """How many children a row has is one more of its columns, and is generated with it."""
+
+    def counted(name: str, table: pd.DataFrame) -> pd.DataFrame:
+        return table.assign(**{count_of(child): counts[child] for child in linked.children(name)})
+
+    return linked.map(counted)
+
+
+@dataclass(frozen=True)
+class _Steps:
+    """Makes one table's steps from its `real` and its `concealed` rows, which have their counts.
+
+    Attributes:
+        lengths: By person, the concealed count of their main rows.
+        prepared: The table by itself, unless it has no column to model.
+    """
+
+    course: Course
+    real: Linked
+    concealed: Linked
+    features: HistoryFeatures
+    lengths: np.ndarray
+    main: TableSpec
+    prepared: tuple[ExactSource, Table] | None
+
+    def tables(self) -> dict[str, Table]:
+        course, name = self.course, self.course.name
+        places, owners = self.real.places(name), self.real.owners[name]
+        real_above, above = self._above(self.real), self._above(self.concealed)
+        # The rows past the longest history that many people share would be somebody's own.
+        longest = course.longest
+        real_above[count_of(name)] = self.real.counts(name)
+        above[count_of(name)] = np.maximum(
+            above[count_of(name)], real_above[count_of(name)].clip(upper=longest)
+        )
+        steps = {}
+        for is_later, own in (False, [*course.constant, *course.varying]), (True, course.varying):
+            rows = np.flatnonzero((places > 0) == is_later)
+            is_kept = places[rows] < max(longest, 1)
+            if not (own and is_kept.any()):
+                continue
+            sides = []
+            for linked, fixed in (self.real, real_above), (self.concealed, above):
+                known = fixed.iloc[owners[rows]].reset_index(drop=True)
+                if is_later:
+                    known = pd.concat([known, course.past(linked.tables[name], places)], axis=1)
+                own_rows = linked.tables[name][own].iloc[rows].reset_index(drop=True)
+                side = pd.concat([course.context(known), own_rows], axis=1)
+                sides.append(side[is_kept].reset_index(drop=True))
+            steps[step_name(name, is_later=is_later)] = self._table(*sides, own, rows[is_kept])
+        return steps
+
+    def _above(self, linked: Linked) -> pd.DataFrame:
+        name = self.course.name
+        if name == MAIN:
+            return pd.DataFrame({count_of(name): self.lengths})
+        return ancestry(linked, name).assign(**siblings(linked, name, self.features))
+
+    def _table(
+        self, exact: pd.DataFrame, concealed: pd.DataFrame, own: list[str], rows: np.ndarray
+    ) -> Table:
+        name, ruled = self.course.name, self._ruled(own)
+        varies = (n for n in exact if n in ruled or concealed[n].nunique(dropna=False) > 1)
+        given = [n for n in varies if n not in own]
+        # Counts and times come first, so that what else a row has can follow from them.
+        names = [
+            *given,
+            *sorted(own, key=lambda n: (not is_feature(n), n not in self.course.order_by)),
+        ]
+        real, oversampled = self.real.rows(name), None
+        if name == MAIN and self.prepared:
+            real, oversampled = self.prepared[0].real, self.prepared[0].oversampled
+        weights = None if real.weights is None else real.weights[rows]
+        real = RealRows(exact[names], real.people[rows], weights=weights)
+        spec = self._spec(given, own)
+        source = ExactSource(real, spec, None if oversampled is None else oversampled[rows])
+        table = source.fitted_to(concealed[names], self._relations(real, spec, own))
+        # Nothing bars a row for what it is given, and a limit on its context only bars codes.
+        fitted = {
+            text: replace(each, is_checked=False)
+            if isinstance(each, Limits) and any(map(is_feature, each.columns))
+            else each
+            for text, each in table.fitted.items()
+        }
+        schema = _without_given_ties(table.schema, concealed, given)
+        seen = self._with_real_gaps(
+            primitive_table(exact[names]), primitive_table(concealed[names])
+        )
+        return replace(table, rows=real.with_table(seen), schema=schema, fitted=fitted)
+
+    def _ruled(self, own: list[str]) -> set[str]:
+        """The constants, which rules and relations may name whether they vary or not."""
+        return {*self.course.constant} - {*own}
+
+    def _spec(self, given: list[str], own: list[str]) -> TableSpec:
+        spec = self.prepared[1].spec if self.prepared else TableSpec(relations=self.main.relations)
+        return replace(
+            spec,
+            target=spec.target if spec.target in own else None,
+            protected=[]
+            if PLACE in given or LEFT in given
+            else [n for n in spec.protected if n in own],
+            rules=[text for text in spec.rules if {*parse_rule(text).columns} & {*own}],
+            given=given,
+            recalled={name: earlier(name) for name in own if earlier(name) in given},
+        )
+
+    def _relations(self, real: RealRows, spec: TableSpec, own: list[str]) -> list[Spellings]:
+        """Those within a row, and then any between it and its context."""
+        within = self.prepared[1].relations if self.prepared else []
+        private = self.prepared[0].private_numbers if self.prepared else {}
+        found = []
+        if spec.relations:
+            target = self.main.target or ""
+            tied = [PLACE, LEFT, count_of(self.course.name), *map(earlier, own), *own]
+            tied += [*self.course.constant, *self._ancestors()]
+            names = real.table.columns.intersection(tied, sort=False)
+            names = names.drop([earlier(target), of_ancestor(MAIN, target)], errors="ignore")
+            private = private | {earlier(name): values for name, values in private.items()}
+            rows = real.with_table(real.table[names])
+            found = find_relations(rows, spec, {n: private[n] for n in names if n in private})
+        across = [each for each in found if any(map(is_feature, parse_rule(each[0]).columns))]
+        return [each for each in [*within, *across] if {*parse_rule(each[0]).columns} & {*own}]
+
+    def _ancestors(self) -> list[str]:
+        above = (table for table, _ in self.real.ancestors(self.course.name))
+        return [of_ancestor(table, name) for table in above for name in self.real.tables[table]]
+
+    def _with_real_gaps(self, exact: pd.DataFrame, concealed: pd.DataFrame) -> pd.DataFrame:
+        """Move the context along with whatever concealment moved.
+
+        Blurred one by one, two events a minute apart would lose that minute, and a salary would
+        never stay the same. Gaps are blurred in their turn, before any is stored.
+        """
+        course, seen = self.course, concealed.copy(deep=False)
+        pairs = [(name, at(name)) for name in course.varying for at in (earlier, first)]
+        pairs += product([course.clock] if course.clock else [], course.instants)
+        for name, other in (pair for pair in pairs if {*pair} <= {*exact}):
+            if is_number(exact[name]) and is_number(exact[other]):
+                now, then, moved = (
+                    c.astype(float) for c in (exact[name], exact[other], seen[name])
+                )
+                along = (moved - (now - then)).mask(now == moved, then)
+                seen[other] = along.fillna(seen[other].astype(float))
+            elif (is_same := (exact[name] == exact[other]).fillna(False)).any():
+                seen[other] = seen[other].astype(seen[name].dtype).mask(is_same, seen[name])
+        return seen
+
+
+def _without_given_ties(schema: Schema, rows: pd.DataFrame, given: list[str]) -> Schema:
+    """Leave at most one given column in each set of equivalents, since none of them may change."""
+    constraints: list[Any] = []
+    for each in schema.constraints:
+        if isinstance(each, Equivalence):
+            leader = [name for name in each.columns if name in given][:1]
+            names = [*leader, *(name for name in each.columns if name not in given)]
+            if len(names) < 2:
+                continue
+            each = Equivalence.of(names, schema.derived).fit(primitive_table(rows[names]))
+        constraints.append(each)
+    return replace(schema, constraints=constraints)
+
+
+def _labels(main: Table, features: pd.DataFrame, protected: Sequence[str]) -> Table:
+    """The main rows with the features that say more of the target, to learn it and the groups from.
+
+    An earlier target is never one: on real people it is the biased one, whatever a release has.
+    """
+    target, rows = main.spec.target, primitive_table(main.rows.table)
+    assert target is not None
+    own = main.schema.with_equivalents([*protected, target])
+    barred = list(map(earlier, own))
+    plain = [name for name in rows if name not in own]
+    tried = [name for name in features if name not in barred and not is_extreme(name)]
+    table = pd.concat([rows[plain], features[tried], rows[[target]]], axis=1)
+    graph = nx.empty_graph(table.columns, nx.DiGraph)
+    graph.add_edges_from(edges := [(name, target) for name in plain])
+    unlinked = list(product([*plain, *tried], repeat=2))
+    knowledge = Knowledge(sinks=[target], required=edges, forbidden=unlinked)
+    telling = complete(graph, table, knowledge).pred[target]
+    given = [*plain, *(name for name in tried if name in telling)]
+    table = pd.concat([table[given], rows[own]], axis=1)
+    spec = replace(main.spec, rules=(), relations=False, protected=[], given=given)
+    labels = RealRows(table, main.rows.people, weights=main.evidence.weights)
+    return Table(labels, spec, Schema.fit(table, spec), main.source_rows)
