@@ -8,6 +8,15 @@ import numpy as np
 Z = 1.96
 
 
+def effective_people(people: np.ndarray, weights: np.ndarray | None = None) -> float:
+    """How many strangers would tell as much as these rows, if each person's were all alike.
+
+    It is Kish's size (1965), and the number of rows where each person has one.
+    """
+    sizes = np.bincount(people, weights).astype(float)
+    return float(sizes.sum() ** 2 / (sizes @ sizes)) if sizes.any() else 0.0
+
+
 @dataclass(frozen=True, order=True)
 class Estimate:
     """A figure, and the range in which its true value very likely lies."""

@@ -74,8 +74,14 @@ def some_rows(real: RealRows) -> RealRows:
 class Comparison:
     """A table beside the real one, with both cut into the same cells."""
 
-    def __init__(self, real: RealRows, made: RealRows, rare_below: int = 1) -> None:
-        """Links leave out the real rows whose category fewer than `rare_below` people have."""
+    def __init__(
+        self, real: RealRows, made: RealRows, rare_below: int = 1, *, by_person: bool = False
+    ) -> None:
+        """Links leave out the real rows whose category fewer than `rare_below` people have.
+
+        A table that was drawn `by_person`, and not row by row, has more chance in every figure.
+        """
+        self._by_person = by_person
         drawn = [pd.Series(range(len(side.table))) for side in (real, made)]
         drawn = [
             rows.sample(min(len(rows), _MAX_ROWS), random_state=0).to_numpy() for rows in drawn
@@ -93,13 +99,22 @@ class Comparison:
     def worst_shape(self) -> tuple[str, Estimate]:
         """The column that is furthest off, and its distance."""
         sizes, shapes = [side.shape[1] for side in self._sides], {}
-        for name, *sides in zip(self._names, *self._sides, strict=True):
+        effective = np.transpose([self._column_sizes(side) for side in (0, 1)])
+        for name, ns, *sides in zip(self._names, effective, *self._sides, strict=True):
             real, made = (np.bincount(cells, minlength=_CELLS) / len(cells) for cells in sides)
             influence = np.sign(made - real) / 2
-            variance = sum(influence[cells].var() / len(cells) for cells in sides)
-            distance = _distance(real, made, sizes, self.noise)
+            variance = sum(influence[cells].var() / n for cells, n in zip(sides, ns, strict=True))
+            distance = _distance(real, made, sizes, np.sqrt((1 / ns).sum()))
             shapes[name] = Estimate.normal(float(distance), np.sqrt(variance))
         return max(shapes, key=shapes.__getitem__), Estimate.largest(shapes.values())
+
+    def _column_sizes(self, side: int) -> np.ndarray:
+        """For each column, how many rows of a side count."""
+        cells = self._sides[side]
+        if not self._by_person:
+            return np.full(len(cells), cells.shape[1])
+        shares = np.array([np.bincount(column, minlength=_CELLS) for column in cells])
+        return _Repeats(cells, self._people[side]).effective_sizes(None, shares / cells.shape[1])
 
     def pairs(self) -> Estimate:
         """The mean distance over all pairs of columns.
@@ -127,6 +142,8 @@ class Comparison:
             for influence, cells in zip(influences, some, strict=True):
                 joint = cells[first] * _CELLS + cells[first + 1 :]
                 influence += np.take_along_axis(signs, joint, 1).sum(0)
+        if self._by_person:
+            sizes = [self._column_sizes(side).min() for side in (0, 1)]
         variance = sum(rows.var() / size for rows, size in zip(influences, sizes, strict=True))
         n_pairs = n_columns * (n_columns - 1) / 2
         return Estimate.normal(total / n_pairs, np.sqrt(variance) / n_pairs)
@@ -144,6 +161,10 @@ class Comparison:
             _standardised_pmse(real.reshape(len(real), -1), made.reshape(len(made), -1))
             for real, made in zip(*map(_joint_counts, sides), strict=True)
         ]
+        if self._by_person:  # a pair repeats no more than its more changeable column
+            repeats = self._sides[1].shape[1] / self._column_sizes(1)
+            columns /= repeats
+            pairs = [p / repeats[at + 1 :].clip(max=repeats[at]) for at, p in enumerate(pairs)]
         return float(columns.mean()), float(np.concatenate(pairs).mean())
 
     def links(self) -> Iterator[Link]:
@@ -190,12 +211,16 @@ class _Repeats:
             agree = (cells[:, lined_up[one]] == cells[:, lined_up[other]]).astype(np.float32)
             self._alike = agree @ agree.T / n_pairs
 
-    def effective_sizes(self, first: int, shares: np.ndarray) -> np.ndarray:
-        """With each later column, how many strangers' rows would tell as much (Kish, 1965)."""
+    def effective_sizes(self, first: int | None, shares: np.ndarray) -> np.ndarray:
+        """How many strangers' rows would tell as much (Kish, 1965).
+
+        That is of the `first` column with each later one or, without any, of each column alone.
+        """
         if not self._others:
             return np.full(len(shares), self._n_rows)
         by_chance = (shares**2).sum(axis=1)
-        alike = (self._alike[first, first + 1 :] - by_chance).clip(0) / (1 - by_chance).clip(1e-9)
+        agree = self._alike.diagonal() if first is None else self._alike[first, first + 1 :]
+        alike = (agree - by_chance).clip(0) / (1 - by_chance).clip(1e-9)
         return self._n_rows / (1 + self._others * alike)
 
 

@@ -10,6 +10,7 @@ from scipy import sparse
 from ..fairness.attributes import Grouping
 from ..schema.columns import is_number
 from ..schema.rows import RARE_BELOW, RealRows
+from .estimate import effective_people
 from .fidelity import Codes, some_rows
 
 _MOST_SHARES, _LEAST_SHARE = 30, 0.01  # of one column's values, and of the rows for each
@@ -52,10 +53,8 @@ class Means:
             if len(numbers) >= _LEAST_PEOPLE:
                 self._ends[name] = numbers[RARE_BELOW - 1], numbers[-RARE_BELOW]
 
-        # A person's rows count as one: this is Kish's size, with their number as the weight.
         members = self._members(real.table)
-        by_person = members.groupby(real.people).sum()
-        n_people = by_person.sum() ** 2 / (by_person**2).sum()
+        n_people = _n_people(members, real.people)
         self._groups = members.columns[(n_people >= _LEAST_PEOPLE) | (members.columns == "")]
         self._rows_each = (members.sum() / n_people)[self._groups].to_numpy()[:, None]
         matrix = sparse.csr_array(members[self._groups].to_numpy(float).T)
@@ -68,13 +67,14 @@ class Means:
 
     def shifts(self, made: RealRows) -> Iterator[Shift]:
         """Yield one for each figure in each group that is large enough."""
-        table = some_rows(made).table
+        table = (made := some_rows(made)).table
         members = self._members(table).reindex(columns=self._groups, fill_value=False)
+        made_rows_each = (members.sum() / _n_people(members, made.people)).to_numpy()[:, None]
         matrix = sparse.csr_array(members.to_numpy(float).T)
         for name, (n_real, means, variances, spreads, furthest) in self._real.items():
             features = self._features(name, table[name], table[name])
             n_made, made_means, made_variances = _moments(matrix, features)
-            n_people = n_real / self._rows_each
+            n_people, n_made = n_real / self._rows_each, n_made / made_rows_each
             widest = np.maximum(variances, variances[0])  # a few rows may vary little by chance
             with np.errstate(invalid="ignore", divide="ignore"):
                 units = spreads * np.sqrt(widest / variances[0])
@@ -103,6 +103,11 @@ class Means:
             low, high = self._ends[name]
             features[:, 0] = numbers.astype(float).clip(low, high) - low
         return features
+
+
+def _n_people(members: pd.DataFrame, people: np.ndarray) -> pd.Series:
+    """Each group's size, with a person's rows counted as one."""
+    return members.apply(lambda is_member: effective_people(people, is_member.to_numpy(float)))
 
 
 @np.errstate(invalid="ignore")

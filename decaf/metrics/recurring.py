@@ -16,6 +16,7 @@ from scipy.stats import poisson
 from scipy.stats.contingency import crosstab, expected_freq
 
 from ..schema.columns import common_step, is_number
+from ..schema.rows import RealRows
 from ..schema.scales import DAY, Scale
 from .singling_out import Exposure
 
@@ -40,9 +41,10 @@ class OwnValues:
     values: pd.Index
     steps: np.ndarray | None = None
 
-    def exposure(self, table: pd.DataFrame) -> Exposure:
-        """Count the labels in a table, or the rows with the numbers against those just beside."""
-        made = table[self.name]
+    def exposure(self, rows: RealRows) -> Exposure:
+        """Count the labels in a table, or the people with the numbers against those just beside."""
+        made = rows.table[self.name]
+        made = made[rows.first_of_each(pd.factorize(made, use_na_sentinel=False)[0])]
         if self.steps is None:
             return Exposure([self.name], len(self.values), int(self.values.isin(made).sum()), 0, 1)
         drawn = np.sort(made.dropna().to_numpy(float))

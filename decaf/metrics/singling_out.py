@@ -38,10 +38,13 @@ class Exposure:
 
 
 def exposures(
-    train: RealRows, held_out: RealRows, table: pd.DataFrame, whole_row: Sequence[str]
+    train: RealRows, held_out: RealRows, made: RealRows, whole_row: Sequence[str], n_tables: int = 1
 ) -> list[Exposure]:
-    """Probe every column, combinations of the most varied ones, and the `whole_row`."""
-    probe = _Probe(train, held_out, table)
+    """Probe every column, combinations of the most varied ones, and the `whole_row`.
+
+    The chance of a false alarm is shared among `n_tables`.
+    """
+    probe = Probe(train, held_out, made)
     varied = list(train.table.nunique().sort_values(ascending=False, kind="stable").index)
     sets: list[tuple[str, ...]] = [(name,) for name in varied]
     sets += [
@@ -49,14 +52,15 @@ def exposures(
     ]
     sets += [tuple(whole_row), tuple(n for n in whole_row if not is_number(train.table[n]))]
     sets = [names for names in dict.fromkeys(sets) if names]
-    return [probe.exposure(list(names), _FALSE_ALARM / len(sets)) for names in sets]
+    return [probe.exposure(list(names), _FALSE_ALARM / len(sets) / n_tables) for names in sets]
 
 
-class _Probe:
+class Probe:
     """The three tables, one below the other, as codes."""
 
-    def __init__(self, train: RealRows, held_out: RealRows, table: pd.DataFrame) -> None:
-        self._rows = pd.concat([train.table, held_out.table, table], ignore_index=True)
+    def __init__(self, train: RealRows, held_out: RealRows, made: RealRows) -> None:
+        self._rows = pd.concat([train.table, held_out.table, made.table], ignore_index=True)
+        self._repeating = made if made.n_people < len(made.table) else None
         self._codes = {
             name: pd.factorize(column, use_na_sentinel=False)[0].astype(np.int32)
             for name, column in self._rows.items()
@@ -67,6 +71,7 @@ class _Probe:
         self._tried = RealRows(pd.DataFrame(index=range(len(people))), people).one_row_each().index
 
     def exposure(self, names: list[str], false_alarm: float) -> Exposure:
+        """Count the values of these columns together that are one training person's, and made."""
         codes = self._codes[names[0]].astype(np.int64)
         for name in names[1:]:
             codes = codes * (self._codes[name].max() + 1) + self._codes[name]
@@ -88,9 +93,10 @@ class _Probe:
         # The chance that a stranger's row has a given value that was seen once (Good, 1953).
         collisions = _generously((holders == 2).sum()) + doubt
         chance = 2 * collisions / (holders == 1).sum() / holders.sum()
+        n_tries = self._repeating.first_of_each(made).sum() if self._repeating else len(made)
         expected = max(
             n_owned * _generously(is_made[controls].sum()) / max(controls.sum(), 1),
-            n_owned * -np.expm1(-chance * len(made)),
+            n_owned * -np.expm1(-chance * n_tries),
             self._room_filled(names[0], owned[real]) if is_numeric else 0,
         )
         most = poisson.isf(false_alarm, _SLACK * expected) if expected else 0

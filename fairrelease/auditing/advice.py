@@ -5,7 +5,7 @@ None of this was tried, so it gives no figure to set.
 
 from fairrelease.auditing.findings import Finding
 from fairrelease.auditing.forecast import forecast_from
-from fairrelease.auditing.gate import Trial
+from fairrelease.auditing.gate import LAST_OUTCOME, NO_HISTORIES, Trial
 from fairrelease.decaf.metrics.estimate import Estimate
 
 _SUSPICIOUS = 0.99
@@ -16,7 +16,7 @@ def fairness_remedies(finding: Finding, trial: Trial) -> list[str]:
     if any(group.status == "past" for group in finding.groups):
         if not trial.is_ours:
             return ["Debias the table further, or make more rows of its small groups."]
-        if finding.aspect:
+        if finding.aspect not in (None, "", NO_HISTORIES, LAST_OUTCOME):
             return [
                 f"Add columns to the subset for models {finding.aspect}, or remove it from "
                 "`subsets`. Where its columns say little but the group, no useful model is fair."

@@ -153,6 +153,8 @@ class AuditBlur:
             sizes = sorted(group.rows for group in gate.groups if group.rows)
             judged = [self._rows_of(gate, group) for group in gate.groups if group.judged]
             return min(judged or sizes[-2:] or [MIN_SHOWN_PEOPLE])
+        if gate.people is not None:
+            return gate.people * self.noise.person_rows
         if isinstance(gate, ShiftFinding):
             return gate.rows or 1
         if isinstance(gate, ChurnFinding):
@@ -198,7 +200,7 @@ class AuditBlur:
         if name == "share" and gate.is_of_dataset:
             return exact
         meaning = "share_held_out" if name == "control" else name
-        return self.noise.share(exact, self.held_out_rows, gate.gate, gate.aspect, meaning)
+        return self.noise.share(exact, self._rows_behind(gate), gate.gate, gate.aspect, meaning)
 
     def _count(self, gate: CountFinding, name: str) -> int:
         blurred = self.noise.people(getattr(gate, name), gate.gate, gate.aspect, name)

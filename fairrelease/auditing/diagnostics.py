@@ -28,6 +28,7 @@ from fairrelease.auditing.results import (
     Subset,
 )
 from fairrelease.decaf.fairness.definitions import GAPS
+from fairrelease.decaf.histories.features import is_feature, usual_inputs
 from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.decaf.metrics.features import LabelRates
 from fairrelease.decaf.metrics.fidelity import Comparison
@@ -35,7 +36,6 @@ from fairrelease.decaf.metrics.gaps import Cutoff, Groups
 from fairrelease.decaf.metrics.learners import Trees, quick_trees
 from fairrelease.decaf.schema.columns import entropy
 from fairrelease.decaf.schema.roles import is_favourable
-from fairrelease.decaf.schema.rows import RealRows
 
 _MAX_ROWS = 20_000
 _COMMON = 0.02  # of the rows; a rarer value's effect is mostly chance
@@ -67,7 +67,7 @@ def with_diagnostics(audit: Audit, gap: Finding, trial: Trial) -> Audit:
         left_out=with_fewer_columns(gap, trial.real.evaluation, trial.table),
         errors=_error_rates(trial.downstream),
         real_errors=real_errors,
-        effects=_changed_effects(real_effects, effects),
+        effects=_changed_effects(real_effects, effects, np.sqrt(trial.rows_each)),
         agreement=None if trial.definition.gates else _agreement(trial, real_effects, effects),
     )
 
@@ -109,7 +109,7 @@ def _linear_effects(downstream: Downstream) -> dict[Feature, _Effect]:
 
     A number moves by one standard deviation. A category is compared with its column's others.
     An effect is left out if the rows cannot tell it from another's, as of two columns that say the
-    same.
+    same. So are those of histories, which overlap each other, and may rest on a few people.
     """
     if not downstream.is_learnable:
         return {}
@@ -129,7 +129,7 @@ def _linear_effects(downstream: Downstream) -> dict[Feature, _Effect]:
     owners = np.array([column for column, _ in names], object)
     effects = {}
     for at, (column, value) in enumerate(names):
-        if value is not None and not least <= shares[at] <= 1 - least:
+        if is_feature(column) or (value is not None and not least <= shares[at] <= 1 - least):
             continue
         peers = np.array([at]) if column in is_number else np.flatnonzero(owners == column)
         contrast = (
@@ -144,16 +144,19 @@ def _linear_effects(downstream: Downstream) -> dict[Feature, _Effect]:
 
 
 def _changed_effects(
-    real: dict[Feature, _Effect], made: dict[Feature, _Effect]
+    real: dict[Feature, _Effect], made: dict[Feature, _Effect], widening: float
 ) -> list[EffectChange]:
-    """Return each column's feature that changed most. Reversals come first."""
+    """Return each column's feature that changed most. Reversals come first.
+
+    A reversal must be beyond chance, which is `widening` times as large as for strangers' rows.
+    """
     changes = [
         EffectChange(
             column=column,
             value=value,
             before=round(before.size.value, 4),
             after=round(after.size.value, 4),
-            is_reversed=_direction(before.size) * _direction(after.size) < 0,
+            is_reversed=_direction(before.size, widening) * _direction(after.size, widening) < 0,
             rows=round(before.rows),
         )
         for (column, value), before in real.items()
@@ -175,7 +178,8 @@ def _agreement(
     so that making more rows does not change their overlap. That width counts people.
     """
     rows = trial.real.rows.train.population
-    compared = Comparison(rows.with_table(rows.table[list(trial.table)]), RealRows.of(trial.table))
+    sides = rows.with_table(rows.table[list(trial.own)]), trial.rows(trial.own)
+    compared = Comparison(*sides, by_person=trial.rows_each > 1)
     columns, pairs = compared.standardised_pmse()
     agreement = Agreement(columns_pmse=round(columns, 3), pairs_pmse=round(pairs, 3))
     widening = np.sqrt(len(rows.table) / rows.n_people)
@@ -196,9 +200,10 @@ def _agreement(
     )
 
 
-def _direction(size: Estimate) -> int:
+def _direction(size: Estimate, widening: float = 1) -> int:
     """1 or -1, or 0 for an effect that is tiny or could be chance."""
-    return int(np.sign(size.value)) if abs(size).low > 0 and abs(size.value) > _NOTICEABLE else 0
+    least = max(widening * size.half_width, _NOTICEABLE)
+    return int(np.sign(size.value)) if abs(size.value) > least else 0
 
 
 def across_cutoffs(gate: Finding, teams: Sequence[Downstream]) -> dict[int, float]:
@@ -221,7 +226,9 @@ def with_fewer_columns(
     """Measure a gap for small trees, which are quick to train often, and for a forest."""
     config, table = evaluation.config, table.sample(min(len(table), _MAX_ROWS), random_state=0)
     labels = is_favourable(table[config.target], config.favourable)
-    names = table.dropna(axis=1, how="all").columns.drop(config.target)
+    known = usual_inputs(table.dropna(axis=1, how="all"), config.target)
+    # A feature's name may have a category that the dataset lacks.
+    names = pd.Index([name for name in known if not is_feature(name) or table[name].nunique() > 1])
     if not any(_judged(gate, evaluation)) or not 0 < labels.mean() < 1 or len(names) < 2:
         return None
     is_paired = not GAPS[gate.gate].compares_rates  # and then the tried rows give the cutoffs too

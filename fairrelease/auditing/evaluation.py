@@ -17,7 +17,7 @@ from fairrelease.auditing.results import RARE
 from fairrelease.config import Config
 from fairrelease.decaf.fairness.attributes import Attribute, Grouping, columns_of, groupings
 from fairrelease.decaf.fairness.definitions import GAPS
-from fairrelease.decaf.histories.features import usual_inputs
+from fairrelease.decaf.histories.features import is_feature, usual_inputs
 from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.decaf.metrics.gaps import Cutoff, Groups
 from fairrelease.decaf.schema.columns import as_text
@@ -87,7 +87,8 @@ class EvaluationSet:
         """Without `attributes`, they are found in the training rows."""
         self.config, self._groups = config, dict[tuple, Groups]()
         self._overlaps: dict[Partition, Overlap] = {}
-        self.attributes = attributes or config.attributes(train)
+        own = [name for name in train.table if not is_feature(name)]
+        self.attributes = attributes or config.attributes(train.with_table(train.table[own]))
         self._train = train.everyone
         joined = RealRows.joined([self._train, held_out.everyone] if held_out else [self._train])
         self.is_held_out = np.arange(len(joined.table)) >= len(self._train.table)

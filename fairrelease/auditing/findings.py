@@ -137,6 +137,7 @@ class Finding(Record):
     pair: GroupPair | None = None
     groups: list[GroupRate] = []
     undecided: dict[str, float] = {}  # by partition, the share of people in undecided groups
+    people: float | None = None  # behind a figure of histories, to size its noise; never published
 
     @property
     def title(self) -> str:

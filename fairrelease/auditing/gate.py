@@ -13,8 +13,12 @@ from fairrelease.auditing.real import Memo, Question, Reference
 from fairrelease.decaf.fairness.definitions import DEBIASED, DEFINITIONS
 from fairrelease.decaf.histories.features import earlier, is_feature
 from fairrelease.decaf.histories.linked import Linked
+from fairrelease.decaf.metrics.estimate import effective_people
+from fairrelease.decaf.schema.rows import RealRows
 
 F = TypeVar("F", bound=Finding)
+
+NO_HISTORIES, LAST_OUTCOME = "without histories", "with the last outcome"  # two teams
 
 
 class Trial(Memo):
@@ -25,6 +29,7 @@ class Trial(Memo):
         own: The main table's own columns.
         kept: Those of them that debiasing left alone.
         people: Each row's made-up person.
+        size: How many strangers would tell as much as the rows, were each person's all alike.
         histories: Every table's own columns, for a sample of the people, if they have any.
         relations: Of the real rows, which the table should obey too.
         is_ours: Whether this config made the table, so that its keys can mend it.
@@ -50,8 +55,17 @@ class Trial(Memo):
         self.own: tuple[str, ...] = tuple(name for name in table if not is_feature(name))
         self.kept = tuple(name for name in self.own if name not in changed_columns)
         self.people = np.arange(len(table)) if people is None else people
-        self.histories = histories
+        self.histories, self.size = histories, effective_people(self.people)
         self.relations, self.is_ours, self.before = relations, is_ours, before
+
+    @property
+    def rows_each(self) -> float:
+        """How many rows count as one person."""
+        return len(self.table) / self.size
+
+    def rows(self, names: Sequence[str]) -> RealRows:
+        """Return some of the table's columns, with whose its rows are."""
+        return RealRows(self.table[list(names)], self.people)
 
     @property
     def downstream(self) -> Downstream:
@@ -75,11 +89,9 @@ class Trial(Memo):
             return found
         target, usual = self.config.target, self.downstream.columns
         if any(map(is_feature, usual)):
-            found["without histories"] = self.once(
-                Trial._train, *(n for n in usual if n in self.own)
-            )
+            found[NO_HISTORIES] = self.once(Trial._train, *(n for n in usual if n in self.own))
         if earlier(target) in self.table:
-            found["with the last outcome"] = self.once(Trial._train, *usual, earlier(target))
+            found[LAST_OUTCOME] = self.once(Trial._train, *usual, earlier(target))
         for columns in self.config.subsets:
             lacking = [name for name in self.own if name not in (*columns, target)]
             words = f"with only {', '.join(columns)}"
@@ -110,6 +122,10 @@ class Gate(ABC):
     name: str
     aspect: str | None = None
     meaning: str = ""
+
+    def columns(self, trial: Trial) -> tuple[str, ...]:
+        """Return the columns by which it compares whole rows."""
+        return trial.kept
 
     def questions(self, trial: Trial) -> list[Question]:
         """Return what the gate needs to know of real people."""

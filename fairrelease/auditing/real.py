@@ -9,7 +9,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from fairrelease.auditing.counting import Count
@@ -86,11 +86,17 @@ class RealHistories:
     """Real people's primitive rows in every table: of a large source, an even sample of people.
 
     `train` and `concealed` have the same rows, and include all that the generator learnt from.
+
+    Attributes:
+        scales: By child table, for the numbers that are really times.
+        relations: By child table, those that were found in its rows.
     """
 
     train: Linked
     concealed: Linked
     held_out: Linked
+    scales: Mapping[str, Mapping[str, Scale]] = field(default_factory=dict)
+    relations: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -177,6 +183,25 @@ class ExactReference(Reference):
 
     def ask(self, questions: Sequence[Question]) -> list[Any]:
         return [question.exact(self) for question in questions]
+
+
+class TableReference(ExactReference):
+    """One child table's real rows, with its own settings in place of the main table's.
+
+    It serves the gates that compare rows, and none that needs the target.
+    """
+
+    def __init__(self, real: Reference, name: str) -> None:
+        histories, table = real.rows.histories, real.config.tables[name]
+        assert histories
+        sides = histories.train, histories.concealed, histories.held_out
+        train, concealed, held_out = (side.rows(name) for side in sides)
+        scales = histories.scales.get(name, {})
+        Reference.__init__(self, concealed, real.evaluation, real.source_rows, scales)
+        self._rows = ExactRows(train, concealed, held_out)
+        self.relations = histories.relations.get(name, ())
+        settings = {"columns": table.columns, "rules": table.rules, "target": "", "protected": []}
+        self.config = real.config.model_copy(update=settings)
 
 
 class NoisyReference(Reference):

@@ -34,6 +34,7 @@ from fairrelease.auditing.real import (
 )
 from fairrelease.auditing.standing import judge_groups
 from fairrelease.decaf.fairness.definitions import GAPS
+from fairrelease.decaf.histories.features import is_feature
 from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.decaf.schema.columns import is_number
 from fairrelease.decaf.schema.rows import number_rows
@@ -106,7 +107,7 @@ class Gap:
         if room:
             answers = [[contrasts.widened(room) for contrasts in each] for each in answers]
         found = judge_groups(self.name, limit, evaluation, answers, self.subset, real.why_unjudged)
-        columns = self.downstream.columns if self.subset else []
+        columns = [name for name in self.downstream.columns if self.subset and not is_feature(name)]
         found = found.replace(meaning=GAP_MEANINGS.get(gate, ""), columns=columns)
         return _with_flips(found, evaluation.people.max() + 1) if limit.is_paired else found
 

@@ -81,12 +81,13 @@ class Distance:
 class Distances(Question[dict[str, Distance]]):
     """How far is a table's worst column ("shapes") from the real one, and its "pairs"?"""
 
-    table: pd.DataFrame
-    names: tuple[str, ...]
+    rows: RealRows
+    by_person: bool
 
     def exact(self, real: ExactReference) -> dict[str, Distance]:
-        made = Comparison(_only(real.train, self.names), RealRows.of(self.table))
-        controls, control_noise = real.once(_held_out_distances, self.names)
+        names = tuple(self.rows.table)
+        made = Comparison(_only(real.train, names), self.rows, by_person=self.by_person)
+        controls, control_noise = real.once(_held_out_distances, names, self.by_person)
 
         def distance(aspect: str, measure: str, figure: Estimate) -> Distance:
             # A worse table has a wider interval, and may not be allowed more than real rows are.
@@ -108,7 +109,7 @@ class Distances(Question[dict[str, Distance]]):
     def noisy(self, real: NoisyReference, counts: Mapping[str, Counts]) -> dict[str, Distance]:
         found, lost = real.measurements, real.lost_shares
         names, n_real = [domain.name for domain in found.domains], found.admitted_rows
-        levels = found.levels_in(self.table[list(self.names)])
+        levels = found.levels_in(self.rows.table)
 
         def compare(cells: np.ndarray, rows: np.ndarray, noise: np.ndarray, *at: int) -> np.ndarray:
             """Return a distance, its variance, and how much noise and lost values explain."""
@@ -173,7 +174,7 @@ class Marginals(_Fidelity):
     }
 
     def questions(self, trial: Trial) -> list[Question]:
-        return [Distances(trial.table, trial.kept)]
+        return [Distances(trial.rows(trial.kept), by_person=trial.rows_each > 1)]
 
     def judge(self, trial: Trial, answers: list[dict[str, Distance]]) -> list[Finding]:
         chosen, strict = trial.config.gates.fidelity, trial.config.gates.strict
@@ -210,7 +211,7 @@ class WorstMeans(_Fidelity):
     def judge(self, trial: Trial, answers: list[Any]) -> list[Finding]:
         means = trial.real.once(_means, trial.kept, trial.is_ours)
         found: dict[str, list[Shift]] = {aspect: [] for aspect in self._meanings}
-        for shift in means.shifts(RealRows.of(trial.table)):
+        for shift in means.shifts(trial.rows(trial.own)):
             found["groups' means" if shift.group else "means"].append(shift)
         return [self._worst(trial, aspect, shifts) for aspect, shifts in found.items() if shifts]
 
@@ -251,7 +252,7 @@ class WorstPair(_Fidelity):
             allowed = _ALLOWED_OF_A_LINK if chosen is None else chosen
             return round(allowed + max(link.strength, 0) / 2 + 3 * link.lacking.error, 3)
 
-        links = Comparison(real, RealRows.of(trial.table), trial.config.rare_below).links()
+        links = Comparison(real, trial.rows(trial.kept), trial.config.rare_below).links()
         ranked = nlargest(2 * _PICTURES, links, key=lambda link: link.lacking.value / most(link))
         if not ranked:
             return []
@@ -289,12 +290,12 @@ class ImpossibleRows(_Fidelity):
         free = [_columns_of(entry, trial.table) for entry in config.ignore_relations]
         breaches = [
             breach
-            for breach in outline.breaches(RealRows.of(trial.table))
+            for breach in outline.breaches(trial.rows(trial.kept))
             if not any(named <= {*breach.names} or {*breach.names} <= named for named in free)
         ]
         if not breaches:
             return []
-        n_rows = min(len(trial.table), PAIRED_ROWS)
+        n_rows = min(trial.size, PAIRED_ROWS)
         allowed = max(_ALLOWED_IMPOSSIBLE, config.gates.fidelity or 0)
         variance = 1 / outline.n_people + 1 / n_rows
 
@@ -338,10 +339,12 @@ class Relations(_Fidelity):
             written = parse_rule(text)
             rule = _fitted(written, real, trial.real.train.table)
             made, dirty = (
-                Estimate.share(rule.broken(rows, trial.real.scales).mean(), len(rows))
+                Estimate.share(
+                    rule.broken(rows, trial.real.scales).mean(), len(rows) / trial.rows_each
+                )
                 for rows in (trial.table, real.table)
             )
-            margin = 3 * Estimate.share(_ALLOWED_BROKEN + dirty.value, len(trial.table)).error
+            margin = 3 * Estimate.share(_ALLOWED_BROKEN + dirty.value, trial.size).error
             threshold = round(max(_ALLOWED_BROKEN + margin, trial.config.gates.fidelity or 0), 3)
             finding = self.finding(
                 ExcessFinding,
@@ -369,14 +372,16 @@ class Detection(_Fidelity):
 
     aspect = "detection"
     meaning = "How well a model tells these rows from real ones: 0.5 is not at all, 1 always."
+    measure = "AUROC of trees that tell its rows from real ones"
 
     def judge(self, trial: Trial, answers: list[Any]) -> list[Finding]:
         gates, scales = trial.config.gates, trial.real.scales
-        names = trial.real.once(_detectable, trial.kept) if trial.is_ours else trial.kept
-        real = _only(trial.real.rows.train, names)
-        figure, threshold = detection(real, RealRows.of(trial.table), scales), gates.detection
+        names = self.columns(trial)
+        names = trial.real.once(_detectable, names) if trial.is_ours else names
+        real, made = _only(trial.real.rows.train, names), trial.rows(names)
+        figure, threshold = detection(real, made, scales), gates.detection
         if threshold is None:
-            by_chance = 3 / np.sqrt(6 * min(real.n_people, len(trial.table), DETECTION_ROWS))
+            by_chance = 3 / np.sqrt(6 * min(real.n_people, made.n_people, DETECTION_ROWS))
             threshold = _DETECTED + by_chance + (gates.fidelity or 0)
             if figure.value > threshold and trial.is_ours:
                 concealed = _half(_only(trial.real.train, names), 1)
@@ -386,7 +391,7 @@ class Detection(_Fidelity):
         finding = self.finding(
             Finding,
             figure=figure,
-            measure="AUROC of trees that tell its rows from real ones",
+            measure=self.measure,
             threshold=threshold,
             allows_for_chance=True,
         )
@@ -413,12 +418,12 @@ def _half(real: RealRows, which: int) -> RealRows:
 
 
 def _held_out_distances(
-    real: Reference, names: tuple[str, ...]
+    real: Reference, names: tuple[str, ...], by_person: bool
 ) -> tuple[dict[str, Estimate], float]:
     """Return the distances of held-out real rows, and the size of their sampling error."""
     if not (held_out := real.rows.held_out):
         return {}, 1
-    compared = Comparison(_only(real.train, names), held_out.population)
+    compared = Comparison(_only(real.train, names), held_out.population, by_person=by_person)
     return {"shapes": compared.worst_shape()[1], "pairs": compared.pairs()}, compared.noise
 
 

@@ -14,6 +14,7 @@ from fairrelease.auditing.downstream import Downstream
 from fairrelease.auditing.findings import DirectionFinding, Finding
 from fairrelease.auditing.gate import Gate, Trial
 from fairrelease.decaf.fairness.definitions import DEBIASED
+from fairrelease.decaf.histories.features import usual_inputs
 from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.decaf.schema.roles import companions
 
@@ -37,7 +38,7 @@ class Directions(Gate):
                 columns=[name],
                 gated=trial.definition.name in DEBIASED,
                 allows_for_chance=True,
-                **_worst_fall(name, downstream),
+                **_worst_fall(name, downstream, trial.rows_each),
             ).judged()
             for name in trial.config.monotone
             for subset, downstream in ({"": trial.downstream} | trial.subsets).items()
@@ -54,7 +55,7 @@ class Directions(Gate):
         ]
 
 
-def _worst_fall(name: str, downstream: Downstream) -> dict[str, Any]:
+def _worst_fall(name: str, downstream: Downstream, rows_each: float) -> dict[str, Any]:
     """Return the figure, measure and threshold of the learner that most reverses one column."""
     evaluation, config = downstream.evaluation, downstream.evaluation.config
     column, is_rising = evaluation.rows[name].astype(float), config.monotone[name] == "increasing"
@@ -64,8 +65,9 @@ def _worst_fall(name: str, downstream: Downstream) -> dict[str, Any]:
         values = np.union1d(
             values, others.quantile(_TRIED_AT[1::3], interpolation="nearest").dropna()
         )
-    fixed = {config.target, *evaluation.protected_columns, *config.monotone} - {name}
-    moved = [name, *companions(evaluation.rows.drop(columns=[*fixed]), name)]
+    fixed = {*evaluation.protected_columns, *config.monotone} - {name}
+    free = [other for other in usual_inputs(evaluation.rows, config.target) if other not in fixed]
+    moved = [name, *companions(evaluation.rows[free], name)]
     tried = evaluation.rows.iloc[
         np.random.default_rng(0).permutation(evaluation.typical)[:_TRIED_ROWS]
     ]
@@ -80,7 +82,8 @@ def _worst_fall(name: str, downstream: Downstream) -> dict[str, Any]:
     taught = downstream.table[name].dropna().to_numpy(float)
     nearest = np.searchsorted((values[1:] + values[:-1]) / 2, taught)
     rate = evaluation.base_rate
-    variances = 1 / (np.bincount(nearest, minlength=len(values)) * rate * (1 - rate) + 1)
+    n_people = np.bincount(nearest, minlength=len(values)) / rows_each
+    variances = 1 / (n_people * rate * (1 - rate) + 1)
     errors = np.sqrt(variances[:, None] + variances)
 
     found = []
@@ -89,7 +92,7 @@ def _worst_fall(name: str, downstream: Downstream) -> dict[str, Any]:
         falls = np.triu(curve[:, None] - curve) * (1 if is_rising else -1)
         allowed = np.triu(errors, 1) * (0 if learner.startswith("linear") else _DIP)
         at = np.unravel_index((falls - allowed).argmax(), falls.shape)
-        found.append((falls[at] - allowed[at], abs(falls[at]), allowed[at], learner))
+        found.append((falls[at] - allowed[at], abs(falls[at]), float(allowed[at]), learner))
     _, fall, by_chance, learner = max(found)
 
     wrong = "falls" if is_rising else "rises"

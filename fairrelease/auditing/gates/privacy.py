@@ -14,6 +14,7 @@ from fairrelease.auditing.findings import CountFinding, ExcessFinding, Finding
 from fairrelease.auditing.gate import Gate, Trial
 from fairrelease.auditing.real import NEEDS_HELD_OUT, NotGivenError, Reference
 from fairrelease.decaf.concealment.numbers import headed_as_codes, stood_for
+from fairrelease.decaf.histories.features import is_feature
 from fairrelease.decaf.metrics.disclosure import (
     MAX_QUERIES,
     Nearness,
@@ -61,12 +62,12 @@ class Copies(_Attack):
     measure = "share of rows equal to a training row, less other real rows' share"
 
     def judge(self, trial: Trial, answers: list[Any]) -> list[Finding]:
-        made, control, n_rows = self.shares(trial)
+        made, control, n_people = self.shares(trial)
         # One person's rows are alike, and so say less than as many strangers' would (Kish, 1965).
         strangers = trial.real.once(_members_and_strangers, trial.kept)[1]
         sizes, share = np.unique(strangers.people, return_counts=True)[1], control.value
         alike = share * (1 - share) * (sizes * (sizes - 1)).sum() / sizes.sum() ** 2
-        error = np.sqrt((Estimate.share(share, n_rows) - control).error ** 2 + alike)
+        error = np.sqrt((Estimate.share(share, n_people) - control).error ** 2 + alike)
         finding = self.finding(
             ExcessFinding,
             figure=made - control,
@@ -78,11 +79,11 @@ class Copies(_Attack):
         )
         return [finding.judged(strict=trial.config.gates.strict)]
 
-    def shares(self, trial: Trial) -> tuple[Estimate, Estimate, int]:
-        """Return the table's share, that of other real rows, and how many rows were tried."""
+    def shares(self, trial: Trial) -> tuple[Estimate, Estimate, float]:
+        """Return the table's share, that of other real rows, and how many people were tried."""
         members = trial.real.once(_members_and_strangers, trial.kept)[0].table
         made = copied_share(members, trial.table[list(trial.kept)])
-        return made, trial.real.once(_strangers_copies, trial.kept), len(trial.table)
+        return made, trial.real.once(_strangers_copies, trial.kept), trial.size
 
 
 class NearCopies(Copies):
@@ -92,9 +93,9 @@ class NearCopies(Copies):
     meaning = "How many more rows nearly equal one."
     measure = "share of rows very near a training row, less other real rows' share"
 
-    def shares(self, trial: Trial) -> tuple[Estimate, Estimate, int]:
+    def shares(self, trial: Trial) -> tuple[Estimate, Estimate, float]:
         nearness = trial.real.once(_nearness, trial.kept)
-        return nearness.share(trial.table), nearness.baseline, min(len(trial.table), MAX_QUERIES)
+        return nearness.share(trial.table), nearness.baseline, min(trial.size, MAX_QUERIES)
 
 
 class Membership(_Attack):
@@ -102,16 +103,19 @@ class Membership(_Attack):
 
     aspect, allowed = "membership", 0.05
     meaning = "How well the rows tell who was in the source; 0 is not."
+    measure = (
+        "AUROC above 0.5 of telling training rows from held-out ones by the nearest synthetic row"
+    )
 
     def judge(self, trial: Trial, answers: list[Any]) -> list[Finding]:
-        sides, names = (trial.real.rows.train.even, trial.real.rows.strangers), list(trial.kept)
+        sides = trial.real.rows.train.even, trial.real.rows.strangers
+        names = list(self.columns(trial))
         members, strangers = (side.one_row_each()[names] for side in sides)
         advantage = membership_advantage(members, strangers, trial.table[names])
         finding = self.finding(
             Finding,
             figure=advantage,
-            measure="AUROC above 0.5 of telling training rows from held-out ones by the nearest "
-            "synthetic row",
+            measure=self.measure,
             threshold=self.threshold(trial, advantage.error),  # which the sizes alone decide
             allows_for_chance=True,
         )
@@ -126,36 +130,39 @@ class SinglingOut(_Attack):
 
     aspect = "singling out"
     meaning = "Values that only one real person has; 1 is the most that chance explains."
+    counted = "values that belong to one real person, household or firm"
 
     def judge(self, trial: Trial, answers: list[Any]) -> list[Finding]:
-        config, table, rows = trial.config, trial.table, trial.real.rows
-        recurring = trial.real.once(_recurring_values, tuple(trial.relations), tuple(table))
-        probes = [
-            *(exposures(*_sides(trial, rows.train), table, trial.kept) if rows.held_out else []),
-            *(values.exposure(table) for values in recurring),
-            Exposure([], owned=0, found=0, expected=0, most=1),
-        ]
+        made, rows, probes = trial.rows(trial.own), trial.real.rows, []
+        if rows.held_out:
+            n_tables = max(len(trial.config.tables), 1)
+            probes = exposures(*_sides(trial, rows.train), made, trial.kept, n_tables)
+        recurring = trial.real.once(_recurring_values, tuple(trial.relations), trial.own)
+        finding = self.worst(trial, [*probes, *(values.exposure(made) for values in recurring)])
+        if not (rows.held_out or finding.problem):  # half of the probes need no strangers
+            raise NotGivenError(NEEDS_HELD_OUT)
+        return [finding]
+
+    def worst(self, trial: Trial, probes: list[Exposure]) -> Finding:
+        """Judge the probe that found most, against what chance explains."""
 
         def most(probe: Exposure) -> float:
-            return probe.most + (config.gates.privacy or 0) * probe.owned
+            return probe.most + (trial.config.gates.privacy or 0) * probe.owned
 
-        worst = max(probes, key=lambda probe: probe.found / most(probe))
+        nothing = Exposure([], owned=0, found=0, expected=0, most=1)
+        worst = max([*probes, nothing], key=lambda probe: probe.found / most(probe))
         figure = Estimate.normal(worst.found / most(worst), np.sqrt(worst.found) / most(worst))
         where = " with ".join(worst.names) if len(worst.names) < 4 else "whole rows"
-        finding = self.finding(
+        return self.finding(
             CountFinding,
             figure=figure.at_least(0),
-            measure="values that belong to one real person, household or firm, against the most "
-            f"that chance explains: {where}",
+            measure=f"{self.counted}, against the most that chance explains: {where}",
             threshold=1,
             allows_for_chance=True,
             found=worst.found,
             expected=round(worst.expected),
             most=round(most(worst)),
         ).judged()
-        if not (rows.held_out or finding.problem):  # half of the probes need no strangers
-            raise NotGivenError(NEEDS_HELD_OUT)
-        return [finding]
 
 
 class AttributeInference(_Attack):
@@ -188,8 +195,8 @@ class AttributeInference(_Attack):
 
 
 def _sides(trial: Trial, members: RealRows) -> tuple[RealRows, RealRows]:
-    """Return these training rows and the held-out ones, with only the table's columns."""
-    names, strangers = list(trial.table), trial.real.rows.strangers
+    """Return these training rows and the held-out ones, with only the table's own columns."""
+    names, strangers = list(trial.own), trial.real.rows.strangers
     return members.with_table(members.table[names]), strangers.with_table(strangers.table[names])
 
 
@@ -222,6 +229,7 @@ def _recurring_values(
 ) -> list[OwnValues]:
     """Search every published column that is not computed, unless the owner vouches for it."""
     config, rows = real.config, real.rows.train.table
+    rows = rows[[name for name in rows if not is_feature(name)]]
     declared = [name for name in config.public_columns if name in rows]
     labels = [
         name for name in config.published_labels if name in rows and not is_number(rows[name])
