@@ -21,13 +21,13 @@ def joins(manifest: Manifest, name: str) -> str:
     if table := manifest.source.tables.get(name):
         key = [own if own == its else f"{own} (there {its})" for own, its in table.key.items()]
         parent, order = table.parent or "the main table", table.order_by
-        text = f"Each row belongs to the row of {parent} with the same {listed(key, len(key))}."
+        text = f"Each row belongs to the row of {parent} with the same {listed(key, len(key))}"
     elif manifest.source.is_panel:
         key, order = manifest.config["entity_key"], manifest.config.get("order_by", [])
-        text = f"A made-up person's rows have the same {listed(key) or 'identifier'}."
+        text = f"A made-up person's rows have the same {listed(key) or 'identifier'}"
     else:
         return ""
-    return text + f" They are in order of {listed(order)}." * bool(order)
+    return f"{text}." + f" Such rows are in order of {listed(order)}." * bool(order)
 
 
 def _sizes(manifest: Manifest, name: str) -> str:

@@ -10,6 +10,7 @@ from ruamel.yaml import YAML
 
 from fairrelease.auditing.findings import Statement, sentence
 from fairrelease.catalog.manifest import Advice, Manifest, SourceRecord
+from fairrelease.decaf.histories.features import earlier, feature
 
 _MOST_NAMED = 5
 _STRENGTHS = {1: "strong", 3: "moderate", 10: "weak", math.inf: "very weak"}  # up to each epsilon
@@ -37,6 +38,11 @@ BLURRED = (
     "Figures about real people are blurred by a few people each, and small groups have none, so "
     "that subtracting them points at nobody. The verdicts rest on the exact figures, which only "
     "the owner has."
+)
+FEATURES = (
+    "Unless they are called models without histories, the models also had features of a person's "
+    f"other rows, named like {feature('orders.price', 'mean')} for a child table's column, or "
+    f"{earlier('pay')} for the row before."
 )
 _LIMITS = [
     "A pass holds for this target, these columns, these kinds of model and this population.",

@@ -175,7 +175,7 @@ def test_the_documents_say_how_the_tables_join_and_what_is_promised(manifest, ho
     for text in card, report, (home / "index.html").read_text():
         assert "the row of the main table with the same payer (there who) and " in text
         assert "the row of bills with the same bill. Rows: 1 (0.33 per parent) in data/dp-p" in text
-        assert "rows have the same who. They are in order of " in text
+        assert "rows have the same who. Such rows are in order of " in text
         assert ODD not in text
     assert "## Columns of parts\n\n| Column |" in card
     assert "child tables, and with each person's row before" in card

@@ -1,10 +1,13 @@
 """`init` drafts the keys and the order of panels and of linked tables."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from ruamel.yaml import YAML
 
+import fairrelease
 from fairrelease import InputError
 from fairrelease.config import load_config
 
@@ -86,3 +89,21 @@ def test_a_key_that_cannot_be_told_is_left_to_the_user_with_the_reason(init, wav
     assert "'other': no unique key was found: no column" in said
     with pytest.raises(InputError, match=r"`tables\.jobs\.key` still says DECIDE"):
         load_config("a.yaml")
+
+
+@pytest.mark.slow
+def test_a_draft_is_released_and_its_tables_join(init, loans, one_gate):
+    people = loans[["sex", "credit_score", "approved"]][:1_000].assign(id_person=range(1_000))
+    bills = people[["id_person"]].sample(2_000, replace=True, random_state=0)
+    bills["amount"] = np.random.default_rng(0).integers(1, 9, len(bills))
+    draft, _ = init(people=people, bills=bills)
+    quick = {"definitions": ["none"], "objective": "likelihood", "gates": {"utility": 0.5}}
+    result = fairrelease.release(draft | quick)
+    made, theirs = result.read("none"), result.read("none", table="bills")
+    assert made.id_person.is_unique
+    assert not made.id_person.isin(people.id_person).any()
+    assert theirs.id_person.isin(made.id_person).all()
+    assert len(theirs) / len(made) == pytest.approx(2, abs=0.1)
+    size = f"{len(theirs):,} ({len(theirs) / len(made):.2f} per parent) in data/none-bills"
+    for page in "README.md", "report.html", "../../index.html":
+        assert size in Path(result.location, page).read_text()
