@@ -195,9 +195,13 @@ class Decaf:
         model = StructuralModel(schema, graph, generator, self.seed, table.source_rows)
         factors = [each for each in (table.rows.weights, table.oversampled) if each is not None]
         shares = np.prod(factors, axis=0) if factors else None
-        if table.spec.given:
-            tried = rows.sample(MATCHING_ROWS, replace=True, weights=shares, random_state=0)
-            model.contexts = tried[list(table.spec.given)]
+        if table.spec.given:  # shares are matched among the very rows whose contexts are tried
+            tried = _evenly(np.ones(len(rows)) if shares is None else shares, MATCHING_ROWS)
+            model.contexts, codes, shares = (
+                rows[list(table.spec.given)].take(tried),
+                codes[tried],
+                None,
+            )
         model.schema = model.workable_schema()
         if factors or self.objective != "adversarial":
             gappy = [model.positions[part] for part in schema.owners if rows[part].hasnans]
@@ -324,6 +328,12 @@ def _checked(weights: ArrayLike | None, n_rows: int) -> np.ndarray | None:
     if len(numbers) != n_rows or not (np.isfinite(numbers) & (numbers > 0)).all():
         raise InputError("`weights` must give every row a number above 0.")
     return numbers
+
+
+def _evenly(weights: np.ndarray, n_rows: int) -> np.ndarray:
+    """So many positions, each as often as its weight says, in random order."""
+    spots = (np.random.default_rng(0).permutation(n_rows) + 0.5) / n_rows
+    return weights.cumsum().searchsorted(spots * weights.sum())
 
 
 def _recalled(spec: TableSpec, schema: Schema) -> dict[int, int]:

@@ -35,6 +35,11 @@ def count_of(table: str) -> str:
     return feature(table or "person", "rows")
 
 
+def is_count(name: str) -> bool:
+    """Whether `count_of` gave a column its name."""
+    return name.endswith(feature("", "rows"))
+
+
 PLACE = feature("person", "earlier rows")
 
 

@@ -20,7 +20,7 @@ from ..saved import FILES
 from ..schema.columns import is_feature
 from ..seeds import derive_seed
 from .course import PLACE, Course, ancestry, siblings
-from .features import count_of
+from .features import count_of, is_count
 from .linked import MAIN, Linked
 from .preparation import LABELS, Outline, step_name
 
@@ -130,7 +130,7 @@ class HistoryModel:
         return _Walk(self.outline.courses[name], first, later, known, seed).rows()
 
     def _typed(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
-        """Without the counts, and in the dtypes of the whole table, from which a step's may differ."""
+        """Without hidden columns, and in the whole table's dtypes, which a step's may not be."""
         encoders = self.outline.schemas[name].encoders if name in self.outline.schemas else {}
         dtypes = {column: each.typical_values().dtype for column, each in encoders.items()}
         return table.reindex(columns=list(dtypes)).astype(dtypes)
@@ -214,7 +214,7 @@ class _Walk:
             return known.reindex(columns=names), np.ones(len(known), bool)
         context = course.context(known)
         given = [name for name in step.names if name in context]
-        counts = [step.positions[n] for n in step.names if is_feature(n) and n not in context]
+        counts = [step.positions[n] for n in step.names if is_count(n) and n not in context]
         batch = step.batch_given(context[given], seed, evenly=counts)
         codes, rows = step.generate(len(known), step.random(seed), batch, given)
         is_allowed = step.schema.allows(rows, batch.exceptions(codes)) & ~batch.is_stray
@@ -235,8 +235,8 @@ def _knowledge_of(table: Table, known: Knowledge) -> Knowledge:
     """No edge leads to a given column, nor from an ordinary one to a count."""
     names, given = list(table.rows.table), table.spec.given
     own = [name for name in names if name not in given]
-    ordinary = [n for n in own if not is_feature(n) and n not in table.spec.protected]
-    forbidden = [*product(names, given), *product(ordinary, filter(is_feature, own))]
+    ordinary = [n for n in own if not is_count(n) and n not in table.spec.protected]
+    forbidden = [*product(names, given), *product(ordinary, filter(is_count, own))]
     return replace(
         known,
         roots=given if table.spec.protected else (),  # which may then be the groups' parents

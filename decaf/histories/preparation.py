@@ -24,10 +24,10 @@ from ..schema.columns import is_feature, is_number
 from ..schema.constraints import Equivalence, Limits, Spellings, parse_rule
 from ..schema.roles import TableSpec
 from ..schema.rows import RealRows
-from ..schema.scales import primitive_table
+from ..schema.scales import Scale, primitive, primitive_table
 from ..schema.schema import Schema
-from .course import LEFT, PLACE, Course, ancestry, first, of_ancestor, siblings
-from .features import HistoryFeatures, count_of, earlier, is_extreme
+from .course import LEFT, PLACE, Course, ancestry, first, of_ancestor, origins, siblings
+from .features import HistoryFeatures, count_of, earlier, is_count, is_extreme
 from .linked import MAIN, Linked
 
 SAMPLED_ROWS = 250_000  # of any one table, that are learnt from or audited
@@ -120,10 +120,15 @@ def prepare_histories(
         protected: Every column that spells a protected attribute.
     """
     spec, sampled = main[1].spec, real.sample(SAMPLED_ROWS)
-    counted = _with_counts(real, {name: real.counts(name) for name in real.tables})
     hidden = {name: _concealed_counts(real, name, spec.rare_below) for name in real.tables}
     whole = replace(real, tables=real.tables | {MAIN: main[1].rows.table})
-    few, concealed = counted.take(sampled), _with_counts(whole, hidden).take(sampled)
+    counted = _with_counts(real, {name: real.counts(name) for name in real.tables})
+    disguised = _with_counts(whole, hidden)
+    for name, layout in layouts.items():
+        for origin, dates in origins(real, name, layout.order_by).items():
+            counted.tables[name][origin] = dates
+            disguised.tables[name][origin] = _blurred(dates, real.rows(name), spec.rare_below)
+    few, concealed = counted.take(sampled), disguised.take(sampled)
     prepared = {MAIN: main}
     for name in real.parents:
         if own := list(real.tables[name]):
@@ -144,7 +149,7 @@ def prepare_histories(
 
     steps: dict[str, Table] = {}
     for name, course in courses.items():
-        sides = (few, concealed) if name != MAIN else (counted, _with_counts(whole, hidden))
+        sides = (few, concealed) if name != MAIN else (counted, disguised)
         maker = _Steps(course, *sides, features, hidden[MAIN], spec, prepared.get(name))
         steps |= maker.tables()
     made = features(whole.primitive)
@@ -170,6 +175,11 @@ def _concealed_counts(real: Linked, name: str, rare_below: int) -> np.ndarray:
     if len(np.unique(people[real.counts(name) > 1])) < FEWEST_PEOPLE:
         counts = counts.clip(upper=1)
     return counts.to_numpy(np.int64)
+
+
+def _blurred(column: pd.Series, rows: RealRows, rare_below: int) -> pd.Series:
+    blurred, scale = blur(primitive(column), rows.people, rare_below), Scale.fit(column)
+    return scale.restore(blurred) if scale else blurred
 
 
 def _with_counts(linked: Linked, counts: Mapping[str, np.ndarray]) -> Linked:
@@ -240,7 +250,7 @@ class _Steps:
         # Counts and times come first, so that what else a row has can follow from them.
         names = [
             *given,
-            *sorted(own, key=lambda n: (not is_feature(n), n not in self.course.order_by)),
+            *sorted(own, key=lambda n: (not is_count(n), n not in self.course.order_by)),
         ]
         real, oversampled = self.real.rows(name), None
         if name == MAIN and self.prepared:

@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ..fairness.request import MAX_SUBSETS, Fairness
-from ..schema.columns import is_feature
+from ..fairness.request import Fairness
 from ..schema.rows import RealRows
 from ..seeds import derive_seed
 from .linked import MAIN, Linked
@@ -33,11 +32,6 @@ class HistorySampler:
         if fairness and fairness.method == "repair":
             pool = model.draw(min(_POOL_ROWS, most), derive_seed(labels.seed, "pool"))
             labels.trained.use_pool(model.outline.features.beside(pool))
-            names = labels.trained.names
-            own = [name for name in names if not is_feature(name) and name != fairness.target]
-            if any(map(is_feature, names)):  # a team may leave the histories out
-                own = [name for name in own if name not in fairness.withheld]
-                fairness = replace(fairness, subsets=[*fairness.subsets, own][:MAX_SUBSETS])
         self.sampler = labels.calibrated_sampler(fairness, real, n_rows)
 
     def sample(self, n_rows: int, seed: int) -> Linked:

@@ -223,7 +223,7 @@ def read_history(
 def _marks(manifest: Manifest) -> set[str]:
     """A dataset that continues another has new files each time, but its origin stays."""
     origins = (dataset.origin for dataset in manifest.datasets.values())
-    return {*origins, *(file.sha256 for file in manifest.data_files)}
+    return {*origins, *(file.sha256 for file in manifest.filled_files)}
 
 
 def _inheritance(run: Run, last: Manifest | None, revoked: Revoked) -> tuple[Recipe | None, bool]:

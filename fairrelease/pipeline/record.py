@@ -1,6 +1,7 @@
 """Build a run's manifest as its stages finish, and file it in the workspace."""
 
 from datetime import UTC, datetime
+from itertools import chain
 
 from fairrelease.auditing.results import Audit, Check
 from fairrelease.catalog import manifest as stored
@@ -71,7 +72,7 @@ def record(
     real_rows = [snapshot.fingerprint, split.held_out.table.sha256]
     attempts = run.workspace.earlier_attempts(real_rows, run.attempt_id)
     elsewhere = dict(model.environment.items() - manifest.versions.items())
-    checksums = {file.sha256 for made, _ in audited for file in made.files}
+    checksums = {f.sha256 for made, _ in audited for f in chain(*made.by_table.values()) if f.rows}
     checksums |= {made.origin for made, _ in audited}
     candidates = [made for made, _ in audited]
     units = duration_units(snapshot.release_schema(run.workspace))

@@ -267,7 +267,7 @@ class Problem:
             # A learner that stops early shares a proxy's weight with the group, as ridge does.
             sooner = min(max(_SMALL_TABLE_ROWS / self._n_rows, 1), 3)
             learner(_EARLY_STOPPING_RIDGE * sooner, swaps.allowed_early)
-        if allowed:
+        if allowed and view.has_parity:
             constraint = constraints.learnt_parity(allowed, plain, self._real.seen(view))
             self._constraints.append((f"parity for {whose}", constraint))
             if view.is_subset:

@@ -13,6 +13,7 @@ from torch.nn import functional as F
 
 from ...generator.structural import StructuralModel
 from ...metrics.features import Features, LabelRates
+from ...schema.columns import is_feature
 from ...schema.roles import MAX_GROUPS
 from ..attributes import Grouping, columns_of
 
@@ -171,13 +172,14 @@ class View:
     protected: list[int]
     is_linear: bool = True
     is_subset: bool = False  # one that the user listed
+    has_parity: bool = True  # or else it must only ignore the groups, and another view has parity
 
 
 class Views:
     """The features of the learners that repair simulates, for all columns and for each subset.
 
     A flexible learner approaches the score itself, with or without the protected columns. A linear
-    one cannot, and is simulated both ways.
+    one cannot, and is simulated both ways, and again without any features of histories.
 
     A flexible one that has only a subset approaches the score's mean given that. It is simulated as
     a linear learner of curves in what those columns say of the outcome and of the groups.
@@ -198,6 +200,11 @@ class Views:
         self.views = [self._view("all columns", [*table, *protected])]
         if len(protected.columns):
             self.views.append(self._view("no protected column", [*table]))
+        if len(own := [name for name in table if not is_feature(name)]) < table.shape[1]:
+            self.views.append(self._view("no histories", own))
+            if len(protected.columns):
+                aware = self._view("the groups and no histories", [*own, *protected])
+                self.views.append(replace(aware, has_parity=False))
         self._guesses = []
         for subset in subsets:
             view = replace(self._view(f"only {', '.join(subset)}", subset), is_subset=True)
