@@ -195,6 +195,18 @@ def test_a_child_s_precise_values_block():
     assert found.keys() >= {"copies in child tables", "nearness in child tables"}
 
 
+def test_a_child_s_row_that_many_people_have_is_no_copy():
+    def coded(linked, seed, most=10**6):
+        codes = np.random.default_rng(seed).zipf(1.2, len(linked.owners["payments"]))
+        codes = pd.DataFrame({"code": np.where(codes > most, 1, codes).astype(str)})
+        return replace(linked, tables=linked.tables | {"payments": codes})
+
+    declared = {"columns": {"code": {"type": "categorical"}}}
+    bank, gates = Bank(coded(TRAIN, 0), coded(HELD_OUT, 1), declared), PRIVACY[2:5]
+    assert problems(coded(OTHERS, 2, most=50), gates, bank) == {}
+    assert "copies in child tables" in problems(coded(TRAIN, 0), gates, bank)
+
+
 def test_a_child_s_recurring_numbers_block_unless_its_own_settings_make_them_public():
     firms = np.random.default_rng(0).integers(10**8, 10**9, 400)
 

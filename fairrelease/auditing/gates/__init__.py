@@ -37,7 +37,7 @@ GATES: tuple[Gate, ...] = (
     histories.RareCounts(),
     histories.InChildTables(privacy.Copies(), "copies"),
     histories.InChildTables(privacy.NearCopies(), "nearness"),
-    histories.InChildTables(privacy.SinglingOut(), "singling out", needs_strangers=False),
+    histories.InChildTables(privacy.SinglingOut(), "singling out"),
     histories.Membership(),
     churn.Churn(),
 )

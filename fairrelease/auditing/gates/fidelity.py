@@ -421,7 +421,7 @@ def _held_out_distances(
     real: Reference, names: tuple[str, ...], by_person: bool
 ) -> tuple[dict[str, Estimate], float]:
     """Return the distances of held-out real rows, and the size of their sampling error."""
-    if not (held_out := real.rows.held_out):
+    if not (held_out := real.rows.held_out) or held_out.table.empty:
         return {}, 1
     compared = Comparison(_only(real.train, names), held_out.population, by_person=by_person)
     return {"shapes": compared.worst_shape()[1], "pairs": compared.pairs()}, compared.noise

@@ -6,6 +6,7 @@ none finds anything.
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from contextlib import suppress
 from statistics import NormalDist
 from typing import Any
 
@@ -15,7 +16,7 @@ from scipy.stats import ks_2samp
 from fairrelease.auditing.findings import Finding
 from fairrelease.auditing.gate import Gate, Trial
 from fairrelease.auditing.gates import fidelity, privacy
-from fairrelease.auditing.real import RealHistories, TableReference
+from fairrelease.auditing.real import NotGivenError, RealHistories, TableReference
 from fairrelease.decaf.histories.features import earlier, is_feature
 from fairrelease.decaf.histories.linked import MAIN, Linked
 from fairrelease.decaf.metrics.estimate import Estimate, effective_people
@@ -111,22 +112,20 @@ class Persistence(_OfHistories):
 class InChildTables(_OfHistories):
     """Puts each child table through one gate of flat tables, with the first figure of that."""
 
-    def __init__(self, gate: Gate, figure: str, *, needs_strangers: bool = True) -> None:
-        self._gate, self._needs_strangers = gate, needs_strangers
-        self.name, self.aspect = gate.name, f"{figure} in child tables"
+    def __init__(self, gate: Gate, figure: str) -> None:
+        self._gate, self.name, self.aspect = gate, gate.name, f"{figure} in child tables"
 
     def findings(self, trial: Trial, made: Linked, real: RealHistories) -> Iterator[Finding]:
         for table in made.parents:
-            strangers = real.held_out.people(table)
             if made.tables[table].empty or real.train.tables[table].empty:
                 continue
-            if len(strangers) or not self._needs_strangers:
-                child = trial.once(_of_table, table)
+            child = trial.once(_of_table, table)
+            with suppress(NotGivenError):
                 found = self._gate.judge(child, child.real.ask(self._gate.questions(child)))[0]
                 yield found.replace(
                     aspect=self.aspect,
                     measure=f"in {table}, {found.measure}",
-                    people=_people_behind(strangers),
+                    people=_people_behind(real.held_out.people(table)),
                 )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from fairrelease.auditing.findings import CountFinding, ExcessFinding, Finding
 from fairrelease.auditing.gate import Gate, Trial
-from fairrelease.auditing.real import NEEDS_HELD_OUT, NotGivenError, Reference
+from fairrelease.auditing.real import NEEDS_HELD_OUT, NotGivenError, Reference, TableReference
 from fairrelease.decaf.concealment.numbers import headed_as_codes, stood_for
 from fairrelease.decaf.histories.features import is_feature
 from fairrelease.decaf.metrics.disclosure import (
@@ -156,7 +156,7 @@ class SinglingOut(_Attack):
         return self.finding(
             CountFinding,
             figure=figure.at_least(0),
-            measure=f"{self.counted}, against the most that chance explains: {where}",
+            measure=f"{self.counted}, against the most that chance explains: {where}".rstrip(": "),
             threshold=1,
             allows_for_chance=True,
             found=worst.found,
@@ -211,6 +211,12 @@ def _members_and_strangers(real: Reference, names: tuple[str, ...]) -> tuple[Rea
         is_aside = (np.random.default_rng(0).permutation(people.max() + 1) % 5 == 0)[people]
         members, strangers = (RealRows(table[side], people[side]) for side in (~is_aside, is_aside))
     members, strangers = (side.with_table(side.table[list(names)]) for side in (members, strangers))
+    if isinstance(real, TableReference):
+        # A child table may be one code. Concealment then makes every row equal a common one.
+        is_rare = members.support(names) < max(real.config.rare_below, 2)
+        members = RealRows(members.table[is_rare], members.people[is_rare])
+        if not (is_rare.any() and len(strangers.table)):
+            raise NotGivenError("that takes a rare training row, and a held-out one")
     return members, strangers.population
 
 
