@@ -21,7 +21,7 @@ from .features import HistoryFeatures, count_of, earlier, is_extreme
 from .linked import MAIN, Linked
 from .order import times
 
-PLACE, LEFT = feature("owner", "earlier rows"), feature("owner", "rows left")
+PLACE, LEFT = feature("owner", "row number"), feature("owner", "rows left")
 
 _MOST_REMEMBERED = 40  # columns whose first value and mean are in the context, beside their last
 _MOST_INSTANTS = 4
@@ -193,6 +193,7 @@ class Course:
         seen, instants = dict(known.items()), list(self.instants)
         if PLACE in known:
             seen[LEFT] = known[count_of(self.name)] - known[PLACE]
+            seen[PLACE] = known[PLACE] + 1  # as a source numbers its visits
             for name in self.averaged:
                 sums, sizes = (seen.pop(feature(name, what)) for what in ("sum", "known"))
                 seen[feature(name, "mean so far")] = sums / sizes.where(sizes > 0)

@@ -27,6 +27,7 @@ from .preparation import LABELS, Outline, step_name
 _OUTLINE = "outline.json"
 _ROUND_ROWS, _MOST_COPIES = 1_000, 16  # a round takes as long for fewer rows, so those are copied
 _TRIES, _STARTS = 48, 3  # of one row, and of one owner's rows
+_SPARE = 1.02  # times as many people as are needed, since a few histories end early
 _OWNER, _START, _FAILED = "\x1fowner", "\x1fstart", "\x1ffailed"
 
 
@@ -113,7 +114,7 @@ class HistoryModel:
             if (lacking := n_rows - sum(len(part.tables[MAIN]) for part in parts)) <= 0:
                 break
             random = np.random.default_rng(derive_seed(seed, "people", attempt))
-            n_people = int(np.ceil(lacking / (lengths @ shares))) + 1
+            n_people = int(lacking * _SPARE / (lengths @ shares)) + 10
             spots = (random.permutation(n_people) + random.random()) / n_people
             known = pd.DataFrame(
                 {count_of(MAIN): lengths[shares.cumsum()[:-1].searchsorted(spots)]}

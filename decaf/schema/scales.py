@@ -113,6 +113,8 @@ class Scale:
         """The nearest instants on the calendar's grid, by the zone's own clock."""
         if self.calendar is None:
             return ticks
+        if self.calendar == "day" and not self.zone:  # the usual case, and far quicker so
+            return (ticks + DAY // 2) // DAY * DAY
         clock = self.clock(ticks).to_numpy()
         if self.calendar == "day":
             days = (clock + np.timedelta64(12, "h")).astype("datetime64[D]")

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fairrelease.auditing.forecast import forecast
@@ -120,6 +121,7 @@ def _findings(config: Config) -> dict[str, Any]:
         "rows": source.counter.rows,
         "rows_without_target": source.rows_without_target,
         "columns": _columns(source),
+        "tables": _tables(source),
         "withheld": config.withheld(source.attributes),
         "groups": _groups(config, source),
         "findings": [*bias(source), *expected.findings],
@@ -144,6 +146,27 @@ def _columns(source: SourceTable) -> list[dict[str, Any]]:
             "personal": f"{reading.holds}: {reading.treatment}" if reading.holds else "",
         }
         for name, reading in source.readings.items()
+    ]
+
+
+def _tables(source: SourceTable) -> list[dict[str, Any]]:
+    """How many rows each person has, and each parent. The extremes would be one person's."""
+    if not (histories := source.histories):
+        return []
+    return [
+        {
+            "table": name or "(main)",
+            "rows": table.rows,
+            "parent": histories.sample.parents.get(name, "a person") or "(main)",
+            "mean": round(counts.mean(), 2),
+            "share_with_none": round((counts == 0).mean(), 3),
+            "median": int(np.median(counts)),
+            "ninth_decile": int(np.quantile(counts, 0.9)),
+            "columns": {n: kind for n, kind in table.types.items() if n not in table.copied},
+        }
+        for name, table in histories.tables.items()
+        if name or histories.is_panel
+        for counts in [histories.sample.counts(name)]
     ]
 
 
@@ -184,6 +207,24 @@ def _show(found: dict[str, Any], path: Path) -> None:
             for group in found["groups"]
         ]
     )
+    if found["tables"]:
+        show_table(
+            [
+                {
+                    "table": table["table"],
+                    "rows": f"{table['rows']:,}",
+                    "each belongs to": table["parent"],
+                    "mean per parent": f"{table['mean']:g}",
+                    "parents with none": f"{table['share_with_none']:.1%}",
+                    "half have up to": str(table["median"]),
+                    "9 in 10 up to": str(table["ninth_decile"]),
+                }
+                for table in found["tables"]
+            ]
+        )
+    for table in (table for table in found["tables"] if table["table"] != "(main)"):
+        listed = ", ".join(f"{name} ({kind})" for name, kind in table["columns"].items())
+        say(f"Columns of {table['table']}, beside its key: {listed or 'none'}.")
     if found["withheld"]:
         say(f"Protected, and so left out of a release: {', '.join(found['withheld'])}.")
     for line in found["findings"]:

@@ -74,7 +74,7 @@ class TypedTable:
 
 @dataclass(frozen=True)
 class SourceHistories:
-    """A source's tables, the main one first, and a `sample` of whole people as a model sees them."""
+    """A source's tables, and a `sample` of whole people as a model sees them."""
 
     tables: dict[str, TypedTable]
     sample: Linked
@@ -93,10 +93,23 @@ class SourceHistories:
 
 
 def referred_to(config: Config, name: str) -> list[tuple[str, ...]]:
-    """The sets of a table's columns that its children refer to and, in the main one, each person."""
+    """The sets of a table's columns that its children refer to, or that may name a person."""
     keys = [tuple(child.key.values()) for child in config.tables.values() if child.parent == name]
     singly = [*config.entity_key, *config.keys_into(MAIN)] if name == MAIN and keys else []
     return list(dict.fromkeys([*keys, *((column,) for column in singly)]))
+
+
+def with_keys(config: Config, name: str, columns: Mapping[str, Column]) -> dict[str, Column]:
+    """A table's `columns`, in which one that by itself is a key is an identifier by default."""
+    keys = [list(child.key.values()) for child in config.tables.values() if child.parent == name]
+    declared = dict(columns)
+    for column in [
+        *(config.entity_key if name == MAIN else []),
+        *(k[0] for k in keys if not k[1:]),
+    ]:
+        given = declared.get(column, Column())
+        declared[column] = given.model_copy(update={"type": given.type or "id"})
+    return declared
 
 
 def read_histories(config: Config, main: TypedTable) -> SourceHistories | None:
@@ -155,7 +168,7 @@ def _read(config: Config, name: str, parent: TypedTable, notes: list[str]) -> Ty
             with problems.noted():
                 require_columns(names, raw.names, setting)
         problems.raise_any()
-        declared = table.columns | _as_in_parent(config, table, parent)
+        declared = with_keys(config, name, table.columns) | _as_in_parent(config, table, parent)
         columns = Columns(raw.spool, table.source, declared, list(table.key), needed, problems)
     while True:
         with suppress(MisfitError):  # a cell that the sample gave no hint of
@@ -194,10 +207,11 @@ def _typed(
     table, rules = config.tables[name], read_rules(config.tables[name].rules)
     known = parent.keys[tuple(table.key.values())]
     if len(again := known[known.duplicated()]):
+        named = " and ".join(map(repr, table.key.values()))
         raise InputError(
             f"Its `key` does not say which row of {_called(table.parent)} is meant: "
-            f"{len(again):,} of those repeat another's {' and '.join(map(repr, table.key.values()))}"
-            f" ({first_row(again)}); add the columns that tell them apart, or remove the repeats."
+            f"{len(again):,} of those repeat another's {named} ({first_row(again)}); add the "
+            "columns that tell them apart, or remove the repeats."
         )
     identifiers = [column for column, kind in columns.types.items() if kind == "id"]
     kept, orphans, n_rows, n_broken, missing = (
@@ -336,9 +350,9 @@ def _original(
     for above, at in sample.ancestors(name):
         for other, kind in tables[above].types.items():
             is_candidate = other == column or (kind == "id" and len(pd.unique(values)) > MANY)
-            if kind != "drop" and is_candidate:
-                if (key_hashes(sample.tables[above], [other])[at] == values).all():
-                    return above, other
+            is_candidate &= kind != "drop"
+            if is_candidate and (key_hashes(sample.tables[above], [other])[at] == values).all():
+                return above, other
     return None
 
 

@@ -76,7 +76,7 @@ def require_no_leak(config: Config, sample: pd.DataFrame, people: np.ndarray) ->
 
 
 def require_no_leaked_history(config: Config, sample: Linked) -> list[str]:
-    """The same for a row's children, and for the person's next row, which may recall its outcome."""
+    """The same for a row's children, and for the next row, which may recall its outcome."""
     from fairrelease.decaf.metrics.utility import auroc
 
     doubtful = [MAIN]

@@ -238,7 +238,7 @@ def take_snapshot(
 
 
 def id_spacing(n_rows: int, n_main_rows: int) -> int:
-    """How many of a table's identifiers are set aside for each main row, for both nights' people."""
+    """How many of a table's identifiers are set aside for each main row: for two nights."""
     return 10 ** len(str(5 * n_rows // n_main_rows))
 
 

@@ -22,7 +22,13 @@ from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.schema.scales import primitive_table
 from fairrelease.errors import Problems, SourceSettingError
 from fairrelease.ingest import requirements
-from fairrelease.ingest.children import SourceHistories, TypedTable, read_histories, referred_to
+from fairrelease.ingest.children import (
+    SourceHistories,
+    TypedTable,
+    read_histories,
+    referred_to,
+    with_keys,
+)
 from fairrelease.ingest.columns import Columns
 from fairrelease.ingest.columns import for_model as for_model
 from fairrelease.ingest.columns import modelled as modelled
@@ -291,10 +297,7 @@ def spelling_notes(config: Config, attributes: list[Attribute]) -> Iterator[str]
 
 
 def _declared(config: Config) -> dict[str, Column]:
-    columns = dict(config.columns)
-    for name in config.entity_key:
-        given = config.column(name)
-        columns[name] = given.model_copy(update={"type": given.type or "id"})
+    columns = with_keys(config, MAIN, config.columns)
     if config.weights:
         columns[config.weights] = config.column(config.weights).model_copy(
             update={"type": "numeric"}

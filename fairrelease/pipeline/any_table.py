@@ -187,6 +187,11 @@ def audit_any_table(
     """Do the work of `fairrelease.audit`."""
     config = config_for_audit(given, source)
     _require_definition(config, definition := definition.lower())
+    if config.tables:
+        raise InputError(
+            "An audit of another tool's table would not see its child tables; remove `tables` to "
+            "judge the main one alone, or add their counts and means to it and to the source."
+        )
     if report is not None and (Path(report).is_dir() or not Path(report).parent.is_dir()):
         raise InputError(f"Cannot write the report to {report}; name a file in an existing folder.")
     result = Auditor(config, source, held_out).audit(definition, table)

@@ -112,7 +112,7 @@ class Renewal:
         days: np.ndarray,
         seed: int,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the old rows that stay, and the fresh ones in the order in which they are taken."""
+        """Return the old rows that stay, and the fresh ones in the order to take them in."""
         random = np.random.default_rng(seed)
         (old_odds, old_keys), (fresh_odds, fresh_keys) = self._compare(old, fresh, is_allowed)
         is_due = self._due(days, even_noise([*old_keys, days], random.random()))

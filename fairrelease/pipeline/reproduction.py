@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 
 import torch
 from pydantic import ValidationError
@@ -60,9 +61,7 @@ def reproduce(manifest: Manifest, workspace: Workspace) -> None:
         model = make_model(run, stages, prepared.split, pinned or kept_graph(prepared))
         made = make_datasets(run, stages, prepared, model)
         causes = _differences(manifest, recipe)
-    if [
-        f for each in made for files in each.by_table.values() for f in files
-    ] == manifest.data_files:
+    if [f for each in made for f in chain(*each.by_table.values())] == manifest.data_files:
         return
     same = {
         "split": prepared.split.train.table == recipe.training_rows,

@@ -179,9 +179,8 @@ def problems_of(make_config, tmp_path, loans):
             [_like(faithful, name, cells) for name, cells in table.items()], list(table)
         )
         schema = run.workspace.get_arrow(snapshot.template).schema
-        checks, _ = Inspection(run.config, snapshot, schema, prepared, "dp").of(
-            lambda: [part[:9], part[9:]]
-        )
+        inspection = Inspection(snapshot, schema, prepared.schema, prepared.rows.table, "dp")
+        checks = inspection.of(lambda: [part[:9], part[9:]], snapshot.rows)
         return failed_checks(checks)
 
     return problems_of
