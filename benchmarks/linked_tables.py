@@ -68,10 +68,11 @@ class Histories:
 
     def like(self, main: pd.DataFrame, child: pd.DataFrame | None) -> Self:
         """Other rows with these columns, stored alike, so that no detector reads a type."""
+        person = self.person
 
         def stored_alike(rows: pd.DataFrame, real: pd.DataFrame) -> pd.DataFrame:
-            kinds = {name: real[name].dtype.kind for name in real} | {self.person: "O"}
-            return pd.DataFrame({name: _plain(rows[name], kind) for name, kind in kinds.items()})
+            columns = {name: _plain(rows[name], real[name]) for name in real.drop(columns=person)}
+            return pd.DataFrame(columns | {person: rows[person].astype("str")})
 
         child = None if child is None else stored_alike(child, self.child)
         return replace(self, main=stored_alike(main, self.main), child=child)
@@ -176,11 +177,14 @@ def borrowers(n_people: int, mean_payments: float, seed: int) -> Histories:
     return Histories(pd.DataFrame(people), pd.DataFrame(payments), settings)
 
 
-def _plain(column: pd.Series, kind: str) -> pd.Series:
-    """As text, or else as floats, which for dates are days."""
-    if kind == "M":
+def _plain(column: pd.Series, real: pd.Series) -> pd.Series:
+    """As floats, which for dates are days, or as the real categories, so that each has a share."""
+    if real.dtype.kind == "M":
         return (column.astype("datetime64[s]") - pd.Timestamp(0)) / pd.Timedelta(days=1)
-    return column.astype(float if kind in "if" else "str")
+    if real.dtype.kind in "if":
+        return column.astype(float)
+    known = sorted(real.dropna().astype("str").unique())
+    return column.astype("str").astype("category").cat.set_categories(known)
 
 
 def _read(folder: str, name: str) -> pd.DataFrame:

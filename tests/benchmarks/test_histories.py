@@ -29,6 +29,13 @@ def test_children_under_the_wrong_parents_are_detected():
     assert detection(real, swapped) > 0.7
 
 
+def test_a_lost_rare_category_does_not_give_every_parent_away():
+    source, other = borrowers(1_000, 8, seed=0), borrowers(1_000, 8, seed=1)
+    source.child.loc[0, "shop"] = "rare"
+    real, made = (source.like(own.main, own.child) for own in (source, other))
+    assert detection(real, made) < 0.55
+
+
 def test_an_orphan_is_an_error():
     real = plain(100)
     with pytest.raises(ValueError, match="no parent"):
