@@ -103,7 +103,7 @@ class Sequences:
             frame, sides = pd.DataFrame(hashes, range(len(whose))), self._sides(whose)
             if sides[0].any():
                 probe = Probe(*(RealRows(frame[at], whose[at]) for at in sides))
-                yield from (probe.exposure([name], false_alarm) for name in hashes)
+                yield from (probe.exposure([name], false_alarm, is_sure=True) for name in hashes)
 
     def passages(self) -> Iterator[Exposure]:
         """Look for runs of one training person's rows that are too long to be hit by chance.

@@ -15,7 +15,7 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy.stats import poisson
+from scipy.stats import nbinom, poisson
 
 from ..schema.columns import common_step, is_number
 from ..schema.rows import RealRows
@@ -70,8 +70,12 @@ class Probe:
         # One row of each person is tried, or a person with many rows would count many times.
         self._tried = RealRows(pd.DataFrame(index=range(len(people))), people).one_row_each().index
 
-    def exposure(self, names: list[str], false_alarm: float) -> Exposure:
-        """Count the values of these columns together that are one training person's, and made."""
+    def exposure(self, names: list[str], false_alarm: float, *, is_sure: bool = False) -> Exposure:
+        """Count the values of these columns together that are one training person's, and made.
+
+        If it `is_sure`, it allows for every number of hits that the held-out people's leave likely.
+        That takes some 40 hits to show a leak, but holds even where all three controls are low.
+        """
         codes = self._codes[names[0]].astype(np.int64)
         for name in names[1:]:
             codes = codes * (self._codes[name].max() + 1) + self._codes[name]
@@ -100,6 +104,9 @@ class Probe:
             self._room_filled(names[0], owned[real]) if is_numeric else 0,
         )
         most = poisson.isf(false_alarm, _SLACK * expected) if expected else 0
+        if is_sure:
+            held_out_share = (controls.sum() + 1) / (is_unique.sum() + 2)
+            most = max(most, nbinom.isf(false_alarm, is_made[controls].sum() + 1, held_out_share))
         return Exposure(names, n_owned, found, float(min(expected, n_owned)), max(float(most), 1))
 
     def _holders(self, real: np.ndarray, size: int) -> list[np.ndarray]:

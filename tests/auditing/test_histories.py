@@ -162,6 +162,12 @@ def test_many_short_sequences_of_common_values_block():
     assert "payments" in found["copied histories"]
 
 
+def test_a_dozen_short_sequences_may_be_chance_though_no_stranger_has_any():
+    short = np.flatnonzero(TRAIN.counts(MAIN) == 2)[:12]
+    hit = changed(TRAIN.take(short), "payments", amount=1.0)
+    assert problems(Linked.joined([OTHERS, hit]), [histories.CopiedHistories()]) == {}
+
+
 def test_one_person_s_300_events_block_and_so_do_their_number_and_a_part_of_them():
     real = spender(300, amount=lambda rows: rows.amount + 0.005)
     bank = Bank(Linked.joined([TRAIN, real]), HELD_OUT)
