@@ -12,7 +12,7 @@ from scipy.stats import poisson
 
 from ..histories.linked import MAIN, Linked
 from ..schema.columns import is_number
-from ..schema.rows import RealRows, number_rows
+from ..schema.rows import RealRows
 from .estimate import Estimate, effective_people
 from .singling_out import Exposure, Probe
 
@@ -88,13 +88,15 @@ class Sequences:
         for table, rows in reversed(linked.tables.items()):
             owners, places = linked.owners[table], linked.places(table)
             whose, hashes = counts_of(linked, table).people, {}
-            columns = {label(table, name): number_rows(rows[[name]]) for name in rows}
+            columns = {label(table, name): _hashed(rows[[name]]) for name in rows}
             below = {child: under[child] for child in linked.children(table)}
             whole = f"whole rows of {table}" if table else "whole histories"
-            columns[whole] = number_rows(pd.DataFrame(columns | below, rows.index))
+            columns[whole] = _hashed(pd.DataFrame(columns | below, rows.index))
             for name, codes in columns.items():
                 under[table] = np.zeros(len(whose), np.uint64)  # the last stays, of whole rows
-                np.add.at(under[table], owners, pd.util.hash_array(codes << 32 | places))
+                np.add.at(
+                    under[table], owners, pd.util.hash_array(codes + places.astype(np.uint64))
+                )
                 changes = (places > 0) & (codes != np.roll(codes, 1))
                 is_tried = np.bincount(owners, changes, len(whose)) > 0
                 is_tried |= name == whole and bool(below)
@@ -124,7 +126,7 @@ class Sequences:
 
     def _passages(self, table: str, names: list[str], bits: np.ndarray) -> Iterator[Exposure]:
         rows, places = self._all.rows(table), self._all.places(table)
-        hashes = pd.util.hash_array(number_rows(rows.table[names]) + 1)
+        hashes = _hashed(rows.table[names])
         powers, inverses = (
             np.full(len(places), pow(_BASE, sign, 2**64), np.uint64).cumprod() for sign in (1, -1)
         )
@@ -182,6 +184,13 @@ class Sequences:
                 found, expected = int(these["is_made"].sum()), float(these["chance"].sum())
                 most = max(float(poisson.isf(_FALSE_COUNT, expected)), 0.5) if expected else 1
                 yield Exposure([f"rows of {worst}"], len(these), found, expected, most)
+
+
+def _hashed(rows: pd.DataFrame) -> np.ndarray:
+    """A hash of each row, even of one that has no column."""
+    if rows.columns.empty:
+        return np.zeros(len(rows), np.uint64)
+    return pd.util.hash_pandas_object(rows, index=False).to_numpy()
 
 
 def _surprise(column: pd.Series, places: np.ndarray, is_real: np.ndarray) -> np.ndarray:
