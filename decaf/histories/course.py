@@ -4,27 +4,28 @@ A row's context is the rows above it, the tables beside it and its owner's earli
 functions make it of real rows, to learn from, and of generated ones.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, groupby
+from operator import itemgetter
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from ..schema.columns import feature, is_number
+from ..schema.columns import feature, is_number, places_among
 from ..schema.constraints import Constraint
 from ..schema.encoders import MAX_CATEGORIES
 from ..schema.rows import RARE_BELOW, number_rows
 from ..schema.scales import DAY, Scale, kind_of, primitive
-from .features import HistoryFeatures, count_of, earlier, is_extreme
+from .features import HistoryFeatures, common_categories, count_of, earlier, is_extreme
 from .linked import MAIN, Linked
 from .order import times
 
 PLACE, LEFT = feature("owner", "row number"), feature("owner", "rows left")
 
 _MOST_REMEMBERED = 40  # columns whose first value and mean are in the context, beside their last
-_MOST_INSTANTS = 4
+_MOST_INSTANTS, _MOST_SHARES = 4, 8
 _YEAR, _SLIPS = 365.25 * DAY, 0.05  # and the share of rows in which an age may be out of step
 _REPEATS = 20  # that chance would give, for none to mean that a value cannot come twice
 
@@ -92,7 +93,7 @@ class Course:
         order_by: The columns that never run backwards, and without `has_ties` never stand still.
         constant: Those that keep their first value.
         unique: Sets of columns whose values an owner never has twice.
-        averaged: Numbers whose mean so far is in the context.
+        averaged: Numbers whose mean so far is in the context, and categories whose share is.
         clock: The column that says when a row was, if one has dates.
         instants: The dates in the rows above. A network cannot subtract, so it gets the gaps.
     """
@@ -104,7 +105,7 @@ class Course:
     constant: list[str]
     varying: list[str]
     unique: list[list[str]]
-    averaged: list[str]
+    averaged: list[tuple[str, str | None]]
     clock: str | None
     instants: list[str]
 
@@ -145,7 +146,13 @@ class Course:
         unique += [[column for column in key if column in changing] for key in keys]
         ranks = times(table[order_by])
         above = ancestry(real, name) if name != MAIN else pd.DataFrame()
-        numbers = [column for column in varying if is_number(primitive(table[column][:1]))]
+        averaged = [
+            (column, category)
+            for column in varying[:_MOST_REMEMBERED]
+            if not kind_of(table[column])
+            for category in common_categories(real.rows(name), column, _MOST_SHARES) or [None]
+            if category is not None or is_number(table[column])
+        ]
         return cls(
             name,
             longest,
@@ -154,7 +161,7 @@ class Course:
             constant=[column for column in table if column not in changing],
             varying=varying,
             unique=unique,
-            averaged=[n for n in numbers[:_MOST_REMEMBERED] if not kind_of(table[n])],
+            averaged=averaged[: 2 * _MOST_REMEMBERED] if real.counts(name).max() > 2 else [],
             clock=next(iter(_instants(table[[*order_by, *table.columns.drop(order_by)]])), None),
             instants=_instants(above)[:_MOST_INSTANTS],
         )
@@ -170,10 +177,10 @@ class Course:
         known = {name: table[name].array[later] for name in self.constant}
         known |= {earlier(name): table[name].array[later - 1] for name in self.varying}
         known |= {first(n): table[n].array[later - places[later]] for n in self.remembered}
-        for name in self.averaged:
-            for what, values in _addends(table[name]).items():
-                sums = pd.Series(values).groupby((places == 0).cumsum()).cumsum()
-                known[feature(name, what)] = sums.to_numpy()[later - 1]
+        for name, values in self._addends(table):
+            known[name] = (
+                pd.Series(values).groupby((places == 0).cumsum()).cumsum().array[later - 1]
+            )
         return pd.DataFrame(known | {PLACE: places[later]})
 
     def advanced(self, known: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
@@ -183,9 +190,8 @@ class Course:
         if is_first:
             now |= {name: rows[name] for name in self.constant}
             now |= {first(name): rows[name] for name in self.remembered}
-        for name in self.averaged:
-            for what, values in _addends(rows[name]).items():
-                now[feature(name, what)] = now.get(feature(name, what), 0) + values
+        for name, values in self._addends(rows):
+            now[name] = values if is_first else now[name].to_numpy() + values
         return pd.DataFrame(now | {PLACE: now.get(PLACE, 0) + 1}, known.index, copy=False)
 
     def context(self, known: pd.DataFrame) -> pd.DataFrame:
@@ -194,9 +200,11 @@ class Course:
         if PLACE in known:
             seen[LEFT] = known[count_of(self.name)] - known[PLACE]
             seen[PLACE] = known[PLACE] + 1  # as a source numbers its visits
-            for name in self.averaged:
-                sums, sizes = (seen.pop(feature(name, what)) for what in ("sum", "known"))
-                seen[feature(name, "mean so far")] = sums / sizes.where(sizes > 0)
+            for name, category in self.averaged:
+                sums = seen.pop(feature(name, f"sum of {category}")).to_numpy()
+                sizes = seen.pop(feature(name, "known"), known[PLACE]).to_numpy()
+                what = "mean" if category is None else f"share of {category}"
+                seen[feature(name, f"{what} so far")] = sums / np.where(sizes > 0, sizes, np.nan)
             instants[:0] = [earlier(self.clock)] if self.clock in self.varying else []
         for name in instants[1:]:
             gap = primitive(known[name]) - primitive(known[instants[0]])
@@ -211,10 +219,18 @@ class Course:
         before, after = np.split(times(pd.concat([last, rows[self.order_by]])), 2)
         return after >= before if self.has_ties else after > before
 
-
-def _addends(column: pd.Series) -> dict[str, np.ndarray]:
-    values = primitive(column).to_numpy(float, na_value=np.nan)
-    return {"sum": np.nan_to_num(values), "known": np.isfinite(values) * 1.0}
+    def _addends(self, rows: pd.DataFrame) -> Iterator[tuple[str, np.ndarray]]:
+        """Yield what each row adds to the sums from which the means so far are taken."""
+        for name, listed in groupby(self.averaged, itemgetter(0)):
+            categories = [category for _, category in listed]
+            if categories == [None]:
+                values = primitive(rows[name]).to_numpy(float, na_value=np.nan)
+                yield feature(name, "sum of None"), np.nan_to_num(values)
+                yield feature(name, "known"), np.isfinite(values) * 1.0
+                continue
+            codes = places_among(pd.Index(categories), rows[name])
+            for code, category in enumerate(categories):
+                yield feature(name, f"sum of {category}"), (codes == code) * 1.0
 
 
 def _instants(table: pd.DataFrame) -> list[str]:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from ..schema.columns import as_text, feature, is_number, places_among
 from ..schema.columns import is_feature as is_feature
-from ..schema.rows import RARE_BELOW
+from ..schema.rows import RARE_BELOW, RealRows
 from .linked import MAIN, Linked
 
 _MOST_SHARES = 12  # of a column's categories, the commonest
@@ -68,12 +68,7 @@ class HistoryFeatures:
         for name in concealed.parents:
             rows = concealed.rows(name)
             most = np.clip(_MOST_FEATURES // max(rows.table.shape[1], 1), 2, _MOST_SHARES)
-            summarised[name] = {}
-            for column, values in rows.table.items():
-                common = as_text(values)[rows.support([column]) >= RARE_BELOW].value_counts()
-                # Of two categories, one share tells the other.
-                listed = common.index[: most if len(common) > 2 else len(common) - 1].tolist()
-                summarised[name][column] = None if is_number(values) else listed
+            summarised[name] = {n: common_categories(rows, n, most) for n in rows.table}
         return cls(list(lagged), summarised)
 
     def __call__(self, linked: Linked) -> pd.DataFrame:
@@ -115,6 +110,14 @@ class HistoryFeatures:
             codes = places_among(pd.Index(categories), values)
             for code, category in enumerate(categories):
                 yield feature(title, f"share of {category}"), _means((codes == code) * 1.0, counts)
+
+
+def common_categories(rows: RealRows, name: str, most: int) -> list[str] | None:
+    """The commonest of a column's categories that many people have, or None for a number."""
+    if is_number(rows.table[name]):
+        return None
+    common = as_text(rows.table[name])[rows.support([name]) >= RARE_BELOW].value_counts()
+    return common.index[: most if len(common) > 2 else 1].tolist()  # one share tells the other
 
 
 def shifted(column: pd.Series, places: np.ndarray) -> pd.Series:

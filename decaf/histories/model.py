@@ -62,6 +62,7 @@ class HistoryModel:
             else:
                 known = _knowledge_of(table, knowledge if name in of_main else Knowledge())
                 graph = discover_graph(table, known)
+                table, graph = _without_unused(table, graph)
             model.train(table, graph, progress if name == of_main[0] else None)
         return cls(outline, models)
 
@@ -219,7 +220,8 @@ class _Walk:
         batch = step.batch_given(context[given], seed, evenly=counts)
         codes, rows = step.generate(len(known), step.random(seed), batch, given)
         is_allowed = step.schema.allows(rows, batch.exceptions(codes)) & ~batch.is_stray
-        return rows[names], is_allowed & course.runs_forward(known, rows)
+        drawn = {name: rows[name] if name in rows else known[name] for name in names}
+        return pd.DataFrame(drawn, copy=False), is_allowed & course.runs_forward(known, rows)
 
     def _restarted(self, stuck: pd.DataFrame) -> pd.DataFrame:
         owners = stuck[_OWNER][stuck[_START] + 1 < _STARTS].to_numpy()
@@ -245,6 +247,22 @@ def _knowledge_of(table: Table, known: Knowledge) -> Knowledge:
         forbidden=[*forbidden, *(edge for edge in known.forbidden if {*edge} <= {*names})],
         tiers=[[name for name in tier if name in own] for tier in known.tiers],
     )
+
+
+def _without_unused(table: Table, graph: nx.DiGraph) -> tuple[Table, nx.DiGraph]:
+    """Leave out the given columns that nothing needs, since each costs time in every round."""
+    spec, schema = table.spec, table.schema
+    ties = [*schema.constraints, *table.fitted.values()]
+    needed = {*spec.recalled.values(), *(name for each in ties for name in each.columns)}
+    names = [n for n in graph if n not in spec.given or n in needed or graph.out_degree(n)]
+    schema = replace(
+        schema,
+        encoders={name: schema.encoders[name] for name in names},
+        scales={name: scale for name, scale in schema.scales.items() if name in names},
+    )
+    spec = replace(spec, given=[name for name in spec.given if name in names])
+    rows = table.rows.with_table(table.rows.table[names])
+    return replace(table, rows=rows, spec=spec, schema=schema), graph.subgraph(names).copy()
 
 
 def _graph_of_labels(table: Table) -> nx.DiGraph:

@@ -1,45 +1,55 @@
 """Make histories from a trained model, and draw their target again, fairly."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
 from ..fairness.request import Fairness
 from ..schema.rows import RealRows
-from ..seeds import derive_seed
+from ..seeds import derive_seed, spelled_out
 from .linked import MAIN, Linked
 from .model import HistoryModel
 from .preparation import LABELS
 
-_POOL_ROWS = 20_000
+_POOL_ROWS = 40_000
 
 
 class HistorySampler:
     """One debiased view of a model of histories.
 
-    Repair sees each row with the features of its history, and is fitted on generated people.
+    Repair sees each row with the features of its history. It is fitted on the first part's very
+    people, since a team without the histories would learn how two samples' groups differ by luck.
 
     Attributes:
         sampler: What draws the target, and says what that changes.
     """
 
     def __init__(
-        self, model: HistoryModel, fairness: Fairness | None, real: RealRows, n_rows: int, most: int
+        self,
+        model: HistoryModel,
+        fairness: Fairness | None,
+        real: RealRows,
+        sizes: Sequence[int],
+        seed: int,
     ) -> None:
-        """`real` has the training rows with their features. At `most` so many are drawn at once."""
-        self._model, self._fairness, labels = model, fairness, model.steps[LABELS]
+        """`real` has the training rows with their features, and `sizes` each part's main rows."""
+        self._model, self._fairness = model, fairness
+        # Were two requests to share their rows, a join would give the biased label back.
+        self._seed, labels = derive_seed(seed, spelled_out(fairness)), model.steps[LABELS]
+        self._drawn = lru_cache(1)(lambda n: model.draw(sizes[n], derive_seed(self._seed, n)))
         if fairness and fairness.method == "repair":
-            pool = model.draw(min(_POOL_ROWS, most), derive_seed(labels.seed, "pool"))
-            labels.trained.use_pool(model.outline.features.beside(pool))
-        self.sampler = labels.calibrated_sampler(fairness, real, n_rows)
+            labels.trained.use_pool(model.outline.features.beside(self._drawn(0))[:_POOL_ROWS])
+        self.sampler = labels.calibrated_sampler(fairness, real, sum(sizes))
 
-    def sample(self, n_rows: int, seed: int) -> Linked:
-        """Draw primitive histories that have so many rows in the main table."""
+    def part(self, number: int) -> Linked:
+        """Draw the primitive histories of one part."""
+        made, outline = self._drawn(number), self._model.outline
         if not self._fairness:
-            return self._model.draw(n_rows, seed)
-        seed, target = derive_seed(seed, self.sampler.request), self._fairness.target
-        made, outline = self._model.draw(n_rows, seed), self._model.outline
+            return made
+        seed, target = derive_seed(self._seed, number), self._fairness.target
         drawn, schema = made.tables[MAIN], outline.schemas[MAIN]
         labels = self.sampler.targets(outline.features.beside(made), target, seed)
         rows = drawn.assign(**{target: labels.astype(drawn[target].dtype)})

@@ -29,7 +29,6 @@ from fairrelease.pipeline.samples import Files, Sample, as_histories
 from fairrelease.tables import rows_within, to_frame, to_parquet
 
 _PART_CELLS, _PART_ROWS = 10_000_000, 500_000
-_POOL_CELLS, _FEWEST_POOLED = 3_000_000, 5_000  # of the histories that repair is fitted on
 
 Made = tuple[Files, np.ndarray | None, int]
 """A part's tables and, if it continues another, the day of each main row and how many are old."""
@@ -77,12 +76,6 @@ class PartMaker(ABC):
             config.fairness(definition, snapshot.attributes) if definition in DEBIASED else None
         )
         real = model.rows.with_features(workspace)
-        self._sampler, schema, self.device = self._load(saved, fairness, real)
-        self._sampler.request = run.requests.get(definition, self._sampler.request)
-        self.scores, changed = self._sampler.repaired_scores, self._sampler.changed_columns
-        self.relations = [
-            t for t in model.relations if {*parse_rule(t).columns}.isdisjoint(changed)
-        ]
         # A dataset that shared its rows with one of more columns could be joined to get those back.
         self.seed = derive_seed(config.seed, "generate", definition, *snapshot.withheld)
         self.origin = digest(model.rows, definition, settings_digest(config), code_digest())
@@ -91,6 +84,12 @@ class PartMaker(ABC):
             self._old = continuation.parts.get(definition, [])
             olds = [part.model_dump(mode="json", include={"file", "ages"}) for part in self._old]
             self.seed = derive_seed(self.seed, digest(model.files, olds))
+        self._sampler, schema, self.device = self._load(saved, fairness, real)
+        self._sampler.request = run.requests.get(definition, self._sampler.request)
+        self.scores, changed = self._sampler.repaired_scores, self._sampler.changed_columns
+        self.relations = [
+            t for t in model.relations if {*parse_rule(t).columns}.isdisjoint(changed)
+        ]
         turnover = continuation.turnover if continuation else None
         self._renewal = turnover and Renewal(config, schema, real, turnover)
         self.debiasing = Debiasing(
@@ -157,14 +156,13 @@ class _OfPeople(PartMaker):
         self, saved: dict[str, bytes], fairness: Fairness | None, real: RealRows
     ) -> tuple[Sampler, Schema, str]:
         self._model = model = HistoryModel.from_files(saved, self._config.device)
-        pooled = max(_POOL_CELLS // self._snapshot.cells_a_row, _FEWEST_POOLED)
-        self._people = HistorySampler(model, fairness, real, self.rows[-1].stop, pooled)
+        self._people = HistorySampler(model, fairness, real, list(map(len, self.rows)), self.seed)
         self._outline = model.outline
         return self._people.sampler, model.outline.schemas[MAIN], str(model.device)
 
     def _made(self, number: int, old: tuple[Files, np.ndarray] | None) -> Made:
         keying, rows = Keying(self._snapshot, self._schemas), self.rows[number]
-        drawn = self._model.for_user(self._people.sample(len(rows), derive_seed(self.seed, number)))
+        drawn = self._model.for_user(self._people.part(number))
         if not (old and self._renewal):
             return keying.files(keying.keyed(drawn, rows.start)), None, 0
 

@@ -54,7 +54,7 @@ class Renewal:
         """
         old = _clipped(self.schema, old)
         before, after = primitive_table(old), primitive_table(fresh)
-        is_allowed = _allowed(self.schema, before, after, self.real.table)
+        is_allowed = _allowed(self.schema, RealRows.of(before), after, self.real.table)
         if not is_allowed.any():
             return fresh, np.full(len(fresh), self.turnover.day), 0
         kept, turns = self._choose(before, after, is_allowed, days, seed)
@@ -81,8 +81,8 @@ class Renewal:
         before, after = (side.map(view).primitive for side in (old, fresh))
         is_allowed = np.ones(old.n_people, bool)
         for name, schema in outline.schemas.items():
-            real = self.real.table if name == MAIN else after.tables[name]
-            rows = _allowed(schema, before.tables[name], after.tables[name], real)
+            real = self.real.table if name == MAIN else None
+            rows = _allowed(schema, before.rows(name), after.tables[name], real)
             is_allowed[old.people(name)[~rows]] = False
         for name in old.tables:  # or a number of rows that too few have tonight would stay
             owners = old.people(old.parents[name]) if name else np.arange(old.n_people)
@@ -183,27 +183,32 @@ def _clipped(schema: Schema, old: pd.DataFrame, fixed: Sequence[str] = ()) -> pd
 
 
 def _allowed(
-    schema: Schema, rows: pd.DataFrame, fresh: pd.DataFrame, real: pd.DataFrame
+    schema: Schema, old: RealRows, fresh: pd.DataFrame, real: pd.DataFrame | None
 ) -> np.ndarray:
-    """Which rows have only values that tonight's source may show, and obey its rules."""
-    allowed = np.ones(len(rows), bool)
+    """Which rows have only values that tonight's source may show, and obey its rules.
+
+    Without the `real` rows, their numbers are those that the encoders list.
+    """
+    rows, allowed = old.table, np.ones(len(old.table), bool)
     for name, column in rows.items():
         encoder = schema.encoders[name]
         allowed &= (encoder.encode(column) >= 0) & encoder.is_in_range(column)
         if isinstance(encoder, Bins):
-            allowed &= ~_have_left(column, fresh[name], primitive(real[name]))
+            known = pd.Series(encoder.listed or encoder.lows) if real is None else real[name]
+            allowed &= ~_have_left(old, name, fresh[name], primitive(known))
     for rule in [*schema.equivalences, *schema.rules]:
         if {*rule.columns} <= {*rows}:
             allowed &= ~rule.broken(rows, schema.scales)
     return allowed
 
 
-def _have_left(old: pd.Series, fresh: pd.Series, real: pd.Series) -> np.ndarray:
+def _have_left(old: RealRows, name: str, fresh: pd.Series, real: pd.Series) -> np.ndarray:
     """Which numbers were the source's own, such as codes and list prices, and no longer are.
 
-    Where the model also makes numbers up, those are the ones that recur.
+    Where the model also makes numbers up, those are the ones that recur among people.
     """
-    is_unknown = old.notna() & ~old.isin(real.dropna()) & ~old.isin(fresh.dropna())
+    values = old.table[name]
+    is_unknown = values.notna() & ~values.isin(real.dropna()) & ~values.isin(fresh.dropna())
     if not fresh.dropna().isin(real).all():
-        is_unknown &= old.map(old[is_unknown].value_counts()).fillna(0) >= RARE_BELOW
+        is_unknown &= old.support([name]) >= RARE_BELOW
     return is_unknown.to_numpy(bool)
