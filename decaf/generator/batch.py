@@ -49,8 +49,14 @@ class Batch:
         numbers: Mapping[str, ExtensionArray] | None = None,
         surrogates: Surrogates | None = None,
         evenly: Container[int] = (),
+        rebounds: bool = False,
     ) -> None:
-        """`numbers` has the very values of the `fixed` columns whose codes are ranges."""
+        """`numbers` has the very values of the `fixed` columns whose codes are ranges.
+
+        `rebounds` is for rows that cannot simply be dropped. Were those that fall below zero drawn
+        again, too few counters would start afresh.
+        """
+        self._rebounds = rebounds
         self._schema, self._seed = schema, derive_seed(seed, "decode")
         self.fixed, self.surrogates, self.evenly = fixed or {}, surrogates or {}, evenly
         self.is_stray = np.zeros(1, bool)
@@ -96,7 +102,13 @@ class Batch:
             bins, scale = self._schema.encoders[name], self._schema.scales.get(name)
             assert isinstance(bins, Bins)
             values, applies, is_stray = composed(
-                self.values(name, codes), transforms, numbers, bins, scale, random
+                self.values(name, codes),
+                transforms,
+                numbers,
+                bins,
+                scale,
+                random,
+                rebounds=self._rebounds,
             )
             self._set(name, values, codes)
             self.is_stray = self.is_stray | is_stray

@@ -73,7 +73,8 @@ class StructuralModel:
         """A batch in which some columns are set to these primitive rows' values."""
         codes = {name: self.schema.encoders[name].encode(rows[name]).clip(0) for name in rows}
         fixed = {self.positions[n]: torch.as_tensor(codes[n], device=self.device) for n in rows}
-        return Batch(self.schema, seed, fixed, {name: rows[name].array for name in rows}, **options)
+        values = {name: rows[name].array for name in rows}
+        return Batch(self.schema, seed, fixed, values, rebounds=bool(fixed), **options)
 
     @cached_property
     def _pool(self) -> tuple[Tensor, pd.DataFrame]:

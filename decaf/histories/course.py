@@ -13,11 +13,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from ..schema.columns import feature, is_number, places_among
+from ..schema.columns import feature, places_among
 from ..schema.constraints import Constraint
 from ..schema.encoders import MAX_CATEGORIES
 from ..schema.rows import RARE_BELOW, number_rows
-from ..schema.scales import DAY, Scale, kind_of, primitive
+from ..schema.scales import kind_of, primitive
 from .features import HistoryFeatures, common_categories, count_of, earlier, is_extreme
 from .linked import MAIN, Linked
 from .order import times
@@ -26,7 +26,6 @@ PLACE, LEFT = feature("owner", "row number"), feature("owner", "rows left")
 
 _MOST_REMEMBERED = 40  # columns whose first value and mean are in the context, beside their last
 _MOST_INSTANTS, _MOST_SHARES = 4, 8
-_YEAR, _SLIPS = 365.25 * DAY, 0.05  # and the share of rows in which an age may be out of step
 _REPEATS = 20  # that chance would give, for none to mean that a value cannot come twice
 
 
@@ -60,28 +59,6 @@ def siblings(linked: Linked, name: str, features: HistoryFeatures) -> dict[str, 
     aggregates = chain.from_iterable(each.items() for each in found)
     counts = set(map(count_of, linked.tables))  # which the parent has
     return {what: v for what, v in aggregates if not (is_extreme(what) or what in counts)}
-
-
-def origins(real: Linked, name: str, order_by: Sequence[str]) -> dict[str, pd.Series]:
-    """For each column that counts the years, as an age does, the time at which each owner's began.
-
-    As a hidden constant, that keeps an age in step. From row to row, it would drift.
-    """
-    table, owners, found = real.tables[name], real.owners[name], {}
-    for clock in (n for n in order_by[:1] if is_number(primitive(table[n]))):
-        scale, moments = Scale.fit(table[clock]), primitive(table[clock]).astype(float)
-        year = _YEAR if scale and scale.is_instant else 1
-        for column, values in table.drop(columns=clock).select_dtypes("number").items():
-            began = (moments - year * values.astype(float)).groupby(owners)
-            low, high = began.transform("min"), began.transform("max")
-            rises = [each.groupby(owners).diff() for each in (moments / year, values.astype(float))]
-            passed, counted = (each[rises[0].notna() & rises[1].notna()].sum() for each in rises)
-            is_steady = (high - low > 1.01 * year).sum() < _SLIPS * (real.places(name) > 0).sum()
-            if is_steady and abs(counted - passed) < passed / 4 and not kind_of(values):
-                if scale and scale.is_instant:  # half way through the dates that would fit
-                    low = scale.restore(((low + high - year) / 2).round().astype("Int64"))
-                found[feature(column, "origin")] = low
-    return found
 
 
 @dataclass(frozen=True)
@@ -146,13 +123,10 @@ class Course:
         unique += [[column for column in key if column in changing] for key in keys]
         ranks = times(table[order_by])
         above = ancestry(real, name) if name != MAIN else pd.DataFrame()
-        averaged = [
-            (column, category)
-            for column in varying[:_MOST_REMEMBERED]
-            if not kind_of(table[column])
-            for category in common_categories(real.rows(name), column, _MOST_SHARES) or [None]
-            if category is not None or is_number(table[column])
-        ]
+        averaged = list[tuple[str, str | None]]()
+        for column in (n for n in varying[:_MOST_REMEMBERED] if not kind_of(table[n])):
+            common = common_categories(real.rows(name), column, _MOST_SHARES)
+            averaged += [(column, None)] if common is None else [(column, c) for c in common]
         return cls(
             name,
             longest,

@@ -17,12 +17,15 @@ from .linked import MAIN, Linked
 
 _MOST_SHARES = 12  # of a column's categories, the commonest
 _MOST_FEATURES = 150  # of one child table
-_EXTREMES = "lowest", "highest"
+_EXTREMES, _LATEST = ("lowest", "highest"), "latest"
 
 
 def is_extreme(name: str) -> bool:
-    """Whether a feature is the lowest or the highest of something, which fewer teams use."""
-    return any(feature("", what) in name for what in _EXTREMES)
+    """Whether a feature is of one child alone, such as the highest or the latest.
+
+    Teams choose among those as they like, so the fair score rests on none, and is theirs with any.
+    """
+    return any(feature("", what)[:-1] in name for what in (*_EXTREMES, _LATEST))
 
 
 def earlier(name: str) -> str:
@@ -55,7 +58,7 @@ class HistoryFeatures:
     Attributes:
         lagged: The main table's columns that are also taken from the row before.
         summarised: By child table and column, the categories whose shares are taken, or None for
-            a number, of which the mean, the lowest and the highest are.
+            a number, of which the mean, the lowest and the highest are. Each also gives its latest.
     """
 
     lagged: list[str]
@@ -91,7 +94,7 @@ class HistoryFeatures:
         made = {count_of(name): counts, **dict(self._of_columns(linked, name, counts))}
         for child in linked.children(name):
             for what, values in self.aggregates(linked, child).items():
-                if not is_extreme(what):
+                if not any(feature("", extreme) in what for extreme in _EXTREMES):
                     made[feature(what, f"mean over {name}")] = _means(values, counts)
         return made
 
@@ -106,10 +109,12 @@ class HistoryFeatures:
                 yield feature(title, "mean"), _means(numbers, counts)
                 for what, extreme in zip(_EXTREMES, (np.fmin, np.fmax), strict=True):
                     yield feature(title, what), _reduced(extreme, numbers, counts)
+                yield feature(title, _LATEST), _latest(numbers, counts)
                 continue
             codes = places_among(pd.Index(categories), values)
             for code, category in enumerate(categories):
                 yield feature(title, f"share of {category}"), _means((codes == code) * 1.0, counts)
+                yield feature(title, f"{_LATEST} is {category}"), _latest(codes == code, counts)
 
 
 def common_categories(rows: RealRows, name: str, most: int) -> list[str] | None:
@@ -131,6 +136,10 @@ def _means(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
     is_known = np.isfinite(values)
     sums, sizes = (_reduced(np.add, v, counts) for v in (np.where(is_known, values, 0), is_known))
     return sums / np.where(sizes > 0, sizes, np.nan)
+
+
+def _latest(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    return np.where(counts > 0, np.append(values, np.nan)[counts.cumsum() - 1], np.nan)
 
 
 def _reduced(operation: np.ufunc, values: np.ndarray, counts: np.ndarray) -> np.ndarray:

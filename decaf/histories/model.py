@@ -18,6 +18,9 @@ from ..graph import Knowledge
 from ..model import Decaf
 from ..saved import FILES
 from ..schema.columns import is_feature
+from ..schema.constraints import Constraint
+from ..schema.encoders import Bins
+from ..schema.schema import Exceptions, Schema
 from ..seeds import derive_seed
 from .course import PLACE, Course, ancestry, siblings
 from .features import count_of, is_count
@@ -28,6 +31,7 @@ _OUTLINE = "outline.json"
 _ROUND_ROWS, _MOST_COPIES = 1_000, 16  # a round takes as long for fewer rows, so those are copied
 _TRIES, _STARTS = 48, 3  # of one row, and of one owner's rows
 _SPARE = 1.02  # times as many people as are needed, since a few histories end early
+_ROUNDING = 0.001  # of a column's range
 _OWNER, _START, _FAILED = "\x1fowner", "\x1fstart", "\x1ffailed"
 
 
@@ -74,8 +78,11 @@ class HistoryModel:
     @property
     def relations(self) -> list[str]:
         """Those that the main table's rows obey, each by itself."""
-        found = self.steps[step_name(MAIN, is_later=False)].trained.schema.relations
-        return [each.text for each in found if not any(map(is_feature, each.columns))]
+        return [each.text for each in self._relations(MAIN)]
+
+    def _relations(self, table: str) -> list[Constraint]:
+        found = self.steps[step_name(table, is_later=False)].trained.schema.relations
+        return [each for each in found if not any(map(is_feature, each.columns))]
 
     def to_files(self) -> dict[str, bytes]:
         """By name, the files that `from_files` reads."""
@@ -101,7 +108,12 @@ class HistoryModel:
             )
             known = ancestry(made, name).assign(**siblings(made, name, outline.features))
             made.tables[name], made.owners[name] = self._rows(name, known, derive_seed(seed, name))
-        return made.map(self._typed)
+        made = made.map(self._typed)
+        for total in reversed(outline.totals):  # since one may be of another, further down
+            parent = outline.parents[total.child]
+            ties = [*outline.schemas[parent].constraints, *self._relations(parent)]
+            made.tables[parent] = total.applied(made, outline.schemas[parent], ties)
+        return made
 
     def for_user(self, made: Linked) -> Linked:
         """Give primitive histories the user's types."""
@@ -128,7 +140,7 @@ class HistoryModel:
 
     def _rows(self, name: str, known: pd.DataFrame, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
         steps = (self.steps.get(step_name(name, is_later=is_later)) for is_later in (False, True))
-        first, later = (step and step.trained for step in steps)
+        first, later = (step.trained if step else None for step in steps)
         return _Walk(self.outline.courses[name], first, later, known, seed).rows()
 
     def _typed(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
@@ -219,7 +231,8 @@ class _Walk:
         counts = [step.positions[n] for n in step.names if is_count(n) and n not in context]
         batch = step.batch_given(context[given], seed, evenly=counts)
         codes, rows = step.generate(len(known), step.random(seed), batch, given)
-        is_allowed = step.schema.allows(rows, batch.exceptions(codes)) & ~batch.is_stray
+        is_allowed = _allowed(step.schema, rows, batch.exceptions(codes), known[_FAILED].to_numpy())
+        is_allowed &= ~batch.is_stray
         drawn = {name: rows[name] if name in rows else known[name] for name in names}
         return pd.DataFrame(drawn, copy=False), is_allowed & course.runs_forward(known, rows)
 
@@ -227,6 +240,24 @@ class _Walk:
         owners = stuck[_OWNER][stuck[_START] + 1 < _STARTS].to_numpy()
         self._starts[owners] += 1
         return self._known.take(owners).assign(**{_START: self._starts[owners]})
+
+
+def _allowed(
+    schema: Schema, rows: pd.DataFrame, exceptions: Exceptions, failures: np.ndarray
+) -> np.ndarray:
+    """Which drawn rows may be kept. A balance that rounding took under 0 is mended in place."""
+    for name in schema.computed:
+        if isinstance(bins := schema.encoders[name], Bins):
+            low, high = bins.lows[0], bins.highs[-1]
+            inside = rows[name].clip(low, high)
+            is_near = (abs(inside - rows[name]) <= _ROUNDING * (high - low)).fillna(False)
+            rows[name] = rows[name].mask(is_near, inside)
+    is_allowed = schema.allows(rows, exceptions)
+    # No mask holds a number that is put together from parts, so its limits are tried for a while.
+    for limits in schema.relations:
+        if not limits.is_checked and schema.transforms_of(limits.child):
+            is_allowed &= ~limits.broken(rows, schema.scales) | (failures >= _TRIES / 2)
+    return is_allowed
 
 
 def _stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:
@@ -262,12 +293,14 @@ def _without_unused(table: Table, graph: nx.DiGraph) -> tuple[Table, nx.DiGraph]
     )
     spec = replace(spec, given=[name for name in spec.given if name in names])
     rows = table.rows.with_table(table.rows.table[names])
-    return replace(table, rows=rows, spec=spec, schema=schema), graph.subgraph(names).copy()
+    graph.remove_nodes_from([name for name in graph if name not in names])
+    return replace(table, rows=rows, spec=spec, schema=schema), graph
 
 
 def _graph_of_labels(table: Table) -> nx.DiGraph:
     """The given columns tell the groups, and both tell the target."""
     rows, given, target = table.rows.table, table.spec.given, table.spec.target
+    assert target is not None
     graph = nx.empty_graph(rows.columns, nx.DiGraph)
     required = [(name, target) for name in rows if is_feature(name) or name not in [*given, target]]
     graph.add_edges_from(required)

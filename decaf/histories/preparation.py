@@ -6,9 +6,9 @@ rows and tables: "a balance is the last one plus the amount", or "a payment foll
 """
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import product
+from itertools import chain, product
 from typing import Any, Self
 
 import networkx as nx
@@ -19,16 +19,20 @@ from ..concealment.blurring import blur
 from ..data import ExactSource, Table
 from ..discovery.search import complete
 from ..graph import Knowledge
+from ..inference.evidence import can_be_named, number, quoted
 from ..inference.search import find_relations
+from ..schema.cells import LEAST_EXPECTED
 from ..schema.columns import is_feature, is_number
-from ..schema.constraints import Equivalence, Limits, Spellings, parse_rule
+from ..schema.constraints import Constraint, Equivalence, Limits, Spellings, parse_rule
 from ..schema.roles import TableSpec
-from ..schema.rows import RealRows
-from ..schema.scales import Scale, primitive, primitive_table
+from ..schema.rows import RARE_BELOW, RealRows
+from ..schema.scales import primitive_table
 from ..schema.schema import Schema
-from .course import LEFT, PLACE, Course, ancestry, first, of_ancestor, origins, siblings
+from .ages import add_ages
+from .course import LEFT, PLACE, Course, ancestry, first, of_ancestor, siblings
 from .features import HistoryFeatures, count_of, earlier, is_count, is_extreme
 from .linked import MAIN, Linked
+from .totals import Total, find_totals
 
 SAMPLED_ROWS = 250_000  # of any one table, that are learnt from or audited
 LABELS = "labels"
@@ -54,6 +58,7 @@ class Outline:
     schemas: dict[str, Schema]
     features: HistoryFeatures
     lengths: tuple[list[int], list[float]]
+    totals: list[Total]
 
     def to_json(self) -> bytes:
         """The bytes that `from_json` reads."""
@@ -61,6 +66,7 @@ class Outline:
             "courses": {name: asdict(course) for name, course in self.courses.items()},
             "schemas": {name: schema.to_json() for name, schema in self.schemas.items()},
             "features": asdict(self.features),
+            "totals": list(map(asdict, self.totals)),
         }
         return json.dumps(fields, default=np.generic.item).encode()
 
@@ -74,6 +80,7 @@ class Outline:
             {name: Schema.from_json(schema) for name, schema in fields["schemas"].items()},
             HistoryFeatures(**fields["features"]),
             fields["lengths"],
+            [Total(**total) for total in fields["totals"]],
         )
 
 
@@ -99,10 +106,15 @@ class PreparedHistories:
 
 @dataclass(frozen=True)
 class Layout:
-    """What is declared of one table: its order, and the keys by which its children refer to it."""
+    """What is known of one table: its order, and the keys by which its children refer to it.
+
+    Attributes:
+        protected: The columns that spell a protected attribute, of which no feature is made.
+    """
 
     order_by: Sequence[str] = ()
     keys: Sequence[Sequence[str]] = ()
+    protected: Sequence[str] = ()
 
 
 def prepare_histories(
@@ -110,24 +122,18 @@ def prepare_histories(
     main: tuple[ExactSource, Table],
     prepare_child: Callable[[str, RealRows], tuple[ExactSource, Table]],
     layouts: Mapping[str, Layout],
-    protected: Sequence[str],
 ) -> PreparedHistories:
     """Make the steps of the training people's histories.
 
     Args:
         main: The main table as real rows, and as prepared.
         prepare_child: Does the same for some rows of a child table.
-        protected: Every column that spells a protected attribute.
     """
     spec, sampled = main[1].spec, real.sample(SAMPLED_ROWS)
     hidden = {name: _concealed_counts(real, name, spec.rare_below) for name in real.tables}
     whole = replace(real, tables=real.tables | {MAIN: main[1].rows.table})
     counted = _with_counts(real, {name: real.counts(name) for name in real.tables})
     disguised = _with_counts(whole, hidden)
-    for name, layout in layouts.items():
-        for origin, dates in origins(real, name, layout.order_by).items():
-            counted.tables[name][origin] = dates
-            disguised.tables[name][origin] = _blurred(dates, real.rows(name), spec.rare_below)
     few, concealed = counted.take(sampled), disguised.take(sampled)
     prepared = {MAIN: main}
     for name in real.parents:
@@ -136,32 +142,43 @@ def prepare_histories(
             prepared[name] = prepare_child(name, rows.with_table(rows.table[own]))
             concealed.tables[name] = concealed.tables[name].assign(**prepared[name][1].rows.table)
 
-    courses = {}
+    sides = dict.fromkeys(real.parents, (few, concealed)) | {MAIN: (counted, disguised)}
+    courses, ages = {}, {}
     for name, layout in layouts.items():
+        ages[name] = list(add_ages(*sides[name], name, layout.order_by, spec.rare_below))
         rules = prepared[name][1].schema.rules if name in prepared else []
+        longest = int(hidden[name].max())
         courses[name] = Course.fit(
-            counted, name, int(hidden[name].max()), layout.order_by, layout.keys, rules
+            sides[name][0], name, longest, layout.order_by, layout.keys, rules
         )
     plain = concealed.map(lambda name, table: primitive_table(table[real.tables[name].columns]))
+    protected = layouts[MAIN].protected
     unlagged = main[1].schema.with_equivalents(protected)
     lagged = [n for n in courses[MAIN].varying if n in real.tables[MAIN] and n not in unlagged]
-    features = HistoryFeatures.fit(plain, lagged)
+    features = HistoryFeatures.fit(
+        plain.map(lambda n, t: t.drop(columns=[*layouts[n].protected])), lagged
+    )
 
     steps: dict[str, Table] = {}
     for name, course in courses.items():
-        sides = (few, concealed) if name != MAIN else (counted, disguised)
-        maker = _Steps(course, *sides, features, hidden[MAIN], spec, prepared.get(name))
-        steps |= maker.tables()
+        about = features, hidden[MAIN], spec, prepared.get(name), ages[name]
+        steps |= _Steps(course, *sides[name], *about).tables()
     made = features(whole.primitive)
     for name in made.columns.difference(list(map(earlier, lagged))):
         made[name] = blur(made[name], real.rows(MAIN).people, spec.rare_below)
     steps[LABELS] = _labels(main[1], made, protected)
 
+    totals, exact = list[Total](), real.take(sampled).primitive
+    for name, parent in real.parents.items() if spec.relations else ():
+        layout, own = layouts[parent], prepared[parent][1].spec if parent in prepared else spec
+        taken = {*own.roles, *own.ignore_relations, *layout.order_by, *chain(*layout.keys)}
+        totals += find_totals(exact, name, [n for n in exact.tables[parent] if n not in taken])
+
     sizes = pd.Series(1.0 if real.weights is None else real.weights, range(real.n_people))
     shares = sizes.groupby(hidden[MAIN]).sum() / sizes.sum()
     schemas = {name: table.schema for name, (_, table) in prepared.items()}
     lengths = shares.index.tolist(), shares.tolist()
-    outline = Outline(real.parents, courses, schemas, features, lengths)
+    outline = Outline(real.parents, courses, schemas, features, lengths, totals)
     relations = {n: [texts[0] for texts in t.relations] for n, (_, t) in prepared.items() if n}
     return PreparedHistories(outline, steps, sampled, plain, made, relations)
 
@@ -175,11 +192,6 @@ def _concealed_counts(real: Linked, name: str, rare_below: int) -> np.ndarray:
     if len(np.unique(people[real.counts(name) > 1])) < FEWEST_PEOPLE:
         counts = counts.clip(upper=1)
     return counts.to_numpy(np.int64)
-
-
-def _blurred(column: pd.Series, rows: RealRows, rare_below: int) -> pd.Series:
-    blurred, scale = blur(primitive(column), rows.people, rare_below), Scale.fit(column)
-    return scale.restore(blurred) if scale else blurred
 
 
 def _with_counts(linked: Linked, counts: Mapping[str, np.ndarray]) -> Linked:
@@ -198,6 +210,7 @@ class _Steps:
     Attributes:
         lengths: By person, the concealed count of their main rows.
         prepared: The table by itself, unless it has no column to model.
+        ages: The formulas of its columns that count time.
     """
 
     course: Course
@@ -207,6 +220,7 @@ class _Steps:
     lengths: np.ndarray
     main: TableSpec
     prepared: tuple[ExactSource, Table] | None
+    ages: list[str]
 
     def tables(self) -> dict[str, Table]:
         course, name = self.course, self.course.name
@@ -232,7 +246,9 @@ class _Steps:
                 own_rows = linked.tables[name][own].iloc[rows].reset_index(drop=True)
                 side = pd.concat([course.context(known), own_rows], axis=1)
                 sides.append(side[is_kept].reset_index(drop=True))
-            steps[step_name(name, is_later=is_later)] = self._table(*sides, own, rows[is_kept])
+            steps[step_name(name, is_later=is_later)] = self._table(
+                sides[0], sides[1], own, rows[is_kept]
+            )
         return steps
 
     def _above(self, linked: Linked) -> pd.DataFrame:
@@ -244,8 +260,8 @@ class _Steps:
     def _table(
         self, exact: pd.DataFrame, concealed: pd.DataFrame, own: list[str], rows: np.ndarray
     ) -> Table:
-        name, ruled = self.course.name, self._ruled(own)
-        varies = (n for n in exact if n in ruled or concealed[n].nunique(dropna=False) > 1)
+        name, constant = self.course.name, self.course.constant  # which a rule may name
+        varies = (n for n in exact if n in constant or concealed[n].nunique(dropna=False) > 1)
         given = [n for n in varies if n not in own]
         # Counts and times come first, so that what else a row has can follow from them.
         names = [
@@ -257,7 +273,7 @@ class _Steps:
             real, oversampled = self.prepared[0].real, self.prepared[0].oversampled
         weights = None if real.weights is None else real.weights[rows]
         real = RealRows(exact[names], real.people[rows], weights=weights)
-        spec = self._spec(given, own)
+        spec = self._spec(given, own, is_later=bool(self.real.places(name)[rows[0]]))
         source = ExactSource(real, spec, None if oversampled is None else oversampled[rows])
         table = source.fitted_to(concealed[names], self._relations(real, spec, own))
         # Nothing bars a row for what it is given, and a limit on its context only bars codes.
@@ -273,18 +289,12 @@ class _Steps:
         )
         return replace(table, rows=real.with_table(seen), schema=schema, fitted=fitted)
 
-    def _ruled(self, own: list[str]) -> set[str]:
-        """The constants, which rules and relations may name whether they vary or not."""
-        return {*self.course.constant} - {*own}
-
-    def _spec(self, given: list[str], own: list[str]) -> TableSpec:
+    def _spec(self, given: list[str], own: list[str], *, is_later: bool) -> TableSpec:
         spec = self.prepared[1].spec if self.prepared else TableSpec(relations=self.main.relations)
         return replace(
             spec,
             target=spec.target if spec.target in own else None,
-            protected=[]
-            if PLACE in given or LEFT in given
-            else [n for n in spec.protected if n in own],
+            protected=[] if is_later else spec.protected,
             rules=[text for text in spec.rules if {*parse_rule(text).columns} & {*own}],
             given=given,
             recalled={name: earlier(name) for name in own if earlier(name) in given},
@@ -305,7 +315,24 @@ class _Steps:
             rows = real.with_table(real.table[names])
             found = find_relations(rows, spec, {n: private[n] for n in names if n in private})
         across = [each for each in found if any(map(is_feature, parse_rule(each[0]).columns))]
-        return [each for each in [*within, *across] if {*parse_rule(each[0]).columns} & {*own}]
+        across = [texts for texts in across if not self._says_less(parse_rule(texts[0]))]
+        kept = [*within, *([text] for text in self.ages), *across]
+        said = [{*parse_rule(texts[0]).columns} for texts in kept if "limits(" not in texts[0]]
+        if spec.relations:
+            kept += [
+                [t] for t in _never_turning(real, spec) if {*parse_rule(t).columns} not in said
+            ]
+        return [each for each in kept if {*parse_rule(each[0]).columns} & {*own}]
+
+    def _says_less(self, relation: Constraint) -> bool:
+        """Whether a formula only repeats an age's, or says that a number mostly stays as it was.
+
+        Its exceptions would be drawn with no regard to the last value, which a residual has.
+        """
+        names, ages = {*relation.columns}, [parse_rule(text) for text in self.ages]
+        is_copy = any(names == {name, earlier(name)} for name in names)
+        is_age = any(age.derived in names and len(names & {*age.columns}) > 1 for age in ages)
+        return bool(relation.derived) and (is_copy or is_age)
 
     def _ancestors(self) -> list[str]:
         above = (table for table, _ in self.real.ancestors(self.course.name))
@@ -330,6 +357,23 @@ class _Steps:
             elif (is_same := (exact[name] == exact[other]).fillna(False)).any():
                 seen[other] = seen[other].astype(seen[name].dtype).mask(is_same, seen[name])
         return seen
+
+
+def _never_turning(real: RealRows, spec: TableSpec) -> Iterator[str]:
+    """Yield a formula for a row's number, and an order for any other that only rises, or falls."""
+    rows, free = real.primitive.table, {spec.target, *spec.ignore_relations}
+    for name, last in spec.recalled.items():
+        if is_number(rows[name]) and rows[name].count() and can_be_named(name) and name not in free:
+            if PLACE in rows and (leads := rows[name] - rows[PLACE]).nunique(dropna=False) == 1:
+                yield f"{quoted(name)} = {quoted(PLACE)} + {number(leads.iloc[0])}"
+                continue
+            for lower, upper in (last, name), (name, last):
+                margins = rows[upper].astype(float) - rows[lower].astype(float)
+                n_with, n_against = (
+                    len({*real.people[each]}) for each in (margins > 0, margins < 0)
+                )
+                if n_against < RARE_BELOW and n_with >= LEAST_EXPECTED * (n_against + 1):
+                    yield f"{quoted(lower)} <= {quoted(upper)}"
 
 
 def _without_given_ties(schema: Schema, rows: pd.DataFrame, given: list[str]) -> Schema:

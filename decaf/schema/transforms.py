@@ -88,8 +88,10 @@ def composed(
     bins: Bins,
     scale: Scale | None,
     random: np.random.Generator,
+    *,
+    rebounds: bool = False,
 ) -> tuple[pd.Series, np.ndarray, np.ndarray]:
-    """Apply a column's transforms.
+    """Apply a column's transforms. With `rebounds`, a number that overshoots its range turns back.
 
     Returns its values, the rows that they applied to, and those that had to be brought into range.
     """
@@ -103,8 +105,10 @@ def composed(
     ticks = from_numbers(current[applies].clip(-_EXACT_UP_TO, _EXACT_UP_TO), scale)
     if period := transforms[0].period:
         ticks += period * ((ticks < bins.lows[0]) * 1.0 - (ticks > bins.highs[-1]))
-    values[applies] = pd.array(bins.nearest_to(ticks)).astype(drawn.dtype)
     low, high = bins.lows[0], bins.highs[-1]
+    if rebounds and not (scale and scale.is_instant):
+        ticks = 2 * ticks.clip(low, high) - ticks
+    values[applies] = pd.array(bins.nearest_to(ticks)).astype(drawn.dtype)
     for anchor in transforms[0].inputs:  # a tie stays one, though the column never had that number
         is_tied = applies & (current == numbers[anchor])
         values[is_tied] = bins.conform(pd.Series(ticks[is_tied[applies]].clip(low, high))).array

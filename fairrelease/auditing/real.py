@@ -19,7 +19,7 @@ from fairrelease.auditing.findings import Finding, GroupRate
 from fairrelease.auditing.results import RARE, Audit
 from fairrelease.config import Config
 from fairrelease.decaf.fairness.attributes import Attribute
-from fairrelease.decaf.histories.linked import Linked
+from fairrelease.decaf.histories.linked import MAIN, Linked
 from fairrelease.decaf.private.curator import Counts
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.schema.scales import Scale
@@ -90,6 +90,7 @@ class RealHistories:
     Attributes:
         scales: By child table, for the numbers that are really times.
         relations: By child table, those that were found in its rows.
+        totals: By table, the columns that are worked out from a row's children.
     """
 
     train: Linked
@@ -97,6 +98,7 @@ class RealHistories:
     held_out: Linked
     scales: Mapping[str, Mapping[str, Scale]] = field(default_factory=dict)
     relations: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    totals: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -130,11 +132,13 @@ class Reference(Memo, ABC):
         evaluation: The people on whom models are tried.
         scales: For the numbers that are really times.
         why_unjudged: Why two groups cannot be judged, if their sizes do not say.
+        totals: The columns that are worked out from a row's children.
         key: Tells apart references that could answer differently, for the same training rows.
     """
 
     key = ""
     why_unjudged: str | None = None
+    totals: Sequence[str] = ()
 
     def __init__(
         self,
@@ -176,6 +180,7 @@ class ExactReference(Reference):
         evaluation = EvaluationSet(config, rows.train, rows.held_out, attributes)
         super().__init__(rows.concealed, evaluation, source_rows, scales)
         self._rows = rows
+        self.totals = rows.histories.totals.get(MAIN, ()) if rows.histories else ()
 
     @property
     def rows(self) -> ExactRows:
@@ -200,6 +205,7 @@ class TableReference(ExactReference):
         Reference.__init__(self, concealed, real.evaluation, real.source_rows, scales)
         self._rows = ExactRows(train, concealed, held_out)
         self.relations = histories.relations.get(name, ())
+        self.totals = histories.totals.get(name, ())
         settings = {"columns": table.columns, "rules": table.rules, "target": "", "protected": []}
         self.config = real.config.model_copy(update=settings)
 

@@ -121,7 +121,7 @@ def _findings(config: Config) -> dict[str, Any]:
         "rows": source.counter.rows,
         "rows_without_target": source.rows_without_target,
         "columns": _columns(source),
-        "tables": _tables(source),
+        "tables": _tables(config, source),
         "withheld": config.withheld(source.attributes),
         "groups": _groups(config, source),
         "findings": [*bias(source), *expected.findings],
@@ -149,7 +149,7 @@ def _columns(source: SourceTable) -> list[dict[str, Any]]:
     ]
 
 
-def _tables(source: SourceTable) -> list[dict[str, Any]]:
+def _tables(config: Config, source: SourceTable) -> list[dict[str, Any]]:
     """How many rows each person has, and each parent. The extremes would be one person's."""
     if not (histories := source.histories):
         return []
@@ -162,7 +162,10 @@ def _tables(source: SourceTable) -> list[dict[str, Any]]:
             "share_with_none": round((counts == 0).mean(), 3),
             "median": int(np.median(counts)),
             "ninth_decile": int(np.quantile(counts, 0.9)),
-            "columns": {n: kind for n, kind in table.types.items() if n not in table.copied},
+            "columns": table.types | dict.fromkeys(table.copied, "copied from above"),
+            "relations": [own[0] for own in relations_in(config, histories.sample.rows(name), name)]
+            if name
+            else [],
         }
         for name, table in histories.tables.items()
         if name or histories.is_panel
@@ -224,7 +227,9 @@ def _show(found: dict[str, Any], path: Path) -> None:
         )
     for table in (table for table in found["tables"] if table["table"] != "(main)"):
         listed = ", ".join(f"{name} ({kind})" for name, kind in table["columns"].items())
-        say(f"Columns of {table['table']}, beside its key: {listed or 'none'}.")
+        say(f"Columns of {table['table']}: {listed}.")
+        for relation in table["relations"]:
+            say(f"  {relation}")
     if found["withheld"]:
         say(f"Protected, and so left out of a release: {', '.join(found['withheld'])}.")
     for line in found["findings"]:

@@ -12,10 +12,11 @@ from fairrelease.config import ChildTable, Column, ColumnType, Config
 from fairrelease.decaf.concealment.personal import MANY
 from fairrelease.decaf.concealment.screening import find_withheld_labels
 from fairrelease.decaf.errors import InputError, require_columns
+from fairrelease.decaf.fairness.attributes import columns_of, find_attributes
 from fairrelease.decaf.histories.linked import MAIN, Linked
 from fairrelease.decaf.histories.order import has_plain_order
 from fairrelease.decaf.histories.preparation import FEWEST_PEOPLE
-from fairrelease.decaf.schema.columns import is_number
+from fairrelease.decaf.schema.columns import feature, is_number
 from fairrelease.decaf.schema.constraints import read_rules
 from fairrelease.decaf.schema.encoders import fit_encoders
 from fairrelease.decaf.schema.rows import number_rows
@@ -25,7 +26,7 @@ from fairrelease.ingest.columns import Columns, for_model
 from fairrelease.ingest.links import in_order, key_hashes, link
 from fairrelease.ingest.parsing.text import MisfitError, first_row
 from fairrelease.ingest.parsing.types import Reading
-from fairrelease.ingest.readers.raw import WantedColumns, read_raw
+from fairrelease.ingest.readers.raw import Spool, WantedColumns, read_raw
 from fairrelease.ingest.requirements import question
 from fairrelease.records import sha256
 from fairrelease.tables import TableFile, to_arrow, to_frame
@@ -44,6 +45,7 @@ class TypedTable:
         keys: By set of columns that is referred to, its hash in every row, also those left out.
         copied: By column, the table above and the column there that it repeats, as a key does.
         steady: The identifiers that all of one owner's rows share.
+        protected: Of a child table, its own columns that spell a protected attribute.
     """
 
     readings: dict[str, Reading]
@@ -56,6 +58,7 @@ class TypedTable:
     fingerprint: str
     copied: dict[str, tuple[str, str]] = field(default_factory=dict)
     steady: list[str] = field(default_factory=list)
+    protected: list[str] = field(default_factory=list)
 
     @property
     def types(self) -> dict[str, ColumnType]:
@@ -99,14 +102,19 @@ def referred_to(config: Config, name: str) -> list[tuple[str, ...]]:
     return list(dict.fromkeys([*keys, *((column,) for column in singly)]))
 
 
-def with_keys(config: Config, name: str, columns: Mapping[str, Column]) -> dict[str, Column]:
-    """A table's `columns`, in which one that by itself is a key is an identifier by default."""
+def with_keys(
+    config: Config, name: str, columns: Mapping[str, Column], spool: Spool
+) -> dict[str, Column]:
+    """A table's `columns`, in which a key is an identifier by default.
+
+    Of a person's key, a column of few values only says where the others count, as a company does.
+    """
     keys = [list(child.key.values()) for child in config.tables.values() if child.parent == name]
-    declared = dict(columns)
-    for column in [
-        *(config.entity_key if name == MAIN else []),
-        *(k[0] for k in keys if not k[1:]),
-    ]:
+    person, declared = config.entity_key if name == MAIN else [], dict(columns)
+    if person[1:] and {*person} <= {*spool.schema.names}:
+        sizes = spool.sample()[person].nunique()
+        person = list(sizes.index[(sizes > MANY) | (sizes == sizes.max())])
+    for column in [*person, *(key[0] for key in keys if not key[1:])]:
         given = declared.get(column, Column())
         declared[column] = given.model_copy(update={"type": given.type or "id"})
     return declared
@@ -137,7 +145,29 @@ def read_histories(config: Config, main: TypedTable) -> SourceHistories | None:
             for column, each in tables[name].readings.items()
             if each.holds and not each.is_declared and column not in tables[name].copied
         ]
-    return SourceHistories(tables, sample.map(lambda n, t: tables[n].for_model(t)), notes)
+    sample = sample.map(lambda name, rows: tables[name].for_model(rows))
+    for name in config.tables:
+        tables[name].protected = _spellings(config, sample, name)
+        notes += [
+            f"Column {column!r} of {name!r} spells a protected column, so it is protected too"
+            for column in tables[name].protected
+        ]
+    return SourceHistories(tables, sample, notes)
+
+
+def _spellings(config: Config, sample: Linked, name: str) -> list[str]:
+    """A child table's columns that say the same as a protected one, as a title does of a sex."""
+    rows, (*_, (_, above)) = sample.rows(name), sample.ancestors(name)
+    own = rows.table.drop(
+        columns=config.keys_into(name) + config.tables[name].order_by, errors="ignore"
+    )
+    names = {feature(column, "child"): column for column in own}
+    groups = sample.tables[MAIN][config.protected].take(above).reset_index(drop=True)
+    people = rows.with_table(
+        groups.join(own.set_axis(list(names), axis=1))
+    ).primitive.one_row_each()
+    found = columns_of(find_attributes(people, config.protected, config.cuts, {}))
+    return [names[column] for column in found if column in names]
 
 
 @contextmanager
@@ -168,7 +198,9 @@ def _read(config: Config, name: str, parent: TypedTable, notes: list[str]) -> Ty
             with problems.noted():
                 require_columns(names, raw.names, setting)
         problems.raise_any()
-        declared = with_keys(config, name, table.columns) | _as_in_parent(config, table, parent)
+        declared = with_keys(config, name, table.columns, raw.spool) | _as_in_parent(
+            config, table, parent
+        )
         columns = Columns(raw.spool, table.source, declared, list(table.key), needed, problems)
     while True:
         with suppress(MisfitError):  # a cell that the sample gave no hint of
@@ -208,10 +240,12 @@ def _typed(
     known = parent.keys[tuple(table.key.values())]
     if len(again := known[known.duplicated()]):
         named = " and ".join(map(repr, table.key.values()))
+        remedy = "add the columns that tell them apart, or remove the repeats"
+        if table.parent == MAIN and {*table.key.values()} == {*config.entity_key}:
+            remedy = "add its time, or else join what you need of it to the main table, as columns"
         raise InputError(
             f"Its `key` does not say which row of {_called(table.parent)} is meant: "
-            f"{len(again):,} of those repeat another's {named} ({first_row(again)}); add the "
-            "columns that tell them apart, or remove the repeats."
+            f"{len(again):,} of those repeat another's {named} ({first_row(again)}); {remedy}."
         )
     identifiers = [column for column, kind in columns.types.items() if kind == "id"]
     kept, orphans, n_rows, n_broken, missing = (

@@ -119,7 +119,8 @@ class _Search:
         own, its = (re.sub(r"[\W_]", "", column.name.lower()) for column in (ours, theirs))
         table = re.findall(r"[a-z]{3,}", (parent or self._main_name).lower())
         names_table = any(word.rstrip("s")[:5] in own for word in table)
-        return own == its != "id" or (its == "id" and names_table and _is_code(ours))
+        is_reference = _is_code(ours) or any(own == word.rstrip("s") for word in table)
+        return own == its != "id" or (its == "id" and names_table and is_reference)
 
     def _rows(self, table: str, columns: list[str], is_whole: bool = True) -> pd.Series:
         """A hash of these cells, for each row that has them all."""

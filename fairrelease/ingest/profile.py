@@ -21,6 +21,7 @@ from fairrelease.decaf.concealment.screening import Withheld
 from fairrelease.decaf.discovery.search import coarse_codes
 from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.fairness.attributes import NO_FLAG, find_attributes, groupings
+from fairrelease.decaf.histories.features import HistoryFeatures, is_extreme
 from fairrelease.decaf.schema.columns import MAX_COLUMNS
 from fairrelease.decaf.schema.roles import is_favourable
 from fairrelease.decaf.schema.scales import primitive, primitive_table
@@ -424,6 +425,10 @@ def bias(source: SourceTable) -> Iterator[str]:
 def proxies(config: Config, source: SourceTable) -> dict[str, pd.Series]:
     """For each attribute, every other column's Cramér's V with it, strongest first."""
     rows = primitive_table(source.modelled_rows).reset_index(drop=True)
+    if source.histories and config.tables:
+        sample = source.histories.sample.primitive
+        joined = HistoryFeatures.fit(sample, []).beside(sample)
+        rows = joined[[name for name in joined if not is_extreme(name)]]
     groups = {attribute.name: attribute.groups(rows) for attribute in source.attributes}
     rows = rows.drop(columns=[config.target, *config.protected]).assign(**groups)
     codes = pd.DataFrame(coarse_codes(rows, _LEVELS), columns=rows.columns)

@@ -33,11 +33,11 @@ def child_spec(config: Config, name: str, columns: Iterable[str]) -> TableSpec:
     )
 
 
-def relations_in(config: Config, real: RealRows) -> list[Spellings]:
+def relations_in(config: Config, real: RealRows, table: str = MAIN) -> list[Spellings]:
     """The relations that a release of these rows would keep."""
-    if not config.relations:
+    if not config.relations or real.table.empty:
         return []
-    spec = table_spec(config, real.table.columns)
+    spec = child_spec(config, table, real.table) if table else table_spec(config, real.table)
     return find_relations(real, spec, find_private_numbers(real, spec.protected, spec.public))
 
 

@@ -61,6 +61,7 @@ class TableSnapshot(Record):
     identifiers: dict[str, Identifier]
     stored_as: dict[str, str]
     withheld: list[str] = []  # the columns that are modelled and audited by, and never published
+    protected: list[str] = []  # of a child table, the columns that spell a protected attribute
     steady: list[str] = []  # the identifiers that all of one owner's rows share
     copied: dict[str, tuple[str, str]] = {}  # by column, the table above and its column there
 
@@ -261,6 +262,7 @@ def _with_histories(
             theirs = workspace.get_arrow(above[other].template).schema.field(original)
             fields[column] = theirs.with_name(column)
         schema = with_pandas_dtypes(list(fields.values()), table.missing, {})
+        withheld = [n for n, (other, was) in table.copied.items() if was in above[other].withheld]
         needed = {*settings.key, *settings.order_by, *config.keys_into(name)}
         stored = TableSnapshot(
             parts=[
@@ -271,9 +273,8 @@ def _with_histories(
             types=table.types,
             identifiers=identifiers,
             stored_as={field.name: stored_as(field.type) for field in schema},
-            withheld=[
-                n for n, (other, was) in table.copied.items() if was in above[other].withheld
-            ],
+            withheld=withheld + table.protected * (not config.publish_protected),
+            protected=table.protected,
             steady=table.steady,
             copied=table.copied,
         )

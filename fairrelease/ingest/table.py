@@ -222,7 +222,7 @@ def read_source(
         requirements.note_unknown_columns(config, list(raw.names), problems)
         dropped = dict.fromkeys(raw.also_read, Column(type="drop"))
         config = config.model_copy(update={"columns": config.columns | dropped})
-        declared, needed = _declared(config), config.needed_columns
+        declared, needed = _declared(config, raw.spool), config.needed_columns
         columns = Columns(
             raw.spool, config.source, declared, config.entity_key, needed, problems, config.weights
         )
@@ -296,8 +296,8 @@ def spelling_notes(config: Config, attributes: list[Attribute]) -> Iterator[str]
             )
 
 
-def _declared(config: Config) -> dict[str, Column]:
-    columns = with_keys(config, MAIN, config.columns)
+def _declared(config: Config, spool: Spool) -> dict[str, Column]:
+    columns = with_keys(config, MAIN, config.columns, spool)
     if config.weights:
         columns[config.weights] = config.column(config.weights).model_copy(
             update={"type": "numeric"}

@@ -84,10 +84,10 @@ def with_histories(
             remedy = "set its `type` to id or drop, or merge values with `map`"
             raise BlockedError(f"{error.cause}; under `tables.{name}.columns`, {remedy}") from None
 
-    train, protected = linked(sides[0], main[0].oversampled), columns_of(snapshot.attributes)
+    train = linked(sides[0], main[0].oversampled)
     train.tables[MAIN] = main[0].real.table
     layouts = {name: _layout(config, snapshot, name) for name in train.tables}
-    made = prepare_histories(train, main, prepare_child, layouts, protected)
+    made = prepare_histories(train, main, prepare_child, layouts)
     features, held_out = made.outline.features, linked(sides[1]).primitive
     train = train.primitive
 
@@ -127,4 +127,5 @@ def _layout(config: Config, snapshot: Snapshot, name: str) -> Layout:
     return Layout(
         [column for column in settings.order_by if column in table.modelled],
         [[n for n in key if n in table.modelled] for key in keys if fresh.isdisjoint(key)],
+        table.protected if name else columns_of(snapshot.attributes),
     )

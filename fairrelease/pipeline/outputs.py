@@ -60,9 +60,8 @@ class StoredRows(Record):
         rows = self.replace(unlabelled=None).get(workspace)
         if self.features:
             rows = rows.with_table(rows.table.join(workspace.get_table(self.features)))
-        return replace(
-            rows, unlabelled=self.unlabelled and self.unlabelled.with_features(workspace)
-        )
+        others = self.unlabelled.with_features(workspace) if self.unlabelled else None
+        return replace(rows, unlabelled=others)
 
 
 class StoredTable(Record):
@@ -142,7 +141,7 @@ class Split(Record):
 
     def outline(self, workspace: Workspace) -> Outline | None:
         """What was fitted to the histories, if people have any."""
-        return self.histories and Outline.from_json(workspace.get(self.histories.outline))
+        return Outline.from_json(workspace.get(self.histories.outline)) if self.histories else None
 
     def table(self, workspace: Workspace) -> Table:
         """All that a model may see."""

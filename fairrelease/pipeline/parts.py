@@ -108,9 +108,10 @@ class PartMaker(ABC):
         """Store one part as Parquet, in the source's types."""
         workspace, old = self._workspace, None
         if number < len(self._old):
-            files, ages = self._old[number].get(workspace), self._old[number].ages
-            stored = ages.days and np.frombuffer(zlib.decompress(workspace.get(ages.days)), "<i4")
-            old = files, np.full(len(files[MAIN]), ages.oldest) if stored is None else stored
+            before, ages = self._old[number].get(workspace), self._old[number].ages
+            old = before, np.full(len(before[MAIN]), ages.oldest)
+            if ages.days:
+                old = before, np.frombuffer(zlib.decompress(workspace.get(ages.days)), "<i4")
         (files, days, n_kept), ages = self._made(number, old), Ages()
         if days is not None:
             dated = workspace.put(zlib.compress(days.astype("<i4").tobytes()), "days")

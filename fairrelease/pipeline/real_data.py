@@ -222,7 +222,12 @@ def exact_reference(run: Run, prepared: Prepared) -> ExactReference:
     if (stored := split.histories) and (outline := split.outline(workspace)):
         sides = (side.get(workspace) for side in (stored.train, stored.concealed, stored.held_out))
         of_children = {name: schema.scales for name, schema in outline.schemas.items() if name}
-        histories = RealHistories(*sides, scales=of_children, relations=stored.relations)
+        totals = {
+            name: [total.column for total in outline.totals if outline.parents[total.child] == name]
+            for name in outline.courses
+        }
+        about = of_children, stored.relations, totals
+        histories = RealHistories(next(sides), next(sides), next(sides), *about)
     rows = ExactRows(
         train=split.real_train.with_features(workspace).primitive,
         concealed=concealed.primitive,

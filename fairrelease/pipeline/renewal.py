@@ -100,9 +100,9 @@ class Renewal:
         kept, turns = self._choose(then, firsts[1], is_allowed, days[old.places(MAIN) == 0], seed)
         is_kept = np.isin(old.owners[MAIN], kept)
         n_taken = fresh.counts(MAIN)[turns].cumsum().searchsorted(n_rows - is_kept.sum()) + 1
-        rows = Linked.joined([old.take(kept), fresh.take(turns[:n_taken])]).head(n_rows)
+        mixed = Linked.joined([old.take(kept), fresh.take(turns[:n_taken])]).head(n_rows)
         made_on = np.append(days[is_kept], np.full(n_rows, self.turnover.day))[:n_rows]
-        return rows, made_on, min(int(is_kept.sum()), n_rows)
+        return mixed, made_on, min(int(is_kept.sum()), n_rows)
 
     def _choose(
         self,

@@ -46,7 +46,8 @@ class Sample:
         n_rows: int = 0,
     ) -> "Sample":
         """Take the same share of each part of a dataset of `n_rows`, or else the first rows."""
-        most, tables, people, histories = sampled_rows(len(snapshot.stored_as)), [], [], []
+        most, tables = sampled_rows(len(snapshot.stored_as)), list[pa.Table]()
+        people, histories = [], []
         for files in parts:
             size = len(files[MAIN])
             wanted = round(min(most / n_rows, 1) * size) if n_rows else most - sum(map(len, tables))

@@ -158,7 +158,9 @@ def _inspect(run: Run, prepared: Prepared, candidate: Candidate) -> list[Check]:
         inspection = Inspection(table, table.release_schema(workspace), *learnt[name], suite)
         n_rows = snapshot.rows_to_make(run.config) if name == MAIN else None
         checks += inspection.of(partial(_read, workspace, refs), n_rows)
-    for files in stored_parts(workspace, candidate) if outline else []:
+    if not outline:
+        return checks
+    for files in stored_parts(workspace, candidate):
         tables = {name: to_frame(rows) for name, rows in files.items()}
         checks += link_checks(run.config, outline.courses, tables, candidate.definition)
     return merged(checks)

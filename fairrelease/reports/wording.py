@@ -81,7 +81,7 @@ def limits(manifest: Manifest) -> list[str]:
 
 def _histories(source: SourceRecord) -> str:
     """Say which uses of a person's other rows a pass covers."""
-    children = "the counts, means, extremes and category shares of its child tables"
+    children = "the counts, means, shares, extremes and latest values of its child tables"
     before = "each person's row before, with or without its outcome"
     uses = [children] * bool(source.tables) + [before] * source.is_panel
     return (

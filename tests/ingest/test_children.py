@@ -107,6 +107,26 @@ def test_a_table_that_comes_of_the_outcome_is_a_leaked_label(read, tables):
     assert read(tables, letters={"key": "customer_id", "decides_target": True}).histories
 
 
+def test_so_is_a_last_row_that_says_the_outcome(read, tables):
+    customers = tables[""]
+    flags = np.random.default_rng(0).choice(["yes", "no"], (len(customers), 9))
+    notes = pd.DataFrame({"customer_id": customers["customer_id"].repeat(10)})
+    notes["flag"] = np.column_stack([flags, customers["approved"]]).ravel()
+    with pytest.raises(InputError, match=r"notes.flag .latest.*away"):
+        read({"": customers, "notes": notes}, notes={"key": "customer_id"})
+
+
+def test_a_company_in_a_persons_key_stays_a_company(read):
+    panel = reviews(300)
+    panel["company"], panel["person"] = (
+        "firm " + (panel["person"] % 3).astype("str"),
+        panel["person"] // 3,
+    )
+    source = read({"": panel}, entity_key=["company", "person"], order_by="day")
+    assert (source.types["company"], source.types["person"]) == ("categorical", "id")
+    assert source.histories.sample.n_people == 300
+
+
 @pytest.mark.parametrize("recall", ["shift", "cumsum"])
 def test_so_is_a_column_that_recalls_the_outcome_in_the_next_row(read, recall):
     panel, keys = reviews(300), {"entity_key": "person", "order_by": "day"}

@@ -53,6 +53,8 @@ def test_every_row_has_its_parent_and_follows_it(linked):
     assert payments["paid_on"].between(payments["opened"], payments["closed"]).all()
     assert (payments["customer_id_x"] == payments["holder"]).all()
     assert not made[""]["customer_id"].isin(real[""]["customer_id"]).any()
+    repaid = payments.groupby("loan_no")["paid"].sum().reindex(loans["loan_no"], fill_value=0)
+    assert np.isclose(repaid, loans["repaid"]).mean() > 0.99
     stages = payments["status"].map(STATUSES.index).groupby(payments["loan_no"])
     assert (stages.diff() < 0).mean() < 0.002
 
@@ -98,6 +100,7 @@ def test_people_are_made_in_parts_continued_whole_and_reproduced(tmp_path, monke
     monkeypatch.setattr(parts, "_PART_ROWS", 500)
     real = bank(1000)
     real["loans"]["sex"] = real["loans"]["holder"].map(real[""].set_index("customer_id")["sex"])
+    real["loans"]["title"] = real["loans"]["sex"].map({"F": "Ms", "M": "Mr"})
     settings = {"definitions": ["none"], "publish_protected": False, "gates": {"utility": 0}}
 
     def night(n_people):
@@ -110,7 +113,7 @@ def test_people_are_made_in_parts_continued_whole_and_reproduced(tmp_path, monke
         assert len(made[""]) == n_people
         assert loans["loan_no"].is_unique
         assert loans["joined"].notna().all()
-        assert "sex" not in loans
+        assert {"sex", "title"}.isdisjoint(loans)
         return result, Workspace.of(config_from(config)), payments
 
     (_, _, before), (result, workspace, after) = night(950), night(1000)

@@ -54,6 +54,7 @@ def bank(n_people, seed=0):
             random.logistic(size=n_people) < 1 + 2 * means - 3 * share, "yes", "no"
         ),
     }
+    loans["repaid"] = np.bincount(of, payments["paid"].sort_index(), len(whose)).round(2)
     loans = pd.DataFrame(loans).sample(frac=1, random_state=0, ignore_index=True)
     return {
         "": pd.DataFrame(customers),

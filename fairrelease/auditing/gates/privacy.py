@@ -241,7 +241,7 @@ def _recurring_values(
         name for name in config.published_labels if name in rows and not is_number(rows[name])
     ]
     computed = [parse_rule(text).derived for text in [*config.rules, *relations]]
-    exempt = {*declared, *stood_for(rows, declared), *labels, *computed}
+    exempt = {*declared, *stood_for(rows, declared), *labels, *computed, *real.totals}
     names, codes = [name for name in published if name not in exempt], headed_as_codes(rows)
     headed = {*codes, *stood_for(rows, codes)}
     return list(find_own_values(rows, names, headed, config.protected, real.scales))

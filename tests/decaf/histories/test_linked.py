@@ -2,10 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairrelease.decaf.histories.course import Course, origins
+from fairrelease.decaf.histories.ages import add_ages
+from fairrelease.decaf.histories.course import Course
 from fairrelease.decaf.histories.features import HistoryFeatures
 from fairrelease.decaf.histories.linked import MAIN, Linked
 from fairrelease.decaf.histories.order import has_plain_order, times
+from fairrelease.decaf.schema.constraints import parse_rule
+from fairrelease.decaf.schema.scales import primitive_table, scales_of
 
 
 @pytest.fixture
@@ -45,9 +48,12 @@ def test_features_have_their_right_values(linked):
         "loans.sum (mean)": [2, -1, -1, 7],
         "loans.sum (lowest)": [1, -1, -1, 7],
         "loans.sum (highest)": [3, -1, -1, 7],
+        "loans.sum (latest)": [3, -1, -1, 7],
         "loans.kind (share of a)": [0.5, -1, 1, 0],
+        "loans.kind (latest is a)": [0, -1, 1, 0],
         "payments (rows) (mean over loans)": [1.5, -1, 0, 1],
         "payments.paid (mean) (mean over loans)": [6, -1, -1, 5],
+        "payments.paid (latest) (mean over loans)": [6.5, -1, -1, 5],
     }
 
 
@@ -89,9 +95,24 @@ def test_what_a_walk_knows_is_what_training_saw():
         pd.testing.assert_frame_equal(known[past.columns], past[place::3].reset_index(drop=True))
 
 
-def test_only_what_counts_the_years_has_an_origin():
-    real = panel(children=np.tile([0, 0, 0, 1], 100))
-    born = np.repeat(np.arange(1900, 2000), 4)
-    real.tables[MAIN]["age"] = real.tables[MAIN]["year"] - born
-    (origin,) = origins(real, MAIN, ["year"]).values()
-    assert origin.tolist() == born.tolist()
+@pytest.mark.parametrize(
+    ("clock", "months"),
+    [
+        (lambda months: months, 1),
+        (lambda months: months, 12),
+        (lambda months: [f"{month // 12}-{month % 12 + 1:02}" for month in months], 1),
+        (lambda months: pd.to_datetime([f"{m // 12}-{m % 12 + 1}-01" for m in months]), 1),
+        (lambda months: pd.to_datetime([f"{m // 12}-{m % 12 + 1}-01" for m in months]), 12),
+    ],
+)
+def test_what_counts_time_gets_a_formula_that_its_rows_obey(clock, months):
+    random = np.random.default_rng(0)
+    now = 24_000 + random.integers(1, 9, (100, 4)).cumsum(axis=1).ravel()
+    age = (now - np.repeat(random.integers(23_500, 23_900, 100), 4)) // months
+    real = panel(year=clock(now), age=age, children=np.tile([0, 0, 2, 3], 100))
+    (formula,) = add_ages(real, real.map(lambda _, rows: rows.copy()), MAIN, ["year"], 5)
+    rows = real.tables[MAIN]
+    assert formula.startswith("age = ")
+    assert (
+        parse_rule(formula).result(primitive_table(rows), scales_of(rows)).tolist() == age.tolist()
+    )
