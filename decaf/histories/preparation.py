@@ -30,8 +30,10 @@ from ..schema.scales import primitive_table
 from ..schema.schema import Schema
 from .ages import add_ages
 from .course import LEFT, PLACE, Course, ancestry, first, of_ancestor, siblings
+from .endings import Endings
 from .features import HistoryFeatures, count_of, earlier, is_count, is_extreme
 from .linked import MAIN, Linked
+from .order import times
 from .totals import Total, find_totals
 
 SAMPLED_ROWS = 250_000  # of any one table, that are learnt from or audited
@@ -50,7 +52,7 @@ class Outline:
 
     Attributes:
         schemas: Of each table as a whole, if it has a column to model.
-        lengths: How many rows people have in the main table, and the share that has each number.
+        lengths: How many main rows people have before any ending, and the share with each number.
     """
 
     parents: dict[str, str]
@@ -59,6 +61,7 @@ class Outline:
     features: HistoryFeatures
     lengths: tuple[list[int], list[float]]
     totals: list[Total]
+    endings: Endings
 
     def to_json(self) -> bytes:
         """The bytes that `from_json` reads."""
@@ -67,6 +70,7 @@ class Outline:
             "schemas": {name: schema.to_json() for name, schema in self.schemas.items()},
             "features": asdict(self.features),
             "totals": list(map(asdict, self.totals)),
+            "endings": asdict(self.endings),
         }
         return json.dumps(fields, default=np.generic.item).encode()
 
@@ -81,6 +85,7 @@ class Outline:
             HistoryFeatures(**fields["features"]),
             fields["lengths"],
             [Total(**total) for total in fields["totals"]],
+            Endings(**fields["endings"]),
         )
 
 
@@ -130,9 +135,13 @@ def prepare_histories(
         prepare_child: Does the same for some rows of a child table.
     """
     spec, sampled = main[1].spec, real.sample(SAMPLED_ROWS)
-    hidden = {name: _concealed_counts(real, name, spec.rare_below) for name in real.tables}
+    assert spec.target is not None
+    endings, counts = Endings.fit(real, spec.target), {n: real.counts(n) for n in real.tables}
+    moments = pd.Series(times(real.tables[MAIN][list(layouts[MAIN].order_by)]))
+    counts[MAIN] = endings.lengths(real, moments)
+    hidden = {name: _concealed_counts(real, name, counts[name], spec.rare_below) for name in counts}
     whole = replace(real, tables=real.tables | {MAIN: main[1].rows.table})
-    counted = _with_counts(real, {name: real.counts(name) for name in real.tables})
+    counted = _with_counts(real, counts)
     disguised = _with_counts(whole, hidden)
     few, concealed = counted.take(sampled), disguised.take(sampled)
     prepared = {MAIN: main}
@@ -178,14 +187,14 @@ def prepare_histories(
     shares = sizes.groupby(hidden[MAIN]).sum() / sizes.sum()
     schemas = {name: table.schema for name, (_, table) in prepared.items()}
     lengths = shares.index.tolist(), shares.tolist()
-    outline = Outline(real.parents, courses, schemas, features, lengths, totals)
+    outline = Outline(real.parents, courses, schemas, features, lengths, totals, endings)
     relations = {n: [texts[0] for texts in t.relations] for n, (_, t) in prepared.items() if n}
     return PreparedHistories(outline, steps, sampled, plain, made, relations)
 
 
-def _concealed_counts(real: Linked, name: str, rare_below: int) -> np.ndarray:
+def _concealed_counts(real: Linked, name: str, exact: np.ndarray, rare_below: int) -> np.ndarray:
     """A table's counts of rows, without any that could single a person out."""
-    counts = pd.Series(real.counts(name), name=count_of(name))
+    counts = pd.Series(exact, name=count_of(name))
     people = real.rows(real.parents.get(name, MAIN)).people
     people = people[real.places(MAIN) == 0] if name == MAIN else people
     counts = blur(counts, people, rare_below).fillna(counts.min())
@@ -228,7 +237,7 @@ class _Steps:
         real_above, above = self._above(self.real), self._above(self.concealed)
         # The rows past the longest history that many people share would be somebody's own.
         longest = course.longest
-        real_above[count_of(name)] = self.real.counts(name)
+        real_above[count_of(name)] = np.maximum(real_above[count_of(name)], self.real.counts(name))
         above[count_of(name)] = np.maximum(
             above[count_of(name)], real_above[count_of(name)].clip(upper=longest)
         )

@@ -14,7 +14,7 @@ from .linked import MAIN, Linked
 from .model import HistoryModel
 from .preparation import LABELS
 
-_POOL_ROWS = 40_000
+_POOL_ROWS, _SPARE_ROWS = 40_000, 200
 
 
 class HistorySampler:
@@ -39,17 +39,32 @@ class HistorySampler:
         self._model, self._fairness = model, fairness
         # Were two requests to share their rows, a join would give the biased label back.
         self._seed, labels = derive_seed(seed, spelled_out(fairness)), model.steps[LABELS]
-        self._drawn = lru_cache(1)(lambda n: model.draw(sizes[n], derive_seed(self._seed, n)))
+        self._sizes, self._drawn = sizes, lru_cache(1)(self._draw)
         if fairness and fairness.method == "repair":
-            labels.trained.use_pool(model.outline.features.beside(self._drawn(0))[:_POOL_ROWS])
+            pool = model.outline.endings.cut(self._drawn(sizes[0], 0, 0), self._seed)
+            labels.trained.use_pool(model.outline.features.beside(pool)[:_POOL_ROWS])
         self.sampler = labels.calibrated_sampler(fairness, real, sum(sizes))
 
     def part(self, number: int) -> Linked:
-        """Draw the primitive histories of one part."""
-        made, outline = self._drawn(number), self._model.outline
+        """Draw the primitive histories of one part. Where labels end some early, it takes more."""
+        wanted, found, n_drawn, n_found = self._sizes[number], list[Linked](), 0, 0
+        while n_found < wanted:
+            size = (wanted - n_found) * (n_drawn + 1) // (n_found + 1) + _SPARE_ROWS * bool(found)
+            made, seed = (
+                self._drawn(size, number, n_drawn),
+                derive_seed(self._seed, number, n_drawn),
+            )
+            found.append(self._model.outline.endings.cut(self._labelled(made, seed), seed))
+            n_drawn, n_found = n_drawn + size, n_found + len(found[-1].tables[MAIN])
+        return Linked.joined(found).head(wanted)
+
+    def _draw(self, n_rows: int, *purpose: int) -> Linked:
+        return self._model.draw(n_rows, derive_seed(self._seed, "people", *purpose))
+
+    def _labelled(self, made: Linked, seed: int) -> Linked:
         if not self._fairness:
             return made
-        seed, target = derive_seed(self._seed, number), self._fairness.target
+        outline, target = self._model.outline, self._fairness.target
         drawn, schema = made.tables[MAIN], outline.schemas[MAIN]
         labels = self.sampler.targets(outline.features.beside(made), target, seed)
         rows = drawn.assign(**{target: labels.astype(drawn[target].dtype)})

@@ -372,8 +372,14 @@ def _inspect_child(
         elif config.rare_below > 1:
             problems.found.append(question(column, why))
     problems.raise_any()
-    for _, values in table.for_model(rows).items():
+    for column, values in table.for_model(rows).items():
         fit_encoders(primitive(values).to_frame())
+        is_text = not (is_number(primitive(values)) or values.hasnans)
+        if is_text and real.support([column]).max() < config.rare_below:
+            raise InputError(
+                f"Each value of column {column!r} belongs to fewer than {config.rare_below} "
+                "people; under `columns`, set its `type` to id or drop, or merge values with `map`."
+            )
 
 
 def _original(

@@ -76,7 +76,7 @@ def require_no_leak(config: Config, sample: pd.DataFrame, people: np.ndarray) ->
 
 
 def require_no_leaked_history(config: Config, sample: Linked) -> list[str]:
-    """The same for a row's children, and for the next row, which may recall its outcome."""
+    """The same for a row's children, and for the rows beside it, which may recall its outcome."""
     from fairrelease.decaf.metrics.utility import auroc
 
     doubtful = [MAIN]
@@ -90,24 +90,32 @@ def require_no_leaked_history(config: Config, sample: Linked) -> list[str]:
     main, people = tables[MAIN], linked.owners[MAIN]
     main[config.target] = primitive(sample.tables[MAIN][config.target])
     labels, notes = is_favourable(main[config.target], config.favourable), list[str]()
-    if doubtful[1:] and 0 < labels.mean() < 1:
-        joined = HistoryFeatures.fit(linked, []).beside(linked)
-        for name in linked.children(MAIN):
-            # Rows that come of the outcome, or that stop with it, show in their number.
-            if abs(auroc(labels, linked.counts(name)) - 0.5) >= _COUNT_LEAK - 0.5:
-                raise _leaked(config.target, [count_of(name)], is_one_sided=False)
+    if not 0 < labels.mean() < 1:
+        return []
+    joined, later = (
+        HistoryFeatures.fit(linked, []).beside(linked),
+        np.flatnonzero(linked.places(MAIN)),
+    )
+    # Rows that come of the outcome, or that stop with it, show in their number.
+    counts = {name: linked.counts(name) for name in linked.children(MAIN)}
+    if (labels[later] == labels[later - 1]).all():  # it is the person's, and no one row's
+        counts[MAIN] = linked.counts(MAIN)[people]
+    for name, numbers in counts.items():
+        if abs(auroc(labels, numbers) - 0.5) >= _COUNT_LEAK - 0.5:
+            raise _leaked(config.target, [count_of(name)], is_one_sided=False)
+    if doubtful[1:]:
         notes += require_no_leak(config, joined, people)
-    later = np.flatnonzero(linked.places(MAIN))
-    now, then = (main.iloc[rows].reset_index(drop=True) for rows in (later - 1, later))
-    following = {config.target: now[config.target]}
-    for name in main.columns.difference([config.target, *config.protected]):
-        if not now[name].equals(then[name]):
-            following[feature(name, "in the next row")] = then[name]
-            if is_number(main[name]):
-                change = then[name].astype(float) - now[name].astype(float)
-                following[feature(name, "change in the next row")] = change.round(9)
-    if len(following) > 1:
-        notes += require_no_leak(config, pd.DataFrame(following), people[later])
+    for which, own, other in ("next", later - 1, later), ("last", later, later - 1):
+        now, then = (joined.iloc[rows].reset_index(drop=True) for rows in (own, other))
+        beside = {config.target: now[config.target]}
+        for name in joined.columns.difference([config.target, *config.protected]):
+            if not now[name].equals(then[name]):
+                beside[feature(name, f"in the {which} row")] = then[name]
+                if is_number(joined[name]):
+                    change = (then[name].astype(float) - now[name].astype(float)).round(9)
+                    beside[feature(name, f"difference from the {which} row")] = change
+        if len(beside) > 1:
+            notes += require_no_leak(config, pd.DataFrame(beside), people[own])
     return notes
 
 

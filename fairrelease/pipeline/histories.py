@@ -28,6 +28,11 @@ from fairrelease.pipeline.outputs import (
 from fairrelease.storage.workspace import Workspace
 
 _MOST_CELLS = 60_000_000  # of all tables, on both sides together
+_ENDINGS = (
+    "An outcome ends a person's history, so fair labels also change who stays, and for how long. "
+    "The fidelity gates see that change: if they block only a debiased dataset, a `tolerance` "
+    "makes it smaller, and `gates.fidelity` accepts it"
+)
 
 
 def most_sampled(snapshot: Snapshot) -> float:
@@ -105,6 +110,7 @@ def with_histories(
 
     put = StoredLinked.put
     return split.replace(
+        notes=split.notes + [_ENDINGS] * bool(made.outline.endings.chances),
         train=split.train.replace(features=workspace.put_table(made.features)),
         real_train=with_features(split.real_train, sides[0], train),
         held_out=with_features(split.held_out, sides[1], held_out),

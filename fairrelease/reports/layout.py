@@ -13,7 +13,8 @@ def layout(manifest: Manifest) -> Iterator[Statement]:
         return
     for name in manifest.source.by_table:
         text = " ".join(filter(None, [joins(manifest, name), _sizes(manifest, name)]))
-        yield Statement(f"Table {name}" if name else "Main table", text)
+        if text:
+            yield Statement(f"Table {name}" if name else "Main table", text)
 
 
 def joins(manifest: Manifest, name: str) -> str:

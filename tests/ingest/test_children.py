@@ -127,14 +127,22 @@ def test_a_company_in_a_persons_key_stays_a_company(read):
     assert source.histories.sample.n_people == 300
 
 
-@pytest.mark.parametrize("recall", ["shift", "cumsum"])
-def test_so_is_a_column_that_recalls_the_outcome_in_the_next_row(read, recall):
+@pytest.mark.parametrize("recall", ["last", "so far", "with this"])
+def test_so_is_a_column_that_recalls_the_outcome_in_another_row(read, recall):
     panel, keys = reviews(300), {"entity_key": "person", "order_by": "day"}
     assert read({"": panel}, **keys).histories.is_panel
     last = (panel["approved"] == "yes").groupby(panel["person"]).shift(fill_value=False) * 1
-    panel["record"] = last if recall == "shift" else last.groupby(panel["person"]).cumsum()
-    with pytest.raises(InputError, match=r"'record .*in the next row.*away"):
+    panel["record"] = last if recall == "last" else last.groupby(panel["person"]).cumsum()
+    panel["record"] += (panel["approved"] == "yes") * (recall == "with this")
+    with pytest.raises(InputError, match=r"'record .*the (next|last) row.*away"):
         read({"": panel}, **keys)
+
+
+def test_so_is_a_child_of_the_next_row_that_only_an_approval_brings(read):
+    panel, keys = reviews(300), {"entity_key": "person", "order_by": "day"}
+    payouts = panel[panel.groupby("person")["approved"].shift() == "yes"][["person", "day"]]
+    with pytest.raises(InputError, match=r"payouts .*the next row.*away"):
+        read({"": panel, "payouts": payouts}, payouts={"key": ["person", "day"]}, **keys)
 
 
 def test_check_shows_children_per_parent(cli, tables, tmp_path):

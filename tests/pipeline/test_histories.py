@@ -147,6 +147,23 @@ def test_a_made_up_person_lives_as_real_ones_do(panel):
     assert people.size().max() == 6
 
 
+def test_it_is_the_fair_label_that_ends_a_history(tmp_path, one_gate):
+    random, n_rows = np.random.default_rng(0), 8 * 1500
+    staff = pd.DataFrame({"person": np.arange(n_rows) // 8, "day": np.arange(n_rows) % 8})
+    staff["sex"], staff["score"] = (
+        np.where(staff["person"] % 2, "F", "M"),
+        random.normal(size=n_rows),
+    )
+    leaves = random.logistic(size=n_rows) < -3.5 - 2 * staff["score"] + 1.5 * (staff["sex"] == "F")
+    staff["approved"] = np.where(leaves, "no", "yes")
+    staff = staff[leaves.groupby(staff["person"]).cumsum() == leaves]
+    made = tables_of(fairrelease.release(written(tmp_path, {"": staff}, **PANEL)))[""]
+    early = made[made["day"] < 7].assign(is_last=~made["person"].duplicated(keep="last"))
+    assert len(made) == len(staff)
+    assert (early["is_last"] == (early["approved"] == "no")).mean() > 0.99
+    assert np.ptp(early.groupby("sex")["is_last"].mean()) < 0.03
+
+
 def test_an_earlier_biased_label_does_not_come_back(panel):
     real, result = panel
 

@@ -14,6 +14,8 @@ CHANGES = {
         "target": "sector",
         "favourable": ["no"],
         "entity_key": ["who"],
+        "order_by": ["age"],
+        "tables": {"visits": {"source": "visits.csv", "key": "who"}},
         "keep": ["age"],
         "columns": {"age": {"type": "drop"}},
         "rules": ["age > 20"],
@@ -58,6 +60,7 @@ def test_every_public_setting_is_tried_here():
 def test_a_changed_setting_misses_the_cache_from_its_step_on(name, make_config):
     first, missed = FIRST_STEPS[name], []
     usual = {"method": "cut" if name in ("method", "cut") else "repair"}
+    usual |= {"entity_key": ["who"]} if name == "order_by" else {}
     before = Run(make_config(**usual))
     after = Run(make_config(**usual | {name: CHANGES[first][name]}))
     after.workspace = before.workspace

@@ -107,7 +107,7 @@ class Gap:
         if room:
             answers = [[contrasts.widened(room) for contrasts in each] for each in answers]
         found = judge_groups(self.name, limit, evaluation, answers, self.subset, real.why_unjudged)
-        columns = [name for name in self.downstream.columns if self.subset and not is_feature(name)]
+        columns = [n for n in self.downstream.columns if not is_feature(n)] if self.subset else []
         found = found.replace(meaning=GAP_MEANINGS.get(gate, ""), columns=columns)
         return _with_flips(found, evaluation.people.max() + 1) if limit.is_paired else found
 
