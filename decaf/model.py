@@ -187,11 +187,12 @@ class Decaf:
             fit_adversarially(training, critic, self.adversarial_loss, warm=warm)
 
         generator.requires_grad_(False)
+        evidence = table.evidence.row_weights
+        evidence = evidence / evidence.mean()
         if self.objective != "adversarial":
-            evidence = table.evidence.row_weights
-            match_pairs(generator, encoders, codes, evidence / evidence.mean())
+            match_pairs(generator, encoders, codes, evidence)
         match_cells(generator, list(cellwise_edges(schema, graph, table.spec.target)), codes)
-        match_stays(generator, encoders, _recalled(table.spec, schema), codes)
+        match_stays(generator, encoders, _recalled(table.spec, schema), codes, evidence)
         model = StructuralModel(schema, graph, generator, self.seed, table.source_rows)
         factors = [each for each in (table.rows.weights, table.oversampled) if each is not None]
         shares = np.prod(factors, axis=0) if factors else None

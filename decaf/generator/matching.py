@@ -160,7 +160,11 @@ class _Rake:
 
 @torch.no_grad()
 def match_stays(
-    generator: Generator, encoders: Sequence[Encoder], pairs: Mapping[int, int], codes: Tensor
+    generator: Generator,
+    encoders: Sequence[Encoder],
+    pairs: Mapping[int, int],
+    codes: Tensor,
+    weights: np.ndarray,
 ) -> None:
     """Make each column keep the value that its pair recalls as often as real rows do.
 
@@ -169,20 +173,24 @@ def match_stays(
     mechanisms = generator.mechanisms()
     for child, parent in pairs.items():
         size = generator.sizes[child]
-        rows = codes[:: len(codes) * size // _MATCHING_CELLS + 1]
         same = encoders[child].encode(encoders[parent].typical_values())
-        before, now = (rows[:, column].cpu().numpy() for column in (parent, child))
-        odds = mechanisms[child].odds(rows).double().cpu().numpy()
-        chances = (odds[same[before], np.arange(len(rows))] / odds.sum(0))[same[before] >= 0]
-        before, now = before[same[before] >= 0], now[same[before] >= 0]
-        lifts = np.ones(len(same))
+        some = np.flatnonzero(same[codes[:, parent].cpu().numpy()] >= 0)
+        some = some[:: len(some) * size // _MATCHING_CELLS + 1]
+        if not len(some):
+            continue
+        before, now = codes[some][:, [parent, child]].T.cpu().numpy()
+        odds = mechanisms[child].odds(codes[some]).double().cpu().numpy()
+        chances, lifts = odds[same[before], np.arange(len(some))] / odds.sum(0), np.ones(len(same))
         for groups in [np.zeros_like(same)] * _RAKINGS + [np.arange(len(same))] * _RAKINGS:
             lifted = chances * lifts[before] / (1 + chances * (lifts[before] - 1))
             stays, made, sizes = (
-                np.bincount(groups[before], weights, len(same)) + prior
-                for weights, prior in [(now == same[before], 1), (lifted, 1), (None, 2)]
+                np.bincount(groups[before], counted * weights[some], len(same))
+                for counted in (now == same[before], lifted, 1)
             )
-            lifts *= (stays / made * (sizes - made) / (sizes - stays))[groups]
+            # One more row of the kind that is expected, so that a value of few rows moves little.
+            prior = (made + 1e-6) / (sizes + 2e-6)
+            real, made = ((each + prior) / (sizes + 1) for each in (stays, made))
+            lifts *= (real / made * (1 - made) / (1 - real)).clip(1 / 50, 50)[groups]
         factors = torch.ones(size, len(same))
         factors[same[same >= 0], np.flatnonzero(same >= 0)] = torch.tensor(lifts[same >= 0]).float()
         generator.tables[parent, child] = factors * generator.tables.get((parent, child), 1)

@@ -33,7 +33,7 @@ def add_ages(
     elif scale and scale.kind and not scale.is_instant:
         return
     moments, is_date = moments.astype(float), bool(scale and scale.is_instant)
-    for column, values in table.drop(columns=clock).select_dtypes("number").items():
+    for column, values in table.drop(columns=clock).select_dtypes("number", "timedelta").items():
         rises = [each.groupby(owners).diff() for each in (moments, values.astype(float))]
         passed, counted = (each[rises[0].notna() & rises[1].notna()].sum() for each in rises)
         is_row_number = (values - real.places(name)).nunique() == 1

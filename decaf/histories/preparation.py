@@ -22,11 +22,11 @@ from ..graph import Knowledge
 from ..inference.evidence import can_be_named, number, quoted
 from ..inference.search import find_relations
 from ..schema.cells import LEAST_EXPECTED
-from ..schema.columns import is_feature, is_number
+from ..schema.columns import is_feature, is_number, rank_cells
 from ..schema.constraints import Constraint, Equivalence, Limits, Spellings, parse_rule
 from ..schema.roles import TableSpec
 from ..schema.rows import RARE_BELOW, RealRows
-from ..schema.scales import primitive_table
+from ..schema.scales import primitive, primitive_table
 from ..schema.schema import Schema
 from .ages import add_ages
 from .course import LEFT, PLACE, Course, ancestry, first, of_ancestor, siblings
@@ -277,13 +277,9 @@ class _Steps:
             *given,
             *sorted(own, key=lambda n: (not is_count(n), n not in self.course.order_by)),
         ]
-        real, oversampled = self.real.rows(name), None
-        if name == MAIN and self.prepared:
-            real, oversampled = self.prepared[0].real, self.prepared[0].oversampled
-        weights = None if real.weights is None else real.weights[rows]
-        real = RealRows(exact[names], real.people[rows], weights=weights)
+        real, oversampled = self._weighed(exact[names], rows)
         spec = self._spec(given, own, is_later=bool(self.real.places(name)[rows[0]]))
-        source = ExactSource(real, spec, None if oversampled is None else oversampled[rows])
+        source = ExactSource(real, spec, oversampled)
         table = source.fitted_to(concealed[names], self._relations(real, spec, own))
         # Nothing bars a row for what it is given, and a limit on its context only bars codes.
         fitted = {
@@ -293,10 +289,28 @@ class _Steps:
             for text, each in table.fitted.items()
         }
         schema = _without_given_ties(table.schema, concealed, given)
-        seen = self._with_real_gaps(
-            primitive_table(exact[names]), primitive_table(concealed[names])
-        )
+        seen = self._with_real_gaps(real.primitive.table, table.rows.primitive.table, schema)
         return replace(table, rows=real.with_table(seen), schema=schema, fitted=fitted)
+
+    def _weighed(self, table: pd.DataFrame, rows: np.ndarray) -> tuple[RealRows, np.ndarray | None]:
+        """A step's rows with their weights as evidence, and what those leave to their shares.
+
+        As in a flat table, a minority that a survey sought out is learnt from all its rows.
+        """
+        name, real = self.course.name, self.real.rows(self.course.name)
+        weights = extra = real.weights
+        if name == MAIN and self.prepared:
+            weights, extra = self.prepared[0].real.weights, self.prepared[0].oversampled
+            extra = weights if extra is None else extra * (1 if weights is None else weights)
+        if weights is not None and extra is not None:
+            *_, (_, above) = [(MAIN, np.arange(len(weights))), *self.real.ancestors(name)]
+            main = self.concealed.tables[MAIN]
+            groups = [rank_cells(primitive(main[each]))[above] for each in self.main.protected]
+            weights = weights / pd.Series(weights).groupby(groups).transform("mean").to_numpy()
+            weights, extra = weights[rows], (extra / weights)[rows]
+        elif extra is not None:
+            extra = extra[rows]
+        return RealRows(table, real.people[rows], weights=weights), extra
 
     def _spec(self, given: list[str], own: list[str], *, is_later: bool) -> TableSpec:
         spec = self.prepared[1].spec if self.prepared else TableSpec(relations=self.main.relations)
@@ -347,11 +361,14 @@ class _Steps:
         above = (table for table, _ in self.real.ancestors(self.course.name))
         return [of_ancestor(table, name) for table in above for name in self.real.tables[table]]
 
-    def _with_real_gaps(self, exact: pd.DataFrame, concealed: pd.DataFrame) -> pd.DataFrame:
+    def _with_real_gaps(
+        self, exact: pd.DataFrame, concealed: pd.DataFrame, schema: Schema
+    ) -> pd.DataFrame:
         """Move the context along with whatever concealment moved.
 
         Blurred one by one, two events a minute apart would lose that minute, and a salary would
-        never stay the same. Gaps are blurred in their turn, before any is stored.
+        never stay the same. Gaps are blurred in their turn, before any is stored. But for a tie, no
+        code changes, or the context would give away which rows were blurred, and so what they are.
         """
         course, seen = self.course, concealed.copy(deep=False)
         pairs = [(name, at(name)) for name in course.varying for at in (earlier, first)]
@@ -361,8 +378,10 @@ class _Steps:
                 now, then, moved = (
                     c.astype(float) for c in (exact[name], exact[other], seen[name])
                 )
-                along = (moved - (now - then)).mask(now == moved, then)
-                seen[other] = along.fillna(seen[other].astype(float))
+                along, plain = moved - (now - then), seen[other].astype(float)
+                codes = [schema.encoders[other].encode(each) for each in (along, plain)]
+                is_kept = along.notna() & (codes[0] == codes[1]) & (plain != then)
+                seen[other] = along.where(is_kept, plain).mask(now == then, moved)
             elif (is_same := (exact[name] == exact[other]).fillna(False)).any():
                 seen[other] = seen[other].astype(seen[name].dtype).mask(is_same, seen[name])
         return seen

@@ -35,7 +35,9 @@ _TELLING_ROWS, _LONGEST_LABEL = 500, 200
 def note_unknown_columns(config: Config, names: list[str], problems: Problems) -> None:
     """Note a problem for each column that the config names and that is not among `names`."""
     others = {"entity_key": config.entity_key, "keep": config.keep, "columns": list(config.columns)}
-    others |= {"order_by": config.order_by, "tables.*.key": config.keys_into(MAIN)}
+    others["order_by"] = config.order_by
+    children = (item for item in config.tables.items() if item[1].parent == MAIN)
+    others |= {f"tables.{name}.key": list(table.key.values()) for name, table in children}
     others["weights"] = list(filter(None, [config.weights]))
     others["types"] = list(config.types) if config.privacy else []
     for setting, wanted in (_roles(config) | others).items():

@@ -147,6 +147,15 @@ def test_a_made_up_person_lives_as_real_ones_do(panel):
     assert people.size().max() == 6
 
 
+def test_rare_amounts_keep_their_share_in_later_rows(tmp_path, one_gate):
+    real, random = reviews(1500), np.random.default_rng(0)
+    real["claim"] = (random.random(len(real)) < 0.2) * random.lognormal(7, 2, len(real)).round(2)
+    real["wait"] = pd.to_timedelta(random.integers(600, size=len(real)), "min")
+    config = written(tmp_path, {"": real}, definitions=["none"], **PANEL)
+    made = tables_of(fairrelease.release(config, source=real), "none")[""]
+    assert (made["claim"] > 0).mean() == pytest.approx(0.2, abs=0.025)
+
+
 def test_it_is_the_fair_label_that_ends_a_history(tmp_path, one_gate):
     random, n_rows = np.random.default_rng(0), 8 * 1500
     staff = pd.DataFrame({"person": np.arange(n_rows) // 8, "day": np.arange(n_rows) % 8})
