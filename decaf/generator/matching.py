@@ -189,8 +189,8 @@ def match_stays(
             )
             # One more row of the kind that is expected, so that a value of few rows moves little.
             prior = (made + 1e-6) / (sizes + 2e-6)
-            real, made = ((each + prior) / (sizes + 1) for each in (stays, made))
-            lifts *= (real / made * (1 - made) / (1 - real)).clip(1 / 50, 50)[groups]
+            real, drawn = ((each + prior) / (sizes + 1) for each in (stays, made))
+            lifts *= (real / drawn * (1 - drawn) / (1 - real)).clip(1 / 50, 50)[groups]
         factors = torch.ones(size, len(same))
         factors[same[same >= 0], np.flatnonzero(same >= 0)] = torch.tensor(lifts[same >= 0]).float()
         generator.tables[parent, child] = factors * generator.tables.get((parent, child), 1)

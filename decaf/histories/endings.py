@@ -4,6 +4,7 @@ Where a history stops would then be the old, biased label. So each person is gen
 as they could have been seen, and is cut off after the label that the dataset really gives them.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,6 +15,7 @@ from ..schema.cells import LEAST_EXPECTED
 from ..schema.columns import as_text, rank_cells
 from ..schema.encoders import FEW_NUMBERS
 from .linked import MAIN, Linked
+from .order import times
 
 _LEAST_CHANCE, _SURE = 0.75, 0.97  # of ending a history, for an outcome to count; and to always
 _ERRORS = 4
@@ -40,18 +42,18 @@ class Endings:
         chances = (lacking / usual)[(lacking > _LEAST_CHANCE * usual) & (lacking > _ERRORS * error)]
         return cls(target, chances.mask(chances > _SURE, 1).to_dict())
 
-    def lengths(self, real: Linked, times: pd.Series) -> np.ndarray:
+    def lengths(self, real: Linked, order_by: Sequence[str]) -> np.ndarray:
         """How many rows each person would have had, if no outcome had ended their history.
 
         One who was cut off gets the length of someone who began with them, and was seen for longer
-        (Efron, 1967). `times` has each main row's.
+        (Efron, 1967).
         """
         counts, random = real.counts(MAIN), np.random.default_rng(0)
         lasts, outcomes = counts.cumsum() - 1, as_text(real.tables[MAIN][self.target])
         ends = outcomes.iloc[lasts].value_counts() / outcomes.value_counts()
         by_outcome = outcomes.iloc[lasts].map(pd.Series(self.chances, dtype=float) / ends)
         is_cut = random.random(len(counts)) < by_outcome.fillna(0).to_numpy()
-        starts = times.iloc[lasts - counts + 1]
+        starts = pd.Series(times(real.tables[MAIN][list(order_by)])[lasts - counts + 1])
         cohorts = starts.to_numpy() if starts.nunique() <= FEW_NUMBERS else rank_cells(starts)
         lengths = counts.copy()
         for count, cohort in sorted(

@@ -12,7 +12,7 @@ from ..schema.rows import RealRows
 from ..seeds import derive_seed, spelled_out
 from .linked import MAIN, Linked
 from .model import HistoryModel
-from .preparation import LABELS
+from .steps import LABELS
 
 _POOL_ROWS, _SPARE_ROWS = 40_000, 200
 

@@ -77,9 +77,9 @@ def find_totals(real: Linked, child: str, free: Collection[str]) -> Iterator[Tot
     for name in (name for name in free if is_number(parent[name])):
         stored = parent[name].astype(float)
         own, others = stored[has_any].to_numpy(), stored[~has_any].mode(dropna=False)
-        for way, values in made.items():
+        for (of, way), values in made.items():
             agrees, by_chance = (abs(each - values) <= _ROUNDING for each in (own, np.roll(own, 1)))
             is_exact = (agrees | np.isnan(own) & np.isnan(values)).mean() >= _EXACT
             if is_exact and agrees.sum() - by_chance.sum() >= LEAST_EXPECTED:
-                yield Total(name, child, *way, 0.0 if others[:1].eq(0).any() else None)
+                yield Total(name, child, of, way, 0.0 if others[:1].eq(0).any() else None)
                 break

@@ -7,10 +7,11 @@ import pandas as pd
 
 from fairrelease.config import Config
 from fairrelease.decaf.concealment.concealment import AllRareError
-from fairrelease.decaf.data import ExactSource, Table
+from fairrelease.decaf.data import ExactSource
 from fairrelease.decaf.fairness.attributes import columns_of
 from fairrelease.decaf.histories.linked import MAIN, Linked
 from fairrelease.decaf.histories.preparation import SAMPLED_ROWS, Layout, prepare_histories
+from fairrelease.decaf.histories.steps import PreparedTable
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.errors import BlockedError
 from fairrelease.ingest.concealment import without_unused_labels
@@ -65,7 +66,7 @@ def with_histories(
     workspace: Workspace,
     snapshot: Snapshot,
     split: Split,
-    main: tuple[ExactSource, Table],
+    main: PreparedTable,
     sides: list[RealSide],
 ) -> Split:
     """Add the steps to learn from, and the features of every real row: in training, or held out."""
@@ -80,17 +81,17 @@ def with_histories(
         found = replace(found, weights=weights, households=side.rows.people[firsts])
         return found.map(lambda name, table: snapshot.by_table[name].for_model(table))
 
-    def prepare_child(name: str, rows: RealRows) -> tuple[ExactSource, Table]:
+    def prepare_child(name: str, rows: RealRows) -> PreparedTable:
         rows = rows.with_table(without_unused_labels(rows.table))
         source = ExactSource(rows, child_spec(config, name, rows.table.columns))
         try:
-            return source, source.prepare()
+            return PreparedTable(source, source.prepare())
         except AllRareError as error:
             remedy = "set its `type` to id or drop, or merge values with `map`"
             raise BlockedError(f"{error.cause}; under `tables.{name}.columns`, {remedy}") from None
 
-    train = linked(sides[0], main[0].oversampled)
-    train.tables[MAIN] = main[0].real.table
+    train = linked(sides[0], main.source.oversampled)
+    train.tables[MAIN] = main.source.real.table
     layouts = {name: _layout(config, snapshot, name) for name in train.tables}
     made = prepare_histories(train, main, prepare_child, layouts)
     features, held_out = made.outline.features, linked(sides[1]).primitive

@@ -21,6 +21,7 @@ from fairrelease.catalog.manifest import Manifest
 from fairrelease.config import Affects, Config
 from fairrelease.decaf.histories.linked import MAIN
 from fairrelease.decaf.histories.preparation import Outline
+from fairrelease.decaf.histories.steps import PreparedTable
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.schema.scales import scales_of
 from fairrelease.expectations.validation import validate_counts, validate_suite
@@ -208,7 +209,7 @@ def split_source(run: Run, snapshot: Snapshot) -> Split:
     if not whole:
         return split
     both = list(map(RealSide, labelled, [real, held_out], others))
-    return with_histories(config, workspace, snapshot, split, (source, table), both)
+    return with_histories(config, workspace, snapshot, split, PreparedTable(source, table), both)
 
 
 def exact_reference(run: Run, prepared: Prepared) -> ExactReference:

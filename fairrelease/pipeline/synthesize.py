@@ -11,7 +11,7 @@ from fairrelease.decaf.discovery.algorithms import WIDE
 from fairrelease.decaf.graph import Knowledge, build_graph
 from fairrelease.decaf.histories.linked import MAIN
 from fairrelease.decaf.histories.model import HistoryModel
-from fairrelease.decaf.histories.preparation import LABELS
+from fairrelease.decaf.histories.steps import LABELS
 from fairrelease.decaf.model import Decaf
 from fairrelease.decaf.seeds import derive_seed
 from fairrelease.ingest.snapshot import Snapshot

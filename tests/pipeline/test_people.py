@@ -27,8 +27,9 @@ def test_no_real_person_is_published_or_kept_in_the_model(release, write_config,
     assert set(pd.to_datetime(made.birth_date).dt.day_of_year) == {1}
     assert made.salary.median() == pytest.approx(real.salary.median(), rel=0.05)
 
-    (model,) = (tmp_path / ".fairrelease").rglob("*.model.json")
-    documents = [model, *(tmp_path / "releases/loans/releases/one").glob("*.*")]
+    models = list((tmp_path / ".fairrelease").rglob("objects/*.*.json"))
+    assert len(models) == 4  # two steps, the labels and the outline
+    documents = [*models, *(tmp_path / "releases/loans/releases/one").glob("*.*")]
     shown = "".join(path.read_text() for path in documents)
     people = real.drop_duplicates("who")
     secrets = [*people.name, *people.home_lat, *people.bonus.dropna()]

@@ -1,5 +1,6 @@
 """Generating on a Dask cluster."""
 
+import json
 import os
 import signal
 import sys
@@ -7,7 +8,8 @@ import threading
 from contextlib import ExitStack
 
 import pytest
-from distributed import Client
+from borrowers import bank, written
+from distributed import Client, LocalCluster
 from servers import eventually, free_port, process
 
 from fairrelease.catalog.releases import Releases
@@ -53,3 +55,16 @@ def test_dask_gives_the_same_bytes_though_a_worker_is_killed(write_tiny_config, 
         on_dask = files("spread", dask=address)
         assert workers[0].poll() == -signal.SIGKILL
     assert (len(on_dask), on_dask) == (20, here)
+
+
+def test_dask_makes_the_same_linked_tables(tmp_path):
+    settings = written(tmp_path, bank(500), definitions=["none"], gates={"utility": 0})
+    path, made = tmp_path / "linked.yaml", []
+    with LocalCluster(
+        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        for name, more in ("here", {}), ("spread", {"dask": cluster.scheduler_address}):
+            path.write_text(json.dumps(settings | more | {"name": name}))
+            assert release(str(path), return_state=True).name == "Completed"
+            made.append(Releases(tmp_path / "out" / name).verify().data_files)
+    assert (len(made[0]), made[0]) == (3, made[1])
