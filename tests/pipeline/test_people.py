@@ -1,5 +1,7 @@
 """A whole release of a table whose people repeat holds none of them."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -32,8 +34,9 @@ def test_no_real_person_is_published_or_kept_in_the_model(release, write_config,
     documents = [*models, *(tmp_path / "releases/loans/releases/one").glob("*.*")]
     shown = "".join(path.read_text() for path in documents)
     people = real.drop_duplicates("who")
-    secrets = [*people.name, *people.home_lat, *people.bonus.dropna()]
-    assert [secret for secret in map(str, secrets) if secret in shown] == []
+    assert [name for name in people.name if name in shown] == []
+    numbers = set(map(float, re.findall(r"\d+\.\d+", shown)))
+    assert numbers & {*people.home_lat, *people.bonus.dropna()} == set()
 
 
 @pytest.mark.parametrize("case", ["employers' turnover", "surnames"])

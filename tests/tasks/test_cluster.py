@@ -12,6 +12,7 @@ from borrowers import bank, written
 from distributed import Client, LocalCluster
 from servers import eventually, free_port, process
 
+import fairrelease
 from fairrelease.catalog.releases import Releases
 from fairrelease.flows.release import release
 from fairrelease.pipeline import parts
@@ -59,12 +60,11 @@ def test_dask_gives_the_same_bytes_though_a_worker_is_killed(write_tiny_config, 
 
 def test_dask_makes_the_same_linked_tables(tmp_path):
     settings = written(tmp_path, bank(500), definitions=["none"], gates={"utility": 0})
-    path, made = tmp_path / "linked.yaml", []
-    with LocalCluster(
-        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-    ) as cluster:
-        for name, more in ("here", {}), ("spread", {"dask": cluster.scheduler_address}):
-            path.write_text(json.dumps(settings | more | {"name": name}))
-            assert release(str(path), return_state=True).name == "Completed"
-            made.append(Releases(tmp_path / "out" / name).verify().data_files)
-    assert (len(made[0]), made[0]) == (3, made[1])
+    here, path = fairrelease.release(settings).manifest.data_files, tmp_path / "linked.yaml"
+    local = {"host": "127.0.0.1", "dashboard_address": None, "processes": False}
+    with LocalCluster(n_workers=1, threads_per_worker=1, protocol="tcp", **local) as cluster:
+        path.write_text(
+            json.dumps(settings | {"name": "spread", "dask": cluster.scheduler_address})
+        )
+        assert release(str(path), return_state=True).name == "Completed"
+    assert (len(here), here) == (3, Releases(tmp_path / "out/spread").verify().data_files)
