@@ -174,7 +174,7 @@ class Steps:
             found = find_relations(rows, spec, {n: private[n] for n in names if n in private})
         across = [each for each in found if any(map(is_feature, parse_rule(each[0]).columns))]
         across = [texts for texts in across if not self._says_less(parse_rule(texts[0]))]
-        kept = [*within, *([text] for text in self.ages), *across]
+        kept = [*([text] for text in self.ages), *within, *across]  # the first get their way
         said = [{*parse_rule(texts[0]).columns} for texts in kept if "limits(" not in texts[0]]
         if spec.relations:
             kept += [
