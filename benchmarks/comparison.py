@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from fairlearn.metrics import demographic_parity_difference
 from fairlearn.reductions import DemographicParity, ExponentiatedGradient
+from lightgbm import LGBMClassifier
 from matplotlib.figure import Figure
 
 import fairrelease
@@ -100,7 +101,8 @@ def ceiling(name: str, seed: int) -> list[Row]:
     train, test, roles = split(name, seed)
     features, protected = Features(train.drop(columns=roles.target)), roles.protected[0]
     labels, truth = (rows[roles.target].isin(roles.favourable).to_numpy() for rows in (train, test))
-    mixture = ExponentiatedGradient(LEARNERS["trees"](0), DemographicParity(difference_bound=0.01))
+    trees = LGBMClassifier(verbose=-1, n_jobs=1)  # the audit's trees take no weights
+    mixture = ExponentiatedGradient(trees, DemographicParity(difference_bound=0.01))
     mixture.fit(features(train), labels, sensitive_features=train[protected])
 
     def decide(rows: pd.DataFrame) -> np.ndarray:
