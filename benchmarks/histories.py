@@ -9,6 +9,7 @@ import resource
 import tempfile
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -163,7 +164,8 @@ def main() -> None:
             found = large(args.people or 100_000)
         rows = pd.DataFrame(found)
         rows = rows.fillna(dict.fromkeys(rows.filter(like="blocked by"), 0))
-        study.table(name, means(rows, ["data"]))
+        own = replace(study, n_seeds=1) if name == "scale" else study
+        own.table(name, means(rows, ["data"]))
 
 
 if __name__ == "__main__":
