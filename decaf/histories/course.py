@@ -24,7 +24,7 @@ from .order import times
 
 PLACE, LEFT = feature("owner", "row number"), feature("owner", "rows left")
 
-_MOST_REMEMBERED = 40  # columns whose first value and mean are in the context, beside their last
+WIDE = 50  # columns that vary; with more, each is told only its own last value, to save time
 _MOST_INSTANTS, _MOST_SHARES = 4, 8
 _REPEATS = 20  # that chance would give, for none to mean that a value cannot come twice
 
@@ -124,7 +124,7 @@ class Course:
         ranks = times(table[order_by])
         above = ancestry(real, name) if name != MAIN else pd.DataFrame()
         averaged = list[tuple[str, str | None]]()
-        for column in (n for n in varying[:_MOST_REMEMBERED] if not kind_of(table[n])):
+        for column in (n for n in varying if len(varying) <= WIDE and not kind_of(table[n])):
             common = common_categories(real.rows(name), column, _MOST_SHARES)
             averaged += [(column, None)] if common is None else [(column, c) for c in common]
         return cls(
@@ -135,7 +135,7 @@ class Course:
             constant=[column for column in table if column not in changing],
             varying=varying,
             unique=unique,
-            averaged=averaged[: 2 * _MOST_REMEMBERED] if real.counts(name).max() > 2 else [],
+            averaged=averaged[: 2 * WIDE] if real.counts(name).max() > 2 else [],
             clock=next(iter(_instants(table[[*order_by, *table.columns.drop(order_by)]])), None),
             instants=_instants(above)[:_MOST_INSTANTS],
         )
@@ -143,7 +143,7 @@ class Course:
     @property
     def remembered(self) -> list[str]:
         """The columns whose first value is in the context."""
-        return self.varying[:_MOST_REMEMBERED]
+        return self.varying if len(self.varying) <= WIDE else []
 
     def past(self, table: pd.DataFrame, places: np.ndarray) -> pd.DataFrame:
         """What is known of the rows before, for each row but an owner's first."""

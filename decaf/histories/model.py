@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from itertools import count, product
+from itertools import count, permutations, product
 from typing import Self
 
 import networkx as nx
@@ -19,7 +19,7 @@ from ..saved import FILES
 from ..schema.columns import is_feature
 from ..schema.constraints import Constraint
 from ..seeds import derive_seed
-from .course import ancestry, siblings
+from .course import WIDE, ancestry, siblings
 from .features import count_of, is_count
 from .linked import MAIN, Linked
 from .preparation import Outline
@@ -151,6 +151,8 @@ def _knowledge_of(table: Table, known: Knowledge) -> Knowledge:
     own = [name for name in names if name not in given]
     ordinary = [n for n in own if not is_count(n) and n not in table.spec.protected]
     forbidden = [*product(names, given), *product(ordinary, filter(is_count, own))]
+    if len(recalled := table.spec.recalled) > WIDE:
+        forbidden += [(recalled[other], name) for name, other in permutations(recalled, 2)]
     return replace(
         known,
         roots=given if table.spec.protected else (),  # which may then be the groups' parents
