@@ -47,6 +47,7 @@ def test_each_policy_allows_its_job_and_no_more(under_policy):
     revoke(owner, "r4", "wrong")
     assert prune(owner, 2, None, dry_run=False).releases == ["r1"]
     owner.store.swap("releases/r2/data/none/part-00000.parquet", None, b"biased")
+    owner.store.swap("releases/r2/data/dp-payments/part-00000.parquet", None, b"a child")
 
     reader = under_policy("Read")
     assert reader.verify().release_id == "r3"
@@ -56,6 +57,7 @@ def test_each_policy_allows_its_job_and_no_more(under_policy):
     reader = under_policy("ReadDp")
     pd.testing.assert_frame_equal(reader.table("dp"), FIRST)
     pd.testing.assert_frame_equal(reader.table("dp", "r2"), SECOND)
+    assert reader.store.read("releases/r2/data/dp-payments/part-00000.parquet") == b"a child"
     with pytest.raises(fairrelease.InputError, match="AccessDenied"):
         reader.store.read("releases/r2/data/none/part-00000.parquet")
 
