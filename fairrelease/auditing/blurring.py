@@ -134,6 +134,7 @@ class AuditBlur:
             pair=pair and figure and _apart_by(pair, figure.value, gate.is_floor),
             groups=groups,
             undecided={name: _undecided_share(groups, name) for name in gate.undecided},
+            people=None,  # an exact count, which only sizes the noise
             **self._beside(gate, n_rows, figure),
         )
         blurred = blurred.replace(problem=gate.problem and self._problem(blurred))
