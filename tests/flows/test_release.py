@@ -123,7 +123,7 @@ def test_a_storage_error_is_retried_and_gives_the_bytes_of_a_run_without_prefect
     assert unchanged.result() == Releases(tmp_path / "releases/loans").latest_id()
     blocked = release(str(write_tiny_config(rows=900, gates={"utility": 2})), return_state=True)
     assert (blocked.name, blocked.is_failed()) == ("Blocked", True)
-    states = task_states(blocked, lambda states: states.get("show") == "Completed")
+    states = task_states(blocked, lambda states: states.get("catch-up") == "Completed")
     assert {name: own for name, own in states.items() if own != "Completed"} == {
         "audit none": "Blocked"
     }
@@ -226,6 +226,6 @@ def test_a_private_release_with_its_ledger_on_s3(write_tiny_config, bucket, monk
     with seeded_noise():
         state = release(str(path), return_state=True)
     assert state.name == "Completed", state.message
-    tasks = task_states(state, lambda states: states.get("show") == "Completed")
+    tasks = task_states(state, lambda states: states.get("catch-up") == "Completed")
     assert {"prepare", "calibrate", "audit dp", "exact-report"} <= tasks.keys()
     assert Run(load_config(path)).ledger.spent == 20
