@@ -27,8 +27,9 @@ from fairrelease.decaf.metrics.learners import LEARNERS
 from fairrelease.decaf.schema.roles import is_favourable
 from fairrelease.decaf.schema.rows import RealRows
 from fairrelease.decaf.schema.scales import primitive_table
+from fairrelease.ingest.columns import for_model
 from fairrelease.ingest.split import is_held_out
-from fairrelease.ingest.table import for_model, read_source
+from fairrelease.ingest.table import read_source
 from fairrelease.pipeline.run import Run
 from fairrelease.pipeline.sequence import Stages, run_release
 

@@ -32,7 +32,8 @@ from fairrelease.decaf.fairness.attributes import columns_of, groupings
 from fairrelease.decaf.schema.columns import as_text, is_number
 from fairrelease.decaf.schema.roles import is_favourable
 from fairrelease.decaf.schema.scales import primitive_table
-from fairrelease.ingest.table import SourceTable, for_model, read_source
+from fairrelease.ingest.columns import for_model
+from fairrelease.ingest.table import SourceTable, read_source
 
 CASES = {
     "adult by sex": ("adult", ["sex"]),

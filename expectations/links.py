@@ -38,6 +38,6 @@ def link_checks(
         constant = rows.columns.intersection(course.constant)
         changes = ~rows[constant].assign(**{"\x1f": owners}).duplicated() & owners.duplicated()
         yield check(name, "what is constant in real histories to stay so", changes)
-        steps = pd.Series(times(rows[course.order_by])).groupby(owners).diff()
         if course.order_by:
+            steps = pd.Series(times(rows[course.order_by])).groupby(owners).diff()
             yield check(name, "time to run forward", steps < (0 if course.has_ties else 1))

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from ..schema.columns import as_text, feature, is_number, places_among
-from ..schema.columns import is_feature as is_feature
 from ..schema.rows import RARE_BELOW, RealRows
 from .linked import MAIN, Linked
 
@@ -41,9 +40,6 @@ def count_of(table: str) -> str:
 def is_count(name: str) -> bool:
     """Whether `count_of` gave a column its name."""
     return name.endswith(feature("", "rows"))
-
-
-PLACE = feature("person", "earlier rows")
 
 
 def usual_inputs(table: pd.DataFrame, target: str) -> list[str]:
@@ -79,7 +75,7 @@ class HistoryFeatures:
         main, places = linked.tables[MAIN], linked.places(MAIN)
         made = {earlier(name): shifted(main[name], places) for name in self.lagged}
         if self.lagged:
-            made[PLACE] = pd.Series(places, main.index)
+            made[feature("person", "earlier rows")] = pd.Series(places, main.index)
         for child in linked.children(MAIN):
             made |= self.aggregates(linked, child)
         return pd.DataFrame(made, main.index, copy=False)

@@ -63,6 +63,10 @@ class Linked:
         owners = self.owners[name]
         return owners if name == MAIN else self.people(self.parents[name])[owners]
 
+    def people_of_owners(self, name: str) -> np.ndarray:
+        """For each of a table's `counts`, the person whom its owner is or belongs to."""
+        return np.arange(self.n_people) if name == MAIN else self.people(self.parents[name])
+
     def rows(self, name: str) -> RealRows:
         """One table, with whose its rows are, and what they weigh."""
         people = self.people(name)

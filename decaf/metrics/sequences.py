@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import poisson
 
-from ..histories.linked import MAIN, Linked
+from ..histories.linked import Linked
 from ..schema.columns import is_number
 from ..schema.rows import RealRows
 from .estimate import Estimate, effective_people
@@ -57,7 +57,7 @@ def persistence(linked: Linked, table: str, column: str) -> tuple[Estimate, floa
 
 def counts_of(linked: Linked, table: str) -> RealRows:
     """For each owner of a table's rows, how many it has, and which person it belongs to."""
-    people = np.arange(linked.n_people) if table == MAIN else linked.people(linked.parents[table])
+    people = linked.people_of_owners(table)
     weights = None if linked.weights is None else linked.weights[people]
     return RealRows(pd.DataFrame({"rows": linked.counts(table)}), people, weights=weights)
 
@@ -87,7 +87,7 @@ class Sequences:
         false_alarm = _FALSE_ALARM / sum(rows.shape[1] + 1 for rows in linked.tables.values())
         for table, rows in reversed(linked.tables.items()):
             owners, places = linked.owners[table], linked.places(table)
-            whose, hashes = counts_of(linked, table).people, {}
+            whose, hashes = linked.people_of_owners(table), {}
             columns = {label(table, name): _hashed(rows[[name]]) for name in rows}
             below = {child: under[child] for child in linked.children(table)}
             whole = f"whole rows of {table}" if table else "whole histories"

@@ -28,13 +28,13 @@ from fairrelease.auditing.results import (
     Subset,
 )
 from fairrelease.decaf.fairness.definitions import GAPS
-from fairrelease.decaf.histories.features import is_feature, usual_inputs
+from fairrelease.decaf.histories.features import usual_inputs
 from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.decaf.metrics.features import LabelRates
 from fairrelease.decaf.metrics.fidelity import Comparison
 from fairrelease.decaf.metrics.gaps import Cutoff, Groups
 from fairrelease.decaf.metrics.learners import Trees, quick_trees
-from fairrelease.decaf.schema.columns import entropy
+from fairrelease.decaf.schema.columns import entropy, is_feature
 from fairrelease.decaf.schema.roles import is_favourable
 
 _MAX_ROWS = 20_000

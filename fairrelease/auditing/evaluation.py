@@ -17,10 +17,10 @@ from fairrelease.auditing.results import RARE
 from fairrelease.config import Config
 from fairrelease.decaf.fairness.attributes import Attribute, Grouping, columns_of, groupings
 from fairrelease.decaf.fairness.definitions import GAPS
-from fairrelease.decaf.histories.features import is_feature, usual_inputs
+from fairrelease.decaf.histories.features import usual_inputs
 from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.decaf.metrics.gaps import Cutoff, Groups
-from fairrelease.decaf.schema.columns import as_text
+from fairrelease.decaf.schema.columns import as_text, is_feature
 from fairrelease.decaf.schema.roles import boundary_of, is_favourable
 from fairrelease.decaf.schema.rows import RealRows
 

@@ -11,9 +11,10 @@ from fairrelease.auditing.downstream import Downstream
 from fairrelease.auditing.findings import Finding
 from fairrelease.auditing.real import Memo, Question, Reference
 from fairrelease.decaf.fairness.definitions import DEBIASED, DEFINITIONS
-from fairrelease.decaf.histories.features import earlier, is_feature
+from fairrelease.decaf.histories.features import earlier
 from fairrelease.decaf.histories.linked import Linked
 from fairrelease.decaf.metrics.estimate import effective_people
+from fairrelease.decaf.schema.columns import is_feature
 from fairrelease.decaf.schema.rows import RealRows
 
 F = TypeVar("F", bound=Finding)

@@ -248,10 +248,14 @@ class Config(Section):
         links = [*self.order_by, *self.keys_into(MAIN)]
         return {*self._modelled_columns, *links, *filter(None, [self.weights])}
 
+    def referred_keys(self, table: str) -> list[tuple[str, ...]]:
+        """For each of a table's child tables, the columns by which that refers to its rows."""
+        children = (child for child in self.tables.values() if child.parent == table)
+        return [tuple(child.key.values()) for child in children]
+
     def keys_into(self, table: str) -> list[str]:
-        """The columns of one table by which its child tables refer to its rows."""
-        keys = (child.key.values() for child in self.tables.values() if child.parent == table)
-        return list(dict.fromkeys(chain(*keys)))
+        """All those columns, each once."""
+        return list(dict.fromkeys(chain(*self.referred_keys(table))))
 
     @property
     def _modelled_columns(self) -> set[str]:

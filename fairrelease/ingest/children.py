@@ -97,7 +97,7 @@ class SourceHistories:
 
 def referred_to(config: Config, name: str) -> list[tuple[str, ...]]:
     """The sets of a table's columns that its children refer to, or that may name a person."""
-    keys = [tuple(child.key.values()) for child in config.tables.values() if child.parent == name]
+    keys = config.referred_keys(name)
     singly = [*config.entity_key, *config.keys_into(MAIN)] if name == MAIN and keys else []
     return list(dict.fromkeys([*keys, *((column,) for column in singly)]))
 
@@ -109,7 +109,7 @@ def with_keys(
 
     Of a person's key, a column of few values only says where the others count, as a company does.
     """
-    keys = [list(child.key.values()) for child in config.tables.values() if child.parent == name]
+    keys = config.referred_keys(name)
     person, declared = config.entity_key if name == MAIN else [], dict(columns)
     if person[1:] and {*person} <= {*spool.schema.names}:
         sizes = spool.sample()[person].nunique()
@@ -294,8 +294,7 @@ def _give_rows_an_identifier(
         raise InputError(
             "With `tables`, the `entity_key` needs made-up values; give it the type id."
         )
-    for child in (child for child in config.tables.values() if child.parent == name):
-        key = list(child.key.values())
+    for key in config.referred_keys(name):
         has_owner = owner and {*owner} <= {*key}
         if not has_owner and all(table.types[n] != "id" or n in owner for n in key):
             rows = next(table.frames())

@@ -25,6 +25,7 @@ from fairrelease.decaf.histories.features import HistoryFeatures, is_extreme
 from fairrelease.decaf.schema.columns import MAX_COLUMNS
 from fairrelease.decaf.schema.roles import is_favourable
 from fairrelease.decaf.schema.scales import primitive, primitive_table
+from fairrelease.ingest.columns import for_model
 from fairrelease.ingest.parsing.dates import Instants
 from fairrelease.ingest.parsing.numbers import Numbers
 from fairrelease.ingest.parsing.text import yaml_scalar
@@ -35,7 +36,7 @@ from fairrelease.ingest.readers.files import layout, lines_of, unpacked
 from fairrelease.ingest.readers.raw import Spool, WantedColumns, read_raw
 from fairrelease.ingest.requirements import screen
 from fairrelease.ingest.snapshot import stored_as
-from fairrelease.ingest.table import SourceTable, for_model
+from fairrelease.ingest.table import SourceTable
 
 _SEXES = "(fe)?male|(wo)?m[ae]n"
 _RACES = (

@@ -23,13 +23,14 @@ from fairrelease.decaf.histories.linked import MAIN
 from fairrelease.decaf.schema.columns import is_number
 from fairrelease.errors import TransientError
 from fairrelease.ingest.children import SourceHistories, TypedTable
+from fairrelease.ingest.columns import for_model, modelled
 from fairrelease.ingest.counts import SourceCounts
 from fairrelease.ingest.parsing.types import Reading
 from fairrelease.ingest.readers.cells import portable
 from fairrelease.ingest.readers.fetch import is_delta_table, local_paths
 from fairrelease.ingest.readers.parquet import PANDAS_DTYPE
 from fairrelease.ingest.split import ROW_HASH, row_hashes
-from fairrelease.ingest.table import SourceTable, for_model, modelled, read_source
+from fairrelease.ingest.table import SourceTable, read_source
 from fairrelease.locations import is_url
 from fairrelease.records import Record, sha256
 from fairrelease.storage.workspace import Ref, Workspace

@@ -29,9 +29,7 @@ from fairrelease.ingest.children import (
     referred_to,
     with_keys,
 )
-from fairrelease.ingest.columns import Columns
-from fairrelease.ingest.columns import for_model as for_model
-from fairrelease.ingest.columns import modelled as modelled
+from fairrelease.ingest.columns import Columns, for_model, modelled
 from fairrelease.ingest.counts import SourceCounter, SourceCounts
 from fairrelease.ingest.leaks import require_no_leak, require_no_leaked_history, telling_notes
 from fairrelease.ingest.links import key_hashes

@@ -128,7 +128,7 @@ def with_histories(
 
 def _layout(config: Config, snapshot: Snapshot, name: str) -> Layout:
     table, settings = snapshot.by_table[name], config.tables.get(name, config)
-    keys = (child.key.values() for child in config.tables.values() if child.parent == name)
+    keys = config.referred_keys(name)
     # A key that has a fresh identifier is unique whatever its other columns are.
     fresh = table.identifiers.keys() - table.steady
     return Layout(

@@ -19,8 +19,8 @@ from fairrelease.decaf.fairness.attributes import groupings, plain_attributes
 from fairrelease.decaf.schema.columns import is_number
 from fairrelease.decaf.schema.scales import primitive_table
 from fairrelease.errors import IntegrityError
+from fairrelease.ingest.columns import modelled
 from fairrelease.ingest.snapshot import Snapshot
-from fairrelease.ingest.table import modelled
 from fairrelease.pipeline.cleanup import is_erased, read_recipe
 from fairrelease.pipeline.outputs import Recipe, Split
 from fairrelease.pipeline.run import Run

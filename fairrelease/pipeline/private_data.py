@@ -28,11 +28,12 @@ from fairrelease.decaf.schema.rows import RealRows, number_rows
 from fairrelease.decaf.schema.scales import primitive_table, scales_of
 from fairrelease.decaf.seeds import derive_seed
 from fairrelease.errors import BlockedError
+from fairrelease.ingest.columns import modelled
 from fairrelease.ingest.relations import table_spec
 from fairrelease.ingest.requirements import require_published_inputs
 from fairrelease.ingest.snapshot import Snapshot
 from fairrelease.ingest.split import row_hashes
-from fairrelease.ingest.table import modelled, spelling_notes
+from fairrelease.ingest.table import spelling_notes
 from fairrelease.pipeline import disclosure
 from fairrelease.pipeline.cleanup import read_recipe
 from fairrelease.pipeline.exact_report import keep_exact_report

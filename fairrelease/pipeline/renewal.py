@@ -85,7 +85,7 @@ class Renewal:
             rows = _allowed(schema, before.rows(name), after.tables[name], real)
             is_allowed[old.people(name)[~rows]] = False
         for name in old.tables:  # or a number of rows that too few have tonight would stay
-            owners = old.people(old.parents[name]) if name else np.arange(old.n_people)
+            owners = old.people_of_owners(name)
             is_allowed[owners[old.counts(name) > outline.courses[name].longest]] = False
         if not is_allowed.any():
             return fresh, np.full(n_rows, self.turnover.day), 0

@@ -15,6 +15,7 @@ from fairrelease.auditing.results import Audit, Check, failed_checks
 from fairrelease.catalog.manifest import File, Manifest
 from fairrelease.config import Affects
 from fairrelease.decaf.histories.linked import MAIN
+from fairrelease.decaf.histories.preparation import Outline
 from fairrelease.decaf.schema.schema import Schema
 from fairrelease.expectations.links import link_checks
 from fairrelease.expectations.validation import Inspection, merged
@@ -133,7 +134,8 @@ def _audit_files(
     workspace.record_attempt(
         [snapshot.fingerprint, prepared.split.held_out.table.sha256], run.attempt_id
     )
-    checks, outline = _inspect(run, prepared, candidate), prepared.split.outline(workspace)
+    outline = prepared.split.outline(workspace)
+    checks = _inspect(run, prepared, outline, candidate)
     parts, n_rows = stored_parts(workspace, candidate), snapshot.rows_to_make(run.config)
     sample = Sample.of(run.config, snapshot, outline, parts, n_rows)
     previous, before = prepared.previous, None
@@ -145,10 +147,12 @@ def _audit_files(
         return audit_table(trial, gates).replace(checks=checks)
 
 
-def _inspect(run: Run, prepared: Prepared, candidate: Candidate) -> list[Check]:
+def _inspect(
+    run: Run, prepared: Prepared, outline: Outline | None, candidate: Candidate
+) -> list[Check]:
     """Check each table's files by themselves, and then how they belong together."""
     workspace, snapshot, split = run.workspace, prepared.snapshot, prepared.split
-    main, outline, checks = split.table(workspace), split.outline(workspace), list[Check]()
+    main, checks = split.table(workspace), list[Check]()
     learnt = {MAIN: (main.schema, main.rows.table)}
     if split.histories and outline:
         concealed = split.histories.concealed.get(workspace).tables

@@ -21,7 +21,7 @@ from fairrelease.decaf.private.noise import scale_for
 from fairrelease.decaf.schema.columns import is_number
 from fairrelease.decaf.schema.roles import MAX_GROUPS, comparison_in, groups_of, is_favourable
 from fairrelease.decaf.schema.scales import primitive_table
-from fairrelease.ingest.table import for_model
+from fairrelease.ingest.columns import for_model
 from fairrelease.records import Record
 from fairrelease.tables import to_frame
 

@@ -19,6 +19,7 @@ from fairrelease.decaf.concealment.people import Key
 from fairrelease.decaf.errors import InputError
 from fairrelease.decaf.schema.scales import primitive_table
 from fairrelease.errors import problems_of
+from fairrelease.ingest.columns import for_model, modelled
 from fairrelease.ingest.counts import SourceCounter
 from fairrelease.ingest.leaks import require_no_leak
 from fairrelease.ingest.parsing.text import entity_key_line, yaml_scalar
@@ -27,7 +28,7 @@ from fairrelease.ingest.profile import drafted_types
 from fairrelease.ingest.readers.raw import Spool, fingerprint_of
 from fairrelease.ingest.readers.rowwise import RowwiseReader
 from fairrelease.ingest.requirements import require_sound_rows, screen
-from fairrelease.ingest.table import KeptRows, SourceTable, for_model, modelled
+from fairrelease.ingest.table import KeptRows, SourceTable
 from fairrelease.private import plan
 from fairrelease.private.schema import DeclaredColumns, UndeclaredError
 from fairrelease.tables import to_arrow

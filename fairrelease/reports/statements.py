@@ -18,7 +18,6 @@ from fairrelease.auditing.findings import (
 from fairrelease.auditing.results import Agreement, Audit, ErrorRates, LeftOut
 from fairrelease.catalog.manifest import Dataset, Manifest
 from fairrelease.decaf.fairness.definitions import DEFINITIONS
-from fairrelease.decaf.histories.features import is_feature
 from fairrelease.decaf.metrics.estimate import Z
 from fairrelease.reports.groups import for_whom
 from fairrelease.reports.wording import listed
@@ -176,7 +175,7 @@ def side_statements(audit: Audit) -> Iterator[Statement]:
     if reversed_ := [effect for effect in audit.effects if effect.is_reversed]:
         names = listed([effect.column for effect in reversed_])
         text = f"{names}: what raised a person's chance now lowers it, or the reverse."
-        if numbers := [e.column for e in reversed_ if e.value is None and not is_feature(e.column)]:
+        if numbers := [effect.column for effect in reversed_ if effect.value is None]:
             text += f" To stop that for {listed(numbers)}, give a direction under monotone."
         yield Statement("Reversed effects", text, "caution")
     definition = DEFINITIONS[audit.definition]

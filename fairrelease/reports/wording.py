@@ -10,7 +10,8 @@ from ruamel.yaml import YAML
 
 from fairrelease.auditing.findings import Statement, sentence
 from fairrelease.catalog.manifest import Advice, Manifest, SourceRecord
-from fairrelease.decaf.histories.features import earlier, feature
+from fairrelease.decaf.histories.features import earlier
+from fairrelease.decaf.schema.columns import feature
 
 _MOST_NAMED = 5
 _STRENGTHS = {1: "strong", 3: "moderate", 10: "weak", math.inf: "very weak"}  # up to each epsilon

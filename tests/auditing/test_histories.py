@@ -13,9 +13,10 @@ from fairrelease.auditing.gate import Trial
 from fairrelease.auditing.gates import GATES, fairness, fidelity, histories, privacy
 from fairrelease.auditing.noise import Noise
 from fairrelease.config import Gates
-from fairrelease.decaf.histories.features import earlier, is_feature
+from fairrelease.decaf.histories.features import earlier
 from fairrelease.decaf.histories.linked import MAIN, Linked
 from fairrelease.decaf.metrics.sequences import persistence
+from fairrelease.decaf.schema.columns import is_feature
 
 TRAIN, HELD_OUT, OTHERS = customers(800, 0), customers(200, 1), customers(800, 2)
 BANK = Bank(TRAIN, HELD_OUT)

@@ -34,9 +34,8 @@ from fairrelease.auditing.real import (
 )
 from fairrelease.auditing.standing import judge_groups
 from fairrelease.decaf.fairness.definitions import GAPS
-from fairrelease.decaf.histories.features import is_feature
 from fairrelease.decaf.metrics.estimate import Estimate
-from fairrelease.decaf.schema.columns import is_number
+from fairrelease.decaf.schema.columns import is_feature, is_number
 from fairrelease.decaf.schema.rows import number_rows
 
 _MIN_STRATUM_ROWS = 50  # for each group

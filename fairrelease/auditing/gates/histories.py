@@ -17,10 +17,11 @@ from fairrelease.auditing.findings import Finding
 from fairrelease.auditing.gate import Gate, Trial
 from fairrelease.auditing.gates import fidelity, privacy
 from fairrelease.auditing.real import NotGivenError, RealHistories, TableReference
-from fairrelease.decaf.histories.features import earlier, is_feature
+from fairrelease.decaf.histories.features import earlier
 from fairrelease.decaf.histories.linked import MAIN, Linked
 from fairrelease.decaf.metrics.estimate import Estimate, effective_people
 from fairrelease.decaf.metrics.sequences import Sequences, counts_of, label, persistence
+from fairrelease.decaf.schema.columns import is_feature
 
 _ALLOWED_OF_COUNTS, _ALLOWED_OF_PERSISTENCE = 0.03, 0.1  # on top of chance
 _WRONGLY_BLOCKED = 0.001  # of clean tables, by all of a gate's figures together

@@ -14,7 +14,6 @@ from fairrelease.auditing.findings import CountFinding, ExcessFinding, Finding
 from fairrelease.auditing.gate import Gate, Trial
 from fairrelease.auditing.real import NEEDS_HELD_OUT, NotGivenError, Reference, TableReference
 from fairrelease.decaf.concealment.numbers import headed_as_codes, stood_for
-from fairrelease.decaf.histories.features import is_feature
 from fairrelease.decaf.metrics.disclosure import (
     MAX_QUERIES,
     Nearness,
@@ -25,7 +24,7 @@ from fairrelease.decaf.metrics.disclosure import (
 from fairrelease.decaf.metrics.estimate import Estimate
 from fairrelease.decaf.metrics.recurring import OwnValues, find_own_values
 from fairrelease.decaf.metrics.singling_out import Exposure, exposures
-from fairrelease.decaf.schema.columns import is_number
+from fairrelease.decaf.schema.columns import is_feature, is_number
 from fairrelease.decaf.schema.constraints import parse_rule
 from fairrelease.decaf.schema.rows import RealRows
 
